@@ -1,0 +1,1 @@
+//! Sumac's circuits and the API that apps are written against.

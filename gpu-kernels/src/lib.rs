@@ -1,0 +1,1 @@
+//! CUDA kernels for Groth16 on BLS12-381, and their safe wrappers.

@@ -1,0 +1,1 @@
+//! Sumac's hashes, signatures, receipts, trace and verifier.

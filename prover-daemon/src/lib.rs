@@ -1,0 +1,1 @@
+//! Sumac's executor, proving pipeline and HTTP API.

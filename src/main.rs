@@ -1,0 +1,2 @@
+//! The `sumac` command.
+fn main() {}

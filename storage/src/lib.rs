@@ -1,0 +1,1 @@
+//! Sumac's RocksDB store: records, key locks, journal and snapshots.

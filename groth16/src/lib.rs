@@ -1,1 +1,56 @@
-//! Groth16 on BLS12-381: setup, key files and one prover over several back ends.
+//! Groth16 on BLS12-381: setup, key files, and one prover over several back ends.
+//!
+//! A circuit is compiled once to an [`R1cs`], [`setup`] turns that into a [`ProvingKey`], and a
+//! [`Prover`] keeps keys resident on a [`Device`] and turns each [`Witness`] into a proof that it
+//! has already verified.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use sumac_groth16::{Choice, Prover, R1cs, Trapdoor, select, setup, synthetic::DenseCircuit};
+//!
+//! let circuit = DenseCircuit::new(100);
+//! let key = Arc::new(setup(R1cs::compile(circuit)?, &Trapdoor::random(), &|_, _| ())?);
+//! let prover = Prover::new(&select(&Choice::Cpu)?.devices[0], &[key.clone()])?;
+//!
+//! let witness = circuit.witness();
+//! let proof = prover.prove(0, &witness)?;
+//! let verifier = groth16::prepare_verifying_key(key.verifying_key());
+//! groth16::verify_proof(&verifier, &proof, witness.inputs())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod backend;
+pub mod cpu;
+mod device;
+mod key;
+mod prover;
+mod r1cs;
+mod setup;
+pub mod synthetic;
+mod witness;
+
+pub use backend::BackendError;
+pub use device::{Choice, Device, SelectError, Selection, select};
+pub use key::{KeyFileError, ProvingKey, Query};
+pub use prover::{ProveError, Prover};
+pub use r1cs::{CompileError, MAX_LOG_DOMAIN, R1cs, Term, Unsatisfied};
+pub use setup::{SetupError, Trapdoor, setup};
+pub use witness::Witness;
+
+/// The scalar field of BLS12-381, over which circuits are written.
+pub type F = blstrs::Scalar;
+/// A proof, in the form that the `groth16` crate verifies.
+pub type Proof = groth16::Proof<blstrs::Bls12>;
+/// A verifying key, in the form that the `groth16` crate uses.
+pub type VerifyingKey = groth16::VerifyingKey<blstrs::Bls12>;
+
+/// A secret, uniformly random, non-zero scalar.
+fn random_nonzero() -> F {
+    use ff::Field;
+    loop {
+        let scalar = F::random(&mut rand::rng());
+        if !scalar.is_zero_vartime() {
+            return scalar;
+        }
+    }
+}

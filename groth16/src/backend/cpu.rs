@@ -1,0 +1,56 @@
+//! The CPU back end, on every core of rayon's pool.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::{Backend, BackendError, RawSums};
+use crate::cpu::{Domain, msm_g1, msm_g2};
+use crate::{F, ProvingKey, Witness};
+
+struct Cpu {
+    keys: Vec<(Arc<ProvingKey>, Domain)>,
+    busy: Mutex<Duration>,
+}
+
+/// Prepares the NTT tables of `keys`. The bases are used where they lie.
+pub(crate) fn open(keys: &[Arc<ProvingKey>]) -> Box<dyn Backend> {
+    let keys = keys.iter().map(|key| (key.clone(), Domain::new(key.r1cs().log_domain())));
+    Box::new(Cpu { keys: keys.collect(), busy: Mutex::default() })
+}
+
+/// The entries of `z` that a query weights its bases by.
+pub(super) fn gather(z: &[F], variables: &[u32]) -> Vec<F> {
+    variables.par_iter().map(|&variable| z[variable as usize]).collect()
+}
+
+impl Backend for Cpu {
+    fn sums(&self, key: usize, witness: &Witness) -> Result<RawSums, BackendError> {
+        let started = Instant::now();
+        let ((key, domain), z) = (&self.keys[key], witness.assignment());
+        let a = || msm_g1(key.a().bases, &gather(z, key.a().variables));
+        let b = || msm_g2(key.b().bases, &gather(z, key.b().variables));
+        let hl = || {
+            let mut scalars = domain.quotient(key.r1cs().products(z));
+            scalars.extend(gather(z, key.l().variables));
+            msm_g1(key.hl_bases(), &scalars)
+        };
+        let (hl, (b, a)) = rayon::join(hl, || rayon::join(b, a));
+        *self.busy.lock() += started.elapsed();
+        Ok(RawSums { a, b, hl })
+    }
+
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    fn busy(&self) -> Duration {
+        *self.busy.lock()
+    }
+
+    fn memory_bytes(&self) -> Option<u64> {
+        None
+    }
+}

@@ -1,0 +1,100 @@
+//! Choosing where proofs are computed.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::ProvingKey;
+use crate::backend::{Backend, BackendError, Card, cpu, cuda};
+
+/// The back end that an operator asks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Choice {
+    /// Every usable GPU, or the CPU if there is none.
+    #[default]
+    Auto,
+    /// Every usable GPU; an error if there is none.
+    Cuda,
+    /// The CPU.
+    Cpu,
+    /// The ICICLE installation in this folder.
+    Icicle(PathBuf),
+}
+
+/// What a [`Choice`] comes to on this machine.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// One device for each GPU, or the CPU alone. Never empty.
+    pub devices: Vec<Device>,
+    /// Which back end was chosen and why, for the operator's log.
+    pub reason: String,
+}
+
+/// Why the back end that was asked for cannot be had.
+#[derive(Debug, thiserror::Error)]
+pub enum SelectError {
+    /// CUDA is not compiled in, or there is no driver, too old a driver, or no device.
+    #[error("the CUDA back end is unavailable: {0}")]
+    Cuda(String),
+    /// ICICLE could not be loaded.
+    #[error("the ICICLE back end is unavailable: {0}")]
+    Icicle(String),
+}
+
+/// Something that one [`Prover`](crate::Prover) runs on.
+#[derive(Clone, Debug)]
+pub struct Device(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Cpu,
+    Cuda(Card),
+}
+
+/// Finds the devices for `choice`. Only [`Choice::Auto`] ever falls back to the CPU.
+pub fn select(choice: &Choice) -> Result<Selection, SelectError> {
+    let on_cards =
+        |cards: Vec<Card>| cards.into_iter().map(|card| Device(Kind::Cuda(card))).collect();
+    let (devices, why): (Vec<Device>, String) = match choice {
+        Choice::Auto => match cuda::cards() {
+            Ok(cards) => (on_cards(cards), "because a usable GPU was found".into()),
+            Err(why) => (vec![Device::cpu()], format!("because CUDA is unavailable: {why}")),
+        },
+        Choice::Cuda => (on_cards(cuda::cards().map_err(SelectError::Cuda)?), "as asked".into()),
+        Choice::Cpu => (vec![Device::cpu()], "as asked".into()),
+        Choice::Icicle(_) => return Err(SelectError::Icicle("this build has no loader".into())),
+    };
+    let names: Vec<String> = devices.iter().map(Device::to_string).collect();
+    Ok(Selection { reason: format!("proving on {}, {why}", names.join(" and ")), devices })
+}
+
+impl Device {
+    /// The CPU, which is always there.
+    pub fn cpu() -> Self {
+        Self(Kind::Cpu)
+    }
+
+    /// The back end's name: `cpu`, `cuda` or `icicle`.
+    pub fn backend(&self) -> &'static str {
+        match self.0 {
+            Kind::Cpu => "cpu",
+            Kind::Cuda(_) => "cuda",
+        }
+    }
+
+    pub(crate) fn open(&self, keys: &[Arc<ProvingKey>]) -> Result<Box<dyn Backend>, BackendError> {
+        match &self.0 {
+            Kind::Cpu => Ok(cpu::open(keys)),
+            Kind::Cuda(card) => cuda::open(card, keys),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Kind::Cpu => write!(f, "the CPU ({} threads)", rayon::current_num_threads()),
+            Kind::Cuda(card) => write!(f, "CUDA device {} ({})", card.ordinal, card.name),
+        }
+    }
+}

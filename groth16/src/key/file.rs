@@ -1,0 +1,354 @@
+//! The key file, format 1. `docs/prover.md` has the layout.
+//!
+//! A header of counts fixes the file's length, so a cut-off file is refused before any of its body
+//! is read. Memory grows only as the body is decoded, never from a count alone. The last 32 bytes
+//! are SHA-256 of the rest. That guards against damage, not against an author who lies: every
+//! index is checked and every point is on its curve, but subgroups are left to a separate check.
+//!
+//! A file is written under a temporary name, synced and renamed, so that after a crash the path
+//! holds either the old file or the whole new one.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use blstrs::{G1Affine, G2Affine};
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::ProvingKey;
+use crate::{F, MAX_LOG_DOMAIN, R1cs, Term, VerifyingKey};
+
+const MAGIC: [u8; 8] = *b"SUMAC-PK";
+const VERSION: u32 = 1;
+const HEADER_BYTES: u64 = 8 + 4 + 4 * Counts::FIELDS as u64;
+const CHECKSUM_BYTES: u64 = 32;
+/// How many items are converted at a time.
+const CHUNK_ITEMS: usize = 1 << 15;
+
+/// Why a key file could not be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum KeyFileError {
+    /// The operating system refused.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The file is something else.
+    #[error("this is not a Sumac proving key")]
+    NotAKey,
+    /// The file is in a format that this version does not know.
+    #[error("the key is in format {0}, and this version reads format {VERSION}")]
+    Version(u32),
+    /// The file is shorter than its header says.
+    #[error("the key is cut off: it has {found} bytes of {expected}")]
+    CutOff {
+        /// The length that the header implies, or that of a header if there is less.
+        expected: u64,
+        /// The file's length.
+        found: u64,
+    },
+    /// The contents do not match the checksum.
+    #[error("the key is damaged: its checksum does not match")]
+    Checksum,
+    /// The contents cannot be a key.
+    #[error("the key is damaged or malformed: {0}")]
+    Malformed(&'static str),
+}
+
+impl ProvingKey {
+    /// Writes the key to `path`, atomically replacing any file that is there.
+    pub fn write(&self, path: &Path) -> Result<(), KeyFileError> {
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let directory = parent.unwrap_or(Path::new("."));
+        // A key is public, so it gets ordinary permissions and not a temporary file's.
+        let temporary = tempfile::Builder::new()
+            .prefix(".key-")
+            .make_in(directory, |path| File::create_new(path))?;
+        self.encode(temporary.as_file())?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(path).map_err(io::Error::from)?;
+        Ok(File::open(directory)?.sync_all()?)
+    }
+
+    /// Reads a key, without the slow check that its points lie in the prime-order subgroups.
+    pub fn read(path: &Path) -> Result<Self, KeyFileError> {
+        let file = File::open(path)?;
+        let length = file.metadata()?.len();
+        let mut reader = Reader { file, hash: Sha256::new() };
+        let counts = reader.header(length)?;
+        let key = Self::decode(&mut reader, &counts)?;
+        reader.checksum()?;
+        key.validate().map_err(KeyFileError::Malformed)?;
+        Ok(key)
+    }
+
+    fn encode(&self, file: &File) -> io::Result<()> {
+        let (vk, r1cs) = (&self.verifying_key, &self.r1cs);
+        let mut writer = Writer { file, hash: Sha256::new() };
+        writer.bytes(&MAGIC)?;
+        writer.items(&[VERSION])?;
+        writer.items(&Counts::words_of(self))?;
+        writer.items(&[vk.alpha_g1, vk.beta_g1, vk.delta_g1])?;
+        writer.items(&[vk.beta_g2, vk.gamma_g2, vk.delta_g2])?;
+        writer.items(&vk.ic)?;
+        writer.items(&self.a_bases)?;
+        writer.items(&self.b_bases)?;
+        writer.items(&self.hl_bases)?;
+        writer.items(&self.a_variables)?;
+        writer.items(&self.b_variables)?;
+        writer.items(&self.l_variables)?;
+        writer.items(&r1cs.coefficients)?;
+        writer.items(&r1cs.form_offsets)?;
+        writer.items(&r1cs.terms)?;
+        r1cs.matrices.iter().try_for_each(|matrix| writer.items(matrix))?;
+        writer.file.write_all(&writer.hash.finalize())
+    }
+
+    fn decode(reader: &mut Reader, counts: &Counts) -> Result<Self, KeyFileError> {
+        let (g1, g2) = (reader.items::<G1Affine>(3)?, reader.items::<G2Affine>(3)?);
+        // The fields are evaluated, and so read, in the order written here.
+        Ok(Self {
+            verifying_key: VerifyingKey {
+                alpha_g1: g1[0],
+                beta_g1: g1[1],
+                delta_g1: g1[2],
+                beta_g2: g2[0],
+                gamma_g2: g2[1],
+                delta_g2: g2[2],
+                ic: reader.items(counts.inputs + 1)?,
+            },
+            a_bases: reader.items(counts.a)?,
+            b_bases: reader.items(counts.b)?,
+            hl_bases: reader.items(counts.h() + counts.l)?,
+            a_variables: reader.items(counts.a)?,
+            b_variables: reader.items(counts.b)?,
+            l_variables: reader.items(counts.l)?,
+            r1cs: R1cs {
+                inputs: counts.inputs as usize,
+                variables: counts.variables as usize,
+                coefficients: reader.items(counts.coefficients)?,
+                form_offsets: reader.items(counts.forms + 1)?,
+                terms: reader.items(counts.terms)?,
+                matrices: [
+                    reader.items(counts.rows)?,
+                    reader.items(counts.rows)?,
+                    reader.items(counts.rows)?,
+                ],
+            },
+        })
+    }
+
+    /// Checks every index that a back end will follow.
+    fn validate(&self) -> Result<(), &'static str> {
+        self.r1cs.validate()?;
+        let first_auxiliary = self.r1cs.inputs + 1;
+        let queries =
+            [(&self.a_variables, 0), (&self.b_variables, 0), (&self.l_variables, first_auxiliary)];
+        for (variables, first) in queries {
+            let in_range =
+                |&variable: &u32| (first..self.r1cs.variables).contains(&(variable as usize));
+            if !variables.is_sorted_by(|a, b| a < b) || !variables.iter().all(in_range) {
+                return Err("a query's variables are out of order or out of range");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The header's counts. Each is stored in 32 bits, so no sum of sizes overflows 64.
+struct Counts {
+    inputs: u64,
+    variables: u64,
+    rows: u64,
+    coefficients: u64,
+    forms: u64,
+    terms: u64,
+    a: u64,
+    b: u64,
+    l: u64,
+}
+
+impl Counts {
+    const FIELDS: usize = 9;
+
+    fn words_of(key: &ProvingKey) -> [u32; Self::FIELDS] {
+        let r1cs = &key.r1cs;
+        let (coefficients, terms) = (r1cs.coefficients.len(), r1cs.terms.len());
+        let [a, b, l] = [&key.a_variables, &key.b_variables, &key.l_variables].map(Vec::len);
+        [r1cs.inputs, r1cs.variables, r1cs.rows(), coefficients, r1cs.forms(), terms, a, b, l]
+            .map(|count| count as u32)
+    }
+
+    fn from_words(words: &[u32]) -> Result<Self, KeyFileError> {
+        let [inputs, variables, rows, coefficients, forms, terms, a, b, l] =
+            std::array::from_fn(|index| u64::from(words[index]));
+        let possible = rows <= 1 << MAX_LOG_DOMAIN
+            && variables <= 2 << MAX_LOG_DOMAIN
+            && inputs < rows.min(variables)
+            && forms <= 3 * rows + 1
+            && coefficients <= terms + 2
+            && a.max(b).max(l) <= variables;
+        possible
+            .then_some(Self { inputs, variables, rows, coefficients, forms, terms, a, b, l })
+            .ok_or(KeyFileError::Malformed("the header's counts are impossible"))
+    }
+
+    fn h(&self) -> u64 {
+        self.rows.next_power_of_two() - 1
+    }
+
+    fn file_bytes(&self) -> u64 {
+        let g1 = 3 + self.inputs + 1 + self.a + self.h() + self.l;
+        let words = self.a + self.b + self.l + self.forms + 1 + 2 * self.terms + 3 * self.rows;
+        HEADER_BYTES
+            + g1 * G1Affine::BYTES as u64
+            + (3 + self.b) * G2Affine::BYTES as u64
+            + self.coefficients * F::BYTES as u64
+            + words * u32::BYTES as u64
+            + CHECKSUM_BYTES
+    }
+}
+
+struct Writer<'a> {
+    file: &'a File,
+    hash: Sha256,
+}
+
+impl Writer<'_> {
+    fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.hash.update(bytes);
+        self.file.write_all(bytes)
+    }
+
+    fn items<T: Item>(&mut self, items: &[T]) -> io::Result<()> {
+        items.chunks(CHUNK_ITEMS).try_for_each(|chunk| {
+            let mut bytes = vec![0; chunk.len() * T::BYTES];
+            bytes.par_chunks_mut(T::BYTES).zip(chunk).for_each(|(out, item)| item.encode(out));
+            self.bytes(&bytes)
+        })
+    }
+}
+
+struct Reader {
+    file: File,
+    hash: Sha256,
+}
+
+impl Reader {
+    fn header(&mut self, length: u64) -> Result<Counts, KeyFileError> {
+        let mut magic = Vec::new();
+        (&self.file).take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+        if !MAGIC.starts_with(&magic) {
+            return Err(KeyFileError::NotAKey);
+        }
+        if length < HEADER_BYTES {
+            return Err(KeyFileError::CutOff { expected: HEADER_BYTES, found: length });
+        }
+        self.hash.update(magic);
+        let version = self.items::<u32>(1)?[0];
+        if version != VERSION {
+            return Err(KeyFileError::Version(version));
+        }
+        let counts = Counts::from_words(&self.items(Counts::FIELDS as u64)?)?;
+        match counts.file_bytes() {
+            expected if length < expected => Err(KeyFileError::CutOff { expected, found: length }),
+            expected if length > expected => Err(KeyFileError::Malformed("bytes follow its end")),
+            _ => Ok(counts),
+        }
+    }
+
+    fn items<T: Item>(&mut self, count: u64) -> Result<Vec<T>, KeyFileError> {
+        let (mut items, mut bytes) = (Vec::new(), Vec::new());
+        while (items.len() as u64) < count {
+            let start = items.len();
+            let chunk = (count - start as u64).min(CHUNK_ITEMS as u64) as usize;
+            bytes.resize(chunk * T::BYTES, 0);
+            self.file.read_exact(&mut bytes)?;
+            items.try_reserve(chunk).map_err(io::Error::from)?;
+            items.resize(start + chunk, T::default());
+            let pairs = items[start..].par_iter_mut().zip(bytes.par_chunks(T::BYTES));
+            let decode =
+                || pairs.try_for_each(|(item, bytes)| T::decode(bytes).map(|new| *item = new));
+            let (decoded, ()) = rayon::join(decode, || self.hash.update(&bytes));
+            decoded.ok_or(KeyFileError::Malformed("a point or a coefficient is invalid"))?;
+        }
+        items.shrink_to_fit();
+        Ok(items)
+    }
+
+    fn checksum(mut self) -> Result<(), KeyFileError> {
+        let mut stored = [0; CHECKSUM_BYTES as usize];
+        self.file.read_exact(&mut stored)?;
+        if stored[..] == self.hash.finalize()[..] { Ok(()) } else { Err(KeyFileError::Checksum) }
+    }
+}
+
+/// A value with one encoding, of `BYTES` bytes.
+trait Item: Copy + Default + Send + Sync {
+    const BYTES: usize;
+    fn encode(&self, out: &mut [u8]);
+    fn decode(bytes: &[u8]) -> Option<Self>;
+}
+
+impl Item for u32 {
+    const BYTES: usize = 4;
+
+    fn encode(&self, out: &mut [u8]) {
+        out.copy_from_slice(&self.to_le_bytes());
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        Some(Self::from_le_bytes(bytes.try_into().ok()?))
+    }
+}
+
+impl Item for Term {
+    const BYTES: usize = 8;
+
+    fn encode(&self, out: &mut [u8]) {
+        self[0].encode(&mut out[..4]);
+        self[1].encode(&mut out[4..]);
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        Some([u32::decode(&bytes[..4])?, u32::decode(&bytes[4..])?])
+    }
+}
+
+impl Item for F {
+    const BYTES: usize = 32;
+
+    fn encode(&self, out: &mut [u8]) {
+        out.copy_from_slice(&self.to_bytes_le());
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        Self::from_bytes_le(bytes.try_into().ok()?).into()
+    }
+}
+
+/// The top bits of a point's first byte, which mark compression, the identity and a sign. A key's
+/// points have none of them.
+const POINT_FLAGS: u8 = 0xe0;
+
+macro_rules! point_item {
+    ($point:ty, $bytes:expr) => {
+        impl Item for $point {
+            const BYTES: usize = $bytes;
+
+            fn encode(&self, out: &mut [u8]) {
+                out.copy_from_slice(&self.to_uncompressed());
+            }
+
+            // "Unchecked" skips the subgroup only: blst still checks the curve's equation.
+            fn decode(bytes: &[u8]) -> Option<Self> {
+                if bytes[0] & POINT_FLAGS != 0 {
+                    return None;
+                }
+                Self::from_uncompressed_unchecked(bytes.try_into().ok()?).into()
+            }
+        }
+    };
+}
+
+point_item!(G1Affine, 96);
+point_item!(G2Affine, 192);

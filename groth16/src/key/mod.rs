@@ -1,0 +1,94 @@
+//! The proving key.
+
+mod file;
+
+use std::fmt;
+
+use blstrs::{G1Affine, G2Affine};
+
+use crate::{R1cs, VerifyingKey};
+
+pub use file::KeyFileError;
+
+/// All that a prover needs for one circuit: the constraints and the points from setup.
+///
+/// Let `n = 2^log_domain`, and let `ω` be `F::ROOT_OF_UNITY` raised to `2^32 / n`. Row `j` belongs
+/// to the point `ω^j`; `u_i`, `v_i` and `w_i` interpolate column `i` of A, B and C; and
+/// `t(X) = X^n − 1`. `[x]₁` and `[x]₂` are multiples of the standard generators.
+///
+/// | Query | Base `k` | Its scalar |
+/// |---|---|---|
+/// | [`a`](Self::a) | `[u_i(τ)]₁`, `i = variables[k]` | `z_i` |
+/// | [`b`](Self::b) | `[v_i(τ)]₂`, `i = variables[k]` | `z_i` |
+/// | [`h`](Self::h) | `[τ^e · t(τ) / δ]₁`, `e` = `k` with its `log_domain` bits reversed | `h_e` |
+/// | [`l`](Self::l) | `[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁`, `i = variables[k]` | `z_i` |
+///
+/// `h = (u·v − w) / t` has degree at most `n − 2`, so H has `n − 1` bases. They are in the order in
+/// which a natural-to-reversed NTT leaves the coefficients; the missing `h_{n−1}` would come last.
+///
+/// No base is the identity: such a variable is left out of the query. L has only auxiliary
+/// variables. There is no query for B in G1, because proofs are made with `r = s = 0` and
+/// randomised afterwards.
+#[derive(Clone, PartialEq)]
+pub struct ProvingKey {
+    pub(crate) r1cs: R1cs,
+    pub(crate) verifying_key: VerifyingKey,
+    pub(crate) a_variables: Vec<u32>,
+    pub(crate) b_variables: Vec<u32>,
+    pub(crate) l_variables: Vec<u32>,
+    pub(crate) a_bases: Vec<G1Affine>,
+    pub(crate) b_bases: Vec<G2Affine>,
+    pub(crate) hl_bases: Vec<G1Affine>,
+}
+
+/// Bases that are weighted by entries of the witness: `Σ z[variables[k]] · bases[k]`.
+#[derive(Clone, Copy)]
+pub struct Query<'a, G> {
+    /// Indices into `z`, strictly increasing.
+    pub variables: &'a [u32],
+    /// One base for each variable.
+    pub bases: &'a [G],
+}
+
+impl ProvingKey {
+    /// The constraints that this key proves.
+    pub fn r1cs(&self) -> &R1cs {
+        &self.r1cs
+    }
+
+    /// The key that verifies its proofs.
+    pub fn verifying_key(&self) -> &VerifyingKey {
+        &self.verifying_key
+    }
+
+    /// The A query.
+    pub fn a(&self) -> Query<'_, G1Affine> {
+        Query { variables: &self.a_variables, bases: &self.a_bases }
+    }
+
+    /// The B query, in G2.
+    pub fn b(&self) -> Query<'_, G2Affine> {
+        Query { variables: &self.b_variables, bases: &self.b_bases }
+    }
+
+    /// The `n − 1` bases of the H query, in bit-reversed order.
+    pub fn h(&self) -> &[G1Affine] {
+        &self.hl_bases[..self.hl_bases.len() - self.l_variables.len()]
+    }
+
+    /// The L query.
+    pub fn l(&self) -> Query<'_, G1Affine> {
+        Query { variables: &self.l_variables, bases: &self.hl_bases[self.h().len()..] }
+    }
+
+    /// The bases of H and then those of L, for one multi-scalar multiplication.
+    pub fn hl_bases(&self) -> &[G1Affine] {
+        &self.hl_bases
+    }
+}
+
+impl fmt::Debug for ProvingKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProvingKey").field("r1cs", &self.r1cs).finish_non_exhaustive()
+    }
+}

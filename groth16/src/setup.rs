@@ -1,0 +1,154 @@
+//! Setup by one party, who knows the trapdoor and so can forge proofs.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use blstrs::{G1Affine, G2Affine};
+use ff::{BatchInvert, Field};
+use group::CurveAffine;
+use rayon::prelude::*;
+
+use crate::cpu::{generator_multiples, powers, reverse_bits, root_of_unity};
+use crate::{F, ProvingKey, R1cs, VerifyingKey, random_nonzero};
+
+/// The secrets `τ, α, β, γ, δ`. Whoever knows them can forge proofs under the key they make.
+pub struct Trapdoor([F; 5]);
+
+impl Trapdoor {
+    /// Fresh secrets, from a generator seeded by the operating system.
+    pub fn random() -> Self {
+        Self(std::array::from_fn(|_| random_nonzero()))
+    }
+
+    /// The given `[τ, α, β, γ, δ]`, for keys that must be reproducible.
+    pub fn from_scalars(scalars: [F; 5]) -> Self {
+        Self(scalars)
+    }
+}
+
+impl fmt::Debug for Trapdoor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Trapdoor(..)")
+    }
+}
+
+/// Why a trapdoor cannot make a key. None of these happens to a random one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetupError {
+    /// A secret is zero.
+    #[error("a secret of the trapdoor is zero")]
+    ZeroSecret,
+    /// `γ = δ`, with which anyone can forge proofs.
+    #[error("the trapdoor has gamma equal to delta, so anyone could forge proofs")]
+    GammaIsDelta,
+    /// `t(τ) = 0`.
+    #[error("the trapdoor's tau lies in the evaluation domain")]
+    TauInDomain,
+    /// An input's base is the identity, so proofs would not bind that input.
+    #[error("the trapdoor leaves a public input unbound")]
+    UnboundInput,
+}
+
+/// Makes the key for `r1cs`. The same system and trapdoor always give the same key.
+///
+/// `progress` is called with the work done and the total, possibly from several threads.
+pub fn setup(
+    r1cs: R1cs,
+    trapdoor: &Trapdoor,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<ProvingKey, SetupError> {
+    let [tau, alpha, beta, gamma, delta] = trapdoor.0;
+    let log_domain = r1cs.log_domain();
+    let t = tau.pow_vartime([1 << log_domain]) - F::ONE;
+    if trapdoor.0.contains(&F::ZERO) {
+        return Err(SetupError::ZeroSecret);
+    } else if gamma == delta {
+        return Err(SetupError::GammaIsDelta);
+    } else if t == F::ZERO {
+        return Err(SetupError::TauInDomain);
+    }
+    let [over_gamma, over_delta] = [gamma, delta].map(|x| x.invert().expect("checked above"));
+
+    let lagrange = lagrange_at(tau, t, &r1cs);
+    let columns: Vec<_> =
+        r1cs.matrices().par_iter().map(|matrix| columns_at(&r1cs, matrix, &lagrange)).collect();
+    let (u, v, w) = (&columns[0], &columns[1], &columns[2]);
+    let combined = |i: usize| beta * u[i] + alpha * v[i] + w[i];
+
+    let first_auxiliary = r1cs.inputs() + 1;
+    let ic: Vec<F> = (0..first_auxiliary).map(|i| combined(i) * over_gamma).collect();
+    if ic.contains(&F::ZERO) {
+        return Err(SetupError::UnboundInput);
+    }
+    let (a_variables, a) = nonzero(0..r1cs.variables(), |i| u[i]);
+    let (b_variables, b) = nonzero(0..r1cs.variables(), |i| v[i]);
+    let (l_variables, l) = nonzero(first_auxiliary..r1cs.variables(), |i| combined(i) * over_delta);
+    let h = powers(t * over_delta, tau, 1 << log_domain);
+    let h = (0..h.len() - 1).map(|k| h[reverse_bits(k, log_domain)]);
+    let g1: Vec<F> = h.chain(l).chain(a).chain(ic).collect();
+
+    // A point of G2 is about three times the work of a point of G1.
+    let (done, total) = (AtomicU64::new(0), (g1.len() + 3 * b.len()) as u64);
+    let advance =
+        |work: usize| progress(done.fetch_add(work as u64, Ordering::Relaxed) + work as u64, total);
+    progress(0, total);
+    let mut hl_bases: Vec<G1Affine> = generator_multiples(&g1, &advance);
+    let b_bases: Vec<G2Affine> = generator_multiples(&b, &|points| advance(3 * points));
+    progress(total, total);
+    let ic = hl_bases.split_off(hl_bases.len() - first_auxiliary);
+    let a_bases = hl_bases.split_off(hl_bases.len() - a_variables.len());
+    hl_bases.shrink_to_fit();
+
+    let [alpha_g1, beta_g1, delta_g1] =
+        [alpha, beta, delta].map(|x| (G1Affine::generator() * x).into());
+    let [beta_g2, gamma_g2, delta_g2] =
+        [beta, gamma, delta].map(|x| (G2Affine::generator() * x).into());
+    let verifying_key =
+        VerifyingKey { alpha_g1, beta_g1, beta_g2, gamma_g2, delta_g1, delta_g2, ic };
+    Ok(ProvingKey {
+        r1cs,
+        verifying_key,
+        a_variables,
+        b_variables,
+        l_variables,
+        a_bases,
+        b_bases,
+        hl_bases,
+    })
+}
+
+/// Each row's Lagrange polynomial at `τ`: `L_j(τ) = ω^j · t(τ) / (n · (τ − ω^j))`.
+fn lagrange_at(tau: F, t: F, r1cs: &R1cs) -> Vec<F> {
+    let scale = t * F::from(1 << r1cs.log_domain()).invert().expect("n is not zero");
+    let mut values = powers(F::ONE, root_of_unity(r1cs.log_domain()), r1cs.rows());
+    values.par_chunks_mut(1 << 12).for_each(|points| {
+        let mut inverses: Vec<F> = points.iter().map(|point| tau - point).collect();
+        inverses.iter_mut().batch_invert();
+        points.iter_mut().zip(inverses).for_each(|(point, inverse)| *point *= inverse * scale);
+    });
+    values
+}
+
+/// Every column's polynomial at `τ`: `Σ_j M[j][i] · L_j(τ)`. Rows that share a form are summed
+/// first, so that its terms are visited once.
+fn columns_at(r1cs: &R1cs, matrix: &[u32], lagrange: &[F]) -> Vec<F> {
+    let mut weights = vec![F::ZERO; r1cs.forms()];
+    for (&form, value) in matrix.iter().zip(lagrange) {
+        weights[form as usize] += value;
+    }
+    let mut columns = vec![F::ZERO; r1cs.variables()];
+    for (form, weight) in weights.iter().enumerate().filter(|(_, weight)| **weight != F::ZERO) {
+        for &[variable, coefficient] in r1cs.form(form) {
+            columns[variable as usize] += weight * r1cs.coefficients()[coefficient as usize];
+        }
+    }
+    columns
+}
+
+/// The variables whose scalar is not zero, and those scalars.
+fn nonzero(
+    variables: std::ops::Range<usize>,
+    scalar: impl Fn(usize) -> F + Sync,
+) -> (Vec<u32>, Vec<F>) {
+    variables.into_par_iter().map(|i| (i as u32, scalar(i))).filter(|(_, x)| *x != F::ZERO).unzip()
+}

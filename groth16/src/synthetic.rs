@@ -1,0 +1,65 @@
+//! A circuit of any size, for benchmarks and tests.
+
+use bellman::{Circuit, ConstraintSystem, SynthesisError};
+use ff::Field;
+
+use crate::{F, Witness};
+
+/// The recurrence `x_{i+2} = (x_{i+1} + x_i) · (x_{i+1} + 3)`, with its last value public.
+///
+/// It is a prover's worst case for its size: there is one variable to a constraint, nearly every
+/// variable is in both A and B, and the values are distinct and of full width.
+#[derive(Clone, Copy, Debug)]
+pub struct DenseCircuit {
+    constraints: usize,
+}
+
+impl DenseCircuit {
+    /// A circuit with this many constraints and one public input.
+    pub const fn new(constraints: usize) -> Self {
+        Self { constraints }
+    }
+
+    /// The largest circuit with a domain of `2^log_domain`, which must be at least 2.
+    pub const fn filling(log_domain: u32) -> Self {
+        Self::new((1 << log_domain) - 2)
+    }
+
+    /// An assignment that satisfies it.
+    pub fn witness(&self) -> Witness {
+        let mut values = self.values();
+        let inputs = values.split_off(values.len() - 1);
+        Witness::new(inputs, values)
+    }
+
+    fn values(&self) -> Vec<F> {
+        let mut x = [3, 5].map(|small| F::from(small).invert().expect("not zero")).to_vec();
+        for i in 0..self.constraints {
+            x.push((x[i + 1] + x[i]) * (x[i + 1] + F::from(3)));
+        }
+        x
+    }
+}
+
+impl Circuit<F> for DenseCircuit {
+    fn synthesize<CS: ConstraintSystem<F>>(self, cs: &mut CS) -> Result<(), SynthesisError> {
+        let values = self.values();
+        let (last, rest) = values.split_last().expect("there are at least two values");
+        let mut x = Vec::with_capacity(values.len());
+        for &value in rest {
+            x.push(cs.alloc(|| "x", || Ok(value))?);
+        }
+        x.push(cs.alloc_input(|| "result", || Ok(*last))?);
+
+        let three = F::from(3);
+        for x in x.windows(3) {
+            cs.enforce(
+                || "step",
+                |a| a + x[1] + x[0],
+                |b| b + x[1] + (three, CS::one()),
+                |c| c + x[2],
+            );
+        }
+        Ok(())
+    }
+}

@@ -22,6 +22,7 @@
 mod backend;
 pub mod cpu;
 mod device;
+mod ffi;
 mod key;
 mod prover;
 mod r1cs;

@@ -1,33 +1,22 @@
-//! The arithmetic of the CPU back end.
+//! The arithmetic of the CPU back end and of setup, on every core of rayon's pool.
+//!
+//! Nearly all of the time goes into one operation: adding many pairs of affine points with one
+//! shared inversion (`affine`). `buckets` turns any stream of additions into such batches, and
+//! `msm` and `fixed_base` are two ways of feeding it.
+//!
+//! Nothing here runs in constant time: timing and memory accesses depend on the scalars.
 
+mod affine;
+mod buckets;
+mod digits;
+mod fixed_base;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod ifma;
+mod msm;
 mod ntt;
 
-use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
-use group::{Curve, CurveAffine, Group};
-use rayon::prelude::*;
-
-use crate::F;
-
+pub(crate) use affine::{Point, add_distinct};
+pub(crate) use fixed_base::generator_multiples;
+pub use msm::{msm_g1, msm_g2};
 pub use ntt::Domain;
 pub(crate) use ntt::{powers, reverse_bits, root_of_unity};
-
-/// `Σ scalars[i] · bases[i]` in G1.
-pub fn msm_g1(bases: &[G1Affine], scalars: &[F]) -> G1Projective {
-    let bases: Vec<G1Projective> = bases.iter().map(Into::into).collect();
-    if bases.is_empty() { Group::identity() } else { G1Projective::multi_exp(&bases, scalars) }
-}
-
-/// `Σ scalars[i] · bases[i]` in G2.
-pub fn msm_g2(bases: &[G2Affine], scalars: &[F]) -> G2Projective {
-    let bases: Vec<G2Projective> = bases.iter().map(Into::into).collect();
-    if bases.is_empty() { Group::identity() } else { G2Projective::multi_exp(&bases, scalars) }
-}
-
-pub(crate) fn generator_multiples<G: CurveAffine<Scalar = F>>(
-    scalars: &[F],
-    done: &(dyn Fn(usize) + Sync),
-) -> Vec<G> {
-    let points = scalars.par_iter().map(|scalar| (G::generator() * scalar).to_affine()).collect();
-    done(scalars.len());
-    points
-}

@@ -1,0 +1,99 @@
+//! Sums of points by bucket, with the additions done in batches.
+//!
+//! A bucket holds at most one point. When a second arrives, both leave for the batch, and their sum
+//! later arrives like any other point. So additions in a batch never depend on each other, and a
+//! bucket that gets every point, as the bucket of a repeated scalar does, is summed as a tree at
+//! full speed.
+
+use group::Curve;
+
+use super::{Point, add_distinct};
+use crate::ffi::field::Coordinate;
+
+/// Enough additions to make their one inversion negligible; few enough to stay in cache.
+const BATCH: usize = 1024;
+
+pub(super) struct Buckets<G> {
+    /// `points[k]` means something only while `occupied[k]`.
+    points: Vec<G>,
+    occupied: Vec<bool>,
+    /// The batch: `left[i] + right[i]` is owed to bucket `owners[i]`.
+    left: Vec<G>,
+    right: Vec<G>,
+    owners: Vec<usize>,
+    /// The previous batch's `left` and `owners`, kept for their allocations.
+    spare: (Vec<G>, Vec<usize>),
+}
+
+impl<G: Point> Buckets<G> {
+    pub fn new(count: usize) -> Self {
+        Self {
+            points: vec![G::identity(); count],
+            occupied: vec![false; count],
+            left: Vec::new(),
+            right: Vec::new(),
+            owners: Vec::new(),
+            spare: Default::default(),
+        }
+    }
+
+    /// Adds `point`, or its negative, to a bucket.
+    #[inline]
+    pub fn add(&mut self, bucket: usize, point: &G, negative: bool) {
+        if point.is_identity_vartime() {
+            return;
+        }
+        self.place(bucket, point, negative);
+        while self.owners.len() >= BATCH {
+            self.flush();
+        }
+    }
+
+    /// Each bucket's sum.
+    pub fn finish(mut self) -> Vec<G> {
+        // Every addition leaves one point fewer, so this ends.
+        while !self.owners.is_empty() {
+            self.flush();
+        }
+        let empty = self.points.iter_mut().zip(self.occupied).filter(|(_, occupied)| !occupied);
+        empty.for_each(|(point, _)| *point = G::identity());
+        self.points
+    }
+
+    /// `point` is not the identity.
+    #[inline]
+    fn place(&mut self, bucket: usize, point: &G, negative: bool) {
+        let held = &mut self.points[bucket];
+        let placed = if !self.occupied[bucket] {
+            self.occupied[bucket] = true;
+            *held = *point;
+            held
+        } else if held.shares_x_with(point) {
+            // A doubling or a cancellation. Both are rare, and the batch's formula has neither.
+            *held = (held.to_curve() + if negative { -*point } else { *point }).to_affine();
+            self.occupied[bucket] = !held.is_identity_vartime();
+            return;
+        } else {
+            self.occupied[bucket] = false;
+            self.owners.push(bucket);
+            self.left.push(*held);
+            self.right.push_mut(*point)
+        };
+        if negative {
+            placed.xy_mut()[1].negate();
+        }
+    }
+
+    fn flush(&mut self) {
+        add_distinct(&mut self.left, &self.right);
+        self.right.clear();
+        let (mut sums, mut owners) = std::mem::take(&mut self.spare);
+        std::mem::swap(&mut sums, &mut self.left);
+        std::mem::swap(&mut owners, &mut self.owners);
+        for (sum, bucket) in sums.iter().zip(owners.drain(..)) {
+            self.place(bucket, sum, false);
+        }
+        sums.clear();
+        self.spare = (sums, owners);
+    }
+}

@@ -1,0 +1,18 @@
+//! The crate's only `unsafe` code: calls into C, and into instructions that not every CPU has.
+#![allow(unsafe_code)]
+
+pub(crate) mod field;
+
+use crate::cpu::Point;
+
+/// Adds with AVX-512 IFMA if this CPU has it, and returns how many leading pairs are done.
+/// The contract is that of [`add_distinct`](crate::cpu::add_distinct).
+pub(crate) fn add_distinct_vectorised<G: Point>(sums: &mut [G], addends: &[G]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma") {
+        // SAFETY: the function is safe but for the two features, which were just detected.
+        return unsafe { crate::cpu::ifma::add_distinct(sums, addends) };
+    }
+    let _ = (sums, addends);
+    0
+}

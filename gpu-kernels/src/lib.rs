@@ -1,1 +1,51 @@
 //! CUDA kernels for Groth16 on BLS12-381, and their safe wrappers.
+//!
+//! | Layer | Types | Kernels |
+//! |---|---|---|
+//! | A whole proof, from a witness to its three sums | [`Prover`], [`Circuit`] | `cuda/sparse.cu` |
+//! | Its two algorithms | [`Msm`], [`Ntt`] | `cuda/msm/`, `cuda/ntt.cu` |
+//! | A card and its memory | [`devices`], [`Card`], [`Buffer`] | `cuda/runtime.cu` |
+//!
+//! The kernels are compiled in when the build finds nvcc. The API is the same without them, and
+//! then [`devices`] and [`Card::open`] fail with [`Unavailable::NotCompiled`].
+//!
+//! ```no_run
+//! use blstrs::{G1Affine, Scalar};
+//! use group::CurveAffine;
+//! use sumac_gpu_kernels::{Buffer, Card, G1, Msm, MsmKind, devices};
+//!
+//! let card = Card::open(devices()?[0].ordinal)?;
+//! let mut msm = Msm::<G1>::new(&card, &[G1Affine::generator(); 2])?;
+//! msm.build_table(1 << 20)?;
+//! let scalars = Buffer::from_slice(&card, &[Scalar::from(2), Scalar::from(3)])?;
+//! let sum = msm.run(MsmKind::Sumac, &scalars, &mut msm.workspace()?)?;
+//! assert_eq!(sum, G1Affine::generator() * Scalar::from(5));
+//! # Ok::<(), sumac_gpu_kernels::Error>(())
+//! ```
+
+mod card;
+mod device;
+mod error;
+mod ffi;
+mod memory;
+mod msm;
+mod ntt;
+mod prover;
+mod settings;
+mod sparse;
+
+pub use card::Card;
+pub use device::{Device, devices};
+pub use error::{Error, Unavailable};
+pub use memory::{Buffer, Plain};
+pub use msm::{Curve, G1, G2, Msm, MsmKind, Plan, Workspace, witness_like};
+pub use ntt::Ntt;
+pub use prover::{Circuit, LANES, Prover, Query, Sums, Tuning};
+pub use settings::Settings;
+
+/// Whether this build contains the CUDA kernels.
+pub const COMPILED: bool = cfg!(cuda);
+
+/// The architectures with machine code in this build, in increasing order: 90 is sm_90. The last
+/// also has PTX, for newer cards. Empty unless [`COMPILED`].
+pub const ARCHITECTURES: &[u32] = include!(concat!(env!("OUT_DIR"), "/architectures.rs"));

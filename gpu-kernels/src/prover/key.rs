@@ -1,0 +1,155 @@
+//! A circuit and its proving key on the card, and the kernels that make one proof from them.
+
+use blstrs::{G1Affine, G2Affine, Scalar};
+
+use crate::error::require;
+use crate::memory::Span;
+use crate::msm::{PartialSums, Pending};
+use crate::sparse::{Forms, Selection};
+use crate::{Buffer, Card, Curve, Error, G1, G2, Msm, MsmKind, Ntt, ntt};
+
+/// A constraint system and its proving key, as the host has them.
+#[derive(Clone, Copy)]
+pub struct Circuit<'a> {
+    /// The length of a witness `z`.
+    pub variables: usize,
+    /// The size `n` of the evaluation domain: a power of two.
+    pub domain: usize,
+    /// The coefficients that terms refer to.
+    pub coefficients: &'a [Scalar],
+    /// Linear form `f` is `terms[form_offsets[f]..form_offsets[f + 1]]`.
+    pub form_offsets: &'a [u32],
+    /// Each is `[variable, index of its coefficient]`.
+    pub terms: &'a [[u32; 2]],
+    /// For A, B and C, the form of each row. The rest of the domain is zero.
+    pub matrices: [&'a [u32]; 3],
+    /// The A query.
+    pub a: Query<'a, G1Affine>,
+    /// The B query.
+    pub b: Query<'a, G2Affine>,
+    /// The `n − 1` bases of H, in bit-reversed order, and then one for each variable of L.
+    pub hl: Query<'a, G1Affine>,
+}
+
+/// Bases, and the variables whose values weight the last of them.
+#[derive(Clone, Copy)]
+pub struct Query<'a, Affine> {
+    /// Indices into `z`.
+    pub variables: &'a [u32],
+    /// The bases.
+    pub bases: &'a [Affine],
+}
+
+/// The card memory that all keys share, one proof at a time.
+pub(super) struct Scratch {
+    /// The scalars of the MSM in hand.
+    pub scalars: Buffer<Scalar>,
+    /// First `Az`, `Bz`, `Cz` and the forms' values; then each MSM's entries and buckets.
+    pub arena: Buffer<Scalar>,
+}
+
+pub(super) struct ResidentQuery<G: Curve> {
+    pub msm: Msm<G>,
+    pub kind: MsmKind,
+    /// How many bases come before those of the variables, and have the quotient as their scalars.
+    pub quotient_len: usize,
+    variables: Selection,
+}
+
+impl<G: Curve> ResidentQuery<G> {
+    fn new(
+        card: &Card,
+        query: Query<G::Affine>,
+        variables: usize,
+        quotient_len: usize,
+    ) -> Result<Self, Error> {
+        let scalars = quotient_len + query.variables.len();
+        require(query.bases.len() == scalars, "a query must have one base for each scalar")?;
+        Ok(Self {
+            msm: Msm::new(card, query.bases)?,
+            kind: MsmKind::Sumac,
+            quotient_len,
+            variables: Selection::new(card, query.variables, variables)?,
+        })
+    }
+
+    fn start<'a>(
+        &self,
+        witness: Span<Scalar>,
+        Scratch { scalars, arena }: &Scratch,
+        partial_sums: &'a mut PartialSums,
+    ) -> Result<Pending<'a, G>, Error> {
+        self.variables.gather(witness, scalars.span(self.quotient_len..self.msm.len()))?;
+        self.msm.start(self.kind, scalars.span(..self.msm.len()), arena.span(..), partial_sums)
+    }
+}
+
+pub(super) struct ResidentKey {
+    pub variables: usize,
+    domain: usize,
+    pub forms: Forms,
+    matrices: [Selection; 3],
+    pub a: ResidentQuery<G1>,
+    pub b: ResidentQuery<G2>,
+    pub hl: ResidentQuery<G1>,
+}
+
+pub(super) struct PendingSums<'a> {
+    pub a: Pending<'a, G1>,
+    pub b: Pending<'a, G2>,
+    pub hl: Pending<'a, G1>,
+}
+
+impl ResidentKey {
+    pub fn new(card: &Card, circuit: &Circuit) -> Result<Self, Error> {
+        let &Circuit { variables, domain, matrices, .. } = circuit;
+        ntt::log_size(domain)?;
+        require(matrices.iter().all(|rows| rows.len() <= domain), "the domain is too small")?;
+        let forms = Forms::new(card, circuit)?;
+        let [a, b, c] = matrices.map(|rows| Selection::new(card, rows, forms.len()));
+        Ok(Self {
+            variables,
+            domain,
+            matrices: [a?, b?, c?],
+            forms,
+            a: ResidentQuery::new(card, circuit.a, variables, 0)?,
+            b: ResidentQuery::new(card, circuit.b, variables, 0)?,
+            hl: ResidentQuery::new(card, circuit.hl, variables, domain - 1)?,
+        })
+    }
+
+    /// The length that this key needs of [`Scratch::scalars`].
+    pub fn scalars_len(&self) -> usize {
+        self.a.msm.len().max(self.b.msm.len()).max(self.hl.msm.len())
+    }
+
+    /// The length that this key needs of [`Scratch::arena`].
+    pub fn arena_len(&self) -> Result<usize, Error> {
+        let msms =
+            [self.a.msm.scratch_len()?, self.b.msm.scratch_len()?, self.hl.msm.scratch_len()?];
+        Ok(msms.into_iter().fold(3 * self.domain + self.forms.len(), usize::max))
+    }
+
+    /// Queues a whole proof on the card's stream.
+    pub fn start<'a>(
+        &self,
+        witness: Span<Scalar>,
+        ntt: &Ntt,
+        scratch: &Scratch,
+        [for_a, for_b, for_hl]: &'a mut [PartialSums; 3],
+    ) -> Result<PendingSums<'a>, Error> {
+        let (n, arena) = (self.domain, &scratch.arena);
+        let form_values = arena.span(3 * n..3 * n + self.forms.len());
+        self.forms.evaluate(witness, form_values)?;
+        for (index, matrix) in self.matrices.iter().enumerate() {
+            matrix.gather(form_values, arena.span(index * n..(index + 1) * n))?;
+        }
+        ntt.quotient_of(arena.span(..3 * n), scratch.scalars.span(..n - 1))?;
+
+        // H and L go first, because the other two overwrite the quotient.
+        let hl = self.hl.start(witness, scratch, for_hl)?;
+        let a = self.a.start(witness, scratch, for_a)?;
+        let b = self.b.start(witness, scratch, for_b)?;
+        Ok(PendingSums { a, b, hl })
+    }
+}

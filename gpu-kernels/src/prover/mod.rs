@@ -1,0 +1,154 @@
+//! Whole proofs on one card: from a witness to the sums of the A, B, and H and L queries.
+//!
+//! All memory is allocated by [`Prover::new`]. A proof takes a lane, uploads its witness on the
+//! lane's own stream, queues its kernels behind those of the proof before, and sleeps until they
+//! are done. So with two callers, the card goes from one proof to the next without a gap.
+
+mod key;
+mod tuning;
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use blstrs::{G1Projective, G2Projective, Scalar};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::card::Stopwatch;
+use crate::error::require;
+use crate::memory::Inbox;
+use crate::msm::PartialSums;
+use crate::{Buffer, Card, Error, Ntt, Settings};
+use key::{PendingSums, ResidentKey, Scratch};
+
+pub use key::{Circuit, Query};
+pub use tuning::Tuning;
+
+/// How many threads should call [`Prover::prove`] at once. More may, and wait their turn.
+pub const LANES: usize = 2;
+
+/// Proofs begun in this process, for [`Settings::corrupt_proof`].
+static PROOFS: AtomicU64 = AtomicU64::new(0);
+
+/// Each query summed with its scalars.
+///
+/// Anyone who saw these could test a guess at the witness, so they neither print nor serialise.
+pub struct Sums {
+    /// The A query's.
+    pub a: G1Projective,
+    /// The B query's.
+    pub b: G2Projective,
+    /// The H and L queries', added.
+    pub hl: G1Projective,
+}
+
+/// Keys resident on a card. Threads may share it, and dropping it frees all that it holds.
+pub struct Prover {
+    card: Card,
+    ntt: Ntt,
+    keys: Vec<ResidentKey>,
+    /// Held while a proof is queued. The stream's order then keeps proofs out of each other's way.
+    scratch: Mutex<Scratch>,
+    lanes: [Mutex<Lane>; LANES],
+    next_lane: AtomicUsize,
+    busy: Mutex<Duration>,
+    tuning: Vec<Tuning>,
+    corrupt_proof: Option<u64>,
+}
+
+/// What one proof has to itself.
+struct Lane {
+    witness: Inbox<Scalar>,
+    partial_sums: [PartialSums; 3],
+    stopwatch: Stopwatch,
+}
+
+impl Lane {
+    fn new(card: &Card, variables: usize) -> Result<Mutex<Self>, Error> {
+        let partial_sums = || PartialSums::new(card);
+        Ok(Mutex::new(Self {
+            witness: Inbox::new(card, variables)?,
+            partial_sums: [partial_sums()?, partial_sums()?, partial_sums()?],
+            stopwatch: Stopwatch::new(card)?,
+        }))
+    }
+}
+
+impl Prover {
+    /// Makes `circuits` resident on `card`, then builds tables in the memory that is left, and
+    /// picks each query's MSM. It runs out of memory only if the card cannot do without tables.
+    pub fn new(card: &Card, circuits: &[Circuit], settings: &Settings) -> Result<Self, Error> {
+        let ntt = Ntt::new(card)?;
+        let (mut keys, mut variables, mut scalars_len, mut arena_len) = (Vec::new(), 0, 0, 0);
+        for circuit in circuits {
+            let key = ResidentKey::new(card, circuit)?;
+            variables = key.variables.max(variables);
+            scalars_len = key.scalars_len().max(scalars_len);
+            arena_len = key.arena_len()?.max(arena_len);
+            keys.push(key);
+        }
+        let scratch = Scratch {
+            scalars: Buffer::new(card, scalars_len)?,
+            arena: Buffer::new(card, arena_len)?,
+        };
+        let lanes = [Lane::new(card, variables)?, Lane::new(card, variables)?];
+        let tuning = tuning::tune(card, &mut keys, &scratch, settings)?;
+        Ok(Self {
+            card: card.clone(),
+            ntt,
+            keys,
+            scratch: Mutex::new(scratch),
+            lanes,
+            next_lane: AtomicUsize::new(0),
+            busy: Mutex::default(),
+            tuning,
+            corrupt_proof: settings.corrupt_proof,
+        })
+    }
+
+    /// The sums for `witness` under the circuit at index `key`.
+    ///
+    /// Nothing here checks that the witness satisfies the circuit, or that the card computed
+    /// rightly: the caller verifies the proof. Only [`Error::Lost`] leaves the prover unusable.
+    pub fn prove(&self, key: usize, witness: &[Scalar]) -> Result<Sums, Error> {
+        let key = self.keys.get(key).ok_or(Error::Invalid("there is no such key"))?;
+        require(witness.len() == key.variables, "the witness has the wrong length")?;
+        if self.corrupt_proof == Some(PROOFS.fetch_add(1, Relaxed) + 1) {
+            key.forms.corrupt()?;
+        }
+
+        let lane = &mut *self.take_lane();
+        let witness = lane.witness.receive(witness)?;
+        let PendingSums { a, b, hl } = {
+            let (scratch, stream) = (self.scratch.lock(), self.card.stream());
+            lane.stopwatch.start(stream)?;
+            let pending = key.start(witness, &self.ntt, &scratch, &mut lane.partial_sums)?;
+            lane.stopwatch.stop(stream)?;
+            pending
+        };
+        let elapsed = lane.stopwatch.wait()?;
+        *self.busy.lock() += elapsed;
+        // SAFETY: the card has passed the stop mark, which follows all three MSMs.
+        unsafe { Ok(Sums { a: a.finish()?, b: b.finish()?, hl: hl.finish()? }) }
+    }
+
+    /// The card, which knows the peak of its memory.
+    pub fn card(&self) -> &Card {
+        &self.card
+    }
+
+    /// The time that the card has spent on proofs, by its own clock.
+    pub fn busy(&self) -> Duration {
+        *self.busy.lock()
+    }
+
+    /// What was chosen for each query of each key.
+    pub fn tuning(&self) -> &[Tuning] {
+        &self.tuning
+    }
+
+    /// A free lane or, if there is none, each in turn.
+    fn take_lane(&self) -> MutexGuard<'_, Lane> {
+        let wait = || self.lanes[self.next_lane.fetch_add(1, Relaxed) % LANES].lock();
+        self.lanes.iter().find_map(Mutex::try_lock).unwrap_or_else(wait)
+    }
+}

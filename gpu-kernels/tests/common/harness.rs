@@ -1,0 +1,61 @@
+//! Skipping without a card, and running a test in a process with its own environment.
+#![allow(dead_code, reason = "each test file uses its own part")]
+
+use std::io::{Write, stderr};
+use std::process::Command;
+use std::{env, thread};
+
+use sumac_gpu_kernels::{Card, devices};
+
+const CHILD: &str = "SUMAC_TEST_CASE";
+
+/// Says so past the test runner's capture, which would hide it.
+fn skip(why: &str) {
+    let _ = writeln!(stderr(), "skipped: {why} ({})", test_name());
+}
+
+fn test_name() -> String {
+    thread::current().name().expect("the test runner names its threads").into()
+}
+
+/// Whether there is a card. Without one the test is skipped, or fails if `SUMAC_REQUIRE_GPU=1`.
+pub fn has_card() -> bool {
+    let Err(why) = devices() else { return true };
+    let required = env::var("SUMAC_REQUIRE_GPU").is_ok_and(|value| value == "1");
+    assert!(!required, "SUMAC_REQUIRE_GPU is set, but {why}");
+    skip(&why.to_string());
+    false
+}
+
+/// The first card, if [`has_card`].
+pub fn card() -> Option<Card> {
+    has_card().then(|| Card::open(devices().unwrap()[0].ordinal).unwrap())
+}
+
+/// Runs the calling test again in a new process for each of `cases`, which are settings such as
+/// `A=1 B=2`. In such a process it returns the case; in the caller's, `None` once all have passed.
+pub fn in_processes<Case: AsRef<str>>(cases: &[Case]) -> Option<String> {
+    if let Ok(case) = env::var(CHILD) {
+        return Some(case);
+    }
+    let cases: Vec<&str> = cases.iter().map(Case::as_ref).collect();
+    if !has_card() {
+        return None;
+    }
+    if cases.concat().contains("CUDA_ON_CPU_") && env::var_os("CUDA_ON_CPU").is_none() {
+        skip("only the cuda-on-cpu runner can stage this");
+        return None;
+    }
+    for case in cases {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["--exact", &test_name()]).env(CHILD, case);
+        for (name, _) in env::vars().filter(|(name, _)| name.starts_with("SUMAC_CUDA_")) {
+            child.env_remove(name);
+        }
+        child.envs(case.split_whitespace().map(|pair| pair.split_once('=').unwrap()));
+        let output = child.output().unwrap();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success() && text.contains("1 passed"), "with {case}:\n{text}");
+    }
+    None
+}

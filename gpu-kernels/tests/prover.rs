@@ -1,0 +1,132 @@
+//! Finding a card and loading keys on it: tuning, memory, and circuits that make no sense.
+//! Real proofs are tested in `sumac-groth16`.
+
+mod common;
+
+use common::Identities;
+use common::harness::{card, in_processes};
+use sumac_gpu_kernels::{
+    ARCHITECTURES, Buffer, COMPILED, Card, Circuit, Error, MsmKind, Prover, Query, Settings,
+    Unavailable, devices,
+};
+
+fn forced(kind: MsmKind, table_bytes: Option<u64>) -> Settings {
+    Settings { msm: Some(kind), table_bytes, ..Settings::default() }
+}
+
+fn table_bytes(prover: &Prover) -> u64 {
+    prover.tuning().iter().map(|query| query.table_bytes).sum()
+}
+
+#[test]
+fn a_build_says_whether_it_has_kernels() {
+    assert_eq!(ARCHITECTURES.is_empty(), !COMPILED);
+    assert_eq!(devices() == Err(Unavailable::NotCompiled), !COMPILED);
+    assert!(matches!(Card::open(1 << 20), Err(Error::Unavailable(_))));
+}
+
+#[test]
+fn a_driver_without_a_card_is_reported_as_such() {
+    if in_processes(&["CUDA_ON_CPU_DEVICES=0"]).is_some() {
+        assert_eq!(devices(), Err(Unavailable::NoDevice));
+    }
+}
+
+#[test]
+fn calibration_keeps_the_faster_msm_and_only_a_table_that_is_used() {
+    let Some(card) = card() else { return };
+    let key = Identities::new(16);
+    let prover = Prover::new(&card, &[key.circuit()], &Settings::default()).unwrap();
+    assert_eq!(
+        prover.tuning().iter().map(|query| query.query).collect::<Vec<_>>(),
+        ["a", "b", "hl"]
+    );
+    for query in prover.tuning() {
+        let [ours, stock] = query.times.unwrap();
+        assert_eq!(query.kind == MsmKind::Sumac, ours <= stock, "{query:?}");
+        assert_eq!(query.kind == MsmKind::Sumac, query.table_bytes > 0, "{query:?}");
+    }
+    key.check(prover.prove(0, &key.witness).unwrap());
+}
+
+#[test]
+fn keys_share_a_table_budget_and_proofs_allocate_nothing() {
+    const BUDGET: u64 = 100_000;
+    let Some(card) = card() else { return };
+    let keys = [Identities::new(8), Identities::new(32)];
+    let settings = forced(MsmKind::Sumac, Some(BUDGET));
+    let prover = Prover::new(&card, &keys.each_ref().map(Identities::circuit), &settings).unwrap();
+    assert!((BUDGET / 2..=BUDGET).contains(&table_bytes(&prover)), "{:?}", prover.tuning());
+    assert!(prover.tuning().iter().all(|query| query.plan.rows > 1 && query.times.is_none()));
+
+    let peak = card.peak_bytes();
+    for (index, key) in keys.iter().enumerate() {
+        key.check(prover.prove(index, &key.witness).unwrap());
+    }
+    assert_eq!(card.peak_bytes(), peak);
+}
+
+#[test]
+fn circuits_and_witnesses_that_do_not_fit_are_refused() {
+    let Some(card) = card() else { return };
+    let (key, settings) = (Identities::new(2), forced(MsmKind::Sumac, Some(0)));
+    let good = key.circuit();
+    for circuit in [
+        Circuit { domain: 3, ..good },
+        Circuit { form_offsets: &[0, 3, 2], ..good },
+        Circuit { terms: &[[0, 0], [2, 0]], ..good },
+        Circuit { matrices: [&[0, 1], &[0, 2], &[0, 1]], ..good },
+        Circuit { a: Query { variables: &[0], ..good.a }, ..good },
+    ] {
+        assert!(matches!(Prover::new(&card, &[circuit], &settings), Err(Error::Invalid(_))));
+    }
+    let prover = Prover::new(&card, &[good], &settings).unwrap();
+    assert!(matches!(prover.prove(1, &key.witness), Err(Error::Invalid(_))));
+    assert!(matches!(prover.prove(0, &key.witness[1..]), Err(Error::Invalid(_))));
+}
+
+#[test]
+fn a_full_card_gets_no_tables_and_a_fuller_one_an_error_without_a_leak() {
+    if in_processes(&["CUDA_ON_CPU_MEMORY_MB=128"]).is_none() {
+        return;
+    }
+    let (card, key) = (card().unwrap(), Identities::new(16));
+    let load = || Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, None));
+    let leave = |bytes| Buffer::<u8>::new(&card, (card.free_bytes().unwrap() - bytes) as usize);
+    let empty = card.free_bytes().unwrap();
+
+    let roomy = load().unwrap();
+    let essential = empty - card.free_bytes().unwrap() - table_bytes(&roomy);
+    assert!(table_bytes(&roomy) > 0);
+    drop(roomy);
+
+    let ballast = leave(essential + (64 << 10)).unwrap();
+    let cramped = load().unwrap();
+    assert_eq!(table_bytes(&cramped), 0);
+    key.check(cramped.prove(0, &key.witness).unwrap());
+    drop((cramped, ballast));
+
+    let ballast = leave(essential - (64 << 10)).unwrap();
+    assert!(matches!(load(), Err(Error::OutOfMemory(_))));
+    drop(ballast);
+    assert_eq!(card.free_bytes(), Ok(empty));
+}
+
+/// A key's load makes 27 allocations, and then one for each of its three tables.
+#[test]
+fn a_failed_allocation_shrinks_a_table_or_fails_the_load_without_a_leak() {
+    let cases = [1, 9, 16, 27, 28].map(|nth| format!("CUDA_ON_CPU_FAIL_ALLOC={nth}"));
+    let Some(case) = in_processes(&cases) else { return };
+    let (card, key) = (card().unwrap(), Identities::new(16));
+    let empty = card.free_bytes();
+    match Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, None)) {
+        Ok(prover) => {
+            assert!(case.ends_with("=28"));
+            let partial = prover.tuning().iter().filter(|query| query.plan.sets > 1);
+            assert_eq!(partial.count(), 1, "{:?}", prover.tuning());
+            key.check(prover.prove(0, &key.witness).unwrap());
+        }
+        Err(error) => assert!(matches!(error, Error::OutOfMemory(_)) && !case.ends_with("=28")),
+    }
+    assert_eq!(card.free_bytes(), empty);
+}

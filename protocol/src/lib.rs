@@ -1,1 +1,25 @@
-//! Sumac's hashes, signatures, receipts, trace and verifier.
+//! Everything that an auditor has to read: Sumac's primitives, its wire formats and its verifier.
+//!
+//! `docs/protocol.md` is the specification. This crate needs no database, GPU or async runtime.
+
+pub mod checkpoint;
+pub mod commitment;
+pub mod curve;
+pub mod encoding;
+pub mod field;
+pub mod keys;
+pub mod log;
+pub mod name;
+pub mod operator;
+pub mod poseidon;
+pub mod proof;
+pub mod receipt;
+pub mod receipt_tree;
+pub mod request;
+pub mod service;
+pub mod set_hash;
+pub mod signature;
+pub mod trace;
+pub mod verifier;
+
+pub use field::F;

@@ -1,0 +1,238 @@
+//! How values are written: as text on the wire, and as bytes under a hash.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use sha2::{Digest, Sha256};
+
+use crate::F;
+
+/// Why text or bytes do not stand for a value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum DecodeError {
+    #[error("expected {0} hex digits")]
+    Hex(usize),
+    #[error("a field element must be below the field's order")]
+    NotCanonical,
+    #[error("expected a whole number from 0 to 2^128 - 1, as a string of decimal digits")]
+    Amount,
+    #[error("not a public key: no point of large order has this coordinate")]
+    PublicKey,
+}
+
+/// `N` bytes. As text they are hex, read in either case, with or without `0x`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Bytes<const N: usize>(pub [u8; N]);
+
+/// A SHA-256 digest.
+pub type Hash = Bytes<32>;
+
+impl<const N: usize> Bytes<N> {
+    /// Fresh bytes from the operating system.
+    pub fn random() -> Self {
+        let mut bytes = [0; N];
+        getrandom::fill(&mut bytes).expect("the operating system has a random source");
+        Self(bytes)
+    }
+}
+
+impl<const N: usize> fmt::Display for Bytes<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl<const N: usize> fmt::Debug for Bytes<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<const N: usize> FromStr for Bytes<N> {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text);
+        let mut bytes = [0; N];
+        hex::decode_to_slice(digits, &mut bytes).map_err(|_| DecodeError::Hex(2 * N))?;
+        Ok(Self(bytes))
+    }
+}
+
+impl<const N: usize> Serialize for Bytes<N> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_bytes(&self.0)
+        }
+    }
+}
+
+impl<'de, const N: usize> Deserialize<'de> for Bytes<N> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        } else {
+            <&[u8]>::deserialize(deserializer)?.try_into().map(Self).map_err(de::Error::custom)
+        }
+    }
+}
+
+/// A field element on the wire: 32 big-endian bytes. `x + p` is refused, never reduced.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Bytes<32>", try_from = "Bytes<32>")]
+pub struct Element(pub F);
+
+impl From<Element> for Bytes<32> {
+    fn from(element: Element) -> Self {
+        Self(element.0.to_bytes_be())
+    }
+}
+
+impl TryFrom<Bytes<32>> for Element {
+    type Error = DecodeError;
+
+    fn try_from(bytes: Bytes<32>) -> Result<Self, DecodeError> {
+        F::from_bytes_be(&bytes.0).into_option().map(Self).ok_or(DecodeError::NotCanonical)
+    }
+}
+
+impl FromStr for Element {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        text.parse::<Bytes<32>>()?.try_into()
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Bytes::from(*self).fmt(f)
+    }
+}
+
+impl fmt::Debug for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Wraps each of `values` for the wire.
+pub fn elements(values: &[F]) -> Vec<Element> {
+    values.iter().copied().map(Element).collect()
+}
+
+/// The inverse of [`elements`].
+pub fn scalars(elements: &[Element]) -> Vec<F> {
+    elements.iter().map(|element| element.0).collect()
+}
+
+/// A whole number below 2^128. It is a decimal string in JSON, whose numbers stop at 2^53.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Amount(pub u128);
+
+impl From<Amount> for String {
+    fn from(amount: Amount) -> Self {
+        amount.0.to_string()
+    }
+}
+
+impl TryFrom<String> for Amount {
+    type Error = DecodeError;
+
+    fn try_from(text: String) -> Result<Self, DecodeError> {
+        let digits = text.bytes().all(|byte| byte.is_ascii_digit());
+        text.parse().ok().filter(|_| digits).map(Self).ok_or(DecodeError::Amount)
+    }
+}
+
+/// SHA-256 over a label and a list of values, in an encoding that no two lists share.
+///
+/// A number is 8 big-endian bytes and a field element 32. Bytes and lists follow their length.
+#[derive(Clone)]
+pub struct Transcript(Sha256);
+
+impl Transcript {
+    /// Starts with `label`, which names the use.
+    pub fn new(label: &str) -> Self {
+        Self(Sha256::new()).bytes(label)
+    }
+
+    /// Adds a number.
+    pub fn number(self, number: u64) -> Self {
+        Self(self.0.chain_update(number.to_be_bytes()))
+    }
+
+    /// Adds bytes or text.
+    pub fn bytes(self, bytes: impl AsRef<[u8]>) -> Self {
+        let bytes = bytes.as_ref();
+        Self(self.number(bytes.len() as u64).0.chain_update(bytes))
+    }
+
+    /// Adds a field element.
+    pub fn element(self, element: F) -> Self {
+        Self(self.0.chain_update(element.to_bytes_be()))
+    }
+
+    /// Adds a list, each item through `add`.
+    pub fn list<T>(self, items: &[T], add: impl Fn(Self, &T) -> Self) -> Self {
+        items.iter().fold(self.number(items.len() as u64), add)
+    }
+
+    /// The digest.
+    pub fn finish(self) -> Hash {
+        Bytes(self.0.finalize().into())
+    }
+
+    /// The digest's first 248 bits, as a field element.
+    pub fn finish_in_field(self) -> F {
+        crate::field::from_digest(&self.finish().0)
+    }
+}
+
+#[cfg(feature = "openapi")]
+mod schemas {
+    use std::borrow::Cow;
+
+    use utoipa::{
+        PartialSchema, ToSchema,
+        openapi::{ObjectBuilder, RefOr, Schema, Type},
+    };
+
+    use crate::{name::Name, operator::OperatorKey, proof::Proof, signature};
+
+    fn text(description: &str, pattern: &str) -> RefOr<Schema> {
+        let schema = ObjectBuilder::new().schema_type(Type::String);
+        schema.description(Some(description)).pattern(Some(pattern)).into()
+    }
+
+    macro_rules! text_schemas {
+        ($($type:ty => $name:literal, $description:literal, $pattern:literal;)*) => {$(
+            impl PartialSchema for $type {
+                fn schema() -> RefOr<Schema> {
+                    text($description, $pattern)
+                }
+            }
+
+            impl ToSchema for $type {
+                fn name() -> Cow<'static, str> {
+                    $name.into()
+                }
+            }
+        )*};
+    }
+
+    text_schemas! {
+        super::Hash => "Hash", "32 bytes", "^(0[xX])?[0-9a-fA-F]{64}$";
+        super::Element => "Element", "A field element, big-endian", "^(0[xX])?[0-9a-fA-F]{64}$";
+        super::Amount => "Amount", "A whole number below 2^128", "^[0-9]+$";
+        Name => "Name", "1 to 255 bytes of UTF-8, compared in NFC", "^[^\\u0000-\\u001f]+$";
+        signature::PublicKey => "PublicKey", "A Jubjub key", "^(0[xX])?[0-9a-fA-F]{64}$";
+        signature::Signature => "Signature", "Schnorr: c, then s", "^(0[xX])?[0-9a-fA-F]{96}$";
+        OperatorKey => "OperatorKey", "An Ed25519 key", "^(0[xX])?[0-9a-fA-F]{64}$";
+        Proof => "Proof", "A Groth16 proof: A, B, C, compressed", "^(0[xX])?[0-9a-fA-F]{384}$";
+    }
+}

@@ -1,0 +1,56 @@
+//! The scalar field of BLS12-381, in which every circuit computes.
+
+use ff::{Field, PrimeField};
+
+/// The field. Its order `p` lies between 2^254 and 2^255.
+pub type F = blstrs::Scalar;
+
+/// The integer that `x` stands for, as little-endian limbs.
+pub fn to_limbs(x: F) -> [u64; 4] {
+    let bytes = x.to_bytes_le();
+    let (limbs, _) = bytes.as_chunks();
+    std::array::from_fn(|i| u64::from_le_bytes(limbs[i]))
+}
+
+/// The integer `x`.
+pub fn from_u128(x: u128) -> F {
+    from_be_bytes(&x.to_be_bytes())
+}
+
+/// The low 128 bits of `x`.
+pub fn low_u128(x: F) -> u128 {
+    let [low, high, ..] = to_limbs(x);
+    u128::from(high) << 64 | u128::from(low)
+}
+
+/// A big-endian integer of at most 31 bytes, which is always below `p`.
+pub fn from_be_bytes<const N: usize>(bytes: &[u8; N]) -> F {
+    const { assert!(N < 32) };
+    let mut padded = [0; 32];
+    padded[32 - N..].copy_from_slice(bytes);
+    F::from_bytes_be(&padded).expect("248 bits fit the field")
+}
+
+/// The first 248 bits of a digest.
+pub fn from_digest(digest: &[u8; 32]) -> F {
+    from_be_bytes::<31>(digest.first_chunk().expect("31 of 32 bytes"))
+}
+
+/// `2^exponent`, for an exponent of at most 254.
+pub fn power_of_two(exponent: usize) -> F {
+    assert!(exponent <= F::CAPACITY as usize, "2^{exponent} does not fit the field");
+    let mut limbs = [0; 4];
+    limbs[exponent / 64] = 1 << (exponent % 64);
+    F::from_u64s_le(&limbs).expect("below p")
+}
+
+/// `1/x`, and 0 for 0.
+pub fn invert_or_zero(x: F) -> F {
+    x.invert().unwrap_or(F::ZERO)
+}
+
+/// `(1/a, 1/b)` for the price of one inversion. Both are 0 if either input is.
+pub fn invert_pair(a: F, b: F) -> (F, F) {
+    let inverse = invert_or_zero(a * b);
+    (inverse * b, inverse * a)
+}

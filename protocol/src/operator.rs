@@ -1,0 +1,45 @@
+//! The operator's Ed25519 key, which signs receipts and checkpoints. No circuit ever sees it.
+
+use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use serde::{Deserialize, Serialize};
+
+use crate::encoding::Bytes;
+
+/// An Ed25519 signature.
+pub type OperatorSignature = Bytes<64>;
+
+/// The operator's public key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OperatorKey(pub Bytes<32>);
+
+impl OperatorKey {
+    /// Whether this key signed `message`. Keys of small order sign nothing.
+    #[must_use]
+    pub fn verify(&self, message: &[u8], signature: &OperatorSignature) -> bool {
+        VerifyingKey::from_bytes(&self.0.0)
+            .and_then(|key| key.verify_strict(message, &signature.0.into()))
+            .is_ok()
+    }
+}
+
+/// The operator's signing key. It neither prints nor serialises.
+#[derive(Clone)]
+pub struct Operator(SigningKey);
+
+impl Operator {
+    /// The key that 32 secret bytes stand for.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(seed))
+    }
+
+    /// The matching public key.
+    pub fn public(&self) -> OperatorKey {
+        OperatorKey(Bytes(self.0.verifying_key().to_bytes()))
+    }
+
+    /// Signs a checkpoint's text or a digest. Texts are longer than digests and each digest has its
+    /// own label, so no signature passes for one of another kind.
+    pub(crate) fn sign(&self, message: &[u8]) -> OperatorSignature {
+        Bytes(self.0.sign(message).to_bytes())
+    }
+}

@@ -1,0 +1,212 @@
+//! Receipts, and the evidence that carries one from `executed` through `proven` to `final`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    F,
+    checkpoint::{Checkpoint, CheckpointError},
+    encoding::{Element, Hash, Transcript, elements, scalars},
+    log,
+    operator::{Operator, OperatorKey, OperatorSignature},
+    proof::Claim,
+    receipt_tree,
+    trace::{Attestation, BatchStatement, EpochStatement},
+    verifier::{AppRules, Authority},
+};
+
+/// The version of the receipt format.
+pub const RECEIPT_VERSION: u32 = 1;
+
+/// How far a request has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub enum Status {
+    /// It is durable, and the operator has signed for it.
+    Executed,
+    /// Its batch has a proof, but what it read from storage is not yet checked.
+    Proven,
+    /// Its epoch is closed. Only this status carries the promise of soundness.
+    Final,
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Executed => "executed",
+            Self::Proven => "proven",
+            Self::Final => "final",
+        })
+    }
+}
+
+/// Why a receipt or its evidence does not hold.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum ReceiptError {
+    #[error("the receipt has format version {0}, which this build does not read")]
+    Version(u32),
+    #[error("the receipt is another service's")]
+    Service,
+    #[error("the receipt's contents do not hash to its leaf")]
+    Leaf,
+    #[error("the receipt is not signed by the operator")]
+    Signature,
+    #[error("the receipt is not in the batch that comes with it")]
+    NotInBatch,
+    #[error("the batch's proof does not hold")]
+    Proof,
+    #[error("the batch is not in the epoch that comes with it")]
+    NotInEpoch,
+    #[error("the epoch is not under the checkpoint that comes with it")]
+    NotInLog,
+    #[error(transparent)]
+    Checkpoint(#[from] CheckpointError),
+}
+
+/// The operator's word that a request ran, at this place in the order and with this response.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Receipt {
+    /// The version of the receipt format.
+    pub version: u32,
+    /// The service's id.
+    pub service: Element,
+    /// The sequence number.
+    pub seq: u64,
+    /// The request's id.
+    pub id: Element,
+    /// The app's response.
+    pub response: Vec<Element>,
+    /// What keeps the leaf from giving the rest away.
+    pub salt: Element,
+    /// The hash of `seq`, `id`, `response` and `salt`, which the trace carries.
+    pub leaf: Element,
+    /// The operator's signature on `service`, `seq` and `leaf`.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    pub signature: OperatorSignature,
+}
+
+impl Receipt {
+    /// Signs for a request.
+    pub fn sign(service: F, seq: u64, id: F, response: &[F], salt: F, operator: &Operator) -> Self {
+        let leaf = receipt_tree::leaf(seq, id, response, salt);
+        Self {
+            version: RECEIPT_VERSION,
+            service: Element(service),
+            seq,
+            id: Element(id),
+            response: elements(response),
+            salt: Element(salt),
+            leaf: Element(leaf),
+            signature: operator.sign(&Self::digest(service, seq, leaf).0),
+        }
+    }
+
+    /// Checks that the leaf opens as stated, and that the operator signed it.
+    pub fn verify(&self, service: F, operator: &OperatorKey) -> Result<(), ReceiptError> {
+        require(self.version == RECEIPT_VERSION, ReceiptError::Version(self.version))?;
+        require(self.service.0 == service, ReceiptError::Service)?;
+        let leaf = receipt_tree::leaf(self.seq, self.id.0, &scalars(&self.response), self.salt.0);
+        require(leaf == self.leaf.0, ReceiptError::Leaf)?;
+        let digest = Self::digest(service, self.seq, leaf);
+        require(operator.verify(&digest.0, &self.signature), ReceiptError::Signature)
+    }
+
+    fn digest(service: F, seq: u64, leaf: F) -> Hash {
+        let transcript = Transcript::new("sumac/receipt").number(RECEIPT_VERSION.into());
+        transcript.element(service).number(seq).element(leaf).finish()
+    }
+}
+
+/// What places a receipt in a proved batch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct InBatch {
+    /// The batch.
+    pub statement: BatchStatement,
+    /// Its proof.
+    pub proof: Attestation,
+    /// The path from the receipt's leaf to `statement.receipts`.
+    pub path: Vec<Element>,
+    /// Present once the batch's epoch is closed.
+    pub epoch: Option<InEpoch>,
+}
+
+/// What places a batch under a checkpoint.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct InEpoch {
+    /// The epoch.
+    pub statement: EpochStatement,
+    /// The batch's position in it.
+    pub index: u64,
+    /// The path from the batch to `statement.batches_root`.
+    pub batch_path: Vec<Hash>,
+    /// The path from the epoch, as the log's last leaf, to the checkpoint's root.
+    pub log_path: Vec<Hash>,
+    /// The checkpoint that closed the epoch.
+    pub checkpoint: String,
+}
+
+/// Checks a receipt and whatever evidence comes with it, and returns the status that they show.
+///
+/// `Final` means that the operator has put the receipt under a checkpoint. That the epochs under
+/// that checkpoint hold is for the [verifier](crate::verifier) to say.
+pub fn check(
+    receipt: &Receipt,
+    evidence: Option<&InBatch>,
+    authority: &Authority,
+    rules: &dyn AppRules,
+) -> Result<Status, ReceiptError> {
+    receipt.verify(authority.service, &authority.operator)?;
+    let Some(batch) = evidence else { return Ok(Status::Executed) };
+    batch.verify(receipt, authority, rules)?;
+    let Some(epoch) = &batch.epoch else { return Ok(Status::Proven) };
+    epoch.verify(&batch.statement, authority)?;
+    Ok(Status::Final)
+}
+
+impl InBatch {
+    fn verify(
+        &self,
+        receipt: &Receipt,
+        authority: &Authority,
+        rules: &dyn AppRules,
+    ) -> Result<(), ReceiptError> {
+        let statement = &self.statement;
+        let circuit = authority.request_circuit(statement.size).ok_or(ReceiptError::Proof)?;
+        let slot = receipt.seq.checked_sub(statement.first).filter(|&i| i < statement.count.into());
+        let root = slot.and_then(|slot| {
+            let path = scalars(&self.path);
+            receipt_tree::root_from_path(receipt.leaf.0, slot as usize, circuit.capacity, &path)
+        });
+        require(root == Some(statement.receipts.0), ReceiptError::NotInBatch)?;
+
+        let app_inputs = rules.inputs(statement).map_err(|_| ReceiptError::Proof)?;
+        let inputs = statement.inputs(authority.service, &app_inputs);
+        let claim = Claim { proof: self.proof.groth16, inputs };
+        require(circuit.key.first_false(&[claim]).is_none(), ReceiptError::Proof)
+    }
+}
+
+impl InEpoch {
+    fn verify(&self, batch: &BatchStatement, authority: &Authority) -> Result<(), ReceiptError> {
+        let epoch = &self.statement;
+        let root = log::root_from_path(batch.leaf(), self.index, epoch.batches, &self.batch_path);
+        require(root == Some(epoch.batches_root), ReceiptError::NotInEpoch)?;
+
+        let signed = Checkpoint::open(&self.checkpoint, authority.service, &authority.operator)?;
+        let last = signed.size.saturating_sub(1);
+        let root = log::root_from_path(epoch.leaf(), last, signed.size, &self.log_path);
+        require(root == Some(signed.root), ReceiptError::NotInLog)
+    }
+}
+
+fn require(condition: bool, error: ReceiptError) -> Result<(), ReceiptError> {
+    condition.then_some(()).ok_or(error)
+}

@@ -1,0 +1,199 @@
+//! Schnorr signatures on Jubjub, in the form that is cheapest to check inside a circuit.
+//!
+//! A public key is the `v` coordinate of `A = a·G`, with `a` negated if need be so that `u` is
+//! even. A signature `(c, s)` on `m` holds when
+//!
+//! ```text
+//! R = s·G − (2^128 + 2c + 1)·A,    h = Poseidon(R.u, R.v, A.v, m),    h < 2^254,    c = h mod 2^128.
+//! ```
+//!
+//! The odd-looking multiplier is what the circuit's ladder computes from the bits of `c`. The bound
+//! on `h` makes its bits unique without a comparison against `p`; a signer tries nonces until it
+//! holds, 1.8 on average. The check is not cofactored, because the circuit's is not.
+
+use std::{fmt, str::FromStr, sync::LazyLock};
+
+use ff::PrimeField;
+use jubjub::{AffineNielsPoint, AffinePoint, ExtendedPoint, Fr};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha512};
+use subtle::{ConditionallySelectable, ConstantTimeEq};
+
+use crate::{
+    F,
+    curve::{GENERATOR, Point},
+    encoding::{Bytes, DecodeError, Element},
+    field::{low_u128, to_limbs},
+    poseidon::{Domain, hash},
+};
+
+/// The bits of the challenge `c`.
+pub const CHALLENGE_BITS: usize = 128;
+
+/// The bits of the hash that `c` is cut from.
+pub const CHALLENGE_HASH_BITS: usize = 254;
+
+/// A signing key. It neither prints nor serialises.
+#[derive(Clone)]
+pub struct SecretKey {
+    scalar: Fr,
+    public: PublicKey,
+}
+
+/// A point that is on the curve, is not of small order and has an even `u`.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Element", try_from = "Element")]
+pub struct PublicKey(Point);
+
+/// A signature. On the wire it is `c` in 16 big-endian bytes, then `s` in 32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Bytes<48>", try_from = "Bytes<48>")]
+#[allow(missing_docs)]
+pub struct Signature {
+    pub c: u128,
+    pub s: Fr,
+}
+
+impl SecretKey {
+    /// The key that 32 secret bytes stand for.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        let scalar = hash_to_scalar(&[b"sumac/key", seed]);
+        let point = Point::from(times_generator(&scalar));
+        if point.u.is_even().into() {
+            Self { scalar, public: PublicKey(point) }
+        } else {
+            Self { scalar: -scalar, public: PublicKey(-point) }
+        }
+    }
+
+    /// The matching public key.
+    pub fn public(&self) -> PublicKey {
+        self.public
+    }
+
+    /// Signs deterministically.
+    pub fn sign(&self, message: F) -> Signature {
+        let attempt = |counter: u32| {
+            let (secret, counter) = (self.scalar.to_bytes(), counter.to_be_bytes());
+            let nonce =
+                hash_to_scalar(&[b"sumac/nonce", &secret, &message.to_bytes_be(), &counter]);
+            let c = challenge(times_generator(&nonce).into(), &self.public, message)?;
+            let multiplier = Fr::from_raw([1, 0, 1, 0]) + Fr::from_u128(c).double();
+            Some(Signature { c, s: nonce + multiplier * self.scalar })
+        };
+        (0..).find_map(attempt).expect("more than half of all attempts succeed")
+    }
+}
+
+impl PublicKey {
+    /// The point.
+    pub fn point(&self) -> Point {
+        self.0
+    }
+
+    /// The key as a record stores it.
+    pub fn to_field(&self) -> F {
+        self.0.v
+    }
+
+    /// Whether `signature` is this key's on `message`.
+    #[must_use]
+    pub fn verify(&self, message: F, signature: &Signature) -> bool {
+        let key = self.0.to_extended();
+        let step = key.to_niels();
+        let multiple = (0..CHALLENGE_BITS).rev().fold(key.double(), |sum, bit| {
+            if signature.c >> bit & 1 == 1 { sum.double() + step } else { sum.double() - step }
+        });
+        let commitment = times_generator(&signature.s) - multiple;
+        challenge(commitment.into(), self, message) == Some(signature.c)
+    }
+}
+
+fn challenge(commitment: Point, key: &PublicKey, message: F) -> Option<u128> {
+    let h = hash(Domain::Challenge, &[commitment.u, commitment.v, key.to_field(), message]);
+    (to_limbs(h)[3] >> (CHALLENGE_HASH_BITS - 192) == 0).then(|| low_u128(h))
+}
+
+fn hash_to_scalar(parts: &[&[u8]]) -> Fr {
+    let digest = parts.iter().fold(Sha512::new(), Digest::chain_update).finalize();
+    Fr::from_bytes_wide(&digest.into())
+}
+
+/// `scalar·G`, in constant time, from a table of `digit · 16^window · G`.
+fn times_generator(scalar: &Fr) -> ExtendedPoint {
+    static TABLE: LazyLock<Vec<AffineNielsPoint>> = LazyLock::new(|| {
+        let (mut points, mut base) = (Vec::new(), GENERATOR.to_extended());
+        for _ in 0..63 {
+            let mut multiple = ExtendedPoint::identity();
+            for _ in 0..16 {
+                points.push(multiple);
+                multiple += base;
+            }
+            base = multiple;
+        }
+        jubjub::batch_normalize(&mut points).map(|point| AffinePoint::to_niels(&point)).collect()
+    });
+    let digits = scalar.to_bytes().into_iter().flat_map(|byte| [byte & 15, byte >> 4]);
+    TABLE.chunks(16).zip(digits).fold(ExtendedPoint::identity(), |sum, (window, digit)| {
+        let mut chosen = AffineNielsPoint::identity();
+        for (candidate, index) in window.iter().zip(0u8..) {
+            chosen.conditional_assign(candidate, index.ct_eq(&digit));
+        }
+        sum + chosen
+    })
+}
+
+impl TryFrom<Element> for PublicKey {
+    type Error = DecodeError;
+
+    fn try_from(v: Element) -> Result<Self, DecodeError> {
+        let large_order = |point: &Point| !bool::from(point.to_extended().is_small_order());
+        Point::from_v(v.0).filter(large_order).map(Self).ok_or(DecodeError::PublicKey)
+    }
+}
+
+impl From<PublicKey> for Element {
+    fn from(key: PublicKey) -> Self {
+        Self(key.to_field())
+    }
+}
+
+impl FromStr for PublicKey {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        text.parse::<Element>()?.try_into()
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Element::from(*self).fmt(f)
+    }
+}
+
+impl fmt::Debug for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<Signature> for Bytes<48> {
+    fn from(signature: Signature) -> Self {
+        let mut bytes = [0; 48];
+        bytes[..32].copy_from_slice(&signature.s.to_bytes());
+        bytes[32..].copy_from_slice(&signature.c.to_le_bytes());
+        bytes.reverse();
+        Self(bytes)
+    }
+}
+
+impl TryFrom<Bytes<48>> for Signature {
+    type Error = DecodeError;
+
+    fn try_from(Bytes(bytes): Bytes<48>) -> Result<Self, DecodeError> {
+        let c = u128::from_be_bytes(std::array::from_fn(|i| bytes[i]));
+        let s = Fr::from_bytes(&std::array::from_fn(|i| bytes[47 - i]));
+        Ok(Self { c, s: s.into_option().ok_or(DecodeError::NotCanonical)? })
+    }
+}

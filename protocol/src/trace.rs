@@ -1,0 +1,289 @@
+//! The trace: a genesis entry, one entry for each epoch, and an end mark, as lines of JSON.
+//!
+//! What is signed is each entry's *statement*: its public inputs, and never its proofs, whose bytes
+//! differ each time they are made. The statements' digests are the leaves of the service's log.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    F,
+    checkpoint::Checkpoint,
+    encoding::{Element, Hash, Transcript},
+    keys::KeySet,
+    log::{self, Frontier},
+    operator::{Operator, OperatorKey, OperatorSignature},
+    proof::Proof,
+    service::Charter,
+};
+
+/// The version of the trace format.
+pub const TRACE_VERSION: u32 = 1;
+
+/// One line of a trace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Entry {
+    Genesis(Box<Genesis>),
+    Epoch(Epoch),
+    End(End),
+}
+
+/// The first entry: what the service is, and the keys it starts with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Genesis {
+    /// The version of the trace format.
+    pub version: u32,
+    /// The service's id.
+    pub service: Element,
+    /// What the id commits to.
+    pub charter: Charter,
+    /// The verifying keys.
+    pub keys: KeySet,
+    /// The checkpoint over this statement alone.
+    pub checkpoint: String,
+}
+
+impl Genesis {
+    /// Founds a service.
+    pub fn sign(charter: Charter, keys: KeySet, operator: &Operator) -> Self {
+        let service = Element(charter.identity().id);
+        let mut genesis =
+            Self { version: TRACE_VERSION, service, charter, keys, checkpoint: String::new() };
+        genesis.checkpoint =
+            append(&mut Frontier::default(), genesis.leaf()).sign(service.0, operator);
+        genesis
+    }
+
+    /// The statement's leaf in the log.
+    pub fn leaf(&self) -> Hash {
+        let header = Transcript::new("sumac/genesis").number(self.version.into());
+        log::leaf_hash(&self.keys.hash_into(header.element(self.service.0)).finish().0)
+    }
+}
+
+/// Appends a statement's leaf to `log`, and returns the checkpoint that then has to be signed.
+pub fn append(log: &mut Frontier, leaf: Hash) -> Checkpoint {
+    log.push(leaf);
+    Checkpoint { size: log.size(), root: log.root() }
+}
+
+/// A proof, and a note of what made it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Attestation {
+    /// The proof.
+    pub groth16: Proof,
+    /// The prover's back end, such as `cuda`. Nothing signs or checks this.
+    pub backend: String,
+}
+
+/// The public inputs of Ψ_req, but for the service's id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct BatchStatement {
+    /// The size of the circuit.
+    pub size: u8,
+    /// The first request's sequence number.
+    pub first: u64,
+    /// The number of requests.
+    pub count: u32,
+    /// The root of the receipt tree.
+    pub receipts: Element,
+    /// The commitment to the records written less the records read.
+    pub delta: Element,
+    /// What the app publishes, from which its further inputs are derived.
+    pub data: Vec<Element>,
+}
+
+impl BatchStatement {
+    /// The circuit's inputs, given the app's own.
+    pub fn inputs(&self, service: F, app_inputs: &[F]) -> Vec<F> {
+        let (first, count) = (F::from(self.first), F::from(u64::from(self.count)));
+        [&[service, first, count, self.receipts.0, self.delta.0], app_inputs].concat()
+    }
+
+    /// The statement's leaf in its epoch's tree of batches.
+    pub fn leaf(&self) -> Hash {
+        let transcript = Transcript::new("sumac/batch")
+            .number(self.size.into())
+            .number(self.first)
+            .number(self.count.into())
+            .element(self.receipts.0)
+            .element(self.delta.0)
+            .list(&self.data, |transcript, word| transcript.element(word.0));
+        log::leaf_hash(&transcript.finish().0)
+    }
+}
+
+/// A proved batch of requests.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Batch {
+    /// What is proved.
+    pub statement: BatchStatement,
+    /// The proof.
+    pub proof: Attestation,
+    /// Each request's leaf. A compact trace has `null`.
+    pub leaves: Option<Vec<Element>>,
+}
+
+/// The public inputs of Ψ_audit, but for the previous chunk's `last_key`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ChunkStatement {
+    /// The commitment to the chunk's last key.
+    pub last_key: Element,
+    /// The commitment to minus the sum of all its records.
+    pub all: Element,
+    /// The commitment to the sum of those that are not zero.
+    pub live: Element,
+}
+
+impl ChunkStatement {
+    /// The circuit's inputs.
+    pub fn inputs(&self, previous_key: F) -> Vec<F> {
+        vec![previous_key, self.last_key.0, self.all.0, self.live.0]
+    }
+}
+
+/// A proved chunk of an epoch's final records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Chunk {
+    /// What is proved.
+    pub statement: ChunkStatement,
+    /// The proof.
+    pub proof: Attestation,
+}
+
+/// A node of a Ψ_combine tree. Its inputs follow from its position.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Combination {
+    /// The commitment to the sum.
+    pub sum: Element,
+    /// The proof.
+    pub proof: Attestation,
+}
+
+/// A closed epoch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Epoch {
+    /// Its number, from 1.
+    pub number: u64,
+    /// When it was sealed, in seconds since 1970, by the operator's clock.
+    pub sealed_at: u64,
+    /// Its batches, in order.
+    pub batches: Vec<Batch>,
+    /// Its audit, in key order.
+    pub chunks: Vec<Chunk>,
+    /// The tree that shows that reads and writes cancel, level by level.
+    pub balance: Vec<Combination>,
+    /// The tree whose root is the new state, level by level.
+    pub state: Vec<Combination>,
+    /// The checkpoint over every statement up to this one.
+    pub checkpoint: String,
+}
+
+/// An epoch's statement. Its batches form a tree, so that a receipt can point to one of them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct EpochStatement {
+    /// The epoch's number.
+    pub number: u64,
+    /// When it was sealed.
+    pub sealed_at: u64,
+    /// The number of batches.
+    pub batches: u64,
+    /// The root over their statements.
+    pub batches_root: Hash,
+    /// The hash of the chunks' statements and of the sums in both trees.
+    pub audit: Hash,
+}
+
+impl Epoch {
+    /// The leaves of the tree of batches.
+    pub fn batch_leaves(&self) -> Vec<Hash> {
+        self.batches.iter().map(|batch| batch.statement.leaf()).collect()
+    }
+
+    /// The statement.
+    pub fn statement(&self) -> EpochStatement {
+        let sum = |transcript: Transcript, node: &Combination| transcript.element(node.sum.0);
+        let audit = Transcript::new("sumac/audit")
+            .list(&self.chunks, |transcript, Chunk { statement, .. }| {
+                transcript
+                    .element(statement.last_key.0)
+                    .element(statement.all.0)
+                    .element(statement.live.0)
+            })
+            .list(&self.balance, sum)
+            .list(&self.state, sum);
+        EpochStatement {
+            number: self.number,
+            sealed_at: self.sealed_at,
+            batches: self.batches.len() as u64,
+            batches_root: log::root(&self.batch_leaves()),
+            audit: audit.finish(),
+        }
+    }
+}
+
+impl EpochStatement {
+    /// The statement's leaf in the log.
+    pub fn leaf(&self) -> Hash {
+        let transcript = Transcript::new("sumac/epoch")
+            .number(self.number)
+            .number(self.sealed_at)
+            .number(self.batches)
+            .bytes(self.batches_root.0)
+            .bytes(self.audit.0);
+        log::leaf_hash(&transcript.finish().0)
+    }
+}
+
+/// The last line: the operator's word that, when it wrote the trace, the log went no further.
+///
+/// A checkpoint cannot say this, for whoever cuts a trace short is left holding an earlier one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct End {
+    /// When, in seconds since 1970.
+    pub at: u64,
+    /// The signature on the service, the log's size and root, and that time.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    pub signature: OperatorSignature,
+}
+
+impl End {
+    /// Ends a trace whose statements make up `log`.
+    pub fn sign(service: F, log: &Frontier, at: u64, operator: &Operator) -> Self {
+        Self { at, signature: operator.sign(&Self::digest(service, log, at).0) }
+    }
+
+    /// Whether this is the operator's end mark for `log`.
+    #[must_use]
+    pub fn verify(&self, service: F, log: &Frontier, operator: &OperatorKey) -> bool {
+        operator.verify(&Self::digest(service, log, self.at).0, &self.signature)
+    }
+
+    fn digest(service: F, log: &Frontier, at: u64) -> Hash {
+        let transcript = Transcript::new("sumac/end").element(service).number(log.size());
+        transcript.bytes(log.root().0).number(at).finish()
+    }
+}

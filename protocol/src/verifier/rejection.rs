@@ -1,0 +1,115 @@
+//! Every reason for which a trace is rejected.
+
+use std::fmt;
+
+use crate::{checkpoint::CheckpointError, encoding::Element, keys::Role, proof::KeyError};
+
+/// The five checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    /// The entry is the next one, under the operator's checkpoint, with keys that the user trusts.
+    Entry = 1,
+    /// The batches continue the sequence, and their proofs hold.
+    Requests = 2,
+    /// The chunks chain in key order, and their proofs hold.
+    Audit = 3,
+    /// What was read is what was written.
+    Balance = 4,
+    /// The new state is the audited records, less the deleted ones.
+    State = 5,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self {
+            Self::Entry => "entry, checkpoint and keys",
+            Self::Requests => "requests",
+            Self::Audit => "audit",
+            Self::Balance => "reads match writes",
+            Self::State => "new state",
+        };
+        write!(f, "check {} ({name})", *self as u8)
+    }
+}
+
+/// What was wrong.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Fault {
+    #[error("the entry is malformed: {0}")]
+    Malformed(String),
+    #[error("the service id is not the hash of the charter")]
+    Charter,
+    #[error("the trace is of service {found}, and the pins are for {pinned}")]
+    OtherService { pinned: Element, found: Element },
+    #[error(
+        "the service uses development keys, whose setup secrets are public, so that anyone can \
+         forge its proofs"
+    )]
+    DevelopmentKeys,
+    #[error(
+        "the {role} key of size {size} is not pinned, and whoever made a key can forge its proofs"
+    )]
+    Unpinned { role: Role, size: u8 },
+    #[error("the {role} key of size {size} is unfit: {error}")]
+    UnfitKey { role: Role, size: u8, error: KeyError },
+    #[error("the keys are not a whole set for this app")]
+    KeySet,
+    #[error("found {0}, which cannot come next")]
+    OutOfPlace(String),
+    #[error(transparent)]
+    Checkpoint(#[from] CheckpointError),
+    #[error("the checkpoint does not cover the statements in the trace")]
+    NotCovered,
+    #[error("the end mark is not the operator's for the statements in the trace")]
+    End,
+    #[error("there is none")]
+    Missing,
+    #[error("batch {index} starts at request {found}, and {expected} comes next")]
+    Sequence { index: usize, expected: u64, found: u64 },
+    #[error("batch {index} has a count or a size that no circuit of the service allows")]
+    Count { index: usize },
+    #[error("the leaves of batch {index} do not hash to its root")]
+    Leaves { index: usize },
+    #[error("the app rejects batch {index}: {reason}")]
+    App { index: usize, reason: String },
+    #[error("the proof of {role} {index} does not hold", role = noun(*.role))]
+    Proof { role: Role, index: usize },
+    #[error("the tree has the wrong number of nodes")]
+    TreeShape,
+    #[error("reads and writes do not cancel: the store returned something that was not written")]
+    Unbalanced,
+}
+
+fn noun(role: Role) -> &'static str {
+    match role {
+        Role::Request => "batch",
+        Role::Audit => "chunk",
+        Role::Combine => "node",
+    }
+}
+
+/// Where a trace fails, and why.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Rejection {
+    /// The epoch, or 0 for genesis.
+    pub epoch: u64,
+    /// The check.
+    pub check: Check,
+    /// The reason.
+    pub fault: Fault,
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.epoch {
+            0 => write!(f, "genesis fails {}: {}", self.check, self.fault),
+            epoch => write!(f, "epoch {epoch} fails {}: {}", self.check, self.fault),
+        }
+    }
+}
+
+pub(super) fn require(condition: bool, fault: Fault) -> Result<(), Fault> {
+    condition.then_some(()).ok_or(fault)
+}

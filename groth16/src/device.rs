@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::ProvingKey;
-use crate::backend::{Backend, BackendError, Card, cpu, cuda};
+use crate::backend::{Backend, BackendError, Card, cpu, cuda, faulty, icicle};
 
 /// The back end that an operator asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,20 +49,26 @@ pub struct Device(Kind);
 enum Kind {
     Cpu,
     Cuda(Card),
+    Icicle(icicle::Target),
+    Faulty(Box<Device>, faulty::Script),
 }
 
 /// Finds the devices for `choice`. Only [`Choice::Auto`] ever falls back to the CPU.
 pub fn select(choice: &Choice) -> Result<Selection, SelectError> {
-    let on_cards =
-        |cards: Vec<Card>| cards.into_iter().map(|card| Device(Kind::Cuda(card))).collect();
-    let (devices, why): (Vec<Device>, String) = match choice {
+    fn each<T>(found: Vec<T>, kind: fn(T) -> Kind) -> Vec<Device> {
+        found.into_iter().map(kind).map(Device).collect()
+    }
+    let asked = |devices| (devices, "as asked".to_owned());
+    let (devices, why) = match choice {
         Choice::Auto => match cuda::cards() {
-            Ok(cards) => (on_cards(cards), "because a usable GPU was found".into()),
+            Ok(cards) => (each(cards, Kind::Cuda), "because a usable GPU was found".into()),
             Err(why) => (vec![Device::cpu()], format!("because CUDA is unavailable: {why}")),
         },
-        Choice::Cuda => (on_cards(cuda::cards().map_err(SelectError::Cuda)?), "as asked".into()),
-        Choice::Cpu => (vec![Device::cpu()], "as asked".into()),
-        Choice::Icicle(_) => return Err(SelectError::Icicle("this build has no loader".into())),
+        Choice::Cuda => asked(each(cuda::cards().map_err(SelectError::Cuda)?, Kind::Cuda)),
+        Choice::Cpu => asked(vec![Device::cpu()]),
+        Choice::Icicle(path) => {
+            asked(each(icicle::targets(path).map_err(SelectError::Icicle)?, Kind::Icicle))
+        }
     };
     let names: Vec<String> = devices.iter().map(Device::to_string).collect();
     Ok(Selection { reason: format!("proving on {}, {why}", names.join(" and ")), devices })
@@ -76,16 +82,36 @@ impl Device {
 
     /// The back end's name: `cpu`, `cuda` or `icicle`.
     pub fn backend(&self) -> &'static str {
-        match self.0 {
+        match &self.0 {
             Kind::Cpu => "cpu",
             Kind::Cuda(_) => "cuda",
+            Kind::Icicle(_) => "icicle",
+            Kind::Faulty(device, _) => device.backend(),
         }
+    }
+
+    /// For tests: this device, but it suffers `faults` in order and then works.
+    ///
+    /// | Fault | Effect |
+    /// |---|---|
+    /// | `OutOfMemory` | one proof fails |
+    /// | `Fault`, or any other | every proof fails until [`Prover::recover`](crate::Prover::recover) |
+    /// | `WrongResult` | one proof's sums are corrupted, for the prover to catch |
+    /// | `KnownAnswer` | the next known-answer test's sums are corrupted |
+    pub fn with_faults(self, faults: impl IntoIterator<Item = BackendError>) -> Self {
+        let script = faulty::Script::default();
+        script.lock().extend(faults);
+        Self(Kind::Faulty(Box::new(self), script))
     }
 
     pub(crate) fn open(&self, keys: &[Arc<ProvingKey>]) -> Result<Box<dyn Backend>, BackendError> {
         match &self.0 {
             Kind::Cpu => Ok(cpu::open(keys)),
             Kind::Cuda(card) => cuda::open(card, keys),
+            Kind::Icicle(target) => icicle::open(target, keys),
+            Kind::Faulty(device, script) => {
+                Ok(faulty::wrap(device.open(keys)?, keys.len(), script.clone()))
+            }
         }
     }
 }
@@ -95,6 +121,8 @@ impl fmt::Display for Device {
         match &self.0 {
             Kind::Cpu => write!(f, "the CPU ({} threads)", rayon::current_num_threads()),
             Kind::Cuda(card) => write!(f, "CUDA device {} ({})", card.ordinal, card.name),
+            Kind::Icicle(target) => write!(f, "{target:?}"),
+            Kind::Faulty(device, _) => write!(f, "{device} with injected faults"),
         }
     }
 }

@@ -32,7 +32,7 @@ mod witness;
 
 pub use backend::BackendError;
 pub use device::{Choice, Device, SelectError, Selection, select};
-pub use key::{KeyFileError, ProvingKey, Query};
+pub use key::{InvalidKey, KeyFileError, ProvingKey, Query};
 pub use prover::{ProveError, Prover};
 pub use r1cs::{CompileError, MAX_LOG_DOMAIN, R1cs, Term, Unsatisfied};
 pub use setup::{SetupError, Trapdoor, setup};

@@ -1,11 +1,11 @@
 //! Setup by one party, who knows the trapdoor and so can forge proofs.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use blstrs::{G1Affine, G2Affine};
 use ff::{BatchInvert, Field};
 use group::CurveAffine;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::cpu::{generator_multiples, powers, reverse_bits, root_of_unity};
@@ -51,7 +51,10 @@ pub enum SetupError {
 
 /// Makes the key for `r1cs`. The same system and trapdoor always give the same key.
 ///
-/// `progress` is called with the work done and the total, possibly from several threads.
+/// `progress` is called with the work done so far and the total, from one thread at a time.
+///
+/// Values from which the trapdoor follows are left in freed memory. Make a key that matters in a
+/// process that then exits.
 pub fn setup(
     r1cs: R1cs,
     trapdoor: &Trapdoor,
@@ -88,13 +91,15 @@ pub fn setup(
     let g1: Vec<F> = h.chain(l).chain(a).chain(ic).collect();
 
     // A point of G2 is about three times the work of a point of G1.
-    let (done, total) = (AtomicU64::new(0), (g1.len() + 3 * b.len()) as u64);
-    let advance =
-        |work: usize| progress(done.fetch_add(work as u64, Ordering::Relaxed) + work as u64, total);
+    let (done, total) = (Mutex::new(0), (g1.len() + 3 * b.len()) as u64);
+    let advance = |work: usize| {
+        let mut done = done.lock();
+        *done += work as u64;
+        progress(*done, total);
+    };
     progress(0, total);
     let mut hl_bases: Vec<G1Affine> = generator_multiples(&g1, &advance);
     let b_bases: Vec<G2Affine> = generator_multiples(&b, &|points| advance(3 * points));
-    progress(total, total);
     let ic = hl_bases.split_off(hl_bases.len() - first_auxiliary);
     let a_bases = hl_bases.split_off(hl_bases.len() - a_variables.len());
     hl_bases.shrink_to_fit();

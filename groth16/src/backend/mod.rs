@@ -5,6 +5,8 @@
 
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+pub(crate) mod faulty;
+pub(crate) mod icicle;
 
 use std::time::Duration;
 
@@ -65,6 +67,13 @@ pub enum BackendError {
     /// The device or its library reported an error.
     #[error("the device failed: {0}")]
     Fault(String),
+    /// A kernel faulted, and CUDA refuses this process the card from now on. Recovering cannot
+    /// help: only a new process can use that card again. Other cards are unaffected.
+    #[error("the device is lost until the process restarts: {0}")]
+    Lost(String),
+    /// An environment variable of the back end has a value that means nothing.
+    #[error("{0}")]
+    Setting(String),
     /// The device reported success, but a satisfying witness gave a proof that does not verify.
     #[error("the device returned a wrong result")]
     WrongResult,

@@ -24,6 +24,9 @@ pub(crate) trait Point: CurveAffine<Scalar = F> + Default {
     /// `[x, y]`, to be written.
     fn xy_mut(&mut self) -> [&mut Self::Coordinate; 2];
 
+    /// Whether this point of the curve is in the prime-order subgroup.
+    fn in_subgroup(&self) -> bool;
+
     /// Both curves have odd order, so no other point has `y = 0`.
     #[inline]
     fn is_identity_vartime(&self) -> bool {
@@ -52,6 +55,10 @@ macro_rules! point {
             fn xy_mut(&mut self) -> [&mut $coordinate; 2] {
                 let point = self.as_mut();
                 [&mut point.x, &mut point.y]
+            }
+
+            fn in_subgroup(&self) -> bool {
+                self.is_torsion_free().into()
             }
         }
     };
@@ -114,7 +121,7 @@ pub(super) fn invert_all<C: Coordinate>(values: &mut [C]) {
 #[cfg(test)]
 mod tests {
     use group::{Curve, Group};
-    use rand::{SeedableRng, rngs::StdRng};
+    use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
     use super::*;
 
@@ -131,6 +138,38 @@ mod tests {
                 assert_eq!(sums, expected, "{length} pairs");
             }
         }
+    }
+
+    /// The formulas do not use the curve's equation, so any coordinates will do.
+    fn agree_on_extreme_limbs<G: Point>() {
+        let mut values = vec![blst_fp::default()];
+        for bits in [1, 20, 52, 64, 104, 208, 364, 380] {
+            let word = |i: u32| (1u128 << u32::saturating_sub(bits, 64 * i).min(64)) - 1;
+            let mut ones = blst_fp { l: [0, 1, 2, 3, 4, 5].map(|i| word(i) as u64) };
+            values.push(ones);
+            ones.negate();
+            values.push(ones);
+        }
+        let rng = &mut StdRng::seed_from_u64(2);
+        let mut point = || {
+            let mut point = G::identity();
+            let parts = point.xy_mut().into_iter().flat_map(Coordinate::parts_mut);
+            parts.for_each(|part| *part = *values.choose(rng).unwrap());
+            point
+        };
+        let pairs = (0..20_000).map(|_| (point(), point()));
+        let (mut sums, addends): (Vec<G>, Vec<G>) =
+            pairs.filter(|(p, q)| !p.shares_x_with(q)).unzip();
+        let mut expected = sums.clone();
+        add_distinct_portable(&mut expected, &addends);
+        add_distinct(&mut sums, &addends);
+        assert!(sums == expected);
+    }
+
+    #[test]
+    fn vectorised_additions_carry_correctly_at_the_edges_of_limbs() {
+        agree_on_extreme_limbs::<G1Affine>();
+        agree_on_extreme_limbs::<G2Affine>();
     }
 
     #[test]

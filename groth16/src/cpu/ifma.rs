@@ -6,9 +6,6 @@
 
 use std::arch::x86_64::*;
 
-use blst::blst_fp;
-use bytemuck::cast;
-
 use super::Point;
 use super::affine::invert_all;
 use crate::ffi::field::Coordinate;
@@ -64,13 +61,13 @@ pub(crate) fn add_distinct<G: Point>(sums: &mut [G], addends: &[G]) -> usize {
 /// The formulas of the portable code. Each lane keeps its own running product of denominators.
 #[target_feature(enable = "avx512f,avx512ifma")]
 fn add_groups<G: Point, const D: usize>(sums: &mut [[G; LANES]], addends: &[[G; LANES]]) {
-    let coordinate =
-        |points: &[G; LANES], axis: usize| load::<_, D>(|lane| points[lane].xy()[axis]);
+    let xs = |points: &[G; LANES]| load::<_, D>(|lane| points[lane].xy()[0]);
+    let ys = |points: &[G; LANES]| load::<_, D>(|lane| points[lane].xy()[1]);
 
     // For each group: x₂ − x₁, and the product of these up to and including it.
     let mut runs: Vec<[Extension<D>; 2]> = Vec::with_capacity(sums.len());
     for (p, q) in sums.iter().zip(addends) {
-        let run = subtract(&coordinate(q, 0), &coordinate(p, 0));
+        let run = subtract(&xs(q), &xs(p));
         let product = runs.last().map_or(run, |[_, before]| multiply(before, &run));
         runs.push([run, product]);
     }
@@ -81,13 +78,13 @@ fn add_groups<G: Point, const D: usize>(sums: &mut [[G; LANES]], addends: &[[G; 
     let mut inverse = load(|lane| &totals[lane]);
 
     for (index, (p, q)) in sums.iter_mut().zip(addends).enumerate().rev() {
-        let (run, x2, y2) = (&runs[index][0], coordinate(q, 0), coordinate(q, 1));
-        let mut slope = multiply(&subtract(&y2, &coordinate(p, 1)), &inverse);
+        let (run, x2, y2) = (&runs[index][0], xs(q), ys(q));
+        let mut slope = multiply(&subtract(&y2, &ys(p)), &inverse);
         if index > 0 {
             slope = multiply(&slope, &runs[index - 1][1]);
             inverse = multiply(&inverse, run);
         }
-        let x3 = subtract(&subtract(&square(&slope), &coordinate(p, 0)), &x2);
+        let x3 = subtract(&subtract(&square(&slope), &xs(p)), &x2);
         let y3 = subtract(&multiply(&slope, &subtract(&x2, &x3)), &y2);
         store(&x3, p.each_mut().map(|point| point.xy_mut()).map(|[x, _]| x));
         store(&y3, p.each_mut().map(|point| point.xy_mut()).map(|[_, y]| y));
@@ -211,7 +208,8 @@ fn shifted(value: __m512i, bits: i64) -> __m512i {
 #[inline]
 #[target_feature(enable = "avx512f,avx512ifma")]
 fn transpose(rows: [__m512i; 8]) -> [__m512i; 8] {
-    let (low, high) = (cast([0u64, 8, 1, 9, 2, 10, 3, 11]), cast([4u64, 12, 5, 13, 6, 14, 7, 15]));
+    let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+    let high = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
     let shuffle = |rows: [__m512i; 8]| {
         let mut next = rows;
         for i in 0..4 {
@@ -231,8 +229,8 @@ fn load<'a, C: Coordinate + 'a, const D: usize>(lane: impl Fn(usize) -> &'a C) -
     for (part, limbs) in result.iter_mut().enumerate() {
         let mut rows = *limbs;
         for (index, row) in rows.iter_mut().enumerate() {
-            let [w0, w1, w2, w3, w4, w5] = lane(index).parts()[part].l;
-            *row = cast([w0, w1, w2, w3, w4, w5, 0, 0]);
+            let w = |word: usize| lane(index).parts()[part].l[word] as i64;
+            *row = _mm512_setr_epi64(w(0), w(1), w(2), w(3), w(4), w(5), 0, 0);
         }
         let words = transpose(rows);
         for (j, limb) in limbs.iter_mut().enumerate() {
@@ -261,8 +259,15 @@ fn store<C: Coordinate, const D: usize>(value: &Extension<D>, mut lanes: [&mut C
             words[word + 1] = _mm512_or_si512(words[word + 1], shifted(limb, offset - 64));
         }
         for (lane, row) in lanes.iter_mut().zip(transpose(words)) {
-            let [l @ .., _, _]: [u64; 8] = cast(row);
-            lane.parts_mut()[part] = blst_fp { l };
+            let (low, high) = (_mm512_castsi512_si256(row), _mm512_extracti64x4_epi64::<1>(row));
+            lane.parts_mut()[part].l = [
+                _mm256_extract_epi64::<0>(low) as u64,
+                _mm256_extract_epi64::<1>(low) as u64,
+                _mm256_extract_epi64::<2>(low) as u64,
+                _mm256_extract_epi64::<3>(low) as u64,
+                _mm256_extract_epi64::<0>(high) as u64,
+                _mm256_extract_epi64::<1>(high) as u64,
+            ];
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Nearly all of the time goes into one operation: adding many pairs of affine points with one
 //! shared inversion (`affine`). `buckets` turns any stream of additions into such batches, and
-//! `msm` and `fixed_base` are two ways of feeding it.
+//! `msm`, `fixed_base` and `subgroup` are three ways of feeding it.
 //!
 //! Nothing here runs in constant time: timing and memory accesses depend on the scalars.
 
@@ -14,9 +14,11 @@ mod fixed_base;
 pub(crate) mod ifma;
 mod msm;
 mod ntt;
+mod subgroup;
 
 pub(crate) use affine::{Point, add_distinct};
 pub(crate) use fixed_base::generator_multiples;
 pub use msm::{msm_g1, msm_g2};
 pub use ntt::Domain;
 pub(crate) use ntt::{powers, reverse_bits, root_of_unity};
+pub(crate) use subgroup::all_in_subgroup;

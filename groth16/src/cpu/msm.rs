@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
 use group::Group;
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
 
 use super::Point;
 use super::buckets::Buckets;
@@ -27,7 +26,7 @@ pub fn msm_g2(bases: &[G2Affine], scalars: &[F]) -> G2Projective {
     msm(bases, scalars)
 }
 
-pub(crate) fn msm<G: Point>(bases: &[G], scalars: &[F]) -> G::Curve {
+fn msm<G: Point>(bases: &[G], scalars: &[F]) -> G::Curve {
     assert_eq!(bases.len(), scalars.len(), "one scalar for each base");
     let sections = bases.par_chunks(SECTION).zip(scalars.par_chunks(SECTION));
     let sections: Vec<_> = sections.map(|(bases, scalars)| Section::new(bases, scalars)).collect();
@@ -60,7 +59,7 @@ struct Section<'a, G> {
 
 impl<'a, G: Point> Section<'a, G> {
     fn new(bases: &'a [G], scalars: &[F]) -> Self {
-        let mut first_use = HashMap::with_capacity_and_hasher(scalars.len(), FxBuildHasher);
+        let mut first_use = HashMap::with_capacity(scalars.len());
         // Each distinct scalar's first term and, once it has been repeated, its bucket.
         let mut distinct: Vec<(Signed, &G, Option<usize>)> = Vec::with_capacity(scalars.len());
         let (mut repeats, mut buckets) = (Vec::new(), 0);

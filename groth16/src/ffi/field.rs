@@ -10,7 +10,6 @@ pub(crate) trait Coordinate: Copy + Default + Send + Sync {
     /// The element over Fp: `[c0]` or `[c0, c1]`.
     fn parts(&self) -> &[blst_fp];
     /// The same, to be written.
-    #[cfg(target_arch = "x86_64")]
     fn parts_mut(&mut self) -> &mut [blst_fp];
     /// `self ← a − b`.
     fn set_difference(&mut self, a: &Self, b: &Self);
@@ -24,6 +23,22 @@ pub(crate) trait Coordinate: Copy + Default + Send + Sync {
     fn multiply(&mut self, a: &Self);
     /// `self ← −self`.
     fn negate(&mut self);
+}
+
+/// The canonical little-endian bytes of an element of Fp.
+pub(crate) fn fp_to_le_bytes(value: &blst_fp) -> [u8; 48] {
+    let mut bytes = [0; 48];
+    // SAFETY: blst writes 48 bytes.
+    unsafe { blst_lendian_from_fp(bytes.as_mut_ptr(), value) };
+    bytes
+}
+
+/// The element of Fp that little-endian bytes are congruent to.
+pub(crate) fn fp_from_le_bytes(bytes: &[u8; 48]) -> blst_fp {
+    let mut value = blst_fp::default();
+    // SAFETY: blst reads 48 bytes.
+    unsafe { blst_fp_from_lendian(&mut value, bytes.as_ptr()) };
+    value
 }
 
 macro_rules! operations {
@@ -75,7 +90,6 @@ impl Coordinate for blst_fp {
         std::slice::from_ref(self)
     }
 
-    #[cfg(target_arch = "x86_64")]
     #[inline]
     fn parts_mut(&mut self) -> &mut [blst_fp] {
         std::slice::from_mut(self)
@@ -90,7 +104,6 @@ impl Coordinate for blst_fp2 {
         &self.fp
     }
 
-    #[cfg(target_arch = "x86_64")]
     #[inline]
     fn parts_mut(&mut self) -> &mut [blst_fp] {
         &mut self.fp

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod field;
+pub(crate) mod icicle;
 
 use crate::cpu::Point;
 

@@ -3,7 +3,7 @@
 //! A header of counts fixes the file's length, so a cut-off file is refused before any of its body
 //! is read. Memory grows only as the body is decoded, never from a count alone. The last 32 bytes
 //! are SHA-256 of the rest. That guards against damage, not against an author who lies: every
-//! index is checked and every point is on its curve, but subgroups are left to a separate check.
+//! index is checked and every point is on its curve, but subgroups are left to [`ProvingKey::check`].
 //!
 //! A file is written under a temporary name, synced and renamed, so that after a crash the path
 //! holds either the old file or the whole new one.
@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::ProvingKey;
+use crate::r1cs::MAX_SPARE_VARIABLES;
 use crate::{F, MAX_LOG_DOMAIN, R1cs, Term, VerifyingKey};
 
 const MAGIC: [u8; 8] = *b"SUMAC-PK";
@@ -69,7 +70,7 @@ impl ProvingKey {
         Ok(File::open(directory)?.sync_all()?)
     }
 
-    /// Reads a key, without the slow check that its points lie in the prime-order subgroups.
+    /// Reads a key, without subgroup checks. For one from someone else, call [`check`](Self::check).
     pub fn read(path: &Path) -> Result<Self, KeyFileError> {
         let file = File::open(path)?;
         let length = file.metadata()?.len();
@@ -183,6 +184,7 @@ impl Counts {
             std::array::from_fn(|index| u64::from(words[index]));
         let possible = rows <= 1 << MAX_LOG_DOMAIN
             && variables <= 2 << MAX_LOG_DOMAIN
+            && variables <= terms + MAX_SPARE_VARIABLES as u64
             && inputs < rows.min(variables)
             && forms <= 3 * rows + 1
             && coefficients <= terms + 2

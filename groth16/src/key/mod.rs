@@ -1,5 +1,6 @@
 //! The proving key.
 
+mod check;
 mod file;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use blstrs::{G1Affine, G2Affine};
 
 use crate::{R1cs, VerifyingKey};
 
+pub use check::InvalidKey;
 pub use file::KeyFileError;
 
 /// All that a prover needs for one circuit: the constraints and the points from setup.

@@ -29,17 +29,18 @@ pub enum ProveError {
 }
 
 impl ProveError {
-    /// Whether the same call may succeed after [`Prover::recover`], or on another device.
+    /// Whether the same call may succeed after [`Prover::recover`], on another device or, if the
+    /// device is [lost](BackendError::Lost), in a new process.
     pub fn is_retryable(&self) -> bool {
         matches!(self, Self::Backend(_))
     }
 }
 
-type Opener = dyn Fn(&[Arc<ProvingKey>]) -> Result<Box<dyn Backend>, BackendError> + Send + Sync;
-
 /// Proves on one device, with its keys resident there. Threads may share it.
+///
+/// Its calls hold a lock while they wait for rayon, so make them from threads outside that pool.
 pub struct Prover {
-    open: Box<Opener>,
+    device: Device,
     keys: Vec<Arc<ProvingKey>>,
     verifiers: Vec<PreparedVerifyingKey<Bls12>>,
     lanes: usize,
@@ -61,14 +62,9 @@ struct Usage {
 impl Prover {
     /// Makes `keys` resident on `device`, and runs a known-answer test there.
     pub fn new(device: &Device, keys: &[Arc<ProvingKey>]) -> Result<Self, BackendError> {
-        let device = device.clone();
-        Self::with_opener(Box::new(move |keys| device.open(keys)), keys)
-    }
-
-    fn with_opener(open: Box<Opener>, keys: &[Arc<ProvingKey>]) -> Result<Self, BackendError> {
-        let backend = known_answer::open_tested(&open, keys)?;
+        let backend = known_answer::open_tested(device, keys)?;
         Ok(Self {
-            open,
+            device: device.clone(),
             keys: keys.to_vec(),
             verifiers: keys
                 .iter()
@@ -79,6 +75,11 @@ impl Prover {
             generation: AtomicU64::new(0),
             usage: Mutex::default(),
         })
+    }
+
+    /// The device that this proves on.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// How many threads should call [`prove`](Self::prove) at once to keep the device busy.
@@ -119,7 +120,7 @@ impl Prover {
             usage.observe(old.as_ref());
             usage.busy_before_rebuild = usage.busy;
         }
-        *backend = known_answer::open_tested(&self.open, &self.keys);
+        *backend = known_answer::open_tested(&self.device, &self.keys);
         self.generation.fetch_add(1, Ordering::SeqCst);
         backend.as_ref().map(drop).map_err(Clone::clone)
     }

@@ -9,7 +9,7 @@ use ff::Field;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
-use super::{MAX_LOG_DOMAIN, R1cs, Term};
+use super::{MAX_LOG_DOMAIN, MAX_SPARE_VARIABLES, R1cs, Term};
 use crate::F;
 
 /// Why a circuit could not be compiled.
@@ -21,6 +21,9 @@ pub enum CompileError {
     /// The circuit has too many rows, variables or terms.
     #[error("the circuit is too large: the limit is 2^{MAX_LOG_DOMAIN} rows")]
     TooLarge,
+    /// The circuit allocates far more variables than its constraints could mention.
+    #[error("the circuit leaves over {MAX_SPARE_VARIABLES} variables unconstrained")]
+    Unconstrained,
     /// A constraint uses a variable that had not been allocated.
     #[error("constraint {0} uses a variable that was not allocated")]
     UnknownVariable(usize),
@@ -146,6 +149,9 @@ impl Compiler {
             self.push_row([&[(variable, F::ONE)], &[], &[]])?;
         }
         let mut system = self.system;
+        if system.variables > system.terms.len() + MAX_SPARE_VARIABLES {
+            return Err(CompileError::Unconstrained);
+        }
         for [variable, _] in &mut system.terms {
             if *variable & AUXILIARY != 0 {
                 *variable = (*variable ^ AUXILIARY) + system.inputs as u32 + 1;

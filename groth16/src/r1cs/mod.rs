@@ -15,6 +15,10 @@ pub use compile::CompileError;
 /// A system has at most `2^MAX_LOG_DOMAIN` rows, and at most twice as many variables.
 pub const MAX_LOG_DOMAIN: u32 = 27;
 
+/// A system has at most this many more variables than terms. A variable that no term mentions
+/// takes no room in a key file, so without a limit a tiny file could ask a card for gigabytes.
+pub(crate) const MAX_SPARE_VARIABLES: usize = 1 << 16;
+
 /// One term of a linear form: `[variable, index into the coefficient table]`.
 pub type Term = [u32; 2];
 

@@ -1,0 +1,9 @@
+//! The crate through its public interface, on the CPU and against a mock of ICICLE.
+
+mod circuits;
+mod icicle;
+mod kernels;
+mod key_file;
+mod proofs;
+mod r1cs;
+mod setup;

@@ -51,13 +51,15 @@ class Carver {
 };
 
 inline void check(cudaError_t code, const char* doing) {
-    if (code != cudaSuccess) throw cuda_error{-code, fmt("%s: %s", doing, cudaGetErrorString(code))};
+    if (code == cudaSuccess) return;
+    throw cuda_error{-code, fmt("%s: %s", doing, cudaGetErrorString(code))};
 }
 
 // Describes a failure, after waiting for whatever the failed call had queued, so that the caller
 // may free or reuse its buffers. A device that cannot even be waited for has a sticky error.
-inline Status failure(int code, const char* message) {
-    Status status{code, cudaDeviceSynchronize() != cudaSuccess, {}};
+inline Status failure(int device, int code, const char* message) {
+    bool works = cudaSetDevice(device) == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess;
+    Status status{code, !works, {}};
     (void)cudaGetLastError();  // or this thread's next launch would report it again
     snprintf(status.message, sizeof status.message, "%s", message);
     return status;
@@ -71,9 +73,9 @@ Status on_device(int device, Body body) noexcept {
         body();
         return {};
     } catch (const cuda_error& error) {
-        return failure(-error.code(), error.what());
+        return failure(device, -error.code(), error.what());
     } catch (const std::exception& error) {
-        return failure(cudaErrorUnknown, error.what());
+        return failure(device, cudaErrorUnknown, error.what());
     }
 }
 

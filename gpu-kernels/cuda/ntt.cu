@@ -68,7 +68,7 @@ __global__ __launch_bounds__(POINTWISE_BLOCK) void multiply_pointwise(fr_t* a, c
     a[at] = fr_t{a[at]} * fr_t{b[at]};
 }
 
-// h = (ab(X/g) − c(X)) · scale, without its last coefficient, that of degree n − 1, which is zero.
+// h = (ab(X/g) − c(X)) · scale. Its last coefficient, of degree n − 1, is zero and is left out.
 __global__ __launch_bounds__(POINTWISE_BLOCK) void divide_by_vanishing(
     const fr_t* ab, const fr_t* c, uint32_t log_size, Powers g_inverse, const fr_t scale, fr_t* h) {
     const uint32_t at = thread_index();

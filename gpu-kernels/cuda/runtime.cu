@@ -110,7 +110,9 @@ Status sumac_stream_destroy(Stream* stream) {
 }
 
 Status sumac_stream_wait(const Stream* stream) {
-    return on_stream(stream, [&] { check(cudaStreamSynchronize(*stream), "waiting for the card"); });
+    return on_stream(stream, [&] {
+        check(cudaStreamSynchronize(*stream), "waiting for the card");
+    });
 }
 
 // Queues a copy in either direction.

@@ -70,7 +70,7 @@ pub enum Error {
         message: String,
     },
     /// A kernel faulted. CUDA now refuses this process every use of the card, and only a new
-    /// process can have it again. Other cards are unaffected.
+    /// process can have it again. Other cards have their own CUDA state.
     #[error("{message} (CUDA error {code})")]
     Lost {
         /// A `cudaError_t`.

@@ -108,7 +108,8 @@ impl Prover {
     /// The sums for `witness` under the circuit at index `key`.
     ///
     /// Nothing here checks that the witness satisfies the circuit, or that the card computed
-    /// rightly: the caller verifies the proof. Only [`Error::Lost`] leaves the prover unusable.
+    /// rightly: the caller verifies the proof. After any error but [`Error::Lost`], the call may
+    /// be made again.
     pub fn prove(&self, key: usize, witness: &[Scalar]) -> Result<Sums, Error> {
         let key = self.keys.get(key).ok_or(Error::Invalid("there is no such key"))?;
         require(witness.len() == key.variables, "the witness has the wrong length")?;

@@ -129,6 +129,32 @@ pub fn scalars(elements: &[Element]) -> Vec<F> {
     elements.iter().map(|element| element.0).collect()
 }
 
+/// For `#[serde(with)]` on an [`F`].
+pub(crate) mod as_element {
+    use super::{Deserialize, Deserializer, Element, F, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &F, serializer: S) -> Result<S::Ok, S::Error> {
+        Element(*value).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<F, D::Error> {
+        Ok(Element::deserialize(deserializer)?.0)
+    }
+}
+
+/// For `#[serde(with)]` on a list of [`F`].
+pub(crate) mod as_elements {
+    use super::{Deserialize, Deserializer, F, Serialize, Serializer, elements, scalars};
+
+    pub fn serialize<S: Serializer>(values: &[F], serializer: S) -> Result<S::Ok, S::Error> {
+        elements(values).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<F>, D::Error> {
+        Ok(scalars(&Vec::deserialize(deserializer)?))
+    }
+}
+
 /// A whole number below 2^128. It is a decimal string in JSON, whose numbers stop at 2^53.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     F,
-    encoding::Transcript,
+    encoding::{Transcript, as_element, as_elements},
     field::{from_u128, low_u128},
     name::Name,
     poseidon::{Domain, hash},
@@ -48,17 +48,20 @@ pub struct SignedRequest<Operation> {
 }
 
 /// A request as field elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     /// The key of the record that holds the signer's key and nonces.
+    #[serde(with = "as_element")]
     pub home: F,
     /// The nonce.
     pub nonce: u64,
     /// The last sequence number at which the request may run.
     pub valid_until: u64,
     /// The app's encoding of the operation.
+    #[serde(with = "as_elements")]
     pub operation: Vec<F>,
     /// The hash of all that is signed but that no circuit reads: see [`text_hash`].
+    #[serde(with = "as_element")]
     pub text: F,
 }
 

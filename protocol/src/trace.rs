@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     F,
     checkpoint::Checkpoint,
+    commitment::ZERO,
     encoding::{Element, Hash, Transcript},
     keys::KeySet,
     log::{self, Frontier},
@@ -44,16 +45,23 @@ pub struct Genesis {
     pub charter: Charter,
     /// The verifying keys.
     pub keys: KeySet,
+    /// A commitment to records that no request wrote. Only a benchmark has one.
+    pub preloaded: Option<Element>,
     /// The checkpoint over this statement alone.
     pub checkpoint: String,
 }
 
 impl Genesis {
     /// Founds a service.
-    pub fn sign(charter: Charter, keys: KeySet, operator: &Operator) -> Self {
-        let service = Element(charter.identity().id);
+    pub fn sign(
+        charter: Charter,
+        keys: KeySet,
+        preloaded: Option<Element>,
+        operator: &Operator,
+    ) -> Self {
+        let (service, checkpoint) = (Element(charter.identity().id), String::new());
         let mut genesis =
-            Self { version: TRACE_VERSION, service, charter, keys, checkpoint: String::new() };
+            Self { version: TRACE_VERSION, service, charter, keys, preloaded, checkpoint };
         genesis.checkpoint =
             append(&mut Frontier::default(), genesis.leaf()).sign(service.0, operator);
         genesis
@@ -62,7 +70,13 @@ impl Genesis {
     /// The statement's leaf in the log.
     pub fn leaf(&self) -> Hash {
         let header = Transcript::new("sumac/genesis").number(self.version.into());
-        log::leaf_hash(&self.keys.hash_into(header.element(self.service.0)).finish().0)
+        let transcript = self.keys.hash_into(header.element(self.service.0));
+        log::leaf_hash(&transcript.element(self.state()).finish().0)
+    }
+
+    /// The commitment to the state before the first request.
+    pub fn state(&self) -> F {
+        self.preloaded.map_or(*ZERO, |state| state.0)
     }
 }
 

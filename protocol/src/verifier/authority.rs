@@ -24,6 +24,8 @@ pub struct Trust {
     pub pins: Option<Pins>,
     /// Accept development keys, which show that the software works and nothing about the operator.
     pub allow_development_keys: bool,
+    /// Accept a service that did not start empty. Only the benchmark does.
+    pub allow_preloaded_state: bool,
 }
 
 impl Trust {
@@ -31,7 +33,7 @@ impl Trust {
     pub fn whatever(genesis: &Genesis) -> Self {
         let (service, keys) = (genesis.service, genesis.keys.pins());
         let pins = Pins { version: crate::keys::PINS_VERSION, service, keys };
-        Self { pins: Some(pins), allow_development_keys: true }
+        Self { pins: Some(pins), allow_development_keys: true, allow_preloaded_state: true }
     }
 
     fn admit(&self, keys: &KeySet) -> Result<(), Fault> {
@@ -73,6 +75,7 @@ impl Authority {
         if let Some(Pins { service: pinned, .. }) = trust.pins {
             require(pinned == service, Fault::OtherService { pinned, found: service })?;
         }
+        require(genesis.preloaded.is_none() || trust.allow_preloaded_state, Fault::Preloaded)?;
         require(genesis.keys.serves(charter), Fault::KeySet)?;
         require(genesis.keys.version == charter.version, Fault::KeySet)?;
         let authority = Self::new(service.0, charter.operator, &genesis.keys, trust)?;

@@ -14,7 +14,6 @@ pub use stream::{MAX_LINE_BYTES, Report, TraceError, verify_trace};
 
 use crate::{
     F,
-    commitment::ZERO,
     encoding::Element,
     log::Frontier,
     trace::{self, BatchStatement, End, Epoch, Genesis},
@@ -58,7 +57,7 @@ pub struct Verifier<'a> {
 }
 
 impl<'a> Verifier<'a> {
-    /// Starts at genesis, from the empty state.
+    /// Starts at genesis.
     pub fn new(
         genesis: &Genesis,
         trust: &Trust,
@@ -67,7 +66,7 @@ impl<'a> Verifier<'a> {
         let authority = Authority::from_genesis(genesis, trust).map_err(at(0, Check::Entry))?;
         let mut log = Frontier::default();
         log.push(genesis.leaf());
-        let progress = Progress { epochs: 0, requests: 0, state: Element(*ZERO), log };
+        let progress = Progress { epochs: 0, requests: 0, state: Element(genesis.state()), log };
         Ok(Self { authority, rules, progress })
     }
 

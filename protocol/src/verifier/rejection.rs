@@ -54,6 +54,8 @@ pub enum Fault {
     Unpinned { role: Role, size: u8 },
     #[error("the {role} key of size {size} is unfit: {error}")]
     UnfitKey { role: Role, size: u8, error: KeyError },
+    #[error("the service starts from a declared state, which no signed request made")]
+    Preloaded,
     #[error("the keys are not a whole set for this app")]
     KeySet,
     #[error("found {0}, which cannot come next")]

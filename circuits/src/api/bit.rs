@@ -1,0 +1,121 @@
+//! Truth values.
+
+use std::ops::{BitAnd, BitOr, Mul, Not};
+
+use ff::Field;
+use sumac_protocol::F;
+
+use super::{Cs, Num, Operand};
+
+/// A field element that the constraints force to be 0 or 1.
+#[derive(Clone, Copy)]
+pub struct Bit<'c>(pub(super) Num<'c>);
+
+impl<'c> Operand<'c> for Bit<'c> {
+    fn into_num(self, _: Cs<'c>) -> Num<'c> {
+        self.0
+    }
+}
+
+impl<'c> Bit<'c> {
+    /// A constant.
+    pub fn constant(cs: Cs<'c>, value: bool) -> Self {
+        Self(u64::from(value).into_num(cs))
+    }
+
+    /// 0 or 1.
+    pub fn num(self) -> Num<'c> {
+        self.0
+    }
+
+    /// The truth value. Use it only to work out hints.
+    pub fn value(self) -> bool {
+        !self.0.value.is_zero_vartime()
+    }
+
+    /// `if self { then } else { otherwise }`. One constraint.
+    pub fn select(self, then: impl Operand<'c>, otherwise: impl Operand<'c>) -> Num<'c> {
+        self * (then.into_num(self.0.cs) - otherwise) + otherwise
+    }
+
+    /// The rule that `consequence` holds whenever this does.
+    pub fn enforce_implies(self, rule: &'static str, consequence: Self) {
+        self.0.cs.enforce(rule, self, !consequence, 0);
+    }
+
+    /// The rule that `num` is 0 whenever this holds.
+    pub fn enforce_implies_zero(self, rule: &'static str, num: Num<'c>) {
+        self.0.cs.enforce(rule, num, self, 0);
+    }
+}
+
+impl Not for Bit<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self(self.0.cs.constant(F::ONE) - self)
+    }
+}
+
+impl BitAnd for Bit<'_> {
+    type Output = Self;
+
+    #[expect(clippy::suspicious_arithmetic_impl, reason = "on bits, `and` is the product")]
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 * other)
+    }
+}
+
+impl BitOr for Bit<'_> {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        !(!self & !other)
+    }
+}
+
+/// The operand if the bit is set, and otherwise 0.
+impl<'c, T: Operand<'c>> Mul<T> for Bit<'c> {
+    type Output = Num<'c>;
+
+    fn mul(self, other: T) -> Num<'c> {
+        // The second factor's variables cost a point in G2 each, and a bit's is there already.
+        other.into_num(self.0.cs) * self.0
+    }
+}
+
+/// A choice among `N` cases: `N` bits, of which exactly one is set.
+#[derive(Clone, Copy)]
+pub struct OneHot<'c, const N: usize>([Bit<'c>; N]);
+
+impl<'c, const N: usize> OneHot<'c, N> {
+    /// Whether the case is one of `cases`. Free.
+    pub fn is<Case: Into<usize>>(&self, cases: impl IntoIterator<Item = Case>) -> Bit<'c> {
+        let mut wanted = [false; N];
+        cases.into_iter().for_each(|case| wanted[case.into()] = true);
+        let chosen = self.0.iter().zip(wanted).filter(|(_, wanted)| *wanted);
+        Bit(chosen.fold(self.0[0].0.cs.constant(F::ZERO), |sum, (bit, _)| sum + *bit))
+    }
+}
+
+impl<'c> Num<'c> {
+    /// The rule that this is 0 or 1.
+    pub fn to_bit(self, rule: &'static str) -> Bit<'c> {
+        self.cs.enforce(rule, self, self, self);
+        Bit(self)
+    }
+
+    /// The rule that this is one of `0..N`, and which. `N` constraints.
+    pub fn to_case<const N: usize>(self, rule: &'static str) -> OneHot<'c, N> {
+        // The bits from 2 up are hints. Σ i·bᵢ = self then fixes bit 1, and Σ bᵢ = 1 fixes bit 0.
+        let mut bits = [self; N];
+        bits[0] = self.cs.constant(F::ONE) - self;
+        for case in 2..N as u64 {
+            let bit = self.cs.hint(rule, F::from(u64::from(self.value == F::from(case))));
+            bits[case as usize] = bit;
+            bits[1] -= bit * case;
+            bits[0] += bit * (case - 1);
+        }
+        OneHot(bits.map(|bit| bit.to_bit(rule)))
+    }
+}

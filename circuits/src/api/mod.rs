@@ -1,0 +1,20 @@
+//! The values that circuits and apps compute with: [`Num`], [`Bit`] and [`Uint`].
+//!
+//! Each carries the field element that it stands for, so code reads like arithmetic. Sums and
+//! constant multiples are free. A product costs one constraint, and so does each named *rule*.
+//!
+//! Code may look at [`Num::value`] only to work out a hint. What it asks of the constraint system
+//! must not depend on a value, which [`crate::testkit`] checks.
+
+mod bit;
+mod form;
+mod num;
+mod system;
+mod uint;
+
+pub use bit::{Bit, OneHot};
+pub use form::{Form, Variable};
+pub use num::{Num, Operand};
+pub use system::{Assignment, Cs, Origin, Sink, Unsatisfied};
+pub(crate) use system::{Reading, run};
+pub use uint::{Bits, Uint};

@@ -1,0 +1,251 @@
+//! The constraint system, in each of its three readings.
+
+use std::cell::{Cell, RefCell};
+
+use ff::Field;
+use sumac_protocol::{F, field::invert_or_zero};
+
+use super::{Bit, Form, Num, Operand, Variable, num::Wire};
+
+/// Where in a circuit something was made: the scopes around it, and its own name.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    /// From the outermost in.
+    pub scopes: &'a [&'static str],
+    /// The name of a rule or a hint. A product, which only defines a variable, has none.
+    pub name: Option<&'static str>,
+}
+
+/// Receives a circuit's variables and constraints, as they are made.
+pub trait Sink {
+    /// A new variable.
+    fn variable(&mut self, variable: Variable, value: F);
+
+    /// The constraint `a · b = c`.
+    fn constraint(&mut self, origin: Origin<'_>, a: &Form, b: &Form, c: &Form);
+
+    /// The value that the prover gives a hint. Only a test answers with another than `honest`.
+    fn hint(&mut self, _origin: Origin<'_>, honest: F) -> F {
+        honest
+    }
+}
+
+/// The values of a circuit's variables. They are secret, so they do not print.
+#[derive(Default)]
+pub struct Assignment {
+    /// The public inputs, without the constant 1.
+    pub inputs: Vec<F>,
+    /// The rest.
+    pub auxiliary: Vec<F>,
+}
+
+/// The first rule that a circuit's values broke.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it breaks the rule \"{0}\"")]
+pub struct Unsatisfied(pub &'static str);
+
+pub(crate) enum Reading<'s> {
+    /// Compute the values and check the rules.
+    Native,
+    /// Also keep every variable, in a buffer of this capacity.
+    Witness(usize),
+    /// Also hand over the variables, and ask for the hints.
+    Variables(&'s mut dyn Sink),
+    /// Also hand over the constraints.
+    Constraints(&'s mut dyn Sink),
+}
+
+pub(crate) struct Run<T> {
+    pub output: T,
+    pub assignment: Assignment,
+    pub constraints: usize,
+    pub broken: Option<Unsatisfied>,
+}
+
+/// Gives `define` a constraint system. A broken rule does not stop it.
+pub(crate) fn run<T>(reading: Reading<'_>, define: impl for<'c> FnOnce(Cs<'c>) -> T) -> Run<T> {
+    let keeps = !matches!(reading, Reading::Native);
+    let compiles = matches!(reading, Reading::Constraints(_));
+    let (capacity, recorder) = match reading {
+        Reading::Native => (0, None),
+        Reading::Witness(capacity) => (capacity, None),
+        Reading::Variables(sink) | Reading::Constraints(sink) => {
+            (0, Some(RefCell::new(Recorder { sink, scopes: Vec::new(), forms: Vec::new() })))
+        }
+    };
+    let assignment = Assignment { inputs: Vec::new(), auxiliary: Vec::with_capacity(capacity) };
+    let system = System {
+        keeps,
+        compiles,
+        assignment: RefCell::new(assignment),
+        constraints: Cell::new(0),
+        broken: Cell::new(None),
+        recorder,
+    };
+    Run {
+        output: define(Cs(&system)),
+        assignment: system.assignment.take(),
+        constraints: system.constraints.get(),
+        broken: system.broken.get(),
+    }
+}
+
+struct System<'c> {
+    keeps: bool,
+    compiles: bool,
+    assignment: RefCell<Assignment>,
+    constraints: Cell<usize>,
+    broken: Cell<Option<Unsatisfied>>,
+    recorder: Option<RefCell<Recorder<'c>>>,
+}
+
+struct Recorder<'c> {
+    sink: &'c mut dyn Sink,
+    scopes: Vec<&'static str>,
+    forms: Vec<Form>,
+}
+
+/// A handle on the constraint system.
+#[derive(Clone, Copy)]
+pub struct Cs<'c>(&'c System<'c>);
+
+impl<'c> Cs<'c> {
+    /// A constant.
+    pub fn constant(self, value: impl Into<F>) -> Num<'c> {
+        Num { cs: self, value: value.into(), wire: Wire::Constant }
+    }
+
+    /// A variable that the prover is free to choose, until rules say otherwise.
+    pub fn hint(self, name: &'static str, honest: F) -> Num<'c> {
+        self.variable(self.choose(name, honest))
+    }
+
+    /// A hint that is 0 or 1. `rule` names both the hint and that rule.
+    pub fn hint_bit(self, rule: &'static str, honest: bool) -> Bit<'c> {
+        self.hint(rule, if honest { F::ONE } else { F::ZERO }).to_bit(rule)
+    }
+
+    /// The rule `a · b = c`.
+    pub fn enforce(
+        self,
+        rule: &'static str,
+        a: impl Operand<'c>,
+        b: impl Operand<'c>,
+        c: impl Operand<'c>,
+    ) {
+        let [a, b, c] = [a.into_num(self), b.into_num(self), c.into_num(self)];
+        if a.value * b.value != c.value {
+            self.0.broken.set(self.0.broken.get().or(Some(Unsatisfied(rule))));
+        }
+        self.constrain(Some(rule), || [a, b, c].map(Num::form));
+    }
+
+    /// The `q` with `q · denominator = numerator`.
+    ///
+    /// The caller has to show that the denominator cannot be 0, for `0/0` leaves `q` free.
+    pub fn divide(self, rule: &'static str, numerator: Num<'c>, denominator: Num<'c>) -> Num<'c> {
+        self.divide_with_guess(rule, numerator, denominator, F::ZERO)
+    }
+
+    /// [`Self::divide`], without the inversion if `guess` is right. A wrong guess only costs time.
+    pub fn divide_with_guess(
+        self,
+        rule: &'static str,
+        numerator: Num<'c>,
+        denominator: Num<'c>,
+        guess: F,
+    ) -> Num<'c> {
+        let right = guess * denominator.value == numerator.value;
+        let honest =
+            if right { guess } else { numerator.value * invert_or_zero(denominator.value) };
+        let quotient = self.hint(rule, honest);
+        self.enforce(rule, denominator, quotient, numerator);
+        quotient
+    }
+
+    /// Makes `num` the next public input. `rule` names both the input and its tie to `num`.
+    pub fn publish(self, rule: &'static str, num: Num<'c>) {
+        let value = self.choose(rule, num.value);
+        let index = self.0.assignment.borrow().inputs.len() as u32;
+        self.0.assignment.borrow_mut().inputs.push(value);
+        self.record(|recorder| recorder.sink.variable(Variable::Input(index), value));
+        let input = Num { cs: self, value, wire: Wire::Variable(Variable::Input(index)) };
+        self.enforce(rule, input, 1, num);
+    }
+
+    /// Runs `define` under a name, by which its constraints are counted and its failures located.
+    pub fn scope<T>(self, name: &'static str, define: impl FnOnce() -> T) -> T {
+        self.record(|recorder| recorder.scopes.push(name));
+        let output = define();
+        self.record(|recorder| recorder.scopes.pop());
+        output
+    }
+
+    /// Whether forms are wanted.
+    pub(crate) fn compiles(self) -> bool {
+        self.0.compiles
+    }
+
+    pub(super) fn choose(self, name: &'static str, honest: F) -> F {
+        let ask = |recorder: &mut Recorder<'c>| {
+            recorder.sink.hint(Origin { scopes: &recorder.scopes, name: Some(name) }, honest)
+        };
+        self.record(ask).unwrap_or(honest)
+    }
+
+    /// The index that the next variable will have.
+    pub(super) fn next_variable(self) -> u32 {
+        self.0.assignment.borrow().auxiliary.len() as u32
+    }
+
+    /// A new variable, which the caller has to constrain.
+    #[inline]
+    pub(crate) fn variable(self, value: F) -> Num<'c> {
+        let variable = Variable::Auxiliary(self.next_variable());
+        if self.0.keeps {
+            self.0.assignment.borrow_mut().auxiliary.push(value);
+        }
+        self.record(|recorder| recorder.sink.variable(variable, value));
+        Num { cs: self, value, wire: Wire::Variable(variable) }
+    }
+
+    /// A constraint that the values are known to meet. Its forms are built only if they are wanted.
+    #[inline]
+    pub(crate) fn constrain(self, name: Option<&'static str>, forms: impl FnOnce() -> [Form; 3]) {
+        self.0.constraints.set(self.0.constraints.get() + 1);
+        if self.compiles() {
+            let [a, b, c] = forms();
+            self.record(|recorder| {
+                recorder.sink.constraint(Origin { scopes: &recorder.scopes, name }, &a, &b, &c);
+            });
+        }
+    }
+
+    /// The value of a linear combination. Its form is built only if it is wanted.
+    #[inline]
+    pub(crate) fn linear(self, value: F, form: impl FnOnce() -> Form) -> Num<'c> {
+        let mut index = 0;
+        if let Some(recorder) = self.0.recorder.as_ref().filter(|_| self.compiles()) {
+            let form = form();
+            let forms = &mut recorder.borrow_mut().forms;
+            index = forms.len() as u32;
+            forms.push(form);
+        }
+        Num { cs: self, value, wire: Wire::Form(index) }
+    }
+
+    pub(super) fn form(self, index: u32) -> Form {
+        let form = self.record(|recorder| recorder.forms[index as usize].clone());
+        form.expect("forms are asked for only while compiling")
+    }
+
+    /// Whether variables are wanted at all, or only the values and the rules.
+    pub(super) fn keeps_variables(self) -> bool {
+        self.0.keeps
+    }
+
+    #[inline]
+    fn record<T>(self, action: impl FnOnce(&mut Recorder<'c>) -> T) -> Option<T> {
+        self.0.recorder.as_ref().map(|recorder| action(&mut recorder.borrow_mut()))
+    }
+}

@@ -1,0 +1,190 @@
+//! Integers of a known width, and the range checks that make them.
+
+use std::ops::{Add, Mul, Range};
+
+use ff::Field;
+use sumac_protocol::{
+    F,
+    field::{from_u128, power_of_two, to_limbs},
+};
+
+use super::{Bit, Cs, Form, Num, Operand, Variable, num::Wire};
+
+/// The widest integer. `2^254 < p`, so no two lists of this many bits have the same sum.
+const MAX_WIDTH: usize = 254;
+
+/// A field element that is known to be below `2^width`.
+///
+/// Widths are fixed when a circuit is compiled. An operation whose result could wrap around `p`
+/// panics then, and names its line.
+#[derive(Clone, Copy)]
+pub struct Uint<'c> {
+    num: Num<'c>,
+    width: usize,
+}
+
+impl<'c> Operand<'c> for Uint<'c> {
+    fn into_num(self, _: Cs<'c>) -> Num<'c> {
+        self.num
+    }
+}
+
+impl<'c> Uint<'c> {
+    /// Takes the caller's word that `num < 2^width`. The caller's comment has to say why.
+    #[track_caller]
+    pub fn assume(num: Num<'c>, width: usize) -> Self {
+        assert!(width <= MAX_WIDTH, "a value of {width} bits can wrap around the field");
+        Self { num, width }
+    }
+
+    /// A constant.
+    #[track_caller]
+    pub fn constant(cs: Cs<'c>, value: u128, width: usize) -> Self {
+        assert!(value.unbounded_shr(width as u32) == 0, "{value} does not fit {width} bits");
+        Self::assume(cs.constant(from_u128(value)), width)
+    }
+
+    /// The field element.
+    pub fn num(self) -> Num<'c> {
+        self.num
+    }
+
+    /// The width in bits.
+    pub fn width(self) -> usize {
+        self.width
+    }
+
+    /// `if condition { then } else { otherwise }`. One constraint.
+    pub fn select(condition: Bit<'c>, then: Self, otherwise: Self) -> Self {
+        Self::assume(condition.select(then, otherwise), then.width.max(otherwise.width))
+    }
+
+    /// The bits of `self`, followed by those of `low`. Free.
+    #[track_caller]
+    pub fn followed_by(self, low: Self) -> Self {
+        Self::assume(self.num * power_of_two(low.width) + low, self.width + low.width)
+    }
+
+    /// Whether `self < other`. One constraint a bit, and one more.
+    #[track_caller]
+    pub fn less_than(self, other: Self) -> Bit<'c> {
+        // 2ⁿ + self − other lies between 0 and 2ⁿ⁺¹, and is below 2ⁿ just when self < other.
+        let n = self.width.max(other.width);
+        let difference = Self::assume(self.num - other, n + 1).num + power_of_two(n);
+        !difference.to_bits("a comparison's bits add up", n + 1).bit(n)
+    }
+}
+
+impl<'c> From<Bit<'c>> for Uint<'c> {
+    fn from(bit: Bit<'c>) -> Self {
+        Self::assume(bit.num(), 1)
+    }
+}
+
+impl Add for Uint<'_> {
+    type Output = Self;
+
+    #[track_caller]
+    fn add(self, other: Self) -> Self {
+        Self::assume(self.num + other, self.width.max(other.width) + 1)
+    }
+}
+
+impl Mul for Uint<'_> {
+    type Output = Self;
+
+    #[track_caller]
+    #[expect(clippy::suspicious_arithmetic_impl, reason = "widths add when values multiply")]
+    fn mul(self, other: Self) -> Self {
+        Self::assume(self.num * other, self.width + other.width)
+    }
+}
+
+/// The bits of a range-checked element, from the lowest up. Any run of them is free to take.
+#[derive(Clone, Copy)]
+pub struct Bits<'c> {
+    lowest: Bit<'c>,
+    /// The values of the other bits, which are consecutive variables from `second` on.
+    limbs: [u64; 4],
+    second: u32,
+    width: usize,
+}
+
+impl<'c> Num<'c> {
+    /// The rule that this is below `2^width`. One constraint a bit.
+    #[track_caller]
+    pub fn to_uint(self, rule: &'static str, width: usize) -> Uint<'c> {
+        self.to_bits(rule, width);
+        Uint::assume(self, width)
+    }
+
+    /// The same rule, with the bits.
+    #[track_caller]
+    pub fn to_bits(self, rule: &'static str, width: usize) -> Bits<'c> {
+        assert!((1..=MAX_WIDTH).contains(&width), "{width} bits do not have a unique sum");
+        let cs = self.cs;
+        let limbs = select_bits(to_limbs(cs.choose(rule, self.value)), 1..width, 1);
+        let mut bits = Bits { lowest: Bit(self), limbs, second: cs.next_variable(), width };
+        if cs.keeps_variables() {
+            for index in 1..width {
+                let bit = cs.variable(bits.bit(index).0.value);
+                cs.constrain(Some(rule), || [bit, bit, bit].map(Num::form));
+            }
+        }
+        // The lowest bit is what the others leave over, which saves a constraint for their sum.
+        bits.lowest = (self - bits.sum(1..width, 1)).to_bit(rule);
+        bits
+    }
+}
+
+impl<'c> Bits<'c> {
+    /// Bit `index`.
+    #[track_caller]
+    pub fn bit(&self, index: usize) -> Bit<'c> {
+        assert!(index < self.width, "there is no bit {index} among {}", self.width);
+        if index == 0 {
+            return self.lowest;
+        }
+        let value = if self.limbs[index / 64] >> (index % 64) & 1 == 1 { F::ONE } else { F::ZERO };
+        Bit(Num { cs: self.lowest.0.cs, value, wire: Wire::Variable(self.variable(index)) })
+    }
+
+    /// The integer that the bits in `range` make up.
+    #[track_caller]
+    pub fn slice(&self, range: Range<usize>) -> Uint<'c> {
+        assert!(range.start < range.end && range.end <= self.width, "no bits {range:?}");
+        let sum = match range.start {
+            0 => self.sum(1..range.end, 1) + self.lowest,
+            _ => self.sum(range.clone(), 0),
+        };
+        Uint::assume(sum, range.len())
+    }
+
+    fn variable(&self, index: usize) -> Variable {
+        Variable::Auxiliary(self.second + index as u32 - 1)
+    }
+
+    /// The bits in `range`, which leaves out the lowest, with the first of them worth `2^shift`.
+    fn sum(&self, range: Range<usize>, shift: usize) -> Num<'c> {
+        let value = F::from_u64s_le(&select_bits(self.limbs, range.clone(), shift));
+        self.lowest.0.cs.linear(value.expect("below 2^254"), || {
+            let mut form = Form::default();
+            for (index, exponent) in range.zip(shift..) {
+                form.add_scaled(&power_of_two(exponent), &Form::term(self.variable(index), F::ONE));
+            }
+            form
+        })
+    }
+}
+
+/// The bits of `limbs` in `range`, moved down to start at bit `shift`, which is 0 or 1.
+fn select_bits(limbs: [u64; 4], range: Range<usize>, shift: usize) -> [u64; 4] {
+    let (drop, keep) = (range.start - shift, range.len() + shift);
+    let limb = |index: usize| u128::from(limbs.get(index).copied().unwrap_or(0));
+    let mut selected: [u64; 4] = std::array::from_fn(|i| {
+        let word = (limb(i + drop / 64) | limb(i + drop / 64 + 1) << 64) >> (drop % 64);
+        word as u64 & !u64::MAX.unbounded_shl(keep.saturating_sub(64 * i) as u32)
+    });
+    selected[0] &= u64::MAX << shift;
+    selected
+}

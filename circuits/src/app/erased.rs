@@ -1,0 +1,169 @@
+//! Apps behind one object-safe trait, which is all that a daemon or a command knows of them.
+
+use std::marker::PhantomData;
+
+use serde_json::{Value, value::RawValue};
+use sumac_protocol::{F, request::Message, trace::BatchStatement, verifier::AppRules};
+use utoipa::{
+    ToSchema,
+    openapi::{RefOr, Schema},
+};
+
+use super::{App, Emitted, Encoded, IndexEntry, Invalid, Shape, State, StateError, View};
+use crate::{
+    api::Num,
+    execute::{Call, Position, execute},
+    slot::Slot,
+};
+
+/// Schemas under their names.
+pub type Schemas = Vec<(String, RefOr<Schema>)>;
+
+/// Any [`App`]. Each method is the one of the same name there.
+#[allow(missing_docs)]
+pub trait AnyApp: AppRules {
+    fn name(&self) -> &'static str;
+    fn version(&self) -> u32;
+    fn shape(&self) -> Shape;
+    fn step<'c>(&self, slot: &mut Slot<'c, '_>) -> Vec<Num<'c>>;
+    fn data(&self, emitted: &[Vec<F>]) -> Vec<F>;
+    fn finish<'c>(&self, emitted: &[Emitted<'c>], inputs: &[Num<'c>]);
+    fn views(&self) -> Vec<View>;
+
+    /// Reads an operation from JSON.
+    fn parse(&self, operation: &str) -> Result<Box<dyn Parsed>, Invalid>;
+
+    /// The schemas `Operation` and `Outcome`, and those that they refer to.
+    fn schemas(&self) -> Schemas;
+}
+
+/// An operation of some app. Each method is the one of the same name in [`App`].
+#[allow(missing_docs)]
+pub trait Parsed: Send + Sync {
+    fn encode(&self) -> Result<Encoded, Invalid>;
+    fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F>;
+    fn index(&self, response: &[F]) -> Vec<IndexEntry>;
+    fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError>;
+
+    /// The operation in its normal spelling.
+    fn to_json(&self) -> Box<RawValue>;
+}
+
+/// `A` as an [`AnyApp`].
+pub struct Erased<A>(PhantomData<A>);
+
+impl<A: App> Erased<A> {
+    /// The one value of the type.
+    pub const APP: &'static dyn AnyApp = &Self(PhantomData);
+}
+
+impl<A: App> AppRules for Erased<A> {
+    fn inputs(&self, batch: &BatchStatement) -> Result<Vec<F>, String> {
+        A::inputs(batch)
+    }
+}
+
+impl<A: App> AnyApp for Erased<A> {
+    fn name(&self) -> &'static str {
+        A::NAME
+    }
+
+    fn version(&self) -> u32 {
+        A::VERSION
+    }
+
+    fn shape(&self) -> Shape {
+        A::SHAPE
+    }
+
+    fn step<'c>(&self, slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
+        A::step(slot)
+    }
+
+    fn data(&self, emitted: &[Vec<F>]) -> Vec<F> {
+        A::data(emitted)
+    }
+
+    fn finish<'c>(&self, emitted: &[Emitted<'c>], inputs: &[Num<'c>]) {
+        A::finish(emitted, inputs);
+    }
+
+    fn views(&self) -> Vec<View> {
+        A::views()
+    }
+
+    fn parse(&self, operation: &str) -> Result<Box<dyn Parsed>, Invalid> {
+        let operation = serde_json::from_str(operation).map_err(|e| Invalid(e.to_string()))?;
+        Ok(Box::new(Operation::<A>(operation)))
+    }
+
+    fn schemas(&self) -> Schemas {
+        let mut schemas = Vec::new();
+        add_schema::<A::Operation>("Operation", &mut schemas);
+        add_schema::<A::Outcome>("Outcome", &mut schemas);
+        schemas
+    }
+}
+
+pub(super) fn add_schema<T: ToSchema>(name: &str, schemas: &mut Schemas) {
+    schemas.push((name.to_owned(), T::schema()));
+    T::schemas(schemas);
+}
+
+struct Operation<A: App>(A::Operation);
+
+impl<A: App> Parsed for Operation<A> {
+    fn encode(&self) -> Result<Encoded, Invalid> {
+        let encoded = A::encode(&self.0)?;
+        // The circuit hashes exactly this many, so with any other number no signature would hold.
+        let whole = encoded.fields.len() == A::SHAPE.operation_fields;
+        whole.then_some(encoded).ok_or_else(|| Invalid(format!("{} miscounts its fields", A::NAME)))
+    }
+
+    fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
+        A::hints(&self.0, read)
+    }
+
+    fn index(&self, response: &[F]) -> Vec<IndexEntry> {
+        A::index(&self.0, response)
+    }
+
+    fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError> {
+        let outcome = A::outcome(&self.0, response, state)?;
+        Ok(serde_json::to_value(outcome).expect("an outcome is JSON"))
+    }
+
+    fn to_json(&self) -> Box<RawValue> {
+        serde_json::value::to_raw_value(&self.0).expect("an operation is JSON")
+    }
+}
+
+/// The number of accesses in a slot of `app`, whether they are on or off.
+pub(crate) fn accesses(app: &dyn AnyApp) -> usize {
+    let call = Call { message: Message::default(), signature: None, hints: Vec::new() };
+    execute(app, Position { seq: 1, admin: F::default(), carry: &[] }, &call, |_| None).reads.len()
+}
+
+/// The apps that a program offers.
+#[derive(Clone, Default)]
+pub struct Registry(Vec<&'static dyn AnyApp>);
+
+impl Registry {
+    /// Adds `A`, in place of any app of the same name.
+    #[must_use]
+    pub fn with<A: App>(mut self) -> Self {
+        self.0.retain(|app| app.name() != A::NAME);
+        self.0.push(Erased::<A>::APP);
+        self
+    }
+
+    /// The app of this name.
+    pub fn find(&self, name: &str) -> Option<&'static dyn AnyApp> {
+        self.0.iter().copied().find(|app| app.name() == name)
+    }
+
+    /// All of them.
+    pub fn apps(&self) -> &[&'static dyn AnyApp] {
+        &self.0
+    }
+}

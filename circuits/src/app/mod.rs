@@ -1,0 +1,189 @@
+//! What an app is: a transition function, and the JSON that goes into it and comes out.
+
+mod erased;
+mod view;
+
+use serde::{Serialize, de::DeserializeOwned};
+use sumac_protocol::{
+    F,
+    encoding::Element,
+    name::Name,
+    request::{MAX_COUNTER, MAX_MEMO_BYTES, Message, SignedRequest, text_hash},
+    signature::SecretKey,
+    trace::BatchStatement,
+    verifier::{AppRules, NothingPublished},
+};
+use utoipa::ToSchema;
+
+pub(crate) use erased::accesses;
+pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas};
+pub use view::{IndexEntry, Page, State, StateError, View, ViewError, page_limit};
+
+use crate::{
+    api::{Bit, Num},
+    slot::Slot,
+};
+
+/// The widths that an app's circuits are built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// The bits of a key.
+    pub key_bits: usize,
+    /// The fields of a record. In a home record the first two are the owner and the nonces.
+    pub value_fields: usize,
+    /// The fields of an operation.
+    pub operation_fields: usize,
+    /// The fields that pass from slot to slot.
+    pub carry_fields: usize,
+    /// The app's own public inputs to a batch.
+    pub batch_inputs: usize,
+}
+
+impl Shape {
+    /// The shape of an app that carries nothing and has no inputs of its own.
+    pub const fn new(key_bits: usize, value_fields: usize, operation_fields: usize) -> Self {
+        Self { key_bits, value_fields, operation_fields, carry_fields: 0, batch_inputs: 0 }
+    }
+}
+
+/// An operation as its owner signs it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Encoded {
+    /// The key of the home record.
+    pub home: F,
+    /// What [`Slot::operation`] returns.
+    pub fields: Vec<F>,
+    /// Whatever else the operation says, which is signed but which no circuit reads.
+    pub text: Vec<String>,
+}
+
+/// Why a request cannot be put into field elements.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// What one slot passed to [`Slot::emit`].
+pub struct Emitted<'c> {
+    /// Whether the slot holds a request. If not, its values are the prover's choice.
+    pub active: Bit<'c>,
+    /// The values.
+    pub values: Vec<Num<'c>>,
+}
+
+/// A state machine that Sumac can run and prove.
+pub trait App: Send + Sync + 'static {
+    /// The name by which services and traces refer to it.
+    const NAME: &'static str;
+    /// The version of its circuits. Any change to [`Self::step`] needs a new one.
+    const VERSION: u32;
+    /// Its widths.
+    const SHAPE: Shape;
+
+    /// What a client asks for.
+    type Operation: Serialize + DeserializeOwned + ToSchema + Send + Sync;
+    /// What the client is told.
+    type Outcome: Serialize + ToSchema;
+
+    /// The transition, which returns the response. It has to authenticate exactly once.
+    fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>>;
+
+    /// Puts an operation into field elements. No two operations may share an encoding.
+    fn encode(operation: &Self::Operation) -> Result<Encoded, Invalid>;
+
+    /// Reads a response.
+    fn outcome(
+        operation: &Self::Operation,
+        response: &[F],
+        state: &dyn State,
+    ) -> Result<Self::Outcome, StateError>;
+
+    /// Works out what [`Slot::hint`] will return. It is asked again if a record it read changes.
+    fn hints(_: &Self::Operation, _read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
+        Vec::new()
+    }
+
+    /// Entries for the app's own index, which is stored with the request but is not proved.
+    fn index(_: &Self::Operation, _response: &[F]) -> Vec<IndexEntry> {
+        Vec::new()
+    }
+
+    /// The app's read-only routes.
+    fn views() -> Vec<View> {
+        Vec::new()
+    }
+
+    /// What a batch publishes in the trace, given what each of its requests emitted.
+    fn data(_emitted: &[Vec<F>]) -> Vec<F> {
+        Vec::new()
+    }
+
+    /// The verifier's check of that data, which yields the app's own public inputs.
+    fn inputs(batch: &BatchStatement) -> Result<Vec<F>, String> {
+        NothingPublished.inputs(batch)
+    }
+
+    /// The rules that tie those inputs to what the slots emitted.
+    fn finish<'c>(_emitted: &[Emitted<'c>], _inputs: &[Num<'c>]) {}
+}
+
+/// What a request says besides its operation.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    /// The nonce.
+    pub nonce: u64,
+    /// The last sequence number at which it may run.
+    pub valid_until: Option<u64>,
+    /// The client's own name for it.
+    pub reference: Option<Name>,
+    /// Free text.
+    pub memo: String,
+}
+
+impl Terms {
+    /// The terms of `request`.
+    pub fn of<Operation>(request: &SignedRequest<Operation>) -> Self {
+        let (reference, memo) = (request.reference.clone(), request.memo.clone());
+        Self { nonce: request.nonce, valid_until: request.valid_until, reference, memo }
+    }
+
+    /// The message that asks for `operation` on these terms.
+    pub fn message(&self, operation: Encoded) -> Result<Message, Invalid> {
+        let valid_until = self.valid_until.unwrap_or(MAX_COUNTER);
+        if self.nonce > MAX_COUNTER || valid_until > MAX_COUNTER {
+            return Err(Invalid("nonce and valid_until must be below 2^48".to_owned()));
+        }
+        if self.memo.len() > MAX_MEMO_BYTES {
+            return Err(Invalid(format!("a memo cannot be longer than {MAX_MEMO_BYTES} bytes")));
+        }
+        let text = text_hash(self.reference.as_ref(), &self.memo, &operation.text);
+        let Encoded { home, fields, .. } = operation;
+        Ok(Message { home, nonce: self.nonce, valid_until, operation: fields, text })
+    }
+
+    /// Signs `operation`, whose encoding is `encoded`. Returns the request's id too.
+    pub fn sign_encoded<Operation>(
+        self,
+        service: F,
+        operation: Operation,
+        encoded: Encoded,
+        key: &SecretKey,
+    ) -> Result<(Element, SignedRequest<Operation>), Invalid> {
+        let id = self.message(encoded)?.id(service);
+        let Self { nonce, valid_until, reference, memo } = self;
+        let (signer, signature) = (key.public(), key.sign(id));
+        let request =
+            SignedRequest { operation, nonce, valid_until, reference, memo, signer, signature };
+        Ok((Element(id), request))
+    }
+
+    /// Signs an operation of the app `A`.
+    pub fn sign<A: App>(
+        self,
+        service: F,
+        operation: A::Operation,
+        key: &SecretKey,
+    ) -> Result<SignedRequest<A::Operation>, Invalid> {
+        let encoded = A::encode(&operation)?;
+        Ok(self.sign_encoded(service, operation, encoded, key)?.1)
+    }
+}

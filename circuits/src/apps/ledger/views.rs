@@ -1,0 +1,164 @@
+//! Looking up assets and accounts.
+//!
+//! Records are keyed by hashes, so the index keeps the names: `asset\0NAME` with the asset's
+//! decimals, and `account\0ASSET\0NAME`. No name holds a zero byte.
+
+use serde::{Deserialize, Serialize};
+use sumac_protocol::{
+    F,
+    encoding::{Amount, Element},
+    field::low_u128,
+    name::Name,
+    request::NonceWindow,
+};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{AMOUNT, Operation, account_key, asset_key};
+use crate::{
+    app::{IndexEntry, Page, State, StateError, View, ViewError, page_limit},
+    slot::{NONCES, OWNER},
+};
+
+const ASSETS: &str = "asset\0";
+
+fn accounts_of(asset: &Name) -> String {
+    format!("account\0{asset}\0")
+}
+
+/// The entry for what `operation` makes, if it makes anything.
+pub(super) fn index(operation: &Operation) -> Option<IndexEntry> {
+    match operation {
+        Operation::CreateAsset { asset, decimals, .. } => {
+            Some((format!("{ASSETS}{asset}").into(), vec![*decimals]))
+        }
+        Operation::OpenAccount { asset, account, .. } => {
+            Some((format!("{}{account}", accounts_of(asset)).into(), Vec::new()))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn all() -> Vec<View> {
+    vec![
+        View::new("/asset", "An asset", |state, AssetQuery { asset }| find_asset(state, asset)),
+        View::new("/assets", "The assets, by name", |state, AssetsQuery { cursor, limit }| {
+            list(state, ASSETS, cursor, limit, |name| find_asset(state, name), |asset| &asset.asset)
+        }),
+        View::new("/account", "An account", |state, AccountQuery { asset, account }| {
+            find_account(state, asset, account)
+        }),
+        View::new("/accounts", "An asset's accounts, by name", |state, query: AccountsQuery| {
+            let asset = find_asset(state, query.asset)?.asset;
+            let find = |name| find_account(state, asset.clone(), name);
+            list(state, &accounts_of(&asset), query.cursor, query.limit, find, |found| {
+                &found.account
+            })
+        }),
+    ]
+}
+
+/// An asset.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Asset {
+    /// Its name.
+    pub asset: Name,
+    /// The decimal places with which its amounts are shown.
+    pub decimals: u8,
+    /// What has been issued and not retired.
+    pub supply: Amount,
+    /// The key that opens its accounts and issues it.
+    pub owner: Element,
+    /// The key of its record.
+    pub home: Element,
+    /// The lowest nonce above all that its owner has used.
+    pub next_nonce: u64,
+}
+
+/// An account.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Account {
+    /// Its asset.
+    pub asset: Name,
+    /// Its name.
+    pub account: Name,
+    /// Its balance, in the asset's smallest unit.
+    pub balance: Amount,
+    /// The key that spends from it.
+    pub owner: Element,
+    /// The key of its record.
+    pub home: Element,
+    /// The lowest nonce above all that its owner has used.
+    pub next_nonce: u64,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct AssetQuery {
+    asset: Name,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct AssetsQuery {
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    /// From 1 to 1,000. The default is 100.
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct AccountQuery {
+    asset: Name,
+    account: Name,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct AccountsQuery {
+    asset: Name,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    /// From 1 to 1,000. The default is 100.
+    limit: Option<usize>,
+}
+
+/// The owner, the next nonce and the amount of a record.
+fn unpack(value: &[F]) -> (Element, u64, u128) {
+    (Element(value[OWNER]), NonceWindow::from_field(value[NONCES]).next(), low_u128(value[AMOUNT]))
+}
+
+fn find_asset(state: &dyn State, asset: Name) -> Result<Asset, ViewError> {
+    let home = asset_key(&asset);
+    let entry = state.entry(format!("{ASSETS}{asset}").as_bytes())?;
+    let (Some(&[decimals]), Some(value)) = (entry.as_deref(), state.record(home)?) else {
+        return Err(ViewError::NotFound(format!("there is no asset \"{asset}\"")));
+    };
+    let (owner, next_nonce, unissued) = unpack(&value);
+    let supply = Amount(u128::MAX - unissued);
+    Ok(Asset { asset, decimals, supply, owner, home: Element(home), next_nonce })
+}
+
+fn find_account(state: &dyn State, asset: Name, account: Name) -> Result<Account, ViewError> {
+    let home = account_key(&asset, &account);
+    let missing = || ViewError::NotFound(format!("\"{asset}\" has no account \"{account}\""));
+    let (owner, next_nonce, balance) = unpack(&state.record(home)?.ok_or_else(missing)?);
+    Ok(Account { asset, account, balance: Amount(balance), owner, home: Element(home), next_nonce })
+}
+
+fn list<T>(
+    state: &dyn State,
+    prefix: &str,
+    cursor: Option<String>,
+    limit: Option<usize>,
+    find: impl Fn(Name) -> Result<T, ViewError>,
+    name_of: impl Fn(&T) -> &Name,
+) -> Result<Page<T>, ViewError> {
+    let (limit, after) = (page_limit(limit)?, cursor.unwrap_or_default());
+    let entries = state.entries(prefix.as_bytes(), after.as_bytes(), limit + 1)?;
+    let items = entries.into_iter().map(|(name, _)| {
+        let name = String::from_utf8(name).ok().and_then(|name| name.parse().ok());
+        find(name.ok_or_else(|| StateError("the index holds a key that is no name".to_owned()))?)
+    });
+    Ok(Page::new(items.collect::<Result<_, _>>()?, limit, |item| name_of(item).to_string()))
+}

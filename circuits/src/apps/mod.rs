@@ -1,0 +1,12 @@
+//! The apps that come with Sumac.
+
+pub mod kv;
+pub mod ledger;
+
+use crate::app::Registry;
+
+/// All of them.
+pub fn built_in() -> Registry {
+    let registry = Registry::default().with::<ledger::Ledger>();
+    registry.with::<kv::Kv>().with::<kv::Kv4>().with::<kv::Kv1>()
+}

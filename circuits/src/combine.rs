@@ -1,0 +1,81 @@
+//! Ψ_combine: one committed point is the sum of several others.
+//!
+//! Public: the commitments to the terms, then the commitment to their sum.
+
+use sumac_protocol::{
+    commitment::PointOpening,
+    curve::Point,
+    service::{Blinder, Place},
+};
+
+use crate::{api::Cs, circuit::Circuit, gadgets::edwards::Edwards};
+
+/// Ψ_combine, with one node's data.
+#[derive(Clone)]
+pub struct CombineCircuit {
+    /// The number of terms, of which the unused ones are `ZERO`.
+    pub capacity: usize,
+    /// The terms.
+    pub terms: Vec<PointOpening>,
+    /// Their sum, with its blinding.
+    pub sum: PointOpening,
+}
+
+impl CombineCircuit {
+    /// A sum of nothing.
+    pub fn blank(capacity: usize) -> Self {
+        Self { capacity, terms: Vec::new(), sum: PointOpening::ZERO }
+    }
+}
+
+impl Circuit for CombineCircuit {
+    type Output = ();
+
+    fn define(&self, cs: Cs<'_>) {
+        let terms = (0..self.capacity).map(|index| {
+            let opening = self.terms.get(index).copied().unwrap_or(PointOpening::ZERO);
+            let term = Edwards::hint(cs, opening.point);
+            cs.publish("a term is the public one", term.commit(|_| opening).0);
+            term
+        });
+        let sum = terms.reduce(|sum, term| sum + term).expect("a circuit has terms");
+        cs.publish("the sum is the public one", sum.commit(|_| self.sum).0);
+    }
+}
+
+/// Which of an epoch's two trees.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tree {
+    /// Its root has no blinding, so that the verifier can see that it is `ZERO`.
+    Balance,
+    /// Its root is the new state.
+    State,
+}
+
+/// The nodes of a tree over `level`, in the order in which the trace lists them.
+pub fn tree(
+    which: Tree,
+    capacity: usize,
+    blinder: &Blinder,
+    epoch: u64,
+    mut level: Vec<PointOpening>,
+) -> Vec<CombineCircuit> {
+    let role = if which == Tree::Balance { "balance" } else { "state" };
+    let mut nodes = Vec::new();
+    loop {
+        let (start, is_root) = (nodes.len(), level.len() <= capacity);
+        for terms in level.chunks(capacity) {
+            let point: Point = terms.iter().map(|term| term.point).sum();
+            let sum = if is_root && which == Tree::Balance {
+                PointOpening { point, ..PointOpening::ZERO }
+            } else {
+                blinder.point(Place { epoch, role, index: nodes.len() as u64 }, point)
+            };
+            nodes.push(CombineCircuit { capacity, terms: terms.to_vec(), sum });
+        }
+        if is_root {
+            return nodes;
+        }
+        level = nodes[start..].iter().map(|node| node.sum).collect();
+    }
+}

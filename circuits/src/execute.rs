@@ -1,0 +1,114 @@
+//! The native reading: running a request against a store.
+
+use serde::{Deserialize, Serialize};
+use sumac_protocol::{
+    F,
+    encoding::{Element, elements},
+    request::Message,
+    signature::Signature,
+};
+
+use crate::{
+    api::{Bit, Num, Reading, run},
+    app::AnyApp,
+    slot::{Context, Record, Slot},
+};
+
+/// A request, ready to run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    /// What was signed.
+    pub message: Message,
+    /// The signature, unless the app's rules force the step.
+    pub signature: Option<Signature>,
+    /// What [`crate::app::App::hints`] planned.
+    pub hints: Vec<Element>,
+}
+
+/// A request that has run, with all that the witness of its slot is made from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// The request.
+    pub call: Call,
+    /// What the store returned to each access.
+    pub reads: Vec<Option<Record>>,
+}
+
+/// What a request did.
+pub struct Execution {
+    /// What the store returned to each access.
+    pub reads: Vec<Option<Record>>,
+    /// Each key that it accessed, with the value that it left there.
+    pub writes: Vec<(F, Vec<Element>)>,
+    /// The app's response.
+    pub response: Vec<F>,
+    /// The key whose signature the slot needs, if it needs one.
+    pub signer: Option<F>,
+    /// What the slot passes to the next. A batch can end here only if it is all zero.
+    pub carry: Vec<F>,
+    /// Why the request could not be proved, and so must not be admitted.
+    pub flaw: Option<Flaw>,
+}
+
+/// Why a request could not be proved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Flaw {
+    #[error("it breaks the rule \"{0}\"")]
+    Rule(&'static str),
+    #[error("it accesses one key twice")]
+    KeyTwice,
+}
+
+/// Where in a service's history a request runs.
+#[derive(Clone, Copy)]
+pub struct Position<'a> {
+    /// Its sequence number.
+    pub seq: u64,
+    /// The admin's first key.
+    pub admin: F,
+    /// What the slot before passed on. Empty stands for zeros.
+    pub carry: &'a [F],
+}
+
+/// Runs a request, and checks every rule of its slot but the signature. Nothing is written.
+pub fn execute(
+    app: &dyn AnyApp,
+    position: Position<'_>,
+    call: &Call,
+    mut read: impl FnMut(F) -> Option<Record>,
+) -> Execution {
+    let mut reads = Vec::new();
+    let run = run(Reading::Native, |cs| {
+        let carried = |i: usize| cs.constant(position.carry.get(i).copied().unwrap_or_default());
+        let context = Context {
+            active: Bit::constant(cs, true),
+            seq: cs.constant(position.seq),
+            admin: cs.constant(position.admin),
+            carry: (0..app.shape().carry_fields).map(carried).collect(),
+        };
+        let mut reader = |key: Option<F>| {
+            let record = key.and_then(&mut read);
+            reads.push(record.clone());
+            record
+        };
+        let effects = Slot::run(app, context, Some(&call.message), &call.hints, &mut reader);
+        let enabled = effects.accesses.iter().filter(|access| access.enabled.value());
+        Execution {
+            reads: Vec::new(),
+            writes: enabled.map(|a| (a.key.value(), elements(&values(&a.new)))).collect(),
+            response: values(&effects.response),
+            signer: effects.signed.value().then_some(effects.signer.value()),
+            carry: values(&effects.carry),
+            flaw: None,
+        }
+    });
+    let writes = &run.output.writes;
+    let twice = (0..writes.len()).any(|i| writes[..i].iter().any(|(key, _)| *key == writes[i].0));
+    let flaw = run.broken.map(|rule| Flaw::Rule(rule.0)).or(twice.then_some(Flaw::KeyTwice));
+    Execution { reads, flaw, ..run.output }
+}
+
+pub(crate) fn values(nums: &[Num<'_>]) -> Vec<F> {
+    nums.iter().map(|num| num.value()).collect()
+}

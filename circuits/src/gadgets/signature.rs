@@ -1,0 +1,41 @@
+//! The check of a request's signature. [`sumac_protocol::signature`] defines the scheme.
+
+use std::sync::LazyLock;
+
+use jubjub::Fr;
+use sumac_protocol::{
+    F,
+    curve::GENERATOR,
+    field::{from_u128, invert_or_zero, power_of_two},
+    poseidon::Domain,
+    signature::{CHALLENGE_BITS, CHALLENGE_HASH_BITS, Signature},
+};
+
+use super::{edwards::Edwards, montgomery, poseidon::hash};
+use crate::api::{Bit, Num};
+
+static OVER_2_TO_128: LazyLock<F> = LazyLock::new(|| invert_or_zero(power_of_two(CHALLENGE_BITS)));
+
+/// The rule that `key` is fit to sign with, if `enabled`. Returns its point, or else the generator.
+pub fn public_key<'c>(enabled: Bit<'c>, key: Num<'c>) -> Edwards<'c> {
+    Edwards::public_key(enabled.select(key, GENERATOR.v))
+}
+
+/// The rule that, if `enabled`, the prover knows a signature by `key` on `message`.
+pub fn verify<'c>(enabled: Bit<'c>, key: Num<'c>, message: Num<'c>, honest: Option<&Signature>) {
+    let cs = key.cs();
+    let Signature { c, s } = honest.copied().unwrap_or(Signature { c: 0, s: Fr::zero() });
+
+    let c = cs.hint("c", from_u128(c));
+    let bits = c.to_bits("c has 128 bits", CHALLENGE_BITS);
+    let bits: Vec<_> = (0..CHALLENGE_BITS).rev().map(|index| bits.bit(index)).collect();
+
+    // s is in no hash and no input, so it need not be canonical.
+    let point = public_key(enabled, key);
+    let commitment = montgomery::times_generator(cs, s) + -montgomery::ladder(point, &bits);
+    let h = hash(Domain::Challenge, &[commitment.u, commitment.v, point.v, message]);
+
+    // h = c + 2^128·high, where high < 2^126. The sum is below p, so only one c will do.
+    let high = enabled * (h - c) * *OVER_2_TO_128;
+    high.to_bits("the signature holds", CHALLENGE_HASH_BITS - CHALLENGE_BITS);
+}

@@ -1,0 +1,166 @@
+//! Ψ_req: a batch of requests ran one after another, on the records that they claim to have read.
+//!
+//! Public: the service's id, the first sequence number, the count, the root of the receipts, the
+//! commitment to *written − read*, and then the app's own inputs.
+
+use ff::Field;
+use sumac_protocol::{
+    F,
+    commitment::PointOpening,
+    encoding::{Element, elements},
+    poseidon::Domain,
+    receipt_tree::{self, ReceiptTree},
+    service::{Blinder, Identity, Place},
+    trace::BatchStatement,
+};
+
+use crate::{
+    api::{Bit, Cs, Num},
+    app::{AnyApp, Emitted},
+    circuit::Circuit,
+    execute::{Step, values},
+    gadgets::{edwards::Edwards, poseidon::hash, set_hash::hash_record, signature},
+    slot::{Access, Context, Effects, Slot},
+};
+
+/// Ψ_req, with one batch's data.
+#[derive(Clone)]
+pub struct RequestCircuit<'a> {
+    /// The app.
+    pub app: &'a dyn AnyApp,
+    /// The circuit's size, for the statement.
+    pub size: u8,
+    /// Its slots.
+    pub capacity: usize,
+    /// The service.
+    pub identity: Identity,
+    /// The source of salts and blindings.
+    pub blinder: Blinder,
+    /// The batch's epoch.
+    pub epoch: u64,
+    /// The first request's sequence number.
+    pub first: u64,
+    /// The requests, at most one a slot.
+    pub steps: Vec<Step>,
+}
+
+/// What a batch's proof states, and what lies behind that.
+pub struct BatchOutput {
+    /// The statement.
+    pub statement: BatchStatement,
+    /// The opening of its `delta`.
+    pub delta: PointOpening,
+    /// The tree under its `receipts`.
+    pub tree: ReceiptTree,
+}
+
+impl<'a> RequestCircuit<'a> {
+    /// A batch of nothing but padding.
+    pub fn blank(app: &'a dyn AnyApp, capacity: usize) -> Self {
+        let (identity, blinder) = (Identity::new(F::ZERO, F::ZERO), Blinder::new(&[0; 32]));
+        Self { app, size: 0, capacity, identity, blinder, epoch: 1, first: 1, steps: Vec::new() }
+    }
+
+    /// One slot. It adds its accesses to `delta`, and returns its leaf.
+    fn slot<'c>(
+        &self,
+        index: usize,
+        service: Num<'c>,
+        context: Context<'c>,
+        delta: &mut Edwards<'c>,
+    ) -> (Num<'c>, Effects<'c>) {
+        let (cs, active, seq) = (service.cs(), context.active, context.seq);
+        let step = self.steps.get(index);
+        let call = step.map(|step| &step.call);
+
+        let mut reads = step.map_or(&[][..], |step| &step.reads).iter();
+        let mut reader = |_| reads.next().cloned().flatten();
+        let (message, hints) = (call.map(|c| &c.message), call.map_or(&[][..], |c| &c.hints));
+        let effects = Slot::run(self.app, context, message, hints, &mut reader);
+
+        for Access { enabled, key, stored, time, old, new } in &effects.accesses {
+            cs.scope("access", || {
+                let read = hash_record(*key, *time, old).when(*stored);
+                let written = hash_record(*key, seq, new).when(*enabled);
+                *delta = *delta + -read + written;
+            });
+        }
+
+        let id = cs.scope("message", || {
+            let text = cs.hint("text", message.map_or(F::ZERO, |message| message.text));
+            hash(Domain::Message, &[&[service], &effects.message[..], &[text]].concat())
+        });
+        cs.scope("signature", || {
+            let honest = call.and_then(|call| call.signature.as_ref());
+            signature::verify(effects.signed, effects.signer, id, honest);
+        });
+        let leaf = cs.scope("leaf", || {
+            let salt = cs.hint("salt", self.blinder.salt(self.first + index as u64, id.value()));
+            let leaf = hash(Domain::Leaf, &[&[seq, id], &effects.response[..], &[salt]].concat());
+            active.select(leaf, receipt_tree::UNUSED)
+        });
+        (leaf, effects)
+    }
+}
+
+impl Circuit for RequestCircuit<'_> {
+    type Output = BatchOutput;
+
+    fn define(&self, cs: Cs<'_>) -> BatchOutput {
+        let admin = cs.hint("admin key", self.identity.admin);
+        let service = hash(Domain::Service, &[admin, cs.hint("charter", self.identity.rest)]);
+        let first = cs.hint("first", self.first.into());
+
+        let (mut count, mut delta) = (cs.constant(0), Edwards::identity(cs));
+        let (mut leaves, mut emitted) = (Vec::new(), Vec::new());
+        let mut carry = vec![cs.constant(0); self.app.shape().carry_fields];
+        let mut previous = Bit::constant(cs, true);
+        for index in 0..self.capacity {
+            cs.scope("slot", || {
+                let active = cs.hint_bit("a slot is active or not", index < self.steps.len());
+                active.enforce_implies("no request follows padding", previous);
+                (previous, count) = (active, count + active);
+
+                let (seq, carried) = (first + index as u64, std::mem::take(&mut carry));
+                let context = Context { active, seq, admin, carry: carried };
+                let (leaf, effects) = self.slot(index, service, context, &mut delta);
+                leaves.push(leaf);
+                emitted.push(Emitted { active, values: effects.emitted });
+                carry = effects.carry;
+            });
+        }
+        carry.iter().for_each(|field| field.enforce_equal("a batch ends with nothing carried", 0));
+
+        let levels = cs.scope("receipt tree", || {
+            let unused = cs.constant(receipt_tree::UNUSED);
+            receipt_tree::levels(leaves, unused, |children| hash(Domain::Node, children))
+        });
+        let receipts = levels[levels.len() - 1][0];
+        let place = Place { epoch: self.epoch, role: "delta", index: self.first };
+        let (commitment, opening) = delta.commit(|point| self.blinder.point(place, point));
+
+        cs.publish("the service is the public one", service);
+        cs.publish("the first sequence number is the public one", first);
+        cs.publish("the count is the public one", count);
+        cs.publish("the receipts' root is the public one", receipts);
+        cs.publish("the delta is the public one", commitment);
+
+        let shown: Vec<_> = emitted[..self.steps.len()].iter().map(|e| values(&e.values)).collect();
+        let statement = BatchStatement {
+            size: self.size,
+            first: self.first,
+            count: self.steps.len() as u32,
+            receipts: Element(receipts.value()),
+            delta: Element(commitment.value()),
+            data: elements(&self.app.data(&shown)),
+        };
+        let honest = self.app.inputs(&statement).unwrap_or_default();
+        let input = |i: usize| cs.hint("app input", honest.get(i).copied().unwrap_or_default());
+        let inputs: Vec<_> = (0..self.app.shape().batch_inputs).map(input).collect();
+        self.app.finish(&emitted, &inputs);
+        inputs.iter().for_each(|&input| cs.publish("the app's input is the public one", input));
+
+        let tree = ReceiptTree { levels: levels.iter().map(|level| values(level)).collect() };
+        BatchOutput { statement, delta: opening, tree }
+    }
+}

@@ -1,0 +1,343 @@
+//! One slot of a batch, as an app sees it: the request, and Spice's operations on records.
+//!
+//! An access has two halves. Its rules about time and absence are here, and run in every reading.
+//! Its two set hashes are in [`crate::request`], as is the signature; an executor needs neither.
+
+use ff::Field;
+use serde::{Deserialize, Serialize};
+use sumac_protocol::{
+    F,
+    encoding::Element,
+    request::{COUNTER_BITS, Message},
+};
+
+use crate::{
+    api::{Bit, Cs, Num, Uint},
+    app::{AnyApp, Shape},
+    gadgets::{nonce, signature},
+};
+
+/// The field of a home record that holds its owner's key.
+pub const OWNER: usize = 0;
+
+/// The field of a home record that holds its nonce window.
+pub const NONCES: usize = 1;
+
+/// The key of the admin's home record.
+pub const ADMIN_KEY: F = F::ZERO;
+
+/// What the store holds under a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// The sequence number of the last request that touched it.
+    pub time: u64,
+    /// Its fields. If all are zero it counts as absent.
+    pub value: Vec<Element>,
+}
+
+/// Answers a slot's accesses, in order. One that is switched off asks for no key.
+pub(crate) type Reader<'r> = dyn FnMut(Option<F>) -> Option<Record> + 'r;
+
+/// A record that is locked. Change [`Self::value`], then [`Slot::unlock`] it.
+#[must_use = "a record that is locked has to be unlocked"]
+pub struct Lock<'c> {
+    /// The fields. All are zero if the record is absent or the access is off.
+    pub value: Vec<Num<'c>>,
+    index: usize,
+    nonces: Option<Num<'c>>,
+}
+
+/// A read of a record and the write that follows it.
+pub(crate) struct Access<'c> {
+    pub enabled: Bit<'c>,
+    pub key: Num<'c>,
+    pub stored: Bit<'c>,
+    pub time: Num<'c>,
+    pub old: Vec<Num<'c>>,
+    pub new: Vec<Num<'c>>,
+}
+
+/// What a slot is given by its batch.
+pub(crate) struct Context<'c> {
+    pub active: Bit<'c>,
+    pub seq: Num<'c>,
+    pub admin: Num<'c>,
+    pub carry: Vec<Num<'c>>,
+}
+
+/// What a slot leaves for its batch to finish.
+pub(crate) struct Effects<'c> {
+    /// The home key, the nonce, the expiry and the operation.
+    pub message: Vec<Num<'c>>,
+    pub signed: Bit<'c>,
+    pub signer: Num<'c>,
+    pub accesses: Vec<Access<'c>>,
+    pub response: Vec<Num<'c>>,
+    pub carry: Vec<Num<'c>>,
+    pub emitted: Vec<Num<'c>>,
+}
+
+/// A request in the course of running.
+///
+/// A slot past the end of its batch runs the app too, on zeros. Nothing that it does counts, and
+/// [`Self::require`] lets it pass, so an app only has to make sure that zeros pass its range checks.
+pub struct Slot<'c, 'r> {
+    /// State that passes from each slot to the next. It is zero when a batch starts, and has to be
+    /// zero when the batch ends.
+    pub carry: Vec<Num<'c>>,
+    active: Bit<'c>,
+    seq: Num<'c>,
+    admin: Num<'c>,
+    shape: Shape,
+    home: Num<'c>,
+    nonce: Num<'c>,
+    valid_until: Num<'c>,
+    operation: Vec<Num<'c>>,
+    hints: std::slice::Iter<'r, Element>,
+    reader: &'r mut Reader<'r>,
+    accesses: Vec<Access<'c>>,
+    signature: Option<(Bit<'c>, Num<'c>)>,
+    emitted: Vec<Num<'c>>,
+}
+
+impl<'c, 'r> Slot<'c, 'r> {
+    /// Runs `app` on `message`, or on zeros.
+    pub(crate) fn run(
+        app: &dyn AnyApp,
+        Context { active, seq, admin, carry }: Context<'c>,
+        message: Option<&Message>,
+        hints: &'r [Element],
+        reader: &'r mut Reader<'r>,
+    ) -> Effects<'c> {
+        let (cs, shape) = (seq.cs(), app.shape());
+        let field = |i: usize| message.and_then(|m| m.operation.get(i).copied()).unwrap_or(F::ZERO);
+        let mut slot = Self {
+            carry: carry.clone(),
+            active,
+            seq,
+            admin,
+            shape,
+            home: cs.hint("home key", message.map_or(F::ZERO, |m| m.home)),
+            nonce: cs.hint("nonce", message.map_or(0, |m| m.nonce).into()),
+            valid_until: cs.hint("expiry", message.map_or(0, |m| m.valid_until).into()),
+            operation: (0..shape.operation_fields)
+                .map(|i| cs.hint("operation", field(i)))
+                .collect(),
+            hints: hints.iter(),
+            reader,
+            accesses: Vec::new(),
+            signature: None,
+            emitted: Vec::new(),
+        };
+        let response = app.step(&mut slot);
+
+        let name = app.name();
+        let Some((signed, signer)) = slot.signature else { panic!("{name} never authenticates") };
+        assert!(slot.accesses.iter().all(|a| !a.new.is_empty()), "{name} leaves a record locked");
+        assert_eq!(slot.carry.len(), carry.len(), "{name} changes the length of its carry");
+        Effects {
+            message: [&[slot.home, slot.nonce, slot.valid_until], &slot.operation[..]].concat(),
+            signed,
+            signer,
+            accesses: slot.accesses,
+            response,
+            carry: slot
+                .carry
+                .iter()
+                .zip(carry)
+                .map(|(&new, old)| active.select(new, old))
+                .collect(),
+            emitted: slot.emitted,
+        }
+    }
+
+    /// The constraint system.
+    pub fn cs(&self) -> Cs<'c> {
+        self.seq.cs()
+    }
+
+    /// Whether the slot holds a request.
+    pub fn active(&self) -> Bit<'c> {
+        self.active
+    }
+
+    /// The request's sequence number.
+    pub fn seq(&self) -> Uint<'c> {
+        // The verifier keeps every active slot's number below 2^48, but padding can run past that.
+        Uint::assume(self.seq, COUNTER_BITS + 1)
+    }
+
+    /// The key of the request's home record. It is signed, but not yet checked in any way.
+    pub fn home_key(&self) -> Num<'c> {
+        self.home
+    }
+
+    /// The operation's fields. They are signed, but not yet checked in any way.
+    pub fn operation(&self) -> Vec<Num<'c>> {
+        self.operation.clone()
+    }
+
+    /// The next of the values that [`crate::app::App::hints`] planned. Nobody has signed it.
+    pub fn hint(&mut self, name: &'static str) -> Num<'c> {
+        self.seq.cs().hint(name, self.hints.next().map_or(F::ZERO, |hint| hint.0))
+    }
+
+    /// The rule that no request runs unless `condition` holds. A request that breaks it is not
+    /// admitted. To *refuse* one, with a receipt, put the reason in the response.
+    pub fn require(&self, rule: &'static str, condition: Bit<'c>) {
+        self.active.enforce_implies(rule, condition);
+    }
+
+    /// The rule that `key` is fit to own a record, if `enabled`.
+    pub fn require_public_key(&self, enabled: Bit<'c>, key: Num<'c>) {
+        signature::public_key(self.active & enabled, key);
+    }
+
+    /// Hands values to [`crate::app::App::finish`], at the end of the batch.
+    pub fn emit(&mut self, values: &[Num<'c>]) {
+        self.emitted.extend(values);
+    }
+
+    /// Locks the home record, whose owner has to have signed the request, and uses up the nonce.
+    #[track_caller]
+    pub fn authenticate(&mut self, home: Uint<'c>) -> Lock<'c> {
+        self.authenticate_if(Bit::constant(self.cs(), true), home)
+    }
+
+    /// The same if `signed`. If not, the home record is only locked, and the whole message is the
+    /// prover's choice: the app's own rules then have to force the step.
+    #[track_caller]
+    pub fn authenticate_if(&mut self, signed: Bit<'c>, home: Uint<'c>) -> Lock<'c> {
+        assert!(self.signature.is_none(), "a slot authenticates once");
+        let (cs, signed) = (self.cs(), self.active & signed);
+        home.num().enforce_equal("the home record is the one signed for", self.home);
+        let mut lock = self.lock(home);
+        let (owner, nonces) = (lock.value[OWNER], lock.value[NONCES]);
+
+        // An absent record has the owner 0, a key of small order, for which no signature holds.
+        let founding = signed & home.num().equals(ADMIN_KEY) & owner.is_zero();
+        lock.value[OWNER] = founding.select(self.admin, owner);
+        self.signature = Some((signed, lock.value[OWNER]));
+
+        cs.scope("nonce", || {
+            let spent = nonce::spend(signed * nonces, signed * self.nonce);
+            lock.value[NONCES] = signed.select(spent, nonces);
+            lock.nonces = Some(lock.value[NONCES]);
+            let remaining = signed * (self.valid_until - self.seq);
+            remaining.to_uint("the request has not expired", COUNTER_BITS);
+        });
+        lock
+    }
+
+    /// Reads a record, which has to be written back with [`Self::unlock`].
+    #[track_caller]
+    pub fn lock(&mut self, key: Uint<'c>) -> Lock<'c> {
+        self.lock_if(Bit::constant(self.cs(), true), key)
+    }
+
+    /// The same if `enabled`. A request that locks one key twice cannot be proved, so where two keys
+    /// may be equal, the second access has to be switched off.
+    #[track_caller]
+    pub fn lock_if(&mut self, enabled: Bit<'c>, key: Uint<'c>) -> Lock<'c> {
+        let (cs, width, allowed) = (self.cs(), key.width(), self.shape.key_bits);
+        assert!(width <= allowed, "a key of {width} bits, where the app declares {allowed}");
+        cs.scope("access", || {
+            let enabled = self.active & enabled;
+            let record = (self.reader)(enabled.value().then_some(key.num().value()));
+
+            // To say that a stored record is absent leaves two records under its key, and the audit
+            // finds them.
+            let stored = cs.hint_bit("a record is stored or not", record.is_some());
+            stored.enforce_implies("an access that is off reads nothing", enabled);
+            let field = |index: usize| {
+                let honest = record.as_ref().and_then(|record| record.value.get(index));
+                let field = cs.hint("value read", honest.map_or(F::ZERO, |field| field.0));
+                (!stored).enforce_implies_zero("an absent record reads as zero", field);
+                field
+            };
+            let old: Vec<_> = (0..self.shape.value_fields).map(field).collect();
+
+            // A time below zero would pass, but no such record is ever written to cancel the read.
+            let time = cs.hint("time read", record.as_ref().map_or(0, |record| record.time).into());
+            (stored * (self.seq - time - 1))
+                .to_uint("a record is older than its reader", COUNTER_BITS);
+
+            let lock = Lock { value: old.clone(), index: self.accesses.len(), nonces: None };
+            self.accesses.push(Access {
+                enabled,
+                key: key.num(),
+                stored,
+                time,
+                old,
+                new: Vec::new(),
+            });
+            lock
+        })
+    }
+
+    /// Writes a record back. Zeros delete it. A home record keeps its nonces whatever the app does.
+    #[track_caller]
+    pub fn unlock(&mut self, Lock { mut value, index, nonces }: Lock<'c>) {
+        assert_eq!(value.len(), self.shape.value_fields, "a record has the wrong number of fields");
+        if let Some(nonces) = nonces {
+            value[NONCES] = nonces;
+        }
+        self.accesses[index].new = value;
+    }
+
+    /// Locks several distinct keys, each if its bit is set.
+    #[track_caller]
+    pub fn begin(&mut self, keys: &[(Bit<'c>, Uint<'c>)]) -> Vec<Lock<'c>> {
+        keys.iter().map(|&(enabled, key)| self.lock_if(enabled, key)).collect()
+    }
+
+    /// Unlocks them: with their new values if `commit`, and otherwise as they were read.
+    #[track_caller]
+    pub fn end(&mut self, commit: Bit<'c>, locks: Vec<Lock<'c>>) {
+        for mut lock in locks {
+            for (new, &old) in lock.value.iter_mut().zip(&self.accesses[lock.index].old) {
+                *new = commit.select(*new, old);
+            }
+            self.unlock(lock);
+        }
+    }
+
+    /// Reads a record.
+    #[track_caller]
+    pub fn get(&mut self, key: Uint<'c>) -> Vec<Num<'c>> {
+        let lock = self.lock(key);
+        let value = lock.value.clone();
+        self.unlock(lock);
+        value
+    }
+
+    /// Writes a record if `enabled`. Returns what was there.
+    #[track_caller]
+    pub fn put(&mut self, enabled: Bit<'c>, key: Uint<'c>, value: &[Num<'c>]) -> Vec<Num<'c>> {
+        let mut lock = self.lock_if(enabled, key);
+        let old = std::mem::replace(&mut lock.value, value.to_vec());
+        self.unlock(lock);
+        old
+    }
+
+    /// Writes a record if `enabled` and it is absent. Returns whether it was written.
+    #[track_caller]
+    pub fn insert(&mut self, enabled: Bit<'c>, key: Uint<'c>, value: &[Num<'c>]) -> Bit<'c> {
+        let mut lock = self.lock_if(enabled, key);
+        let written = enabled & all_zero(&lock.value);
+        lock.value = value.to_vec();
+        self.end(written, vec![lock]);
+        written
+    }
+
+    /// Deletes a record if `enabled`. Returns what was there.
+    #[track_caller]
+    pub fn delete(&mut self, enabled: Bit<'c>, key: Uint<'c>) -> Vec<Num<'c>> {
+        self.put(enabled, key, &vec![self.cs().constant(0); self.shape.value_fields])
+    }
+}
+
+/// Whether a record with these fields counts as absent.
+pub fn all_zero<'c>(value: &[Num<'c>]) -> Bit<'c> {
+    value[1..].iter().fold(value[0].is_zero(), |zero, field| zero & field.is_zero())
+}

@@ -1,0 +1,163 @@
+//! A service in memory, with every part of it open to tampering.
+
+use std::{collections::BTreeMap, marker::PhantomData};
+
+use sumac_protocol::{
+    F,
+    encoding::{Element, Transcript, elements, scalars},
+    request::{Message, NonceWindow},
+    service::{Blinder, Identity},
+    signature::SecretKey,
+};
+
+use crate::{
+    app::{App, Erased, Terms},
+    audit::AuditCircuit,
+    execute::{Call, Execution, Flaw, Position, Step, execute},
+    request::RequestCircuit,
+    slot::{NONCES, Record},
+};
+
+/// The key that anyone can derive from `name`. A rehearsal's admin is `"admin"`.
+pub fn test_key(name: &str) -> SecretKey {
+    SecretKey::from_seed(&Transcript::new("sumac/test key").bytes(name).finish().0)
+}
+
+/// A service of the app `A`.
+pub struct Rehearsal<A> {
+    /// The service.
+    pub identity: Identity,
+    /// Its salts and blindings.
+    pub blinder: Blinder,
+    /// The store.
+    pub records: BTreeMap<F, Record>,
+    /// Every request so far. The one at index `i` has the sequence number `i + 1`.
+    pub steps: Vec<Step>,
+    /// The open epoch.
+    pub epoch: u64,
+    carry: Vec<F>,
+    app: PhantomData<A>,
+}
+
+impl<A> Clone for Rehearsal<A> {
+    fn clone(&self) -> Self {
+        let (records, steps, carry) =
+            (self.records.clone(), self.steps.clone(), self.carry.clone());
+        Self { blinder: self.blinder.clone(), records, steps, carry, ..*self }
+    }
+}
+
+impl<A: App> Default for Rehearsal<A> {
+    fn default() -> Self {
+        Self::new(Identity::new(test_key("admin").public().to_field(), F::from(1)))
+    }
+}
+
+impl<A: App> Rehearsal<A> {
+    /// An empty service with this identity.
+    pub fn new(identity: Identity) -> Self {
+        let (records, steps, carry) = Default::default();
+        Self {
+            identity,
+            blinder: Blinder::new(&[7; 32]),
+            records,
+            steps,
+            epoch: 1,
+            carry,
+            app: PhantomData,
+        }
+    }
+
+    /// The fields of a record, which are zero if it is absent.
+    pub fn value(&self, key: F) -> Vec<F> {
+        let zeros = || vec![F::default(); A::SHAPE.value_fields];
+        self.records.get(&key).map_or_else(zeros, |record| scalars(&record.value))
+    }
+
+    /// `operation` with its home's next nonce and its hints, signed by `key`.
+    ///
+    /// # Panics
+    ///
+    /// If the app cannot encode the operation.
+    pub fn call(&self, operation: &A::Operation, key: &SecretKey) -> Call {
+        self.call_altered(operation, key, |_| {})
+    }
+
+    /// The same, with the message changed by `alter` before it is signed.
+    pub fn call_altered(
+        &self,
+        operation: &A::Operation,
+        key: &SecretKey,
+        alter: impl FnOnce(&mut Message),
+    ) -> Call {
+        let encoded = A::encode(operation).expect("a valid operation");
+        let nonce = NonceWindow::from_field(self.value(encoded.home)[NONCES]).next();
+        let mut message =
+            Terms { nonce, ..Terms::default() }.message(encoded).expect("valid terms");
+        alter(&mut message);
+        let signature = Some(key.sign(message.id(self.identity.id)));
+        Call {
+            message,
+            signature,
+            hints: elements(&A::hints(operation, &mut |key| self.value(key))),
+        }
+    }
+
+    /// Signs and runs an operation, and returns the response. Like [`execute`], it leaves the check
+    /// of the signature to the circuit.
+    pub fn submit(&mut self, operation: &A::Operation, key: &SecretKey) -> Result<Vec<F>, Flaw> {
+        let call = self.call(operation, key);
+        self.execute(&call).flaw.map_or_else(|| Ok(self.force(call)), Err)
+    }
+
+    /// What `call` would do if it ran next.
+    pub fn execute(&self, call: &Call) -> Execution {
+        let seq = self.steps.len() as u64 + 1;
+        let position = Position { seq, admin: self.identity.admin, carry: &self.carry };
+        execute(Erased::<A>::APP, position, call, |key| self.records.get(&key).cloned())
+    }
+
+    /// Runs `call` whatever rules it breaks, and returns the response.
+    pub fn force(&mut self, call: Call) -> Vec<F> {
+        let Execution { reads, writes, response, carry, .. } = self.execute(&call);
+        self.steps.push(Step { call, reads });
+        let time = self.steps.len() as u64;
+        self.records.extend(writes.into_iter().map(|(key, value)| (key, Record { time, value })));
+        self.carry = carry;
+        response
+    }
+
+    /// The batch of as many requests from `first` on as fit `capacity` slots.
+    pub fn batch(&self, first: u64, capacity: usize) -> RequestCircuit<'static> {
+        let steps = self.steps[first as usize - 1..].iter().take(capacity).cloned().collect();
+        let (identity, blinder, epoch) = (self.identity, self.blinder.clone(), self.epoch);
+        let blank = RequestCircuit::blank(Erased::<A>::APP, capacity);
+        RequestCircuit { identity, blinder, epoch, first, steps, ..blank }
+    }
+
+    /// The batch of one slot that holds the latest request.
+    pub fn latest(&self) -> RequestCircuit<'static> {
+        self.batch(self.steps.len() as u64, 1)
+    }
+
+    /// The audit of the store, in chunks of `capacity` records.
+    pub fn audit(&self, capacity: usize) -> Vec<AuditCircuit> {
+        let records: Vec<_> = self.records.clone().into_iter().collect();
+        let chunk = |(index, chunk): (usize, &[(F, Record)])| AuditCircuit {
+            blinder: self.blinder.clone(),
+            epoch: self.epoch,
+            index: index as u64,
+            previous_key: (index * capacity).checked_sub(1).map(|last| records[last].0),
+            records: chunk.to_vec(),
+            ..AuditCircuit::blank(A::SHAPE, capacity)
+        };
+        records.chunks(capacity).enumerate().map(chunk).collect()
+    }
+
+    /// Opens the next epoch, and drops the deleted records.
+    pub fn next_epoch(&mut self) {
+        self.epoch += 1;
+        self.records
+            .retain(|_, record| record.value.iter().any(|field| *field != Element::default()));
+    }
+}

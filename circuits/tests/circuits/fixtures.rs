@@ -1,0 +1,107 @@
+//! What the tests share: small circuits, operations, and services with a little history.
+
+use std::sync::LazyLock;
+
+use sumac_circuits::{
+    api::Cs,
+    app::{App, Erased},
+    apps::{
+        kv::{self, Access, Kv4, Value},
+        ledger::{Ledger, Operation},
+    },
+    circuit::Circuit,
+    request::RequestCircuit,
+    testkit::{Matrices, Rehearsal, test_key},
+};
+use sumac_protocol::{encoding::Amount, name::Name};
+
+/// A circuit that is one function.
+pub struct Gadget<D>(D);
+
+pub fn gadget<D: Fn(Cs<'_>)>(define: D) -> Gadget<D> {
+    Gadget(define)
+}
+
+impl<D: Fn(Cs<'_>)> Circuit for Gadget<D> {
+    type Output = ();
+
+    fn define(&self, cs: Cs<'_>) {
+        self.0(cs);
+    }
+}
+
+pub fn slots<A: App>(capacity: usize) -> Matrices {
+    Matrices::compile(&RequestCircuit::blank(Erased::<A>::APP, capacity))
+}
+
+pub static LEDGER_SLOT: LazyLock<Matrices> = LazyLock::new(|| slots::<Ledger>(1));
+pub static KV_SLOT: LazyLock<Matrices> = LazyLock::new(|| slots::<Kv4>(1));
+
+pub fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+pub fn create(asset: &str) -> Operation {
+    Operation::CreateAsset { asset: name(asset), owner: test_key("bank").public(), decimals: 2 }
+}
+
+pub fn open(account: &str) -> Operation {
+    let owner = test_key(account).public();
+    Operation::OpenAccount { asset: name("EUR"), account: name(account), owner }
+}
+
+pub fn issue(to: &str, amount: u128) -> Operation {
+    Operation::Issue { asset: name("EUR"), to: name(to), amount: Amount(amount) }
+}
+
+pub fn pay(from: &str, to: &str, amount: u128) -> Operation {
+    Operation::Transfer {
+        asset: name("EUR"),
+        from: name(from),
+        to: name(to),
+        amount: Amount(amount),
+    }
+}
+
+pub fn retire(from: &str, amount: u128) -> Operation {
+    Operation::Retire { asset: name("EUR"), from: name(from), amount: Amount(amount) }
+}
+
+pub fn rotate(asset: Option<&str>, account: Option<&str>, to: &str) -> Operation {
+    let owner = test_key(to).public();
+    Operation::RotateKey { asset: asset.map(name), account: account.map(name), owner }
+}
+
+/// A ledger in which alice has 100 and bob nothing, after four requests.
+pub fn bank() -> Rehearsal<Ledger> {
+    let mut service = Rehearsal::default();
+    service.submit(&create("EUR"), &test_key("admin")).unwrap();
+    for operation in [open("alice"), open("bob"), issue("alice", 100)] {
+        service.submit(&operation, &test_key("bank")).unwrap();
+    }
+    service
+}
+
+pub fn register(client: &str) -> kv::Operation {
+    kv::Operation::RegisterClient { client: name(client), owner: test_key(client).public() }
+}
+
+pub fn transact(accesses: &[Access]) -> kv::Operation {
+    kv::Operation::Transact { client: name("carol"), accesses: accesses.to_vec() }
+}
+
+pub fn get(key: &str, if_version: Option<u64>) -> Access {
+    Access::Get { key: name(key), if_version }
+}
+
+pub fn put(key: &str, value: &str) -> Access {
+    Access::Put { key: name(key), value: Value::Text(value.into()), if_version: None }
+}
+
+/// A store with the client carol, and the item `a` at version 2.
+pub fn store() -> Rehearsal<Kv4> {
+    let mut service = Rehearsal::default();
+    service.submit(&register("carol"), &test_key("admin")).unwrap();
+    service.submit(&transact(&[put("a", "one")]), &test_key("carol")).unwrap();
+    service
+}

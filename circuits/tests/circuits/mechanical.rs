@@ -1,0 +1,160 @@
+//! Checks that need no insight into a circuit: its size, its hash, and what its hints can move.
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use sumac_circuits::{
+    api::Bit,
+    apps::built_in,
+    circuit::{Circuit, rows},
+    combine::{self, Tree},
+    gadgets::{edwards::Edwards, montgomery, nonce, signature},
+    sizes::{Blank, Costs},
+    testkit::{Findings, Matrices, test_key},
+};
+use sumac_protocol::{
+    F, commitment::PointOpening, curve::GENERATOR, keys::Role, request::NonceWindow,
+};
+
+use crate::{
+    cheats,
+    fixtures::*,
+    framework,
+    gadgets::{ladder, publish_point},
+};
+
+const ROLES: [Role; 3] = [Role::Request, Role::Audit, Role::Combine];
+
+#[test]
+fn constraint_counts_are_within_budget() {
+    let costs = |name| Costs::of(built_in().find(name).unwrap());
+    let (ledger, kv) = (costs("ledger"), costs("kv"));
+    assert!(
+        ledger.access <= 950 && ledger.slot <= 6500 && ledger.audited_record <= 650,
+        "{ledger:?}"
+    );
+    assert!(kv.slot <= 16 * 1650, "{kv:?}");
+    assert_eq!((ledger.accesses, kv.accesses), (2, 17));
+}
+
+/// Keys made for a circuit are of no use once it changes, so a change needs a new app version.
+#[test]
+fn every_circuit_is_the_one_that_was_pinned() {
+    let mut lines = String::new();
+    for &app in built_in().apps() {
+        for role in ROLES {
+            let matrices = Matrices::compile(&Blank { app, role, capacity: 2 });
+            let (name, version, count) = (app.name(), app.version(), matrices.constraints());
+            lines += &format!("{name} {version} {role} {count} {}\n", matrices.digest());
+        }
+    }
+    assert!(lines == include_str!("pinned.txt"), "the circuits are now:\n{lines}");
+}
+
+#[test]
+fn a_circuit_fills_its_size() {
+    let app = built_in().find("ledger").unwrap();
+    for (role, size) in ROLES.into_iter().flat_map(|role| [13, 14, 16, 18].map(|size| (role, size)))
+    {
+        let blank = Blank::filling(app, role, size).unwrap();
+        let one_more = Blank { capacity: blank.capacity + 1, ..blank };
+        assert!(rows(&blank) <= 1 << size && rows(&one_more) > 1 << size, "{role} {size}");
+    }
+    assert!(Blank::filling(app, Role::Request, 12).is_none());
+}
+
+struct Examined {
+    findings: Findings,
+    unconstrained: BTreeSet<&'static str>,
+}
+
+fn examine(circuit: &impl Circuit) -> Examined {
+    let matrices = Matrices::compile(circuit);
+    assert_eq!(matrices.attempt(circuit, &[]).broken, [].into());
+    Examined {
+        findings: matrices.mutate(circuit, 6),
+        unconstrained: matrices.unconstrained(circuit),
+    }
+}
+
+/// A payment, a key-value request, a slot of padding, a chunk and a sum.
+static EXAMINED: LazyLock<[Examined; 5]> = LazyLock::new(|| {
+    let (mut bank, mut store) = (bank(), store());
+    bank.submit(&pay("alice", "bob", 10), &test_key("alice")).unwrap();
+    store.submit(&transact(&[put("a", "two"), get("b", Some(0))]), &test_key("carol")).unwrap();
+    let terms = vec![PointOpening { point: *GENERATOR, ..PointOpening::ZERO }; 2];
+    [
+        examine(&bank.latest()),
+        examine(&store.latest()),
+        examine(&bank.batch(6, 1)),
+        examine(&bank.audit(5)[0]),
+        examine(&combine::tree(Tree::State, 3, &bank.blinder, 1, terms)[0]),
+    ]
+});
+
+#[test]
+fn no_variable_is_unconstrained() {
+    // Zero has no inverse, and the product that this hint enters is then 0 whatever it is.
+    let allowed = ["inverse, unless zero"].into();
+    for examined in EXAMINED.iter() {
+        assert!(examined.unconstrained.is_subset(&allowed), "{:?}", examined.unconstrained);
+    }
+}
+
+#[test]
+fn only_hints_that_something_else_vouches_for_can_change_a_statement() {
+    // Salts and blindings hide, and mean nothing. The verifier supplies the service and the first
+    // sequence number. What is read, or audited, has to cancel in the sum over the epoch.
+    let request = ["blinding", "first", "salt", "time read", "value read"];
+    let expected: [&[&str]; 5] = [
+        &request,
+        &[&request[..], &["a record is stored or not"]].concat(),
+        &["admin key", "blinding", "charter", "first"],
+        &["blinding", "key", "time", "value"],
+        &["blinding", "u", "v"],
+    ];
+    for (examined, expected) in EXAMINED.iter().zip(expected) {
+        assert_eq!(examined.findings.free, expected.iter().copied().collect());
+    }
+}
+
+#[test]
+fn taking_out_any_one_rule_would_let_a_cheat_through() {
+    let key = test_key("a");
+    let window = NonceWindow { highest: 70, seen: 0b1001 }.to_field();
+    let spend = |nonce: u64| {
+        examine(&gadget(move |cs| {
+            let [window, nonce] = [window, nonce.into()].map(|x| cs.hint("input", x));
+            cs.publish("output", nonce::spend(window, nonce));
+        }))
+    };
+    // Inside a signature any change also breaks the final comparison, so its parts are taken alone.
+    let parts = [
+        examine(&gadget(|cs| ladder(cs, key.public().to_field(), 12345))),
+        examine(&gadget(|cs| publish_point(montgomery::times_generator(cs, 99.into())))),
+        examine(&gadget(|cs| publish_point(Edwards::public_key(cs.constant(GENERATOR.v))))),
+        examine(&gadget(|cs| {
+            signature::verify(
+                Bit::constant(cs, false),
+                cs.constant(0),
+                cs.constant(F::from(1)),
+                None,
+            );
+        })),
+        examine(&framework::filed().batch(1, 2)),
+        spend(69),
+        spend(75),
+    ];
+    let mut needed = cheats::all().0;
+    needed.extend(EXAMINED.iter().chain(&parts).flat_map(|examined| &examined.findings.needed));
+
+    let mut rules = slots::<framework::Notices>(2).rules();
+    rules.retain(|rule| !rule.contains("half"));
+    for &app in built_in().apps() {
+        rules.extend(
+            ROLES
+                .iter()
+                .flat_map(|&role| Matrices::compile(&Blank { app, role, capacity: 2 }).rules()),
+        );
+    }
+    assert_eq!(rules.difference(&needed).collect::<Vec<_>>(), [""; 0].iter().collect::<Vec<_>>());
+}

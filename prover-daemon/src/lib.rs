@@ -1,1 +1,30 @@
-//! Sumac's executor, proving pipeline and HTTP API.
+//! The daemon: it executes signed requests, signs receipts, and proves epochs.
+//!
+//! ```text
+//! http ─► executor ─► store ─► pipeline::batcher ─► pipeline::pool ─► store
+//!                       └────► pipeline::closer ───────┘
+//! ```
+//!
+//! The store is the only record. Every later stage is recomputed from it, so that after a crash
+//! nothing needs repair. Apps are known only through [`sumac_circuits::app::AnyApp`].
+
+mod daemon;
+mod executor;
+pub mod folder;
+mod http;
+pub mod keys;
+mod options;
+mod pipeline;
+pub mod preload;
+mod problem;
+mod reports;
+pub mod secret;
+mod service;
+mod stored;
+pub mod wire;
+
+pub use daemon::{Daemon, DeviceUsage, Exit, StartError};
+pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECONDS, openapi};
+pub use options::{Options, RecordFilter};
+pub use problem::{Code, Problem};
+pub use reports::export;

@@ -1,0 +1,176 @@
+//! A service's folder.
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `genesis.json` | the trace's first entry; it is written last, and marks the folder as whole |
+//! | `pins.json` | the service's id and its keys' fingerprints, for auditors |
+//! | `keys/` | the proving keys |
+//! | `secrets/` | `operator.key`, `blinding.key`, `app.token` and `admin.token` |
+//! | `store/` | RocksDB |
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, BufReader, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+use sumac_protocol::{
+    encoding::{Bytes, Element},
+    keys::{KeySet, PINS_VERSION, Pins},
+    operator::Operator,
+    service::{Blinder, Charter},
+    signature::PublicKey,
+    trace::{Genesis, TRACE_VERSION},
+};
+
+use crate::secret::Secret;
+
+/// Why a folder cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum FolderError {
+    #[error("{} holds no service: run `sumac init` first", .0.display())]
+    Empty(PathBuf),
+    #[error("{} holds a service already", .0.display())]
+    Taken(PathBuf),
+    #[error("the service has format {0}, and this build reads format {TRACE_VERSION}")]
+    Version(u32),
+    #[error("{}: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+}
+
+/// The path of a service's folder.
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// The folder at `path`, which need not exist yet.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    /// Its path.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Where its proving keys are.
+    pub fn keys(&self) -> PathBuf {
+        self.0.join("keys")
+    }
+
+    /// Where its store is.
+    pub fn store(&self) -> PathBuf {
+        self.0.join("store")
+    }
+
+    /// Where its pin file is.
+    pub fn pins(&self) -> PathBuf {
+        self.0.join("pins.json")
+    }
+
+    /// Where the secret of this name is.
+    pub fn secret_path(&self, name: &str) -> PathBuf {
+        self.0.join("secrets").join(name)
+    }
+
+    /// Whether it holds a service.
+    pub fn exists(&self) -> bool {
+        self.0.join("genesis.json").exists()
+    }
+
+    /// Fails if it holds a service.
+    pub fn require_free(&self) -> Result<(), FolderError> {
+        if self.exists() { Err(FolderError::Taken(self.0.clone())) } else { Ok(()) }
+    }
+
+    /// Founds a service whose proving keys are already in [`Self::keys`]. An attempt that was cut
+    /// short can be repeated.
+    pub fn create(
+        &self,
+        keys: KeySet,
+        admin: PublicKey,
+        preloaded: Option<Element>,
+    ) -> Result<Genesis, FolderError> {
+        self.require_free()?;
+        let operator = Operator::from_seed(self.secret_or_new("operator.key")?.expose());
+        for name in ["blinding.key", "app.token", "admin.token"] {
+            self.secret_or_new(name)?;
+        }
+        let charter = Charter {
+            app: keys.app.clone(),
+            version: keys.version,
+            mode: keys.mode,
+            admin,
+            parameters: Vec::new(),
+            operator: operator.public(),
+            random: Bytes::random(),
+        };
+        let genesis = Genesis::sign(charter, keys, preloaded, &operator);
+        let pins =
+            Pins { version: PINS_VERSION, service: genesis.service, keys: genesis.keys.pins() };
+        write_json(&self.pins(), &pins)?;
+        write_json(&self.0.join("genesis.json"), &genesis)?;
+        Ok(genesis)
+    }
+
+    /// The service's genesis entry.
+    pub fn genesis(&self) -> Result<Genesis, FolderError> {
+        if !self.exists() {
+            return Err(FolderError::Empty(self.0.clone()));
+        }
+        match read_json(&self.0.join("genesis.json"))? {
+            genesis @ Genesis { version: TRACE_VERSION, .. } => Ok(genesis),
+            Genesis { version, .. } => Err(FolderError::Version(version)),
+        }
+    }
+
+    /// The secret of this name.
+    pub fn secret(&self, name: &str) -> Result<Secret, FolderError> {
+        let path = self.secret_path(name);
+        Secret::read(&path).map_err(at(&path))
+    }
+
+    /// The secret of this name, which is made if there is none.
+    pub fn secret_or_new(&self, name: &str) -> Result<Secret, FolderError> {
+        let (path, folder) = (self.secret_path(name), self.0.join("secrets"));
+        if !path.exists() {
+            fs::create_dir_all(&self.0).map_err(at(&self.0))?;
+            DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
+            let written =
+                Secret::random().write(&path).and_then(|()| File::open(folder)?.sync_all());
+            written.map_err(at(&path))?;
+        }
+        self.secret(name)
+    }
+
+    pub(crate) fn blinder(&self) -> Result<Blinder, FolderError> {
+        Ok(Blinder::new(self.secret_or_new("blinding.key")?.expose()))
+    }
+}
+
+/// Reads a file of JSON.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, FolderError> {
+    let read = || Ok(serde_json::from_reader(BufReader::new(File::open(path)?))?);
+    read().map_err(at(path))
+}
+
+/// Writes a file of JSON durably, and whole or not at all.
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FolderError> {
+    let write = || {
+        let partial = path.with_extension("partial");
+        let mut file = File::create(&partial)?;
+        file.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
+        file.sync_all()?;
+        fs::rename(partial, path)?;
+        File::open(path.with_file_name("."))?.sync_all()
+    };
+    write().map_err(at(path))
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> FolderError {
+    move |source| FolderError::File { path: path.to_owned(), source }
+}

@@ -1,0 +1,174 @@
+//! The HTTP API: who may call which route, and the limits on a call.
+
+mod extract;
+mod operations;
+mod private;
+mod public;
+mod schema;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{RawQuery, Request, State},
+    http::{HeaderValue, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post, put},
+};
+use tokio::sync::Semaphore;
+
+pub use schema::openapi;
+
+use crate::{Code, Problem, executor::Executor, secret::Secret, service::Service};
+
+/// The longest request.
+pub const MAX_REQUEST_BYTES: usize = 1 << 20;
+/// The longest bulk call.
+pub const MAX_BULK_BYTES: usize = 8 << 20;
+/// The most requests in a bulk call.
+pub const MAX_BULK_ITEMS: usize = 1000;
+/// The longest that a call may wait for a proof.
+pub const MAX_WAIT_SECONDS: u64 = 300;
+
+/// The most calls that use the store at once: those with a token, and those without.
+const MAX_PRIVATE_CALLS: usize = 1024;
+const MAX_PUBLIC_CALLS: usize = 64;
+/// The most traces that are streamed at once.
+const MAX_STREAMS: usize = 8;
+
+pub(crate) struct Api {
+    executor: Executor,
+    /// The application token, then the admin token.
+    tokens: [Secret; 2],
+    backend: &'static str,
+    openapi: String,
+    private_calls: Arc<Semaphore>,
+    public_calls: Arc<Semaphore>,
+    streams: Arc<Semaphore>,
+}
+
+type Shared = State<Arc<Api>>;
+
+impl Api {
+    pub fn new(executor: Executor, tokens: [Secret; 2], backend: &'static str) -> Self {
+        let openapi = openapi(executor.service.app).to_json().expect("the document is JSON");
+        let [private_calls, public_calls, streams] =
+            [MAX_PRIVATE_CALLS, MAX_PUBLIC_CALLS, MAX_STREAMS].map(|n| Arc::new(Semaphore::new(n)));
+        Self { executor, tokens, backend, openapi, private_calls, public_calls, streams }
+    }
+
+    fn service(&self) -> &Service {
+        &self.executor.service
+    }
+
+    /// Runs `work` where it may block, for a caller with a token.
+    async fn private<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<Json<T>, Problem> {
+        self.blocking(&self.private_calls, work).await
+    }
+
+    /// The same for anyone. These calls have a limit of their own, and cannot crowd out the others.
+    async fn public<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<Json<T>, Problem> {
+        self.blocking(&self.public_calls, work).await
+    }
+
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        calls: &Arc<Semaphore>,
+        work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<Json<T>, Problem> {
+        let (api, permit) = (self.clone(), calls.clone().try_acquire_owned().map_err(busy)?);
+        let done = tokio::task::spawn_blocking(move || (work(&api), permit).0).await;
+        done.map_err(|_| Code::Unknown.because("the call panicked"))?.map(Json)
+    }
+}
+
+fn busy<E>(_: E) -> Problem {
+    Code::Busy.because("too many calls of this kind are in progress")
+}
+
+pub(crate) fn router(api: Api) -> Router {
+    let api = Arc::new(api);
+    let public = Router::new()
+        .route("/health", get(public::health))
+        .route("/openapi.json", get(public::document))
+        .route("/genesis", get(public::genesis))
+        .route("/keys", get(public::keys))
+        .route("/checkpoint", get(public::checkpoint))
+        .route("/trace", get(public::trace))
+        .route("/batches", get(public::batches))
+        .route("/batches/{seq}", get(public::batch))
+        .route("/epochs", get(public::epochs))
+        .route("/epochs/{number}", get(public::epoch));
+
+    let mut private = Router::new()
+        .route("/requests", post(private::submit))
+        .route("/requests/bulk", post(private::submit_bulk))
+        .route("/receipts", get(private::receipt_by_reference))
+        .route("/receipts/{id}", get(private::receipt))
+        .route("/homes/{key}", get(private::home));
+    for view in api.service().app.views().into_iter().map(Arc::new) {
+        let path = view.path;
+        let answer = move |State(api): Shared, RawQuery(query)| async move {
+            api.private(move |api| Ok(view.answer(api.service(), &query.unwrap_or_default())?))
+                .await
+        };
+        private = private.route(path, get(answer));
+    }
+
+    let operations = Router::new()
+        .route("/seal", post(operations::seal))
+        .route("/proving", put(operations::proving));
+
+    let guard = |admin| middleware::from_fn_with_state((api.clone(), admin), authorise);
+    let routes =
+        public.merge(private.route_layer(guard(false))).merge(operations.route_layer(guard(true)));
+    Router::new()
+        .nest("/v1", routes)
+        .fallback(async || Code::NotFound.because("there is no such route: see /v1/openapi.json"))
+        .method_not_allowed_fallback(async || {
+            Code::MethodNotAllowed.because("see /v1/openapi.json")
+        })
+        .with_state(api.clone())
+}
+
+/// Checks the bearer token, before the body is read. The admin's opens every route.
+async fn authorise(
+    State((api, admin_only)): State<(Arc<Api>, bool)>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let bearer = header.and_then(|value| value.split_once(' '));
+    let token =
+        bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).unwrap_or_default().1;
+    match api.tokens.each_ref().map(|secret| secret.matches(token.trim())) {
+        [_, true] => Ok(next.run(request).await),
+        [true, _] if !admin_only => Ok(next.run(request).await),
+        [true, _] => Err(Code::Forbidden.because("this route does not take the application token")),
+        _ => Err(Code::Unauthorized.because("send the header `Authorization: Bearer TOKEN`")),
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, Json(&self)).into_response();
+        let mut set =
+            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        set(header::CONTENT_TYPE, "application/problem+json");
+        if self.retryable {
+            set(header::RETRY_AFTER, "1");
+        }
+        if self.code == Code::Unauthorized {
+            set(header::WWW_AUTHENTICATE, "Bearer");
+        }
+        response
+    }
+}

@@ -1,0 +1,205 @@
+//! The routes that anyone may call. They show nothing that the trace does not.
+
+use std::{
+    io::{self, BufWriter, Write},
+    time::Duration,
+};
+
+use axum::{
+    Json,
+    body::{Body, Bytes},
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+};
+use serde::Deserialize;
+use sumac_circuits::app::{Page, page_limit};
+use sumac_protocol::{
+    keys::KeySet,
+    trace::{Entry, Genesis},
+};
+use tokio::{runtime::Handle, sync::mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use utoipa::IntoParams;
+
+use super::{
+    Shared, busy,
+    extract::{Path, Query, patience},
+};
+use crate::{
+    Code, Problem,
+    reports::batch_report,
+    wire::{BatchReport, EpochReport, Health},
+};
+
+/// How long a reader of the trace may stall before its stream is cut.
+const STALL: Duration = Duration::from_secs(120);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Paging {
+    /// The `next` of the page before.
+    cursor: Option<u64>,
+    /// From 1 to 1,000. The default is 100.
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Closing {
+    /// Seconds to wait for the epoch to close, at most 300. The default is not to wait.
+    timeout: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Form {
+    /// Leave out the receipts' leaves.
+    compact: Option<bool>,
+}
+
+/// How the service stands
+#[utoipa::path(get, path = "/v1/health", responses(
+    (status = 200, description = "It takes requests", body = Health),
+    (status = 503, description = "It is halted", body = Health)))]
+pub(super) async fn health(State(api): Shared) -> (StatusCode, Json<Health>) {
+    let service = api.service();
+    let mut health = service.marks(|marks| Health {
+        service: service.genesis.service,
+        app: service.app.name().to_owned(),
+        backend: api.backend.to_owned(),
+        paused: marks.paused,
+        halted: marks.halted.clone(),
+        executed: 0,
+        proven: marks.proven,
+        finalised: marks.finalised,
+        epochs_sealed: 0,
+        epochs_closed: marks.epochs_closed,
+    });
+    // Read last, so that they are never behind the others.
+    (health.executed, health.epochs_sealed) = service.store.durable();
+    (
+        if health.halted.is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK },
+        Json(health),
+    )
+}
+
+/// This document
+#[utoipa::path(get, path = "/v1/openapi.json", responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
+pub(super) async fn document(State(api): Shared) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], api.openapi.clone())
+}
+
+/// The trace's first entry
+#[utoipa::path(get, path = "/v1/genesis", responses((status = 200, description = "Genesis", body = Genesis)))]
+pub(super) async fn genesis(State(api): Shared) -> Json<Genesis> {
+    Json(api.service().genesis.clone())
+}
+
+/// The verifying keys in use
+#[utoipa::path(get, path = "/v1/keys", responses((status = 200, description = "The keys", body = KeySet)))]
+pub(super) async fn keys(State(api): Shared) -> Json<KeySet> {
+    Json(api.service().genesis.keys.clone())
+}
+
+/// The latest checkpoint
+#[utoipa::path(get, path = "/v1/checkpoint",
+    responses((status = 200, description = "A signed note", body = String, content_type = "text/plain")))]
+pub(super) async fn checkpoint(State(api): Shared) -> Result<String, Problem> {
+    Ok(api.public(|api| Ok(api.service().checkpoint()?)).await?.0)
+}
+
+/// The batches, in order
+#[utoipa::path(get, path = "/v1/batches", params(Paging),
+    responses((status = 200, description = "A page", body = Page<BatchReport>)))]
+pub(super) async fn batches(
+    State(api): Shared,
+    Query(Paging { cursor, limit }): Query<Paging>,
+) -> Result<Json<Page<BatchReport>>, Problem> {
+    api.public(move |api| Ok(api.service().batches(cursor.unwrap_or(0), page_limit(limit)?)?)).await
+}
+
+/// The batch that holds a request
+#[utoipa::path(get, path = "/v1/batches/{seq}", params(("seq" = u64, Path)),
+    responses((status = 200, description = "The batch", body = BatchReport)))]
+pub(super) async fn batch(
+    State(api): Shared,
+    Path(seq): Path<u64>,
+) -> Result<Json<BatchReport>, Problem> {
+    api.public(move |api| {
+        let batch = api.service().batch_of(seq)?.map(|batch| batch_report(batch, false));
+        batch.ok_or_else(|| Code::NotFound.because(format!("no batch holds request {seq} yet")))
+    })
+    .await
+}
+
+/// The sealed epochs, in order
+#[utoipa::path(get, path = "/v1/epochs", params(Paging),
+    responses((status = 200, description = "A page", body = Page<EpochReport>)))]
+pub(super) async fn epochs(
+    State(api): Shared,
+    Query(Paging { cursor, limit }): Query<Paging>,
+) -> Result<Json<Page<EpochReport>>, Problem> {
+    api.public(move |api| Ok(api.service().epochs(cursor.unwrap_or(0), page_limit(limit)?)?)).await
+}
+
+/// A sealed epoch, with its proofs once it is closed
+#[utoipa::path(get, path = "/v1/epochs/{number}", params(("number" = u64, Path), Closing),
+    responses((status = 200, description = "The epoch", body = EpochReport)))]
+pub(super) async fn epoch(
+    State(api): Shared,
+    Path(number): Path<u64>,
+    Query(Closing { timeout }): Query<Closing>,
+) -> Result<Json<EpochReport>, Problem> {
+    let (limit, sealed) = (patience(timeout.or(Some(0)))?, api.service().store.durable().1);
+    api.service().until(limit, |marks| number <= marks.epochs_closed || number > sealed).await;
+    api.public(move |api| {
+        let service = api.service();
+        let missing = || Code::NotFound.because(format!("epoch {number} is not sealed"));
+        let report = service.epoch_report(number)?.ok_or_else(missing)?;
+        let entry =
+            service.epoch(number)?.map(|epoch| service.epoch_entry(epoch, true)).transpose()?;
+        Ok(EpochReport { closed: entry.is_some(), entry, ..report })
+    })
+    .await
+}
+
+/// The trace, as a stream
+///
+/// One entry a line: genesis, each closed epoch, and a signed end mark.
+#[utoipa::path(get, path = "/v1/trace", params(Form),
+    responses((status = 200, description = "JSON lines", body = Entry, content_type = "application/jsonl")))]
+pub(super) async fn trace(
+    State(api): Shared,
+    Query(Form { compact }): Query<Form>,
+) -> Result<impl IntoResponse, Problem> {
+    let permit = api.streams.clone().try_acquire_owned().map_err(busy)?;
+    let (sender, receiver) = mpsc::channel(4);
+    tokio::task::spawn_blocking(move || {
+        let output = BufWriter::with_capacity(1 << 16, Pipe(sender));
+        // The stream then lacks its end mark, and no verifier takes it for the whole trace.
+        if let Err(error) = api.service().write_trace(compact.unwrap_or(false), output) {
+            tracing::warn!(%error, "a trace was cut short");
+        }
+        drop(permit);
+    });
+    Ok(([(CONTENT_TYPE, "application/jsonl")], Body::from_stream(ReceiverStream::new(receiver))))
+}
+
+/// Writes into a response's body from a blocking thread.
+struct Pipe(mpsc::Sender<io::Result<Bytes>>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sending = self.0.send_timeout(Ok(Bytes::copy_from_slice(bytes)), STALL);
+        Handle::current().block_on(sending).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! From the journal to closed epochs. Each stage is a thread, and every queue between them is bounded.
+
+mod batcher;
+mod closer;
+mod pool;
+mod sealer;
+
+use std::{
+    io,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use sumac_circuits::api::Unsatisfied;
+use sumac_groth16::{ProveError, Prover};
+use sumac_protocol::verifier::Rejection;
+use sumac_storage::StoreError;
+
+pub(crate) use sealer::MAX_UNCLOSED_EPOCHS;
+
+use crate::{
+    Options,
+    service::{Marks, Service},
+};
+
+/// How often a stage looks at the store, which tells nobody of its changes.
+const POLL: Duration = Duration::from_millis(10);
+
+/// How long a stage waits after the store or a device has failed.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Why a stage could not finish a piece of work.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("the daemon is stopping")]
+    Stopped,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{0} cannot be proved, because {1}: the store has returned what was not written")]
+    Unprovable(String, Unsatisfied),
+    #[error("{0} cannot be proved with the service's key: {1}")]
+    WrongKey(String, ProveError),
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+}
+
+/// Starts every stage. They end when the service is stopped or halted.
+pub(crate) fn start(
+    service: &Arc<Service>,
+    provers: &[Arc<Prover>],
+    options: &Options,
+) -> io::Result<Vec<JoinHandle<()>>> {
+    let (pool, mut threads) = pool::start(service, provers)?;
+    let (batches, deadline) = (pool.clone(), options.batch_deadline);
+    let (interval, requests) = (options.epoch_interval, options.epoch_requests);
+    threads.extend([
+        stage("batcher", service, move |service| batcher::run(service, &batches, deadline))?,
+        stage("sealer", service, move |service| sealer::run(service, interval, requests))?,
+        stage("closer", service, move |service| closer::run(service, &pool))?,
+    ]);
+    Ok(threads)
+}
+
+/// Runs a stage, which picks up from the store whenever it starts.
+fn stage(
+    name: &'static str,
+    service: &Arc<Service>,
+    run: impl Fn(&Arc<Service>) -> Result<(), Failure> + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    spawn(name, service, move |service| _ = persist(service, || run(service)))
+}
+
+/// Repeats `work` for as long as it fails for a reason that may pass, such as a full disk. Any other
+/// failure halts the service.
+fn persist<T>(service: &Service, mut work: impl FnMut() -> Result<T, Failure>) -> Option<T> {
+    loop {
+        match work() {
+            Ok(output) => return Some(output),
+            Err(Failure::Stopped) => return None,
+            Err(Failure::Store(error @ (StoreError::Database(_) | StoreError::Io(_)))) => {
+                tracing::error!(%error, "the store failed; trying again");
+                service.wait(RETRY, |_| false).then_some(())?;
+            }
+            Err(failure) => {
+                service.halt(failure.to_string());
+                return None;
+            }
+        }
+    }
+}
+
+/// Starts a thread. If it panics the service halts, instead of going on without it.
+fn spawn(
+    name: &'static str,
+    service: &Arc<Service>,
+    run: impl FnOnce(&Arc<Service>) + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    struct Watch(&'static str, Arc<Service>);
+
+    impl Drop for Watch {
+        fn drop(&mut self) {
+            if thread::panicking() {
+                self.1.halt(format!("the {} thread panicked", self.0));
+            }
+        }
+    }
+
+    let watch = Watch(name, service.clone());
+    thread::Builder::new().name(name.to_owned()).spawn(move || {
+        let watch = watch;
+        run(&watch.1);
+    })
+}
+
+/// Waits until `ready` and proving is not paused, however long that takes.
+fn wait_for(service: &Service, ready: impl Fn(&Marks) -> bool) -> Result<(), Failure> {
+    let ready = |marks: &Marks| !marks.paused && ready(marks);
+    while service.wait(POLL, ready) {
+        if service.marks(ready) {
+            return Ok(());
+        }
+    }
+    Err(Failure::Stopped)
+}

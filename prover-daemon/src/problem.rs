@@ -1,0 +1,137 @@
+//! Every error that the API returns, as RFC 9457 problem details.
+
+use serde::{Deserialize, Serialize};
+use sumac_circuits::app::{Invalid, StateError, ViewError};
+use sumac_protocol::request::NonceError;
+use sumac_storage::StoreError;
+use utoipa::ToSchema;
+
+/// What went wrong. A code never changes its meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Code {
+    /// The body, the path or the query is not what the route takes.
+    Malformed,
+    /// The bearer token is missing or wrong.
+    Unauthorized,
+    /// The route needs the admin token.
+    Forbidden,
+    /// The signature is wrong, its key does not own the home record, or there is no such record.
+    BadSignature,
+    /// There is no such route, receipt or record.
+    NotFound,
+    /// The route takes another method.
+    MethodNotAllowed,
+    /// The body did not arrive in time.
+    Timeout,
+    /// Another request has used the nonce.
+    NonceUsed,
+    /// The nonce has fallen out of its home's window.
+    NonceTooOld,
+    /// Another operation has used the reference.
+    ReferenceConflict,
+    /// The service is past the request's `valid_until`.
+    Expired,
+    /// The body has too many bytes or items.
+    TooLarge,
+    /// The app's rules do not allow the request to run at all.
+    Unprovable,
+    /// Proofs have fallen too far behind.
+    Backlog,
+    /// Too many calls are in progress.
+    Busy,
+    /// The service has stopped taking requests, and its operator has to act.
+    Halted,
+    /// The store cannot be read or written just now.
+    Storage,
+    /// A code from a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Code {
+    /// The HTTP status, whether the same call may succeed later, and the title.
+    fn describe(self) -> (u16, bool, &'static str) {
+        match self {
+            Self::Malformed => (400, false, "Malformed request"),
+            Self::Unauthorized => (401, false, "Missing or wrong token"),
+            Self::Forbidden => (403, false, "Admin token needed"),
+            Self::BadSignature => (403, false, "Bad signature or unknown sender"),
+            Self::NotFound => (404, false, "Not found"),
+            Self::MethodNotAllowed => (405, false, "Method not allowed"),
+            Self::Timeout => (408, true, "Request timed out"),
+            Self::NonceUsed => (409, false, "Nonce already used"),
+            Self::NonceTooOld => (409, false, "Nonce too old"),
+            Self::ReferenceConflict => (409, false, "Reference already used"),
+            Self::Expired => (410, false, "Request expired"),
+            Self::TooLarge => (413, false, "Request too large"),
+            Self::Unprovable => (422, false, "Request cannot be proved"),
+            Self::Backlog => (429, true, "Proofs are behind"),
+            Self::Busy => (429, true, "Too many calls"),
+            Self::Halted => (503, false, "Service halted"),
+            Self::Storage => (503, true, "Storage unavailable"),
+            Self::Unknown => (500, false, "Internal error"),
+        }
+    }
+
+    /// The problem with this code.
+    pub fn because(self, detail: impl ToString) -> Problem {
+        let (status, retryable, title) = self.describe();
+        // A parser's message may quote its input, which can be long.
+        let detail = detail.to_string().chars().take(500).collect();
+        Problem { code: self, status, title: title.to_owned(), detail, retryable }
+    }
+}
+
+/// An error.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{title}: {detail}")]
+pub struct Problem {
+    /// What went wrong, for programs.
+    pub code: Code,
+    /// The HTTP status.
+    pub status: u16,
+    /// What went wrong, for people.
+    pub title: String,
+    /// The cause in this case.
+    pub detail: String,
+    /// Whether the same bytes may succeed later.
+    pub retryable: bool,
+}
+
+impl From<Invalid> for Problem {
+    fn from(error: Invalid) -> Self {
+        Code::Malformed.because(error)
+    }
+}
+
+impl From<NonceError> for Problem {
+    fn from(error: NonceError) -> Self {
+        if error == NonceError::Used { Code::NonceUsed } else { Code::NonceTooOld }.because(error)
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        StateError(error.to_string()).into()
+    }
+}
+
+impl From<StateError> for Problem {
+    fn from(error: StateError) -> Self {
+        // The cause may name files, so it goes to the log alone.
+        tracing::error!(%error, "the store failed");
+        Code::Storage.because("see the daemon's log")
+    }
+}
+
+impl From<ViewError> for Problem {
+    fn from(error: ViewError) -> Self {
+        match error {
+            ViewError::BadQuery(detail) => Code::Malformed.because(detail),
+            ViewError::NotFound(detail) => Code::NotFound.because(detail),
+            ViewError::State(error) => error.into(),
+        }
+    }
+}

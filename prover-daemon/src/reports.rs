@@ -1,0 +1,172 @@
+//! Reading back what a service has done: receipts with their evidence, batches, epochs, the trace.
+
+use std::io::{self, Write};
+
+use sumac_circuits::app::{Page, Parsed, Registry};
+use sumac_protocol::{
+    F,
+    encoding::{elements, scalars},
+    log::{self, Frontier},
+    receipt::{InBatch, InEpoch, Receipt, Status},
+    receipt_tree::ReceiptTree,
+    trace::{End, Entry, Epoch},
+};
+use sumac_storage::{Seal, StoreError, Table};
+
+use crate::{
+    Problem, StartError,
+    folder::Folder,
+    service::{Service, now},
+    stored::{Cut, Earlier, JournalEntry, StoredBatch, StoredEpoch, Tables, decode},
+    wire::{AnyRequest, BatchReport, EpochReport, ReceiptReport},
+};
+
+const MISSING: StoreError = StoreError::Damaged("a closed epoch or one of its batches is missing");
+
+/// Writes the trace of a service whose daemon is not running.
+pub fn export(
+    folder: &Folder,
+    registry: &Registry,
+    compact: bool,
+    output: impl Write,
+) -> Result<(), StartError> {
+    Ok(Service::open(folder, registry)?.write_trace(compact, output)?)
+}
+
+impl Service {
+    /// The report on a request that is durable, without looking for proofs.
+    pub fn executed(
+        &self,
+        seq: u64,
+        id: F,
+        response: &[F],
+        request: AnyRequest,
+        operation: &dyn Parsed,
+    ) -> Result<ReceiptReport, Problem> {
+        let salt = self.blinder.salt(seq, id);
+        let receipt = Receipt::sign(self.identity.id, seq, id, response, salt, &self.operator);
+        let outcome = operation.outcome(response, self)?;
+        Ok(ReceiptReport { status: Status::Executed, outcome, receipt, request, batch: None })
+    }
+
+    /// The report on a request that is durable.
+    pub fn report(&self, seq: u64) -> Result<ReceiptReport, Problem> {
+        let entry: JournalEntry = decode(&self.store.entries(seq..=seq)?[0])?;
+        let damaged = || StoreError::Damaged("a journal entry whose request cannot be read");
+        let request: AnyRequest = serde_json::from_str(&entry.request).map_err(|_| damaged())?;
+        let operation = self.app.parse(request.operation.get()).map_err(|_| damaged())?;
+        let report =
+            self.executed(seq, entry.id.0, &scalars(&entry.response), request, &*operation)?;
+
+        let batch = self.evidence(seq)?;
+        let status = match &batch {
+            None => Status::Executed,
+            Some(InBatch { epoch: None, .. }) => Status::Proven,
+            Some(_) => Status::Final,
+        };
+        Ok(ReceiptReport { status, batch, ..report })
+    }
+
+    /// The sequence number of the durable request that the index has under `key`.
+    pub fn find(&self, key: &[u8]) -> Result<Option<u64>, StoreError> {
+        Ok(self.store.load::<Earlier>(Table::Index, key)?.map(|earlier| earlier.seq))
+    }
+
+    /// The batch that holds a request, if it has been cut.
+    pub fn batch_of(&self, seq: u64) -> Result<Option<StoredBatch>, StoreError> {
+        let batch = self.store.at_or_before::<StoredBatch>(Table::Batches, seq)?;
+        Ok(batch.filter(|batch| seq <= batch.cut.last()))
+    }
+
+    fn evidence(&self, seq: u64) -> Result<Option<InBatch>, StoreError> {
+        let Some(StoredBatch { cut, proven: Some(batch) }) = self.batch_of(seq)? else {
+            return Ok(None);
+        };
+        let tree =
+            ReceiptTree { levels: batch.levels.iter().map(|level| scalars(level)).collect() };
+        let in_epoch = |StoredEpoch { statement, batches, log_path, checkpoint, .. }| {
+            let (firsts, leaves): (Vec<_>, Vec<_>) = batches.into_iter().unzip();
+            let index = firsts.binary_search(&cut.first).map_err(|_| MISSING)?;
+            let batch_path = log::inclusion_path(&leaves, index);
+            Ok::<_, StoreError>(InEpoch {
+                statement,
+                index: index as u64,
+                batch_path,
+                log_path,
+                checkpoint,
+            })
+        };
+        Ok(Some(InBatch {
+            statement: batch.statement,
+            proof: batch.proof,
+            path: elements(&tree.path((seq - cut.first) as usize)),
+            epoch: self.epoch(cut.epoch)?.map(in_epoch).transpose()?,
+        }))
+    }
+
+    /// The batches that start after the request `after`.
+    pub fn batches(&self, after: u64, limit: usize) -> Result<Page<BatchReport>, StoreError> {
+        let batches = self.store.batches_from(after.saturating_add(1)).take(limit + 1);
+        let reports = batches
+            .map(|batch| Ok(batch_report(batch?, true)))
+            .collect::<Result<_, StoreError>>()?;
+        Ok(Page::new(reports, limit, |batch| batch.first.to_string()))
+    }
+
+    /// The sealed epochs after the epoch `after`.
+    pub fn epochs(&self, after: u64, limit: usize) -> Result<Page<EpochReport>, StoreError> {
+        let numbers = (after.saturating_add(1)..=self.store.durable().1).take(limit + 1);
+        let reports = numbers.filter_map(|number| self.epoch_report(number).transpose());
+        Ok(Page::new(reports.collect::<Result<_, _>>()?, limit, |epoch| epoch.number.to_string()))
+    }
+
+    /// A sealed epoch, without its entry.
+    pub fn epoch_report(&self, number: u64) -> Result<Option<EpochReport>, StoreError> {
+        let Some(Seal { last, sealed_at, .. }) = self.store.seal_of(number)? else {
+            return Ok(None);
+        };
+        let first = self.store.seal_of(number - 1)?.map_or(0, |seal| seal.last) + 1;
+        let closed = self.marks(|marks| number <= marks.epochs_closed);
+        Ok(Some(EpochReport { number, first, last, sealed_at, closed, entry: None }))
+    }
+
+    /// A closed epoch as the trace holds it.
+    pub fn epoch_entry(&self, epoch: StoredEpoch, compact: bool) -> Result<Epoch, StoreError> {
+        let StoredEpoch { statement, chunks, balance, state, checkpoint, .. } = epoch;
+        let batches = self.store.batches_from(epoch.first).take(epoch.batches.len());
+        let batches = batches.map(|batch| Ok(batch?.proven.ok_or(MISSING)?.into_entry(compact)));
+        let batches = batches.collect::<Result<_, StoreError>>()?;
+        let (number, sealed_at) = (statement.number, statement.sealed_at);
+        Ok(Epoch { number, sealed_at, batches, chunks, balance, state, checkpoint })
+    }
+
+    /// The latest checkpoint.
+    pub fn checkpoint(&self) -> Result<String, StoreError> {
+        let latest = self.store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)?;
+        Ok(latest.map_or_else(|| self.genesis.checkpoint.clone(), |epoch| epoch.checkpoint))
+    }
+
+    /// Writes the trace, holding one epoch in memory at a time.
+    pub fn write_trace(&self, compact: bool, mut output: impl Write) -> Result<(), StoreError> {
+        let mut write = |entry: Entry| -> io::Result<()> {
+            serde_json::to_writer(&mut output, &entry)?;
+            output.write_all(b"\n")
+        };
+        let (at, closed) = (now(), self.marks(|marks| marks.epochs_closed));
+        let mut log = Frontier::default();
+        log.push(self.genesis.leaf());
+        write(Entry::Genesis(Box::new(self.genesis.clone())))?;
+        for number in 1..=closed {
+            let epoch = self.epoch(number)?.ok_or(MISSING)?;
+            log.push(epoch.statement.leaf());
+            write(Entry::Epoch(self.epoch_entry(epoch, compact)?))?;
+        }
+        write(Entry::End(End::sign(self.identity.id, &log, at, &self.operator)))?;
+        Ok(output.flush()?)
+    }
+}
+
+pub(crate) fn batch_report(batch: StoredBatch, compact: bool) -> BatchReport {
+    let Cut { epoch, first, count, size } = batch.cut;
+    BatchReport { epoch, first, count, size, proven: batch.proven.map(|b| b.into_entry(compact)) }
+}

@@ -1,0 +1,58 @@
+//! Secrets in files: 32 bytes, as hex, that only their owner can read.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
+
+use subtle::ConstantTimeEq;
+use sumac_protocol::encoding::Bytes;
+
+/// A key's seed, or a token. It neither prints nor serialises.
+#[derive(Clone)]
+pub struct Secret(Bytes<32>);
+
+impl Secret {
+    /// A fresh one.
+    pub fn random() -> Self {
+        Self(Bytes::random())
+    }
+
+    /// Reads one.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let secret = fs::read_to_string(path)?.trim().parse();
+        secret.map(Self).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    }
+
+    /// Writes it, whole or not at all, and never over another file.
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        // A temporary file is made with mode 0600.
+        let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
+        writeln!(file, "{}", self.0)?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+    }
+
+    /// The bytes.
+    pub fn expose(&self) -> &[u8; 32] {
+        &self.0.0
+    }
+
+    /// The secret as a bearer token.
+    pub fn expose_as_token(&self) -> String {
+        self.0.to_string()
+    }
+
+    /// Whether `token` is this secret, in constant time.
+    pub fn matches(&self, token: &str) -> bool {
+        token.parse::<Bytes<32>>().is_ok_and(|token| token.0.ct_eq(self.expose()).into())
+    }
+}
+
+impl From<[u8; 32]> for Secret {
+    fn from(bytes: [u8; 32]) -> Self {
+        Self(Bytes(bytes))
+    }
+}

@@ -1,0 +1,198 @@
+//! One service: its identity, its store, and how far its proofs have come.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use parking_lot::{Condvar, Mutex};
+use sumac_circuits::app::{AnyApp, IndexEntry, Registry, State, StateError};
+use sumac_protocol::{
+    F,
+    encoding::{Element, scalars},
+    operator::Operator,
+    service::{Blinder, Identity},
+    trace::Genesis,
+};
+use sumac_storage::{Store, StoreError, Table};
+use tokio::sync::Notify;
+
+use crate::{
+    RecordFilter, StartError,
+    folder::Folder,
+    stored::{self, Cut, StoredEpoch, Tables, app_key},
+};
+
+pub(crate) struct Service {
+    pub app: &'static dyn AnyApp,
+    pub genesis: Genesis,
+    pub identity: Identity,
+    pub operator: Operator,
+    pub blinder: Blinder,
+    pub store: Store,
+    pub filter: Option<Arc<dyn RecordFilter>>,
+    marks: Mutex<Marks>,
+    /// Both are told of every change to the marks: the first for threads, the second for tasks.
+    changed: Condvar,
+    pub notify: Notify,
+}
+
+/// How far a service has come, and whether it is going on. A restart works it out again.
+#[derive(Default)]
+pub(crate) struct Marks {
+    /// Every request up to this one is proven.
+    pub proven: u64,
+    /// The first and last requests of the batches that are proven ahead of that.
+    ahead: BTreeMap<u64, u64>,
+    /// Every request up to this one is final.
+    pub finalised: u64,
+    pub epochs_closed: u64,
+    pub paused: bool,
+    pub halted: Option<String>,
+    pub stopping: bool,
+    /// A device can be had again only by a new process.
+    pub device_lost: bool,
+}
+
+impl Marks {
+    pub fn prove(&mut self, cut: &Cut) {
+        self.ahead.insert(cut.first, cut.last());
+        while let Some(last) = self.ahead.remove(&(self.proven + 1)) {
+            self.proven = last;
+        }
+    }
+
+    pub fn is_proven(&self, seq: u64) -> bool {
+        seq <= self.proven
+            || self.ahead.range(..=seq).next_back().is_some_and(|(_, &last)| seq <= last)
+    }
+
+    /// Whether the pipeline has no more to do in this process.
+    pub fn is_over(&self) -> bool {
+        self.stopping || self.halted.is_some()
+    }
+}
+
+impl Service {
+    pub fn open(folder: &Folder, registry: &Registry) -> Result<Self, StartError> {
+        let genesis = folder.genesis()?;
+        let (name, version) = (&genesis.keys.app, genesis.keys.version);
+        let app = registry.find(name).filter(|app| app.version() == version);
+        let app = app.ok_or_else(|| StartError::UnknownApp(name.clone(), version))?;
+        let operator = Operator::from_seed(folder.secret("operator.key")?.expose());
+        if operator.public() != genesis.charter.operator {
+            return Err(StartError::Foreign("the operator's key"));
+        }
+
+        let store = Store::open(&folder.store())?;
+        match store.load::<Element>(Table::Notes, b"service")? {
+            None => store.save(Table::Notes, b"service", &genesis.service)?,
+            Some(service) if service == genesis.service => {}
+            Some(_) => return Err(StartError::Foreign("the store")),
+        }
+        let mut marks = Marks::default();
+        if let Some(epoch) = store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)? {
+            let requests = epoch.progress.requests;
+            (marks.epochs_closed, marks.finalised, marks.proven) =
+                (epoch.progress.epochs, requests, requests);
+        }
+        for batch in store.batches_from(marks.finalised + 1) {
+            let batch = batch?;
+            batch.proven.inspect(|_| marks.prove(&batch.cut));
+        }
+
+        Ok(Self {
+            app,
+            identity: genesis.charter.identity(),
+            genesis,
+            operator,
+            blinder: Blinder::new(folder.secret("blinding.key")?.expose()),
+            store,
+            filter: None,
+            marks: Mutex::new(marks),
+            changed: Condvar::new(),
+            notify: Notify::new(),
+        })
+    }
+
+    pub fn marks<T>(&self, read: impl FnOnce(&Marks) -> T) -> T {
+        read(&self.marks.lock())
+    }
+
+    pub fn mark(&self, change: impl FnOnce(&mut Marks)) {
+        change(&mut self.marks.lock());
+        self.changed.notify_all();
+        self.notify.notify_waiters();
+    }
+
+    /// Stops taking requests and making proofs, for a reason that no retry would cure.
+    pub fn halt(&self, reason: String) {
+        tracing::error!(%reason, "the service is halted");
+        self.mark(|marks| _ = marks.halted.get_or_insert(reason));
+    }
+
+    /// Waits until `ready`, or for `limit`. Returns whether the pipeline should go on.
+    #[must_use]
+    pub fn wait(&self, limit: Duration, ready: impl Fn(&Marks) -> bool) -> bool {
+        let mut marks = self.marks.lock();
+        self.changed.wait_while_for(&mut marks, |marks| !marks.is_over() && !ready(marks), limit);
+        !marks.is_over()
+    }
+
+    /// Waits, as a task, until `ready`, or for `limit`, or until nothing more will happen.
+    pub async fn until(&self, limit: Duration, ready: impl Fn(&Marks) -> bool) {
+        let waiting = async {
+            loop {
+                let changed = self.notify.notified();
+                if self.marks(|marks| marks.is_over() || ready(marks)) {
+                    return;
+                }
+                changed.await;
+            }
+        };
+        _ = tokio::time::timeout(limit, waiting).await;
+    }
+
+    /// The closed epoch of this number.
+    pub fn epoch(&self, number: u64) -> Result<Option<StoredEpoch>, StoreError> {
+        self.store.load(Table::Epochs, &number.to_be_bytes())
+    }
+}
+
+impl State for Service {
+    fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError> {
+        let live = self.store.record(&key.to_bytes_be()).map_err(unreadable)?;
+        let live = live.filter(|record| record.outlives(u64::MAX));
+        let record = live.map(|record| stored::record(&record, self.app.shape().value_fields));
+        Ok(record.transpose().map_err(unreadable)?.map(|record| scalars(&record.value)))
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        self.store.get(Table::Index, &app_key(key)).map_err(unreadable)
+    }
+
+    fn entries(
+        &self,
+        prefix: &[u8],
+        after: &[u8],
+        limit: usize,
+    ) -> Result<Vec<IndexEntry>, StateError> {
+        let (prefix, mut entries) = (app_key(prefix), Vec::new());
+        for entry in self.store.scan(Table::Index, &[&prefix, after, &[0]].concat()).take(limit) {
+            let (key, value) = entry.map_err(unreadable)?;
+            let Some(rest) = key.strip_prefix(&prefix[..]) else { break };
+            entries.push((rest.to_vec(), value));
+        }
+        Ok(entries)
+    }
+}
+
+fn unreadable(error: StoreError) -> StateError {
+    StateError(error.to_string())
+}
+
+/// Seconds since 1970.
+pub(crate) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
+}

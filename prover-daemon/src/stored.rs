@@ -1,0 +1,187 @@
+//! What the daemon keeps in the store, encoded with postcard. It is all part of the store's format,
+//! so no field here may change without a new version and a migration.
+//!
+//! | Table | Key | Value |
+//! |---|---|---|
+//! | journal | sequence number | [`JournalEntry`] |
+//! | index | `i`, request id | [`Earlier`] |
+//! | index | `r`, home key, reference | [`Earlier`] |
+//! | index | `a`, the app's key | the app's value |
+//! | batches | first sequence number | [`StoredBatch`] |
+//! | chunks | epoch, position | [`StoredChunk`] |
+//! | epochs | number | [`StoredEpoch`] |
+//! | notes | `service` | the service's id |
+//! | notes | `preloaded` | the opening of a declared starting state |
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sumac_circuits::{execute::Step, slot::Record};
+use sumac_protocol::{
+    F,
+    commitment::PointOpening,
+    encoding::{Bytes, Element, Hash},
+    name::Name,
+    trace::{Attestation, Batch, BatchStatement, Chunk, Combination, EpochStatement},
+    verifier::Progress,
+};
+use sumac_storage::{Key, Store, StoreError, Table};
+
+/// A request that has run.
+#[derive(Serialize, Deserialize)]
+pub struct JournalEntry {
+    pub id: Element,
+    pub step: Step,
+    pub response: Vec<Element>,
+    /// The signed request, as JSON.
+    pub request: String,
+}
+
+/// Enough of a request to tell whether another is the same one again.
+#[derive(Serialize, Deserialize)]
+pub struct Earlier {
+    pub seq: u64,
+    pub signer: Element,
+    /// The hash of its operation and its text.
+    pub content: Hash,
+}
+
+/// Where a batch was cut. This is durable before the batch is proved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cut {
+    pub epoch: u64,
+    pub first: u64,
+    pub count: u32,
+    pub size: u8,
+}
+
+impl Cut {
+    pub fn last(&self) -> u64 {
+        self.first + u64::from(self.count) - 1
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredBatch {
+    pub cut: Cut,
+    pub proven: Option<ProvenBatch>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ProvenBatch {
+    pub statement: BatchStatement,
+    pub proof: Attestation,
+    pub delta: PointOpening,
+    /// The receipt tree, from the leaves up.
+    pub levels: Vec<Vec<Element>>,
+}
+
+impl ProvenBatch {
+    /// The batch as a trace holds it.
+    pub fn into_entry(mut self, compact: bool) -> Batch {
+        let mut leaves = self.levels.swap_remove(0);
+        leaves.truncate(self.statement.count as usize);
+        Batch { statement: self.statement, proof: self.proof, leaves: (!compact).then_some(leaves) }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredChunk {
+    pub chunk: Chunk,
+    pub all: PointOpening,
+    pub live: PointOpening,
+}
+
+/// A closed epoch, but for its batches.
+#[derive(Serialize, Deserialize)]
+pub struct StoredEpoch {
+    pub statement: EpochStatement,
+    pub first: u64,
+    pub chunks: Vec<Chunk>,
+    pub balance: Vec<Combination>,
+    pub state: Vec<Combination>,
+    pub checkpoint: String,
+    /// Each batch's first sequence number, and its leaf in the epoch's tree.
+    pub batches: Vec<(u64, Hash)>,
+    /// The path from the epoch's statement to the checkpoint's root.
+    pub log_path: Vec<Hash>,
+    /// Where a verifier stands after it.
+    pub progress: Progress,
+    /// The opening of the new state.
+    pub opening: PointOpening,
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("every stored type has an encoding")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
+    postcard::from_bytes(bytes).map_err(|_| StoreError::Damaged("a value that cannot be decoded"))
+}
+
+/// Typed access to the tables.
+pub trait Tables {
+    fn load<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>, StoreError>;
+    fn save(&self, table: Table, key: &[u8], value: &impl Serialize) -> Result<(), StoreError>;
+    /// The last value whose key is a number of at most `number`.
+    fn at_or_before<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        number: u64,
+    ) -> Result<Option<T>, StoreError>;
+    fn batches_from(&self, first: u64) -> impl Iterator<Item = Result<StoredBatch, StoreError>>;
+}
+
+impl Tables for Store {
+    fn load<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>, StoreError> {
+        self.get(table, key)?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    fn save(&self, table: Table, key: &[u8], value: &impl Serialize) -> Result<(), StoreError> {
+        self.put(table, &[(key.to_vec(), encode(value))])
+    }
+
+    fn at_or_before<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        number: u64,
+    ) -> Result<Option<T>, StoreError> {
+        self.floor(table, &number.to_be_bytes())?.map(|(_, bytes)| decode(&bytes)).transpose()
+    }
+
+    fn batches_from(&self, first: u64) -> impl Iterator<Item = Result<StoredBatch, StoreError>> {
+        self.scan(Table::Batches, &first.to_be_bytes()).map(|entry| decode(&entry?.1))
+    }
+}
+
+pub fn id_key(id: F) -> Vec<u8> {
+    [b"i", &id.to_bytes_be()[..]].concat()
+}
+
+pub fn reference_key(home: F, reference: &Name) -> Vec<u8> {
+    [b"r", &home.to_bytes_be()[..], reference.as_str().as_bytes()].concat()
+}
+
+pub fn app_key(key: &[u8]) -> Vec<u8> {
+    [b"a", key].concat()
+}
+
+pub fn chunk_key(epoch: u64, index: u64) -> Vec<u8> {
+    [epoch.to_be_bytes(), index.to_be_bytes()].concat()
+}
+
+/// A record's value: each field in 32 big-endian bytes.
+pub fn value_bytes(value: &[Element]) -> Vec<u8> {
+    value.iter().flat_map(|field| field.0.to_bytes_be()).collect()
+}
+
+pub fn field(bytes: Key) -> Result<Element, StoreError> {
+    Bytes(bytes).try_into().map_err(|_| StoreError::Damaged("a number outside the field"))
+}
+
+/// A record of `fields` fields, as the circuits take it.
+pub fn record(stored: &sumac_storage::Record, fields: usize) -> Result<Record, StoreError> {
+    if stored.value.len() != 32 * fields {
+        return Err(StoreError::Damaged("a record of the wrong width"));
+    }
+    let value = stored.value.as_chunks().0.iter().copied().map(field).collect::<Result<_, _>>()?;
+    Ok(Record { time: stored.time, value })
+}

@@ -1,0 +1,146 @@
+//! The JSON of the HTTP API, where `sumac-protocol` does not already define it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+use sumac_protocol::{
+    encoding::Element,
+    receipt::{InBatch, Receipt, Status},
+    request::SignedRequest,
+    trace::{Batch, Epoch},
+};
+use utoipa::{ToSchema, openapi};
+
+use crate::Problem;
+
+/// A request of any app.
+pub type AnyRequest = SignedRequest<Box<RawValue>>;
+
+fn request_schema() -> openapi::Ref {
+    openapi::Ref::from_schema_name("SignedRequest")
+}
+
+fn requests_schema() -> openapi::Array {
+    openapi::Array::new(request_schema())
+}
+
+fn outcome_schema() -> openapi::Ref {
+    openapi::Ref::from_schema_name("Outcome")
+}
+
+/// A receipt, with all that is needed to check it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ReceiptReport {
+    /// How far the request has come.
+    pub status: Status,
+    /// The receipt's response, in the app's terms.
+    #[schema(schema_with = outcome_schema)]
+    pub outcome: Value,
+    /// The receipt. It never changes.
+    pub receipt: Receipt,
+    /// The request, which hashes to the receipt's id.
+    #[schema(schema_with = request_schema)]
+    pub request: AnyRequest,
+    /// The evidence for a status past `executed`.
+    pub batch: Option<InBatch>,
+}
+
+/// Several requests, which take effect in this order.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bulk {
+    /// At most 1,000.
+    #[schema(schema_with = requests_schema)]
+    pub requests: Vec<Box<RawValue>>,
+}
+
+/// What came of one of them.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BulkResult {
+    /// It ran, now or before.
+    Ok(Box<ReceiptReport>),
+    /// It was not admitted.
+    Error(Problem),
+}
+
+/// What came of each of them.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct BulkResults {
+    /// One for each request, in order.
+    pub results: Vec<BulkResult>,
+}
+
+/// What a client needs to know of a home record to sign for it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Home {
+    /// The key that owns it.
+    pub owner: Element,
+    /// The lowest nonce above all that have been used.
+    pub next_nonce: u64,
+}
+
+/// A batch that has been cut.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct BatchReport {
+    /// Its epoch.
+    pub epoch: u64,
+    /// Its first sequence number.
+    pub first: u64,
+    /// Its number of requests.
+    pub count: u32,
+    /// Its circuit's size.
+    pub size: u8,
+    /// Its statement and proof, once it has them. A list leaves out the leaves.
+    pub proven: Option<Batch>,
+}
+
+/// An epoch that has been sealed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct EpochReport {
+    /// Its number.
+    pub number: u64,
+    /// Its first sequence number.
+    pub first: u64,
+    /// Its last sequence number.
+    pub last: u64,
+    /// When it was sealed, in seconds since 1970.
+    pub sealed_at: u64,
+    /// Whether it is closed, and its requests final.
+    pub closed: bool,
+    /// Its entry in the compact trace, once it is closed. A list leaves this out.
+    pub entry: Option<Epoch>,
+}
+
+/// Whether proofs are being made.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Proving {
+    /// While this is set, requests still run, and no new proof is started.
+    pub paused: bool,
+}
+
+/// How a service stands.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Health {
+    /// The service's id.
+    pub service: Element,
+    /// Its app.
+    pub app: String,
+    /// The back end that it proves on.
+    pub backend: String,
+    /// Whether proving is paused.
+    pub paused: bool,
+    /// Why it has stopped taking requests, if it has.
+    pub halted: Option<String>,
+    /// Every request up to this one is durable.
+    pub executed: u64,
+    /// Every request up to this one is proven.
+    pub proven: u64,
+    /// Every request up to this one is final.
+    #[serde(rename = "final")]
+    pub finalised: u64,
+    /// The number of epochs that are sealed.
+    pub epochs_sealed: u64,
+    /// The number of them that are closed.
+    pub epochs_closed: u64,
+}

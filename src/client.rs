@@ -1,0 +1,339 @@
+//! A blocking client for a service's API. It checks every receipt that it returns.
+
+use std::{io::Read, thread, time::Duration};
+
+use rayon::prelude::*;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::value::to_raw_value;
+use sumac_auditor::http;
+use sumac_circuits::app::{AnyApp, Invalid, Page, Registry, Terms};
+use sumac_protocol::{
+    F,
+    encoding::Element,
+    name::Name,
+    receipt::{self, ReceiptError, Status},
+    request::Message,
+    signature::SecretKey,
+    trace::Genesis,
+    verifier::{Authority, Fault, Trust},
+};
+use sumac_prover_daemon::{
+    Code, Problem,
+    wire::{AnyRequest, Bulk, BulkResult, BulkResults, EpochReport, Health, Home, ReceiptReport},
+};
+use ureq::{Agent, Body, http::Request};
+
+/// The longest answer that is read into memory.
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+/// Why a call has no result.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum ClientError {
+    #[error("cannot reach {0}: {1}")]
+    Transport(String, Box<ureq::Error>),
+    #[error(transparent)]
+    Problem(#[from] Problem),
+    #[error("the service's answer cannot be read: {0}")]
+    Answer(String),
+    #[error("the service's genesis is unsound: {0}")]
+    Genesis(#[from] Fault),
+    #[error("the service runs the app {0:?}, which this build does not have")]
+    UnknownApp(String),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Receipt(#[from] ReceiptError),
+    #[error("the receipt is for another request, or has another status, than the service says")]
+    WrongReceipt,
+}
+
+/// A query's parameters.
+pub type Query<'a> = &'a [(&'a str, &'a str)];
+
+/// Plain calls to a service.
+#[derive(Clone)]
+pub struct Api {
+    agent: Agent,
+    base: String,
+    token: Option<String>,
+}
+
+impl Api {
+    /// Calls the service at `url`, with this bearer token.
+    pub fn new(url: &str, token: Option<String>) -> Self {
+        Self { agent: http::agent(), base: http::base(url).to_owned(), token }
+    }
+
+    /// `GET /v1{path}`.
+    pub fn get<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T, ClientError> {
+        read(self.call("GET", path, query, Vec::new())?)
+    }
+
+    /// The same, where there may be no such thing.
+    pub fn find<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+    ) -> Result<Option<T>, ClientError> {
+        match self.get(path, query) {
+            Err(ClientError::Problem(Problem { code: Code::NotFound, .. })) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Every item of a list that comes in pages.
+    pub fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+    ) -> Result<Vec<T>, ClientError> {
+        let (mut items, mut cursor) = (Vec::new(), None::<String>);
+        loop {
+            let paging =
+                [("limit", "1000")].into_iter().chain(cursor.as_deref().map(|c| ("cursor", c)));
+            let page: Page<T> =
+                self.get(path, &query.iter().copied().chain(paging).collect::<Vec<_>>())?;
+            items.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    /// Sends JSON to `/v1{path}`.
+    pub fn send<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, ClientError> {
+        read(self.call(method, path, &[], serde_json::to_vec(body).expect("a body is JSON"))?)
+    }
+
+    /// How the service stands, halted or not.
+    pub fn health(&self) -> Result<Health, ClientError> {
+        read(self.exchange("GET", "/health", &[], Vec::new())?.into_body())
+    }
+
+    /// Seals the open epoch, and returns the latest sealed one.
+    pub fn seal(&self) -> Result<Option<EpochReport>, ClientError> {
+        self.send("POST", "/seal", &())
+    }
+
+    /// The trace.
+    pub fn trace(&self, compact: bool) -> Result<impl Read + use<>, ClientError> {
+        Ok(self
+            .call("GET", "/trace", &[("compact", &compact.to_string())], Vec::new())?
+            .into_reader())
+    }
+
+    fn call(
+        &self,
+        method: &str,
+        path: &str,
+        query: Query<'_>,
+        body: Vec<u8>,
+    ) -> Result<Body, ClientError> {
+        let response = self.exchange(method, path, query, body)?;
+        if response.status().is_success() {
+            Ok(response.into_body())
+        } else {
+            Err(read::<Problem>(response.into_body())?.into())
+        }
+    }
+
+    fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        query: Query<'_>,
+        body: Vec<u8>,
+    ) -> Result<ureq::http::Response<Body>, ClientError> {
+        let query = serde_urlencoded::to_string(query).expect("pairs of text");
+        let mut request =
+            Request::builder().method(method).uri(format!("{}/v1{path}?{query}", self.base));
+        if let Some(token) = &self.token {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let run = || match body.is_empty() {
+            true => self.agent.run(request.body(())?),
+            false => self.agent.run(request.header("Content-Type", "application/json").body(body)?),
+        };
+        run().map_err(|error| ClientError::Transport(self.base.clone(), Box::new(error)))
+    }
+}
+
+fn read<T: DeserializeOwned>(body: Body) -> Result<T, ClientError> {
+    let bytes = body.into_with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
+    let bytes = bytes.map_err(|error| ClientError::Answer(error.to_string()))?;
+    serde_json::from_slice(&bytes).map_err(|error| ClientError::Answer(error.to_string()))
+}
+
+/// A client of one service, whose genesis it has checked.
+#[derive(Clone)]
+pub struct Client {
+    /// Plain calls.
+    pub api: Api,
+    /// The service's app.
+    pub app: &'static dyn AnyApp,
+    /// The service's id, which the caller should compare with the one it expects.
+    pub service: Element,
+    authority: Authority,
+}
+
+impl Client {
+    /// Fetches the service's genesis.
+    pub fn connect(api: Api, registry: &Registry) -> Result<Self, ClientError> {
+        let genesis: Genesis = api.get("/genesis", &[])?;
+        // Whether the proving keys deserve trust is the auditor's question.
+        let authority = Authority::from_genesis(&genesis, &Trust::whatever(&genesis))?;
+        let app = registry
+            .find(&genesis.charter.app)
+            .ok_or(ClientError::UnknownApp(genesis.charter.app))?;
+        Ok(Self { api, app, service: genesis.service, authority })
+    }
+
+    /// The owner and next nonce of a home record, if there is one.
+    pub fn home(&self, key: F) -> Result<Option<Home>, ClientError> {
+        self.api.find(&format!("/homes/{}", Element(key)), &[])
+    }
+
+    /// The key of the home record of `operation`.
+    pub fn home_of(&self, operation: &impl Serialize) -> Result<F, ClientError> {
+        Ok(self.app.parse(to_raw_value(operation).expect("JSON").get())?.encode()?.home)
+    }
+
+    /// Signs `operation`.
+    pub fn sign(
+        &self,
+        operation: &impl Serialize,
+        terms: Terms,
+        key: &SecretKey,
+    ) -> Result<AnyRequest, ClientError> {
+        Ok(sign(self.app, self.service, to_raw_value(operation).expect("JSON").get(), terms, key)?)
+    }
+
+    /// Signs `operation` with its home's next nonce.
+    pub fn sign_next(
+        &self,
+        operation: &impl Serialize,
+        terms: Terms,
+        key: &SecretKey,
+    ) -> Result<AnyRequest, ClientError> {
+        let nonce = self.home(self.home_of(operation)?)?.map_or(0, |home| home.next_nonce);
+        self.sign(operation, Terms { nonce, ..terms }, key)
+    }
+
+    /// Sends one request.
+    pub fn submit(&self, request: &AnyRequest) -> Result<ReceiptReport, ClientError> {
+        self.answer_to(request, self.api.send("POST", "/requests", request)?)
+    }
+
+    /// Sends up to a bulk call's worth of requests. Those that are told to come back later are sent
+    /// again, in the same order, until they have an answer; `waiting` is told why each time.
+    pub fn submit_all(
+        &self,
+        requests: &[AnyRequest],
+        waiting: impl Fn(&Problem),
+    ) -> Result<Vec<Result<ReceiptReport, Problem>>, ClientError> {
+        let mut results = Vec::new();
+        while let rest @ [_, ..] = &requests[results.len()..] {
+            let bulk =
+                Bulk { requests: rest.iter().map(|r| to_raw_value(r).expect("JSON")).collect() };
+            let answers = match self.api.send::<BulkResults>("POST", "/requests/bulk", &bulk) {
+                Err(ClientError::Problem(problem)) if problem.retryable => {
+                    vec![BulkResult::Error(problem); rest.len()]
+                }
+                answer => answer?.results,
+            };
+            if answers.len() != rest.len() {
+                return Err(ClientError::Answer("it has the wrong number of results".to_owned()));
+            }
+            let checked = answers.into_par_iter().zip(rest).map(|(answer, request)| match answer {
+                BulkResult::Ok(report) => self.answer_to(request, *report).map(Ok),
+                BulkResult::Error(problem) => Ok(Err(problem)),
+            });
+            for result in checked.collect::<Result<Vec<_>, _>>()? {
+                if let Err(problem @ Problem { retryable: true, .. }) = &result {
+                    waiting(problem);
+                    thread::sleep(Duration::from_secs(1));
+                    break;
+                }
+                results.push(result);
+            }
+        }
+        Ok(results)
+    }
+
+    /// The receipt of the request `id`, once it has the status `wanted`.
+    pub fn receipt(&self, id: Element, wanted: Status) -> Result<ReceiptReport, ClientError> {
+        loop {
+            let report =
+                self.api.get(&format!("/receipts/{id}"), &[("wait", &wanted.to_string())])?;
+            self.check(&report)?;
+            if report.receipt.id != id {
+                return Err(ClientError::WrongReceipt);
+            }
+            if report.status >= wanted {
+                return Ok(report);
+            }
+            self.api.health()?.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
+        }
+    }
+
+    /// The receipt that a home record has under `reference`, if it has one.
+    pub fn receipt_by_reference(
+        &self,
+        home: F,
+        reference: &Name,
+    ) -> Result<Option<ReceiptReport>, ClientError> {
+        let query = [("home", &*Element(home).to_string()), ("reference", reference.as_str())];
+        let Some(report) = self.api.find::<ReceiptReport>("/receipts", &query)? else {
+            return Ok(None);
+        };
+        let right = self.check(&report)?.home == home
+            && report.request.reference.as_ref() == Some(reference);
+        right.then_some(Some(report)).ok_or(ClientError::WrongReceipt)
+    }
+
+    /// Checks that `report` is for `request`, or for an earlier signing of it under its reference.
+    fn answer_to(
+        &self,
+        request: &AnyRequest,
+        report: ReceiptReport,
+    ) -> Result<ReceiptReport, ClientError> {
+        let (ran, sent) = (self.check(&report)?, self.message(request)?);
+        let signed_again =
+            Message { nonce: ran.nonce, valid_until: ran.valid_until, ..sent.clone() };
+        let right = ran == if request.reference.is_some() { signed_again } else { sent };
+        right.then_some(report).ok_or(ClientError::WrongReceipt)
+    }
+
+    /// Checks a report's signature, its evidence and its status. Returns its request's message.
+    fn check(&self, report: &ReceiptReport) -> Result<Message, ClientError> {
+        let status =
+            receipt::check(&report.receipt, report.batch.as_ref(), &self.authority, self.app)?;
+        let message = self.message(&report.request)?;
+        let right = status == report.status && message.id(self.service.0) == report.receipt.id.0;
+        right.then_some(message).ok_or(ClientError::WrongReceipt)
+    }
+
+    fn message(&self, request: &AnyRequest) -> Result<Message, Invalid> {
+        Terms::of(request).message(self.app.parse(request.operation.get())?.encode()?)
+    }
+}
+
+/// Signs the operation in `json` for a service, without calling it.
+pub fn sign(
+    app: &dyn AnyApp,
+    service: Element,
+    json: &str,
+    terms: Terms,
+    key: &SecretKey,
+) -> Result<AnyRequest, Invalid> {
+    let operation = app.parse(json)?;
+    Ok(terms.sign_encoded(service.0, operation.to_json(), operation.encode()?, key)?.1)
+}

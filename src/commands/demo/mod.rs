@@ -1,0 +1,159 @@
+//! `demo`: a real daemon on loopback, from its first request to a verified trace.
+//!
+//! Every request has a reference, so a demo that is cut short and run again pays nothing twice.
+
+mod stories;
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use sumac_auditor::{say, verify};
+use sumac_circuits::{
+    app::{App, Registry},
+    apps::{kv::Kv, ledger::Ledger},
+};
+use sumac_protocol::{
+    F,
+    receipt::Status,
+    signature::SecretKey,
+    trace::Entry,
+    verifier::{TraceError, Trust},
+};
+use sumac_prover_daemon::{Daemon, Options, folder::Folder, keys};
+
+use super::{
+    export::replace,
+    import::{self, DECIMALS},
+    ledger::write_balances,
+    serve::{self, Backend},
+    setup::{self, Circuits},
+};
+use crate::{
+    client::{Api, Client},
+    import::Keys,
+    output,
+    wallet::Wallet,
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run this file, as `import` would, in place of the story
+    #[arg(long, value_name = "CSV")]
+    input: Option<PathBuf>,
+    /// Where to leave trace.jsonl, balances.csv and the service [default: a new temporary folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    backend: Backend,
+    #[command(flatten)]
+    circuits: Circuits,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
+    serve::log(tracing::Level::WARN);
+    let (app, sizes) = arguments.circuits.resolve(registry)?;
+    let is_ledger = app.name() == Ledger::NAME;
+    ensure!(is_ledger || app.name().starts_with(Kv::NAME), "the app {} has no demo", app.name());
+    ensure!(is_ledger || arguments.input.is_none(), "only the ledger takes --input");
+    let table = arguments.input.as_deref().map(import::read).transpose()?;
+    if let Some(table) = &table {
+        ensure!(!import::cells(table, DECIMALS)?.is_empty(), "the input has no rows");
+    }
+    let selection = arguments.backend.select()?;
+
+    let temporary =
+        || tempfile::Builder::new().prefix("sumac-demo-").tempdir().map(|dir| dir.keep());
+    let dir = arguments.dir.clone().map_or_else(temporary, Ok)?;
+    let folder = Folder::new(dir.join("service"));
+    say!("1. Start a {} service, on development keys that anyone can forge", app.name());
+    if !folder.exists() {
+        let secrets = setup::development_secrets();
+        let keys = keys::generate(app, &sizes, &secrets, &folder.keys(), &output::circuit_bars())?;
+        setup::create(&folder, keys, None)?;
+    }
+    ensure!(
+        folder.genesis()?.charter.app == app.name(),
+        "{} holds another app's demo",
+        dir.display()
+    );
+    let mut options = Options::default();
+    options.listen.set_port(0);
+    (options.devices, options.batch_deadline) = (selection.devices, Duration::from_secs(2));
+    let daemon = Daemon::start(&folder, registry, &options)?;
+    say!("   {}\n   listening on {}", selection.reason, daemon.url());
+
+    let api = Api::new(&daemon.url(), Some(folder.secret("admin.token")?.expose_as_token()));
+    let client = Client::connect(api, registry)?;
+    let admin = SecretKey::from_seed(folder.secret("admin.key")?.expose());
+    let wallet = Wallet(folder.secret("wallet.seed")?);
+    say!("\n2. Send signed requests; each gets a signed receipt at once");
+    let followed = match &table {
+        None if is_ledger => Some(stories::ledger(&client, &wallet, &admin)?),
+        None => Some(stories::key_value(&client, &wallet, &admin)?),
+        Some(table) => {
+            let keys = Keys { wallet, admin: Some(admin) };
+            import::report(table, &crate::import::send(&client, table, &keys, DECIMALS)?);
+            None
+        }
+    };
+
+    say!("\n3. Seal the epoch, and prove it");
+    let epoch = client.api.seal()?.context("nothing ran")?;
+    if let Some(id) = followed {
+        let proven = client.receipt(id, Status::Proven)?;
+        say!("   request {} is proven: its batch has a proof", proven.receipt.seq);
+    }
+    output::watch_until_final(&client.api, epoch.last)?;
+    if let Some(id) = followed {
+        let closed = client.receipt(id, Status::Final)?;
+        say!(
+            "   request {} is final: storage is audited, and a checkpoint covers it",
+            closed.receipt.seq
+        );
+    }
+    say!("   epoch {} is closed, with requests {} to {}", epoch.number, epoch.first, epoch.last);
+
+    let trace = dir.join("trace.jsonl");
+    replace(&trace, |file| Ok(io::copy(&mut client.api.trace(false)?, file).map(drop)?))?;
+    if is_ledger {
+        replace(&dir.join("balances.csv"), |file| write_balances(&client.api, file))?;
+    }
+    drop(daemon);
+    audit(&trace, registry, followed.is_some())?;
+    say!("\nCheck it yourself: sumac verify {} --allow-dev-keys", trace.display());
+    Ok(())
+}
+
+fn audit(trace: &Path, registry: &Registry, alter: bool) -> Result<()> {
+    let trust = Trust { allow_development_keys: true, ..Trust::default() };
+    say!("\n4. Verify the trace, which shows no name, key or amount");
+    let report = verify::check(File::open(trace)?, &trust, registry)?;
+    ensure!(report.is_complete(), "the trace is incomplete");
+    say!("   valid: {}", verify::describe(&report));
+    if !alter {
+        return Ok(());
+    }
+
+    say!("\n5. Alter one receipt's leaf in the trace, and verify that");
+    let mut altered = String::new();
+    for line in fs::read_to_string(trace)?.lines() {
+        let mut entry = serde_json::from_str(line)?;
+        if let Entry::Epoch(epoch) = &mut entry {
+            let mut leaves =
+                epoch.batches.iter_mut().flat_map(|batch| batch.leaves.iter_mut().flatten());
+            leaves.next_back().context("the trace has no leaf")?.0 += F::from(1);
+        }
+        altered += &(serde_json::to_string(&entry)? + "\n");
+    }
+    fs::write(trace.with_file_name("altered.jsonl"), &altered)?;
+    match verify::check(altered.as_bytes(), &trust, registry) {
+        Err(TraceError::Invalid(rejection)) => say!("   invalid: {rejection}"),
+        _ => bail!("the altered trace was not rejected"),
+    }
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! `kv`: the key-value store's operations.
+
+use std::{fs, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use sumac_circuits::{
+    app::{App, IndexEntry, Registry, State, StateError},
+    apps::kv::{Access, Item, Kv, Operation, Outcome, Value, Verdict},
+};
+use sumac_protocol::{F, encoding::scalars, name::Name, signature::PublicKey};
+use sumac_prover_daemon::wire::ReceiptReport;
+
+use super::request::Sending;
+use crate::wallet::Wallet;
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The item's key
+    #[arg(id = "item", value_name = "KEY")]
+    key: Name,
+    #[command(flatten)]
+    signer: Signer,
+}
+
+#[derive(clap::Args)]
+pub struct Signer {
+    /// The client that signs
+    #[arg(long, env = "SUMAC_CLIENT")]
+    client: Name,
+    #[command(flatten)]
+    sending: Sending,
+}
+
+#[derive(clap::Args)]
+pub struct Condition {
+    /// Refuse unless the item has this version. An absent item has version 0
+    #[arg(long, value_name = "VERSION")]
+    if_version: Option<u64>,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Content {
+    /// The value
+    value: Option<String>,
+    /// A file whose bytes are the value
+    #[arg(long, value_name = "FILE")]
+    value_file: Option<PathBuf>,
+}
+
+impl Content {
+    fn read(self) -> Result<Value> {
+        let Some(path) = self.value_file else {
+            return Ok(Value::Text(self.value.unwrap_or_default()));
+        };
+        Ok(fs::read(&path).with_context(|| path.display().to_string())?.into())
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Register a client, as the admin
+    Register {
+        /// Its name
+        client: Name,
+        /// Its public key [default: the seed's]
+        #[arg(long, value_name = "KEY")]
+        owner: Option<PublicKey>,
+        #[command(flatten)]
+        sending: Sending,
+    },
+    /// Read an item
+    Get {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        condition: Condition,
+    },
+    /// Write an item
+    Put {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        content: Content,
+        #[command(flatten)]
+        condition: Condition,
+    },
+    /// Write an item that does not exist. Exit 3 if it does
+    Insert {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        content: Content,
+    },
+    /// Remove an item
+    Delete {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        condition: Condition,
+    },
+    /// Run several accesses atomically
+    Transact {
+        /// Such as [{"op":"get","key":"a","if_version":7},{"op":"put","key":"b","value":"text"}]
+        accesses: String,
+        #[command(flatten)]
+        signer: Signer,
+    },
+    /// Replace a client's key, or with none named the admin's
+    RotateKey {
+        /// The client
+        #[arg(long)]
+        client: Option<Name>,
+        /// The new public key
+        #[arg(long, value_name = "KEY")]
+        owner: PublicKey,
+        #[command(flatten)]
+        sending: Sending,
+    },
+}
+
+pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
+    let transact = |Signer { client, sending }, accesses| {
+        (Some(Name::clone(&client)), Operation::Transact { client, accesses }, sending)
+    };
+    let (signer, operation, sending) = match command {
+        Command::Register { client, owner, sending } => {
+            let owner =
+                owner.map_or_else(|| sending.wallet().map(|w| w.client(&client).public()), Ok)?;
+            (None, Operation::RegisterClient { client, owner }, sending)
+        }
+        Command::RotateKey { client, owner, sending } => {
+            (client.clone(), Operation::RotateKey { client, owner }, sending)
+        }
+        Command::Get { target: Target { key, signer }, condition: Condition { if_version } } => {
+            transact(signer, vec![Access::Get { key, if_version }])
+        }
+        Command::Put {
+            target: Target { key, signer },
+            content,
+            condition: Condition { if_version },
+        } => transact(signer, vec![Access::Put { key, value: content.read()?, if_version }]),
+        Command::Insert { target: Target { key, signer }, content } => {
+            transact(signer, vec![Access::Insert { key, value: content.read()? }])
+        }
+        Command::Delete { target: Target { key, signer }, condition: Condition { if_version } } => {
+            transact(signer, vec![Access::Delete { key, if_version }])
+        }
+        Command::Transact { accesses, signer } => {
+            transact(signer, serde_json::from_str(&accesses).context("the accesses")?)
+        }
+    };
+    let client = sending.connection.client(registry)?;
+    ensure!(client.app.name().starts_with(Kv::NAME), "the service is not a key-value store");
+    let key = sending.key(signer.map(|name| move |wallet: &Wallet| wallet.client(&name)))?;
+    sending.send(&client, &operation, &key, |report| describe(&operation, report))
+}
+
+/// Whether an operation was done, and what it found, once that is checked against the receipt.
+pub fn describe(operation: &Operation, report: &ReceiptReport) -> Result<(bool, String)> {
+    let stated: Outcome = serde_json::from_value(report.outcome.clone())?;
+    let signed = Kv::outcome(operation, &scalars(&report.receipt.response), &Blocks(&stated.items));
+    ensure!(
+        signed.is_ok_and(|signed| signed == stated),
+        "the outcome is not what the receipt says"
+    );
+
+    let mut text = match stated.result {
+        Verdict::Ok => "done",
+        Verdict::VersionConflict => "refused: an item has another version",
+        _ => "refused: it exists already",
+    }
+    .to_owned();
+    for Item { key, version, value } in &stated.items {
+        text += &match (version, value) {
+            (0, _) => format!("; {key} was absent"),
+            (_, None) => format!("; {key} was at version {version}"),
+            (_, Some(value)) => {
+                format!("; {key} is {} at version {version}", serde_json::to_string(value)?)
+            }
+        };
+    }
+    Ok((stated.result == Verdict::Ok, text))
+}
+
+/// The long values that a service sent, as a block store in which each is found by its hash.
+struct Blocks<'a>(&'a [Item]);
+
+impl State for Blocks<'_> {
+    fn record(&self, _: F) -> Result<Option<Vec<F>>, StateError> {
+        Ok(None)
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        let mut blocks = self.0.iter().filter_map(|item| item.value.as_ref()?.block());
+        Ok(blocks.find(|(found, _)| found == key).map(|(_, bytes)| bytes))
+    }
+
+    fn entries(&self, _: &[u8], _: &[u8], _: usize) -> Result<Vec<IndexEntry>, StateError> {
+        Ok(Vec::new())
+    }
+}

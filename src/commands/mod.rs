@@ -1,0 +1,116 @@
+//! The command line.
+
+mod ceremony;
+mod circuits;
+mod connection;
+mod demo;
+mod export;
+mod import;
+mod kv;
+mod ledger;
+mod receipt;
+mod request;
+mod serve;
+mod setup;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use sumac_circuits::app::Registry;
+
+/// A proving appliance: signed requests in, zero-knowledge proofs of correct execution out.
+#[derive(Parser)]
+#[command(name = "sumac")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a service from start to verified trace, on development keys
+    Demo(demo::Arguments),
+    /// Create a service
+    Init(setup::Init),
+    /// Run a service
+    Serve(serve::Arguments),
+    /// Show how a service stands
+    Status(connection::Connection),
+    /// End the open epoch, so that it is audited now
+    Seal(receipt::Seal),
+    /// Make a signing key or a seed, and print its public key
+    Keygen(request::Keygen),
+    /// Sign an operation, and print a body for `POST /v1/requests`
+    Sign(request::Sign),
+    #[command(flatten)]
+    Ledger(ledger::Command),
+    /// Run a CSV file of issues, transfers and retirements
+    Import(import::Arguments),
+    /// Use a key-value service
+    #[command(subcommand)]
+    Kv(kv::Command),
+    /// Fetch and check a receipt
+    Receipt(receipt::Arguments),
+    /// Write a service's trace
+    Export(export::Arguments),
+    #[command(flatten)]
+    Auditor(sumac_auditor::Command),
+    /// Make proving keys, as an auditor, to hand to an operator
+    Setup(setup::Setup),
+    /// Make proving keys among several parties, of whom one has to be honest
+    #[command(subcommand)]
+    Ceremony(ceremony::Command),
+    /// Count the constraints of each app's circuits
+    Circuits(circuits::Arguments),
+}
+
+/// Runs the command line of this process, over the apps in `registry`.
+pub fn run(registry: &Registry) -> ExitCode {
+    let matches = Arguments::command().version(version().leak() as &str).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    dispatch(arguments.command, registry).unwrap_or_else(|error| {
+        // A library's error often repeats its source's words.
+        let mut message = String::new();
+        for cause in error.chain().map(ToString::to_string) {
+            if !message.ends_with(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        eprintln!("error{message}");
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
+    let done = match command {
+        Command::Demo(arguments) => demo::run(&arguments, registry),
+        Command::Init(arguments) => setup::init(&arguments, registry),
+        Command::Serve(arguments) => serve::run(&arguments, registry),
+        Command::Status(connection) => return receipt::status(&connection),
+        Command::Seal(arguments) => receipt::seal(&arguments),
+        Command::Keygen(arguments) => request::keygen(&arguments),
+        Command::Sign(arguments) => request::sign(&arguments, registry),
+        Command::Ledger(command) => return ledger::run(command, registry),
+        Command::Import(arguments) => import::run(&arguments, registry),
+        Command::Kv(command) => return kv::run(command, registry),
+        Command::Receipt(arguments) => receipt::run(&arguments, registry),
+        Command::Export(arguments) => export::run(&arguments, registry),
+        Command::Auditor(command) => return Ok(command.run(registry)),
+        Command::Setup(arguments) => setup::setup(&arguments, registry),
+        Command::Ceremony(command) => return ceremony::run(command, registry),
+        Command::Circuits(arguments) => circuits::run(&arguments, registry),
+    };
+    done.map(|()| ExitCode::SUCCESS)
+}
+
+fn version() -> String {
+    let targets: Vec<_> =
+        sumac_gpu_kernels::ARCHITECTURES.iter().map(|sm| format!("sm_{sm}")).collect();
+    let cuda = if targets.is_empty() {
+        "no CUDA".to_owned()
+    } else {
+        format!("CUDA for {}", targets.join(" "))
+    };
+    format!("{}, {cuda}", env!("SUMAC_VERSION"))
+}

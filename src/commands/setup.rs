@@ -1,0 +1,188 @@
+//! `init` and `setup`: making proving keys, and a service around them.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use sumac_auditor::say;
+use sumac_circuits::app::{AnyApp, Registry};
+use sumac_protocol::{
+    keys::KeySet,
+    signature::{PublicKey, SecretKey},
+    trace::Genesis,
+};
+use sumac_prover_daemon::{
+    folder::Folder,
+    keys::{self, Secrets, Sizes},
+};
+
+use super::connection::Directory;
+use crate::output::circuit_bars;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Preset {
+    /// One request circuit, as small as the app allows: for tests
+    Smallest,
+    /// 2^14 and 2^16: for a CPU
+    Small,
+    /// 2^18, 2^20 and 2^22: for a GPU
+    Production,
+}
+
+/// Which app, and at which sizes.
+#[derive(clap::Args)]
+pub struct Circuits {
+    /// The app
+    #[arg(long, default_value = "ledger")]
+    pub app: String,
+    /// The circuits' sizes
+    #[arg(long, default_value = "small")]
+    sizes: Preset,
+    /// The request circuits' sizes instead, as powers of two
+    #[arg(long, value_delimiter = ',', value_name = "N,..")]
+    request_sizes: Option<Vec<u8>>,
+    /// The audit circuit's size instead
+    #[arg(long, value_name = "N")]
+    audit_size: Option<u8>,
+    /// The combine circuit's size instead
+    #[arg(long, value_name = "N")]
+    combine_size: Option<u8>,
+}
+
+impl Circuits {
+    pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
+        let app = find_app(registry, &self.app)?;
+        let preset = match self.sizes {
+            Preset::Smallest => Sizes::smallest(app),
+            Preset::Small => Sizes::small(app),
+            Preset::Production => Sizes::production(),
+        };
+        let sizes = Sizes {
+            request: self.request_sizes.clone().unwrap_or(preset.request),
+            audit: self.audit_size.unwrap_or(preset.audit),
+            combine: self.combine_size.unwrap_or(preset.combine),
+        };
+        Ok((app, sizes))
+    }
+}
+
+pub fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp> {
+    let names: Vec<_> = registry.apps().iter().map(|app| app.name()).collect();
+    registry
+        .find(name)
+        .with_context(|| format!("there is no app {name:?}, only {}", names.join(", ")))
+}
+
+/// Where a service's proving keys come from.
+#[derive(clap::Args)]
+pub struct KeySource {
+    #[command(flatten)]
+    circuits: Circuits,
+    /// Take the keys, and so the app and the sizes, from a folder that `setup` or `ceremony` made
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["dev_keys", "Circuits"])]
+    keys: Option<PathBuf>,
+    /// Use development keys, which are cached, and for which anyone can forge proofs
+    #[arg(long)]
+    dev_keys: bool,
+}
+
+impl KeySource {
+    /// Puts the keys in `folder`.
+    pub fn provide(&self, registry: &Registry, folder: &Path) -> Result<KeySet> {
+        if let Some(from) = &self.keys {
+            let app = find_app(registry, &keys::read_set(from)?.app)?;
+            return Ok(keys::adopt(app, from, folder, &circuit_bars())?);
+        }
+        let (app, sizes) = self.circuits.resolve(registry)?;
+        let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
+        Ok(keys::generate(app, &sizes, &secrets, folder, &circuit_bars())?)
+    }
+
+    /// What the keys are worth to an auditor.
+    pub fn caveat(&self) -> &'static str {
+        match (&self.keys, self.dev_keys) {
+            (Some(_), _) => "Its proofs convince whoever trusts the makers of its keys.",
+            (None, true) => "It has development keys: anyone can forge its proofs.",
+            (None, false) => {
+                "You made its keys, so its proofs convince only those who trust you. For an auditor, \
+                 use keys from `sumac setup` or `sumac ceremony`."
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Init {
+    #[command(flatten)]
+    directory: Directory,
+    #[command(flatten)]
+    source: KeySource,
+    /// The admin's public key [default: a new key, kept in the folder]
+    #[arg(long, value_name = "KEY")]
+    admin: Option<PublicKey>,
+}
+
+pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
+    let folder = arguments.directory.folder();
+    folder.require_free()?;
+    let genesis =
+        create(&folder, arguments.source.provide(registry, &folder.keys())?, arguments.admin)?;
+    say!(
+        "Created the {} service {} in {}",
+        genesis.charter.app,
+        genesis.service,
+        folder.path().display()
+    );
+    say!("{}", arguments.source.caveat());
+    say!(
+        "Its tokens are in {}, and its pins in {}.",
+        folder.secret_path("").display(),
+        folder.pins().display()
+    );
+    Ok(())
+}
+
+/// Founds a service, with a seed and, unless one is named, an admin key for the command line.
+pub fn create(folder: &Folder, keys: KeySet, admin: Option<PublicKey>) -> Result<Genesis> {
+    let admin = match admin {
+        Some(admin) => admin,
+        None => SecretKey::from_seed(folder.secret_or_new("admin.key")?.expose()).public(),
+    };
+    folder.secret_or_new("wallet.seed")?;
+    Ok(folder.create(keys, admin, None)?)
+}
+
+/// Development keys, in the user's cache.
+pub fn development_secrets() -> Secrets {
+    let home = || env::home_dir().map(|home| home.join(".cache"));
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    Secrets::Development(cache.or_else(home).unwrap_or_else(env::temp_dir).join("sumac/keys"))
+}
+
+#[derive(clap::Args)]
+pub struct Setup {
+    /// The folder to write the keys to
+    output: PathBuf,
+    #[command(flatten)]
+    circuits: Circuits,
+}
+
+pub fn setup(Setup { output, circuits }: &Setup, registry: &Registry) -> Result<()> {
+    ensure!(!output.join("keys.json").exists(), "{} holds keys already", output.display());
+    let (app, sizes) = circuits.resolve(registry)?;
+    describe_keys(&keys::generate(app, &sizes, &Secrets::Random, output, &circuit_bars())?, output);
+    Ok(())
+}
+
+/// Tells the maker of a folder of keys what is in it, and what to do with it.
+pub fn describe_keys(keys: &KeySet, folder: &Path) {
+    for pin in keys.pins() {
+        say!("{:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
+    }
+    let folder = folder.display();
+    say!(
+        "Give the operator {folder}, for `sumac init --keys`. Keep keys.json, for `sumac pin --keys`."
+    );
+}

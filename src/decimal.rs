@@ -1,0 +1,89 @@
+//! Amounts as people write them, and as whole numbers of an asset's smallest unit.
+
+use std::{fmt, str::FromStr};
+
+/// Why text is not an amount.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum AmountError {
+    #[error("an amount cannot be negative")]
+    Negative,
+    #[error("it is not a plain number such as 1234.50")]
+    NotANumber,
+    #[error("its mark may set off thousands or decimals: leave it out, or add a 0 to the decimals")]
+    Ambiguous,
+    #[error("it has more decimals than the asset's {0}")]
+    TooPrecise(u8),
+    #[error("it is more than 2^128 - 1 of the asset's smallest unit")]
+    TooLarge,
+}
+
+/// A number that is not negative, with no leading or trailing zeros.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decimal {
+    whole: String,
+    fraction: String,
+    /// It was written like `1.250`, which in much of the world is 1250.
+    pub could_be_thousands: bool,
+}
+
+impl FromStr for Decimal {
+    type Err = AmountError;
+
+    /// Takes a decimal point or comma, and marks between groups of three digits.
+    fn from_str(text: &str) -> Result<Self, AmountError> {
+        if text.starts_with(['-', '−', '(']) || text.ends_with('-') {
+            return Err(AmountError::Negative);
+        }
+        let text = text.strip_prefix('+').unwrap_or(text);
+        // The last point or comma sets off the decimals, unless the same mark came before.
+        let mark = text.rfind(['.', ',']).filter(|&at| !text[..at].contains(&text[at..=at]));
+        let (whole, fraction) = mark.map_or((text, ""), |at| (&text[..at], &text[at + 1..]));
+
+        let groups: Vec<_> =
+            whole.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+        let leads = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0');
+        let grouped =
+            groups.len() == 1 || leads && groups[1..].iter().all(|group| group.len() == 3);
+        let whole = groups.concat();
+        let digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+        if !grouped || !digits || whole.len() + fraction.len() == 0 {
+            return Err(AmountError::NotANumber);
+        }
+
+        let could_be_thousands = groups.len() == 1 && leads && fraction.len() == 3;
+        if could_be_thousands && text.contains(',') {
+            return Err(AmountError::Ambiguous);
+        }
+        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        Ok(Self { whole: whole.to_owned(), fraction: fraction.to_owned(), could_be_thousands })
+    }
+}
+
+impl Decimal {
+    /// The amount in units of `10^−decimals`. It is never rounded.
+    pub fn units(&self, decimals: u8) -> Result<u128, AmountError> {
+        let places = usize::from(decimals);
+        if self.fraction.len() > places || self.could_be_thousands && places < 3 {
+            return Err(AmountError::TooPrecise(decimals));
+        }
+        format!("0{}{:0<places$}", self.whole, self.fraction)
+            .parse()
+            .map_err(|_| AmountError::TooLarge)
+    }
+}
+
+/// The one spelling that all ways of writing the number share.
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:0>1}.{:0<1}", self.whole, self.fraction)
+    }
+}
+
+/// `units` of `10^−decimals`, with all its decimals.
+pub fn format(units: u128, decimals: u8) -> String {
+    let places = usize::from(decimals);
+    let digits = format!("{units:0>width$}", width = places + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    if places == 0 { digits } else { format!("{whole}.{fraction}") }
+}

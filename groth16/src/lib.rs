@@ -2,7 +2,7 @@
 //!
 //! A circuit is compiled once to an [`R1cs`], [`setup`] turns that into a [`ProvingKey`], and a
 //! [`Prover`] keeps keys resident on a [`Device`] and turns each [`Witness`] into a proof that it
-//! has already verified.
+//! has already verified. A [`ceremony`] makes keys whose secrets nobody knows.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -20,6 +20,8 @@
 //! ```
 
 mod backend;
+pub mod ceremony;
+mod codec;
 pub mod cpu;
 mod device;
 mod ffi;

@@ -12,7 +12,7 @@ use crate::cpu::{generator_multiples, powers, reverse_bits, root_of_unity};
 use crate::{F, ProvingKey, R1cs, VerifyingKey, random_nonzero};
 
 /// The secrets `τ, α, β, γ, δ`. Whoever knows them can forge proofs under the key they make.
-pub struct Trapdoor([F; 5]);
+pub struct Trapdoor(pub(crate) [F; 5]);
 
 impl Trapdoor {
     /// Fresh secrets, from a generator seeded by the operating system.
@@ -72,7 +72,7 @@ pub fn setup(
     }
     let [over_gamma, over_delta] = [gamma, delta].map(|x| x.invert().expect("checked above"));
 
-    let lagrange = lagrange_at(tau, t, &r1cs);
+    let lagrange = lagrange_at(tau, t, log_domain, r1cs.rows());
     let columns: Vec<_> =
         r1cs.matrices().par_iter().map(|matrix| columns_at(&r1cs, matrix, &lagrange)).collect();
     let (u, v, w) = (&columns[0], &columns[1], &columns[2]);
@@ -123,9 +123,9 @@ pub fn setup(
 }
 
 /// Each row's Lagrange polynomial at `τ`: `L_j(τ) = ω^j · t(τ) / (n · (τ − ω^j))`.
-fn lagrange_at(tau: F, t: F, r1cs: &R1cs) -> Vec<F> {
-    let scale = t * F::from(1 << r1cs.log_domain()).invert().expect("n is not zero");
-    let mut values = powers(F::ONE, root_of_unity(r1cs.log_domain()), r1cs.rows());
+pub(crate) fn lagrange_at(tau: F, t: F, log_domain: u32, rows: usize) -> Vec<F> {
+    let scale = t * F::from(1 << log_domain).invert().expect("n is not zero");
+    let mut values = powers(F::ONE, root_of_unity(log_domain), rows);
     values.par_chunks_mut(1 << 12).for_each(|points| {
         let mut inverses: Vec<F> = points.iter().map(|point| tau - point).collect();
         inverses.iter_mut().batch_invert();

@@ -2,12 +2,13 @@
 //!
 //! Nearly all of the time goes into one operation: adding many pairs of affine points with one
 //! shared inversion (`affine`). `buckets` turns any stream of additions into such batches, and
-//! `msm`, `fixed_base` and `subgroup` are three ways of feeding it.
+//! `msm`, `fixed_base`, `columns` and `subgroup` are four ways of feeding it.
 //!
 //! Nothing here runs in constant time: timing and memory accesses depend on the scalars.
 
 mod affine;
 mod buckets;
+mod columns;
 mod digits;
 mod fixed_base;
 #[cfg(target_arch = "x86_64")]
@@ -17,7 +18,9 @@ mod ntt;
 mod subgroup;
 
 pub(crate) use affine::{Point, add_distinct};
+pub(crate) use columns::{column_sums, form_sums};
 pub(crate) use fixed_base::generator_multiples;
+pub(crate) use msm::msm;
 pub use msm::{msm_g1, msm_g2};
 pub use ntt::Domain;
 pub(crate) use ntt::{powers, reverse_bits, root_of_unity};

@@ -26,7 +26,7 @@ pub fn msm_g2(bases: &[G2Affine], scalars: &[F]) -> G2Projective {
     msm(bases, scalars)
 }
 
-fn msm<G: Point>(bases: &[G], scalars: &[F]) -> G::Curve {
+pub(crate) fn msm<G: Point>(bases: &[G], scalars: &[F]) -> G::Curve {
     assert_eq!(bases.len(), scalars.len(), "one scalar for each base");
     let sections = bases.par_chunks(SECTION).zip(scalars.par_chunks(SECTION));
     let sections: Vec<_> = sections.map(|(bases, scalars)| Section::new(bases, scalars)).collect();

@@ -9,23 +9,19 @@
 //! holds either the old file or the whole new one.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::Path;
 
 use blstrs::{G1Affine, G2Affine};
-use rayon::prelude::*;
-use sha2::{Digest, Sha256};
 
 use super::ProvingKey;
+use crate::codec::{CHECKSUM_BYTES, Draft, Item, ReadError, Reader, Writer};
 use crate::r1cs::MAX_SPARE_VARIABLES;
-use crate::{F, MAX_LOG_DOMAIN, R1cs, Term, VerifyingKey};
+use crate::{F, MAX_LOG_DOMAIN, R1cs, VerifyingKey};
 
 const MAGIC: [u8; 8] = *b"SUMAC-PK";
 const VERSION: u32 = 1;
 const HEADER_BYTES: u64 = 8 + 4 + 4 * Counts::FIELDS as u64;
-const CHECKSUM_BYTES: u64 = 32;
-/// How many items are converted at a time.
-const CHUNK_ITEMS: usize = 1 << 15;
 
 /// Why a key file could not be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -55,36 +51,38 @@ pub enum KeyFileError {
     Malformed(&'static str),
 }
 
+impl From<ReadError> for KeyFileError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Io(error) => Self::Io(error),
+            ReadError::Item => Self::Malformed("a point or a coefficient is invalid"),
+            ReadError::Checksum => Self::Checksum,
+        }
+    }
+}
+
 impl ProvingKey {
     /// Writes the key to `path`, atomically replacing any file that is there.
     pub fn write(&self, path: &Path) -> Result<(), KeyFileError> {
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        let directory = parent.unwrap_or(Path::new("."));
-        // A key is public, so it gets ordinary permissions and not a temporary file's.
-        let temporary = tempfile::Builder::new()
-            .prefix(".key-")
-            .make_in(directory, |path| File::create_new(path))?;
-        self.encode(temporary.as_file())?;
-        temporary.as_file().sync_all()?;
-        temporary.persist(path).map_err(io::Error::from)?;
-        Ok(File::open(directory)?.sync_all()?)
+        let draft = Draft::new(path)?;
+        self.encode(Writer::new(draft.file()))?;
+        Ok(draft.publish()?)
     }
 
     /// Reads a key, without subgroup checks. For one from someone else, call [`check`](Self::check).
     pub fn read(path: &Path) -> Result<Self, KeyFileError> {
         let file = File::open(path)?;
         let length = file.metadata()?.len();
-        let mut reader = Reader { file, hash: Sha256::new() };
-        let counts = reader.header(length)?;
+        let mut reader = Reader::new(&file);
+        let counts = read_header(&mut reader, length)?;
         let key = Self::decode(&mut reader, &counts)?;
         reader.checksum()?;
         key.validate().map_err(KeyFileError::Malformed)?;
         Ok(key)
     }
 
-    fn encode(&self, file: &File) -> io::Result<()> {
+    fn encode(&self, mut writer: Writer) -> io::Result<()> {
         let (vk, r1cs) = (&self.verifying_key, &self.r1cs);
-        let mut writer = Writer { file, hash: Sha256::new() };
         writer.bytes(&MAGIC)?;
         writer.items(&[VERSION])?;
         writer.items(&Counts::words_of(self))?;
@@ -101,7 +99,7 @@ impl ProvingKey {
         writer.items(&r1cs.form_offsets)?;
         writer.items(&r1cs.terms)?;
         r1cs.matrices.iter().try_for_each(|matrix| writer.items(matrix))?;
-        writer.file.write_all(&writer.hash.finalize())
+        writer.checksum()
     }
 
     fn decode(reader: &mut Reader, counts: &Counts) -> Result<Self, KeyFileError> {
@@ -210,147 +208,22 @@ impl Counts {
     }
 }
 
-struct Writer<'a> {
-    file: &'a File,
-    hash: Sha256,
-}
-
-impl Writer<'_> {
-    fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.hash.update(bytes);
-        self.file.write_all(bytes)
+/// Reads the header, and holds the file's length against it.
+fn read_header(reader: &mut Reader, length: u64) -> Result<Counts, KeyFileError> {
+    if !reader.starts_like(&MAGIC)? {
+        return Err(KeyFileError::NotAKey);
     }
-
-    fn items<T: Item>(&mut self, items: &[T]) -> io::Result<()> {
-        items.chunks(CHUNK_ITEMS).try_for_each(|chunk| {
-            let mut bytes = vec![0; chunk.len() * T::BYTES];
-            bytes.par_chunks_mut(T::BYTES).zip(chunk).for_each(|(out, item)| item.encode(out));
-            self.bytes(&bytes)
-        })
+    if length < HEADER_BYTES {
+        return Err(KeyFileError::CutOff { expected: HEADER_BYTES, found: length });
     }
-}
-
-struct Reader {
-    file: File,
-    hash: Sha256,
-}
-
-impl Reader {
-    fn header(&mut self, length: u64) -> Result<Counts, KeyFileError> {
-        let mut magic = Vec::new();
-        (&self.file).take(MAGIC.len() as u64).read_to_end(&mut magic)?;
-        if !MAGIC.starts_with(&magic) {
-            return Err(KeyFileError::NotAKey);
-        }
-        if length < HEADER_BYTES {
-            return Err(KeyFileError::CutOff { expected: HEADER_BYTES, found: length });
-        }
-        self.hash.update(magic);
-        let version = self.items::<u32>(1)?[0];
-        if version != VERSION {
-            return Err(KeyFileError::Version(version));
-        }
-        let counts = Counts::from_words(&self.items(Counts::FIELDS as u64)?)?;
-        match counts.file_bytes() {
-            expected if length < expected => Err(KeyFileError::CutOff { expected, found: length }),
-            expected if length > expected => Err(KeyFileError::Malformed("bytes follow its end")),
-            _ => Ok(counts),
-        }
+    let version = reader.item()?;
+    if version != VERSION {
+        return Err(KeyFileError::Version(version));
     }
-
-    fn items<T: Item>(&mut self, count: u64) -> Result<Vec<T>, KeyFileError> {
-        let (mut items, mut bytes) = (Vec::new(), Vec::new());
-        while (items.len() as u64) < count {
-            let start = items.len();
-            let chunk = (count - start as u64).min(CHUNK_ITEMS as u64) as usize;
-            bytes.resize(chunk * T::BYTES, 0);
-            self.file.read_exact(&mut bytes)?;
-            items.try_reserve(chunk).map_err(io::Error::from)?;
-            items.resize(start + chunk, T::default());
-            let pairs = items[start..].par_iter_mut().zip(bytes.par_chunks(T::BYTES));
-            let decode =
-                || pairs.try_for_each(|(item, bytes)| T::decode(bytes).map(|new| *item = new));
-            let (decoded, ()) = rayon::join(decode, || self.hash.update(&bytes));
-            decoded.ok_or(KeyFileError::Malformed("a point or a coefficient is invalid"))?;
-        }
-        items.shrink_to_fit();
-        Ok(items)
-    }
-
-    fn checksum(mut self) -> Result<(), KeyFileError> {
-        let mut stored = [0; CHECKSUM_BYTES as usize];
-        self.file.read_exact(&mut stored)?;
-        if stored[..] == self.hash.finalize()[..] { Ok(()) } else { Err(KeyFileError::Checksum) }
+    let counts = Counts::from_words(&reader.items(Counts::FIELDS as u64)?)?;
+    match counts.file_bytes() {
+        expected if length < expected => Err(KeyFileError::CutOff { expected, found: length }),
+        expected if length > expected => Err(KeyFileError::Malformed("bytes follow its end")),
+        _ => Ok(counts),
     }
 }
-
-/// A value with one encoding, of `BYTES` bytes.
-trait Item: Copy + Default + Send + Sync {
-    const BYTES: usize;
-    fn encode(&self, out: &mut [u8]);
-    fn decode(bytes: &[u8]) -> Option<Self>;
-}
-
-impl Item for u32 {
-    const BYTES: usize = 4;
-
-    fn encode(&self, out: &mut [u8]) {
-        out.copy_from_slice(&self.to_le_bytes());
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        Some(Self::from_le_bytes(bytes.try_into().ok()?))
-    }
-}
-
-impl Item for Term {
-    const BYTES: usize = 8;
-
-    fn encode(&self, out: &mut [u8]) {
-        self[0].encode(&mut out[..4]);
-        self[1].encode(&mut out[4..]);
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        Some([u32::decode(&bytes[..4])?, u32::decode(&bytes[4..])?])
-    }
-}
-
-impl Item for F {
-    const BYTES: usize = 32;
-
-    fn encode(&self, out: &mut [u8]) {
-        out.copy_from_slice(&self.to_bytes_le());
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        Self::from_bytes_le(bytes.try_into().ok()?).into()
-    }
-}
-
-/// The top bits of a point's first byte, which mark compression, the identity and a sign. A key's
-/// points have none of them.
-const POINT_FLAGS: u8 = 0xe0;
-
-macro_rules! point_item {
-    ($point:ty, $bytes:expr) => {
-        impl Item for $point {
-            const BYTES: usize = $bytes;
-
-            fn encode(&self, out: &mut [u8]) {
-                out.copy_from_slice(&self.to_uncompressed());
-            }
-
-            // "Unchecked" skips the subgroup only: blst still checks the curve's equation.
-            fn decode(bytes: &[u8]) -> Option<Self> {
-                if bytes[0] & POINT_FLAGS != 0 {
-                    return None;
-                }
-                Self::from_uncompressed_unchecked(bytes.try_into().ok()?).into()
-            }
-        }
-    };
-}
-
-point_item!(G1Affine, 96);
-point_item!(G2Affine, 192);

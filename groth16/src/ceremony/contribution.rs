@@ -1,0 +1,207 @@
+//! One party's contribution, and its proof of knowledge.
+//!
+//! For each circuit the party draws a secret `x` and a random point `s` of G1, and publishes
+//!
+//! ```text
+//! [δ′]₁ = x·[δ]₁      [δ′]₂ = x·[δ]₂      s      x·s      x·r
+//! ```
+//!
+//! where `r` is a hash into G2 of the transcript so far, the party's name, everything else that it
+//! publishes for all circuits, and the circuit's index. Nobody knows the logarithm of `r`, so only
+//! someone who knows `x` can answer `x·r` (BGM17). That keeps a party from choosing `δ′` outright,
+//! which would undo the contributions before it.
+
+use blstrs::{G1Affine, G2Affine, G2Projective};
+use ff::Field;
+use group::{Curve, CurveAffine};
+use sha2::{Digest, Sha256};
+
+use super::{Flaw, Hash, Text, require, same_ratio};
+use crate::cpu::Point;
+use crate::{F, random_nonzero};
+
+const STATEMENT_TAG: &[u8] = b"sumac ceremony 1 statement";
+/// The domain separation tag of RFC 9380.
+const CHALLENGE_TAG: &[u8] = b"SUMAC-CEREMONY-V01-CS01-with-BLS12381G2_XMD:SHA-256_SSWU_RO_";
+
+/// A non-zero scalar that cannot be printed, copied or serialised.
+pub(super) struct Secret(F);
+
+impl Secret {
+    /// From a generator seeded by the operating system.
+    pub fn random() -> Self {
+        Self(random_nonzero())
+    }
+
+    pub fn inverse(&self) -> Self {
+        Self(self.0.invert().expect("a secret is not zero"))
+    }
+
+    /// By blst's constant-time multiplication.
+    pub fn times<G: Point>(&self, point: G) -> G {
+        (point * self.0).to_affine()
+    }
+}
+
+/// One circuit's `δ`, in both groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Delta {
+    pub g1: G1Affine,
+    pub g2: G2Affine,
+}
+
+impl Delta {
+    /// The initial `δ`, which is also `γ`.
+    pub fn one() -> Self {
+        Self { g1: G1Affine::generator(), g2: G2Affine::generator() }
+    }
+
+    pub fn equals_up_to_sign(&self, other: &Self) -> bool {
+        self.g1.shares_x_with(&other.g1)
+    }
+}
+
+/// What a contribution publishes for one circuit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Update {
+    pub delta: Delta,
+    pub s: G1Affine,
+    pub xs: G1Affine,
+    pub xr: G2Affine,
+}
+
+impl Update {
+    /// The encoding of all but `x·r`.
+    fn claim(&self) -> Vec<u8> {
+        let [delta, s, xs] = [self.delta.g1, self.s, self.xs].map(|point| point.to_uncompressed());
+        [&delta[..], &self.delta.g2.to_uncompressed(), &s, &xs].concat()
+    }
+
+    fn check(&self, before: &Delta, r: G2Affine) -> Result<(), Flaw> {
+        fn generate<G: Point>(points: &[G]) -> bool {
+            points.iter().all(|point| !point.is_identity_vartime() && point.in_subgroup())
+        }
+        let Self { delta, s, xs, xr } = *self;
+        require(generate(&[delta.g1, s, xs]) && generate(&[delta.g2, xr]), Flaw::Subgroup)?;
+        require(same_ratio([s, xs], [r, xr]), Flaw::Proof)?;
+        require(same_ratio([before.g1, delta.g1], [r, xr]), Flaw::Delta)?;
+        require(same_ratio([s, xs], [before.g2, delta.g2]), Flaw::Delta)?;
+        require(!delta.equals_up_to_sign(before), Flaw::TrivialSecret)
+    }
+}
+
+/// One party's update of every circuit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contribution {
+    pub(super) name: Text,
+    pub(super) updates: Vec<Update>,
+}
+
+impl Contribution {
+    /// What the contributor chose to be called. Anyone can choose any name: it is the hash, published
+    /// by its owner, that ties a contribution to someone.
+    pub fn name(&self) -> &Text {
+        &self.name
+    }
+
+    /// The contribution of `secrets` to a transcript with this hash and these `deltas`.
+    pub(super) fn new(name: Text, transcript: &Hash, deltas: &[Delta], secrets: &[Secret]) -> Self {
+        let claim = |(before, x): (&Delta, &Secret)| {
+            let s = Secret::random().times(G1Affine::generator());
+            let delta = Delta { g1: x.times(before.g1), g2: x.times(before.g2) };
+            Update { delta, s, xs: x.times(s), xr: G2Affine::identity() }
+        };
+        let mut claims = Self { name, updates: deltas.iter().zip(secrets).map(claim).collect() };
+        claims.answer(transcript, secrets);
+        claims
+    }
+
+    fn answer(&mut self, transcript: &Hash, secrets: &[Secret]) {
+        let challenges = self.challenges(transcript);
+        for ((update, x), r) in self.updates.iter_mut().zip(secrets).zip(challenges) {
+            update.xr = x.times(r);
+        }
+    }
+
+    /// Checks that it follows a transcript with this hash and these `deltas`.
+    pub(super) fn check(&self, transcript: &Hash, deltas: &[Delta]) -> Result<(), Flaw> {
+        let mut circuits = self.updates.iter().zip(deltas).zip(self.challenges(transcript));
+        circuits.try_for_each(|((update, before), r)| update.check(before, r))
+    }
+
+    /// Each circuit's `r`.
+    fn challenges(&self, transcript: &Hash) -> Vec<G2Affine> {
+        let mut statement = Sha256::new_with_prefix(STATEMENT_TAG);
+        statement.update(transcript);
+        statement.update(self.name.encode());
+        self.updates.iter().for_each(|update| statement.update(update.claim()));
+        let statement = statement.finalize();
+        let challenge = |circuit: u32| {
+            let message = [&statement[..], &circuit.to_le_bytes()].concat();
+            G2Projective::hash_to_curve(&message, CHALLENGE_TAG, &[]).to_affine()
+        };
+        (0..self.updates.len() as u32).map(challenge).collect()
+    }
+
+    /// As it is stored and hashed.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut bytes = self.name.encode().to_vec();
+        for update in &self.updates {
+            bytes.extend(update.claim());
+            bytes.extend(update.xr.to_uncompressed());
+        }
+        bytes
+    }
+}
+
+/// Contributions that the public interface cannot make, as it chooses the secrets itself.
+#[cfg(test)]
+mod tests {
+    use super::super::{Circuit, Invalid, Transcript};
+    use super::*;
+
+    /// Two circuits. Each contribution is honest for the first, and has the given secret for the second.
+    fn transcript_with(secrets: &[F]) -> Transcript {
+        let mut transcript = Transcript::new("test".parse().unwrap(), vec![Circuit::EMPTY; 2]);
+        for &x in secrets {
+            transcript.append("party".parse().unwrap(), &[Secret(F::from(3)), Secret(x)]);
+        }
+        transcript
+    }
+
+    #[test]
+    fn a_secret_of_zero_one_or_minus_one_is_refused() {
+        let verdict = |x| transcript_with(&[F::from(5), x]).check_finished();
+        assert_eq!(verdict(F::from(2)), Ok(()));
+        assert_eq!(verdict(F::ZERO), Err(Invalid::Contribution(1, Flaw::Subgroup)));
+        for x in [F::ONE, -F::ONE] {
+            assert_eq!(verdict(x), Err(Invalid::Contribution(1, Flaw::TrivialSecret)));
+        }
+    }
+
+    #[test]
+    fn secrets_that_cancel_are_refused_as_gamma_equal_to_delta() {
+        let inverse = F::from(5).invert().unwrap();
+        for x in [inverse, -inverse] {
+            let verdict = transcript_with(&[F::from(5), x]).check_finished();
+            assert_eq!(verdict, Err(Invalid::GammaIsDelta(1)));
+        }
+    }
+
+    #[test]
+    fn a_good_proof_does_not_cover_a_delta_chosen_outright_in_either_group() {
+        let (hash, secrets, one) = ([7; 32], [Secret(F::from(3))], Delta::one());
+        let before =
+            Delta { g1: Secret(F::from(5)).times(one.g1), g2: Secret(F::from(5)).times(one.g2) };
+        let honest = Contribution::new("party".parse().unwrap(), &hash, &[before], &secrets);
+        assert_eq!(honest.check(&hash, &[before]), Ok(()));
+        let Delta { g1, g2 } = honest.updates[0].delta;
+        let known = Delta { g1: secrets[0].times(one.g1), g2: secrets[0].times(one.g2) };
+        for delta in [known, Delta { g1, ..known }, Delta { g2, ..known }] {
+            let mut cheat = honest.clone();
+            cheat.updates[0].delta = delta;
+            cheat.answer(&hash, &secrets);
+            assert_eq!(cheat.check(&hash, &[before]), Err(Flaw::Delta));
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Why a step of a ceremony failed. Messages count circuits and contributions from 1.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS};
+use crate::codec::ReadError;
+use crate::{CompileError, MAX_LOG_DOMAIN, SetupError};
+
+/// Why a step of a ceremony failed.
+#[derive(Debug, thiserror::Error)]
+pub enum CeremonyError {
+    /// A file could not be read or written, so there is no verdict on the ceremony.
+    #[error("{}: {problem}", path.display())]
+    File {
+        /// The ceremony's file, or one of phase 1.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: FileError,
+    },
+    /// The files are well formed, and what they say is false or unsafe.
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// A circuit could not be compiled.
+    #[error(transparent)]
+    Compile(#[from] CompileError),
+    /// The secrets are degenerate. This does not happen to random ones.
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    /// There are no circuits, or too many of something.
+    #[error(
+        "a ceremony has 1 to {MAX_CIRCUITS} circuits of at most 2^{MAX_LOG_DOMAIN} rows, \
+         and at most {MAX_CONTRIBUTIONS} contributions"
+    )]
+    Limit,
+}
+
+/// Why a file could not be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    /// The operating system refused.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The file is something else.
+    #[error("this is not a Sumac ceremony")]
+    NotACeremony,
+    /// The file is in a format that this version does not know.
+    #[error("the ceremony is in format {0}, which this version does not read")]
+    Version(u32),
+    /// The file ends too soon.
+    #[error("the file is cut off: it has {found} bytes, and needs at least {expected}")]
+    CutOff {
+        /// The length that is implied by as much as could be read.
+        expected: u64,
+        /// The file's length.
+        found: u64,
+    },
+    /// The contents do not match a checksum.
+    #[error("the file is damaged: a checksum does not match")]
+    Checksum,
+    /// The contents do not follow the format.
+    #[error("the file is damaged or malformed: {0}")]
+    Malformed(&'static str),
+}
+
+/// Why a ceremony must not be used. Indices count from 0.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    /// The file of phase 1 for the domain `2^.0` fails the check that is named.
+    #[error("phase1radix2m{0} is not a phase 1: {1}")]
+    Phase1(u32, &'static str),
+    /// The ceremony began from another file for the domain `2^.0`.
+    #[error("the ceremony began from another phase1radix2m{0} than this one")]
+    OtherPhase1(u32),
+    /// The ceremony has this many circuits, and the caller has another number.
+    #[error("the ceremony has {0} circuits, which is not the number expected")]
+    CircuitCount(usize),
+    /// This circuit has other constraints than the caller's.
+    #[error("circuit {} of the ceremony is not the circuit that was compiled", .0 + 1)]
+    OtherCircuit(usize),
+    /// `δ` is still 1.
+    #[error("nobody has contributed, so anyone could forge proofs")]
+    NoContribution,
+    /// This contribution does not follow from those before it.
+    #[error("contribution {} is invalid: {}", .0 + 1, .1)]
+    Contribution(usize, Flaw),
+    /// The contributions to this circuit cancel, up to sign.
+    #[error("circuit {} has gamma equal to delta, up to sign, so anyone could forge proofs", .0 + 1)]
+    GammaIsDelta(usize),
+    /// A point of this circuit is on its curve but outside the prime-order subgroup.
+    #[error("circuit {} has a point outside the prime-order subgroup", .0 + 1)]
+    Subgroup(usize),
+    /// The named query of this circuit is not what phase 1 and the contributions make it.
+    #[error("the {} query of circuit {} does not follow from phase 1 and the contributions", .1, .0 + 1)]
+    Query(usize, &'static str),
+}
+
+/// What is wrong with a contribution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    /// One of its points is the identity, or outside the prime-order subgroup.
+    #[error("a point does not generate the prime-order subgroup")]
+    Subgroup,
+    /// It adds nothing.
+    #[error("its secret is 1 or −1")]
+    TrivialSecret,
+    /// It was altered, or made after other contributions than those that now precede it.
+    #[error("its proof of knowledge fails, so it or what precedes it was altered or moved")]
+    Proof,
+    /// Its `δ` is not the previous one times the secret, in G1 or in G2.
+    #[error("its delta is not the previous delta times its secret")]
+    Delta,
+}
+
+impl From<ReadError> for FileError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Io(error) => Self::Io(error),
+            ReadError::Item => Self::Malformed("a point is the identity, or is not on its curve"),
+            ReadError::Checksum => Self::Checksum,
+        }
+    }
+}
+
+impl FileError {
+    /// Holds a file's length against the least that it can be.
+    pub(super) fn unless_reaches(expected: u64, found: u64) -> Result<(), Self> {
+        super::require(found >= expected, Self::CutOff { expected, found })
+    }
+
+    /// Holds a file's length against what it must be.
+    pub(super) fn unless_ends_at(expected: u64, found: u64) -> Result<(), Self> {
+        Self::unless_reaches(expected, found)?;
+        super::require(found == expected, Self::Malformed("bytes follow its end"))
+    }
+}
+
+/// For `map_err`: names the file that a problem is with.
+pub(super) fn at<E: Into<FileError>>(path: &Path) -> impl Fn(E) -> CeremonyError {
+    move |problem| CeremonyError::File { path: path.to_owned(), problem: problem.into() }
+}

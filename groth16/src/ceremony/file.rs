@@ -1,0 +1,185 @@
+//! The ceremony file, format 1. `docs/ceremony.md` has the layout.
+//!
+//! The transcript comes first, and then each circuit's queries. Each of these parts ends with its
+//! own SHA-256, which guards against damage and not against an author who lies. The transcript fixes
+//! the file's length, so a cut-off file is refused before any query is read.
+//!
+//! A file is never changed in place. It is written under a temporary name, synced and renamed.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use blstrs::{G1Affine, G2Affine};
+
+use super::contribution::{Delta, Update};
+use super::error::at;
+use super::queries::{Queries, Sparse};
+use super::{CeremonyError, Circuit, Contribution, FileError, Text, Transcript, require};
+use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS};
+use crate::MAX_LOG_DOMAIN;
+use crate::codec::{CHECKSUM_BYTES, Draft, Item, ReadError, Reader, Writer};
+
+const MAGIC: [u8; 8] = *b"SUMAC-P2";
+const VERSION: u32 = 1;
+
+const WORD: u64 = u32::BYTES as u64;
+const G1: u64 = G1Affine::BYTES as u64;
+const G2: u64 = G2Affine::BYTES as u64;
+const TEXT: u64 = Text::BYTES as u64;
+const HEADER: u64 = MAGIC.len() as u64 + 3 * WORD;
+const CIRCUIT: u64 = 32 + 64 + 5 * WORD;
+const UPDATE: u64 = 3 * G1 + 2 * G2;
+
+/// Where the transcript ends. Within the limits on these counts, no sum of sizes overflows.
+fn transcript_bytes(circuits: usize, contributions: usize) -> u64 {
+    let contribution = TEXT + circuits as u64 * UPDATE;
+    HEADER + TEXT + circuits as u64 * CIRCUIT + contributions as u64 * contribution + CHECKSUM_BYTES
+}
+
+fn queries_bytes(circuit: &Circuit) -> u64 {
+    let [inputs, a, b, l] = [circuit.inputs, circuit.a, circuit.b, circuit.l].map(u64::from);
+    let h = (1 << circuit.log_domain) - 1;
+    (inputs + 1 + a + h + l) * G1 + b * G2 + (a + b + l) * WORD + CHECKSUM_BYTES
+}
+
+/// An open ceremony file. Its transcript is well formed and its length is right; nothing in it has
+/// been verified.
+#[derive(Debug)]
+pub struct Ceremony {
+    path: PathBuf,
+    /// Stands at the queries of the first circuit that has not been read.
+    file: File,
+    pub(super) transcript: Transcript,
+}
+
+impl Ceremony {
+    /// Reads the transcript, and none of the queries.
+    pub fn open(path: &Path) -> Result<Self, CeremonyError> {
+        let file = File::open(path).map_err(at(path))?;
+        let transcript = read_transcript(&file).map_err(at(path))?;
+        Ok(Self { path: path.to_owned(), file, transcript })
+    }
+
+    /// What the file claims.
+    pub fn transcript(&self) -> &Transcript {
+        &self.transcript
+    }
+
+    /// Reads the next queries, which are those of `circuit`.
+    pub(super) fn next_queries(&mut self, circuit: &Circuit) -> Result<Queries, CeremonyError> {
+        read_queries(Reader::new(&self.file), circuit).map_err(at(&self.path))
+    }
+}
+
+fn read_transcript(file: &File) -> Result<Transcript, FileError> {
+    let (length, mut reader) = (file.metadata()?.len(), Reader::new(file));
+    require(reader.starts_like(&MAGIC)?, FileError::NotACeremony)?;
+    FileError::unless_reaches(HEADER, length)?;
+    let version = reader.item()?;
+    require(version == VERSION, FileError::Version(version))?;
+    let (circuits, contributions) =
+        (reader.item::<u32>()? as usize, reader.item::<u32>()? as usize);
+    require(
+        (1..=MAX_CIRCUITS).contains(&circuits) && contributions <= MAX_CONTRIBUTIONS,
+        FileError::Malformed("the header's counts are impossible"),
+    )?;
+    let start = transcript_bytes(circuits, contributions);
+    FileError::unless_reaches(start, length)?;
+
+    let transcript = Transcript {
+        subject: read_text(&mut reader)?,
+        circuits: (0..circuits).map(|_| read_circuit(&mut reader)).collect::<Result<_, _>>()?,
+        contributions: (0..contributions)
+            .map(|_| read_contribution(&mut reader, circuits))
+            .collect::<Result<_, _>>()?,
+    };
+    reader.checksum()?;
+    let queries: u64 = transcript.circuits.iter().map(queries_bytes).sum();
+    FileError::unless_ends_at(start + queries, length)?;
+    Ok(transcript)
+}
+
+fn read_text(reader: &mut Reader) -> Result<Text, FileError> {
+    Text::decode(&reader.bytes()?).ok_or(FileError::Malformed("a name or the subject is not text"))
+}
+
+// Here and below, fields are evaluated, and so read, in the order in which they are written.
+fn read_circuit(reader: &mut Reader) -> Result<Circuit, FileError> {
+    let circuit = Circuit {
+        digest: reader.bytes()?,
+        phase1: reader.bytes()?,
+        log_domain: reader.item()?,
+        inputs: reader.item()?,
+        a: reader.item()?,
+        b: reader.item()?,
+        l: reader.item()?,
+    };
+    let possible = circuit.log_domain <= MAX_LOG_DOMAIN
+        && circuit.inputs < 1 << circuit.log_domain
+        && circuit.a.max(circuit.b).max(circuit.l) <= 2 << MAX_LOG_DOMAIN;
+    possible.then_some(circuit).ok_or(FileError::Malformed("a circuit's counts are impossible"))
+}
+
+fn read_contribution(reader: &mut Reader, circuits: usize) -> Result<Contribution, FileError> {
+    let name = read_text(reader)?;
+    let update = |_| -> Result<Update, ReadError> {
+        let delta = Delta { g1: reader.item()?, g2: reader.item()? };
+        Ok(Update { delta, s: reader.item()?, xs: reader.item()?, xr: reader.item()? })
+    };
+    Ok(Contribution { name, updates: (0..circuits).map(update).collect::<Result<_, _>>()? })
+}
+
+fn read_queries(mut reader: Reader, circuit: &Circuit) -> Result<Queries, ReadError> {
+    fn sparse<G: Item>(reader: &mut Reader, count: u32) -> Result<Sparse<G>, ReadError> {
+        Ok(Sparse { bases: reader.items(count.into())?, variables: reader.items(count.into())? })
+    }
+    let queries = Queries {
+        ic: reader.items(u64::from(circuit.inputs) + 1)?,
+        a: sparse(&mut reader, circuit.a)?,
+        b: sparse(&mut reader, circuit.b)?,
+        h: reader.items((1 << circuit.log_domain) - 1)?,
+        l: sparse(&mut reader, circuit.l)?,
+    };
+    reader.checksum()?;
+    Ok(queries)
+}
+
+/// A ceremony file being written: the queries one circuit at a time, and last the transcript, in
+/// the room left for it at the front.
+pub(super) struct Output(Draft);
+
+impl Output {
+    pub fn new(path: &Path, circuits: usize, contributions: usize) -> io::Result<Self> {
+        let draft = Draft::new(path)?;
+        draft.file().seek(SeekFrom::Start(transcript_bytes(circuits, contributions)))?;
+        Ok(Self(draft))
+    }
+
+    pub fn push(&mut self, queries: &Queries) -> io::Result<()> {
+        fn sparse<G: Item>(writer: &mut Writer, query: &Sparse<G>) -> io::Result<()> {
+            writer.items(&query.bases)?;
+            writer.items(&query.variables)
+        }
+        let mut writer = Writer::new(self.0.file());
+        writer.items(&queries.ic)?;
+        sparse(&mut writer, &queries.a)?;
+        sparse(&mut writer, &queries.b)?;
+        writer.items(&queries.h)?;
+        sparse(&mut writer, &queries.l)?;
+        writer.checksum()
+    }
+
+    pub fn publish(self, transcript: &Transcript) -> io::Result<()> {
+        let Transcript { subject, circuits, contributions } = transcript;
+        self.0.file().rewind()?;
+        let mut writer: Writer = Writer::new(self.0.file());
+        writer.bytes(&MAGIC)?;
+        writer.items(&[VERSION, circuits.len() as u32, contributions.len() as u32])?;
+        writer.bytes(&subject.encode())?;
+        circuits.iter().try_for_each(|circuit| writer.bytes(&circuit.encode()))?;
+        contributions.iter().try_for_each(|contribution| writer.bytes(&contribution.encode()))?;
+        writer.checksum()?;
+        self.0.publish()
+    }
+}

@@ -1,0 +1,171 @@
+//! One circuit's points: how they are derived, scaled and checked.
+//!
+//! In the notation of [`ProvingKey`], with `k_i = β·u_i + α·v_i + w_i` and `γ = 1`:
+//!
+//! ```text
+//! A_i = [u_i(τ)]₁      IC_i = [k_i(τ)]₁        for the constant and the inputs
+//! B_i = [v_i(τ)]₂      L_i = [k_i(τ) / δ]₁     for the other variables
+//!                      H_e = [τ^e·t(τ) / δ]₁
+//! ```
+
+use blstrs::{G1Affine, G2Affine};
+use group::{Curve, CurveAffine};
+use rayon::prelude::*;
+
+use super::contribution::{Delta, Secret};
+use super::{Meter, Phase1, random_weights, require, same_ratio};
+use crate::cpu::{Point, all_in_subgroup, column_sums, form_sums, msm};
+use crate::{F, ProvingKey, R1cs, SetupError, VerifyingKey};
+
+/// How many points are scaled in one task.
+const CHUNK: usize = 1 << 8;
+
+/// A base for each variable that has one other than the identity.
+pub(super) struct Sparse<G> {
+    pub variables: Vec<u32>,
+    pub bases: Vec<G>,
+}
+
+impl<G: Point> Sparse<G> {
+    /// From the bases of the variables `first, first + 1, …`.
+    fn new(first: usize, mut bases: Vec<G>) -> Self {
+        let numbered = (first as u32..).zip(&bases);
+        let variables = numbered.filter(|(_, base)| !base.is_identity_vartime()).map(|(i, _)| i);
+        let variables = variables.collect();
+        bases.retain(|base| !base.is_identity_vartime());
+        bases.shrink_to_fit();
+        Self { variables, bases }
+    }
+
+    /// `Σ z_i · base_i`, if the variables increase from `first` or more and all are in `z`.
+    fn weigh(&self, first: usize, z: &[F]) -> Option<G> {
+        let in_range = |&i: &u32| (first..z.len()).contains(&(i as usize));
+        let valid =
+            self.variables.is_sorted_by(|a, b| a < b) && self.variables.iter().all(in_range);
+        valid.then(|| {
+            let scalars: Vec<F> = self.variables.iter().map(|&i| z[i as usize]).collect();
+            msm(&self.bases, &scalars).to_affine()
+        })
+    }
+}
+
+/// All the points of a key that depend on its circuit.
+pub(super) struct Queries {
+    pub ic: Vec<G1Affine>,
+    pub a: Sparse<G1Affine>,
+    pub b: Sparse<G2Affine>,
+    /// In bit-reversed order.
+    pub h: Vec<G1Affine>,
+    pub l: Sparse<G1Affine>,
+}
+
+impl Queries {
+    /// The work that [`derive`](Self::derive) reports for each variable: 1 for A, 3 for B, 1 for `k`.
+    pub const DERIVE_WORK: usize = 5;
+    /// The work that [`check`](Self::check) reports.
+    pub const CHECK_WORK: usize = 4;
+
+    /// The points for `δ = 1`. As `u_i = Σ_j A[j][i]·L_j`, and so on, each is a combination of phase
+    /// 1's Lagrange points.
+    pub fn derive(r1cs: &R1cs, phase1: &Phase1, meter: &Meter) -> Result<Self, SetupError> {
+        fn columns<G: Point>(
+            r1cs: &R1cs,
+            parts: &[(&[u32], &[G])],
+            done: impl Fn(usize) + Sync,
+        ) -> Vec<G> {
+            column_sums(r1cs, &form_sums(r1cs, parts), &done)
+        }
+        let [a, b, c] = r1cs.matrices();
+        let u = columns(r1cs, &[(a, &phase1.lagrange_g1)], |count| meter.advance(count));
+        let v = columns(r1cs, &[(b, &phase1.lagrange_g2)], |count| meter.advance(3 * count));
+        let mut k = columns(
+            r1cs,
+            &[(a, &phase1.beta_lagrange), (b, &phase1.alpha_lagrange), (c, &phase1.lagrange_g1)],
+            |count| meter.advance(count),
+        );
+        let ic: Vec<G1Affine> = k.drain(..=r1cs.inputs()).collect();
+        require(!ic.iter().any(Point::is_identity_vartime), SetupError::UnboundInput)?;
+        let l = Sparse::new(ic.len(), k);
+        Ok(Self { ic, a: Sparse::new(0, u), b: Sparse::new(0, v), h: phase1.h.clone(), l })
+    }
+
+    pub fn in_subgroups(&self) -> bool {
+        let in_g1 = [&self.ic, &self.a.bases, &self.h, &self.l.bases];
+        in_g1.iter().all(|points| all_in_subgroup(points)) && all_in_subgroup(&self.b.bases)
+    }
+
+    /// Divides H and L by `secret`, and reports one unit of work for each point.
+    ///
+    /// The points must be in the subgroup: a multiple of a point of small order would give away the
+    /// secret modulo that order.
+    pub fn divide(&mut self, secret: &Secret, meter: &Meter) {
+        let inverse = secret.inverse();
+        let chunks = self.h.par_chunks_mut(CHUNK).chain(self.l.bases.par_chunks_mut(CHUNK));
+        chunks.for_each(|points| {
+            points.iter_mut().for_each(|point| *point = inverse.times(*point));
+            meter.advance(points.len());
+        });
+    }
+
+    /// Checks that these are the points for `delta`, or names a query that is not. They must be in
+    /// their subgroups, and as many as `r1cs` needs in IC and H.
+    ///
+    /// For a random assignment `z`, `Σ_i z_i·u_i = Σ_j (Az)_j·L_j`, and likewise for `v` and `w`. So
+    /// one random combination of the initial points comes straight from phase 1, with one product by
+    /// each matrix in the field and not in the group. A variable that a query leaves out counts as
+    /// the identity, and is checked like any other.
+    pub fn check(
+        &self,
+        r1cs: &R1cs,
+        phase1: &Phase1,
+        delta: &Delta,
+        meter: &Meter,
+    ) -> Result<(), &'static str> {
+        let z = random_weights(r1cs.variables());
+        let [az, bz, cz] = r1cs.products(&z);
+        let step = |holds, query| require(holds, query).inspect(|()| meter.advance(1));
+        let times_delta_is = |current: G1Affine, initial: G1Affine| {
+            same_ratio([current, initial], [G2Affine::generator(), delta.g2])
+        };
+
+        // Σ z_i·A_i = Σ (Az)_j·[L_j]₁          Σ z_i·B_i = Σ (Bz)_j·[L_j]₂
+        step(self.a.weigh(0, &z) == Some(msm(&phase1.lagrange_g1, &az).to_affine()), "A")?;
+        step(self.b.weigh(0, &z) == Some(msm(&phase1.lagrange_g2, &bz).to_affine()), "B")?;
+
+        // δ·Σ y_e·H_e = Σ y_e·[τ^e·t(τ)]₁
+        let y = random_weights(phase1.h.len());
+        step(times_delta_is(msm(&self.h, &y).to_affine(), msm(&phase1.h, &y).to_affine()), "H")?;
+
+        // δ·Σ z_i·L_i = Σ (Az)_j·[β·L_j]₁ + (Bz)_j·[α·L_j]₁ + (Cz)_j·[L_j]₁ − Σ z_i·IC_i
+        let initial = msm(&phase1.beta_lagrange, &az)
+            + msm(&phase1.alpha_lagrange, &bz)
+            + msm(&phase1.lagrange_g1, &cz)
+            - msm(&self.ic, &z[..self.ic.len()]);
+        let current = self.l.weigh(self.ic.len(), &z);
+        step(current.is_some_and(|sum| times_delta_is(sum, initial.to_affine())), "L or input")
+    }
+
+    /// The key, from points that have passed [`check`](Self::check).
+    pub fn into_key(mut self, r1cs: R1cs, phase1: &Phase1, delta: &Delta) -> ProvingKey {
+        self.h.reserve_exact(self.l.bases.len());
+        self.h.extend(self.l.bases);
+        ProvingKey {
+            r1cs,
+            verifying_key: VerifyingKey {
+                alpha_g1: phase1.alpha_g1,
+                beta_g1: phase1.beta_g1,
+                beta_g2: phase1.beta_g2,
+                gamma_g2: G2Affine::generator(),
+                delta_g1: delta.g1,
+                delta_g2: delta.g2,
+                ic: self.ic,
+            },
+            a_variables: self.a.variables,
+            b_variables: self.b.variables,
+            l_variables: self.l.variables,
+            a_bases: self.a.bases,
+            b_bases: self.b.bases,
+            hl_bases: self.h,
+        }
+    }
+}

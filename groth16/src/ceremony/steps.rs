@@ -1,0 +1,115 @@
+//! The three things that a party can do: begin, contribute and verify.
+
+use std::path::Path;
+
+use super::contribution::Secret;
+use super::error::at;
+use super::file::Output;
+use super::queries::Queries;
+use super::{Ceremony, CeremonyError, Circuit, Invalid, Phase1Folder, Text, Transcript};
+use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS, Meter, Progress, require};
+use crate::{CompileError, ProvingKey, R1cs};
+
+/// Writes a ceremony with no contributions to `path`. It uses no secrets, and the same arguments
+/// always give the same file. Each circuit is asked for when the one before it is done.
+pub fn begin(
+    path: &Path,
+    subject: Text,
+    mut phase1: Phase1Folder,
+    circuits: impl ExactSizeIterator<Item = Result<R1cs, CompileError>>,
+    progress: &Progress<'_>,
+) -> Result<Transcript, CeremonyError> {
+    require((1..=MAX_CIRCUITS).contains(&circuits.len()), CeremonyError::Limit)?;
+    let mut output = Output::new(path, circuits.len(), 0).map_err(at(path))?;
+    let mut described = Vec::new();
+    for (index, r1cs) in circuits.enumerate() {
+        let r1cs = r1cs?;
+        let meter = Meter::start(progress, index, Queries::DERIVE_WORK * r1cs.variables());
+        let phase1 = phase1.load(r1cs.log_domain())?;
+        let queries = Queries::derive(&r1cs, phase1, &meter)?;
+        output.push(&queries).map_err(at(path))?;
+        described.push(Circuit::new(&r1cs, phase1, &queries));
+    }
+    let transcript = Transcript::new(subject, described);
+    output.publish(&transcript).map_err(at(path))?;
+    Ok(transcript)
+}
+
+impl Ceremony {
+    /// Writes the ceremony to `path` with one more contribution, from fresh secrets. The contributor
+    /// should publish the [`head`](Transcript::head) of the transcript that is returned.
+    ///
+    /// This checks the earlier contributions, and that every point is in its subgroup. Whether the
+    /// points belong to the circuits is left to a [`Verifier`].
+    ///
+    /// The secrets are left in freed memory. Contribute in a process that then exits.
+    pub fn contribute(
+        mut self,
+        name: Text,
+        path: &Path,
+        progress: &Progress<'_>,
+    ) -> Result<Transcript, CeremonyError> {
+        let circuits = self.transcript.circuits.clone();
+        let contributions = self.transcript.contributions.len() + 1;
+        require(contributions <= MAX_CONTRIBUTIONS, CeremonyError::Limit)?;
+        self.transcript.check()?;
+
+        let mut output = Output::new(path, circuits.len(), contributions).map_err(at(path))?;
+        let secrets: Vec<Secret> = circuits.iter().map(|_| Secret::random()).collect();
+        for (index, (circuit, secret)) in circuits.iter().zip(&secrets).enumerate() {
+            let points = (1 << circuit.log_domain) - 1 + circuit.l as usize;
+            let meter = Meter::start(progress, index, points);
+            let mut queries = self.next_queries(circuit)?;
+            require(queries.in_subgroups(), Invalid::Subgroup(index))?;
+            queries.divide(secret, &meter);
+            output.push(&queries).map_err(at(path))?;
+        }
+        self.transcript.append(name, &secrets);
+        output.publish(&self.transcript).map_err(at(path))?;
+        Ok(self.transcript)
+    }
+}
+
+/// Turns a ceremony into keys, one circuit at a time. The ceremony is valid if every circuit gets
+/// its key.
+pub struct Verifier {
+    ceremony: Ceremony,
+    phase1: Phase1Folder,
+    /// The first circuit that has not had its key.
+    next: usize,
+}
+
+impl Verifier {
+    /// Checks that the ceremony has this many circuits, that it has a contribution, that each
+    /// contribution follows from those before it, and that they leave `γ ≠ ±δ`.
+    pub fn new(ceremony: Ceremony, phase1: Phase1Folder, circuits: usize) -> Result<Self, Invalid> {
+        let found = ceremony.transcript.circuits.len();
+        require(found == circuits, Invalid::CircuitCount(found))?;
+        ceremony.transcript.check_finished()?;
+        Ok(Self { ceremony, phase1, next: 0 })
+    }
+
+    /// Checks that the next circuit is `r1cs`, that it began from this phase 1, and that every one
+    /// of its points is what those and the contributions make it. After an error, stop.
+    pub fn next_key(
+        &mut self,
+        r1cs: R1cs,
+        progress: &Progress<'_>,
+    ) -> Result<ProvingKey, CeremonyError> {
+        let (index, transcript) = (self.next, &self.ceremony.transcript);
+        let circuit = *transcript.circuits.get(index).ok_or(Invalid::CircuitCount(index))?;
+        let delta = transcript.deltas()[index];
+        require(circuit.describes(&r1cs), Invalid::OtherCircuit(index))?;
+
+        let meter = Meter::start(progress, index, 4 + Queries::CHECK_WORK);
+        let queries = self.ceremony.next_queries(&circuit)?;
+        require(queries.in_subgroups(), Invalid::Subgroup(index))?;
+        meter.advance(1);
+        let phase1 = self.phase1.load(circuit.log_domain)?;
+        require(phase1.hash() == circuit.phase1, Invalid::OtherPhase1(circuit.log_domain))?;
+        meter.advance(3);
+        queries.check(&r1cs, phase1, &delta, &meter).map_err(|name| Invalid::Query(index, name))?;
+        self.next += 1;
+        Ok(queries.into_key(r1cs, phase1, &delta))
+    }
+}

@@ -1,0 +1,158 @@
+//! What a ceremony is for and who has contributed, as a chain of hashes.
+//!
+//! ```text
+//! h₀ = SHA-256("sumac ceremony 1 start" ‖ subject ‖ circuits)
+//! h_k = SHA-256("sumac ceremony 1 contribution" ‖ h_(k−1) ‖ contribution k)
+//! ```
+//!
+//! The queries are not hashed. A circuit, a phase 1 and a `δ` leave one valid value for each point,
+//! so `h_k` fixes the keys after `k` contributions all the same.
+
+use sha2::{Digest, Sha256};
+
+use super::contribution::{Delta, Secret};
+use super::queries::Queries;
+use super::{Contribution, Invalid, Phase1, Text, require};
+use crate::R1cs;
+
+/// The most circuits in one ceremony.
+pub const MAX_CIRCUITS: usize = 32;
+/// The most contributions to one ceremony.
+pub const MAX_CONTRIBUTIONS: usize = 1024;
+
+const START_TAG: &[u8] = b"sumac ceremony 1 start";
+const CONTRIBUTION_TAG: &[u8] = b"sumac ceremony 1 contribution";
+
+/// A link of the chain.
+pub type Hash = [u8; 32];
+
+/// What a transcript says of one circuit.
+///
+/// The counts are hashed with the rest. So nobody can slip extra points among those that a
+/// contributor divides by its secret, and then keep the contribution without them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Circuit {
+    /// Its [`R1cs::digest`].
+    pub digest: [u8; 32],
+    /// The [`Phase1::hash`] of the file for its domain.
+    pub phase1: [u8; 64],
+    /// Its [`R1cs::log_domain`].
+    pub log_domain: u32,
+    pub(super) inputs: u32,
+    /// The number of bases in each of these queries.
+    pub(super) a: u32,
+    pub(super) b: u32,
+    pub(super) l: u32,
+}
+
+impl Circuit {
+    #[cfg(test)]
+    pub(super) const EMPTY: Self =
+        Self { digest: [0; 32], phase1: [0; 64], log_domain: 0, inputs: 0, a: 0, b: 0, l: 0 };
+
+    pub(super) fn new(r1cs: &R1cs, phase1: &Phase1, queries: &Queries) -> Self {
+        Self {
+            digest: r1cs.digest(),
+            phase1: phase1.hash(),
+            log_domain: r1cs.log_domain(),
+            inputs: r1cs.inputs() as u32,
+            a: queries.a.bases.len() as u32,
+            b: queries.b.bases.len() as u32,
+            l: queries.l.bases.len() as u32,
+        }
+    }
+
+    pub(super) fn describes(&self, r1cs: &R1cs) -> bool {
+        (self.digest, self.log_domain, self.inputs as usize)
+            == (r1cs.digest(), r1cs.log_domain(), r1cs.inputs())
+    }
+
+    /// As it is stored and hashed.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let counts = [self.log_domain, self.inputs, self.a, self.b, self.l].map(u32::to_le_bytes);
+        [&self.digest[..], &self.phase1, counts.as_flattened()].concat()
+    }
+}
+
+/// A ceremony without its queries. Each contribution has one update for each circuit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transcript {
+    pub(super) subject: Text,
+    pub(super) circuits: Vec<Circuit>,
+    pub(super) contributions: Vec<Contribution>,
+}
+
+impl Transcript {
+    pub(super) fn new(subject: Text, circuits: Vec<Circuit>) -> Self {
+        Self { subject, circuits, contributions: Vec::new() }
+    }
+
+    /// What the ceremony is for, in the words of whoever began it.
+    pub fn subject(&self) -> &Text {
+        &self.subject
+    }
+
+    /// The circuits, in order.
+    pub fn circuits(&self) -> &[Circuit] {
+        &self.circuits
+    }
+
+    /// The contributions, oldest first, each with the hash that its maker was given to publish.
+    pub fn contributions(&self) -> impl Iterator<Item = (&Contribution, Hash)> {
+        self.contributions.iter().scan(self.id(), |hash, contribution| {
+            let link = Sha256::new_with_prefix(CONTRIBUTION_TAG).chain_update(*hash);
+            *hash = link.chain_update(contribution.encode()).finalize().into();
+            Some((contribution, *hash))
+        })
+    }
+
+    /// `h₀`, which names the ceremony.
+    pub fn id(&self) -> Hash {
+        let mut hash = Sha256::new_with_prefix(START_TAG).chain_update(self.subject.encode());
+        self.circuits.iter().for_each(|circuit| hash.update(circuit.encode()));
+        hash.finalize().into()
+    }
+
+    /// The last link of the chain.
+    pub fn head(&self) -> Hash {
+        self.contributions().last().map_or_else(|| self.id(), |(_, hash)| hash)
+    }
+
+    /// Each circuit's `δ` after the first `count` contributions.
+    fn deltas_after(&self, count: usize) -> Vec<Delta> {
+        match self.contributions[..count].last() {
+            Some(last) => last.updates.iter().map(|update| update.delta).collect(),
+            None => vec![Delta::one(); self.circuits.len()],
+        }
+    }
+
+    /// Each circuit's `δ` as it stands.
+    pub(super) fn deltas(&self) -> Vec<Delta> {
+        self.deltas_after(self.contributions.len())
+    }
+
+    /// Adds the contribution of one secret for each circuit.
+    pub(super) fn append(&mut self, name: Text, secrets: &[Secret]) {
+        self.contributions.push(Contribution::new(name, &self.head(), &self.deltas(), secrets));
+    }
+
+    /// Checks that each contribution follows from those before it.
+    pub(super) fn check(&self) -> Result<(), Invalid> {
+        let mut before = self.id();
+        for (index, (contribution, hash)) in self.contributions().enumerate() {
+            let verdict = contribution.check(&before, &self.deltas_after(index));
+            verdict.map_err(|flaw| Invalid::Contribution(index, flaw))?;
+            before = hash;
+        }
+        Ok(())
+    }
+
+    /// Checks that, and that the ceremony could end here.
+    pub(super) fn check_finished(&self) -> Result<(), Invalid> {
+        require(!self.contributions.is_empty(), Invalid::NoContribution)?;
+        self.check()?;
+        let gamma = Delta::one();
+        let forgeable = self.deltas().iter().position(|delta| delta.equals_up_to_sign(&gamma));
+        forgeable.map_or(Ok(()), |circuit| Err(Invalid::GammaIsDelta(circuit)))
+    }
+}

@@ -35,8 +35,10 @@ mod steps;
 mod text;
 mod transcript;
 
-use blstrs::{G1Affine, G2Affine, pairing};
+use blstrs::{Bls12, G1Affine, G2Affine, Gt};
 use ff::Field;
+use group::Group;
+use pairing::{MillerLoopResult, MultiMillerLoop};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -78,7 +80,8 @@ impl<'a> Meter<'a> {
 
 /// Whether one scalar takes `p` to `p′` in G1 and `q` to `q′` in G2: `e(p′, q) = e(p, q′)`.
 fn same_ratio([p, p_scaled]: [G1Affine; 2], [q, q_scaled]: [G2Affine; 2]) -> bool {
-    pairing(&p_scaled, &q) == pairing(&p, &q_scaled)
+    let quotient = Bls12::multi_miller_loop(&[(&p_scaled, &q.into()), (&-p, &q_scaled.into())]);
+    quotient.final_exponentiation() == Gt::identity()
 }
 
 /// Weights for a random linear combination, drawn after the points that they weigh have been read.

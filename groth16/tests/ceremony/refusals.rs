@@ -1,5 +1,7 @@
 //! Well-formed ceremonies that lie. Each is refused for its own reason.
 
+use std::sync::OnceLock;
+
 use sumac_groth16::ceremony::{FileError, Flaw, Invalid, write_rehearsal};
 use sumac_groth16::synthetic::DenseCircuit;
 use sumac_groth16::{R1cs, Trapdoor};
@@ -18,10 +20,14 @@ const QUERIES: [(usize, usize, &str); 5] = [
 
 /// A valid ceremony of three.
 fn honest() -> (Stage, Parts) {
+    static PARTS: OnceLock<Parts> = OnceLock::new();
     let stage = Stage::small();
-    let parts = Parts::of(&stage.run(&["first", "second", "third"]));
-    assert!(stage.keys(&parts.forge(|_| ())).is_ok());
-    (stage, parts)
+    let parts = PARTS.get_or_init(|| {
+        let parts = Parts::of(&stage.run(&["first", "second", "third"]));
+        assert!(stage.keys(&parts.forge(|_| ())).is_ok());
+        parts
+    });
+    (stage, parts.clone())
 }
 
 fn unproven(contribution: usize) -> Invalid {

@@ -1,13 +1,276 @@
-//! `ceremony`.
+//! `ceremony`: proving keys from several parties. `docs/ceremony.md` is the manual.
 
-use std::process::ExitCode;
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::Result;
-use sumac_circuits::app::Registry;
+use anyhow::{Context, Result, bail, ensure};
+use sumac_auditor::say;
+use sumac_circuits::{
+    app::{AnyApp, Registry},
+    circuit::Synthesis,
+    sizes::Blank,
+};
+use sumac_groth16::{
+    ProvingKey, R1cs, Trapdoor,
+    ceremony::{self, Ceremony, CeremonyError, Phase1, Phase1Folder, Text, Transcript, Verifier},
+};
+use sumac_protocol::{encoding::Bytes, keys::Role};
+use sumac_prover_daemon::keys::{self, Sizes};
+
+use super::setup::{Circuits, describe_keys, find_app};
+use crate::output::{bar, circuit_bars};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Begin a ceremony for an app's circuits, from a public phase 1
+    New {
+        /// The ceremony file to write
+        output: PathBuf,
+        #[command(flatten)]
+        circuits: Circuits,
+        /// The folder with a file `phase1radix2m<N>` for each size
+        #[arg(long, value_name = "DIR")]
+        phase1: PathBuf,
+    },
+    /// Add fresh secrets to a ceremony, and print the hash to publish
+    Contribute {
+        /// The ceremony file that you were given
+        input: PathBuf,
+        /// The ceremony file to write, and pass on
+        output: PathBuf,
+        /// What to call you in the transcript
+        #[arg(long)]
+        name: Text,
+    },
+    /// Check a ceremony against this build's circuits; exits 0 if valid, 1 if not, 2 if unreadable
+    Verify(Check),
+    /// Verify a ceremony, and write its keys for `sumac init --keys`
+    Finish {
+        #[command(flatten)]
+        check: Check,
+        /// The folder to write the keys to
+        output: PathBuf,
+    },
+    /// Make a phase 1 for a rehearsal only: whoever runs this can forge proofs
+    RehearsalPhase1 {
+        /// The folder to write it to
+        output: PathBuf,
+        #[command(flatten)]
+        circuits: Circuits,
+    },
+}
 
-pub fn run(command: Command, _: &Registry) -> Result<ExitCode> {
-    match command {}
+/// A ceremony, and what to hold it against.
+#[derive(clap::Args)]
+pub struct Check {
+    /// The ceremony file
+    input: PathBuf,
+    /// The folder with a file `phase1radix2m<N>` for each size
+    #[arg(long, value_name = "DIR")]
+    phase1: PathBuf,
+    /// Refuse the ceremony unless it has the contribution with this hash; may be repeated
+    #[arg(long, value_name = "HASH")]
+    expect: Vec<Bytes<32>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no contribution has the hash {0}")]
+struct Missing(Bytes<32>);
+
+pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
+    let done = match command {
+        Command::New { output, circuits, phase1 } => new(&output, &circuits, &phase1, registry),
+        Command::Contribute { input, output, name } => contribute(&input, &output, name),
+        Command::Verify(check) => return Ok(verdict(verify(&check, registry))),
+        Command::Finish { check, output } => return Ok(verdict(finish(&check, &output, registry))),
+        Command::RehearsalPhase1 { output, circuits } => rehearse(&output, &circuits, registry),
+    };
+    done.map(|()| ExitCode::SUCCESS)
+}
+
+fn new(output: &Path, circuits: &Circuits, phase1: &Path, registry: &Registry) -> Result<()> {
+    require_free(output)?;
+    let (app, sizes) = circuits.resolve(registry)?;
+    let blanks = sizes.circuits(app)?;
+    // Find out now, and not an hour in, that a file has not been fetched.
+    for (size, _) in &blanks {
+        let path = Phase1::path(phase1, (*size).into());
+        ensure!(path.exists(), "phase 1 has no file {}", path.display());
+    }
+    let transcript = ceremony::begin(
+        output,
+        subject(app).parse().context("the app's name is too long")?,
+        Phase1Folder::new(phase1),
+        blanks.iter().map(|(_, blank)| R1cs::compile(Synthesis(blank))),
+        &bars(blanks.iter().map(|(size, blank)| (blank.role, *size)).collect()),
+    )?;
+    describe(&transcript);
+    say!("Compare phase 1's hashes with the published ones.");
+    say!("Give {} to the first contributor.", output.display());
+    Ok(())
+}
+
+fn contribute(input: &Path, output: &Path, name: Text) -> Result<()> {
+    require_free(output)?;
+    let ceremony = Ceremony::open(input)?;
+    let progress = bars(roles(ceremony.transcript()));
+    let transcript = ceremony.contribute(name, output, &progress)?;
+    describe(&transcript);
+    say!("Pass {} on, and publish this hash under your own name:", output.display());
+    say!("{}", Bytes(transcript.head()));
+    Ok(())
+}
+
+fn verify(check: &Check, registry: &Registry) -> Result<()> {
+    let mut checking = Checking::start(check, registry)?;
+    for (_, blank) in checking.sizes.circuits(checking.app)? {
+        checking.next_key(&blank)?;
+    }
+    checking.conclude();
+    Ok(())
+}
+
+fn finish(check: &Check, output: &Path, registry: &Registry) -> Result<()> {
+    require_free(output)?;
+    let mut checking = Checking::start(check, registry)?;
+    // The folder gets its name only once every key in it has been verified.
+    let parent = std::path::absolute(output)?.with_file_name("");
+    fs::create_dir_all(&parent)?;
+    let draft = tempfile::Builder::new().prefix(".draft-").tempdir_in(parent)?;
+    let (folder, sizes) = (draft.path().join("keys"), checking.sizes.clone());
+    let keys =
+        keys::write_folder(checking.app, &sizes, &folder, |_, blank| checking.next_key(blank))?;
+    fs::rename(folder, output).with_context(|| output.display().to_string())?;
+    checking.conclude();
+    describe_keys(&keys, output);
+    Ok(())
+}
+
+fn rehearse(output: &Path, circuits: &Circuits, registry: &Registry) -> Result<()> {
+    let (app, sizes) = circuits.resolve(registry)?;
+    let sizes: BTreeSet<u32> = sizes.circuits(app)?.iter().map(|&(size, _)| size.into()).collect();
+    sizes.iter().try_for_each(|&size| require_free(&Phase1::path(output, size)))?;
+    fs::create_dir_all(output).with_context(|| output.display().to_string())?;
+    let bar = bar("rehearsal phase 1", sizes.iter().map(|size| 1 << size).sum());
+    let trapdoor = Trapdoor::random();
+    for size in sizes {
+        ceremony::write_rehearsal(output, size, &trapdoor)?;
+        bar.inc(1 << size);
+    }
+    drop(bar);
+    say!("Wrote a phase 1 to {}, FOR REHEARSAL ONLY.", output.display());
+    say!("Whoever ran this can forge proofs under any keys made from it, however many contribute.");
+    Ok(())
+}
+
+/// A ceremony whose contributions have been verified, and whose circuits are verified in turn.
+struct Checking {
+    app: &'static dyn AnyApp,
+    sizes: Sizes,
+    verifier: Verifier,
+    transcript: Transcript,
+}
+
+impl Checking {
+    /// The app and the sizes are the file's word. The constraints come from this build.
+    fn start(check: &Check, registry: &Registry) -> Result<Self> {
+        let ceremony = Ceremony::open(&check.input)?;
+        let transcript = ceremony.transcript().clone();
+        let found = transcript.subject();
+        let name = found.unescaped().rsplit_once(VERSION).map_or("", |(name, _)| name);
+        let app = find_app(registry, name)?;
+        let built = subject(app);
+        ensure!(found.unescaped() == built, "the ceremony is for \"{found}\", not {built}");
+
+        let domains: Vec<u8> = roles(&transcript).into_iter().map(|(_, size)| size).collect();
+        let [ref request @ .., audit, combine] = domains[..] else {
+            bail!("the ceremony has too few circuits for a service");
+        };
+        let sizes = Sizes { request: request.to_vec(), audit, combine };
+        let circuits = request.iter().collect::<BTreeSet<_>>().len() + 2;
+        let verifier = Verifier::new(ceremony, Phase1Folder::new(&check.phase1), circuits)
+            .map_err(CeremonyError::from)?;
+
+        let hashes: Vec<_> = transcript.contributions().map(|(_, hash)| Bytes(hash)).collect();
+        if let Some(&hash) = check.expect.iter().find(|hash| !hashes.contains(hash)) {
+            bail!(Missing(hash));
+        }
+        Ok(Self { app, sizes, verifier, transcript })
+    }
+
+    fn next_key(&mut self, blank: &Blank<'_>) -> Result<ProvingKey> {
+        let r1cs = R1cs::compile(Synthesis(blank))?;
+        Ok(self.verifier.next_key(r1cs, &bars(roles(&self.transcript)))?)
+    }
+
+    fn conclude(self) {
+        describe(&self.transcript);
+        say!(
+            "VALID. Trust its keys if phase 1's hashes are the published ones, and you trust one \
+             contributor who published a hash above."
+        );
+    }
+}
+
+/// 0 for a valid ceremony, 1 for an invalid one, and 2 if there is no telling.
+fn verdict(outcome: Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error.is::<Missing>() || matches!(error.downcast_ref(), Some(CeremonyError::Invalid(_))) {
+        say!("INVALID: {error}");
+        ExitCode::from(1)
+    } else {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    }
+}
+
+/// Separates the app's name from its version, in a ceremony's subject.
+const VERSION: &str = " version ";
+
+fn subject(app: &dyn AnyApp) -> String {
+    format!("{}{VERSION}{}", app.name(), app.version())
+}
+
+/// Each circuit's role and size. They come in the order of [`Sizes::circuits`].
+fn roles(transcript: &Transcript) -> Vec<(Role, u8)> {
+    let circuits = transcript.circuits();
+    let role = |index| match circuits.len() - index {
+        1 => Role::Combine,
+        2 => Role::Audit,
+        _ => Role::Request,
+    };
+    circuits.iter().enumerate().map(|(i, circuit)| (role(i), circuit.log_domain as u8)).collect()
+}
+
+fn bars(circuits: Vec<(Role, u8)>) -> impl Fn(usize, u64, u64) + Sync {
+    let bars = circuit_bars();
+    move |index, done, total| bars(circuits[index].0, circuits[index].1, done, total)
+}
+
+fn describe(transcript: &Transcript) {
+    say!("Ceremony {} for \"{}\"", Bytes(transcript.id()), transcript.subject());
+    say!("Circuits:");
+    let mut phase1 = BTreeSet::new();
+    for ((role, size), circuit) in roles(transcript).into_iter().zip(transcript.circuits()) {
+        say!("  {role:>7} 2^{size:<2} {}", Bytes(circuit.digest));
+        phase1.insert((size, circuit.phase1));
+    }
+    say!("Phase 1, as b2sum prints it:");
+    for (size, hash) in phase1 {
+        say!("  {}  phase1radix2m{size}", Bytes(hash));
+    }
+    say!("Contributions: {}", transcript.contributions().count());
+    for (number, (contribution, hash)) in (1..).zip(transcript.contributions()) {
+        say!("  {number:>2} {} \"{}\"", Bytes(hash), contribution.name());
+    }
+}
+
+/// An earlier file may be the only copy of someone's contribution, or of a real phase 1.
+fn require_free(path: &Path) -> Result<()> {
+    ensure!(!path.exists(), "{} exists already", path.display());
+    Ok(())
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The widest key. It would take 2^54 gaps of this width to wrap around the field, and so to come
-/// back to a key; no verifier will ever read that many chunks.
+/// back to a key; no verifier will ever read the chunks for that many records.
 pub const MAX_KEY_BITS: usize = 200;
 
 /// Ψ_audit, with one chunk's data.

@@ -8,7 +8,7 @@
 //! — sumac/<service id> <base64 of key id and signature>
 //! ```
 //!
-//! Further signature lines, such as witnesses', are allowed and not looked at here.
+//! Further signature lines, such as witnesses', are allowed: see [`crate::witness`].
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use sha2::{Digest, Sha256};
@@ -18,6 +18,9 @@ use crate::{
     encoding::{Bytes, Element, Hash},
     operator::{Operator, OperatorKey},
 };
+
+/// The type of a plain Ed25519 signature.
+const ED25519: u8 = 1;
 
 /// The most signature lines that a note may have.
 const MAX_SIGNATURES: usize = 100;
@@ -58,7 +61,7 @@ impl Checkpoint {
         let origin = origin(service);
         let text = self.text(&origin);
         let signature = operator.sign(text.as_bytes());
-        let line = [&key_id(&origin, &operator.public())[..], &signature.0].concat();
+        let line = [&key_id(&origin, ED25519, &operator.public())[..], &signature.0].concat();
         format!("{text}\n— {origin} {}\n", BASE64.encode(line))
     }
 
@@ -73,7 +76,7 @@ impl Checkpoint {
         let checkpoint = Self::parse(text).filter(|parsed| parsed.text(&origin) == text);
         let checkpoint = checkpoint.ok_or(CheckpointError::Malformed)?;
 
-        let id = key_id(&origin, operator);
+        let id = key_id(&origin, ED25519, operator);
         let (_, line) = signatures
             .iter()
             .find(|(name, bytes)| *name == origin && bytes.starts_with(&id))
@@ -95,20 +98,33 @@ impl Checkpoint {
 type SignatureLine<'a> = (&'a str, Vec<u8>);
 
 /// A note's text and its signature lines.
-fn split_note(note: &str) -> Option<(&str, Vec<SignatureLine<'_>>)> {
+pub(crate) fn split_note(note: &str) -> Option<(&str, Vec<SignatureLine<'_>>)> {
+    if note.contains(|c: char| c.is_control() && c != '\n') {
+        return None;
+    }
     let end = note.rfind("\n\n")? + 1;
     let lines = note[end + 1..].strip_suffix('\n')?.split('\n');
     let signatures = lines.take(MAX_SIGNATURES + 1).map(|line| {
         let (name, encoded) = line.strip_prefix("— ")?.split_once(' ')?;
         Some((name, BASE64.decode(encoded).ok()?))
+            .filter(|(name, bytes)| is_key_name(name) && bytes.len() > 4)
     });
     let signatures: Vec<_> = signatures.collect::<Option<_>>()?;
     (signatures.len() <= MAX_SIGNATURES).then_some((&note[..end], signatures))
 }
 
-/// The four bytes by which a note refers to an Ed25519 key, whose type is 1.
-fn key_id(name: &str, key: &OperatorKey) -> [u8; 4] {
-    let digest = Sha256::new().chain_update(name).chain_update(b"\n\x01").chain_update(key.0.0);
-    let digest = digest.finalize();
+pub(crate) fn is_key_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c == '+')
+}
+
+/// The four bytes by which a note refers to a key of this type.
+pub(crate) fn key_id(name: &str, kind: u8, key: &OperatorKey) -> [u8; 4] {
+    let digest = Sha256::digest([name.as_bytes(), &[b'\n', kind], &key.0.0].concat());
     std::array::from_fn(|i| digest[i])
+}
+
+/// The operator's key in the form that a witness is configured with.
+pub fn verifier_key(service: F, operator: &OperatorKey) -> String {
+    let (origin, typed) = (origin(service), [&[ED25519][..], &operator.0.0].concat());
+    format!("{origin}+{}+{}", Bytes(key_id(&origin, ED25519, operator)), BASE64.encode(typed))
 }

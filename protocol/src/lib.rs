@@ -20,6 +20,8 @@ pub mod service;
 pub mod set_hash;
 pub mod signature;
 pub mod trace;
+pub mod upgrade;
 pub mod verifier;
+pub mod witness;
 
 pub use field::F;

@@ -54,6 +54,47 @@ pub fn root_from_path(leaf: Hash, index: u64, size: u64, path: &[Hash]) -> Optio
     })
 }
 
+/// The proof that the tree over `leaves` extends the one over the first `old` of them.
+pub fn consistency_proof(leaves: &[Hash], old: usize) -> Vec<Hash> {
+    // While the old tree starts where this subtree does, whoever checks the proof knows its root.
+    fn within(leaves: &[Hash], old: usize, known: bool) -> Vec<Hash> {
+        if old == leaves.len() {
+            return if known { Vec::new() } else { vec![root(leaves)] };
+        }
+        let (left, right) = leaves.split_at(split(leaves.len() as u64) as usize);
+        let (mut proof, sibling) = if old <= left.len() {
+            (within(left, old, known), right)
+        } else {
+            (within(right, old - left.len(), false), left)
+        };
+        proof.push(root(sibling));
+        proof
+    }
+    if (1..=leaves.len()).contains(&old) { within(leaves, old, true) } else { Vec::new() }
+}
+
+/// Whether `proof` shows that the tree `new` extends the tree `old`. Each is a size and a root.
+#[must_use]
+pub fn is_consistent(old: (u64, Hash), new: (u64, Hash), proof: &[Hash]) -> bool {
+    // The roots that the proof gives the old tree's part of a subtree, and the whole subtree.
+    fn within(old: u64, size: u64, known: Option<Hash>, proof: &[Hash]) -> Option<(Hash, Hash)> {
+        if old == size {
+            return match (known, proof) {
+                (Some(root), []) | (None, &[root]) => Some((root, root)),
+                _ => None,
+            };
+        }
+        let ((sibling, below), left) = (proof.split_last()?, split(size));
+        if old <= left {
+            within(old, left, known, below).map(|(old, new)| (old, node_hash(&new, sibling)))
+        } else {
+            let (old, new) = within(old - left, size - left, None, below)?;
+            Some((node_hash(sibling, &old), node_hash(sibling, &new)))
+        }
+    }
+    (1..=new.0).contains(&old.0) && within(old.0, new.0, Some(old.1), proof) == Some((old.1, new.1))
+}
+
 /// A growing tree, of which only the roots of the full subtrees are kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Frontier {

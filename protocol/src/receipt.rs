@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     F,
-    checkpoint::{Checkpoint, CheckpointError},
+    checkpoint::CheckpointError,
     encoding::{Element, Hash, Transcript, elements, scalars},
     log,
     operator::{Operator, OperatorKey, OperatorSignature},
@@ -26,7 +26,7 @@ pub enum Status {
     Executed,
     /// Its batch has a proof, but what it read from storage is not yet checked.
     Proven,
-    /// Its epoch is closed. Only this status carries the promise of soundness.
+    /// Its epoch is closed. Once a trace verifies up to there, this carries the promise of soundness.
     Final,
 }
 
@@ -163,7 +163,9 @@ pub fn check(
     authority: &Authority,
     rules: &dyn AppRules,
 ) -> Result<Status, ReceiptError> {
-    receipt.verify(authority.service, &authority.operator)?;
+    let under_each =
+        authority.receipt_keys(receipt.seq).map(|key| receipt.verify(authority.service, key));
+    under_each.fold(Err(ReceiptError::Signature), Result::or)?;
     let Some(batch) = evidence else { return Ok(Status::Executed) };
     batch.verify(receipt, authority, rules)?;
     let Some(epoch) = &batch.epoch else { return Ok(Status::Proven) };
@@ -179,18 +181,20 @@ impl InBatch {
         rules: &dyn AppRules,
     ) -> Result<(), ReceiptError> {
         let statement = &self.statement;
-        let circuit = authority.request_circuit(statement.size).ok_or(ReceiptError::Proof)?;
         let slot = receipt.seq.checked_sub(statement.first).filter(|&i| i < statement.count.into());
-        let root = slot.and_then(|slot| {
-            let path = scalars(&self.path);
-            receipt_tree::root_from_path(receipt.leaf.0, slot as usize, circuit.capacity, &path)
-        });
-        require(root == Some(statement.receipts.0), ReceiptError::NotInBatch)?;
-
+        let (slot, path) = (slot.ok_or(ReceiptError::NotInBatch)? as usize, scalars(&self.path));
         let app_inputs = rules.inputs(statement).map_err(|_| ReceiptError::Proof)?;
-        let inputs = statement.inputs(authority.service, &app_inputs);
-        let claim = Claim { proof: self.proof.groth16, inputs };
-        require(circuit.key.first_false(&[claim]).is_none(), ReceiptError::Proof)
+        let claim = [Claim {
+            proof: self.proof.groth16,
+            inputs: statement.inputs(authority.service, &app_inputs),
+        }];
+
+        let circuit = authority
+            .request_circuits(statement.size)
+            .find(|c| c.key.first_false(&claim).is_none());
+        let capacity = circuit.ok_or(ReceiptError::Proof)?.capacity;
+        let root = receipt_tree::root_from_path(receipt.leaf.0, slot, capacity, &path);
+        require(root == Some(statement.receipts.0), ReceiptError::NotInBatch)
     }
 }
 
@@ -200,10 +204,13 @@ impl InEpoch {
         let root = log::root_from_path(batch.leaf(), self.index, epoch.batches, &self.batch_path);
         require(root == Some(epoch.batches_root), ReceiptError::NotInEpoch)?;
 
-        let signed = Checkpoint::open(&self.checkpoint, authority.service, &authority.operator)?;
+        let signed = authority.open(&self.checkpoint)?;
         let last = signed.size.saturating_sub(1);
         let root = log::root_from_path(epoch.leaf(), last, signed.size, &self.log_path);
-        require(root == Some(signed.root), ReceiptError::NotInLog)
+        require(
+            root == Some(signed.root) && (1..=last).contains(&epoch.number),
+            ReceiptError::NotInLog,
+        )
     }
 }
 

@@ -46,7 +46,15 @@ impl ReceiptTree {
     pub fn new(leaves: &[F], capacity: usize) -> Self {
         let mut leaves = leaves.to_vec();
         leaves.resize(capacity, UNUSED);
-        Self { levels: levels(leaves, UNUSED, |children| hash(Domain::Node, children)) }
+        // Over unused slots the nodes of a level are all the same, and are hashed only once.
+        let mut last = (Vec::new(), UNUSED);
+        let node = |children: &[F]| {
+            if last.0 != children {
+                last = (children.to_vec(), hash(Domain::Node, children));
+            }
+            last.1
+        };
+        Self { levels: levels(leaves, UNUSED, node) }
     }
 
     /// The root.

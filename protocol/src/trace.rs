@@ -1,4 +1,4 @@
-//! The trace: a genesis entry, one entry for each epoch, and an end mark, as lines of JSON.
+//! The trace: a genesis entry, one entry for each epoch or upgrade, and an end mark, as lines of JSON.
 //!
 //! What is signed is each entry's *statement*: its public inputs, and never its proofs, whose bytes
 //! differ each time they are made. The statements' digests are the leaves of the service's log.
@@ -15,6 +15,7 @@ use crate::{
     operator::{Operator, OperatorKey, OperatorSignature},
     proof::Proof,
     service::Charter,
+    upgrade::Upgrade,
 };
 
 /// The version of the trace format.
@@ -29,6 +30,7 @@ pub const TRACE_VERSION: u32 = 1;
 pub enum Entry {
     Genesis(Box<Genesis>),
     Epoch(Epoch),
+    Upgrade(Upgrade),
     End(End),
 }
 

@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, sync::Arc, thread::JoinHandle, time::Duration};
 
 use sumac_circuits::app::Registry;
 use sumac_groth16::{BackendError, Prover};
-use sumac_protocol::keys::Role;
+use sumac_protocol::{keys::Role, verifier::Rejection};
 use sumac_storage::StoreError;
 use tokio::{
     net::TcpListener,
@@ -37,8 +37,16 @@ pub enum StartError {
     Keys(#[from] KeyError),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("this build does not have version {1} of the app {0:?}")]
-    UnknownApp(String, u32),
+    #[error("this build does not have the app {0:?}")]
+    UnknownApp(String),
+    #[error(
+        "the service's keys are for version {keys} of its app, and this build has {build}: see `sumac upgrade`"
+    )]
+    Version { keys: u32, build: u32 },
+    #[error("{0} requests are not final: close their epoch with the build that ran them")]
+    NotFinal(u64),
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
     #[error("{0} belongs to another service than genesis.json")]
     Foreign(&'static str),
     #[error("no device can prove: {0}")]
@@ -87,6 +95,10 @@ impl Daemon {
         options: &Options,
     ) -> Result<Self, StartError> {
         let mut service = Service::open(folder, registry)?;
+        let (keys, build) = (service.keys.version, service.app.version());
+        if keys != build {
+            return Err(StartError::Version { keys, build });
+        }
         service.filter.clone_from(&options.filter);
         service.mark(|marks| marks.paused = options.paused);
         let service = Arc::new(service);
@@ -96,7 +108,7 @@ impl Daemon {
         let listener = listener.map_err(|error| StartError::Listen(options.listen, error))?;
         let provers = open_provers(folder, &service, options)?;
 
-        let circuits = service.genesis.keys.circuits.iter().filter(|key| key.role == Role::Request);
+        let circuits = service.keys.circuits.iter().filter(|key| key.role == Role::Request);
         let slots = circuits.map(|key| u64::from(key.capacity)).max().unwrap_or(0);
         let executor = Executor {
             service: service.clone(),
@@ -172,8 +184,9 @@ fn open_provers(
     service: &Service,
     options: &Options,
 ) -> Result<Vec<Arc<Prover>>, StartError> {
-    let circuits = service.genesis.keys.circuits.iter();
-    let keys = circuits.map(|circuit| keys::load(&folder.keys(), circuit).map(Arc::new));
+    let path = folder.keys_since(service.history.read().latest(|upgrade| upgrade.keys.is_some()));
+    let circuits = service.keys.circuits.iter();
+    let keys = circuits.map(|circuit| keys::load(&path, circuit).map(Arc::new));
     let keys = keys.collect::<Result<Vec<_>, _>>()?;
 
     let (mut provers, mut failure) = (Vec::new(), BackendError::Fault("none was given".to_owned()));

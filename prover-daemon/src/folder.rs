@@ -4,8 +4,8 @@
 //! |---|---|
 //! | `genesis.json` | the trace's first entry; it is written last, and marks the folder as whole |
 //! | `pins.json` | the service's id and its keys' fingerprints, for auditors |
-//! | `keys/` | the proving keys |
-//! | `secrets/` | `operator.key`, `blinding.key`, `app.token` and `admin.token` |
+//! | `keys/` | the proving keys; those of an upgrade at position `N` of the log are in `keys-N/` |
+//! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `app.token` and `admin.token` |
 //! | `store/` | RocksDB |
 
 use std::{
@@ -57,9 +57,19 @@ impl Folder {
         &self.0
     }
 
-    /// Where its proving keys are.
+    /// Where its first proving keys are.
     pub fn keys(&self) -> PathBuf {
         self.0.join("keys")
+    }
+
+    /// Where the keys are that the statement at `position` in its log put in force.
+    pub fn keys_since(&self, position: u64) -> PathBuf {
+        if position == 0 { self.keys() } else { self.0.join(format!("keys-{position}")) }
+    }
+
+    /// The name of the signing key that the statement at `position` put in force.
+    pub(crate) fn operator_since(position: u64) -> String {
+        if position == 0 { "operator.key".to_owned() } else { format!("operator-{position}.key") }
     }
 
     /// Where its store is.

@@ -11,6 +11,7 @@
 mod daemon;
 mod executor;
 pub mod folder;
+mod history;
 mod http;
 pub mod keys;
 mod options;
@@ -21,6 +22,7 @@ mod reports;
 pub mod secret;
 mod service;
 mod stored;
+mod upgrade;
 pub mod wire;
 
 pub use daemon::{Daemon, DeviceUsage, Exit, StartError};
@@ -28,3 +30,4 @@ pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECON
 pub use options::{Options, RecordFilter};
 pub use problem::{Code, Problem};
 pub use reports::export;
+pub use upgrade::upgrade;

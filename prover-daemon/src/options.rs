@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use sumac_groth16::Device;
+use sumac_protocol::witness::Witness;
 use sumac_storage::{Key, Record};
 
 /// A daemon's settings. None of them changes what a trace means.
@@ -24,6 +25,8 @@ pub struct Options {
     pub max_backlog: Option<u64>,
     /// Start with proving paused.
     pub paused: bool,
+    /// Witnesses to ask for cosignatures, each with the URL under which it has `add-checkpoint`.
+    pub witnesses: Vec<(Witness, String)>,
     /// For tests: makes the store lie.
     pub filter: Option<Arc<dyn RecordFilter>>,
 }
@@ -38,6 +41,7 @@ impl Default for Options {
             epoch_requests: 4_000_000,
             max_backlog: None,
             paused: false,
+            witnesses: Vec::new(),
             filter: None,
         }
     }

@@ -6,10 +6,11 @@ use sumac_circuits::app::{Page, Parsed, Registry};
 use sumac_protocol::{
     F,
     encoding::{elements, scalars},
-    log::{self, Frontier},
+    log,
     receipt::{InBatch, InEpoch, Receipt, Status},
     receipt_tree::ReceiptTree,
     trace::{End, Entry, Epoch},
+    upgrade::Upgrade,
 };
 use sumac_storage::{Seal, StoreError, Table};
 
@@ -17,7 +18,7 @@ use crate::{
     Problem, StartError,
     folder::Folder,
     service::{Service, now},
-    stored::{Cut, Earlier, JournalEntry, StoredBatch, StoredEpoch, Tables, decode},
+    stored::{Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode},
     wire::{AnyRequest, BatchReport, EpochReport, ReceiptReport},
 };
 
@@ -30,7 +31,7 @@ pub fn export(
     compact: bool,
     output: impl Write,
 ) -> Result<(), StartError> {
-    Ok(Service::open(folder, registry)?.write_trace(compact, output)?)
+    Ok(Service::open(folder, registry)?.write_trace(compact, 0, output)?)
 }
 
 impl Service {
@@ -140,26 +141,31 @@ impl Service {
         Ok(Epoch { number, sealed_at, batches, chunks, balance, state, checkpoint })
     }
 
-    /// The latest checkpoint.
-    pub fn checkpoint(&self) -> Result<String, StoreError> {
-        let latest = self.store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)?;
-        Ok(latest.map_or_else(|| self.genesis.checkpoint.clone(), |epoch| epoch.checkpoint))
-    }
-
-    /// Writes the trace, holding one epoch in memory at a time.
-    pub fn write_trace(&self, compact: bool, mut output: impl Write) -> Result<(), StoreError> {
+    /// Writes the trace, holding one epoch in memory at a time. After genesis it leaves out the
+    /// statements before the position `from`.
+    pub fn write_trace(
+        &self,
+        compact: bool,
+        from: u64,
+        mut output: impl Write,
+    ) -> Result<(), StoreError> {
         let mut write = |entry: Entry| -> io::Result<()> {
             serde_json::to_writer(&mut output, &entry)?;
             output.write_all(b"\n")
         };
-        let (at, closed) = (now(), self.marks(|marks| marks.epochs_closed));
-        let mut log = Frontier::default();
-        log.push(self.genesis.leaf());
+        let (at, log) = (now(), self.history.read().bookmark.progress.log.clone());
         write(Entry::Genesis(Box::new(self.genesis.clone())))?;
-        for number in 1..=closed {
-            let epoch = self.epoch(number)?.ok_or(MISSING)?;
-            log.push(epoch.statement.leaf());
-            write(Entry::Epoch(self.epoch_entry(epoch, compact)?))?;
+        for position in from.max(1)..log.size() {
+            let Statement { upgrade, progress, checkpoint, .. } =
+                self.store.load(Table::Log, &position.to_be_bytes())?.ok_or(MISSING)?;
+            let checkpoint = self.cosigned(position + 1, &checkpoint)?;
+            write(match upgrade {
+                Some(upgrade) => Entry::Upgrade(Upgrade { checkpoint, ..upgrade }),
+                None => {
+                    let epoch = self.epoch(progress.epochs)?.ok_or(MISSING)?;
+                    Entry::Epoch(Epoch { checkpoint, ..self.epoch_entry(epoch, compact)? })
+                }
+            })?;
         }
         write(Entry::End(End::sign(self.identity.id, &log, at, &self.operator)))?;
         Ok(output.flush()?)

@@ -6,14 +6,16 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock};
 use sumac_circuits::app::{AnyApp, IndexEntry, Registry, State, StateError};
 use sumac_protocol::{
     F,
     encoding::{Element, scalars},
+    keys::KeySet,
     operator::Operator,
     service::{Blinder, Identity},
     trace::Genesis,
+    verifier::{Authority, Progress, Trust},
 };
 use sumac_storage::{Store, StoreError, Table};
 use tokio::sync::Notify;
@@ -21,12 +23,16 @@ use tokio::sync::Notify;
 use crate::{
     RecordFilter, StartError,
     folder::Folder,
+    history::History,
     stored::{self, Cut, StoredEpoch, Tables, app_key},
 };
 
 pub(crate) struct Service {
     pub app: &'static dyn AnyApp,
     pub genesis: Genesis,
+    /// The verifying keys in force. They change only while no daemon runs.
+    pub keys: KeySet,
+    pub history: RwLock<History>,
     pub identity: Identity,
     pub operator: Operator,
     pub blinder: Blinder,
@@ -48,6 +54,8 @@ pub(crate) struct Marks {
     /// Every request up to this one is final.
     pub finalised: u64,
     pub epochs_closed: u64,
+    /// The epoch that is being cut into batches, and how many it has.
+    pub cutting: (u64, u64),
     pub paused: bool,
     pub halted: Option<String>,
     pub stopping: bool,
@@ -56,6 +64,11 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
+    pub fn count(&mut self, cut: &Cut) {
+        self.cutting =
+            (cut.epoch, if self.cutting.0 == cut.epoch { self.cutting.1 + 1 } else { 1 });
+    }
+
     pub fn prove(&mut self, cut: &Cut) {
         self.ahead.insert(cut.first, cut.last());
         while let Some(last) = self.ahead.remove(&(self.proven + 1)) {
@@ -77,13 +90,8 @@ impl Marks {
 impl Service {
     pub fn open(folder: &Folder, registry: &Registry) -> Result<Self, StartError> {
         let genesis = folder.genesis()?;
-        let (name, version) = (&genesis.keys.app, genesis.keys.version);
-        let app = registry.find(name).filter(|app| app.version() == version);
-        let app = app.ok_or_else(|| StartError::UnknownApp(name.clone(), version))?;
-        let operator = Operator::from_seed(folder.secret("operator.key")?.expose());
-        if operator.public() != genesis.charter.operator {
-            return Err(StartError::Foreign("the operator's key"));
-        }
+        let name = &genesis.charter.app;
+        let app = registry.find(name).ok_or_else(|| StartError::UnknownApp(name.clone()))?;
 
         let store = Store::open(&folder.store())?;
         match store.load::<Element>(Table::Notes, b"service")? {
@@ -91,12 +99,22 @@ impl Service {
             Some(service) if service == genesis.service => {}
             Some(_) => return Err(StartError::Foreign("the store")),
         }
-        let mut marks = Marks::default();
-        if let Some(epoch) = store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)? {
-            let requests = epoch.progress.requests;
-            (marks.epochs_closed, marks.finalised, marks.proven) =
-                (epoch.progress.epochs, requests, requests);
+        let history = History::load(&genesis, app, &store)?;
+        let authority = Authority::new(&genesis, &history.bookmark.upgrades, &Trust::whatever());
+        let authority = authority.map_err(|_| StartError::Foreign("an upgrade in the store"))?;
+        let key_file = Folder::operator_since(history.latest(|upgrade| upgrade.operator.is_some()));
+        let operator = Operator::from_seed(folder.secret(&key_file)?.expose());
+        if operator.public() != authority.operator {
+            return Err(StartError::Foreign("the operator's key"));
         }
+
+        let Progress { epochs, requests, .. } = history.bookmark.progress;
+        let mut marks = Marks {
+            epochs_closed: epochs,
+            finalised: requests,
+            proven: requests,
+            ..Marks::default()
+        };
         for batch in store.batches_from(marks.finalised + 1) {
             let batch = batch?;
             batch.proven.inspect(|_| marks.prove(&batch.cut));
@@ -106,6 +124,8 @@ impl Service {
             app,
             identity: genesis.charter.identity(),
             genesis,
+            keys: authority.keys,
+            history: RwLock::new(history),
             operator,
             blinder: Blinder::new(folder.secret("blinding.key")?.expose()),
             store,

@@ -10,6 +10,8 @@
 //! | batches | first sequence number | [`StoredBatch`] |
 //! | chunks | epoch, position | [`StoredChunk`] |
 //! | epochs | number | [`StoredEpoch`] |
+//! | log | position, from 1 | [`Statement`] |
+//! | notes | `cosignatures`, a checkpoint's size | witnesses' signature lines |
 //! | notes | `service` | the service's id |
 //! | notes | `preloaded` | the opening of a declared starting state |
 
@@ -21,6 +23,7 @@ use sumac_protocol::{
     encoding::{Bytes, Element, Hash},
     name::Name,
     trace::{Attestation, Batch, BatchStatement, Chunk, Combination, EpochStatement},
+    upgrade::Upgrade,
     verifier::Progress,
 };
 use sumac_storage::{Key, Store, StoreError, Table};
@@ -103,10 +106,19 @@ pub struct StoredEpoch {
     pub batches: Vec<(u64, Hash)>,
     /// The path from the epoch's statement to the checkpoint's root.
     pub log_path: Vec<Hash>,
-    /// Where a verifier stands after it.
-    pub progress: Progress,
+
     /// The opening of the new state.
     pub opening: PointOpening,
+}
+
+/// A statement of the log, after genesis: an upgrade, or else the epoch that `progress` ends with.
+#[derive(Serialize, Deserialize)]
+pub struct Statement {
+    pub leaf: Hash,
+    pub upgrade: Option<Upgrade>,
+    /// Where a verifier stands after it.
+    pub progress: Progress,
+    pub checkpoint: String,
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -136,7 +148,7 @@ impl Tables for Store {
     }
 
     fn save(&self, table: Table, key: &[u8], value: &impl Serialize) -> Result<(), StoreError> {
-        self.put(table, &[(key.to_vec(), encode(value))])
+        self.put(&[(table, key.to_vec(), encode(value))])
     }
 
     fn at_or_before<T: DeserializeOwned>(
@@ -162,6 +174,10 @@ pub fn reference_key(home: F, reference: &Name) -> Vec<u8> {
 
 pub fn app_key(key: &[u8]) -> Vec<u8> {
     [b"a", key].concat()
+}
+
+pub fn cosignatures_key(size: u64) -> Vec<u8> {
+    [&b"cosignatures"[..], &size.to_be_bytes()].concat()
 }
 
 pub fn chunk_key(epoch: u64, index: u64) -> Vec<u8> {

@@ -1,47 +1,18 @@
 //! The JSON of the HTTP API, where `sumac-protocol` does not already define it.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
+pub use sumac_circuits::app::{AnyRequest, ReceiptReport};
 use sumac_protocol::{
     encoding::Element,
-    receipt::{InBatch, Receipt, Status},
-    request::SignedRequest,
     trace::{Batch, Epoch},
 };
 use utoipa::{ToSchema, openapi};
 
 use crate::Problem;
 
-/// A request of any app.
-pub type AnyRequest = SignedRequest<Box<RawValue>>;
-
-fn request_schema() -> openapi::Ref {
-    openapi::Ref::from_schema_name("SignedRequest")
-}
-
 fn requests_schema() -> openapi::Array {
-    openapi::Array::new(request_schema())
-}
-
-fn outcome_schema() -> openapi::Ref {
-    openapi::Ref::from_schema_name("Outcome")
-}
-
-/// A receipt, with all that is needed to check it.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct ReceiptReport {
-    /// How far the request has come.
-    pub status: Status,
-    /// The receipt's response, in the app's terms.
-    #[schema(schema_with = outcome_schema)]
-    pub outcome: Value,
-    /// The receipt. It never changes.
-    pub receipt: Receipt,
-    /// The request, which hashes to the receipt's id.
-    #[schema(schema_with = request_schema)]
-    pub request: AnyRequest,
-    /// The evidence for a status past `executed`.
-    pub batch: Option<InBatch>,
+    openapi::Array::new(openapi::Ref::from_schema_name("SignedRequest"))
 }
 
 /// Several requests, which take effect in this order.
@@ -126,6 +97,8 @@ pub struct Health {
     pub service: Element,
     /// Its app.
     pub app: String,
+    /// The key that signs its checkpoints, in the form that a witness is configured with.
+    pub log_key: String,
     /// The back end that it proves on.
     pub backend: String,
     /// Whether proving is paused.

@@ -8,7 +8,7 @@
 //! | `journal` | a sequence number | the caller's entry |
 //! | `index` | the caller's | the caller's |
 //! | `seals` | an epoch | its last sequence number and when it was sealed |
-//! | `batches`, `chunks`, `epochs`, `notes` | the caller's | the caller's |
+//! | `batches`, `chunks`, `epochs`, `log`, `notes` | the caller's | the caller's |
 //! | `default` | `format` | the version, in 4 big-endian bytes |
 //!
 //! `db/` holds the database, and `snapshots/N/` a checkpoint of it as epoch `N` was sealed.

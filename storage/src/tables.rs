@@ -18,13 +18,15 @@ pub enum Table {
     Chunks,
     /// Closed epochs.
     Epochs,
+    /// The log of statements.
+    Log,
     /// Single facts.
     Notes,
 }
 
 impl Table {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Index, Self::Batches, Self::Chunks, Self::Epochs, Self::Notes];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Index, Self::Batches, Self::Chunks, Self::Epochs, Self::Log, Self::Notes];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -32,6 +34,7 @@ impl Table {
             Self::Batches => "batches",
             Self::Chunks => "chunks",
             Self::Epochs => "epochs",
+            Self::Log => "log",
             Self::Notes => "notes",
         }
     }
@@ -44,17 +47,19 @@ impl Store {
     }
 
     /// Writes entries, atomically and durably.
-    pub fn put(&self, table: Table, entries: &[Entry]) -> Result<(), StoreError> {
+    pub fn put(&self, entries: &[(Table, Vec<u8>, Vec<u8>)]) -> Result<(), StoreError> {
         let mut batch = WriteBatch::default();
-        for (key, value) in entries {
+        for (table, key, value) in entries {
             batch.put_cf(family(&self.db, table.name()), key, value);
         }
         self.write(batch)
     }
 
-    /// Removes the entries before `end`.
-    pub fn remove_before(&self, table: Table, end: &[u8]) -> Result<(), StoreError> {
-        Ok(self.db.delete_range_cf(family(&self.db, table.name()), &[][..], end)?)
+    /// Removes the entries from `start` on that are before `end`, durably.
+    pub fn remove(&self, table: Table, start: &[u8], end: &[u8]) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        batch.delete_range_cf(family(&self.db, table.name()), start, end);
+        self.write(batch)
     }
 
     /// The entries from `start` on.

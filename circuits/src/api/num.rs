@@ -79,6 +79,10 @@ impl<'c> Num<'c> {
 
     /// Whether this is 0. Two constraints.
     pub fn is_zero(self) -> Bit<'c> {
+        if !self.cs.keeps_variables() {
+            // The rule below cannot fail, and an executor has no use for the inverse.
+            return Bit::constant(self.cs, self.value.is_zero_vartime());
+        }
         // With x = 0 the product makes z = 1. With x ≠ 0 the rule makes z = 0.
         let inverse = self.cs.hint("inverse, unless zero", invert_or_zero(self.value));
         let zero = (-self).mul_add(inverse, 1);

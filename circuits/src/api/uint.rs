@@ -94,7 +94,6 @@ impl Mul for Uint<'_> {
     type Output = Self;
 
     #[track_caller]
-    #[expect(clippy::suspicious_arithmetic_impl, reason = "widths add when values multiply")]
     fn mul(self, other: Self) -> Self {
         Self::assume(self.num * other, self.width + other.width)
     }

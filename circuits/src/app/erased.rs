@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use sumac_protocol::{F, request::Message, trace::BatchStatement, verifier::AppRules};
 use utoipa::{
@@ -44,6 +45,9 @@ pub trait Parsed: Send + Sync {
     fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F>;
     fn index(&self, response: &[F]) -> Vec<IndexEntry>;
     fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError>;
+
+    /// Whether `stated` is the outcome that `response` stands for.
+    fn has_outcome(&self, response: &[F], stated: &Value) -> bool;
 
     /// The operation in its normal spelling.
     fn to_json(&self) -> Box<RawValue>;
@@ -133,8 +137,33 @@ impl<A: App> Parsed for Operation<A> {
         Ok(serde_json::to_value(outcome).expect("an outcome is JSON"))
     }
 
+    fn has_outcome(&self, response: &[F], stated: &Value) -> bool {
+        let entries =
+            A::Outcome::deserialize(stated).map(|outcome| Entries(A::entries_in(&outcome)));
+        entries.is_ok_and(|entries| {
+            self.outcome(response, &entries).is_ok_and(|found| found == *stated)
+        })
+    }
+
     fn to_json(&self) -> Box<RawValue> {
         serde_json::value::to_raw_value(&self.0).expect("an operation is JSON")
+    }
+}
+
+/// A state that holds a few index entries, and nothing else.
+struct Entries(Vec<IndexEntry>);
+
+impl State for Entries {
+    fn record(&self, _: F) -> Result<Option<Vec<F>>, StateError> {
+        Ok(None)
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        Ok(self.0.iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone()))
+    }
+
+    fn entries(&self, _: &[u8], _: &[u8], _: usize) -> Result<Vec<IndexEntry>, StateError> {
+        Ok(Vec::new())
     }
 }
 

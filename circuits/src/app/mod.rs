@@ -1,6 +1,7 @@
 //! What an app is: a transition function, and the JSON that goes into it and comes out.
 
 mod erased;
+mod report;
 mod view;
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -17,6 +18,7 @@ use utoipa::ToSchema;
 
 pub(crate) use erased::accesses;
 pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas};
+pub use report::{AnyRequest, ReceiptReport, ReportError};
 pub use view::{IndexEntry, Page, State, StateError, View, ViewError, page_limit};
 
 use crate::{
@@ -82,7 +84,7 @@ pub trait App: Send + Sync + 'static {
     /// What a client asks for.
     type Operation: Serialize + DeserializeOwned + ToSchema + Send + Sync;
     /// What the client is told.
-    type Outcome: Serialize + ToSchema;
+    type Outcome: Serialize + DeserializeOwned + ToSchema;
 
     /// The transition, which returns the response. It has to authenticate exactly once.
     fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>>;
@@ -104,6 +106,12 @@ pub trait App: Send + Sync + 'static {
 
     /// Entries for the app's own index, which is stored with the request but is not proved.
     fn index(_: &Self::Operation, _response: &[F]) -> Vec<IndexEntry> {
+        Vec::new()
+    }
+
+    /// The index entries that [`Self::outcome`] read, out of what it returned. With them a client,
+    /// which has no store, can work the outcome out again.
+    fn entries_in(_: &Self::Outcome) -> Vec<IndexEntry> {
         Vec::new()
     }
 

@@ -112,6 +112,22 @@ impl View {
         Self { path, summary, parameters, schemas, answer }
     }
 
+    /// The route that `answer` serves, a page at a time.
+    pub fn paged<Query, Item>(
+        path: &'static str,
+        summary: &'static str,
+        answer: fn(&dyn State, Query) -> Result<Page<Item>, ViewError>,
+    ) -> Self
+    where
+        Query: DeserializeOwned + IntoParams + 'static,
+        Item: Serialize + ToSchema + 'static,
+        Page<Item>: ToSchema,
+    {
+        let mut view = Self::new(path, summary, answer);
+        add_schema::<Item>(&Item::name(), &mut view.schemas);
+        view
+    }
+
     /// Answers a query string.
     pub fn answer(&self, state: &dyn State, query: &str) -> Result<Value, ViewError> {
         (self.answer)(state, query)

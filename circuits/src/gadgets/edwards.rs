@@ -1,10 +1,13 @@
 //! Jubjub in Edwards form, `−u² + v² = 1 + d·u²v²`, where addition has no exceptional case.
 
-use std::ops::{Add, Neg};
+use std::{
+    ops::{Add, Neg},
+    sync::LazyLock,
+};
 
 use sumac_protocol::{
     commitment::PointOpening,
-    curve::{EDWARDS_D, Point},
+    curve::{EDWARDS_D, GENERATOR, Point},
     field::invert_pair,
     poseidon::Domain,
 };
@@ -37,7 +40,10 @@ impl<'c> Edwards<'c> {
     /// The sign of `u` is left to the prover, who gains nothing by it: to sign for `−A` takes the
     /// same secret as to sign for `A`.
     pub fn public_key(v: Num<'c>) -> Self {
-        let honest = Point::from_v(v.value()).unwrap_or(Point::IDENTITY);
+        // The generator stands in for every key that is not used, so its root is taken only once.
+        static UNUSED: LazyLock<Option<Point>> = LazyLock::new(|| Point::from_v(GENERATOR.v));
+        let honest = if v.value() == GENERATOR.v { *UNUSED } else { Point::from_v(v.value()) };
+        let honest = honest.unwrap_or(Point::IDENTITY);
         let u = v.cs().hint("a key's u", honest.u);
         let (uu, vv) = (u.square(), v.square());
         enforce_on_curve("a key is on the curve", uu, vv);

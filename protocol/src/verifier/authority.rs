@@ -3,19 +3,20 @@
 use super::rejection::{Fault, require};
 use crate::{
     F,
-    checkpoint::Checkpoint,
-    keys::{CircuitKey, KeySet, Pins, Role},
+    checkpoint::{Checkpoint, CheckpointError},
+    keys::{CircuitKey, KeySet, PINS_VERSION, Pins, Role},
     log::Frontier,
     operator::OperatorKey,
     proof::PreparedKey,
     trace::{self, Genesis},
+    upgrade::Upgrade,
 };
 
 /// The most circuits in a set of keys.
 const MAX_CIRCUITS: usize = 32;
 
 /// The most slots, records or inputs in a circuit.
-const MAX_CAPACITY: u32 = 1 << 20;
+const MAX_CAPACITY: u32 = 1 << 16;
 
 /// What the verifier's user trusts. The default trusts nothing.
 #[derive(Clone, Debug, Default)]
@@ -26,22 +27,30 @@ pub struct Trust {
     pub allow_development_keys: bool,
     /// Accept a service that did not start empty. Only the benchmark does.
     pub allow_preloaded_state: bool,
+    /// Accept keys that are not pinned. Proofs then show nothing, but signatures still do.
+    pub allow_unpinned_keys: bool,
 }
 
 impl Trust {
-    /// Trusts whatever `genesis` says. This is for the operator, who checks only its own work.
-    pub fn whatever(genesis: &Genesis) -> Self {
-        let (service, keys) = (genesis.service, genesis.keys.pins());
-        let pins = Pins { version: crate::keys::PINS_VERSION, service, keys };
-        Self { pins: Some(pins), allow_development_keys: true, allow_preloaded_state: true }
+    /// Trusts whatever keys the operator names: for the operator itself, or to hold it to its word.
+    pub fn whatever() -> Self {
+        Self {
+            pins: None,
+            allow_development_keys: true,
+            allow_preloaded_state: true,
+            allow_unpinned_keys: true,
+        }
     }
 
     fn admit(&self, keys: &KeySet) -> Result<(), Fault> {
         for (circuit, pin) in keys.circuits.iter().zip(keys.pins()) {
             let development = circuit.is_development();
             require(self.allow_development_keys || !development, Fault::DevelopmentKeys)?;
-            let trusted = self.pins.as_ref().map_or(development, |pins| pins.keys.contains(&pin));
-            require(trusted, Fault::Unpinned { role: pin.role, size: pin.size })?;
+            let pinned = self.pins.as_ref().map_or(development, |pins| pins.keys.contains(&pin));
+            require(
+                pinned || self.allow_unpinned_keys,
+                Fault::Unpinned { role: pin.role, size: pin.size },
+            )?;
         }
         Ok(())
     }
@@ -50,41 +59,131 @@ impl Trust {
 /// A circuit whose key is ready for use.
 #[derive(Clone)]
 pub(crate) struct Circuit {
+    pub role: Role,
     pub size: u8,
     pub capacity: usize,
     pub key: PreparedKey,
 }
 
-/// The keys in force at some point of a trace.
+/// A set of keys that is ready for use.
+#[derive(Clone)]
+pub(crate) struct Circuits {
+    pub requests: Vec<Circuit>,
+    pub audit: Circuit,
+    pub combine: Circuit,
+}
+
+/// An operator's key that has been replaced, and the last things that it could sign.
+#[derive(Clone)]
+struct Retired {
+    key: OperatorKey,
+    last_request: u64,
+    last_size: u64,
+}
+
+/// The keys in force at some point of a trace, and those that were before.
 #[derive(Clone)]
 pub struct Authority {
     /// The service's id.
     pub service: F,
     /// The key that signs receipts and checkpoints.
     pub operator: OperatorKey,
-    pub(crate) requests: Vec<Circuit>,
-    pub(crate) audit: Circuit,
-    pub(crate) combine: Circuit,
+    /// The verifying keys.
+    pub keys: KeySet,
+    pub(crate) circuits: Circuits,
+    former_circuits: Vec<Circuits>,
+    retired: Vec<Retired>,
+    /// The size of the log with the latest upgrade, or genesis, in it.
+    since: u64,
 }
 
 impl Authority {
-    /// Checks a genesis entry, and returns the keys that it puts in force.
-    pub fn from_genesis(genesis: &Genesis, trust: &Trust) -> Result<Self, Fault> {
-        let (service, charter) = (genesis.service, &genesis.charter);
+    /// Checks a genesis entry and the upgrades so far, and returns the keys that they put in force.
+    pub fn new(genesis: &Genesis, upgrades: &[Upgrade], trust: &Trust) -> Result<Self, Fault> {
+        let (service, charter, keys) = (genesis.service, &genesis.charter, &genesis.keys);
         require(charter.identity().id == service.0, Fault::Charter)?;
-        if let Some(Pins { service: pinned, .. }) = trust.pins {
+        if let Some(Pins { version, service: pinned, .. }) = trust.pins {
+            require(version == PINS_VERSION, Fault::PinsVersion(version))?;
             require(pinned == service, Fault::OtherService { pinned, found: service })?;
         }
         require(genesis.preloaded.is_none() || trust.allow_preloaded_state, Fault::Preloaded)?;
-        require(genesis.keys.serves(charter), Fault::KeySet)?;
-        require(genesis.keys.version == charter.version, Fault::KeySet)?;
-        let authority = Self::new(service.0, charter.operator, &genesis.keys, trust)?;
+        require(keys.serves(charter) && keys.version == charter.version, Fault::KeySet)?;
+        let mut authority = Self {
+            service: service.0,
+            operator: charter.operator,
+            keys: keys.clone(),
+            circuits: Circuits::prepare(keys, trust)?,
+            former_circuits: Vec::new(),
+            retired: Vec::new(),
+            since: 1,
+        };
         let expected = trace::append(&mut Frontier::default(), genesis.leaf());
-        authority.covers(&genesis.checkpoint, expected)?;
+        covers(&genesis.checkpoint, service.0, &charter.operator, expected)?;
+        upgrades.iter().try_for_each(|upgrade| authority.upgrade(upgrade, trust))?;
         Ok(authority)
     }
 
-    fn new(service: F, operator: OperatorKey, keys: &KeySet, trust: &Trust) -> Result<Self, Fault> {
+    /// Checks an upgrade's signature and keys, and puts them in force.
+    pub(super) fn upgrade(&mut self, upgrade: &Upgrade, trust: &Trust) -> Result<(), Fault> {
+        let signed = self.operator.verify(&upgrade.digest(self.service).0, &upgrade.signature);
+        require(signed && (self.since..u64::MAX).contains(&upgrade.position), Fault::Upgrade)?;
+        if let Some(keys) = &upgrade.keys {
+            require((&keys.app, keys.mode) == (&self.keys.app, self.keys.mode), Fault::KeySet)?;
+            let circuits = Circuits::prepare(keys, trust)?;
+            self.former_circuits.push(std::mem::replace(&mut self.circuits, circuits));
+            self.keys = keys.clone();
+        }
+        if let Some(new) = upgrade.operator {
+            let key = std::mem::replace(&mut self.operator, new.key);
+            self.retired.push(Retired {
+                key,
+                last_request: new.last_request,
+                last_size: upgrade.position,
+            });
+        }
+        self.since = upgrade.position + 1;
+        Ok(())
+    }
+
+    /// The keys under which a receipt for request `seq` counts. A key that has been replaced, and
+    /// may have been stolen, cannot speak for what came after it.
+    pub fn receipt_keys(&self, seq: u64) -> impl Iterator<Item = &OperatorKey> {
+        let retired = self.retired.iter().filter(move |old| seq <= old.last_request);
+        retired.map(|old| &old.key).chain([&self.operator])
+    }
+
+    /// Reads any checkpoint of the service, past or present, and checks its signature likewise.
+    pub fn open(&self, note: &str) -> Result<Checkpoint, CheckpointError> {
+        let in_its_time = |old: &Retired| {
+            Checkpoint::open(note, self.service, &old.key)
+                .ok()
+                .filter(|found| found.size <= old.last_size)
+        };
+        let earlier = self.retired.iter().find_map(in_its_time);
+        earlier.map_or_else(|| Checkpoint::open(note, self.service, &self.operator), Ok)
+    }
+
+    /// The request circuits of this size, past or present.
+    pub(crate) fn request_circuits(&self, size: u8) -> impl Iterator<Item = &Circuit> {
+        [&self.circuits]
+            .into_iter()
+            .chain(&self.former_circuits)
+            .filter_map(move |set| set.request(size))
+    }
+}
+
+/// Checks that `note` is `operator`'s signature on `expected`.
+pub(super) fn covers(
+    note: &str,
+    service: F,
+    operator: &OperatorKey,
+    expected: Checkpoint,
+) -> Result<(), Fault> {
+    require(Checkpoint::open(note, service, operator)? == expected, Fault::NotCovered)
+}
+
+impl Circuits {
+    fn prepare(keys: &KeySet, trust: &Trust) -> Result<Self, Fault> {
         let [requests @ .., audit, combine] = &keys.circuits[..] else { return Err(Fault::KeySet) };
         let whole = (1..=MAX_CIRCUITS - 2).contains(&requests.len())
             && requests.is_sorted_by(|a, b| a.size < b.size)
@@ -92,8 +191,6 @@ impl Authority {
         require(whole, Fault::KeySet)?;
         trust.admit(keys)?;
         Ok(Self {
-            service,
-            operator,
             requests: requests
                 .iter()
                 .map(|key| prepare(key, Role::Request))
@@ -103,15 +200,7 @@ impl Authority {
         })
     }
 
-    /// Checks that `note` is the operator's signature on `expected`.
-    pub(super) fn covers(&self, note: &str, expected: Checkpoint) -> Result<(), Fault> {
-        require(
-            Checkpoint::open(note, self.service, &self.operator)? == expected,
-            Fault::NotCovered,
-        )
-    }
-
-    pub(crate) fn request_circuit(&self, size: u8) -> Option<&Circuit> {
+    pub fn request(&self, size: u8) -> Option<&Circuit> {
         self.requests.iter().find(|circuit| circuit.size == size)
     }
 }
@@ -120,5 +209,5 @@ fn prepare(circuit: &CircuitKey, role: Role) -> Result<Circuit, Fault> {
     require(circuit.role == role && (1..=MAX_CAPACITY).contains(&circuit.capacity), Fault::KeySet)?;
     let size = circuit.size;
     let key = circuit.key.prepare().map_err(|error| Fault::UnfitKey { role, size, error })?;
-    Ok(Circuit { size, capacity: circuit.capacity as usize, key })
+    Ok(Circuit { role, size, capacity: circuit.capacity as usize, key })
 }

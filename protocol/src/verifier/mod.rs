@@ -7,16 +7,21 @@ mod stream;
 
 use serde::{Deserialize, Serialize};
 
+use authority::covers;
 pub use authority::{Authority, Trust};
+pub use epoch::Checked;
+use epoch::Checks;
 use rejection::require;
 pub use rejection::{Check, Fault, Rejection};
-pub use stream::{MAX_LINE_BYTES, Report, TraceError, verify_trace};
+pub use stream::{MAX_LINE_BYTES, Observer, Report, TraceError, follow_trace, verify_trace};
 
 use crate::{
     F,
+    checkpoint::Checkpoint,
     encoding::Element,
     log::Frontier,
     trace::{self, BatchStatement, End, Epoch, Genesis},
+    upgrade::Upgrade,
 };
 
 /// An app's part in verification.
@@ -48,12 +53,32 @@ pub struct Progress {
     pub log: Frontier,
 }
 
+/// The version of a [`Bookmark`].
+pub const BOOKMARK_VERSION: u32 = 1;
+
+/// All that a verifier has to keep in order to carry on later.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bookmark {
+    /// [`BOOKMARK_VERSION`].
+    pub version: u32,
+    /// The trace's first entry.
+    pub genesis: Genesis,
+    /// Its upgrades so far.
+    pub upgrades: Vec<Upgrade>,
+    /// How far it has been verified.
+    pub progress: Progress,
+    /// The operator's signature on that.
+    pub checkpoint: String,
+}
+
 /// Checks a trace, one entry at a time. An entry that it rejects leaves it as it was.
 #[derive(Clone)]
 pub struct Verifier<'a> {
     authority: Authority,
+    trust: Trust,
     rules: &'a dyn AppRules,
-    progress: Progress,
+    bookmark: Bookmark,
 }
 
 impl<'a> Verifier<'a> {
@@ -63,16 +88,33 @@ impl<'a> Verifier<'a> {
         trust: &Trust,
         rules: &'a dyn AppRules,
     ) -> Result<Self, Rejection> {
-        let authority = Authority::from_genesis(genesis, trust).map_err(at(0, Check::Entry))?;
         let mut log = Frontier::default();
         log.push(genesis.leaf());
-        let progress = Progress { epochs: 0, requests: 0, state: Element(genesis.state()), log };
-        Ok(Self { authority, rules, progress })
+        let bookmark = Bookmark {
+            version: BOOKMARK_VERSION,
+            genesis: genesis.clone(),
+            upgrades: Vec::new(),
+            progress: Progress { epochs: 0, requests: 0, state: Element(genesis.state()), log },
+            checkpoint: genesis.checkpoint.clone(),
+        };
+        Self::resume(bookmark, trust, rules)
     }
 
-    /// Carries on from where an earlier verifier stopped. `progress` is taken on trust.
-    pub fn resume(authority: Authority, rules: &'a dyn AppRules, progress: Progress) -> Self {
-        Self { authority, rules, progress }
+    /// Carries on from where an earlier verifier stopped. The keys and the checkpoint are checked
+    /// again, but not the epochs under it.
+    pub fn resume(
+        bookmark: Bookmark,
+        trust: &Trust,
+        rules: &'a dyn AppRules,
+    ) -> Result<Self, Rejection> {
+        let Bookmark {
+            genesis, upgrades, progress: Progress { epochs, log, .. }, checkpoint, ..
+        } = &bookmark;
+        let authority = Authority::new(genesis, upgrades, trust).map_err(at(0, Check::Entry))?;
+        let expected = Checkpoint { size: log.size(), root: log.root() };
+        covers(checkpoint, authority.service, &authority.operator, expected)
+            .map_err(at(*epochs, Check::Entry))?;
+        Ok(Self { authority, trust: trust.clone(), rules, bookmark })
     }
 
     /// The keys in force.
@@ -82,42 +124,63 @@ impl<'a> Verifier<'a> {
 
     /// What has been verified.
     pub fn progress(&self) -> &Progress {
-        &self.progress
+        &self.bookmark.progress
     }
 
-    /// Runs the five checks on the next epoch.
-    pub fn verify_epoch(&mut self, entry: &Epoch) -> Result<(), Rejection> {
-        let Self { authority, rules, progress } = &*self;
-        let number = progress.epochs + 1;
-        let log = self.entry(entry).map_err(at(number, Check::Entry))?;
-        let requests = epoch::requests(authority, *rules, &entry.batches, progress.requests)
-            .map_err(at(number, Check::Requests))?;
-        epoch::audit(authority, &entry.chunks).map_err(at(number, Check::Audit))?;
-        epoch::balance(authority, entry, progress.state.0).map_err(at(number, Check::Balance))?;
-        let state = epoch::state(authority, entry).map_err(at(number, Check::State))?;
-        self.progress = Progress { epochs: number, requests, state: Element(state), log };
+    /// What [`Self::resume`] takes.
+    pub fn bookmark(&self) -> &Bookmark {
+        &self.bookmark
+    }
+
+    /// Runs the five checks on the next epoch. Returns the proofs that they checked.
+    pub fn verify_epoch(&mut self, epoch: &Epoch) -> Result<Vec<Checked>, Rejection> {
+        let (authority, before) = (&self.authority, self.progress());
+        let (number, mut log) = (before.epochs + 1, before.log.clone());
+        let expected = trace::append(&mut log, epoch.statement().leaf());
+        require(epoch.number == number, Fault::OutOfPlace(format!("epoch {}", epoch.number)))
+            .and_then(|()| {
+                covers(&epoch.checkpoint, authority.service, &authority.operator, expected)
+            })
+            .map_err(at(number, Check::Entry))?;
+
+        let mut checks = Checks { authority, rules: self.rules, epoch, checked: Vec::new() };
+        let requests = checks.requests(before.requests).map_err(at(number, Check::Requests))?;
+        checks.audit().map_err(at(number, Check::Audit))?;
+        checks.balance(before.state.0).map_err(at(number, Check::Balance))?;
+        let state = checks.state().map_err(at(number, Check::State))?;
+
+        self.bookmark.progress = Progress { epochs: number, requests, state: Element(state), log };
+        self.bookmark.checkpoint.clone_from(&epoch.checkpoint);
+        Ok(checks.checked)
+    }
+
+    /// Check 1, for an upgrade. Its keys have to be trusted like those of genesis.
+    pub fn verify_upgrade(&mut self, upgrade: &Upgrade) -> Result<(), Rejection> {
+        let (service, mut log) = (self.authority.service, self.progress().log.clone());
+        let operator = upgrade.operator.map_or(self.authority.operator, |new| new.key);
+        let next = upgrade.position == log.size();
+        let expected = trace::append(&mut log, upgrade.leaf(service));
+        require(next, Fault::Upgrade)
+            .and_then(|()| covers(&upgrade.checkpoint, service, &operator, expected))
+            .and_then(|()| self.authority.upgrade(upgrade, &self.trust))
+            .map_err(|fault| self.reject_next(fault))?;
+
+        self.bookmark.progress.log = log;
+        self.bookmark.checkpoint.clone_from(&upgrade.checkpoint);
+        self.bookmark.upgrades.push(upgrade.clone());
         Ok(())
     }
 
     /// Checks that the operator ended the trace here.
     pub fn verify_end(&self, end: &End) -> Result<(), Rejection> {
         let signed =
-            end.verify(self.authority.service, &self.progress.log, &self.authority.operator);
+            end.verify(self.authority.service, &self.progress().log, &self.authority.operator);
         require(signed, Fault::End).map_err(|fault| self.reject_next(fault))
     }
 
-    /// Check 1. Returns the log with the entry in it.
-    fn entry(&self, entry: &Epoch) -> Result<Frontier, Fault> {
-        let next = entry.number == self.progress.epochs + 1;
-        require(next, Fault::OutOfPlace(format!("epoch {}", entry.number)))?;
-        let mut log = self.progress.log.clone();
-        self.authority
-            .covers(&entry.checkpoint, trace::append(&mut log, entry.statement().leaf()))?;
-        Ok(log)
-    }
-
-    fn reject_next(&self, fault: Fault) -> Rejection {
-        at(self.progress.epochs + 1, Check::Entry)(fault)
+    /// Rejects whatever comes next, under check 1.
+    pub fn reject_next(&self, fault: Fault) -> Rejection {
+        at(self.progress().epochs + 1, Check::Entry)(fault)
     }
 }
 

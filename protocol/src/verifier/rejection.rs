@@ -56,6 +56,14 @@ pub enum Fault {
     UnfitKey { role: Role, size: u8, error: KeyError },
     #[error("the service starts from a declared state, which no signed request made")]
     Preloaded,
+    #[error("the pins have format version {0}, which this build does not read")]
+    PinsVersion(u32),
+    #[error("the upgrade is not the operator's for this place in the trace")]
+    Upgrade,
+    #[error("fork: the operator has signed another history than the one verified before")]
+    Fork,
+    #[error("rollback: the trace ends before what was verified before")]
+    Rollback,
     #[error("the keys are not a whole set for this app")]
     KeySet,
     #[error("found {0}, which cannot come next")]

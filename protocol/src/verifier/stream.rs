@@ -7,13 +7,17 @@ use std::{
 
 use serde_json::error::Category;
 
-use super::{AppRules, Fault, Progress, Rejection, Trust, Verifier};
+use super::{
+    AppRules, Bookmark, Check, Checked, Fault, Progress, Rejection, Trust, Verifier, at, require,
+};
 use crate::{
     encoding::Element,
-    trace::{Entry, Epoch, TRACE_VERSION},
+    log::Frontier,
+    trace::{self, Entry, Epoch, Genesis, TRACE_VERSION},
 };
 
-/// The longest line. An epoch takes 67 bytes a request, and a daemon keeps it to 8 million.
+/// The longest line. An epoch takes 67 bytes a request and 700 a proof, and a daemon keeps it to
+/// 8 million requests and 200,000 batches.
 pub const MAX_LINE_BYTES: u64 = 1 << 30;
 
 /// Why a trace was not accepted.
@@ -61,9 +65,11 @@ impl Report {
             *self.proofs.entry(known.unwrap_or("other").to_owned()).or_default() += 1;
         }
         self.compact |= epoch.batches.iter().any(|batch| batch.leaves.is_none());
-        self.checkpoint.clone_from(&epoch.checkpoint);
     }
 }
+
+/// Is shown each entry that has been accepted, from genesis on, with the proofs checked for it.
+pub type Observer<'o> = dyn FnMut(&Verifier<'_>, &Entry, Vec<Checked>) + 'o;
 
 /// Verifies a whole trace. `rules` finds the rules of the app that genesis names.
 pub fn verify_trace<'a>(
@@ -71,48 +77,95 @@ pub fn verify_trace<'a>(
     trust: &Trust,
     rules: impl FnOnce(&str) -> Option<&'a dyn AppRules>,
 ) -> Result<Report, TraceError> {
+    follow_trace(input, trust, rules, None, &mut |_, _, _| ())
+}
+
+/// Verifies what a trace adds to `bookmark`, or all of it.
+///
+/// After genesis the trace may leave out the entries up to the bookmark. If it has them, they must
+/// be the same statements, but their proofs and leaves are not checked again.
+pub fn follow_trace<'a>(
+    input: impl BufRead,
+    trust: &Trust,
+    rules: impl FnOnce(&str) -> Option<&'a dyn AppRules>,
+    bookmark: Option<Bookmark>,
+    observe: &mut Observer<'_>,
+) -> Result<Report, TraceError> {
     let mut lines = Lines { input, buffer: Vec::new(), number: 0 };
-    let genesis = match lines.next()? {
-        Line::Entry(Entry::Genesis(genesis)) if genesis.version == TRACE_VERSION => genesis,
-        Line::Entry(Entry::Genesis(genesis)) => {
-            return Err(lines.unreadable(format!("unknown trace version {}", genesis.version)));
-        }
-        Line::Malformed(reason) => return Err(lines.unreadable(reason)),
-        _ => return Err(lines.unreadable("a trace starts with a genesis entry")),
-    };
+    let genesis = lines.genesis()?;
     let app = genesis.charter.app.clone();
-    let rules = rules(&app).ok_or_else(|| lines.unreadable(format!("unknown app {app:?}")))?;
+    let rules = rules(&app).ok_or_else(|| lines.unreadable(format!("unknown app \"{app}\"")))?;
     let mut verifier = Verifier::new(&genesis, trust, rules)?;
+    let mut replayed = verifier.progress().log.clone();
+    if let Some(bookmark) = bookmark {
+        let (pinned, found) = (bookmark.genesis.service, genesis.service);
+        let fault =
+            if pinned == found { Fault::Fork } else { Fault::OtherService { pinned, found } };
+        require(bookmark.genesis.leaf() == genesis.leaf(), fault).map_err(at(0, Check::Entry))?;
+        verifier = Verifier::resume(bookmark, trust, rules)?;
+    }
+    let service = genesis.service;
+    observe(&verifier, &Entry::Genesis(genesis), Vec::new());
+
+    let (progress, checkpoint) = (verifier.progress().clone(), String::new());
     let mut report = Report {
-        service: genesis.service,
+        service,
         app,
-        progress: verifier.progress().clone(),
-        checkpoint: genesis.checkpoint,
+        progress,
+        checkpoint,
         ended_at: None,
         compact: false,
         proofs: BTreeMap::new(),
     };
-
     loop {
         let misplaced = |what: &str| verifier.reject_next(Fault::OutOfPlace(what.to_owned()));
-        match lines.next()? {
+        let entry = match lines.next()? {
             Line::Finished => break,
             _ if report.ended_at.is_some() => Err(misplaced("a line after the end mark"))?,
             Line::CutOff => break,
             Line::Malformed(reason) => Err(verifier.reject_next(Fault::Malformed(reason)))?,
-            Line::Entry(Entry::Genesis(_)) => Err(misplaced("a second genesis entry"))?,
-            Line::Entry(Entry::Epoch(epoch)) => {
-                verifier.verify_epoch(&epoch)?;
-                report.count(&epoch);
+            Line::Entry(entry) => entry,
+        };
+        if replay(&verifier, &mut replayed, &entry).map_err(|fault| verifier.reject_next(fault))? {
+            continue;
+        }
+        let mut checked = Vec::new();
+        match &entry {
+            Entry::Genesis(_) => Err(misplaced("a second genesis entry"))?,
+            Entry::Upgrade(upgrade) => verifier.verify_upgrade(upgrade)?,
+            Entry::Epoch(epoch) => {
+                checked = verifier.verify_epoch(epoch)?;
+                report.count(epoch);
             }
-            Line::Entry(Entry::End(end)) => {
-                verifier.verify_end(&end)?;
+            Entry::End(end) => {
+                verifier.verify_end(end)?;
                 report.ended_at = Some(end.at);
             }
         }
+        replayed.clone_from(&verifier.progress().log);
+        observe(&verifier, &entry, checked);
     }
-    report.progress = verifier.progress;
-    Ok(report)
+    let Bookmark { progress, checkpoint, .. } = verifier.bookmark;
+    Ok(Report { progress, checkpoint, ..report })
+}
+
+/// Whether `entry` lies before the verifier's bookmark. If so it joins `replayed`, which has to
+/// arrive at the bookmark's root.
+fn replay(verifier: &Verifier<'_>, replayed: &mut Frontier, entry: &Entry) -> Result<bool, Fault> {
+    let (Progress { log, epochs, .. }, authority) = (verifier.progress(), verifier.authority());
+    let (leaf, note) = match entry {
+        _ if replayed.size() == log.size() => return Ok(false),
+        Entry::Epoch(epoch) if epoch.number <= *epochs => {
+            (epoch.statement().leaf(), &epoch.checkpoint)
+        }
+        Entry::Upgrade(upgrade) if upgrade.position < log.size() => {
+            (upgrade.leaf(authority.service), &upgrade.checkpoint)
+        }
+        Entry::End(end) if verifier.verify_end(end).is_err() => return Err(Fault::Rollback),
+        _ => return require(replayed.size() == 1, Fault::NotCovered).map(|()| false),
+    };
+    require(authority.open(note)? == trace::append(replayed, leaf), Fault::NotCovered)?;
+    require(replayed.size() < log.size() || replayed == log, Fault::Fork).map(|()| true)
 }
 
 enum Line {
@@ -131,6 +184,20 @@ struct Lines<R> {
 }
 
 impl<R: BufRead> Lines<R> {
+    fn genesis(&mut self) -> Result<Box<Genesis>, TraceError> {
+        let reason = match self.next()? {
+            Line::Entry(Entry::Genesis(genesis)) if genesis.version == TRACE_VERSION => {
+                return Ok(genesis);
+            }
+            Line::Entry(Entry::Genesis(genesis)) => {
+                format!("unknown trace version {}", genesis.version)
+            }
+            Line::Malformed(reason) => reason,
+            _ => "a trace starts with a genesis entry".to_owned(),
+        };
+        Err(self.unreadable(reason))
+    }
+
     fn next(&mut self) -> Result<Line, TraceError> {
         loop {
             self.number += 1;
@@ -151,7 +218,7 @@ impl<R: BufRead> Lines<R> {
         match serde_json::from_slice(&self.buffer) {
             Ok(entry) => Ok(Line::Entry(entry)),
             Err(error) => match error.classify() {
-                Category::Data => Ok(Line::Malformed(error.to_string())),
+                Category::Data => Ok(Line::Malformed(printable(error))),
                 Category::Eof if !self.buffer.ends_with(b"\n") => Ok(Line::CutOff),
                 _ => Err(self.unreadable(error)),
             },
@@ -159,6 +226,16 @@ impl<R: BufRead> Lines<R> {
     }
 
     fn unreadable(&self, reason: impl ToString) -> TraceError {
-        TraceError::Unreadable { line: self.number, reason: reason.to_string() }
+        TraceError::Unreadable { line: self.number, reason: printable(reason) }
     }
+}
+
+/// A message that may quote the trace, made short and safe to show on a terminal.
+fn printable(message: impl ToString) -> String {
+    message
+        .to_string()
+        .chars()
+        .take(300)
+        .map(|c| if c.is_control() { '\u{fffd}' } else { c })
+        .collect()
 }

@@ -105,3 +105,12 @@ fn an_operator_key_of_small_order_signs_nothing() {
     let key = OperatorKey(Bytes(std::array::from_fn(|i| u8::from(i == 0))));
     assert!(!key.verify(text().as_bytes(), &Bytes(std::array::from_fn(|i| u8::from(i == 0)))));
 }
+
+#[test]
+fn a_signature_line_that_the_specification_forbids_spoils_the_note() {
+    for extra in ["— w\u{1b}[2K AAAAAAAA\n", "—  AAAAAAAA\n", "— a+b AAAAAAAA\n", "— w AAAAAA==\n"]
+    {
+        assert_eq!(open(&(signed(&text()) + extra)), Err(CheckpointError::Malformed), "{extra:?}");
+    }
+    assert_eq!(open(&(signed(&text()) + "— w AAAAAAAA\n")), Ok(CHECKPOINT));
+}

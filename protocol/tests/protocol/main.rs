@@ -1,6 +1,7 @@
 //! The protocol's primitives and formats, each against a plain version or an outside reference.
 
 mod checkpoint;
+mod consistency;
 mod curve;
 mod encoding;
 mod log;

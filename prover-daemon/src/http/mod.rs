@@ -101,6 +101,8 @@ pub(crate) fn router(api: Api) -> Router {
         .route("/genesis", get(public::genesis))
         .route("/keys", get(public::keys))
         .route("/checkpoint", get(public::checkpoint))
+        .route("/consistency", get(public::consistency))
+        .route("/upgrades", get(public::upgrades))
         .route("/trace", get(public::trace))
         .route("/batches", get(public::batches))
         .route("/batches/{seq}", get(public::batch))

@@ -15,8 +15,11 @@ use axum::{
 use serde::Deserialize;
 use sumac_circuits::app::{Page, page_limit};
 use sumac_protocol::{
+    checkpoint::verifier_key,
+    encoding::Hash,
     keys::KeySet,
     trace::{Entry, Genesis},
+    upgrade::Upgrade,
 };
 use tokio::{runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
@@ -59,6 +62,18 @@ pub(super) struct Closing {
 pub(super) struct Form {
     /// Leave out the receipts' leaves.
     compact: Option<bool>,
+    /// After genesis, leave out the statements under the checkpoint of this size.
+    after: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Span {
+    /// The size of the earlier checkpoint.
+    from: u64,
+    /// The size of the later one.
+    to: u64,
 }
 
 /// How the service stands
@@ -70,6 +85,7 @@ pub(super) async fn health(State(api): Shared) -> (StatusCode, Json<Health>) {
     let mut health = service.marks(|marks| Health {
         service: service.genesis.service,
         app: service.app.name().to_owned(),
+        log_key: verifier_key(service.identity.id, &service.operator.public()),
         backend: api.backend.to_owned(),
         paused: marks.paused,
         halted: marks.halted.clone(),
@@ -102,14 +118,31 @@ pub(super) async fn genesis(State(api): Shared) -> Json<Genesis> {
 /// The verifying keys in use
 #[utoipa::path(get, path = "/v1/keys", responses((status = 200, description = "The keys", body = KeySet)))]
 pub(super) async fn keys(State(api): Shared) -> Json<KeySet> {
-    Json(api.service().genesis.keys.clone())
+    Json(api.service().keys.clone())
 }
 
 /// The latest checkpoint
 #[utoipa::path(get, path = "/v1/checkpoint",
     responses((status = 200, description = "A signed note", body = String, content_type = "text/plain")))]
 pub(super) async fn checkpoint(State(api): Shared) -> Result<String, Problem> {
-    Ok(api.public(|api| Ok(api.service().checkpoint()?)).await?.0)
+    Ok(api.public(|api| Ok(api.service().checkpoint()?.1)).await?.0)
+}
+
+/// The proof that one checkpoint extends another
+#[utoipa::path(get, path = "/v1/consistency", params(Span),
+    responses((status = 200, description = "The hashes of RFC 6962", body = Vec<Hash>)))]
+pub(super) async fn consistency(
+    State(api): Shared,
+    Query(Span { from, to }): Query<Span>,
+) -> Result<Json<Vec<Hash>>, Problem> {
+    let missing = || Code::NotFound.because("the log has not had these two sizes in this order");
+    api.public(move |api| api.service().consistency(from, to).ok_or_else(missing)).await
+}
+
+/// Every change of keys since genesis
+#[utoipa::path(get, path = "/v1/upgrades", responses((status = 200, description = "The upgrades", body = Vec<Upgrade>)))]
+pub(super) async fn upgrades(State(api): Shared) -> Json<Vec<Upgrade>> {
+    Json(api.service().history.read().bookmark.upgrades.clone())
 }
 
 /// The batches, in order
@@ -169,19 +202,21 @@ pub(super) async fn epoch(
 
 /// The trace, as a stream
 ///
-/// One entry a line: genesis, each closed epoch, and a signed end mark.
+/// One entry a line: genesis, each closed epoch or upgrade, and a signed end mark.
 #[utoipa::path(get, path = "/v1/trace", params(Form),
     responses((status = 200, description = "JSON lines", body = Entry, content_type = "application/jsonl")))]
 pub(super) async fn trace(
     State(api): Shared,
-    Query(Form { compact }): Query<Form>,
+    Query(Form { compact, after }): Query<Form>,
 ) -> Result<impl IntoResponse, Problem> {
     let permit = api.streams.clone().try_acquire_owned().map_err(busy)?;
     let (sender, receiver) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         let output = BufWriter::with_capacity(1 << 16, Pipe(sender));
         // The stream then lacks its end mark, and no verifier takes it for the whole trace.
-        if let Err(error) = api.service().write_trace(compact.unwrap_or(false), output) {
+        if let Err(error) =
+            api.service().write_trace(compact.unwrap_or(false), after.unwrap_or(0), output)
+        {
             tracing::warn!(%error, "a trace was cut short");
         }
         drop(permit);

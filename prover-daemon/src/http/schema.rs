@@ -30,6 +30,8 @@ use crate::Problem;
         public::genesis,
         public::keys,
         public::checkpoint,
+        public::consistency,
+        public::upgrades,
         public::trace,
         public::batches,
         public::batch,

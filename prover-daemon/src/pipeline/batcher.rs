@@ -19,7 +19,7 @@ use crate::{
 type Size = (u8, u32);
 
 pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Result<(), Failure> {
-    let circuits = service.genesis.keys.circuits.iter().filter(|key| key.role == Role::Request);
+    let circuits = service.keys.circuits.iter().filter(|key| key.role == Role::Request);
     let sizes: Vec<Size> = circuits.map(|key| (key.size, key.capacity)).collect();
     // Once a batch is cut, a failure must not start the stage again and queue it a second time.
     let queue = |cut: Cut| {
@@ -34,6 +34,7 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Re
     for batch in service.store.batches_from(first) {
         let StoredBatch { cut, proven } = batch?;
         (first, epoch) = (cut.last() + 1, cut.epoch);
+        service.mark(|marks| marks.count(&cut));
         unproven.extend(proven.is_none().then_some(cut));
     }
     unproven.into_iter().try_for_each(queue)?;
@@ -65,6 +66,7 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Re
             Some(cut) => {
                 // What a full batch leaves over has only just arrived, and can wait for more.
                 waiting_since = waiting_since.filter(|_| cut.count < sizes[sizes.len() - 1].1);
+                service.mark(|marks| marks.count(&cut));
                 first = cut.last() + 1;
                 queue(cut)?;
             }

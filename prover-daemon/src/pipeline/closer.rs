@@ -13,7 +13,7 @@ use sumac_protocol::{
     encoding::Element,
     keys::{CircuitKey, Role},
     trace::{self, Chunk, Combination, Epoch},
-    verifier::{Trust, Verifier},
+    verifier::Verifier,
 };
 use sumac_storage::{Key, Seal, StoreError, Table};
 
@@ -29,11 +29,9 @@ const MAX_REMOVALS: usize = 1 << 22;
 const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
 
 pub(super) fn run(service: &Arc<Service>, pool: &Pool) -> Result<(), Failure> {
-    let genesis = &service.genesis;
-    let mut verifier = Verifier::new(genesis, &Trust::whatever(genesis), service.app)?;
+    let mut verifier = service.verifier()?;
     let mut state = service.store.load(Table::Notes, b"preloaded")?.unwrap_or(PointOpening::ZERO);
     if let Some(last) = service.store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)? {
-        verifier = Verifier::resume(verifier.authority().clone(), service.app, last.progress);
         state = last.opening;
         finish(service, &service.store.seal_of(last.statement.number)?.ok_or(MISSING)?, &[])?;
     }
@@ -53,7 +51,7 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool) -> Result<(), Failure> {
 /// Announces an epoch that is stored, and frees what it no longer needs.
 fn finish(service: &Service, seal: &Seal, deleted: &[Key]) -> Result<(), StoreError> {
     service.mark(|marks| (marks.epochs_closed, marks.finalised) = (seal.epoch, seal.last));
-    service.store.remove_before(Table::Chunks, &chunk_key(seal.epoch + 1, 0))?;
+    service.store.remove(Table::Chunks, &[], &chunk_key(seal.epoch + 1, 0))?;
     service.store.release(seal, deleted)
 }
 
@@ -171,7 +169,7 @@ impl Closing<'_> {
         let batches =
             entry.batches.iter().map(|b| (b.statement.first, b.statement.leaf())).collect();
         let Epoch { chunks, balance, state, checkpoint, .. } = entry;
-        let progress = verifier.progress().clone();
+        let leaf = statement.leaf();
         let stored = StoredEpoch {
             statement,
             first,
@@ -181,10 +179,10 @@ impl Closing<'_> {
             checkpoint,
             batches,
             log_path,
-            progress,
             opening,
         };
-        service.store.save(Table::Epochs, &number.to_be_bytes(), &stored)?;
+        let stored = (Table::Epochs, number.to_be_bytes().to_vec(), stored::encode(&stored));
+        service.append(verifier, leaf, None, Some(stored))?;
         Ok(opening)
     }
 
@@ -221,7 +219,7 @@ impl Closing<'_> {
     }
 
     fn key(&self, role: Role) -> &CircuitKey {
-        let key = self.service.genesis.keys.circuits.iter().find(|key| key.role == role);
+        let key = self.service.keys.circuits.iter().find(|key| key.role == role);
         key.expect("the verifier has accepted the set of keys")
     }
 }

@@ -4,6 +4,7 @@ mod batcher;
 mod closer;
 mod pool;
 mod sealer;
+mod witnesses;
 
 use std::{
     io,
@@ -59,6 +60,10 @@ pub(crate) fn start(
         stage("sealer", service, move |service| sealer::run(service, interval, requests))?,
         stage("closer", service, move |service| closer::run(service, &pool))?,
     ]);
+    if !options.witnesses.is_empty() {
+        let list = options.witnesses.clone();
+        threads.push(spawn("witnesses", service, move |service| witnesses::run(service, &list))?);
+    }
     Ok(threads)
 }
 

@@ -41,7 +41,7 @@ impl Pool {
         circuit: C,
         mut finish: impl FnMut(&C::Output, Attestation) -> Result<(), Failure> + Send + 'static,
     ) -> Result<(), Failure> {
-        let circuits = &self.service.genesis.keys.circuits;
+        let circuits = &self.service.keys.circuits;
         let key = circuits.iter().position(|key| (key.role, key.size) == (role, size));
         let key =
             key.ok_or(sumac_storage::StoreError::Damaged("a batch of a size that has no key"))?;

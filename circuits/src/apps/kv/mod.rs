@@ -217,7 +217,11 @@ impl<const WIDTH: usize> App for Store<WIDTH> {
     }
 
     fn outcome(op: &Operation, response: &[F], state: &dyn State) -> Result<Outcome, StateError> {
-        let result = match response.first().and_then(|&status| low_u128(status).try_into().ok()) {
+        let result = match response
+            .first()
+            .filter(|_| response.len() == 1 + 2 * WIDTH)
+            .and_then(|&status| low_u128(status).try_into().ok())
+        {
             Some(0) => Verdict::Ok,
             Some(rules::VERSION_CONFLICT) => Verdict::VersionConflict,
             Some(rules::ALREADY_EXISTS) => Verdict::AlreadyExists,
@@ -232,6 +236,10 @@ impl<const WIDTH: usize> App for Store<WIDTH> {
     fn index(operation: &Operation, response: &[F]) -> Vec<IndexEntry> {
         let written = accesses(operation).iter().filter(|_| response[0] == F::default());
         written.filter_map(|access| access.parts().3?.block()).collect()
+    }
+
+    fn entries_in(outcome: &Outcome) -> Vec<IndexEntry> {
+        outcome.items.iter().filter_map(|item| item.value.as_ref()?.block()).collect()
     }
 
     fn views() -> Vec<View> {

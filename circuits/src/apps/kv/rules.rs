@@ -58,8 +58,6 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     let home_key = slot.home_key().to_uint("a client's id has 160 bits", ID_BITS);
     registers.enforce_implies_zero("only the admin registers clients", home_key.num() - ADMIN_KEY);
     let mut home = slot.authenticate(home_key);
-    home.value[OWNER] = op.is([Code::RotateKey]).select(new_owner, home.value[OWNER]);
-    slot.unlock(home);
 
     let never = Bit::constant(cs, false);
     let (mut conflict, mut taken) = (never, never);
@@ -87,7 +85,10 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
         }
         locks.push(lock);
     }
-    slot.end(!conflict & !taken, locks);
+    let done = !conflict & !taken;
+    slot.end(done, locks);
+    home.value[OWNER] = (done & op.is([Code::RotateKey])).select(new_owner, home.value[OWNER]);
+    slot.unlock(home);
 
     let status = conflict.select(VERSION_CONFLICT, taken * ALREADY_EXISTS);
     [vec![status], reads].concat()

@@ -55,7 +55,7 @@ impl Value {
     }
 
     /// The entry in the block store, if the value needs one.
-    pub fn block(&self) -> Option<IndexEntry> {
+    pub(super) fn block(&self) -> Option<IndexEntry> {
         let bytes = self.bytes().ok().filter(|bytes| bytes.len() > INLINE_BYTES)?;
         Some((block_key(to_field(&bytes)), bytes))
     }

@@ -52,6 +52,21 @@ pub enum Operation {
     RotateKey { asset: Option<Name>, account: Option<Name>, owner: PublicKey },
 }
 
+impl Operation {
+    /// The asset that it concerns, if any.
+    pub fn asset(&self) -> Option<&Name> {
+        match self {
+            Self::CreateAsset { asset, .. }
+            | Self::OpenAccount { asset, .. }
+            | Self::Issue { asset, .. }
+            | Self::Transfer { asset, .. }
+            | Self::Retire { asset, .. }
+            | Self::Read { asset, .. } => Some(asset),
+            Self::RotateKey { asset, .. } => asset.as_ref(),
+        }
+    }
+}
+
 /// How a request ended. All but `ok` are refusals, which use the nonce and change nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -133,13 +148,14 @@ impl App for Ledger {
     }
 
     fn encode(operation: &Operation) -> Result<Encoded, Invalid> {
-        let mut text = Vec::new();
+        // An asset's id is short enough for two names to share it, so its name is signed too.
+        let mut text: Vec<_> = operation.asset().map(Name::to_string).into_iter().collect();
         let (code, home, target, amount, owner) = match operation {
             Operation::CreateAsset { decimals, .. } if *decimals > MAX_DECIMALS => {
                 return Err(Invalid(format!("an asset has at most {MAX_DECIMALS} decimals")));
             }
             Operation::CreateAsset { asset, owner, decimals } => {
-                text = vec![asset.to_string(), decimals.to_string()];
+                text.push(decimals.to_string());
                 (Code::CreateAsset, ADMIN_KEY, asset_id(asset), 0, Some(owner))
             }
             Operation::OpenAccount { asset, account, owner } => {

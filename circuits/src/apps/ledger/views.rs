@@ -41,13 +41,13 @@ pub(super) fn index(operation: &Operation) -> Option<IndexEntry> {
 pub(super) fn all() -> Vec<View> {
     vec![
         View::new("/asset", "An asset", |state, AssetQuery { asset }| find_asset(state, asset)),
-        View::new("/assets", "The assets, by name", |state, AssetsQuery { cursor, limit }| {
+        View::paged("/assets", "The assets, by name", |state, AssetsQuery { cursor, limit }| {
             list(state, ASSETS, cursor, limit, |name| find_asset(state, name), |asset| &asset.asset)
         }),
         View::new("/account", "An account", |state, AccountQuery { asset, account }| {
             find_account(state, asset, account)
         }),
-        View::new("/accounts", "An asset's accounts, by name", |state, query: AccountsQuery| {
+        View::paged("/accounts", "An asset's accounts, by name", |state, query: AccountsQuery| {
             let asset = find_asset(state, query.asset)?.asset;
             let find = |name| find_account(state, asset.clone(), name);
             list(state, &accounts_of(&asset), query.cursor, query.limit, find, |found| {

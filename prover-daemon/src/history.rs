@@ -1,0 +1,92 @@
+//! A service's log of statements: genesis, its closed epochs and its upgrades.
+
+use sumac_protocol::{
+    encoding::Hash,
+    log,
+    trace::Genesis,
+    upgrade::Upgrade,
+    verifier::{AppRules, Bookmark, Rejection, Trust, Verifier},
+};
+use sumac_storage::{Store, StoreError, Table};
+
+use crate::{
+    StartError,
+    service::Service,
+    stored::{Statement, Tables, cosignatures_key, decode, encode},
+};
+
+/// What is kept of the log in memory.
+pub(crate) struct History {
+    /// Where a verifier stands at its end.
+    pub bookmark: Bookmark,
+    pub leaves: Vec<Hash>,
+}
+
+impl History {
+    pub fn load(genesis: &Genesis, app: &dyn AppRules, store: &Store) -> Result<Self, StartError> {
+        let bookmark = Verifier::new(genesis, &Trust::whatever(), app)?.bookmark().clone();
+        let mut history = Self { bookmark, leaves: vec![genesis.leaf()] };
+        for entry in store.scan(Table::Log, &[]) {
+            history.push(decode(&entry?.1)?);
+        }
+        Ok(history)
+    }
+
+    fn push(&mut self, Statement { leaf, upgrade, progress, checkpoint }: Statement) {
+        self.leaves.push(leaf);
+        self.bookmark.upgrades.extend(upgrade);
+        (self.bookmark.progress, self.bookmark.checkpoint) = (progress, checkpoint);
+    }
+
+    /// The position of the latest upgrade that `changes` something, or 0 for genesis.
+    pub fn latest(&self, changes: impl Fn(&Upgrade) -> bool) -> u64 {
+        self.bookmark
+            .upgrades
+            .iter()
+            .rfind(|upgrade| changes(upgrade))
+            .map_or(0, |upgrade| upgrade.position)
+    }
+}
+
+impl Service {
+    /// A verifier at the end of the log, which checks the daemon's own work before it is stored.
+    pub fn verifier(&self) -> Result<Verifier<'static>, Rejection> {
+        Verifier::resume(self.history.read().bookmark.clone(), &Trust::whatever(), self.app)
+    }
+
+    /// Stores the statement that `verifier` has just accepted, atomically with `also`.
+    pub fn append(
+        &self,
+        verifier: &Verifier<'_>,
+        leaf: Hash,
+        upgrade: Option<Upgrade>,
+        also: Option<(Table, Vec<u8>, Vec<u8>)>,
+    ) -> Result<(), StoreError> {
+        let Bookmark { progress, checkpoint, .. } = verifier.bookmark().clone();
+        let position = progress.log.size() - 1;
+        let statement = Statement { leaf, upgrade, progress, checkpoint };
+        let own = (Table::Log, position.to_be_bytes().to_vec(), encode(&statement));
+        self.store.put(&[own].into_iter().chain(also).collect::<Vec<_>>())?;
+        self.history.write().push(statement);
+        Ok(())
+    }
+
+    /// The checkpoint `note` of this size, with the cosignatures that it has gathered.
+    pub fn cosigned(&self, size: u64, note: &str) -> Result<String, StoreError> {
+        let lines: Option<String> = self.store.load(Table::Notes, &cosignatures_key(size))?;
+        Ok(format!("{note}{}", lines.unwrap_or_default()))
+    }
+
+    /// The latest checkpoint's size, and its note.
+    pub fn checkpoint(&self) -> Result<(u64, String), StoreError> {
+        let history = self.history.read();
+        let size = history.leaves.len() as u64;
+        Ok((size, self.cosigned(size, &history.bookmark.checkpoint)?))
+    }
+
+    /// The proof that the log of size `to` extends that of size `from`, if it has had both.
+    pub fn consistency(&self, from: u64, to: u64) -> Option<Vec<Hash>> {
+        let leaves = self.history.read().leaves.get(..usize::try_from(to).ok()?)?.to_vec();
+        (from <= to).then(|| log::consistency_proof(&leaves, from as usize))
+    }
+}

@@ -6,12 +6,12 @@ use rayon::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::to_raw_value;
 use sumac_auditor::http;
-use sumac_circuits::app::{AnyApp, Invalid, Page, Registry, Terms};
+use sumac_circuits::app::{AnyApp, Invalid, Page, Registry, ReportError, Terms};
 use sumac_protocol::{
     F,
     encoding::Element,
     name::Name,
-    receipt::{self, ReceiptError, Status},
+    receipt::Status,
     request::Message,
     signature::SecretKey,
     trace::Genesis,
@@ -44,8 +44,8 @@ pub enum ClientError {
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]
-    Receipt(#[from] ReceiptError),
-    #[error("the receipt is for another request, or has another status, than the service says")]
+    Receipt(#[from] ReportError),
+    #[error("the service answered with another request's receipt")]
     WrongReceipt,
 }
 
@@ -185,11 +185,12 @@ pub struct Client {
 }
 
 impl Client {
-    /// Fetches the service's genesis.
+    /// Fetches the service's genesis and upgrades. After a later upgrade, connect again.
     pub fn connect(api: Api, registry: &Registry) -> Result<Self, ClientError> {
         let genesis: Genesis = api.get("/genesis", &[])?;
         // Whether the proving keys deserve trust is the auditor's question.
-        let authority = Authority::from_genesis(&genesis, &Trust::whatever(&genesis))?;
+        let authority =
+            Authority::new(&genesis, &api.get::<Vec<_>>("/upgrades", &[])?, &Trust::whatever())?;
         let app = registry
             .find(&genesis.charter.app)
             .ok_or(ClientError::UnknownApp(genesis.charter.app))?;
@@ -230,6 +231,35 @@ impl Client {
     /// Sends one request.
     pub fn submit(&self, request: &AnyRequest) -> Result<ReceiptReport, ClientError> {
         self.answer_to(request, self.api.send("POST", "/requests", request)?)
+    }
+
+    /// Signs and sends `operation`, with its home's next nonce, unless it has run under its reference.
+    ///
+    /// Only nonces are proved to be used once. So the reference is looked up first, and an honest
+    /// operator is never handed a second signed copy of a request.
+    pub fn run(
+        &self,
+        operation: &impl Serialize,
+        terms: Terms,
+        key: &SecretKey,
+    ) -> Result<ReceiptReport, ClientError> {
+        let request = self.sign_next(operation, terms, key)?;
+        let (home, reference) = (self.home_of(operation)?, request.reference.as_ref());
+        match reference
+            .map(|reference| self.receipt_by_reference(home, reference))
+            .transpose()?
+            .flatten()
+        {
+            None => self.submit(&request),
+            Some(report) => {
+                let detail = format!(
+                    "request {} has this reference, and another operation or memo",
+                    report.receipt.seq
+                );
+                self.answer_to(&request, report)
+                    .map_err(|_| Code::ReferenceConflict.because(detail).into())
+            }
+        }
     }
 
     /// Sends up to a bulk call's worth of requests. Those that are told to come back later are sent
@@ -312,13 +342,8 @@ impl Client {
         right.then_some(report).ok_or(ClientError::WrongReceipt)
     }
 
-    /// Checks a report's signature, its evidence and its status. Returns its request's message.
-    fn check(&self, report: &ReceiptReport) -> Result<Message, ClientError> {
-        let status =
-            receipt::check(&report.receipt, report.batch.as_ref(), &self.authority, self.app)?;
-        let message = self.message(&report.request)?;
-        let right = status == report.status && message.id(self.service.0) == report.receipt.id.0;
-        right.then_some(message).ok_or(ClientError::WrongReceipt)
+    fn check(&self, report: &ReceiptReport) -> Result<Message, ReportError> {
+        report.check(&self.authority, self.app)
     }
 
     fn message(&self, request: &AnyRequest) -> Result<Message, Invalid> {

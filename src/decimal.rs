@@ -10,6 +10,8 @@ pub enum AmountError {
     Negative,
     #[error("it is not a plain number such as 1234.50")]
     NotANumber,
+    #[error("it is in scientific notation, in which spreadsheets drop digits: write it out")]
+    Scientific,
     #[error("its mark may set off thousands or decimals: leave it out, or add a 0 to the decimals")]
     Ambiguous,
     #[error("it has more decimals than the asset's {0}")]
@@ -34,6 +36,9 @@ impl FromStr for Decimal {
     fn from_str(text: &str) -> Result<Self, AmountError> {
         if text.starts_with(['-', '−', '(']) || text.ends_with('-') {
             return Err(AmountError::Negative);
+        }
+        if text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok() {
+            return Err(AmountError::Scientific);
         }
         let text = text.strip_prefix('+').unwrap_or(text);
         // The last point or comma sets off the decimals, unless the same mark came before.

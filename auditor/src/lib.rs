@@ -1,6 +1,12 @@
 //! The auditor's commands. `sumac` offers them too, but here they need no database or GPU.
 
+mod evidence;
 pub mod http;
+mod pin;
+pub mod receipt;
+pub mod snarkjs;
+mod source;
+mod verdict;
 pub mod verify;
 
 use std::process::ExitCode;
@@ -22,6 +28,13 @@ macro_rules! say {
 pub enum Command {
     /// Check a trace. Exit 0 valid, 1 invalid, 2 unreadable, 3 valid so far but incomplete
     Verify(verify::Arguments),
+    /// Check an exported receipt, offline. Exit 0 final, 1 invalid, 2 unreadable, 3 not yet final
+    VerifyReceipt(receipt::Arguments),
+    /// Check receipts and checkpoints against a trace. Exit 0 they agree, 1 the operator has
+    /// contradicted itself, 2 unreadable or not the operator's, 3 the trace does not reach them
+    Evidence(evidence::Arguments),
+    /// Write a service's id and keys into a pin file
+    Pin(pin::Arguments),
 }
 
 impl Command {
@@ -29,6 +42,9 @@ impl Command {
     pub fn run(self, registry: &Registry) -> ExitCode {
         match self {
             Self::Verify(arguments) => verify::run(&arguments, registry),
+            Self::VerifyReceipt(arguments) => receipt::run(&arguments, registry),
+            Self::Evidence(arguments) => evidence::run(&arguments, registry),
+            Self::Pin(arguments) => pin::run(&arguments),
         }
     }
 }

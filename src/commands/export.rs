@@ -2,18 +2,30 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, Seek, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+use sumac_auditor::{say, snarkjs};
 use sumac_circuits::app::Registry;
 
 use super::connection::Connection;
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// JSON lines, for `sumac verify`
+    Trace,
+    /// Every key, proof and list of inputs in a file of its own, for other Groth16 verifiers
+    Snarkjs,
+}
+
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The file to write [default: standard output]
+    /// What to write
+    #[arg(long, default_value = "trace", requires_if("snarkjs", "output"))]
+    format: Format,
+    /// The file to write, or for snarkjs the folder [default: standard output]
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Leave out the receipts' leaves
@@ -22,16 +34,19 @@ pub struct Arguments {
     /// Read the service's folder, while no daemon has it open
     #[arg(long)]
     offline: bool,
+    /// Read this trace file, and not a service
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["offline", "compact"])]
+    from: Option<PathBuf>,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub fn run(
-    Arguments { output, compact, offline, connection }: &Arguments,
-    registry: &Registry,
-) -> Result<()> {
+pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
+    let Arguments { format, output, compact, offline, from, connection } = arguments;
     let write = |output: &mut dyn Write| {
-        if *offline {
+        if let Some(path) = from {
+            io::copy(&mut File::open(path).with_context(|| path.display().to_string())?, output)?;
+        } else if *offline {
             sumac_prover_daemon::export(
                 &connection.directory.folder(),
                 registry,
@@ -44,6 +59,17 @@ pub fn run(
         Ok(())
     };
     match output {
+        Some(folder) if *format == Format::Snarkjs => {
+            let mut trace = tempfile::tempfile()?;
+            write(&mut BufWriter::new(&trace))?;
+            trace.rewind()?;
+            say!(
+                "wrote {} proofs to {}",
+                snarkjs::export(trace, registry, folder)?,
+                folder.display()
+            );
+            Ok(())
+        }
         Some(path) => replace(path, write),
         None => write(&mut BufWriter::new(io::stdout())),
     }

@@ -65,6 +65,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
 pub fn read(file: &Path) -> Result<Table> {
     let table = Table::read(file).with_context(|| file.display().to_string())?;
     table.ignored.iter().for_each(|column| eprintln!("warning: the column {column:?} is ignored"));
+    for (earlier, line, name) in table.lookalikes() {
+        eprintln!(
+            "warning: line {line}: \"{name}\" is another account than its lookalike on line {earlier}"
+        );
+    }
     Ok(table)
 }
 

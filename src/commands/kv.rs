@@ -4,10 +4,10 @@ use std::{fs, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use sumac_circuits::{
-    app::{App, IndexEntry, Registry, State, StateError},
+    app::{App, Registry},
     apps::kv::{Access, Item, Kv, Operation, Outcome, Value, Verdict},
 };
-use sumac_protocol::{F, encoding::scalars, name::Name, signature::PublicKey};
+use sumac_protocol::{name::Name, signature::PublicKey};
 use sumac_prover_daemon::wire::ReceiptReport;
 
 use super::request::Sending;
@@ -153,18 +153,12 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     let client = sending.connection.client(registry)?;
     ensure!(client.app.name().starts_with(Kv::NAME), "the service is not a key-value store");
     let key = sending.key(signer.map(|name| move |wallet: &Wallet| wallet.client(&name)))?;
-    sending.send(&client, &operation, &key, |report| describe(&operation, report))
+    sending.send(&client, &operation, &key, describe)
 }
 
-/// Whether an operation was done, and what it found, once that is checked against the receipt.
-pub fn describe(operation: &Operation, report: &ReceiptReport) -> Result<(bool, String)> {
+/// Whether a request was done, and what it found.
+pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
     let stated: Outcome = serde_json::from_value(report.outcome.clone())?;
-    let signed = Kv::outcome(operation, &scalars(&report.receipt.response), &Blocks(&stated.items));
-    ensure!(
-        signed.is_ok_and(|signed| signed == stated),
-        "the outcome is not what the receipt says"
-    );
-
     let mut text = match stated.result {
         Verdict::Ok => "done",
         Verdict::VersionConflict => "refused: an item has another version",
@@ -181,22 +175,4 @@ pub fn describe(operation: &Operation, report: &ReceiptReport) -> Result<(bool, 
         };
     }
     Ok((stated.result == Verdict::Ok, text))
-}
-
-/// The long values that a service sent, as a block store in which each is found by its hash.
-struct Blocks<'a>(&'a [Item]);
-
-impl State for Blocks<'_> {
-    fn record(&self, _: F) -> Result<Option<Vec<F>>, StateError> {
-        Ok(None)
-    }
-
-    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
-        let mut blocks = self.0.iter().filter_map(|item| item.value.as_ref()?.block());
-        Ok(blocks.find(|(found, _)| found == key).map(|(_, bytes)| bytes))
-    }
-
-    fn entries(&self, _: &[u8], _: &[u8], _: usize) -> Result<Vec<IndexEntry>, StateError> {
-        Ok(Vec::new())
-    }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod bench;
 mod ceremony;
 mod circuits;
 mod connection;
@@ -12,6 +13,7 @@ mod receipt;
 mod request;
 mod serve;
 mod setup;
+mod upgrade;
 
 use std::process::ExitCode;
 
@@ -61,8 +63,12 @@ enum Command {
     /// Make proving keys among several parties, of whom one has to be honest
     #[command(subcommand)]
     Ceremony(ceremony::Command),
+    /// Move a stopped service to new proving keys, or to a new signing key
+    Upgrade(upgrade::Arguments),
     /// Count the constraints of each app's circuits
     Circuits(circuits::Arguments),
+    /// Measure a part of Sumac, or all of it
+    Bench(bench::Arguments),
 }
 
 /// Runs the command line of this process, over the apps in `registry`.
@@ -99,6 +105,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Auditor(command) => return Ok(command.run(registry)),
         Command::Setup(arguments) => setup::setup(&arguments, registry),
         Command::Ceremony(command) => return ceremony::run(command, registry),
+        Command::Upgrade(arguments) => upgrade::run(&arguments, registry),
+        Command::Bench(arguments) => bench::run(&arguments),
         Command::Circuits(arguments) => circuits::run(&arguments, registry),
     };
     done.map(|()| ExitCode::SUCCESS)

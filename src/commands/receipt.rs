@@ -1,6 +1,6 @@
 //! `receipt`, `seal` and `status`: following requests to `final`.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, bail};
 use sumac_auditor::say;
@@ -12,6 +12,7 @@ use sumac_protocol::{F, encoding::Element, name::Name};
 
 use super::{
     connection::Connection,
+    export::replace,
     request::{Wait, summary},
 };
 use crate::output;
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Wait until the receipt has this status
     #[arg(long, default_value = "executed")]
     wait: Wait,
+    /// Write it, with the compact trace, to a file that `verify-receipt` checks offline
+    #[arg(long, value_name = "FILE")]
+    export: Option<PathBuf>,
     /// Print the receipt and its evidence as JSON
     #[arg(long)]
     json: bool,
@@ -70,6 +74,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         }
     };
     let report = client.receipt(id, arguments.wait.into())?;
+    if let Some(path) = &arguments.export {
+        replace(path, |file| {
+            Ok(sumac_auditor::receipt::write(&report, client.api.trace(true)?, file)?)
+        })?;
+    }
     if arguments.json {
         output::json(&report);
     } else {

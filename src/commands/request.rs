@@ -7,10 +7,7 @@ use serde::Serialize;
 use sumac_auditor::say;
 use sumac_circuits::app::{Registry, Terms};
 use sumac_protocol::{name::Name, receipt::Status, signature::SecretKey};
-use sumac_prover_daemon::{
-    secret::Secret,
-    wire::{AnyRequest, ReceiptReport},
-};
+use sumac_prover_daemon::{secret::Secret, wire::ReceiptReport};
 
 use super::{
     connection::{Connection, read_key},
@@ -92,20 +89,11 @@ pub fn sign(
         client::sign(find_app(registry, app)?, service, &json, terms.terms(), &key)?
     } else {
         let client = connection.client(registry)?;
-        signed(&client, &client.app.parse(&json)?.to_json(), terms, &key)?
+        let sign = if terms.nonce.is_some() { Client::sign } else { Client::sign_next };
+        sign(&client, &client.app.parse(&json)?.to_json(), terms.terms(), &key)?
     };
     say!("{}", serde_json::to_string(&request)?);
     Ok(())
-}
-
-fn signed(
-    client: &Client,
-    operation: &impl Serialize,
-    terms: &TermsArguments,
-    key: &SecretKey,
-) -> Result<AnyRequest> {
-    let sign = if terms.nonce.is_some() { Client::sign } else { Client::sign_next };
-    Ok(sign(client, operation, terms.terms(), key)?)
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -167,7 +155,10 @@ impl Sending {
         key: &SecretKey,
         describe: impl FnOnce(&ReceiptReport) -> Result<(bool, String)>,
     ) -> Result<ExitCode> {
-        let mut report = client.submit(&signed(client, operation, &self.terms, key)?)?;
+        let mut report = match self.terms.nonce {
+            Some(_) => client.submit(&client.sign(operation, self.terms.terms(), key)?)?,
+            None => client.run(operation, self.terms.terms(), key)?,
+        };
         if report.status < self.wait.into() {
             report = client.receipt(report.receipt.id, self.wait.into())?;
         }

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 use sumac_auditor::say;
 use sumac_circuits::app::Registry;
 use sumac_groth16::{Choice, Selection, select};
+use sumac_protocol::witness::Witness;
 use sumac_prover_daemon::{Daemon, Exit, Options};
 use tracing::Level;
 
@@ -86,9 +87,18 @@ pub struct Arguments {
     /// Run requests, but start no proof until `PUT /v1/proving` says so
     #[arg(long)]
     pause_proving: bool,
+    /// Gather cosignatures from this witness: its verifier key, a comma, and its URL
+    #[arg(long, value_name = "KEY,URL", value_parser = witness)]
+    witness: Vec<(Witness, String)>,
     /// How much to log
     #[arg(long, env = "SUMAC_LOG", default_value = "info", value_name = "LEVEL")]
     log: Level,
+}
+
+fn witness(text: &str) -> Result<(Witness, String)> {
+    let at =
+        text.find(",http").context("expected a verifier key, a comma, and an http or https URL")?;
+    Ok((text[..at].parse()?, text[at + 1..].to_owned()))
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
@@ -105,6 +115,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     options.max_backlog =
         arguments.max_backlog.map(|limit| if limit == 0 { u64::MAX } else { limit });
     options.paused = arguments.pause_proving;
+    options.witnesses.clone_from(&arguments.witness);
 
     let daemon = Daemon::start(&arguments.directory.folder(), registry, &options)?;
     say!("Listening on {}", daemon.url());

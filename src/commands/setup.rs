@@ -32,11 +32,11 @@ pub enum Preset {
 }
 
 /// Which app, and at which sizes.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Circuits {
-    /// The app
-    #[arg(long, default_value = "ledger")]
-    pub app: String,
+    /// The app [default: ledger, or in an upgrade the service's]
+    #[arg(long)]
+    pub app: Option<String>,
     /// The circuits' sizes
     #[arg(long, default_value = "small")]
     sizes: Preset,
@@ -53,7 +53,7 @@ pub struct Circuits {
 
 impl Circuits {
     pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
-        let app = find_app(registry, &self.app)?;
+        let app = find_app(registry, self.app.as_deref().unwrap_or("ledger"))?;
         let preset = match self.sizes {
             Preset::Smallest => Sizes::smallest(app),
             Preset::Small => Sizes::small(app),
@@ -76,10 +76,10 @@ pub fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp> 
 }
 
 /// Where a service's proving keys come from.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct KeySource {
     #[command(flatten)]
-    circuits: Circuits,
+    pub circuits: Circuits,
     /// Take the keys, and so the app and the sizes, from a folder that `setup` or `ceremony` made
     #[arg(long, value_name = "DIR", conflicts_with_all = ["dev_keys", "Circuits"])]
     keys: Option<PathBuf>,
@@ -98,6 +98,11 @@ impl KeySource {
         let (app, sizes) = self.circuits.resolve(registry)?;
         let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
         Ok(keys::generate(app, &sizes, &secrets, folder, &circuit_bars())?)
+    }
+
+    /// Whether the keys are named, and not to be made here in secret.
+    pub fn is_named(&self) -> bool {
+        self.keys.is_some() || self.dev_keys
     }
 
     /// What the keys are worth to an auditor.

@@ -9,6 +9,8 @@ use sumac_protocol::{
     name::Name,
 };
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::decimal::{AmountError, Decimal};
 
 /// The largest file.
@@ -111,6 +113,20 @@ impl Table {
         Self::parse(&text)
     }
 
+    /// Pairs of rows whose accounts are named alike but not the same, each with the later name.
+    pub fn lookalikes(&self) -> Vec<(u64, u64, &Name)> {
+        let (mut first, mut found) = (HashMap::new(), Vec::new());
+        for row in &self.rows {
+            let (_, from, to) = row.movement.columns();
+            for name in from.into_iter().chain(to) {
+                let (line, earlier) =
+                    *first.entry((&row.asset, likeness(name))).or_insert((row.line, name));
+                found.extend((earlier != name).then_some((line, row.line, name)));
+            }
+        }
+        found
+    }
+
     /// Reads text. Cells are set off by commas, semicolons, tabs or bars, whichever the header uses.
     pub fn parse(text: &str) -> Result<Self, ImportError> {
         let header = |separator: u8| {
@@ -132,7 +148,18 @@ impl Table {
         }
         let known = |name: &&str| name.is_empty() || COLUMNS.contains(&&*name.to_lowercase());
         let ignored = names.iter().filter(|name| !known(name)).map(str::to_owned).collect();
-        Ok(Self { rows: with_references(drafts)?, ignored })
+        let rows = with_references(drafts)?;
+        let mut spellings = HashMap::new();
+        for row in &rows {
+            let first: &Row = spellings.entry(likeness(&row.asset)).or_insert(row);
+            if first.asset != row.asset {
+                return Err(row.error(format!(
+                    "the asset \"{}\" is \"{}\" on line {}: spell it one way",
+                    row.asset, first.asset, first.line
+                )));
+            }
+        }
+        Ok(Self { rows, ignored })
     }
 }
 
@@ -189,7 +216,9 @@ impl Layout {
         let [op, from, to, asset, amount, reference] =
             self.positions.map(|position| position.and_then(|at| record.get(at)).unwrap_or(""));
         let name = |column: &str, cell: &str| {
-            cell.parse::<Name>().map_err(|e| format!("column {column}: {e}"))
+            cell.replace(['\u{a0}', '\u{202f}'], " ")
+                .parse::<Name>()
+                .map_err(|e| format!("column {column}: {e}"))
         };
         let movement = match &*op.to_lowercase() {
             "issue" if !from.is_empty() => return Err("an issue takes no `from`".to_owned()),
@@ -240,6 +269,12 @@ fn with_references(drafts: Vec<Draft>) -> Result<Vec<Row>, ImportError> {
         }
     };
     drafts.into_iter().enumerate().map(row).collect()
+}
+
+/// What is left of a name without its case, its letters' width and its punctuation at the ends.
+/// Names are exact, so two that differ only in these are most likely a slip.
+pub(crate) fn likeness(name: &Name) -> String {
+    name.as_str().nfkc().collect::<String>().to_lowercase().trim_matches(['.', ',', ' ']).to_owned()
 }
 
 fn bad_amount(written: &str, error: AmountError) -> String {

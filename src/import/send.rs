@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rayon::prelude::*;
 use sumac_circuits::{
     app::{App, Terms},
@@ -17,7 +17,7 @@ use sumac_prover_daemon::{
     wire::{Home, ReceiptReport},
 };
 
-use super::{Row, Table};
+use super::{Row, Table, rows::likeness};
 use crate::{client::Client, output::bar, wallet::Wallet};
 
 /// The keys that an import signs with.
@@ -90,10 +90,19 @@ fn plan<'a>(
     decimals: u8,
     summary: &mut Summary,
 ) -> Result<Vec<Item<'a>>> {
+    let assets: Vec<Asset> = client.api.list("/assets", &[])?;
     let (mut wanted, mut places) = (Vec::new(), BTreeMap::new());
     for asset in rows.iter().map(|row| &row.asset).collect::<BTreeSet<_>>() {
-        let found = client.api.find::<Asset>("/asset", &[("asset", asset.as_str())])?;
-        places.insert(asset, found.as_ref().map_or(decimals, |found| found.decimals));
+        let found = assets.iter().find(|found| found.asset == *asset);
+        if let (None, Some(near)) =
+            (found, assets.iter().find(|near| likeness(&near.asset) == likeness(asset)))
+        {
+            bail!(
+                "the service has the asset \"{}\": spell \"{asset}\" that way, or create it first",
+                near.asset
+            );
+        }
+        places.insert(asset, found.map_or(decimals, |found| found.decimals));
         let owner = keys.wallet.asset(asset).public();
         wanted.extend(
             found

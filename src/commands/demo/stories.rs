@@ -31,7 +31,7 @@ fn tell<O: Serialize>(
     describe: impl Fn(&ReceiptReport) -> Result<(bool, String)>,
 ) -> Result<ReceiptReport> {
     let terms = Terms { reference: Some(name(what)), ..Terms::default() };
-    let report = client.submit(&client.sign_next(operation, terms, key)?)?;
+    let report = client.run(operation, terms, key)?;
     say!("   {:>2}  {what:<38} {}", report.receipt.seq, describe(&report)?.1);
     Ok(report)
 }
@@ -81,7 +81,7 @@ pub fn ledger(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<Ele
 pub fn key_value(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<Element> {
     let (shop, key) = (name("shop"), wallet.client(&name("shop")));
     let send = |what: &str, operation: kv::Operation, key: &SecretKey| {
-        let describe = |report: &_| commands::kv::describe(&operation, report);
+        let describe = commands::kv::describe;
         Ok::<_, anyhow::Error>(tell(client, (what, &operation), key, describe)?.receipt)
     };
     let run = |what, accesses| {

@@ -1,0 +1,139 @@
+//! `evidence`: whether the operator has signed two things that cannot both be true.
+//!
+//! Only signatures matter here, so no key has to be pinned. A contradiction that is found stands
+//! whoever supplied the files.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, anyhow};
+use serde_json::json;
+use sumac_circuits::app::Registry;
+use sumac_protocol::{
+    checkpoint::Checkpoint,
+    encoding::Element,
+    receipt::{self, Receipt},
+    trace::{Entry, Epoch},
+    verifier::Trust,
+};
+
+use crate::{
+    receipt::read_report,
+    source::{self, Source, read_text},
+    verdict::{Level, Verdict},
+};
+
+/// The arguments.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("signed").required(true).multiple(true))]
+pub struct Arguments {
+    /// A full trace, or a service's URL. For two checkpoints of one size, its first line is enough
+    trace: String,
+    /// A receipt, as the API returned it or as `sumac receipt` wrote it
+    #[arg(long, value_name = "FILE", group = "signed")]
+    receipt: Vec<PathBuf>,
+    /// A checkpoint
+    #[arg(long, value_name = "FILE", group = "signed")]
+    checkpoint: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
+    weigh(arguments, registry).unwrap_or_else(|verdict| verdict).print(arguments.json)
+}
+
+fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict> {
+    let reports =
+        arguments.receipt.iter().map(|path| read_report(path)).collect::<Result<Vec<_>, _>>()?;
+    let mut notes =
+        arguments.checkpoint.iter().map(|path| read_text(path)).collect::<Result<Vec<_>, _>>()?;
+    notes.extend(
+        reports.iter().filter_map(|r| Some(r.batch.as_ref()?.epoch.as_ref()?.checkpoint.clone())),
+    );
+
+    let (mut authority, mut roots, mut leaves) = (None, Vec::new(), vec![None; reports.len()]);
+    let input = Source(&arguments.trace).trace(0)?;
+    source::follow(input, &Trust::whatever(), registry, None, &mut |verifier, entry, _| {
+        roots.resize(verifier.progress().log.size() as usize, verifier.progress().log.root());
+        match entry {
+            Entry::Epoch(epoch) => {
+                for (leaf, report) in leaves.iter_mut().zip(&reports) {
+                    *leaf = leaf.or(leaf_of(epoch, report.receipt.seq));
+                }
+            }
+            _ => authority = Some(verifier.authority().clone()),
+        }
+    })
+    .context("the trace does not verify, so it shows nothing")?;
+    let authority = authority.expect("genesis was accepted");
+
+    let mut findings = Vec::new();
+    for (index, (report, leaf)) in reports.iter().zip(leaves).enumerate() {
+        let Receipt { seq, leaf: signed, .. } = report.receipt;
+        let rules = registry.find(&authority.keys.app).expect("the trace was read with its rules");
+        receipt::check(&report.receipt, None, &authority, rules)
+            .map_err(|error| anyhow!("request {seq}: {error}"))?;
+        let twice = reports[..index]
+            .iter()
+            .any(|other| other.receipt.seq == seq && other.receipt.leaf != signed);
+        findings.push(match leaf {
+            _ if twice => {
+                (Level::Invalid, format!("the operator signed two receipts for request {seq}"))
+            }
+            Some(leaf) if leaf == signed => {
+                (Level::Valid, format!("the trace has the receipt for request {seq}"))
+            }
+            Some(_) => (
+                Level::Invalid,
+                format!("the trace has another request {seq} than the operator signed for"),
+            ),
+            None => (
+                Level::Incomplete,
+                format!("the trace has no leaf for request {seq}: it is compact, or ends before"),
+            ),
+        });
+    }
+
+    let checkpoints = notes.iter().map(|note| authority.open(note)).collect::<Result<Vec<_>, _>>();
+    let checkpoints = checkpoints.context("a checkpoint")?;
+    for (index, &Checkpoint { size, root }) in checkpoints.iter().enumerate() {
+        let twice =
+            checkpoints[..index].iter().any(|other| other.size == size && other.root != root);
+        findings.push(match size.checked_sub(1).and_then(|last| roots.get(last as usize)) {
+            _ if twice => {
+                (Level::Invalid, format!("the operator signed two checkpoints of size {size}"))
+            }
+            Some(found) if *found == root => {
+                (Level::Valid, format!("the trace has the checkpoint of size {size}"))
+            }
+            Some(_) => (
+                Level::Invalid,
+                format!("the trace has another history than the checkpoint of size {size}"),
+            ),
+            None => {
+                (Level::Incomplete, format!("the trace ends before the checkpoint of size {size}"))
+            }
+        });
+    }
+    Ok(conclude(&findings, Element(authority.service)))
+}
+
+/// The leaf of request `seq`, which the verifier has tied to a signed root.
+fn leaf_of(epoch: &Epoch, seq: u64) -> Option<Element> {
+    let batch = epoch.batches.iter().rfind(|batch| batch.statement.first <= seq)?;
+    batch.leaves.as_ref()?.get((seq - batch.statement.first) as usize).copied()
+}
+
+fn conclude(findings: &[(Level, String)], service: Element) -> Verdict {
+    let any = |level| findings.iter().any(|finding| finding.0 == level);
+    let (level, result) = match (any(Level::Invalid), any(Level::Incomplete)) {
+        (true, _) => (Level::Invalid, "contradiction"),
+        (false, true) => (Level::Incomplete, "undecided"),
+        (false, false) => (Level::Valid, "consistent"),
+    };
+    let reasons: Vec<_> =
+        findings.iter().filter(|finding| finding.0 == level).map(|finding| &*finding.1).collect();
+    let message = format!("{}; service {service}", reasons.join("; "));
+    Verdict { level, result, message, details: json!({ "service": service, "findings": reasons }) }
+}

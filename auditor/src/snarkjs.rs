@@ -1,0 +1,111 @@
+//! A trace's keys, proofs and inputs in the JSON of snarkjs, for a second opinion.
+//!
+//! Each key has a folder, `ROLE-SIZE-FINGERPRINT/`, with `verification_key.json` and, for each proof
+//! under it, `epoch-E-N.proof.json` and `epoch-E-N.public.json`.
+
+use std::{
+    collections::HashMap,
+    fs,
+    io::{BufReader, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use blstrs::{G1Affine, G2Affine};
+use num_bigint::BigUint;
+use serde_json::{Value, json};
+use sumac_circuits::app::Registry;
+use sumac_protocol::{
+    encoding::Bytes,
+    proof::{Claim, VerifyingKey},
+    verifier::{Checked, Trust, Verifier},
+};
+
+use crate::source;
+
+/// Writes every proof of `trace` under `folder`, and returns their number. The inputs are the ones
+/// that the verifier derives, so the trace has to verify, though under any keys.
+pub fn export(trace: impl Read, registry: &Registry, folder: &Path) -> Result<usize> {
+    let mut written = Ok(0);
+    source::follow(
+        BufReader::new(trace),
+        &Trust::whatever(),
+        registry,
+        None,
+        &mut |verifier, _, checked| {
+            if let Ok(count) = written {
+                written = write_epoch(verifier, &checked, folder).map(|more| count + more);
+            }
+        },
+    )?;
+    written.with_context(|| folder.display().to_string())
+}
+
+fn write_epoch(verifier: &Verifier<'_>, checked: &[Checked], folder: &Path) -> Result<usize> {
+    let (keys, epoch) = (&verifier.authority().keys, verifier.progress().epochs);
+    let mut counts = HashMap::new();
+    for (circuit, pin) in keys.circuits.iter().zip(keys.pins()) {
+        let under_key =
+            checked.iter().filter(|found| (found.role, found.size) == (pin.role, pin.size));
+        let folder = folder.join(format!(
+            "{}-{}-{}",
+            pin.role,
+            pin.size,
+            &pin.fingerprint.to_string()[..16]
+        ));
+        let write = |name: &str, value: Value| fs::write(folder.join(name), format!("{value:#}\n"));
+        for (index, claim) in under_key.flat_map(|found| &found.claims).enumerate() {
+            if counts.insert(folder.clone(), index + 1).is_none() {
+                fs::create_dir_all(&folder)?;
+                write(
+                    "verification_key.json",
+                    key(&circuit.key).context("a key that was accepted")?,
+                )?;
+            }
+            write(
+                &format!("epoch-{epoch}-{index}.proof.json"),
+                proof(claim).context("a proof that was accepted")?,
+            )?;
+            let inputs = claim.inputs.iter().map(|input| decimal(&input.to_bytes_be()));
+            write(&format!("epoch-{epoch}-{index}.public.json"), inputs.collect())?;
+        }
+    }
+    Ok(counts.values().sum())
+}
+
+fn key(key: &VerifyingKey) -> Option<Value> {
+    let first = |point: &Bytes<48>| G1Affine::from_compressed(&point.0).into_option().map(g1);
+    let second = |point: &Bytes<96>| G2Affine::from_compressed(&point.0).into_option().map(g2);
+    Some(json!({
+        "protocol": "groth16",
+        "curve": "bls12381",
+        "nPublic": key.ic.len() - 1,
+        "vk_alpha_1": first(&key.alpha)?,
+        "vk_beta_2": second(&key.beta)?,
+        "vk_gamma_2": second(&key.gamma)?,
+        "vk_delta_2": second(&key.delta)?,
+        "IC": key.ic.iter().map(first).collect::<Option<Vec<_>>>()?,
+    }))
+}
+
+fn proof(claim: &Claim) -> Option<Value> {
+    let (a, b, c) = claim.proof.points()?;
+    Some(
+        json!({ "protocol": "groth16", "curve": "bls12381", "pi_a": g1(a), "pi_b": g2(b), "pi_c": g1(c) }),
+    )
+}
+
+fn g1(point: G1Affine) -> Value {
+    let bytes = point.to_uncompressed();
+    json!([decimal(&bytes[..48]), decimal(&bytes[48..]), "1"])
+}
+
+/// The bytes have `c1` before `c0`, and snarkjs the reverse.
+fn g2(point: G2Affine) -> Value {
+    let parts: Vec<_> = point.to_uncompressed().chunks(48).map(decimal).collect();
+    json!([[parts[1], parts[0]], [parts[3], parts[2]], ["1", "0"]])
+}
+
+fn decimal(big_endian: &[u8]) -> String {
+    BigUint::from_bytes_be(big_endian).to_string()
+}

@@ -1,0 +1,104 @@
+//! Where an auditor's input comes from, and what they trust.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Serialize, de::DeserializeOwned};
+use sumac_circuits::app::Registry;
+use sumac_protocol::verifier::{
+    AppRules, Bookmark, Observer, Report, TraceError, Trust, follow_trace,
+};
+
+use crate::http;
+
+/// The longest file or answer that is not a trace.
+pub(crate) const MAX_SMALL_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct TrustArguments {
+    /// The service and the keys to trust
+    #[arg(long, value_name = "FILE")]
+    pins: Option<PathBuf>,
+    /// Accept development keys, for which anyone can forge proofs
+    #[arg(long)]
+    allow_dev_keys: bool,
+}
+
+impl TrustArguments {
+    pub fn read(&self) -> Result<Trust> {
+        let pins = self.pins.as_deref().map(read_json).transpose()?;
+        Ok(Trust { pins, allow_development_keys: self.allow_dev_keys, ..Trust::default() })
+    }
+}
+
+/// A trace file, `-` for standard input, or a service's URL.
+pub(crate) struct Source<'a>(pub &'a str);
+
+impl Source<'_> {
+    pub fn is_live(&self) -> bool {
+        self.0.starts_with("http://") || self.0.starts_with("https://")
+    }
+
+    /// The trace. A live service leaves out what the checkpoint of size `after` covers.
+    pub fn trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
+        let input: Box<dyn Read> = match self.0 {
+            _ if self.is_live() => Box::new(self.get(&format!("trace?after={after}"))?),
+            "-" => Box::new(io::stdin()),
+            path => Box::new(File::open(path).with_context(|| path.to_owned())?),
+        };
+        Ok(Box::new(BufReader::new(input)))
+    }
+
+    /// A short answer from a live service.
+    pub fn text(&self, route: &str) -> Result<String> {
+        Ok(io::read_to_string(self.get(route)?.take(MAX_SMALL_BYTES))?)
+    }
+
+    fn get(&self, route: &str) -> Result<impl Read + use<>> {
+        let url = format!("{}/v1/{route}", http::base(self.0));
+        let response = http::agent().get(&url).call().with_context(|| url.clone())?;
+        ensure!(response.status().is_success(), "{url} answers {}", response.status());
+        Ok(response.into_body().into_reader())
+    }
+}
+
+/// [`follow_trace`], with the rules of an app in `registry`.
+pub(crate) fn follow(
+    input: impl BufRead,
+    trust: &Trust,
+    registry: &Registry,
+    bookmark: Option<Bookmark>,
+    observe: &mut Observer<'_>,
+) -> Result<Report, TraceError> {
+    follow_trace(
+        input,
+        trust,
+        |name| registry.find(name).map(|app| app as &dyn AppRules),
+        bookmark,
+        observe,
+    )
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let read = || io::read_to_string(File::open(path)?.take(MAX_SMALL_BYTES));
+    read().with_context(|| path.display().to_string())
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).with_context(|| path.display().to_string())
+}
+
+/// Writes a file whole or not at all.
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let write = || -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
+        writeln!(file, "{}", serde_json::to_string_pretty(value)?)?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(path).map(drop)?)
+    };
+    write().with_context(|| path.display().to_string())
+}

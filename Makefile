@@ -34,8 +34,8 @@ GPU_TESTS := --test 'cuda*' $(patsubst gpu-kernels/tests/%.rs,--test %,$(wildcar
 test-install: prepare
 	$(ENV) scripts/test-install
 
-test-ceremony: prepare
-	$(ENV) cargo build --workspace --locked; PATH=$$CARGO_TARGET_DIR/debug:$$PATH scripts/test-ceremony
+test-ceremony: prepare-checks
+	$(ENV) cargo build --workspace --all-targets --locked; PATH=$$CARGO_TARGET_DIR/debug:$$PATH scripts/test-ceremony
 
 # A bundle that runs the GPU tests and the benchmarks on a host with only a driver.
 bench-gpu: build

@@ -1,0 +1,271 @@
+//! A service in a temporary folder, and the command line.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+    thread,
+    time::Duration,
+};
+
+use sumac::{
+    client::{Api, Client, ClientError},
+    wallet::Wallet,
+};
+use sumac_circuits::{
+    app::Terms,
+    apps::{
+        built_in,
+        ledger::{Account, Operation},
+    },
+    testkit::test_key,
+};
+use sumac_protocol::{
+    encoding::Amount,
+    keys::KeySet,
+    name::Name,
+    receipt::Status,
+    signature::SecretKey,
+    verifier::{Report, TraceError, Trust},
+};
+use sumac_prover_daemon::{
+    Code, Daemon, Options,
+    folder::Folder,
+    keys::{self, Secrets, Sizes},
+    secret::Secret,
+    wire::{AnyRequest, ReceiptReport},
+};
+use tempfile::TempDir;
+
+const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
+
+/// A folder of development keys, made once for all tests.
+pub fn make_keys(app: &str, request: &[u8]) -> (PathBuf, KeySet) {
+    let app = built_in().find(app).unwrap();
+    let folder = Path::new(CACHE).join(format!("{}-{request:?}", app.name()));
+    let sizes = Sizes { request: request.to_vec(), ..Sizes::smallest(app) };
+    let secrets = Secrets::Development(Path::new(CACHE).join("sumac/keys"));
+    (folder.clone(), keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ()).unwrap())
+}
+
+pub static LEDGER_KEYS: LazyLock<(PathBuf, KeySet)> = LazyLock::new(|| make_keys("ledger", &[14]));
+
+pub struct Service {
+    pub daemon: Option<Daemon>,
+    pub folder: Folder,
+    pub client: Client,
+    pub scratch: TempDir,
+}
+
+pub fn options(change: impl FnOnce(&mut Options)) -> Options {
+    let mut options = Options::default();
+    options.listen.set_port(0);
+    change(&mut options);
+    options
+}
+
+fn launch(folder: &Folder, options: &Options) -> (Daemon, Client) {
+    let daemon = Daemon::start(folder, &built_in(), options).unwrap();
+    let api =
+        Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));
+    (daemon, Client::connect(api, &built_in()).unwrap())
+}
+
+impl Service {
+    pub fn with(keys: &(PathBuf, KeySet), change: impl FnOnce(&mut Options)) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = Folder::new(scratch.path().join("service"));
+        folder.create(keys.1.clone(), test_key("admin").public(), None).unwrap();
+        std::os::unix::fs::symlink(&keys.0, folder.keys()).unwrap();
+        let (daemon, client) = launch(&folder, &options(change));
+        Self { daemon: Some(daemon), folder, client, scratch }
+    }
+
+    /// A ledger in which alice has 100 and bob nothing, after four requests.
+    pub fn bank(change: impl FnOnce(&mut Options)) -> Self {
+        let service = Self::with(&LEDGER_KEYS, change);
+        for operation in [create(), open("alice"), open("bob"), issue("alice", 100)] {
+            service.run(&operation);
+        }
+        service
+    }
+
+    /// The same, for tests that need no proof.
+    pub fn paused_bank() -> Self {
+        Self::bank(|options| options.paused = true)
+    }
+
+    pub fn stop(&mut self) {
+        self.daemon = None;
+    }
+
+    pub fn restart(&mut self, change: impl FnOnce(&mut Options)) {
+        self.stop();
+        let (daemon, client) = launch(&self.folder, &options(change));
+        (self.daemon, self.client) = (Some(daemon), client);
+    }
+
+    /// A second daemon on a copy of the folder, as if restored from a backup.
+    pub fn copy(&mut self) -> Self {
+        self.stop();
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = Folder::new(scratch.path().join("service"));
+        copy_folder(self.folder.path(), folder.path());
+        self.restart(|_| ());
+        let (daemon, client) = launch(&folder, &options(|_| ()));
+        Self { daemon: Some(daemon), folder, client, scratch }
+    }
+
+    pub fn url(&self) -> String {
+        self.daemon.as_ref().unwrap().url()
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.scratch.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    pub fn sign(&self, operation: &Operation, terms: Terms) -> AnyRequest {
+        self.client.sign(operation, terms, &signer(operation)).unwrap()
+    }
+
+    pub fn run(&self, operation: &Operation) -> ReceiptReport {
+        self.client.run(operation, Terms::default(), &signer(operation)).unwrap()
+    }
+
+    pub fn balance(&self, account: &str) -> u128 {
+        let query = [("asset", "EUR"), ("account", account)];
+        self.client.api.get::<Account>("/account", &query).unwrap().balance.0
+    }
+
+    /// Seals, and waits until the epoch is closed or the service is halted. Returns why it is.
+    pub fn try_close(&self) -> Option<String> {
+        let last = self.client.api.seal().unwrap().unwrap().last;
+        eventually(|| {
+            let health = self.client.api.health().unwrap();
+            (health.finalised >= last || health.halted.is_some()).then_some(health.halted)
+        })
+    }
+
+    pub fn close(&self) {
+        assert_eq!(self.try_close(), None);
+    }
+
+    pub fn finalised(&self, report: &ReceiptReport) -> ReceiptReport {
+        self.client.receipt(report.receipt.id, Status::Final).unwrap()
+    }
+
+    pub fn trace(&self) -> String {
+        let mut trace = String::new();
+        self.client.api.trace(false).unwrap().read_to_string(&mut trace).unwrap();
+        trace
+    }
+
+    /// Saves text in the scratch folder, and returns its path.
+    pub fn save(&self, name: &str, text: &str) -> String {
+        fs::write(self.path(name), text).unwrap();
+        self.path(name)
+    }
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
+}
+
+/// Polls until there is an answer. The limit is only there to end a test that hangs.
+pub fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
+    let attempt = |_| poll().or_else(|| (thread::sleep(Duration::from_millis(20)), None).1);
+    (0..30_000).find_map(attempt).expect("it never happened")
+}
+
+pub fn verify(trace: &str) -> Result<Report, TraceError> {
+    let trust = Trust { allow_development_keys: true, ..Trust::default() };
+    sumac_auditor::verify::check(trace.as_bytes(), &trust, &built_in())
+}
+
+pub fn code<T: std::fmt::Debug>(result: Result<T, ClientError>) -> Code {
+    match result {
+        Err(ClientError::Problem(problem)) => problem.code,
+        other => panic!("not a problem: {other:?}"),
+    }
+}
+
+pub fn wallet() -> Wallet {
+    Wallet(Secret::from([1; 32]))
+}
+
+pub fn signer(operation: &Operation) -> SecretKey {
+    wallet().ledger_signer(operation).unwrap_or_else(|| test_key("admin"))
+}
+
+pub fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+pub fn nonce(nonce: u64) -> Terms {
+    Terms { nonce, ..Terms::default() }
+}
+
+pub fn create() -> Operation {
+    Operation::CreateAsset {
+        asset: name("EUR"),
+        owner: wallet().asset(&name("EUR")).public(),
+        decimals: 2,
+    }
+}
+
+pub fn open(account: &str) -> Operation {
+    let (asset, account) = (name("EUR"), name(account));
+    Operation::OpenAccount { owner: wallet().account(&asset, &account).public(), asset, account }
+}
+
+pub fn issue(to: &str, amount: u128) -> Operation {
+    Operation::Issue { asset: name("EUR"), to: name(to), amount: Amount(amount) }
+}
+
+pub fn pay(from: &str, to: &str, amount: u128) -> Operation {
+    Operation::Transfer {
+        asset: name("EUR"),
+        from: name(from),
+        to: name(to),
+        amount: Amount(amount),
+    }
+}
+
+/// The command, with none of the caller's settings.
+pub fn command(arguments: &[impl AsRef<OsStr>]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sumac"));
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("SUMAC_")) {
+        command.env_remove(name);
+    }
+    command.args(arguments).env("XDG_CACHE_HOME", CACHE).current_dir(CACHE);
+    command
+}
+
+/// Runs `command`, checks its exit status and that it says `words`, and returns its standard output.
+#[track_caller]
+pub fn expect(command: &mut Command, status: i32, words: &str) -> String {
+    let output = command.output().unwrap();
+    let [out, error] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    let right =
+        output.status.code() == Some(status) && (out.contains(words) || error.contains(words));
+    assert!(right, "{command:?} ended with {}, and said:\n{out}{error}", output.status);
+    out
+}
+
+#[track_caller]
+pub fn sumac(arguments: &[&str], status: i32, words: &str) -> String {
+    expect(&mut command(arguments), status, words)
+}
+
+/// A file of real input, which is not part of the repository.
+pub fn real_input(name: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(name);
+    if !path.exists() {
+        println!("skipped: there is no {}", path.display());
+    }
+    path.exists().then_some(path)
+}

@@ -1,0 +1,154 @@
+//! The daemon against a witness of our own, written from the C2SP specification.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use sha2::{Digest, Sha256};
+use sumac_protocol::{
+    encoding::{Bytes, Hash},
+    log,
+};
+
+use crate::harness::*;
+
+const NAME: &str = "witness.test/one";
+
+struct Witness {
+    key: SigningKey,
+    log_key: String,
+    latest: (u64, Hash),
+    /// The status of each answer.
+    answers: Vec<u16>,
+}
+
+fn typed_key(key: &SigningKey) -> Vec<u8> {
+    [&[4], &key.verifying_key().to_bytes()[..]].concat()
+}
+
+fn key_id(name: &str, typed: &[u8]) -> Vec<u8> {
+    Sha256::digest([name.as_bytes(), b"\n", typed].concat())[..4].to_vec()
+}
+
+fn verifier_key(key: &SigningKey) -> String {
+    let id: String =
+        key_id(NAME, &typed_key(key)).iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("{NAME}+{id}+{}", BASE64.encode(typed_key(key)))
+}
+
+impl Witness {
+    fn add_checkpoint(&mut self, body: &str) -> (u16, String) {
+        let hash = |line: &str| Bytes(BASE64.decode(line).unwrap().try_into().unwrap());
+        let [head, text, signatures] = body.split("\n\n").collect::<Vec<_>>()[..] else {
+            panic!("{body}")
+        };
+        let [origin, size, root] = text.lines().collect::<Vec<_>>()[..] else { panic!("{text}") };
+        let [name, _, typed] = self.log_key.splitn(3, '+').collect::<Vec<_>>()[..] else {
+            panic!()
+        };
+        let (typed, line) = (BASE64.decode(typed).unwrap(), signatures.lines().next().unwrap());
+        let signature = BASE64.decode(line.strip_prefix(&format!("— {name} ")).unwrap()).unwrap();
+        assert_eq!((origin, &signature[..4]), (name, &key_id(name, &typed)[..]));
+        let log_key = VerifyingKey::try_from(&typed[1..]).unwrap();
+        log_key
+            .verify_strict(format!("{text}\n").as_bytes(), &signature[4..].try_into().unwrap())
+            .unwrap();
+
+        let new = (size.parse().unwrap(), hash(root));
+        let proof: Vec<Hash> = head.lines().skip(1).map(hash).collect();
+        if head.lines().next() != Some(&format!("old {}", self.latest.0)) {
+            return (409, format!("{}\n", self.latest.0));
+        }
+        if !(self.latest.0 == 0 && proof.is_empty() || log::is_consistent(self.latest, new, &proof))
+        {
+            return (422, String::new());
+        }
+        self.latest = new;
+        let signature =
+            self.key.sign(format!("cosignature/v1\ntime 77\n{text}\n").as_bytes()).to_bytes();
+        let line =
+            [&key_id(NAME, &typed_key(&self.key))[..], &77u64.to_be_bytes(), &signature].concat();
+        (200, format!("— {NAME} {}\n", BASE64.encode(line)))
+    }
+}
+
+/// Serves a bounded number of calls on loopback, and returns the URL.
+fn serve(witness: Arc<Mutex<Witness>>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/prefix", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for stream in listener.incoming().take(100) {
+            let mut stream = BufReader::new(stream.unwrap());
+            let head: Vec<_> = (&mut stream)
+                .lines()
+                .map(Result::unwrap)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            assert_eq!(head[0], "POST /prefix/add-checkpoint HTTP/1.1");
+            let length = head.iter().find_map(|line| {
+                line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
+            });
+            let body = std::io::read_to_string((&mut stream).take(length.unwrap())).unwrap();
+            let mut witness = witness.lock().unwrap();
+            let (status, answer) = witness.add_checkpoint(&body);
+            witness.answers.push(status);
+            let head = format!(
+                "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}",
+                answer.len()
+            );
+            _ = write!(stream.get_mut(), "{head}\r\n\r\n{answer}");
+        }
+    });
+    url
+}
+
+#[test]
+fn a_witness_cosigns_one_history_and_the_auditor_can_insist_on_it() {
+    let mut service = Service::bank(|_| ());
+    service.close();
+    let mut twin = service.copy();
+    let (key, log_key) =
+        (SigningKey::from_bytes(&[5; 32]), service.client.api.health().unwrap().log_key);
+    let trusted = verifier_key(&key);
+    let witness = Arc::new(Mutex::new(Witness {
+        key,
+        log_key,
+        latest: (0, Bytes([0; 32])),
+        answers: Vec::new(),
+    }));
+    let witnesses = vec![(trusted.parse().unwrap(), serve(witness.clone()))];
+    let audit = |service: &Service, key: &str, status| {
+        sumac(&["verify", &service.url(), "--allow-dev-keys", "--witness", key], status, "");
+    };
+    let cosigned = |service: &Service| {
+        eventually(|| verify(&service.trace()).unwrap().checkpoint.contains(NAME).then_some(()))
+    };
+
+    audit(&service, &trusted, 3);
+    service.restart(|options| options.witnesses.clone_from(&witnesses));
+    cosigned(&service);
+    // After a restart the daemon does not know where the witness stands, and is told.
+    service.restart(|options| options.witnesses.clone_from(&witnesses));
+    service.run(&pay("alice", "bob", 1));
+    service.close();
+    cosigned(&service);
+    assert_eq!(witness.lock().unwrap().answers, [200, 409, 200]);
+    audit(&service, &trusted, 0);
+    audit(&service, &verifier_key(&SigningKey::from_bytes(&[6; 32])), 3);
+
+    twin.run(&pay("alice", "bob", 2));
+    twin.close();
+    twin.restart(|options| options.witnesses.clone_from(&witnesses));
+    eventually(|| witness.lock().unwrap().answers.contains(&422).then_some(()));
+    audit(&twin, &trusted, 3);
+
+    // The cosignature does not carry over to the other history.
+    let line = verify(&service.trace()).unwrap().checkpoint.lines().last().unwrap().to_owned();
+    let stolen = format!("{}{line}\n", verify(&twin.trace()).unwrap().checkpoint);
+    assert_eq!(witnesses[0].0.cosignature(&stolen), None);
+}

@@ -1,0 +1,122 @@
+//! What to run, and at which size.
+
+use std::{fmt, path::PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{ValueEnum, value_parser};
+use serde::{Deserialize, Serialize};
+
+use crate::{Distribution, Hardware, Workload};
+
+/// A benchmark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Suite {
+    /// The MSMs in G1 and G2, and the NTT
+    Kernels,
+    /// One proof and its setup, beside bellman and arkworks
+    Prover,
+    /// Witness generation, beside bellman's synthesis
+    Witness,
+    /// Durable requests over HTTP with proving paused, and how that bears growth
+    Execute,
+    /// The audit of a store
+    Audit,
+    /// The verifier's time and memory
+    Verify,
+    /// Signed requests over HTTP until they are final
+    E2e,
+}
+
+/// How much a suite does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Size {
+    /// Enough to show that it runs.
+    Tiny,
+    /// About a minute on two cores.
+    Quick,
+    /// The size at which the targets are set.
+    Full,
+}
+
+/// The command line of `sumac bench`, but for the back end and the form of the output.
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "BenchOptions")]
+pub struct Options {
+    /// What to measure
+    pub suite: Suite,
+    /// Take about a minute on two cores [the default for audit and e2e without a GPU]
+    #[arg(long, group = "size")]
+    pub quick: bool,
+    /// Run the full size, even where that takes hours without a GPU
+    #[arg(long, group = "size")]
+    pub full: bool,
+    /// Only show that the suite runs
+    #[arg(long, group = "size")]
+    pub tiny: bool,
+    /// The records to preload, in execute, audit and e2e
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(20..=1_000_000_000))]
+    pub records: Option<u64>,
+    /// The largest circuit or MSM, as a power of two
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(4..=24))]
+    pub log_size: Option<u8>,
+    /// Only these workloads of e2e
+    #[arg(long, value_delimiter = ',', value_name = "NAME,..")]
+    pub workload: Vec<Workload>,
+    /// Only this choice of keys in e2e
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    pub distribution: Vec<Distribution>,
+    /// Leave bellman and arkworks out of prover
+    #[arg(long)]
+    pub alone: bool,
+    /// Also write the JSON, and e2e's chart, to this folder. Runs of e2e add up in one file
+    #[arg(long, value_name = "DIR")]
+    pub save: Option<PathBuf>,
+}
+
+impl Options {
+    /// Refuses a flag that the suite would ignore.
+    pub(crate) fn check(&self) -> Result<()> {
+        use Suite::{Audit, E2e, Execute, Kernels, Prover, Witness};
+        let flags: [(&str, bool, &[Suite]); 5] = [
+            ("records", self.records.is_some(), &[Execute, Audit, E2e]),
+            ("log-size", self.log_size.is_some(), &[Kernels, Prover, Witness, Audit, E2e]),
+            ("workload", !self.workload.is_empty(), &[E2e]),
+            ("distribution", !self.distribution.is_empty(), &[E2e]),
+            ("alone", self.alone, &[Prover]),
+        ];
+        for (flag, given, suites) in flags {
+            ensure!(!given || suites.contains(&self.suite), "{} takes no --{flag}", self.suite);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn size(&self, hardware: &Hardware) -> Size {
+        let slow = hardware.gpus.is_empty() && matches!(self.suite, Suite::Audit | Suite::E2e);
+        match self {
+            Self { tiny: true, .. } => Size::Tiny,
+            Self { quick: true, .. } => Size::Quick,
+            Self { full: true, .. } => Size::Full,
+            _ if hardware.emulated => Size::Tiny,
+            _ if slow => {
+                progress!("With no GPU the full size takes hours, so it runs only with --full.");
+                Size::Quick
+            }
+            _ => Size::Full,
+        }
+    }
+}
+
+/// Displays a value as the command line spells it.
+macro_rules! display_by_name {
+    ($($type:ty),*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+            }
+        }
+    )*};
+}
+
+display_by_name!(Suite, Size, Workload, Distribution);

@@ -1,0 +1,168 @@
+//! A real daemon on loopback, over preloaded records, in a temporary folder.
+
+use std::{
+    io::BufReader,
+    os::unix::fs::symlink,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+use sumac_auditor::http::agent;
+use sumac_circuits::{app::AnyApp, apps::built_in, testkit::test_key};
+use sumac_protocol::{
+    F,
+    keys::{KeySet, Role},
+    verifier::{AppRules, Trust, verify_trace},
+};
+use sumac_prover_daemon::{
+    Daemon, Options,
+    folder::Folder,
+    keys::{self, Secrets, Sizes},
+    preload::preload,
+    wire::Health,
+};
+use tempfile::TempDir;
+use ureq::{Agent, Body, http::Response};
+
+use crate::workload::Population;
+
+/// How often a service's health is read, and so how finely its progress is timed.
+const POLL: Duration = Duration::from_millis(10);
+
+/// A service that neither runs a request nor computes for this long has stopped.
+const STALL: Duration = Duration::from_secs(600);
+
+/// A temporary folder, under `TMPDIR`.
+pub fn scratch() -> Result<TempDir> {
+    Ok(tempfile::Builder::new().prefix("sumac-bench-").tempdir()?)
+}
+
+/// An app's keys, for any number of services.
+pub struct Keys {
+    app: &'static dyn AnyApp,
+    set: KeySet,
+    folder: TempDir,
+}
+
+impl Keys {
+    pub fn generate(secrets: &Secrets, app: &'static dyn AnyApp, sizes: &Sizes) -> Result<Self> {
+        let Sizes { request, audit, .. } = sizes;
+        progress!(
+            "Making or loading {}'s keys: requests 2^{request:?}, audit 2^{audit}",
+            app.name()
+        );
+        let folder = scratch()?;
+        let set = keys::generate(app, sizes, secrets, folder.path(), &|_, _, _, _| ())?;
+        Ok(Self { app, set, folder })
+    }
+
+    /// The size and the capacity of the largest circuit for `role`.
+    pub fn largest(&self, role: Role) -> (u8, u64) {
+        let circuits = self.set.circuits.iter().filter(|key| key.role == role);
+        circuits.map(|key| (key.size, key.capacity.into())).max().unwrap_or_default()
+    }
+}
+
+/// A running service. It seals an epoch only when told to.
+pub struct Service {
+    pub id: F,
+    pub population: Population,
+    app_token: String,
+    admin_token: String,
+    agent: Agent,
+    // Stopped before its folder is removed.
+    daemon: Daemon,
+    _folder: TempDir,
+}
+
+impl Service {
+    /// Founds a service with `size` items or accounts, and starts it.
+    pub fn start(keys: &Keys, size: u64, mut options: Options) -> Result<Self> {
+        let (temporary, population) = (scratch()?, Population::new(keys.app, size));
+        let folder = Folder::new(temporary.path());
+        progress!("Preloading {} records, and starting the daemon", population.records());
+        symlink(keys.folder.path(), folder.keys())?;
+        let state = preload(&folder, population.records(), |index| population.record(index))?;
+        let genesis = folder.create(keys.set.clone(), test_key("admin").public(), Some(state))?;
+
+        options.listen = ([127, 0, 0, 1], 0).into();
+        (options.epoch_interval, options.epoch_requests) = (Duration::MAX, u64::MAX);
+        let bearer = |name| folder.secret(name).map(|s| format!("Bearer {}", s.expose_as_token()));
+        Ok(Self {
+            id: genesis.service.0,
+            population,
+            app_token: bearer("app.token")?,
+            admin_token: bearer("admin.token")?,
+            agent: agent(),
+            daemon: Daemon::start(&folder, &built_in(), &options)?,
+            _folder: temporary,
+        })
+    }
+
+    /// Posts JSON as an application does, on the caller's own connection.
+    pub fn post(&self, connection: &Agent, route: &str, body: &str) -> Result<Response<Body>> {
+        let call = connection.post(self.url(route)).header("authorization", &self.app_token);
+        Ok(call.content_type("application/json").send(body)?)
+    }
+
+    /// Reads the service's health until `done` is content with it.
+    pub fn watch(&self, mut done: impl FnMut(&Health) -> bool) -> Result<()> {
+        let (mut seen, mut since) = (None, Instant::now());
+        loop {
+            let body = self.agent.get(self.url("/health")).call()?.into_body().read_to_vec()?;
+            let health: Health = serde_json::from_slice(&body)?;
+            if let Some(reason) = &health.halted {
+                bail!("the service halted: {reason}");
+            }
+            if done(&health) {
+                return Ok(());
+            }
+            let now = Some((health.executed, self.busy()));
+            if now != seen {
+                (seen, since) = (now, Instant::now());
+            }
+            ensure!(since.elapsed() < STALL, "the service has done nothing for {STALL:?}");
+            thread::sleep(POLL);
+        }
+    }
+
+    /// Seals the open epoch, and waits until it is audited and closed.
+    pub fn close_epoch(&self) -> Result<()> {
+        let call = self.agent.post(self.url("/seal")).header("authorization", &self.admin_token);
+        let status = call.send_empty()?.status();
+        ensure!(status.is_success(), "sealing was answered with {status}");
+        self.watch(|health| health.finalised == health.executed)
+    }
+
+    /// Fetches the trace and verifies it, as an auditor would but for the preloaded records and the
+    /// development keys. It has to show `requests` requests, all proved by `backend`.
+    pub fn verify(&self, requests: u64, backend: &str) -> Result<()> {
+        progress!("Verifying the trace");
+        let trace = self.agent.get(self.url("/trace")).call()?.into_body().into_reader();
+        let trust =
+            Trust { allow_development_keys: true, allow_preloaded_state: true, ..Trust::default() };
+        let rules = self.population.app as &dyn AppRules;
+        let report = verify_trace(BufReader::new(trace), &trust, |_| Some(rules))?;
+        ensure!(report.is_complete(), "the trace is incomplete");
+        let shown = report.progress.requests;
+        ensure!(shown == requests, "the trace shows {shown} requests, and {requests} were sent");
+        ensure!(report.proofs.keys().eq([backend]), "not every proof came from {backend}");
+        Ok(())
+    }
+
+    /// The seconds for which a device has computed, on average.
+    pub fn busy(&self) -> f64 {
+        let usage = self.daemon.usage();
+        usage.iter().map(|device| device.busy.as_secs_f64()).sum::<f64>() / usage.len() as f64
+    }
+
+    /// The most memory that any card has had in use.
+    pub fn card_bytes(&self) -> Option<u64> {
+        self.daemon.usage().iter().filter_map(|device| device.memory_bytes).max()
+    }
+
+    fn url(&self, route: &str) -> String {
+        format!("{}/v1{route}", self.daemon.url())
+    }
+}

@@ -1,0 +1,179 @@
+//! The figures of `e2e`, with their tables and their chart.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use sumac_prover_daemon::folder::read_json;
+
+use super::spice;
+use crate::{
+    Conditions, Distribution, Workload,
+    chart::Chart,
+    measure::Percentiles,
+    report::{Findings, Saved, Table, count, mebibytes, number, optional},
+};
+
+/// The epoch that an audit is amortised over.
+const EPOCH_SECONDS: f64 = 600.0;
+
+#[derive(Serialize, Deserialize)]
+pub struct Figures {
+    /// For each device, with the audit excluded and uniform keys: the slower of gets and puts, at 16
+    /// a request. An emulated card has none.
+    kv_ops_per_second: Option<f64>,
+    /// The same for transfers.
+    transfers_per_second: Option<f64>,
+    records: u64,
+    workloads: Vec<Measurement>,
+}
+
+/// One workload's epoch. Rates are for each device.
+#[derive(Serialize, Deserialize)]
+pub struct Measurement {
+    pub workload: Workload,
+    pub distribution: Distribution,
+    pub log_size: u8,
+    pub requests: u64,
+    pub operations: u64,
+    /// The calls that were told to try again.
+    pub retries: u64,
+    /// From the first request to the last proof.
+    pub seconds: f64,
+    /// From the seal to the checkpoint.
+    pub audit_seconds: f64,
+    pub ops_per_second: f64,
+    pub ops_per_second_amortised: Option<f64>,
+    /// Spice's, on 512 cores.
+    pub spice_ops_per_second: Option<f64>,
+    pub latency_seconds: Latencies,
+    /// The share of `seconds` for which a device computed.
+    pub busy_share: f64,
+    pub peak_host_bytes: Option<u64>,
+    pub peak_card_bytes: Option<u64>,
+}
+
+/// From the moment that a request is first sent.
+#[derive(Serialize, Deserialize)]
+pub struct Latencies {
+    pub receipt: Percentiles,
+    pub proven: Percentiles,
+    #[serde(rename = "final")]
+    pub finalised: Percentiles,
+}
+
+/// The rate that is left when every epoch spends `audit_seconds` on its audit, if that fits.
+pub fn amortise(rate: f64, audit_seconds: f64) -> Option<f64> {
+    (audit_seconds < EPOCH_SECONDS).then(|| rate * (1.0 - audit_seconds / EPOCH_SECONDS))
+}
+
+impl Measurement {
+    fn label(&self) -> String {
+        format!("{}, {}", self.workload, self.distribution)
+    }
+}
+
+impl Figures {
+    /// Of two measurements of one workload, the first is kept.
+    pub fn new(conditions: &Conditions, records: u64, mut workloads: Vec<Measurement>) -> Self {
+        workloads.sort_by_key(|one| (one.workload, one.distribution));
+        workloads.dedup_by_key(|one| (one.workload, one.distribution));
+        let slowest = |among: &[Workload]| {
+            let uniform = workloads.iter().filter(|one| one.distribution == Distribution::Uniform);
+            let rates = uniform.filter(|one| among.contains(&one.workload));
+            let rate = rates.map(|one| one.ops_per_second).reduce(f64::min);
+            rate.filter(|_| !conditions.hardware.emulated)
+        };
+        Self {
+            kv_ops_per_second: slowest(&[Workload::KvGet, Workload::KvPut]),
+            transfers_per_second: slowest(&[Workload::Transfer]),
+            records,
+            workloads,
+        }
+    }
+
+    /// What earlier runs saved in `folder`, under the same conditions and with as many records.
+    pub fn saved(folder: &Path, conditions: &Conditions, records: u64) -> Vec<Measurement> {
+        let path = folder.join(conditions.file_stem()).with_extension("json");
+        match read_json::<Saved<Conditions, Self>>(&path) {
+            Ok(saved) if saved.conditions == *conditions && saved.figures.records == records => {
+                saved.figures.workloads
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn describe(&self, conditions: &Conditions) -> Result<Findings> {
+        let device = if conditions.hardware.gpus.is_empty() { "" } else { " per GPU" };
+        let title =
+            format!("Proved operations per second{device}, over {} records", count(self.records));
+        let notes = format!(
+            "Amortised: with one such audit in every ten minutes. Latencies are at full load.\n\
+             Spice: 512 cores, 1,000,000 records, audit excluded. Its audit takes {} s on 1,024 cores.",
+            spice::AUDIT_SECONDS
+        );
+        let mut findings =
+            Findings::new(self, &[&title, &self.rates(), &self.latencies(), &notes])?;
+
+        let bars = |one: &Measurement| {
+            let rates =
+                [Some(one.ops_per_second), one.ops_per_second_amortised, one.spice_ops_per_second];
+            (one.label(), rates)
+        };
+        let series = [
+            "Sumac, audit excluded",
+            "Sumac, an audit every ten minutes",
+            "Spice on 512 cores, audit excluded",
+        ];
+        let (subtitle, series) = (conditions.to_string(), series.map(str::to_owned));
+        let groups = self.workloads.iter().map(bars).collect();
+        findings.chart = Some(Chart { title, subtitle, series, groups }.to_svg());
+        Ok(findings)
+    }
+
+    fn rates(&self) -> Table<8> {
+        let rows = self.workloads.iter().map(|one| {
+            [
+                one.label(),
+                number(one.ops_per_second),
+                optional(one.ops_per_second_amortised),
+                optional(one.spice_ops_per_second),
+                number(one.audit_seconds),
+                format!("{:.0}%", 100.0 * one.busy_share),
+                mebibytes(one.peak_host_bytes),
+                mebibytes(one.peak_card_bytes),
+            ]
+        });
+        let header = [
+            "",
+            "audit excluded",
+            "amortised",
+            "Spice",
+            "audit, s",
+            "busy",
+            "host, MiB",
+            "card, MiB",
+        ];
+        Table::new(header, rows)
+    }
+
+    fn latencies(&self) -> Table<4> {
+        let show = |p: &Percentiles| [p.p50, p.p90, p.p99].map(number).join(" / ");
+        let rows = self.workloads.iter().map(|one| {
+            let Latencies { receipt, proven, finalised } = &one.latency_seconds;
+            [one.label(), show(receipt), show(proven), show(finalised)]
+        });
+        Table::new(["p50 / p90 / p99, s", "receipt", "proven", "final"], rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::amortise;
+
+    #[test]
+    fn an_audit_takes_its_share_of_an_epoch_or_does_not_fit() {
+        assert_eq!(amortise(1000.0, 150.0), Some(750.0));
+        assert_eq!(amortise(1000.0, 600.0), None);
+    }
+}

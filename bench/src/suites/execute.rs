@@ -1,0 +1,131 @@
+//! `execute`: requests over HTTP to their durable receipts, with proving paused.
+//!
+//! One ledger takes ten equal loads, so that the last meets ten times the backlog of the first.
+//! Another has ten times its accounts. The load generator shares the cores and the process.
+
+use anyhow::Result;
+use serde::Serialize;
+use sumac_prover_daemon::{Options, keys::Sizes};
+
+use crate::{
+    Bench,
+    Distribution::{self, Hot, Uniform},
+    Workload::{self, KvPut, Transfer},
+    host,
+    load::{Clients, Load},
+    measure::Percentiles,
+    report::{Findings, Table, count, mebibytes, number},
+    service::{Keys, Service},
+};
+
+#[derive(Serialize)]
+struct Figures {
+    transfers_per_second: f64,
+    /// The rate when all pay one account, over the rate when none is hot.
+    hot_account_ratio: f64,
+    /// The time for a request at ten times the records, over that time before.
+    records_growth: f64,
+    /// The same at ten times the backlog.
+    backlog_growth: f64,
+    file_system: Option<String>,
+    cases: Vec<Case>,
+}
+
+#[derive(Serialize)]
+struct Case {
+    name: &'static str,
+    records: u64,
+    requests: u64,
+    /// The requests that wait for a proof when it ends.
+    backlog: u64,
+    connections: usize,
+    requests_per_call: usize,
+    requests_per_second: f64,
+    latency_seconds: Percentiles,
+    peak_host_bytes: Option<u64>,
+}
+
+pub fn run(bench: &Bench) -> Result<Findings> {
+    let records = bench.records([200, 100_000, 1_000_000]);
+    let (few, each) = ((records / 10).max(20), bench.pick([20, 10_000, 40_000]));
+    let bulk = Clients::bulk(bench.conditions.hardware.cores);
+    let single = Clients { connections: bench.pick([4, 32, 32]), per_call: 1 };
+    let (transfers, puts) = ((Transfer, Uniform), (KvPut, Uniform));
+
+    let keys =
+        Keys::generate(&bench.platform.secrets, Transfer.app(), &Sizes::smallest(Transfer.app()))?;
+    let mut service = start(&keys, few)?;
+    let first = case(&mut service, "transfers", transfers, each, bulk)?;
+    let hot = case(&mut service, "all pay one account", (Transfer, Hot), each, bulk)?;
+    let singly = case(&mut service, "one transfer a call", transfers, each, single)?;
+    let filling = case(&mut service, "a growing backlog", transfers, 6 * each, bulk)?;
+    let last = case(&mut service, "ten times the backlog", transfers, each, bulk)?;
+    drop(service);
+    let many = case(&mut start(&keys, records)?, "ten times the records", transfers, each, bulk)?;
+
+    let keys = Keys::generate(&bench.platform.secrets, KvPut.app(), &Sizes::smallest(KvPut.app()))?;
+    let kv = case(&mut start(&keys, few)?, "kv, 16 puts a request", puts, each / 4, bulk)?;
+
+    let figures = Figures {
+        transfers_per_second: first.requests_per_second,
+        hot_account_ratio: hot.requests_per_second / first.requests_per_second,
+        records_growth: first.requests_per_second / many.requests_per_second,
+        backlog_growth: first.requests_per_second / last.requests_per_second,
+        file_system: host::file_system(&std::env::temp_dir()),
+        cases: vec![first, hot, singly, filling, last, many, kv],
+    };
+    describe(&figures)
+}
+
+fn start(keys: &Keys, records: u64) -> Result<Service> {
+    let mut options = Options::default();
+    (options.paused, options.max_backlog) = (true, Some(u64::MAX));
+    Service::start(keys, records, options)
+}
+
+fn case(
+    service: &mut Service,
+    name: &'static str,
+    workload: (Workload, Distribution),
+    requests: u64,
+    clients: Clients,
+) -> Result<Case> {
+    progress!("Signing and sending {requests} requests: {name}");
+    let load = Load::sign(service, workload, requests, clients)?;
+    let (run, peak_host_bytes) = host::peak_memory(|| load.send(service));
+    let run = run?;
+    Ok(Case {
+        name,
+        records: service.population.records(),
+        requests,
+        backlog: run.requests.iter().map(|request| request.seq).max().unwrap_or(0),
+        connections: clients.connections,
+        requests_per_call: clients.per_call,
+        requests_per_second: requests as f64 / run.seconds_to_receipts(),
+        latency_seconds: Percentiles::of(run.requests.iter().map(|r| r.answered - r.sent)),
+        peak_host_bytes,
+    })
+}
+
+fn describe(figures: &Figures) -> Result<Findings> {
+    let rows = figures.cases.iter().map(|case| {
+        [
+            case.name.to_owned(),
+            count(case.records),
+            count(case.backlog),
+            number(case.requests_per_second),
+            number(1e3 * case.latency_seconds.p50),
+            number(1e3 * case.latency_seconds.p99),
+            mebibytes(case.peak_host_bytes),
+        ]
+    });
+    let header = ["", "records", "backlog", "requests/s", "p50, ms", "p99, ms", "memory, MiB"];
+    let summary = format!(
+        "A transfer takes {} times as long at ten times the records, and {} at ten times the \
+         backlog.\nThe store's file system is {}.",
+        number(figures.records_growth),
+        number(figures.backlog_growth),
+        figures.file_system.as_deref().unwrap_or("unknown"),
+    );
+    Findings::new(figures, &[&Table::new(header, rows), &summary])
+}

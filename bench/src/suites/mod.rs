@@ -1,0 +1,25 @@
+//! One module for each suite.
+
+mod audit;
+mod e2e;
+mod execute;
+mod kernels;
+mod prover;
+mod verify;
+mod witness;
+
+use anyhow::Result;
+
+use crate::{Bench, Suite, report::Findings};
+
+pub(crate) fn run(bench: &Bench) -> Result<Findings> {
+    match bench.options.suite {
+        Suite::Kernels => kernels::run(bench),
+        Suite::Prover => prover::run(bench),
+        Suite::Witness => witness::run(bench),
+        Suite::Execute => execute::run(bench),
+        Suite::Audit => audit::run(bench),
+        Suite::Verify => verify::run(bench),
+        Suite::E2e => e2e::run(bench),
+    }
+}

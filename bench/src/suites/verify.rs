@@ -1,0 +1,100 @@
+//! `verify`: the time for a proof in a trace, and the memory for a trace ten times as long.
+
+use std::io::{BufReader, BufWriter, Seek};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use sumac_protocol::verifier::{NothingPublished, Trust, verify_trace};
+
+use crate::{
+    Bench, host,
+    measure::timed,
+    report::{Findings, Table, count, mebibytes, number},
+    simulator::{self, Shape},
+};
+
+#[derive(Serialize)]
+struct Figures {
+    /// In the long trace, on all cores, with reading and parsing.
+    seconds_per_proof: f64,
+    seconds_per_proof_on_one_core: f64,
+    /// In a trace with its leaves, on all cores.
+    requests_per_second: f64,
+    /// The peak memory for the long trace, over that for one a tenth as long.
+    memory_growth: Option<f64>,
+    traces: Vec<Trace>,
+}
+
+#[derive(Serialize)]
+struct Trace {
+    name: &'static str,
+    threads: usize,
+    epochs: u64,
+    proofs: u64,
+    requests: u64,
+    bytes: u64,
+    seconds: f64,
+    peak_host_bytes: Option<u64>,
+}
+
+impl Trace {
+    fn seconds_per_proof(&self) -> f64 {
+        self.seconds / self.proofs as f64
+    }
+}
+
+pub fn run(bench: &Bench) -> Result<Findings> {
+    let (batches, slots) = bench.pick([(4, 8), (256, 512), (1024, 512)]);
+    let (compact, epochs) =
+        (Shape { batches, chunks: batches / 4, slots, leaves: false }, bench.pick([1, 4, 4]));
+    let short = measure("compact", compact, epochs)?;
+    let long = measure("compact, ten times as long", compact, 10 * epochs)?;
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
+    let serial = one_thread.install(|| measure("compact, on one core", compact, epochs))?;
+    let full = measure("with every receipt's leaf", Shape { leaves: true, ..compact }, 1)?;
+
+    let peaks = long.peak_host_bytes.zip(short.peak_host_bytes);
+    let figures = Figures {
+        seconds_per_proof: long.seconds_per_proof(),
+        seconds_per_proof_on_one_core: serial.seconds_per_proof(),
+        requests_per_second: full.requests as f64 / full.seconds,
+        memory_growth: peaks.map(|(long, short)| long as f64 / short as f64),
+        traces: vec![short, long, serial, full],
+    };
+    let rows = figures.traces.iter().map(|trace| {
+        [
+            trace.name.to_owned(),
+            count(trace.proofs),
+            mebibytes(Some(trace.bytes)),
+            number(1e3 * trace.seconds_per_proof()),
+            number(trace.requests as f64 / trace.seconds),
+            mebibytes(trace.peak_host_bytes),
+        ]
+    });
+    let header = ["trace", "proofs", "MiB", "ms a proof", "requests/s", "memory, MiB"];
+    Findings::new(&figures, &[&Table::new(header, rows)])
+}
+
+fn measure(name: &'static str, shape: Shape, epochs: u64) -> Result<Trace> {
+    progress!("Writing and verifying a trace: {name}");
+    let mut file = tempfile::tempfile()?;
+    simulator::write_trace(shape, epochs, BufWriter::new(&file))?;
+    let bytes = file.stream_position()?;
+    file.rewind()?;
+
+    let trust = Trust { allow_development_keys: true, ..Trust::default() };
+    let verify = || Ok(verify_trace(BufReader::new(&file), &trust, |_| Some(&NothingPublished))?);
+    let (verified, peak_host_bytes) = host::peak_memory(|| timed(verify));
+    let (report, seconds) = verified?;
+    ensure!(report.is_complete() && report.progress.epochs == epochs, "the trace is incomplete");
+    Ok(Trace {
+        name,
+        threads: rayon::current_num_threads(),
+        epochs,
+        proofs: report.proofs.values().sum(),
+        requests: report.progress.requests,
+        bytes,
+        seconds,
+        peak_host_bytes,
+    })
+}

@@ -1,0 +1,244 @@
+//! The records that a service starts with, and the requests that it is sent.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde::{Deserialize, Serialize};
+use sumac_circuits::{
+    app::{AnyApp, Erased, Terms},
+    apps::{
+        kv::{self, Access, Kv, Kv1, Value},
+        ledger::{self, Ledger},
+    },
+    testkit::test_key,
+};
+use sumac_protocol::{
+    F, encoding::Amount, field::from_u128, name::Name, request::SignedRequest, signature::SecretKey,
+};
+
+/// What every request of a run does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Workload {
+    /// Gets of 16 distinct keys
+    KvGet,
+    /// Puts of 16 distinct keys
+    KvPut,
+    /// A get of one key
+    Kv1Get,
+    /// A put of one key
+    Kv1Put,
+    /// A payment between two accounts
+    Transfer,
+}
+
+impl Workload {
+    pub(crate) fn app(self) -> &'static dyn AnyApp {
+        match self {
+            Self::KvGet | Self::KvPut => Erased::<Kv>::APP,
+            Self::Kv1Get | Self::Kv1Put => Erased::<Kv1>::APP,
+            Self::Transfer => Erased::<Ledger>::APP,
+        }
+    }
+
+    /// The operations that one request counts for.
+    pub(crate) fn operations(self) -> usize {
+        if matches!(self, Self::KvGet | Self::KvPut) { 16 } else { 1 }
+    }
+}
+
+/// How a request's keys are chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Distribution {
+    /// All alike
+    Uniform,
+    /// The key of rank k in proportion to 1/k
+    Zipf,
+    /// Uniform, but every request has the first key too: all pay one account.
+    #[value(hide = true)]
+    Hot,
+}
+
+/// A request, before it is named and signed.
+pub(crate) struct Draw {
+    workload: Workload,
+    /// The client, or the paying account.
+    pub signer: u64,
+    nonce: u64,
+    /// The items, or the account that is paid.
+    targets: Vec<u64>,
+}
+
+/// A store's items or a ledger's accounts, and those who sign for them.
+pub(crate) struct Population {
+    pub app: &'static dyn AnyApp,
+    size: u64,
+    /// One for each client. Accounts share them, as deriving a million would only take time.
+    keys: Vec<SecretKey>,
+    nonces: HashMap<u64, u64>,
+    rng: StdRng,
+}
+
+/// What each account starts with. Every transfer moves 1, so none is refused.
+const BALANCE: u128 = 1 << 40;
+
+impl Population {
+    /// `size` items or accounts of `app`.
+    pub fn new(app: &'static dyn AnyApp, size: u64) -> Self {
+        let keys = (0..(size / 32).clamp(1, 1024)).map(|i| test_key(&i.to_string())).collect();
+        Self { app, size, keys, nonces: HashMap::new(), rng: StdRng::seed_from_u64(size) }
+    }
+
+    /// The number of records: these include the clients' homes, or the asset.
+    pub fn records(&self) -> u64 {
+        self.size + if self.is_ledger() { 1 } else { self.keys.len() as u64 }
+    }
+
+    /// One of them, with its key.
+    pub fn record(&self, index: u64) -> (F, Vec<F>) {
+        let (owner, unused) = (|i| self.key(i).public().to_field(), F::from(0));
+        match (self.is_ledger(), index.checked_sub(self.size)) {
+            (true, None) => (
+                ledger::account_key(&name("asset", 0), &name("account", index)),
+                vec![owner(index), unused, from_u128(BALANCE)],
+            ),
+            (true, Some(_)) => (
+                ledger::asset_key(&name("asset", 0)),
+                vec![owner(0), unused, from_u128(u128::MAX - BALANCE * u128::from(self.size))],
+            ),
+            (false, None) => (
+                kv::item_key(&name("item", index)),
+                vec![F::from(1), value(index).to_field().expect("eight bytes")],
+            ),
+            (false, Some(client)) => {
+                (kv::client_key(&name("client", client)), vec![owner(client), unused])
+            }
+        }
+    }
+
+    /// The next `count` requests. Each signer's nonces rise, from call to call too.
+    pub fn draw(&mut self, workload: Workload, keys: Distribution, count: u64) -> Vec<Draw> {
+        let chooser = Chooser::new(keys, self.size);
+        let draw = |_| {
+            let wanted = if self.is_ledger() { 2 } else { workload.operations() };
+            let mut targets = chooser.distinct(wanted, &mut self.rng);
+            let signer = match workload {
+                Workload::Transfer => targets.remove(1),
+                _ => self.rng.random_range(0..self.keys.len() as u64),
+            };
+            let nonce = *self.nonces.entry(signer).and_modify(|nonce| *nonce += 1).or_default();
+            Draw { workload, signer, nonce, targets }
+        };
+        (0..count).map(draw).collect()
+    }
+
+    /// Signs a request for `service`.
+    pub fn sign(&self, draw: &Draw, service: F) -> Result<SignedRequest<serde_json::Value>> {
+        let operation = draw.operation()?;
+        let encoded = self.app.parse(&operation.to_string())?.encode()?;
+        let terms = Terms { nonce: draw.nonce, ..Terms::default() };
+        Ok(terms.sign_encoded(service, operation, encoded, self.key(draw.signer))?.1)
+    }
+
+    /// The key of a client or an account.
+    pub fn key(&self, signer: u64) -> &SecretKey {
+        &self.keys[(signer % self.keys.len() as u64) as usize]
+    }
+
+    fn is_ledger(&self) -> bool {
+        self.app.name() == Workload::Transfer.app().name()
+    }
+}
+
+impl Draw {
+    /// Its operation, as JSON.
+    pub fn operation(&self) -> serde_json::Result<serde_json::Value> {
+        if self.workload == Workload::Transfer {
+            return serde_json::to_value(ledger::Operation::Transfer {
+                asset: name("asset", 0),
+                from: name("account", self.signer),
+                to: name("account", self.targets[0]),
+                amount: Amount(1),
+            });
+        }
+        let access = |&item: &u64| match (self.workload, name("item", item)) {
+            (Workload::KvGet | Workload::Kv1Get, key) => Access::Get { key, if_version: None },
+            (_, key) => Access::Put { key, value: value(item + self.nonce + 1), if_version: None },
+        };
+        let accesses = self.targets.iter().map(access).collect();
+        serde_json::to_value(kv::Operation::Transact {
+            client: name("client", self.signer),
+            accesses,
+        })
+    }
+}
+
+fn name(kind: &str, index: u64) -> Name {
+    format!("{kind}-{index}").parse().expect("a short name in ASCII")
+}
+
+/// Eight bytes, as in Spice's evaluation.
+fn value(seed: u64) -> Value {
+    Value::Text(format!("{:08x}", seed as u32))
+}
+
+struct Chooser {
+    distribution: Distribution,
+    size: u64,
+    /// For Zipf's law, `1 + 1/2 + … + 1/k` at index `k − 1`.
+    harmonic: Vec<f64>,
+}
+
+impl Chooser {
+    fn new(distribution: Distribution, size: u64) -> Self {
+        let ranks = 1..=if distribution == Distribution::Zipf { size } else { 0 };
+        let harmonic = ranks.scan(0.0, |sum, rank| {
+            *sum += 1.0 / rank as f64;
+            Some(*sum)
+        });
+        Self { distribution, size, harmonic: harmonic.collect() }
+    }
+
+    fn distinct(&self, count: usize, rng: &mut StdRng) -> Vec<u64> {
+        assert!(count as u64 <= self.size, "there are fewer than {count} keys");
+        let mut keys = if self.distribution == Distribution::Hot { vec![0] } else { Vec::new() };
+        while keys.len() < count {
+            let key = match self.harmonic.last() {
+                None => rng.random_range(0..self.size),
+                Some(&total) => {
+                    let point = rng.random_range(0.0..total);
+                    self.harmonic.partition_point(|&sum| sum < point) as u64
+                }
+            };
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
+        }
+        keys
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zipf_chooses_a_key_in_proportion_to_one_over_its_rank() {
+        let (chooser, mut rng) = (Chooser::new(Distribution::Zipf, 4), StdRng::seed_from_u64(1));
+        let mut counts = [0u32; 4];
+        (0..25_000).for_each(|_| counts[chooser.distinct(1, &mut rng)[0] as usize] += 1);
+        for (count, expected) in counts.into_iter().zip([12_000, 6_000, 4_000, 3_000]) {
+            assert!(count.abs_diff(expected) < 300, "{counts:?}");
+        }
+    }
+
+    #[test]
+    fn with_a_hot_account_everyone_else_pays_it() {
+        let mut accounts = Population::new(Workload::Transfer.app(), 20);
+        let draws = accounts.draw(Workload::Transfer, Distribution::Hot, 100);
+        assert!(draws.iter().all(|draw| draw.targets == [0] && draw.signer != 0));
+    }
+}

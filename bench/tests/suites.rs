@@ -1,0 +1,162 @@
+//! Every suite runs at its tiny size, and reports sane figures. Nothing here asserts a speed.
+
+use std::{fs, path::Path};
+
+use clap::Parser;
+use serde_json::{Value, json};
+use sumac_bench::{Conditions, Options, Platform, Report, Size};
+use sumac_groth16::Device;
+use sumac_prover_daemon::keys::Secrets;
+
+#[derive(Parser)]
+struct Command {
+    #[command(flatten)]
+    options: Options,
+}
+
+fn attempt(arguments: &[&str]) -> anyhow::Result<Report> {
+    let options = Command::try_parse_from([&["bench", "--tiny"], arguments].concat())?.options;
+    let secrets = Secrets::Development(Path::new(env!("CARGO_TARGET_TMPDIR")).join("keys"));
+    let platform = Platform { devices: vec![Device::cpu()], secrets, version: "test".to_owned() };
+    sumac_bench::run(&options, &platform)
+}
+
+/// A suite's JSON, once its conditions are checked and its tables are seen to hold `text`.
+fn run(arguments: &[&str], text: &str) -> Value {
+    let report = attempt(arguments).unwrap();
+    assert!(report.to_string().contains(text), "{report}");
+    let json = serde_json::to_value(report).unwrap();
+    assert_eq!([&json["suite"], &json["size"], &json["backend"]], [arguments[0], "tiny", "cpu"]);
+    assert_positive(&json, &["/hardware/cores", "/hardware/memory_bytes"]);
+    json
+}
+
+#[track_caller]
+fn assert_positive(json: &Value, pointers: &[&str]) {
+    for pointer in pointers {
+        let figure = json.pointer(pointer).and_then(Value::as_f64);
+        assert!(figure.is_some_and(|figure| figure > 0.0), "{pointer} in {json:#}");
+    }
+}
+
+fn column(json: &Value, list: &str, field: &str) -> Value {
+    json[list].as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+}
+
+#[test]
+fn kernels_times_both_groups_and_the_ntt_and_claims_no_card() {
+    let json = run(&["kernels"], "G2 MSM, dense");
+    assert_positive(&json, &["/kernels/0/cpu_seconds", "/kernels/4/cpu_seconds"]);
+    assert_eq!(column(&json, "kernels", "card_seconds"), json!([null, null, null, null, null]));
+}
+
+#[test]
+fn prover_runs_three_provers_on_one_circuit() {
+    let json = run(&["prover"], "Against bellman");
+    assert_positive(&json, &["/speedup_over_bellman", "/setup_speedup_over_bellman"]);
+    assert_eq!(column(&json, "provers", "prover"), json!(["sumac, cpu", "bellman", "arkworks"]));
+    assert_eq!(run(&["prover", "--alone"], "sumac")["speedup_over_bellman"], Value::Null);
+}
+
+#[test]
+fn witness_solves_each_circuit_both_ways() {
+    let json = run(&["witness"], "kv-audit");
+    assert_positive(&json, &["/constraints_per_second_per_core", "/speedup_over_bellman"]);
+    for circuit in json["circuits"].as_object().unwrap().values() {
+        assert!((1 << 14..1 << 15).contains(&circuit["constraints"].as_u64().unwrap()));
+    }
+}
+
+#[test]
+fn execute_grows_the_backlog_and_the_records_tenfold() {
+    let json = run(&["execute"], "all pay one account");
+    let figures =
+        ["/transfers_per_second", "/hot_account_ratio", "/records_growth", "/backlog_growth"];
+    assert_positive(&json, &figures);
+    assert_eq!(column(&json, "cases", "backlog"), json!([20, 40, 60, 180, 200, 20, 5]));
+    assert_eq!(column(&json, "cases", "records"), json!([21, 21, 21, 21, 21, 201, 21]));
+}
+
+#[test]
+fn audit_covers_every_preloaded_record() {
+    let json = run(&["audit"], "Spice");
+    assert_positive(&json, &["/seconds", "/records_growth", "/audits/1/busy_share"]);
+    assert_eq!(column(&json, "audits", "records"), json!([3, 21]));
+}
+
+#[test]
+fn verify_checks_every_proof_of_a_short_and_a_long_trace() {
+    let json = run(&["verify"], "ms a proof");
+    assert_positive(&json, &["/seconds_per_proof", "/requests_per_second", "/memory_growth"]);
+    assert_eq!(column(&json, "traces", "proofs"), json!([7, 70, 7, 7]));
+}
+
+#[test]
+fn runs_of_e2e_add_up_in_one_saved_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let e2e = |workloads, keys| {
+        let save = folder.path().to_str().unwrap();
+        run(&["e2e", "--workload", workloads, "--distribution", keys, "--save", save], "Spice")
+    };
+    assert_eq!(e2e("kv1-get", "zipf")["kv_ops_per_second"], Value::Null);
+    let json = e2e("transfer,kv-put", "uniform");
+    assert_positive(&json, &["/kv_ops_per_second", "/transfers_per_second"]);
+    assert_eq!(column(&json, "workloads", "workload"), json!(["kv-put", "kv1-get", "transfer"]));
+    assert_eq!(column(&json, "workloads", "operations"), json!([32, 6, 4]));
+    for workload in json["workloads"].as_array().unwrap() {
+        assert_positive(
+            workload,
+            &["/busy_share", "/peak_host_bytes", "/latency_seconds/proven/p50"],
+        );
+        let figure = |pointer| workload.pointer(pointer).unwrap().as_f64().unwrap();
+        assert!(figure("/ops_per_second_amortised") < figure("/ops_per_second"));
+        assert!(figure("/latency_seconds/proven/max") <= figure("/latency_seconds/final/max"));
+    }
+
+    let stem = serde_json::from_value::<Conditions>(json).unwrap().file_stem();
+    let read =
+        |ending| fs::read_to_string(folder.path().join(&stem).with_extension(ending)).unwrap();
+    assert!(read("json").contains("kv1-get") && read("svg").contains("kv1-get, zipf"));
+}
+
+#[test]
+fn a_flag_that_a_suite_would_ignore_is_refused() {
+    let error = attempt(&["verify", "--records", "100"]).err().unwrap();
+    assert_eq!(error.to_string(), "verify takes no --records");
+    assert!(attempt(&["e2e", "--records", "3"]).is_err(), "too few for 16 distinct keys");
+    assert!(attempt(&["e2e", "--full"]).is_err(), "two sizes");
+}
+
+#[test]
+fn only_a_full_run_on_a_real_card_is_named_for_the_card() {
+    let real: Conditions = serde_json::from_value(json!({
+        "suite": "e2e", "size": "full", "resized": false, "version": "", "debug_build": false,
+        "backend": "cuda",
+        "hardware": {"cpu": "", "cores": 1, "ifma": false, "gpus": ["NVIDIA H100"], "emulated": false},
+    }))
+    .unwrap();
+    assert_eq!(real.file_stem(), "nvidia-h100");
+    let changes: [fn(&mut Conditions); 4] = [
+        |run| run.size = Size::Quick,
+        |run| run.resized = true,
+        |run| run.debug_build = true,
+        |run| run.hardware.emulated = true,
+    ];
+    for change in changes {
+        let mut other = real.clone();
+        change(&mut other);
+        assert_ne!(other.file_stem(), real.file_stem());
+    }
+}
+
+#[test]
+fn every_kept_result_is_from_real_hardware_and_under_its_own_name() {
+    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("results")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|ending| ending == "json") {
+            let kept: Conditions = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+            assert!(!kept.hardware.emulated && !kept.debug_build, "{}", path.display());
+            assert_eq!(path.file_stem().unwrap(), &*kept.file_stem());
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! `bench`.
+
+use anyhow::Result;
+use sumac_auditor::say;
+use sumac_bench::{Options, Platform};
+
+use super::{
+    serve::{self, Backend},
+    setup::development_secrets,
+};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    backend: Backend,
+    /// Print one JSON object: the hardware, the back end and the figures
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Arguments { options, backend, json }: &Arguments) -> Result<()> {
+    serve::log(tracing::Level::WARN);
+    let selection = backend.select()?;
+    eprintln!("{}", selection.reason);
+    let platform = Platform {
+        devices: selection.devices,
+        secrets: development_secrets(),
+        version: super::version(),
+    };
+    let report = sumac_bench::run(options, &platform)?;
+    if *json {
+        output::json(&report);
+    } else {
+        say!("{report}");
+    }
+    Ok(())
+}

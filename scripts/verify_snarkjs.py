@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from py_ecc import optimized_bls12_381 as curve
 from py_ecc.fields import optimized_bls12_381_FQ as Fq
 from py_ecc.fields import optimized_bls12_381_FQ2 as Fq2
 from py_ecc.fields import optimized_bls12_381_FQ12 as Fq12
+from py_ecc.optimized_bls12_381 import optimized_curve as curve
+from py_ecc.optimized_bls12_381.optimized_pairing import final_exponentiate, pairing
 
 Json = dict[str, Any]
 
@@ -40,8 +41,8 @@ def holds(key: Json, proof: Json, inputs: list[int]) -> bool:
         (combined, key["vk_gamma_2"]),
         (g1(proof["pi_c"]), key["vk_delta_2"]),
     ]:
-        product *= curve.pairing(g2(second), first, final_exponentiate=False)
-    return bool(curve.final_exponentiate(product) == Fq12.one())
+        product *= pairing(g2(second), first, final_exponentiate=False)
+    return bool(final_exponentiate(product) == Fq12.one())
 
 
 def main(folder: str, most: str = "1000000") -> None:

@@ -80,7 +80,9 @@ impl Code {
         let (status, retryable, title) = self.describe();
         // A parser's message may quote its input, which can be long.
         let detail = detail.to_string().chars().take(500).collect();
-        Problem { code: self, status, title: title.to_owned(), detail, retryable }
+        let code = serde_json::to_value(self).expect("a code is JSON");
+        let kind = format!("urn:sumac:problem:{}", code.as_str().unwrap_or_default());
+        Problem { kind, code: self, status, title: title.to_owned(), detail, retryable }
     }
 }
 
@@ -88,6 +90,9 @@ impl Code {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{title}: {detail}")]
 pub struct Problem {
+    /// The code, as a URI.
+    #[serde(rename = "type")]
+    pub kind: String,
     /// What went wrong, for programs.
     pub code: Code,
     /// The HTTP status.

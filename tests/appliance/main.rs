@@ -12,4 +12,5 @@ mod import;
 mod lying_store;
 mod pipeline;
 mod second_opinion;
+mod versions;
 mod witnesses;

@@ -4,7 +4,7 @@ use super::rejection::{Fault, require};
 use crate::{
     F,
     checkpoint::{Checkpoint, CheckpointError},
-    keys::{CircuitKey, KeySet, PINS_VERSION, Pins, Role},
+    keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins, Role},
     log::Frontier,
     operator::OperatorKey,
     proof::PreparedKey,
@@ -92,6 +92,7 @@ pub struct Authority {
     pub keys: KeySet,
     pub(crate) circuits: Circuits,
     former_circuits: Vec<Circuits>,
+    former_pins: Vec<Pin>,
     retired: Vec<Retired>,
     /// The size of the log with the latest upgrade, or genesis, in it.
     since: u64,
@@ -114,6 +115,7 @@ impl Authority {
             keys: keys.clone(),
             circuits: Circuits::prepare(keys, trust)?,
             former_circuits: Vec::new(),
+            former_pins: Vec::new(),
             retired: Vec::new(),
             since: 1,
         };
@@ -130,6 +132,14 @@ impl Authority {
         if let Some(keys) = &upgrade.keys {
             require((&keys.app, keys.mode) == (&self.keys.app, self.keys.mode), Fault::KeySet)?;
             let circuits = Circuits::prepare(keys, trust)?;
+            // Replaced keys stay pinned, for the epochs that they proved.
+            let pins = keys.pins();
+            if let Some(&Pin { role, size, .. }) =
+                pins.iter().find(|pin| self.former_pins.contains(pin))
+            {
+                return Err(Fault::RetiredKey { role, size });
+            }
+            self.former_pins.extend(self.keys.pins().into_iter().filter(|pin| !pins.contains(pin)));
             self.former_circuits.push(std::mem::replace(&mut self.circuits, circuits));
             self.keys = keys.clone();
         }

@@ -64,6 +64,8 @@ pub enum Fault {
     Fork,
     #[error("rollback: the trace ends before what was verified before")]
     Rollback,
+    #[error("the {role} key of size {size} was replaced, perhaps as faulty, and cannot return")]
+    RetiredKey { role: Role, size: u8 },
     #[error("the keys are not a whole set for this app")]
     KeySet,
     #[error("found {0}, which cannot come next")]

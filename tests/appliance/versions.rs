@@ -1,0 +1,86 @@
+//! A service moves to a new version of its app's circuits.
+
+use sumac::client::{Api, Client};
+use sumac_circuits::{
+    api::Num,
+    app::{App, Encoded, Invalid, Registry, Shape, State, StateError, Terms},
+    apps::{
+        built_in,
+        ledger::{Ledger, Operation, Outcome},
+    },
+    slot::Slot,
+};
+use sumac_protocol::{F, receipt::Status, verifier::Fault};
+use sumac_prover_daemon::{
+    Code, Daemon, StartError,
+    keys::{self, Secrets, Sizes},
+    upgrade,
+};
+
+use crate::harness::*;
+
+/// The ledger, with one more rule.
+struct Capped;
+
+impl App for Capped {
+    const NAME: &'static str = Ledger::NAME;
+    const VERSION: u32 = Ledger::VERSION + 1;
+    const SHAPE: Shape = Ledger::SHAPE;
+    type Operation = Operation;
+    type Outcome = Outcome;
+
+    fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
+        slot.operation()[2].to_uint("an amount is below 32", 5);
+        Ledger::step(slot)
+    }
+
+    fn encode(operation: &Operation) -> Result<Encoded, Invalid> {
+        Ledger::encode(operation)
+    }
+
+    fn outcome(
+        operation: &Operation,
+        response: &[F],
+        state: &dyn State,
+    ) -> Result<Outcome, StateError> {
+        Ledger::outcome(operation, response, state)
+    }
+}
+
+#[test]
+fn a_new_version_takes_over_the_state_at_a_closed_epoch_and_the_old_one_cannot_return() {
+    let (mut service, newer) = (Service::paused_bank(), built_in().with::<Capped>());
+    let folder = service.folder.clone();
+    let move_to = |registry: &Registry| {
+        upgrade::<StartError>(&folder, registry, false, |app, keys| {
+            let secrets = Secrets::Development(keys.with_file_name("cache"));
+            Ok(Some(keys::generate(app, &Sizes::smallest(app), &secrets, keys, &|_, _, _, _| ())?))
+        })
+    };
+    let start = |registry: &Registry| Daemon::start(&folder, registry, &options(|_| ()));
+    service.stop();
+    assert!(matches!(start(&newer), Err(StartError::Version { keys: 1, build: 2 })));
+    assert!(matches!(move_to(&newer), Err(StartError::NotFinal(4))));
+
+    service.restart(|_| ());
+    service.close();
+    service.stop();
+    move_to(&newer).unwrap();
+    assert!(matches!(start(&built_in()), Err(StartError::Version { keys: 2, build: 1 })));
+    let Err(StartError::Rejected(back)) = move_to(&built_in()) else { panic!("it went back") };
+    assert!(matches!(back.fault, Fault::RetiredKey { .. }));
+
+    let daemon = start(&newer).unwrap();
+    let token = folder.secret("admin.token").unwrap().expose_as_token();
+    service.client = Client::connect(Api::new(&daemon.url(), Some(token)), &newer).unwrap();
+    let too_much = pay("alice", "bob", 32);
+    assert_eq!(
+        code(service.client.run(&too_much, Terms::default(), &signer(&too_much))),
+        Code::Unprovable
+    );
+    let payment = service.run(&pay("alice", "bob", 31));
+    assert_eq!((payment.receipt.seq, payment.outcome["balance"].as_str()), (5, Some("69")));
+    service.close();
+    assert_eq!(service.finalised(&payment).status, Status::Final);
+    assert_eq!(verify(&service.trace()).unwrap().progress.epochs, 2);
+}

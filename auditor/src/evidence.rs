@@ -5,13 +5,13 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use serde_json::json;
 use sumac_circuits::app::Registry;
 use sumac_protocol::{
     checkpoint::Checkpoint,
     encoding::Element,
-    receipt::{self, Receipt},
+    receipt::{Receipt, ReceiptError},
     trace::{Entry, Epoch},
     verifier::Trust,
 };
@@ -71,9 +71,14 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
     let mut findings = Vec::new();
     for (index, (report, leaf)) in reports.iter().zip(leaves).enumerate() {
         let Receipt { seq, leaf: signed, .. } = report.receipt;
-        let rules = registry.find(&authority.keys.app).expect("the trace was read with its rules");
-        receipt::check(&report.receipt, None, &authority, rules)
-            .map_err(|error| anyhow!("request {seq}: {error}"))?;
+        let verify = |key| report.receipt.verify(authority.service, key);
+        let under_any =
+            authority.all_keys().map(verify).fold(Err(ReceiptError::Signature), Result::or);
+        under_any.with_context(|| format!("request {seq}"))?;
+        if !authority.receipt_keys(seq).any(|key| verify(key).is_ok()) {
+            findings.push(disowned(&format!("the receipt for request {seq}")));
+            continue;
+        }
         let twice = reports[..index]
             .iter()
             .any(|other| other.receipt.seq == seq && other.receipt.leaf != signed);
@@ -95,8 +100,18 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
         });
     }
 
-    let checkpoints = notes.iter().map(|note| authority.open(note)).collect::<Result<Vec<_>, _>>();
-    let checkpoints = checkpoints.context("a checkpoint")?;
+    let mut checkpoints = Vec::new();
+    for note in &notes {
+        let under_any = authority
+            .all_keys()
+            .find_map(|key| Checkpoint::open(note, authority.service, key).ok());
+        match (authority.open(note), under_any) {
+            (Err(_), Some(found)) => {
+                findings.push(disowned(&format!("a checkpoint of size {}", found.size)))
+            }
+            (opened, _) => checkpoints.push(opened.context("a checkpoint")?),
+        }
+    }
     for (index, &Checkpoint { size, root }) in checkpoints.iter().enumerate() {
         let twice =
             checkpoints[..index].iter().any(|other| other.size == size && other.root != root);
@@ -117,6 +132,15 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
         });
     }
     Ok(conclude(&findings, Element(authority.service)))
+}
+
+/// A key that signed for its own end has signed something later too. Rotating a key erases no receipt.
+fn disowned(what: &str) -> (Level, String) {
+    let cause = "the operator has rewritten its history, or that key was stolen";
+    (
+        Level::Invalid,
+        format!("{what} is signed by a former key, past the point where it was replaced: {cause}"),
+    )
 }
 
 /// The leaf of request `seq`, which the verifier has tied to a signed root.

@@ -14,6 +14,7 @@ pub fn agent() -> Agent {
         .timeout_connect(Some(Duration::from_secs(10)))
         // A call may wait 300 seconds for a proof.
         .timeout_recv_response(Some(Duration::from_secs(330)))
+        .timeout_per_read(Some(Duration::from_secs(330)))
         .build()
         .into()
 }

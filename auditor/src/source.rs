@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +18,9 @@ use crate::http;
 
 /// The longest file or answer that is not a trace.
 pub(crate) const MAX_SMALL_BYTES: u64 = 16 << 20;
+
+/// How long a service may stay silent in the middle of an answer.
+const STALL: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(crate) struct TrustArguments {
@@ -60,7 +64,13 @@ impl Source<'_> {
 
     fn get(&self, route: &str) -> Result<impl Read + use<>> {
         let url = format!("{}/v1/{route}", http::base(self.0));
-        let response = http::agent().get(&url).call().with_context(|| url.clone())?;
+        let response = http::agent()
+            .get(&url)
+            .config()
+            .timeout_per_read(Some(STALL))
+            .build()
+            .call()
+            .with_context(|| url.clone())?;
         ensure!(response.status().is_success(), "{url} answers {}", response.status());
         Ok(response.into_body().into_reader())
     }

@@ -1,6 +1,7 @@
 //! `verify`: a file or a live service, once or for good, from genesis or from a bookmark.
 
 use std::{
+    cmp::Ordering,
     io::{BufReader, Read},
     path::PathBuf,
     process::ExitCode,
@@ -66,6 +67,9 @@ pub fn describe(report: &Report) -> String {
         count(report.progress.requests, "request"),
         count(report.progress.epochs, "epoch")
     );
+    if report.skipped > 0 {
+        text += "; this file's proofs and leaves up to the bookmark were not checked";
+    }
     for (backend, &proofs) in &report.proofs {
         text += &format!("; checked {} from {backend}", count(proofs, "proof"));
     }
@@ -124,13 +128,19 @@ impl Arguments {
         let latest = known.map(|bookmark| extends(&source, bookmark)).transpose()?;
         let input = source.trace(known.map_or(0, |bookmark| bookmark.progress.log.size()))?;
 
-        let mut saved = Ok(());
+        let (mut saved, mut other_history) = (Ok(()), None);
         let report = source::follow(
             input,
             &trust,
             registry,
             bookmark.clone(),
             &mut |verifier, entry, _| {
+                let log = &verifier.progress().log;
+                if latest.as_ref().is_some_and(|(latest, _)| {
+                    latest.size == log.size() && latest.root != log.root()
+                }) {
+                    other_history = Some(verifier.bookmark().clone());
+                }
                 if bookmark.as_ref() != Some(verifier.bookmark()) && !matches!(entry, Entry::End(_))
                 {
                     *bookmark = Some(verifier.bookmark().clone());
@@ -142,12 +152,16 @@ impl Arguments {
             },
         )?;
         saved?;
-        Ok(self.judge(&report, latest))
+        match (other_history, &latest) {
+            (Some(verified), Some((_, note))) => Err(conflict(Fault::Fork, &verified, note)),
+            _ => Ok(self.judge(&report, latest)),
+        }
     }
 
     /// `latest` is the service's checkpoint, which may have gathered cosignatures since it was verified.
     fn judge(&self, report: &Report, latest: Option<(Checkpoint, String)>) -> Verdict {
         let size = report.progress.log.size();
+        let behind = latest.as_ref().is_some_and(|(latest, _)| latest.size > size);
         let note = latest
             .filter(|(latest, _)| latest.size == size)
             .map_or(report.checkpoint.clone(), |(_, note)| note);
@@ -155,6 +169,8 @@ impl Arguments {
         let age = now.saturating_sub(report.ended_at.unwrap_or(0));
         let gap = if report.ended_at.is_none() {
             Some("the trace is cut short before the operator's end mark".to_owned())
+        } else if behind {
+            Some("the trace ends before the service's own checkpoint".to_owned())
         } else if !report.is_complete() {
             Some("the trace has no epoch".to_owned())
         } else if self.max_age.is_some_and(|most| age > most) {
@@ -175,6 +191,7 @@ impl Arguments {
             "epochs": report.progress.epochs,
             "requests": report.progress.requests,
             "proofs": report.proofs,
+            "skipped": report.skipped,
             "compact": report.compact,
             "ended_at": report.ended_at,
             "checkpoint": note,
@@ -185,8 +202,6 @@ impl Arguments {
 
 /// Checks that a live service's latest checkpoint extends the bookmark's, and returns it.
 fn extends(source: &Source<'_>, bookmark: &Bookmark) -> Result<(Checkpoint, String), Verdict> {
-    let reject =
-        |fault| Rejection { epoch: bookmark.progress.epochs + 1, check: Check::Entry, fault };
     let upgrades: Vec<Upgrade> =
         serde_json::from_str(&source.text("upgrades")?).context("the upgrades")?;
     let note = source.text("checkpoint")?;
@@ -199,19 +214,26 @@ fn extends(source: &Source<'_>, bookmark: &Bookmark) -> Result<(Checkpoint, Stri
         .context("the service's checkpoint")?;
     let (old, new) =
         ((bookmark.progress.log.size(), bookmark.progress.log.root()), (latest.size, latest.root));
-    let fault = if new.0 < old.0 {
-        Fault::Rollback
-    } else {
-        let proof = source.text(&format!("consistency?from={}&to={}", old.0, new.0))?;
-        let proof: Vec<Hash> = serde_json::from_str(&proof).context("the consistency proof")?;
-        if log::is_consistent(old, new, &proof) {
-            return Ok((latest, note));
-        }
-        Fault::Fork
+    let fetch = || -> anyhow::Result<Vec<Hash>> {
+        Ok(serde_json::from_str(
+            &source.text(&format!("consistency?from={}&to={}", old.0, new.0))?,
+        )?)
     };
-    let mut verdict = Verdict::from(reject(fault));
-    verdict.message +=
-        &format!("\n\nVerified before:\n{}\nServed now:\n{note}", bookmark.checkpoint);
-    verdict.details["checkpoints"] = json!([bookmark.checkpoint, note]);
-    Err(verdict)
+    // A service that has no proof to give is held to the same checkpoint by its trace.
+    let forks = || fetch().is_ok_and(|proof| !log::is_consistent(old, new, &proof));
+    match new.0.cmp(&old.0) {
+        Ordering::Less => Err(conflict(Fault::Rollback, bookmark, &note)),
+        Ordering::Equal if new != old => Err(conflict(Fault::Fork, bookmark, &note)),
+        Ordering::Greater if forks() => Err(conflict(Fault::Fork, bookmark, &note)),
+        _ => Ok((latest, note)),
+    }
+}
+
+/// The verdict on a service that serves `note` after what was `verified`. It shows both checkpoints.
+fn conflict(fault: Fault, verified: &Bookmark, note: &str) -> Verdict {
+    let epoch = verified.progress.epochs + 1;
+    let mut verdict = Verdict::from(Rejection { epoch, check: Check::Entry, fault });
+    verdict.message += &format!("\n\nVerified:\n{}\nServed:\n{note}", verified.checkpoint);
+    verdict.details["checkpoints"] = json!([verified.checkpoint, note]);
+    verdict
 }

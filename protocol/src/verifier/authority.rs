@@ -162,6 +162,11 @@ impl Authority {
         retired.map(|old| &old.key).chain([&self.operator])
     }
 
+    /// Every key that the operator has had.
+    pub fn all_keys(&self) -> impl Iterator<Item = &OperatorKey> {
+        self.receipt_keys(0)
+    }
+
     /// Reads any checkpoint of the service, past or present, and checks its signature likewise.
     pub fn open(&self, note: &str) -> Result<Checkpoint, CheckpointError> {
         let in_its_time = |old: &Retired| {

@@ -158,7 +158,9 @@ impl<'a> Verifier<'a> {
     pub fn verify_upgrade(&mut self, upgrade: &Upgrade) -> Result<(), Rejection> {
         let (service, mut log) = (self.authority.service, self.progress().log.clone());
         let operator = upgrade.operator.map_or(self.authority.operator, |new| new.key);
-        let next = upgrade.position == log.size();
+        let disowns =
+            upgrade.operator.is_some_and(|new| new.last_request < self.progress().requests);
+        let next = upgrade.position == log.size() && !disowns;
         let expected = trace::append(&mut log, upgrade.leaf(service));
         require(next, Fault::Upgrade)
             .and_then(|()| covers(&upgrade.checkpoint, service, &operator, expected))

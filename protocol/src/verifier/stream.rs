@@ -43,6 +43,8 @@ pub struct Report {
     pub checkpoint: String,
     /// The time on the end mark. Without one the trace was cut short.
     pub ended_at: Option<u64>,
+    /// The entries that lay before the bookmark, and whose proofs and leaves were not checked.
+    pub skipped: u64,
     /// Whether any batch came without its leaves.
     pub compact: bool,
     /// The number of proofs that each back end is said to have made.
@@ -114,6 +116,7 @@ pub fn follow_trace<'a>(
         progress,
         checkpoint,
         ended_at: None,
+        skipped: 0,
         compact: false,
         proofs: BTreeMap::new(),
     };
@@ -127,6 +130,7 @@ pub fn follow_trace<'a>(
             Line::Entry(entry) => entry,
         };
         if replay(&verifier, &mut replayed, &entry).map_err(|fault| verifier.reject_next(fault))? {
+            report.skipped += 1;
             continue;
         }
         let mut checked = Vec::new();
@@ -161,7 +165,12 @@ fn replay(verifier: &Verifier<'_>, replayed: &mut Frontier, entry: &Entry) -> Re
         Entry::Upgrade(upgrade) if upgrade.position < log.size() => {
             (upgrade.leaf(authority.service), &upgrade.checkpoint)
         }
-        Entry::End(end) if verifier.verify_end(end).is_err() => return Err(Fault::Rollback),
+        Entry::End(end)
+            if authority.all_keys().any(|key| end.verify(authority.service, replayed, key)) =>
+        {
+            return Err(Fault::Rollback);
+        }
+        Entry::End(_) => return Ok(false),
         _ => return require(replayed.size() == 1, Fault::NotCovered).map(|()| false),
     };
     require(authority.open(note)? == trace::append(replayed, leaf), Fault::NotCovered)?;

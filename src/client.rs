@@ -9,7 +9,7 @@ use sumac_auditor::http;
 use sumac_circuits::app::{AnyApp, Invalid, Page, Registry, ReportError, Terms};
 use sumac_protocol::{
     F,
-    encoding::Element,
+    encoding::{Bytes, Element},
     name::Name,
     receipt::Status,
     request::Message,
@@ -25,6 +25,9 @@ use ureq::{Agent, Body, http::Request};
 
 /// The longest answer that is read into memory.
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+/// How often a request is signed, while others of its home keep taking the nonce first.
+const MAX_SIGNINGS: usize = 64;
 
 /// Why a call has no result.
 #[derive(Debug, thiserror::Error)]
@@ -235,34 +238,44 @@ impl Client {
 
     /// Signs and sends `operation`, with its home's next nonce, unless it has run under its reference.
     ///
-    /// Only nonces are proved to be used once. So the reference is looked up first, and an honest
-    /// operator is never handed a second signed copy of a request.
+    /// Without a reference it gets a random one. Else two callers who make the same payment at once
+    /// would sign the same message, and both would get the receipt of one.
     pub fn run(
         &self,
         operation: &impl Serialize,
-        terms: Terms,
+        mut terms: Terms,
         key: &SecretKey,
     ) -> Result<ReceiptReport, ClientError> {
-        let request = self.sign_next(operation, terms, key)?;
-        let (home, reference) = (self.home_of(operation)?, request.reference.as_ref());
-        match reference
-            .map(|reference| self.receipt_by_reference(home, reference))
-            .transpose()?
-            .flatten()
-        {
-            None => self.submit(&request),
-            Some(report) => {
-                let detail = format!(
-                    "request {} has this reference, and another operation or memo",
-                    report.receipt.seq
-                );
-                self.answer_to(&request, report)
-                    .map_err(|_| Code::ReferenceConflict.because(detail).into())
+        let random = || format!("auto-{}", Bytes::<16>::random()).parse().expect("a name");
+        let reference = terms.reference.get_or_insert_with(random).clone();
+        let attempt = || {
+            let request = self.sign_next(operation, terms.clone(), key)?;
+            // Only nonces are proved to be used once. So the reference is looked up first, and an
+            // honest operator is never handed a second signed copy of a request that has run.
+            let Some(report) = self.receipt_by_reference(self.home_of(operation)?, &reference)?
+            else {
+                return self.submit(&request);
+            };
+            let detail = format!(
+                "request {} has this reference, and another operation or memo",
+                report.receipt.seq
+            );
+            self.answer_to(&request, report)
+                .map_err(|_| Code::ReferenceConflict.because(detail).into())
+        };
+        for _ in 1..MAX_SIGNINGS {
+            match attempt() {
+                Err(ClientError::Problem(Problem {
+                    code: Code::NonceUsed | Code::NonceTooOld,
+                    ..
+                })) => {}
+                result => return result,
             }
         }
+        attempt()
     }
 
-    /// Sends up to a bulk call's worth of requests. Those that are told to come back later are sent
+    /// Sends up to a bulk call's worth of requests, and runs none after the first error. Those that are told to come back later are sent
     /// again, in the same order, until they have an answer; `waiting` is told why each time.
     pub fn submit_all(
         &self,
@@ -271,8 +284,10 @@ impl Client {
     ) -> Result<Vec<Result<ReceiptReport, Problem>>, ClientError> {
         let mut results = Vec::new();
         while let rest @ [_, ..] = &requests[results.len()..] {
-            let bulk =
-                Bulk { requests: rest.iter().map(|r| to_raw_value(r).expect("JSON")).collect() };
+            let bulk = Bulk {
+                stop_on_error: true,
+                requests: rest.iter().map(|r| to_raw_value(r).expect("JSON")).collect(),
+            };
             let answers = match self.api.send::<BulkResults>("POST", "/requests/bulk", &bulk) {
                 Err(ClientError::Problem(problem)) if problem.retryable => {
                     vec![BulkResult::Error(problem); rest.len()]

@@ -50,9 +50,11 @@ impl FromStr for Decimal {
         let leads = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0');
         let grouped =
             groups.len() == 1 || leads && groups[1..].iter().all(|group| group.len() == 3);
+        let mut marks = whole.chars().filter(|c| !c.is_ascii_digit());
+        let one_mark = marks.next().is_none_or(|first| marks.all(|mark| mark == first));
         let whole = groups.concat();
         let digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-        if !grouped || !digits || whole.len() + fraction.len() == 0 {
+        if !grouped || !one_mark || !digits || whole.len() + fraction.len() == 0 {
             return Err(AmountError::NotANumber);
         }
 

@@ -64,14 +64,20 @@ type Records = BTreeMap<Key, Option<Record>>;
 
 impl Executor {
     /// Runs requests in the order given, and returns once they are durable.
-    pub fn submit(&self, bodies: &[&str]) -> Vec<Result<ReceiptReport, Problem>> {
+    pub fn submit(
+        &self,
+        bodies: &[&str],
+        stop_on_error: bool,
+    ) -> Vec<Result<ReceiptReport, Problem>> {
         // What follows a request that has to be sent again is held back too, to keep the order.
         let mut held_back: Option<Problem> = None;
         let place = |admitted: Result<Admitted, Problem>| {
-            let admitted = admitted?;
             held_back.clone().map_or(Ok(()), Err)?;
-            self.place(admitted)
-                .inspect_err(|problem| held_back = problem.retryable.then(|| problem.clone()))
+            admitted.and_then(|admitted| self.place(admitted)).inspect_err(|problem| {
+                let skipped =
+                    stop_on_error.then(|| Code::Skipped.because("an earlier request got an error"));
+                held_back = problem.retryable.then(|| problem.clone()).or(skipped);
+            })
         };
         let admitted = self.each(bodies.to_vec(), |body| self.admit(body));
         let placed: Vec<_> = admitted.into_iter().map(place).collect();

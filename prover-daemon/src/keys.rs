@@ -71,6 +71,18 @@ impl Sizes {
         Self { request: vec![least.request[0], least.request[0] + 2], ..least }
     }
 
+    /// Those of a set of keys.
+    pub fn of(keys: &KeySet) -> Self {
+        let all =
+            |role| keys.circuits.iter().filter(move |key| key.role == role).map(|key| key.size);
+        let only = |role| all(role).next().unwrap_or(0);
+        Self {
+            request: all(Role::Request).collect(),
+            audit: only(Role::Audit),
+            combine: only(Role::Combine),
+        }
+    }
+
     /// For a GPU.
     pub fn production() -> Self {
         Self { request: vec![18, 20, 22], audit: 22, combine: 14 }
@@ -176,14 +188,7 @@ pub fn adopt(
     progress: &SetupProgress<'_>,
 ) -> Result<KeySet, KeyError> {
     let offered = read_set(from)?;
-    let sizes_of =
-        |role| offered.circuits.iter().filter(move |key| key.role == role).map(|key| key.size);
-    let only = |role| sizes_of(role).next().unwrap_or(0);
-    let sizes = Sizes {
-        request: sizes_of(Role::Request).collect(),
-        audit: only(Role::Audit),
-        combine: only(Role::Combine),
-    };
+    let sizes = Sizes::of(&offered);
     write_folder(app, &sizes, folder, |size, blank| {
         progress(blank.role, size, 0, 1);
         let path = file(from, blank.role, size);

@@ -37,6 +37,8 @@ pub enum Code {
     TooLarge,
     /// The app's rules do not allow the request to run at all.
     Unprovable,
+    /// An earlier request of the bulk call got an error, and the call asked to stop there.
+    Skipped,
     /// Proofs have fallen too far behind.
     Backlog,
     /// Too many calls are in progress.
@@ -67,6 +69,7 @@ impl Code {
             Self::Expired => (410, false, "Request expired"),
             Self::TooLarge => (413, false, "Request too large"),
             Self::Unprovable => (422, false, "Request cannot be proved"),
+            Self::Skipped => (424, false, "Not tried"),
             Self::Backlog => (429, true, "Proofs are behind"),
             Self::Busy => (429, true, "Too many calls"),
             Self::Halted => (503, false, "Service halted"),

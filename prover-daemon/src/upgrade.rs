@@ -13,18 +13,18 @@ use crate::{StartError, folder::Folder, service::Service, stored::chunk_key};
 
 /// Upgrades the service in `folder`, after its last closed epoch.
 ///
-/// `new_keys` writes proving keys to the folder that it is given, or returns `None` to keep the old.
+/// `new_keys` is shown the keys in force. It writes others to the folder given, or returns `None`.
 /// Requests that are not yet final are proved again under new keys, unless those are for another
 /// version of the app: then there must be none.
 pub fn upgrade<E: From<StartError>>(
     folder: &Folder,
     registry: &Registry,
     rotate_operator: bool,
-    new_keys: impl FnOnce(&'static dyn AnyApp, &Path) -> Result<Option<KeySet>, E>,
+    new_keys: impl FnOnce(&'static dyn AnyApp, &KeySet, &Path) -> Result<Option<KeySet>, E>,
 ) -> Result<Upgrade, E> {
     let service = Service::open(folder, registry)?;
     let position = service.history.read().leaves.len() as u64;
-    let keys = new_keys(service.app, &folder.keys_since(position))?;
+    let keys = new_keys(service.app, &service.keys, &folder.keys_since(position))?;
     Ok(apply(folder, &service, keys, rotate_operator)?)
 }
 

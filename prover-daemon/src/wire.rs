@@ -22,6 +22,9 @@ pub struct Bulk {
     /// At most 1,000.
     #[schema(schema_with = requests_schema)]
     pub requests: Vec<Box<RawValue>>,
+    /// Run nothing after the first request that gets an error. A refusal is not one.
+    #[serde(default)]
+    pub stop_on_error: bool,
 }
 
 /// What came of one of them.

@@ -43,20 +43,29 @@ pub struct Connection {
 
 impl Connection {
     /// Calls that need no token.
-    pub fn public(&self) -> Api {
-        Api::new(&self.url, None)
+    pub fn public(&self) -> Result<Api> {
+        let api = Api::new(&self.url, None);
+        if self.service.is_some() {
+            self.require_service(api.health()?.service)?;
+        }
+        Ok(api)
+    }
+
+    pub fn require_service(&self, found: Element) -> Result<()> {
+        ensure!(self.service.is_none_or(|id| id == found), "this is another service: {found}");
+        Ok(())
     }
 
     /// Calls with the token that the service's folder has under `name`, or the one given.
     pub fn with_token(&self, name: &str) -> Result<Api> {
+        self.public()?;
         let token = self.secret(self.token_file.as_deref(), name, "--token-file")?;
         Ok(Api::new(&self.url, Some(token.expose_as_token())))
     }
 
     pub fn client(&self, registry: &Registry) -> Result<Client> {
         let client = Client::connect(self.with_token("app.token")?, registry)?;
-        let found = client.service;
-        ensure!(self.service.is_none_or(|id| id == found), "{} is the service {found}", self.url);
+        self.require_service(client.service)?;
         Ok(client)
     }
 

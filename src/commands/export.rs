@@ -47,6 +47,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         if let Some(path) = from {
             io::copy(&mut File::open(path).with_context(|| path.display().to_string())?, output)?;
         } else if *offline {
+            connection.require_service(connection.directory.folder().genesis()?.service)?;
             sumac_prover_daemon::export(
                 &connection.directory.folder(),
                 registry,
@@ -54,7 +55,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
                 output,
             )?;
         } else {
-            io::copy(&mut connection.public().trace(*compact)?, output)?;
+            io::copy(&mut connection.public()?.trace(*compact)?, output)?;
         }
         Ok(())
     };

@@ -111,7 +111,7 @@ pub fn seal(Seal { wait, connection }: &Seal) -> Result<()> {
 }
 
 pub fn status(connection: &Connection) -> Result<ExitCode> {
-    let health = connection.public().health()?;
+    let health = connection.public()?.health()?;
     output::json(&health);
     Ok(ExitCode::from(u8::from(health.halted.is_some())))
 }

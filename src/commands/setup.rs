@@ -36,10 +36,10 @@ pub enum Preset {
 pub struct Circuits {
     /// The app [default: ledger, or in an upgrade the service's]
     #[arg(long)]
-    pub app: Option<String>,
-    /// The circuits' sizes
-    #[arg(long, default_value = "small")]
-    sizes: Preset,
+    app: Option<String>,
+    /// The circuits' sizes [default: small, or in an upgrade the service's]
+    #[arg(long)]
+    sizes: Option<Preset>,
     /// The request circuits' sizes instead, as powers of two
     #[arg(long, value_delimiter = ',', value_name = "N,..")]
     request_sizes: Option<Vec<u8>>,
@@ -54,7 +54,7 @@ pub struct Circuits {
 impl Circuits {
     pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
         let app = find_app(registry, self.app.as_deref().unwrap_or("ledger"))?;
-        let preset = match self.sizes {
+        let preset = match self.sizes.unwrap_or(Preset::Small) {
             Preset::Smallest => Sizes::smallest(app),
             Preset::Small => Sizes::small(app),
             Preset::Production => Sizes::production(),
@@ -79,7 +79,7 @@ pub fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp> 
 #[derive(Clone, clap::Args)]
 pub struct KeySource {
     #[command(flatten)]
-    pub circuits: Circuits,
+    circuits: Circuits,
     /// Take the keys, and so the app and the sizes, from a folder that `setup` or `ceremony` made
     #[arg(long, value_name = "DIR", conflicts_with_all = ["dev_keys", "Circuits"])]
     keys: Option<PathBuf>,
@@ -98,6 +98,22 @@ impl KeySource {
         let (app, sizes) = self.circuits.resolve(registry)?;
         let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
         Ok(keys::generate(app, &sizes, &secrets, folder, &circuit_bars())?)
+    }
+
+    /// The same, with the app and the sizes of `keys` wherever it names none.
+    pub fn replacing(&self, keys: &KeySet) -> Result<Self> {
+        ensure!(
+            !self.dev_keys || keys.circuits.iter().any(|key| key.is_development()),
+            "the service has real keys, and after development keys its trace could never be trusted again"
+        );
+        let (mut source, present) = (self.clone(), Sizes::of(keys));
+        source.circuits.app.get_or_insert_with(|| keys.app.clone());
+        if source.circuits.sizes.is_none() {
+            source.circuits.request_sizes.get_or_insert(present.request);
+            source.circuits.audit_size.get_or_insert(present.audit);
+            source.circuits.combine_size.get_or_insert(present.combine);
+        }
+        Ok(source)
     }
 
     /// Whether the keys are named, and not to be made here in secret.

@@ -33,10 +33,8 @@ pub fn run(
         &directory.folder(),
         registry,
         *rotate_operator_key,
-        |app, folder| {
-            let mut source = source.clone();
-            source.circuits.app.get_or_insert_with(|| app.name().to_owned());
-            replaces_keys.then(|| source.provide(registry, folder)).transpose()
+        |_, keys, folder| {
+            replaces_keys.then(|| source.replacing(keys)?.provide(registry, folder)).transpose()
         },
     )?;
     if upgrade.keys.is_some() {

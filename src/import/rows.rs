@@ -20,6 +20,7 @@ pub const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_TITLE_ROWS: usize = 50;
 
 const COLUMNS: [&str; 6] = ["op", "from", "to", "asset", "amount", "reference"];
+const AMOUNT: usize = 4;
 
 /// Why a file cannot be imported.
 #[derive(Debug, thiserror::Error)]
@@ -140,6 +141,14 @@ impl Table {
         let layout =
             Layout::new(&names, separator).map_err(|reason| ImportError::Line { line, reason })?;
 
+        let mut above = self::records(text, separator).take_while(|(title, _)| *title < line);
+        if let Some((line, _)) = above.find(|(line, record)| layout.row(*line, record).is_ok()) {
+            return Err(ImportError::Line {
+                line,
+                reason: "it is a row, but stands above the header".to_owned(),
+            });
+        }
+
         let mut drafts = Vec::new();
         for (line, record) in records.filter(|(_, record)| *record != names) {
             drafts.push(
@@ -190,7 +199,9 @@ type Draft = (Row, bool);
 struct Layout {
     /// Where each of [`COLUMNS`] is.
     positions: [Option<usize>; 6],
+    /// The header's cells: up to the last that is not empty, and all of them.
     width: usize,
+    cells: usize,
     separator: u8,
 }
 
@@ -204,15 +215,46 @@ impl Layout {
             }
         }
         let width = names.len() - names.iter().rev().take_while(|name| name.is_empty()).count();
-        Ok(Self { positions, width, separator })
+        Ok(Self { positions, width, cells: names.len(), separator })
     }
 
-    fn row(&self, line: u64, record: &StringRecord) -> Result<Draft, String> {
+    /// Refuses a row whose cells a stray separator or quote may have shifted or swallowed.
+    fn check_cells(&self, record: &StringRecord) -> Result<(), String> {
+        let swallowed = |cell: &str| {
+            cell.split(['\n', '\r'])
+                .skip(1)
+                .any(|line| line.matches(char::from(self.separator)).count() >= 3)
+        };
+        if record.iter().any(swallowed) {
+            return Err("a quote on it is not closed, and takes in the rows below".to_owned());
+        }
         if record.iter().skip(self.width).any(|cell| !cell.is_empty()) {
             return Err(
                 "it has more cells than the header: quote any that holds the separator".to_owned()
             );
         }
+        // With commas, an unquoted 1,234.50 or 1,50 leaves its start as a whole amount.
+        let cell = |after: usize| {
+            self.positions[AMOUNT].and_then(|at| record.get(at + after)).unwrap_or("")
+        };
+        let digits =
+            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let continues = match cell(1).split_once('.') {
+            Some((group, decimals)) => group.len() == 3 && digits(group) && digits(decimals),
+            None => digits(cell(1)) && record.len() > self.cells,
+        };
+        if self.separator == b',' && digits(cell(0)) && continues {
+            return Err(format!(
+                "the amount may be \"{},{}\": quote it, or give it a point",
+                shortened(cell(0)),
+                shortened(cell(1))
+            ));
+        }
+        Ok(())
+    }
+
+    fn row(&self, line: u64, record: &StringRecord) -> Result<Draft, String> {
+        self.check_cells(record)?;
         let [op, from, to, asset, amount, reference] =
             self.positions.map(|position| position.and_then(|at| record.get(at)).unwrap_or(""));
         let name = |column: &str, cell: &str| {

@@ -157,6 +157,15 @@ fn the_same_request_twenty_times_at_once_runs_once() {
 }
 
 #[test]
+fn eight_callers_who_make_the_same_payment_at_once_make_eight() {
+    let service = Service::paused_bank();
+    thread::scope(|scope| {
+        (0..8).for_each(|_| drop(scope.spawn(|| service.run(&pay("alice", "bob", 1)))))
+    });
+    assert_eq!(service.balance("bob"), 8);
+}
+
+#[test]
 fn a_repeat_gets_its_first_receipt_after_expiry_rotation_and_restart_but_a_forged_one_does_not() {
     let mut service = Service::paused_bank();
     let mut request =
@@ -220,6 +229,14 @@ fn a_bulk_call_runs_in_order_with_a_result_for_each() {
     });
     let expected = [Err(Code::BadSignature), Ok(5), Err(Code::Malformed), Ok(6), Ok(7), Ok(7)];
     assert_eq!((results.collect::<Vec<_>>(), service.balance("bob")), (expected.to_vec(), 5));
+
+    let requests = [signed(issue("carol", 1), 4), signed(pay("carol", "bob", 1), 1)];
+    let stopping = json!({ "requests": requests, "stop_on_error": true });
+    let results = &service.post("/requests/bulk", stopping.to_string().as_bytes()).2["results"];
+    assert_eq!(
+        [0, 1].map(|i| results[i]["error"]["code"].as_str()),
+        [Some("nonce_used"), Some("skipped")]
+    );
 
     let too_many =
         json!({ "requests": vec![signed(pay("alice", "bob", 1), 0); MAX_BULK_ITEMS + 1] });

@@ -62,7 +62,7 @@ fn a_service_with_no_epoch_is_not_complete() {
 fn an_auditor_resumes_and_catches_a_rollback_and_a_fork_which_others_can_check() {
     let mut service = Service::bank(|_| ());
     service.close();
-    let mut twin = service.copy();
+    let twin = service.copy();
     let state = service.path("state.json");
     let audit = |source: &str, status, words| {
         sumac(&["verify", source, DEV, "--state", &state], status, words)
@@ -73,7 +73,10 @@ fn an_auditor_resumes_and_catches_a_rollback_and_a_fork_which_others_can_check()
     audit(&service.url(), 0, "5 requests in 2 epochs; checked 4 proofs");
     audit(&service.url(), 0, "5 requests in 2 epochs; ledger");
     let trace = service.save("trace.jsonl", &service.trace());
-    audit(&trace, 0, "5 requests in 2 epochs; ledger");
+    audit(&trace, 0, "up to the bookmark were not checked");
+    let unsigned_end = format!("{{\"end\":{{\"at\":0,\"signature\":\"{:0128}\"}}}}", 0);
+    let forged = [service.trace().lines().next().unwrap(), &unsigned_end].join("\n");
+    audit(&service.save("forged.jsonl", &forged), 1, "the end mark is not the operator's");
 
     audit(&twin.url(), 1, "rollback");
     audit(&twin.save("short.jsonl", &twin.trace()), 1, "rollback");
@@ -115,7 +118,48 @@ fn an_auditor_resumes_and_catches_a_rollback_and_a_fork_which_others_can_check()
     evidence(&[&trace, "--receipt", &service.save("framed.json", &framed)], 2, "request 4");
     let framed = fs::read_to_string(&ours).unwrap().replace("\n3\n", "\n2\n");
     evidence(&[&trace, "--checkpoint", &service.save("framed.note", &framed)], 2, "not signed");
+}
+
+#[test]
+fn rotating_the_signing_key_does_not_disown_a_receipt() {
+    let mut service = Service::bank(|_| ());
+    service.close();
+    let mut twin = service.copy();
+    let paid = service.run(&pay("alice", "bob", 10));
+    service.close();
+    let receipt =
+        service.save("paid.json", &serde_json::to_string(&service.finalised(&paid)).unwrap());
+
     twin.stop();
+    sumac(
+        &["upgrade", "--dir", &twin.path("service"), "--rotate-operator-key"],
+        0,
+        "now signs with",
+    );
+    twin.restart(|_| ());
+    let verdict =
+        sumac(&["evidence", &twin.url(), "--receipt", &receipt, "--json"], 1, "contradiction");
+    assert_eq!(verdict.matches("is signed by a former key").count(), 4, "{verdict}");
+}
+
+#[test]
+fn a_service_that_shows_one_history_as_its_checkpoint_and_another_as_its_trace_is_caught() {
+    let mut service = Service::bank(|_| ());
+    let (twin, state) = (service.copy(), service.path("state.json"));
+    sumac(&["verify", &service.url(), DEV, "--state", &state], 3, "no epoch");
+    twin.run(&pay("alice", "bob", 1));
+    [&service, &twin].iter().for_each(|service| service.close());
+
+    let (trace, note) = (twin.trace(), verify(&service.trace()).unwrap().checkpoint);
+    let url = mock(move |request, _| match request.split(['/', '?', ' ']).nth(3) {
+        Some("upgrades") => (200, "[]".to_owned()),
+        Some("checkpoint") => (200, note.clone()),
+        Some("trace") => (200, trace.clone()),
+        _ => (404, String::new()),
+    });
+    for _ in 0..2 {
+        sumac(&["verify", &url, DEV, "--state", &state], 1, "fork");
+    }
 }
 
 #[test]

@@ -211,7 +211,8 @@ fn a_dropped_repeated_or_reordered_batch_is_rejected() {
 
 #[test]
 fn a_batch_says_no_more_than_its_proof() {
-    let cheats: [(fn(&mut Batch), Fault); 8] = [
+    type Cheat = fn(&mut Batch);
+    let cheats: [(Cheat, Fault); 8] = [
         (|b| b.statement.count = 2, false_proof(Role::Request, 2)),
         (|b| b.statement.delta = Element(*ZERO), false_proof(Role::Request, 2)),
         (|b| b.statement.receipts.0 += F::from(1), false_proof(Role::Request, 2)),

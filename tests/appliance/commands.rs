@@ -101,6 +101,7 @@ fn a_ledger_is_run_from_the_command_line_through_a_kill() {
         "account,asset,balance\nalice,EUR,87.50\nbob,EUR,12.00"
     );
 
+    daemon.run(&format!("seal --service {:064}", 0), 1, "another service");
     daemon.run("seal --wait", 0, "epoch 1 is closed, with requests 1 to 9");
     daemon.run(
         "receipt --reference rent --asset EUR --account alice --wait final",
@@ -117,6 +118,10 @@ fn a_ledger_is_run_from_the_command_line_through_a_kill() {
 
     assert!(Command::new("kill").arg(daemon.process.id().to_string()).status().unwrap().success());
     assert!(daemon.process.wait().unwrap().success());
+    daemon.run("upgrade --dev-keys", 1, "has real keys");
+    daemon.run("upgrade --new-keys", 0, "keys-2");
+    assert!(!folder.join("sumac-data/keys-2/request-16.key").exists());
+    daemon.run("pin sumac-data/pins.json --keys sumac-data/keys-2", 0, "request 2^14");
     daemon.run("export --offline --compact -o trace.jsonl", 0, "");
     daemon.run("verify trace.jsonl --pins sumac-data/pins.json --json", 0, "\"compact\":true");
 }

@@ -3,7 +3,8 @@
 use std::{
     ffi::OsStr,
     fs,
-    io::Read,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
     sync::LazyLock,
@@ -168,6 +169,33 @@ impl Service {
         fs::write(self.path(name), text).unwrap();
         self.path(name)
     }
+}
+
+/// Answers a bounded number of HTTP calls on loopback, each from its first line and its body.
+pub fn mock(answer: impl Fn(&str, &str) -> (u16, String) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for stream in listener.incoming().take(100) {
+            let mut stream = BufReader::new(stream.unwrap());
+            let head: Vec<_> = (&mut stream)
+                .lines()
+                .map(Result::unwrap)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let length = head.iter().find_map(|line| {
+                line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
+            });
+            let body = std::io::read_to_string((&mut stream).take(length.unwrap_or(0))).unwrap();
+            let (status, text) = answer(&head[0], &body);
+            let head = format!(
+                "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}",
+                text.len()
+            );
+            _ = write!(stream.get_mut(), "{head}\r\n\r\n{text}");
+        }
+    });
+    url
 }
 
 pub fn copy_folder(from: &Path, to: &Path) {

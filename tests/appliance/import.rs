@@ -32,7 +32,8 @@ fn keys() -> Keys {
 fn a_file_saved_another_way_means_the_same_down_to_its_references() {
     let variants = [
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
-        CLEAN.replace('\n', "\r"),
+        CLEAN.replace(",\n", ",,\n"),
+CLEAN.replace('\n', "\r"),
         CLEAN.replace(',', "\t"),
         format!("sep=;\n{}", CLEAN.replace(',', ";").replace("1200.50", "1.200,50").replace(".25", ",25")),
         format!("Payments, March\n\n,,,\n{}\n,,,,,\n", CLEAN.replace('\n', "\n\n")),
@@ -57,6 +58,9 @@ fn an_error_names_its_line_and_cause() {
         ("transfer,a,b,EUR,1.2E+11,", "scientific"),
         ("transfer,a,b,EUR,3402823669209384634633746074317682114.56,", "2^128"),
         ("transfer,a,b,EUR,1,50,ref", "more cells"),
+        ("transfer,a,b,EUR,1,234.50", "may be \"1,234.50\""),
+        ("transfer,a,b,EUR,1,50,", "may be \"1,50\""),
+        ("transfer,a,b,EUR,1,\"r\ntransfer,a,b,EUR,2,", "not closed"),
         ("transfer,,b,EUR,1,", "column from"),
         ("transfer,a,b,eur,1,", "\"EUR\" on line 2"),
         ("issue,a,b,EUR,1,", "no `from`"),
@@ -69,6 +73,11 @@ fn an_error_names_its_line_and_cause() {
             assert!(error.starts_with("line 6: ") && error.contains(words), "{error}");
         }
     }
+    assert!(
+        understood(&format!("issue,,a,EUR,1\n{CLEAN}"))
+            .unwrap_err()
+            .starts_with("line 1: it is a row")
+    );
     assert!(understood("from,to\na,b\n").unwrap_err().contains("no header"));
     assert!(understood("asset,amount,Amount\n").unwrap_err().contains("twice"));
 }
@@ -89,6 +98,7 @@ fn amounts_are_never_rounded() {
         ("10.0000", 2, Ok(1000)),
         ("0.001", 2, Err(AmountError::TooPrecise(2))),
         ("1,23,4", 2, Err(AmountError::NotANumber)),
+        ("1,000.000,500", 2, Err(AmountError::NotANumber)),
         (".", 2, Err(AmountError::NotANumber)),
     ];
     for (text, decimals, expected) in cases {

@@ -52,7 +52,7 @@ fn a_new_version_takes_over_the_state_at_a_closed_epoch_and_the_old_one_cannot_r
     let (mut service, newer) = (Service::paused_bank(), built_in().with::<Capped>());
     let folder = service.folder.clone();
     let move_to = |registry: &Registry| {
-        upgrade::<StartError>(&folder, registry, false, |app, keys| {
+        upgrade::<StartError>(&folder, registry, false, |app, _, keys| {
             let secrets = Secrets::Development(keys.with_file_name("cache"));
             Ok(Some(keys::generate(app, &Sizes::smallest(app), &secrets, keys, &|_, _, _, _| ())?))
         })

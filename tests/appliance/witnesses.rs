@@ -1,11 +1,6 @@
 //! The daemon against a witness of our own, written from the C2SP specification.
 
-use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpListener,
-    sync::{Arc, Mutex},
-    thread,
-};
+use std::sync::{Arc, Mutex};
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
@@ -77,34 +72,15 @@ impl Witness {
     }
 }
 
-/// Serves a bounded number of calls on loopback, and returns the URL.
 fn serve(witness: Arc<Mutex<Witness>>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/prefix", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for stream in listener.incoming().take(100) {
-            let mut stream = BufReader::new(stream.unwrap());
-            let head: Vec<_> = (&mut stream)
-                .lines()
-                .map(Result::unwrap)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            assert_eq!(head[0], "POST /prefix/add-checkpoint HTTP/1.1");
-            let length = head.iter().find_map(|line| {
-                line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
-            });
-            let body = std::io::read_to_string((&mut stream).take(length.unwrap())).unwrap();
-            let mut witness = witness.lock().unwrap();
-            let (status, answer) = witness.add_checkpoint(&body);
-            witness.answers.push(status);
-            let head = format!(
-                "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}",
-                answer.len()
-            );
-            _ = write!(stream.get_mut(), "{head}\r\n\r\n{answer}");
-        }
+    let url = mock(move |request, body| {
+        assert_eq!(request, "POST /prefix/add-checkpoint HTTP/1.1");
+        let mut witness = witness.lock().unwrap();
+        let answer = witness.add_checkpoint(body);
+        witness.answers.push(answer.0);
+        answer
     });
-    url
+    url + "/prefix"
 }
 
 #[test]

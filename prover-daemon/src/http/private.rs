@@ -59,7 +59,7 @@ pub(super) async fn submit(
     Text(body): Text<MAX_REQUEST_BYTES>,
 ) -> Result<Json<ReceiptReport>, Problem> {
     patience(wait.timeout)?;
-    let report = api.private(move |api| api.executor.submit(&[&body]).remove(0)).await?;
+    let report = api.private(move |api| api.executor.submit(&[&body], false).remove(0)).await?;
     if wait.wait.is_none_or(|wanted| report.status >= wanted) {
         return Ok(report);
     }
@@ -76,14 +76,15 @@ pub(super) async fn submit_bulk(
     Text(body): Text<MAX_BULK_BYTES>,
 ) -> Result<Json<BulkResults>, Problem> {
     api.private(move |api| {
-        let Bulk { requests } = json(&body)?;
+        let Bulk { requests, stop_on_error } = json(&body)?;
         if requests.len() > MAX_BULK_ITEMS {
             return Err(
                 Code::TooLarge.because(format!("a call has at most {MAX_BULK_ITEMS} requests"))
             );
         }
-        let results =
-            api.executor.submit(&requests.iter().map(|raw| raw.get()).collect::<Vec<_>>());
+        let results = api
+            .executor
+            .submit(&requests.iter().map(|raw| raw.get()).collect::<Vec<_>>(), stop_on_error);
         let result = |result: Result<_, _>| {
             result.map(Box::new).map_or_else(BulkResult::Error, BulkResult::Ok)
         };

@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 ENV := source scripts/env;
-SCRIPTS := .ci/run gpu-kernels/count-multiplications $(filter-out %.txt %.py,$(wildcard scripts/*))
+SCRIPTS := .ci/run bench/run-steps gpu-kernels/count-multiplications $(filter-out %.txt %.py,$(wildcard scripts/*))
 
 .PHONY: build demo test lint test-gpu test-install test-ceremony bench-gpu prepare prepare-checks
 

@@ -15,13 +15,7 @@ fn every_proof_of_a_demo_comes_from_cuda_and_a_wrong_one_is_made_again() {
     let rows = "op,from,to,asset,amount\nissue,,a,CZK,10.00\ntransfer,a,b,CZK,2.50\ntransfer,a,b,CZK,8.00\n";
     fs::write(scratch.path().join("in.csv"), rows).unwrap();
     let sumac = |line: &str| {
-        // Next to the test, where the bundle puts it, or else where cargo built it.
-        let beside = env::current_exe().unwrap().with_file_name("sumac");
-        let mut command = Command::new(if beside.is_file() {
-            beside
-        } else {
-            env!("CARGO_BIN_EXE_sumac").into()
-        });
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sumac"));
         if env::var_os("CUDA_ON_CPU").is_some() {
             command.env("SUMAC_CUDA_MSM", "sumac").env("SUMAC_CUDA_TABLE_MB", "0");
         }

@@ -7,7 +7,7 @@
 //!    of its circuit it takes no number, so whatever has one can be proved.
 //! 5. **Sign** its receipt, after the fsync.
 //!
-//! Only step 4 is serial, and it does no hashing, curve arithmetic or I/O.
+//! Only step 4 is serial, and it does no I/O, no set hash and no signature check.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -34,14 +34,29 @@ pub struct Step {
     pub reads: Vec<Option<Record>>,
 }
 
+/// What one access did to a record. All fields are zero where the record is absent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Change {
+    pub key: F,
+    pub before: Vec<F>,
+    pub after: Vec<F>,
+}
+
 /// What a request did.
 pub struct Execution {
+    /// Its sequence number.
+    pub seq: u64,
     /// What the store returned to each access.
     pub reads: Vec<Option<Record>>,
     /// Each key that it accessed, with the value that it left there.
     pub writes: Vec<(F, Vec<Element>)>,
+    /// The same, with the values that it found.
+    pub changes: Vec<Change>,
     /// The app's response.
     pub response: Vec<F>,
+    /// What it handed to [`crate::app::App::finish`].
+    pub emitted: Vec<F>,
     /// The key whose signature the slot needs, if it needs one.
     pub signer: Option<F>,
     /// What the slot passes to the next. A batch can end here only if it is all zero.
@@ -95,7 +110,17 @@ pub fn execute(
         let effects = Slot::run(app, context, Some(&call.message), &call.hints, &mut reader);
         let enabled = effects.accesses.iter().filter(|access| access.enabled.value());
         Execution {
+            seq: position.seq,
             reads: Vec::new(),
+            changes: enabled
+                .clone()
+                .map(|a| Change {
+                    key: a.key.value(),
+                    before: values(&a.old),
+                    after: values(&a.new),
+                })
+                .collect(),
+            emitted: values(&effects.emitted),
             writes: enabled.map(|a| (a.key.value(), elements(&values(&a.new)))).collect(),
             response: values(&effects.response),
             signer: effects.signed.value().then_some(effects.signer.value()),

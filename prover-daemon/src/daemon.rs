@@ -4,8 +4,7 @@ use std::{io, net::SocketAddr, sync::Arc, thread::JoinHandle, time::Duration};
 
 use sumac_circuits::app::Registry;
 use sumac_groth16::{BackendError, Prover};
-use sumac_protocol::{keys::Role, verifier::Rejection};
-use sumac_storage::StoreError;
+use sumac_protocol::keys::Role;
 use tokio::{
     net::TcpListener,
     runtime::Runtime,
@@ -14,48 +13,16 @@ use tokio::{
 };
 
 use crate::{
-    Options,
+    Options, StartError,
     executor::Executor,
-    folder::{Folder, FolderError},
+    folder::Folder,
     http::{self, Api},
-    keys::{self, KeyError},
-    pipeline,
+    keys, pipeline,
     service::Service,
 };
 
 /// How long calls in progress get to finish when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(10);
-
-/// Why a service cannot be opened or served.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum StartError {
-    #[error(transparent)]
-    Folder(#[from] FolderError),
-    #[error(transparent)]
-    Keys(#[from] KeyError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("this build does not have the app {0:?}")]
-    UnknownApp(String),
-    #[error(
-        "the service's keys are for version {keys} of its app, and this build has {build}: see `sumac upgrade`"
-    )]
-    Version { keys: u32, build: u32 },
-    #[error("{0} requests are not final: close their epoch with the build that ran them")]
-    NotFinal(u64),
-    #[error(transparent)]
-    Rejected(#[from] Rejection),
-    #[error("{0} belongs to another service than genesis.json")]
-    Foreign(&'static str),
-    #[error("no device can prove: {0}")]
-    Device(#[from] BackendError),
-    #[error("cannot listen on {0}: {1}")]
-    Listen(SocketAddr, io::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 /// Why [`Daemon::run`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

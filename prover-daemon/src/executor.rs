@@ -84,6 +84,7 @@ impl Executor {
 
         let seqs = placed.iter().flatten().map(|(Placed::Now(seq, ..) | Placed::Before(seq))| *seq);
         let synced = self.service.store.sync(seqs.max().unwrap_or(0)).map_err(Problem::from);
+        self.service.executed.send_replace(());
         self.each(placed, |placed| match synced.clone().and(Ok(placed?))? {
             Placed::Before(seq) => self.service.report(seq),
             Placed::Now(seq, admitted, response) => {
@@ -189,9 +190,11 @@ impl Executor {
             _ => {}
         }
 
+        let own =
+            operation.index(&execution).into_iter().map(|(key, value)| (app_key(&key), value));
         let Execution { reads, writes, response: answer, .. } = execution;
         let earlier = encode(&Earlier { seq: position.seq, signer, content: *content });
-        let own = operation.index(&answer).into_iter().map(|(key, value)| (app_key(&key), value));
+
         let index = self.lookups(admitted).map(|key| (key, earlier.clone())).chain(own).collect();
         let records =
             writes.iter().map(|(key, value)| (key.to_bytes_be(), stored::value_bytes(value)));

@@ -77,6 +77,11 @@ impl Folder {
         self.0.join("store")
     }
 
+    /// From now on, every write to its store is also kept in the folder `archive`.
+    pub fn archive_to(&self, _archive: &Path) -> Result<(), FolderError> {
+        todo!()
+    }
+
     /// Where its pin file is.
     pub fn pins(&self) -> PathBuf {
         self.0.join("pins.json")

@@ -8,7 +8,9 @@
 //! The store is the only record. Every later stage is recomputed from it, so that after a crash
 //! nothing needs repair. Apps are known only through [`sumac_circuits::app::AnyApp`].
 
+pub mod backup;
 mod daemon;
+mod error;
 mod executor;
 pub mod folder;
 mod history;
@@ -17,17 +19,18 @@ pub mod keys;
 mod options;
 mod pipeline;
 pub mod preload;
-mod problem;
+
 mod reports;
 pub mod secret;
 mod service;
+mod state;
 mod stored;
 mod upgrade;
-pub mod wire;
 
-pub use daemon::{Daemon, DeviceUsage, Exit, StartError};
+pub use daemon::{Daemon, DeviceUsage, Exit};
+pub use error::StartError;
 pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECONDS, openapi};
 pub use options::{Options, RecordFilter};
-pub use problem::{Code, Problem};
 pub use reports::export;
+pub use sumac_wire::{self as wire, Code, Problem};
 pub use upgrade::upgrade;

@@ -1,13 +1,28 @@
 //! Secrets in files: 32 bytes, as hex, that only their owner can read.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs::File,
+    io::{self, Read, Write},
+    os::unix::fs::MetadataExt,
     path::Path,
 };
 
 use subtle::ConstantTimeEq;
 use sumac_protocol::encoding::Bytes;
+
+/// Reads a file of text that only its owner can change, and only its owner and group can read.
+pub fn read_private(path: &Path) -> io::Result<String> {
+    let file = File::open(path)?;
+    match file.metadata()?.mode() & 0o777 {
+        mode if mode & 0o027 == 0 => io::read_to_string(file.take(1 << 20)),
+        mode => Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            format!(
+                "it holds a secret, and its mode {mode:o} lets others in: run `chmod 600` on it"
+            ),
+        )),
+    }
+}
 
 /// A key's seed, or a token. It neither prints nor serialises.
 #[derive(Clone)]
@@ -19,9 +34,9 @@ impl Secret {
         Self(Bytes::random())
     }
 
-    /// Reads one.
+    /// Reads one, from a file that is [private](read_private).
     pub fn read(path: &Path) -> io::Result<Self> {
-        let secret = fs::read_to_string(path)?.trim().parse();
+        let secret = read_private(path)?.trim().parse();
         secret.map(Self).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
     }
 

@@ -7,10 +7,9 @@ use std::{
 };
 
 use parking_lot::{Condvar, Mutex, RwLock};
-use sumac_circuits::app::{AnyApp, IndexEntry, Registry, State, StateError};
+use sumac_circuits::app::{AnyApp, Registry};
 use sumac_protocol::{
-    F,
-    encoding::{Element, scalars},
+    encoding::Element,
     keys::KeySet,
     operator::Operator,
     service::{Blinder, Identity},
@@ -18,13 +17,13 @@ use sumac_protocol::{
     verifier::{Authority, Progress, Trust},
 };
 use sumac_storage::{Store, StoreError, Table};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use crate::{
     RecordFilter, StartError,
     folder::Folder,
     history::History,
-    stored::{self, Cut, StoredEpoch, Tables, app_key},
+    stored::{Cut, StoredEpoch, Tables},
 };
 
 pub(crate) struct Service {
@@ -42,6 +41,8 @@ pub(crate) struct Service {
     /// Both are told of every change to the marks: the first for threads, the second for tasks.
     changed: Condvar,
     pub notify: Notify,
+    /// Told whenever more requests may be durable.
+    pub executed: watch::Sender<()>,
 }
 
 /// How far a service has come, and whether it is going on. A restart works it out again.
@@ -133,6 +134,7 @@ impl Service {
             marks: Mutex::new(marks),
             changed: Condvar::new(),
             notify: Notify::new(),
+            executed: watch::Sender::new(()),
         })
     }
 
@@ -178,38 +180,6 @@ impl Service {
     pub fn epoch(&self, number: u64) -> Result<Option<StoredEpoch>, StoreError> {
         self.store.load(Table::Epochs, &number.to_be_bytes())
     }
-}
-
-impl State for Service {
-    fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError> {
-        let live = self.store.record(&key.to_bytes_be()).map_err(unreadable)?;
-        let live = live.filter(|record| record.outlives(u64::MAX));
-        let record = live.map(|record| stored::record(&record, self.app.shape().value_fields));
-        Ok(record.transpose().map_err(unreadable)?.map(|record| scalars(&record.value)))
-    }
-
-    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
-        self.store.get(Table::Index, &app_key(key)).map_err(unreadable)
-    }
-
-    fn entries(
-        &self,
-        prefix: &[u8],
-        after: &[u8],
-        limit: usize,
-    ) -> Result<Vec<IndexEntry>, StateError> {
-        let (prefix, mut entries) = (app_key(prefix), Vec::new());
-        for entry in self.store.scan(Table::Index, &[&prefix, after, &[0]].concat()).take(limit) {
-            let (key, value) = entry.map_err(unreadable)?;
-            let Some(rest) = key.strip_prefix(&prefix[..]) else { break };
-            entries.push((rest.to_vec(), value));
-        }
-        Ok(entries)
-    }
-}
-
-fn unreadable(error: StoreError) -> StateError {
-    StateError(error.to_string())
 }
 
 /// Seconds since 1970.

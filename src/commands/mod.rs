@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod bench;
 mod ceremony;
 mod circuits;
@@ -13,6 +14,7 @@ mod receipt;
 mod request;
 mod serve;
 mod setup;
+mod statement;
 mod upgrade;
 
 use std::process::ExitCode;
@@ -47,6 +49,8 @@ enum Command {
     Sign(request::Sign),
     #[command(flatten)]
     Ledger(ledger::Command),
+    #[command(flatten)]
+    Statement(statement::Command),
     /// Run a CSV file of issues, transfers and retirements
     Import(import::Arguments),
     /// Use a key-value service
@@ -65,6 +69,8 @@ enum Command {
     Ceremony(ceremony::Command),
     /// Move a stopped service to new proving keys, or to a new signing key
     Upgrade(upgrade::Arguments),
+    #[command(flatten)]
+    Backup(backup::Command),
     /// Count the constraints of each app's circuits
     Circuits(circuits::Arguments),
     /// Measure a part of Sumac, or all of it
@@ -98,6 +104,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Keygen(arguments) => request::keygen(&arguments),
         Command::Sign(arguments) => request::sign(&arguments, registry),
         Command::Ledger(command) => return ledger::run(command, registry),
+        Command::Statement(command) => statement::run(command, registry),
+        Command::Backup(command) => return backup::run(command, registry),
         Command::Import(arguments) => import::run(&arguments, registry),
         Command::Kv(command) => return kv::run(command, registry),
         Command::Receipt(arguments) => receipt::run(&arguments, registry),

@@ -97,18 +97,29 @@ impl Store {
     ///
     /// The caller holds the locks of all that it reads and writes, and can let go once this returns.
     pub fn append<E>(&self, run: impl FnOnce(Position) -> Result<Commit, E>) -> Result<u64, E> {
+        self.append_all(|position| Ok(vec![run(position)?]))
+    }
+
+    /// The same for consecutive positions, of which it returns the first. No seal comes between
+    /// them, and they reach the disk together or not at all.
+    pub fn append_all<E>(
+        &self,
+        run: impl FnOnce(Position) -> Result<Vec<Commit>, E>,
+    ) -> Result<u64, E> {
         let mut order = self.journal.order.lock();
-        let (seq, commit) = (order.next.seq, run(order.next)?);
+        let (first, commits) = (order.next.seq, run(order.next)?);
         let mut pending = self.journal.pending.write();
-        for (key, value) in &commit.records {
-            pending.records.insert(*key, Record { time: seq, value: value.clone() });
+        for (seq, commit) in (first..).zip(commits) {
+            for (key, value) in &commit.records {
+                pending.records.insert(*key, Record { time: seq, value: value.clone() });
+            }
+            for (key, value) in &commit.index {
+                pending.index.insert(key.clone(), (seq, value.clone()));
+            }
+            order.queue.push_back(Queued::Commit(seq, commit));
+            order.next.seq += 1;
         }
-        for (key, value) in &commit.index {
-            pending.index.insert(key.clone(), (seq, value.clone()));
-        }
-        order.queue.push_back(Queued::Commit(seq, commit));
-        order.next.seq += 1;
-        Ok(seq)
+        Ok(first)
     }
 
     /// Returns once every request up to `seq` is on the disk.

@@ -71,9 +71,18 @@ impl Store {
         self.walk(table, start, Direction::Forward)
     }
 
+    /// The entries that are not after `start`, from the last one down.
+    pub fn scan_back<'a>(
+        &'a self,
+        table: Table,
+        start: &[u8],
+    ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
+        self.walk(table, start, Direction::Reverse)
+    }
+
     /// The last entry that is not after `key`.
     pub fn floor(&self, table: Table, key: &[u8]) -> Result<Option<Entry>, StoreError> {
-        self.walk(table, key, Direction::Reverse).next().transpose()
+        self.scan_back(table, key).next().transpose()
     }
 
     fn walk<'a>(

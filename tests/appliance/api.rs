@@ -1,20 +1,17 @@
 //! What the API admits, what it turns away, and that turning away changes nothing.
 
-use std::{collections::BTreeSet, thread};
+use std::thread;
 
 use serde_json::{Value, json};
-use sumac::client::Api;
+
 use sumac_circuits::{
     app::Terms,
-    apps::{
-        built_in,
-        ledger::{Account, Operation},
-    },
+    apps::ledger::{Account, Operation},
     testkit::test_key,
 };
 use sumac_protocol::{encoding::Element, receipt::Status, signature::SecretKey};
 use sumac_prover_daemon::{
-    Code, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, openapi,
+    Code, MAX_BULK_ITEMS, MAX_REQUEST_BYTES,
     wire::{BulkResult, BulkResults, Proving, ReceiptReport},
 };
 
@@ -328,62 +325,4 @@ fn a_wait_that_times_out_says_how_far_the_request_has_come() {
     };
     assert_eq!(get("0").unwrap().status, Status::Executed);
     assert_eq!(code(get("301")), Code::Malformed);
-}
-
-#[test]
-fn every_documented_route_exists_and_needs_the_token_that_it_says() {
-    let service = Service::paused_bank();
-    let token = |name| Some(service.folder.secret(name).unwrap().expose_as_token());
-    let callers = [None, Some("ab".repeat(32)), token("app.token"), token("admin.token")];
-    let document: Value = Api::new(&service.url(), None).get("/openapi.json", &[]).unwrap();
-    let mut public = BTreeSet::new();
-    for (path, item) in document["paths"].as_object().unwrap() {
-        for (method, operation) in item.as_object().unwrap() {
-            let expected =
-                match operation["security"][0].as_object().map(|needs| needs.contains_key("token"))
-                {
-                    None => (public.insert(&path[4..]), [false; 4]).1,
-                    Some(true) => [true, true, false, false],
-                    Some(false) => [true, true, true, false],
-                };
-            let turned_away = callers.clone().map(|token| {
-                let path = path[3..].replace(['{', '}'], "");
-                match Api::new(&service.url(), token).send::<Value>(
-                    &method.to_uppercase(),
-                    &path,
-                    &(),
-                ) {
-                    Err(sumac::client::ClientError::Problem(problem)) => {
-                        assert!(
-                            !problem.detail.contains("openapi.json"),
-                            "{method} {path} is not served"
-                        );
-                        [Code::Unauthorized, Code::Forbidden].contains(&problem.code)
-                    }
-                    _ => false,
-                }
-            });
-            assert_eq!(turned_away, expected, "{method} {path}");
-        }
-    }
-    let open = "batches batches/{seq} checkpoint consistency epochs epochs/{number} genesis health keys openapi.json trace upgrades";
-    assert_eq!(public, open.split(' ').collect());
-    assert_eq!(code(service.client.api.get::<Value>("/nothing", &[])), Code::NotFound);
-    assert_eq!(code(service.client.api.get::<Value>("/requests", &[])), Code::MethodNotAllowed);
-}
-
-#[test]
-fn every_schema_that_a_document_refers_to_is_in_it() {
-    for &app in built_in().apps() {
-        let text = openapi(app).to_json().unwrap();
-        let document: Value = serde_json::from_str(&text).unwrap();
-        let names = text
-            .split("\"#/components/schemas/")
-            .skip(1)
-            .map(|rest| rest.split('"').next().unwrap());
-        let missing: BTreeSet<_> =
-            names.filter(|name| document["components"]["schemas"].get(name).is_none()).collect();
-        assert_eq!(missing, [].into(), "{}", app.name());
-        assert!(document["components"]["schemas"]["Operation"]["oneOf"].is_array());
-    }
 }

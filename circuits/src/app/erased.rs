@@ -13,7 +13,7 @@ use utoipa::{
 use super::{App, Emitted, Encoded, IndexEntry, Invalid, Shape, State, StateError, View};
 use crate::{
     api::Num,
-    execute::{Call, Position, execute},
+    execute::{Call, Execution, Position, execute},
     slot::Slot,
 };
 
@@ -43,7 +43,7 @@ pub trait AnyApp: AppRules {
 pub trait Parsed: Send + Sync {
     fn encode(&self) -> Result<Encoded, Invalid>;
     fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F>;
-    fn index(&self, response: &[F]) -> Vec<IndexEntry>;
+    fn index(&self, execution: &Execution) -> Vec<IndexEntry>;
     fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError>;
 
     /// Whether `stated` is the outcome that `response` stands for.
@@ -128,8 +128,8 @@ impl<A: App> Parsed for Operation<A> {
         A::hints(&self.0, read)
     }
 
-    fn index(&self, response: &[F]) -> Vec<IndexEntry> {
-        A::index(&self.0, response)
+    fn index(&self, execution: &Execution) -> Vec<IndexEntry> {
+        A::index(&self.0, execution)
     }
 
     fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError> {

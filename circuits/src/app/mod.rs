@@ -23,6 +23,7 @@ pub use view::{IndexEntry, Page, State, StateError, View, ViewError, page_limit}
 
 use crate::{
     api::{Bit, Num},
+    execute::Execution,
     slot::Slot,
 };
 
@@ -105,7 +106,7 @@ pub trait App: Send + Sync + 'static {
     }
 
     /// Entries for the app's own index, which is stored with the request but is not proved.
-    fn index(_: &Self::Operation, _response: &[F]) -> Vec<IndexEntry> {
+    fn index(_: &Self::Operation, _: &Execution) -> Vec<IndexEntry> {
         Vec::new()
     }
 

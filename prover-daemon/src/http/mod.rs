@@ -1,19 +1,22 @@
 //! The HTTP API: who may call which route, and the limits on a call.
 
+mod backup;
+mod events;
 mod extract;
 mod operations;
 mod private;
 mod public;
 mod schema;
+mod views;
 
 use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::{RawQuery, Request, State},
-    http::{HeaderValue, StatusCode, header},
+    extract::{Request, State},
+    http::header,
     middleware::{self, Next},
-    response::{IntoResponse, Response},
+    response::Response,
     routing::{get, post, put},
 };
 use tokio::sync::Semaphore;
@@ -49,6 +52,7 @@ pub(crate) struct Api {
 }
 
 type Shared = State<Arc<Api>>;
+type Routes = Router<Arc<Api>>;
 
 impl Api {
     pub fn new(executor: Executor, tokens: [Secret; 2], backend: &'static str) -> Self {
@@ -109,24 +113,12 @@ pub(crate) fn router(api: Api) -> Router {
         .route("/epochs", get(public::epochs))
         .route("/epochs/{number}", get(public::epoch));
 
-    let mut private = Router::new()
-        .route("/requests", post(private::submit))
-        .route("/requests/bulk", post(private::submit_bulk))
-        .route("/receipts", get(private::receipt_by_reference))
-        .route("/receipts/{id}", get(private::receipt))
-        .route("/homes/{key}", get(private::home));
-    for view in api.service().app.views().into_iter().map(Arc::new) {
-        let path = view.path;
-        let answer = move |State(api): Shared, RawQuery(query)| async move {
-            api.private(move |api| Ok(view.answer(api.service(), &query.unwrap_or_default())?))
-                .await
-        };
-        private = private.route(path, get(answer));
-    }
+    let private = private::routes().merge(events::routes()).merge(views::routes(api.service().app));
 
     let operations = Router::new()
         .route("/seal", post(operations::seal))
-        .route("/proving", put(operations::proving));
+        .route("/proving", put(operations::proving))
+        .merge(backup::routes());
 
     let guard = |admin| middleware::from_fn_with_state((api.clone(), admin), authorise);
     let routes =
@@ -155,22 +147,5 @@ async fn authorise(
         [true, _] if !admin_only => Ok(next.run(request).await),
         [true, _] => Err(Code::Forbidden.because("this route does not take the application token")),
         _ => Err(Code::Unauthorized.because("send the header `Authorization: Bearer TOKEN`")),
-    }
-}
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (status, Json(&self)).into_response();
-        let mut set =
-            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
-        set(header::CONTENT_TYPE, "application/problem+json");
-        if self.retryable {
-            set(header::RETRY_AFTER, "1");
-        }
-        if self.code == Code::Unauthorized {
-            set(header::WWW_AUTHENTICATE, "Bearer");
-        }
-        response
     }
 }

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State};
+use axum::{
+    Json,
+    extract::State,
+    routing::{get, post},
+};
 use serde::Deserialize;
 use sumac_circuits::{app::State as _, slot::Record};
 use sumac_protocol::{
@@ -10,10 +14,10 @@ use sumac_protocol::{
     name::Name,
     receipt::Status,
 };
-use utoipa::IntoParams;
+use utoipa::{IntoParams, OpenApi};
 
 use super::{
-    Api, MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, Shared,
+    Api, MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, Routes, Shared,
     extract::{Path, Query, Text, json, patience},
 };
 use crate::{
@@ -21,6 +25,19 @@ use crate::{
     stored::{id_key, reference_key},
     wire::{Bulk, BulkResult, BulkResults, Home, ReceiptReport},
 };
+
+#[derive(OpenApi)]
+#[openapi(paths(submit, submit_bulk, receipt, receipt_by_reference, home))]
+pub(super) struct Document;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .route("/requests", post(submit))
+        .route("/requests/bulk", post(submit_bulk))
+        .route("/receipts", get(receipt_by_reference))
+        .route("/receipts/{id}", get(receipt))
+        .route("/homes/{key}", get(home))
+}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -5,24 +5,18 @@ use sumac_protocol::request::SignedRequest;
 use utoipa::{
     OpenApi, PartialSchema,
     openapi::{
-        self, Content, HttpMethod, Ref, RefOr, ResponseBuilder, Schema, SecurityRequirement,
-        path::OperationBuilder,
+        self, Content, Ref, RefOr, ResponseBuilder, Schema,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
 
-use super::{operations, private, public};
+use super::{backup, events, operations, private, public, views};
 use crate::Problem;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Sumac", description = "Signed requests in, proved epochs out."),
     paths(
-        private::submit,
-        private::submit_bulk,
-        private::receipt,
-        private::receipt_by_reference,
-        private::home,
         operations::seal,
         operations::proving,
         public::health,
@@ -49,6 +43,11 @@ struct Routes;
 /// The document for a service of `app`.
 pub fn openapi(app: &dyn AnyApp) -> openapi::OpenApi {
     let mut document = Routes::openapi();
+    for part in
+        [private::Document::openapi(), events::Document::openapi(), backup::Document::openapi()]
+    {
+        document.merge(part);
+    }
     let components = document.components.get_or_insert_default();
     for name in ["token", "admin_token"] {
         components
@@ -61,33 +60,17 @@ pub fn openapi(app: &dyn AnyApp) -> openapi::OpenApi {
     }
     components.schemas.insert("SignedRequest".to_owned(), request);
 
-    let response = |description: &str, media_type: &str, schema: RefOr<Schema>| {
-        ResponseBuilder::new()
-            .description(description)
-            .content(media_type, Content::new(Some(schema)))
-    };
-    for view in app.views() {
-        let mut schemas = view.schemas.into_iter();
-        let (_, reply) = schemas.next().expect("a view's first schema is its reply");
-        components.schemas.extend(schemas);
-        let operation = OperationBuilder::new()
-            .operation_id(Some(view.path.trim_start_matches('/')))
-            .summary(Some(view.summary))
-            .parameters(Some(view.parameters))
-            .security(SecurityRequirement::new("token", [""; 0]))
-            .response("200", response(view.summary, "application/json", reply));
-        document.paths.add_path_operation(
-            format!("/v1{}", view.path),
-            vec![HttpMethod::Get],
-            operation,
-        );
-    }
+    views::describe(app, &mut document);
 
-    let problem =
-        response("An error", "application/problem+json", Ref::from_schema_name("Problem").into());
-    let problem = problem.build();
+    let content = Content::new(Some(Ref::from_schema_name("Problem")));
+    let problem = ResponseBuilder::new()
+        .description("An error")
+        .content("application/problem+json", content)
+        .build();
     for item in document.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.post, &mut item.put].into_iter().flatten() {
+        for operation in
+            [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten()
+        {
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
             operation.tags = None;
         }

@@ -5,14 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sumac_circuits::request::{BatchOutput, RequestCircuit};
-use sumac_protocol::{encoding::elements, keys::Role};
+use sumac_protocol::keys::Role;
 use sumac_storage::Table;
 
-use super::{Failure, POLL, persist, pool::Pool, wait_for};
+use super::{Failure, POLL, batch, persist, pool::Pool, wait_for};
 use crate::{
     service::Service,
-    stored::{Cut, JournalEntry, ProvenBatch, StoredBatch, Tables, decode},
+    stored::{Cut, StoredBatch, Tables},
 };
 
 /// A request circuit's size and its slots.
@@ -24,7 +23,7 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Re
     // Once a batch is cut, a failure must not start the stage again and queue it a second time.
     let queue = |cut: Cut| {
         wait_for(service, |_| true)?;
-        persist(service, || prove(service, pool, &sizes, cut)).ok_or(Failure::Stopped)
+        persist(service, || batch::prove(service, pool, cut)).ok_or(Failure::Stopped)
     };
 
     // First, the batches that an earlier process cut and did not prove.
@@ -85,35 +84,6 @@ fn choose(sizes: &[Size], pending: u64, due: bool) -> Option<Size> {
         Some(index) if index > 0 && 2 * pending < sizes[index].1.into() => Some(sizes[index - 1]),
         Some(index) => Some((sizes[index].0, pending as u32)),
     }
-}
-
-fn prove(service: &Arc<Service>, pool: &Pool, sizes: &[Size], cut: Cut) -> Result<(), Failure> {
-    let entries = service.store.entries(cut.first..=cut.last())?;
-    let steps = entries.iter().map(|bytes| decode(bytes).map(|entry: JournalEntry| entry.step));
-    let circuit = RequestCircuit {
-        app: service.app,
-        size: cut.size,
-        capacity: sizes.iter().find(|size| size.0 == cut.size).map_or(0, |size| size.1 as usize),
-        identity: service.identity,
-        blinder: service.blinder.clone(),
-        epoch: cut.epoch,
-        first: cut.first,
-        steps: steps.collect::<Result<_, _>>()?,
-    };
-    let (name, service) = (format!("the batch from request {}", cut.first), service.clone());
-    pool.submit(name, (Role::Request, cut.size), circuit, move |output, proof| {
-        let BatchOutput { statement, delta, tree } = output;
-        let levels = tree.levels.iter().map(|level| elements(level)).collect();
-        let proven =
-            Some(ProvenBatch { statement: statement.clone(), proof, delta: *delta, levels });
-        service.store.save(
-            Table::Batches,
-            &cut.first.to_be_bytes(),
-            &StoredBatch { cut, proven },
-        )?;
-        service.mark(|marks| marks.prove(&cut));
-        Ok(())
-    })
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! From the journal to closed epochs. Each stage is a thread, and every queue between them is bounded.
 
+mod batch;
 mod batcher;
 mod closer;
 mod pool;

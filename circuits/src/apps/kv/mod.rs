@@ -22,6 +22,7 @@ pub use value::{MAX_VALUE_BYTES, Value};
 use crate::{
     api::Num,
     app::{App, Encoded, IndexEntry, Invalid, Shape, State, StateError, View, ViewError},
+    execute::Execution,
     slot::{ADMIN_KEY, Slot},
 };
 
@@ -233,7 +234,7 @@ impl<const WIDTH: usize> App for Store<WIDTH> {
         Ok(Outcome { result, items: items.collect::<Result<_, _>>()? })
     }
 
-    fn index(operation: &Operation, response: &[F]) -> Vec<IndexEntry> {
+    fn index(operation: &Operation, Execution { response, .. }: &Execution) -> Vec<IndexEntry> {
         let written = accesses(operation).iter().filter(|_| response[0] == F::default());
         written.filter_map(|access| access.parts().3?.block()).collect()
     }

@@ -1,6 +1,7 @@
 //! The ledger: assets, accounts and payments, with 128-bit amounts.
 
 mod rules;
+pub mod statement;
 mod views;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,7 @@ pub use views::{Account, Asset};
 use crate::{
     api::Num,
     app::{App, Encoded, IndexEntry, Invalid, Shape, State, StateError, View},
+    execute::Execution,
     slot::{ADMIN_KEY, Slot},
 };
 
@@ -194,12 +196,14 @@ impl App for Ledger {
         Outcome::from_response(response).ok_or_else(|| StateError("not a ledger's response".into()))
     }
 
-    fn index(operation: &Operation, response: &[F]) -> Vec<IndexEntry> {
-        let done = Outcome::from_response(response).is_some_and(|o| o.result == Verdict::Ok);
-        views::index(operation).filter(|_| done).into_iter().collect()
+    fn index(operation: &Operation, execution: &Execution) -> Vec<IndexEntry> {
+        let done =
+            Outcome::from_response(&execution.response).is_some_and(|o| o.result == Verdict::Ok);
+        let names = views::index(operation).filter(|_| done);
+        names.into_iter().chain(statement::index(operation, execution)).collect()
     }
 
     fn views() -> Vec<View> {
-        views::all()
+        views::all().into_iter().chain(statement::views()).collect()
     }
 }

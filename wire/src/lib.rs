@@ -1,5 +1,10 @@
 //! The JSON of the HTTP API, where `sumac-protocol` does not already define it.
 
+pub mod events;
+mod problem;
+#[cfg(feature = "server")]
+mod server;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use sumac_circuits::app::{AnyRequest, ReceiptReport};
@@ -9,7 +14,7 @@ use sumac_protocol::{
 };
 use utoipa::{ToSchema, openapi};
 
-use crate::Problem;
+pub use problem::{Code, Problem};
 
 fn requests_schema() -> openapi::Array {
     openapi::Array::new(openapi::Ref::from_schema_name("SignedRequest"))

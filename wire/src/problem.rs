@@ -1,9 +1,9 @@
 //! Every error that the API returns, as RFC 9457 problem details.
 
 use serde::{Deserialize, Serialize};
-use sumac_circuits::app::{Invalid, StateError, ViewError};
+use sumac_circuits::app::Invalid;
 use sumac_protocol::request::NonceError;
-use sumac_storage::StoreError;
+
 use utoipa::ToSchema;
 
 /// What went wrong. A code never changes its meaning.
@@ -47,6 +47,8 @@ pub enum Code {
     Halted,
     /// The store cannot be read or written just now.
     Storage,
+    /// The daemon is starting or stopping.
+    Unavailable,
     /// A code from a later version.
     #[serde(other)]
     Unknown,
@@ -74,6 +76,7 @@ impl Code {
             Self::Busy => (429, true, "Too many calls"),
             Self::Halted => (503, false, "Service halted"),
             Self::Storage => (503, true, "Storage unavailable"),
+            Self::Unavailable => (503, true, "Daemon starting or stopping"),
             Self::Unknown => (500, false, "Internal error"),
         }
     }
@@ -117,29 +120,5 @@ impl From<Invalid> for Problem {
 impl From<NonceError> for Problem {
     fn from(error: NonceError) -> Self {
         if error == NonceError::Used { Code::NonceUsed } else { Code::NonceTooOld }.because(error)
-    }
-}
-
-impl From<StoreError> for Problem {
-    fn from(error: StoreError) -> Self {
-        StateError(error.to_string()).into()
-    }
-}
-
-impl From<StateError> for Problem {
-    fn from(error: StateError) -> Self {
-        // The cause may name files, so it goes to the log alone.
-        tracing::error!(%error, "the store failed");
-        Code::Storage.because("see the daemon's log")
-    }
-}
-
-impl From<ViewError> for Problem {
-    fn from(error: ViewError) -> Self {
-        match error {
-            ViewError::BadQuery(detail) => Code::Malformed.because(detail),
-            ViewError::NotFound(detail) => Code::NotFound.because(detail),
-            ViewError::State(error) => error.into(),
-        }
     }
 }

@@ -1,0 +1,1 @@
+//! A sealed-bid auction.

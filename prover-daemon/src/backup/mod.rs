@@ -1,0 +1,1 @@
+//! Backing a service up, restoring it, and rebuilding its store.

@@ -1,0 +1,44 @@
+//! Why a daemon does not start.
+
+use std::{io, net::SocketAddr};
+
+use sumac_groth16::BackendError;
+use sumac_protocol::verifier::Rejection;
+use sumac_storage::StoreError;
+
+use crate::{folder::FolderError, keys::KeyError};
+
+/// Why a service cannot be opened or served.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error(transparent)]
+    Keys(#[from] KeyError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("this build does not have the app {0:?}")]
+    UnknownApp(String),
+    #[error(
+        "the service's keys are for version {keys} of its app, and this build has {build}: see `sumac upgrade`"
+    )]
+    Version { keys: u32, build: u32 },
+    #[error("{0} requests are not final: close their epoch with the build that ran them")]
+    NotFinal(u64),
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error("{0} belongs to another service than genesis.json")]
+    Foreign(&'static str),
+    #[error("no device can prove: {0}")]
+    Device(#[from] BackendError),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    #[error("{0}")]
+    Setting(String),
+    #[error("the service {name:?}: {source}")]
+    Service { name: String, source: Box<Self> },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

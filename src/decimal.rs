@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+pub use sumac_circuits::app::decimal as format;
+
 /// Why text is not an amount.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
@@ -85,12 +87,4 @@ impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:0>1}.{:0<1}", self.whole, self.fraction)
     }
-}
-
-/// `units` of `10^−decimals`, with all its decimals.
-pub fn format(units: u128, decimals: u8) -> String {
-    let places = usize::from(decimals);
-    let digits = format!("{units:0>width$}", width = places + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - places);
-    if places == 0 { digits } else { format!("{whole}.{fraction}") }
 }

@@ -1,4 +1,6 @@
 //! The `sumac` command as a library. [`run`] is the whole appliance, over any registry of apps.
+//!
+//! An app of your own needs [`prelude`], and its tests [`testkit`]: see `docs/apps.md`.
 
 pub mod client;
 mod commands;
@@ -8,3 +10,5 @@ mod output;
 pub mod wallet;
 
 pub use commands::run;
+pub use sumac_circuits::{self as circuits, prelude, testkit};
+pub use sumac_protocol as protocol;

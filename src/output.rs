@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use sumac_auditor::say;
+use sumac_circuits::app::csv_rows;
 use sumac_protocol::keys::Role;
 
 use crate::client::Api;
@@ -61,19 +62,12 @@ pub fn json(value: &impl Serialize) {
     say!("{}", serde_json::to_string_pretty(value).expect("it is JSON"));
 }
 
-/// Writes a table. A cell that a spreadsheet would run as a formula gets an apostrophe before it.
+/// Writes a table, in which users' text stays text.
 pub fn csv<const N: usize>(
-    output: impl Write,
+    mut output: impl Write,
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
-    let mut writer = csv::Writer::from_writer(output);
-    writer.write_record(header)?;
-    for row in rows {
-        let is_formula = |cell: &str| cell.trim_start().starts_with(['=', '+', '-', '@']);
-        writer.write_record(
-            row.map(|cell| if is_formula(&cell) { format!("'{cell}") } else { cell }),
-        )?;
-    }
-    Ok(writer.flush()?)
+    output.write_all(&csv_rows([header.map(String::from)].into_iter().chain(rows)))?;
+    Ok(output.flush()?)
 }

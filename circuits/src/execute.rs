@@ -9,7 +9,7 @@ use sumac_protocol::{
 };
 
 use crate::{
-    api::{Bit, Num, Reading, run},
+    api::{Assumption, Bit, Num, Reading, Source, run},
     app::AnyApp,
     slot::{Context, Record, Slot},
 };
@@ -41,6 +41,8 @@ pub struct Change {
     pub key: F,
     pub before: Vec<F>,
     pub after: Vec<F>,
+    /// The call that locked it.
+    pub at: Source,
 }
 
 /// What a request did.
@@ -63,6 +65,10 @@ pub struct Execution {
     pub carry: Vec<F>,
     /// Why the request could not be proved, and so must not be admitted.
     pub flaw: Option<Flaw>,
+    /// The call that made the rule which it breaks, if it breaks one.
+    pub broken_at: Option<Source>,
+    /// The first width that the app took on trust and that did not hold, which is a bug in the app.
+    pub false_assumption: Option<Assumption>,
 }
 
 /// Why a request could not be proved.
@@ -108,30 +114,35 @@ pub fn execute(
             record
         };
         let effects = Slot::run(app, context, Some(&call.message), &call.hints, &mut reader);
-        let enabled = effects.accesses.iter().filter(|access| access.enabled.value());
+        let accesses = effects.accesses.iter().zip(&effects.locked_at);
+        let enabled = accesses.filter(|(access, _)| access.enabled.value());
         Execution {
             seq: position.seq,
             reads: Vec::new(),
             changes: enabled
                 .clone()
-                .map(|a| Change {
+                .map(|(a, &at)| Change {
                     key: a.key.value(),
                     before: values(&a.old),
                     after: values(&a.new),
+                    at,
                 })
                 .collect(),
             emitted: values(&effects.emitted),
-            writes: enabled.map(|a| (a.key.value(), elements(&values(&a.new)))).collect(),
+            writes: enabled.map(|(a, _)| (a.key.value(), elements(&values(&a.new)))).collect(),
             response: values(&effects.response),
             signer: effects.signed.value().then_some(effects.signer.value()),
             carry: values(&effects.carry),
             flaw: None,
+            broken_at: None,
+            false_assumption: None,
         }
     });
     let writes = &run.output.writes;
     let twice = (0..writes.len()).any(|i| writes[..i].iter().any(|(key, _)| *key == writes[i].0));
     let flaw = run.broken.map(|rule| Flaw::Rule(rule.0)).or(twice.then_some(Flaw::KeyTwice));
-    Execution { reads, flaw, ..run.output }
+    let (broken_at, false_assumption) = (run.broken_at, run.false_assumption);
+    Execution { reads, flaw, broken_at, false_assumption, ..run.output }
 }
 
 pub(crate) fn values(nums: &[Num<'_>]) -> Vec<F> {

@@ -11,6 +11,7 @@ pub mod circuit;
 pub mod combine;
 pub mod execute;
 pub mod gadgets;
+pub mod prelude;
 pub mod request;
 pub mod sizes;
 pub mod slot;

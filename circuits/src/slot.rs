@@ -3,6 +3,8 @@
 //! An access has two halves. Its rules about time and absence are here, and run in every reading.
 //! Its two set hashes are in [`crate::request`], as is the signature; an executor needs neither.
 
+use std::panic::Location;
+
 use ff::Field;
 use serde::{Deserialize, Serialize};
 use sumac_protocol::{
@@ -12,7 +14,7 @@ use sumac_protocol::{
 };
 
 use crate::{
-    api::{Bit, Cs, Num, Uint},
+    api::{Bit, Cs, Num, Source, Uint, misuse_unless},
     app::{AnyApp, Shape},
     gadgets::{nonce, signature},
 };
@@ -47,6 +49,20 @@ pub struct Lock<'c> {
     nonces: Option<Num<'c>>,
 }
 
+impl<'c> Lock<'c> {
+    /// [`Self::value`], to be taken apart by a pattern.
+    #[track_caller]
+    pub fn fields<const N: usize>(&self) -> [Num<'c>; N] {
+        take_apart("a record", &self.value)
+    }
+}
+
+#[track_caller]
+fn take_apart<'c, const N: usize>(what: &str, fields: &[Num<'c>]) -> [Num<'c>; N] {
+    misuse_unless!(fields.len() == N, "{what} has {} fields, and not {N}", fields.len());
+    std::array::from_fn(|index| fields[index])
+}
+
 /// A read of a record and the write that follows it.
 pub(crate) struct Access<'c> {
     pub enabled: Bit<'c>,
@@ -72,6 +88,8 @@ pub(crate) struct Effects<'c> {
     pub signed: Bit<'c>,
     pub signer: Num<'c>,
     pub accesses: Vec<Access<'c>>,
+    /// The call that made each access.
+    pub locked_at: Vec<Source>,
     pub response: Vec<Num<'c>>,
     pub carry: Vec<Num<'c>>,
     pub emitted: Vec<Num<'c>>,
@@ -96,6 +114,7 @@ pub struct Slot<'c, 'r> {
     hints: std::slice::Iter<'r, Element>,
     reader: &'r mut Reader<'r>,
     accesses: Vec<Access<'c>>,
+    locked_at: Vec<Source>,
     signature: Option<(Bit<'c>, Num<'c>)>,
     emitted: Vec<Num<'c>>,
 }
@@ -126,20 +145,25 @@ impl<'c, 'r> Slot<'c, 'r> {
             hints: hints.iter(),
             reader,
             accesses: Vec::new(),
+            locked_at: Vec::new(),
             signature: None,
             emitted: Vec::new(),
         };
         let response = app.step(&mut slot);
 
-        let name = app.name();
-        let Some((signed, signer)) = slot.signature else { panic!("{name} never authenticates") };
-        assert!(slot.accesses.iter().all(|a| !a.new.is_empty()), "{name} leaves a record locked");
-        assert_eq!(slot.carry.len(), carry.len(), "{name} changes the length of its carry");
+        let (name, at) = (app.name(), shape.at);
+        let (signed, signer) =
+            slot.signature.unwrap_or_else(|| panic!("{at}: {name} never authenticates"));
+        for (access, at) in slot.accesses.iter().zip(&slot.locked_at) {
+            assert!(!access.new.is_empty(), "{at}: {name} leaves a record locked");
+        }
+        assert!(slot.carry.len() == carry.len(), "{at}: {name} changes the length of its carry");
         Effects {
             message: [&[slot.home, slot.nonce, slot.valid_until], &slot.operation[..]].concat(),
             signed,
             signer,
             accesses: slot.accesses,
+            locked_at: slot.locked_at,
             response,
             carry: slot
                 .carry
@@ -177,13 +201,21 @@ impl<'c, 'r> Slot<'c, 'r> {
         self.operation.clone()
     }
 
+    /// The same, to be taken apart by a pattern.
+    #[track_caller]
+    pub fn fields<const N: usize>(&self) -> [Num<'c>; N] {
+        take_apart("an operation", &self.operation)
+    }
+
     /// The next of the values that [`crate::app::App::hints`] planned. Nobody has signed it.
+    #[track_caller]
     pub fn hint(&mut self, name: &'static str) -> Num<'c> {
         self.seq.cs().hint(name, self.hints.next().map_or(F::ZERO, |hint| hint.0))
     }
 
     /// The rule that no request runs unless `condition` holds. A request that breaks it is not
     /// admitted. To *refuse* one, with a receipt, put the reason in the response.
+    #[track_caller]
     pub fn require(&self, rule: &'static str, condition: Bit<'c>) {
         self.active.enforce_implies(rule, condition);
     }
@@ -208,7 +240,8 @@ impl<'c, 'r> Slot<'c, 'r> {
     /// prover's choice: the app's own rules then have to force the step.
     #[track_caller]
     pub fn authenticate_if(&mut self, signed: Bit<'c>, home: Uint<'c>) -> Lock<'c> {
-        assert!(self.signature.is_none(), "a slot authenticates once");
+        misuse_unless!(self.signature.is_none(), "a slot authenticates once");
+        misuse_unless!(self.shape.value_fields > NONCES, "a home record needs two fields");
         let (cs, signed) = (self.cs(), self.active & signed);
         home.num().enforce_equal("the home record is the one signed for", self.home);
         let mut lock = self.lock(home);
@@ -240,7 +273,8 @@ impl<'c, 'r> Slot<'c, 'r> {
     #[track_caller]
     pub fn lock_if(&mut self, enabled: Bit<'c>, key: Uint<'c>) -> Lock<'c> {
         let (cs, width, allowed) = (self.cs(), key.width(), self.shape.key_bits);
-        assert!(width <= allowed, "a key of {width} bits, where the app declares {allowed}");
+        misuse_unless!(width <= allowed, "a key of {width} bits, where the app declares {allowed}");
+        self.locked_at.push(Location::caller());
         cs.scope("access", || {
             let enabled = self.active & enabled;
             let record = (self.reader)(enabled.value().then_some(key.num().value()));
@@ -278,7 +312,8 @@ impl<'c, 'r> Slot<'c, 'r> {
     /// Writes a record back. Zeros delete it. A home record keeps its nonces whatever the app does.
     #[track_caller]
     pub fn unlock(&mut self, Lock { mut value, index, nonces }: Lock<'c>) {
-        assert_eq!(value.len(), self.shape.value_fields, "a record has the wrong number of fields");
+        let (found, declared) = (value.len(), self.shape.value_fields);
+        misuse_unless!(found == declared, "a record has {declared} fields, and not {found}");
         if let Some(nonces) = nonces {
             value[NONCES] = nonces;
         }
@@ -288,7 +323,12 @@ impl<'c, 'r> Slot<'c, 'r> {
     /// Locks several distinct keys, each if its bit is set.
     #[track_caller]
     pub fn begin(&mut self, keys: &[(Bit<'c>, Uint<'c>)]) -> Vec<Lock<'c>> {
-        keys.iter().map(|&(enabled, key)| self.lock_if(enabled, key)).collect()
+        // A closure would hide the caller's line.
+        let mut locks = Vec::with_capacity(keys.len());
+        for &(enabled, key) in keys {
+            locks.push(self.lock_if(enabled, key));
+        }
+        locks
     }
 
     /// Unlocks them: with their new values if `commit`, and otherwise as they were read.

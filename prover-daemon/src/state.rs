@@ -1,12 +1,15 @@
 //! A service's durable state, as an app's views read it.
 
-use sumac_circuits::app::{IndexEntry, State, StateError};
-use sumac_protocol::{F, encoding::scalars};
+use sumac_circuits::app::{AnyRequest, Order, State, StateError, Walk};
+use sumac_protocol::{
+    F,
+    encoding::{Element, scalars},
+};
 use sumac_storage::{StoreError, Table};
 
 use crate::{
     service::Service,
-    stored::{self, app_key},
+    stored::{self, JournalEntry, app_key, decode},
 };
 
 impl State for Service {
@@ -21,19 +24,29 @@ impl State for Service {
         self.store.get(Table::Index, &app_key(key)).map_err(unreadable)
     }
 
-    fn entries(
-        &self,
-        prefix: &[u8],
-        after: &[u8],
-        limit: usize,
-    ) -> Result<Vec<IndexEntry>, StateError> {
-        let (prefix, mut entries) = (app_key(prefix), Vec::new());
-        for entry in self.store.scan(Table::Index, &[&prefix, after, &[0]].concat()).take(limit) {
-            let (key, value) = entry.map_err(unreadable)?;
-            let Some(rest) = key.strip_prefix(&prefix[..]) else { break };
-            entries.push((rest.to_vec(), value));
-        }
-        Ok(entries)
+    fn walk(&self, prefix: &[u8], start: &[u8], order: Order) -> Walk<'_> {
+        let prefix = app_key(prefix);
+        let start = [&prefix, start].concat();
+        let entries: Box<dyn Iterator<Item = _>> = match order {
+            Order::Oldest => Box::new(self.store.scan(Table::Index, &start)),
+            Order::Newest => Box::new(self.store.scan_back(Table::Index, &start)),
+        };
+        let within = entries.map_while(move |entry| match entry {
+            Ok((key, value)) => Some(Ok((key.strip_prefix(&prefix[..])?.to_vec(), value))),
+            Err(error) => Some(Err(unreadable(error))),
+        });
+        Box::new(within.fuse())
+    }
+
+    fn executed(&self) -> u64 {
+        self.store.durable().0
+    }
+
+    fn request(&self, seq: u64) -> Result<(Element, AnyRequest), StateError> {
+        let entries = self.store.entries(seq..=seq).map_err(unreadable)?;
+        let JournalEntry { id, request, .. } = decode(&entries[0]).map_err(unreadable)?;
+        let damaged = |_| StateError(format!("request {seq} cannot be read from the journal"));
+        Ok((id, serde_json::from_str(&request).map_err(damaged)?))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use sumac_auditor::say;
-use sumac_circuits::{app::Registry, sizes::Costs};
+use sumac_circuits::{app::Registry, sizes::Costs, testkit};
 
 use super::setup::find_app;
 use crate::output;
@@ -24,16 +24,11 @@ pub fn run(Arguments { app, json }: &Arguments, registry: &Registry) -> Result<(
         Some(name) => vec![find_app(registry, name)?],
         None => registry.apps().to_vec(),
     };
-    let costs = apps.into_iter().map(|app| (app.name(), Costs::of(app)));
     if *json {
+        let costs = apps.into_iter().map(|app| (app.name(), Costs::of(app)));
         output::json(&costs.collect::<BTreeMap<_, _>>());
-        return Ok(());
-    }
-    for (name, Costs { slot, accesses, access, audited_record, parts }) in costs {
-        say!(
-            "{name}: {slot} a slot, with {accesses} accesses of {access}; {audited_record} an audited record"
-        );
-        parts.iter().for_each(|(part, count)| say!("{count:>9}  {part}"));
+    } else {
+        apps.into_iter().for_each(|app| say!("{}", testkit::costs(app)));
     }
     Ok(())
 }

@@ -39,11 +39,13 @@ impl<'c> Bit<'c> {
     }
 
     /// The rule that `consequence` holds whenever this does.
+    #[track_caller]
     pub fn enforce_implies(self, rule: &'static str, consequence: Self) {
         self.0.cs.enforce(rule, self, !consequence, 0);
     }
 
     /// The rule that `num` is 0 whenever this holds.
+    #[track_caller]
     pub fn enforce_implies_zero(self, rule: &'static str, num: Num<'c>) {
         self.0.cs.enforce(rule, num, self, 0);
     }
@@ -89,6 +91,11 @@ impl<'c, T: Operand<'c>> Mul<T> for Bit<'c> {
 pub struct OneHot<'c, const N: usize>([Bit<'c>; N]);
 
 impl<'c, const N: usize> OneHot<'c, N> {
+    /// The bit of each case. Free.
+    pub fn bits(self) -> [Bit<'c>; N] {
+        self.0
+    }
+
     /// Whether the case is one of `cases`. Free.
     pub fn is<Case: Into<usize>>(&self, cases: impl IntoIterator<Item = Case>) -> Bit<'c> {
         let mut wanted = [false; N];
@@ -100,12 +107,14 @@ impl<'c, const N: usize> OneHot<'c, N> {
 
 impl<'c> Num<'c> {
     /// The rule that this is 0 or 1.
+    #[track_caller]
     pub fn to_bit(self, rule: &'static str) -> Bit<'c> {
         self.cs.enforce(rule, self, self, self);
         Bit(self)
     }
 
     /// The rule that this is one of `0..N`, and which. `N` constraints.
+    #[track_caller]
     pub fn to_case<const N: usize>(self, rule: &'static str) -> OneHot<'c, N> {
         // The bits from 2 up are hints. Σ i·bᵢ = self then fixes bit 1, and Σ bᵢ = 1 fixes bit 0.
         let mut bits = [self; N];
@@ -116,6 +125,9 @@ impl<'c> Num<'c> {
             bits[1] -= bit * case;
             bits[0] += bit * (case - 1);
         }
-        OneHot(bits.map(|bit| bit.to_bit(rule)))
+        for bit in bits {
+            bit.to_bit(rule);
+        }
+        OneHot(bits.map(Bit))
     }
 }

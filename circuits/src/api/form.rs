@@ -15,7 +15,7 @@ pub enum Variable {
 }
 
 /// A sum of multiples of variables, in the variables' order, with no coefficient of zero.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Form(Vec<(Variable, F)>);
 
 impl Form {

@@ -6,6 +6,14 @@
 //! Code may look at [`Num::value`] only to work out a hint. What it asks of the constraint system
 //! must not depend on a value, which [`crate::testkit`] checks.
 
+/// Panics unless the condition holds, with a message that begins with the app's file and line.
+macro_rules! misuse_unless {
+    ($condition:expr, $($message:tt)+) => {
+        assert!($condition, "{}: {}", std::panic::Location::caller(), format_args!($($message)+))
+    };
+}
+pub(crate) use misuse_unless;
+
 mod bit;
 mod form;
 mod num;
@@ -15,6 +23,6 @@ mod uint;
 pub use bit::{Bit, OneHot};
 pub use form::{Form, Variable};
 pub use num::{Num, Operand};
-pub use system::{Assignment, Cs, Origin, Sink, Unsatisfied};
+pub use system::{Assignment, Assumption, Cs, Origin, Sink, Source, Unsatisfied};
 pub(crate) use system::{Reading, run};
 pub use uint::{Bits, Uint};

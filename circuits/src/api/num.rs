@@ -96,11 +96,13 @@ impl<'c> Num<'c> {
     }
 
     /// The rule that the two are equal.
+    #[track_caller]
     pub fn enforce_equal(self, rule: &'static str, other: impl Operand<'c>) {
         self.cs.enforce(rule, self, 1, other);
     }
 
     /// The rule that this is not 0.
+    #[track_caller]
     pub fn enforce_nonzero(self, rule: &'static str) {
         self.cs.divide(rule, self.cs.constant(1), self);
     }

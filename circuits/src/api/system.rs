@@ -1,11 +1,17 @@
 //! The constraint system, in each of its three readings.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    panic::Location,
+};
 
 use ff::Field;
 use sumac_protocol::{F, field::invert_or_zero};
 
 use super::{Bit, Form, Num, Operand, Variable, num::Wire};
+
+/// A file, a line and a column.
+pub type Source = &'static Location<'static>;
 
 /// Where in a circuit something was made: the scopes around it, and its own name.
 #[derive(Clone, Copy)]
@@ -14,6 +20,8 @@ pub struct Origin<'a> {
     pub scopes: &'a [&'static str],
     /// The name of a rule or a hint. A product, which only defines a variable, has none.
     pub name: Option<&'static str>,
+    /// The call that made it.
+    pub at: Source,
 }
 
 /// Receives a circuit's variables and constraints, as they are made.
@@ -44,6 +52,14 @@ pub struct Assignment {
 #[error("it breaks the rule \"{0}\"")]
 pub struct Unsatisfied(pub &'static str);
 
+/// A call of [`super::Uint::assume`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Assumption {
+    pub at: Source,
+    pub width: usize,
+}
+
 pub(crate) enum Reading<'s> {
     /// Compute the values and check the rules.
     Native,
@@ -60,6 +76,9 @@ pub(crate) struct Run<T> {
     pub assignment: Assignment,
     pub constraints: usize,
     pub broken: Option<Unsatisfied>,
+    pub broken_at: Option<Source>,
+    /// The first that was false. Only the native reading looks.
+    pub false_assumption: Option<Assumption>,
 }
 
 /// Gives `define` a constraint system. A broken rule does not stop it.
@@ -80,13 +99,16 @@ pub(crate) fn run<T>(reading: Reading<'_>, define: impl for<'c> FnOnce(Cs<'c>) -
         assignment: RefCell::new(assignment),
         constraints: Cell::new(0),
         broken: Cell::new(None),
+        false_assumption: Cell::new(None),
         recorder,
     };
     Run {
         output: define(Cs(&system)),
         assignment: system.assignment.take(),
         constraints: system.constraints.get(),
-        broken: system.broken.get(),
+        broken: system.broken.get().map(|(rule, _)| rule),
+        broken_at: system.broken.get().map(|(_, at)| at),
+        false_assumption: system.false_assumption.get(),
     }
 }
 
@@ -95,7 +117,8 @@ struct System<'c> {
     compiles: bool,
     assignment: RefCell<Assignment>,
     constraints: Cell<usize>,
-    broken: Cell<Option<Unsatisfied>>,
+    broken: Cell<Option<(Unsatisfied, Source)>>,
+    false_assumption: Cell<Option<Assumption>>,
     recorder: Option<RefCell<Recorder<'c>>>,
 }
 
@@ -116,16 +139,19 @@ impl<'c> Cs<'c> {
     }
 
     /// A variable that the prover is free to choose, until rules say otherwise.
+    #[track_caller]
     pub fn hint(self, name: &'static str, honest: F) -> Num<'c> {
         self.variable(self.choose(name, honest))
     }
 
     /// A hint that is 0 or 1. `rule` names both the hint and that rule.
+    #[track_caller]
     pub fn hint_bit(self, rule: &'static str, honest: bool) -> Bit<'c> {
         self.hint(rule, if honest { F::ONE } else { F::ZERO }).to_bit(rule)
     }
 
     /// The rule `a · b = c`.
+    #[track_caller]
     pub fn enforce(
         self,
         rule: &'static str,
@@ -135,7 +161,9 @@ impl<'c> Cs<'c> {
     ) {
         let [a, b, c] = [a.into_num(self), b.into_num(self), c.into_num(self)];
         if a.value * b.value != c.value {
-            self.0.broken.set(self.0.broken.get().or(Some(Unsatisfied(rule))));
+            self.0
+                .broken
+                .set(self.0.broken.get().or(Some((Unsatisfied(rule), Location::caller()))));
         }
         self.constrain(Some(rule), || [a, b, c].map(Num::form));
     }
@@ -143,11 +171,13 @@ impl<'c> Cs<'c> {
     /// The `q` with `q · denominator = numerator`.
     ///
     /// The caller has to show that the denominator cannot be 0, for `0/0` leaves `q` free.
+    #[track_caller]
     pub fn divide(self, rule: &'static str, numerator: Num<'c>, denominator: Num<'c>) -> Num<'c> {
         self.divide_with_guess(rule, numerator, denominator, F::ZERO)
     }
 
     /// [`Self::divide`], without the inversion if `guess` is right. A wrong guess only costs time.
+    #[track_caller]
     pub fn divide_with_guess(
         self,
         rule: &'static str,
@@ -186,11 +216,17 @@ impl<'c> Cs<'c> {
         self.0.compiles
     }
 
+    #[track_caller]
     pub(super) fn choose(self, name: &'static str, honest: F) -> F {
+        let (name, at) = (Some(name), Location::caller());
         let ask = |recorder: &mut Recorder<'c>| {
-            recorder.sink.hint(Origin { scopes: &recorder.scopes, name: Some(name) }, honest)
+            recorder.sink.hint(Origin { scopes: &recorder.scopes, name, at }, honest)
         };
         self.record(ask).unwrap_or(honest)
+    }
+
+    pub(super) fn note_false(self, assumption: Assumption) {
+        self.0.false_assumption.set(self.0.false_assumption.get().or(Some(assumption)));
     }
 
     /// The index that the next variable will have.
@@ -211,12 +247,13 @@ impl<'c> Cs<'c> {
 
     /// A constraint that the values are known to meet. Its forms are built only if they are wanted.
     #[inline]
+    #[track_caller]
     pub(crate) fn constrain(self, name: Option<&'static str>, forms: impl FnOnce() -> [Form; 3]) {
         self.0.constraints.set(self.0.constraints.get() + 1);
         if self.compiles() {
-            let [a, b, c] = forms();
+            let ([a, b, c], at) = (forms(), Location::caller());
             self.record(|recorder| {
-                recorder.sink.constraint(Origin { scopes: &recorder.scopes, name }, &a, &b, &c);
+                recorder.sink.constraint(Origin { scopes: &recorder.scopes, name, at }, &a, &b, &c);
             });
         }
     }

@@ -1,6 +1,9 @@
 //! Integers of a known width, and the range checks that make them.
 
-use std::ops::{Add, Mul, Range};
+use std::{
+    ops::{Add, Mul, Range},
+    panic::Location,
+};
 
 use ff::Field;
 use sumac_protocol::{
@@ -8,7 +11,7 @@ use sumac_protocol::{
     field::{from_u128, power_of_two, to_limbs},
 };
 
-use super::{Bit, Cs, Form, Num, Operand, Variable, num::Wire};
+use super::{Assumption, Bit, Cs, Form, Num, Operand, Variable, num::Wire};
 
 /// The widest integer. `2^254 < p`, so no two lists of this many bits have the same sum.
 const MAX_WIDTH: usize = 254;
@@ -30,18 +33,28 @@ impl<'c> Operand<'c> for Uint<'c> {
 }
 
 impl<'c> Uint<'c> {
-    /// Takes the caller's word that `num < 2^width`. The caller's comment has to say why.
+    /// Takes the caller's word that `num < 2^width`. The caller's comment has to say why, and
+    /// [`crate::testkit::Kit`] looks for a request that makes it false.
     #[track_caller]
     pub fn assume(num: Num<'c>, width: usize) -> Self {
-        assert!(width <= MAX_WIDTH, "a value of {width} bits can wrap around the field");
+        let assumed = Self::new(num, width);
+        if !num.cs.keeps_variables() && select_bits(to_limbs(num.value), width..256, 0) != [0; 4] {
+            num.cs.note_false(Assumption { at: Location::caller(), width });
+        }
+        assumed
+    }
+
+    #[track_caller]
+    fn new(num: Num<'c>, width: usize) -> Self {
+        misuse_unless!(width <= MAX_WIDTH, "a value of {width} bits can wrap around the field");
         Self { num, width }
     }
 
     /// A constant.
     #[track_caller]
     pub fn constant(cs: Cs<'c>, value: u128, width: usize) -> Self {
-        assert!(value.unbounded_shr(width as u32) == 0, "{value} does not fit {width} bits");
-        Self::assume(cs.constant(from_u128(value)), width)
+        misuse_unless!(value.unbounded_shr(width as u32) == 0, "{value} does not fit {width} bits");
+        Self::new(cs.constant(from_u128(value)), width)
     }
 
     /// The field element.
@@ -56,13 +69,13 @@ impl<'c> Uint<'c> {
 
     /// `if condition { then } else { otherwise }`. One constraint.
     pub fn select(condition: Bit<'c>, then: Self, otherwise: Self) -> Self {
-        Self::assume(condition.select(then, otherwise), then.width.max(otherwise.width))
+        Self::new(condition.select(then, otherwise), then.width.max(otherwise.width))
     }
 
     /// The bits of `self`, followed by those of `low`. Free.
     #[track_caller]
     pub fn followed_by(self, low: Self) -> Self {
-        Self::assume(self.num * power_of_two(low.width) + low, self.width + low.width)
+        Self::new(self.num * power_of_two(low.width) + low, self.width + low.width)
     }
 
     /// Whether `self < other`. One constraint a bit, and one more.
@@ -70,14 +83,14 @@ impl<'c> Uint<'c> {
     pub fn less_than(self, other: Self) -> Bit<'c> {
         // 2ⁿ + self − other lies between 0 and 2ⁿ⁺¹, and is below 2ⁿ just when self < other.
         let n = self.width.max(other.width);
-        let difference = Self::assume(self.num - other, n + 1).num + power_of_two(n);
+        let difference = Self::new(self.num - other, n + 1).num + power_of_two(n);
         !difference.to_bits("a comparison's bits add up", n + 1).bit(n)
     }
 }
 
 impl<'c> From<Bit<'c>> for Uint<'c> {
     fn from(bit: Bit<'c>) -> Self {
-        Self::assume(bit.num(), 1)
+        Self::new(bit.num(), 1)
     }
 }
 
@@ -86,7 +99,7 @@ impl Add for Uint<'_> {
 
     #[track_caller]
     fn add(self, other: Self) -> Self {
-        Self::assume(self.num + other, self.width.max(other.width) + 1)
+        Self::new(self.num + other, self.width.max(other.width) + 1)
     }
 }
 
@@ -95,7 +108,7 @@ impl Mul for Uint<'_> {
 
     #[track_caller]
     fn mul(self, other: Self) -> Self {
-        Self::assume(self.num * other, self.width + other.width)
+        Self::new(self.num * other, self.width + other.width)
     }
 }
 
@@ -114,13 +127,13 @@ impl<'c> Num<'c> {
     #[track_caller]
     pub fn to_uint(self, rule: &'static str, width: usize) -> Uint<'c> {
         self.to_bits(rule, width);
-        Uint::assume(self, width)
+        Uint::new(self, width)
     }
 
     /// The same rule, with the bits.
     #[track_caller]
     pub fn to_bits(self, rule: &'static str, width: usize) -> Bits<'c> {
-        assert!((1..=MAX_WIDTH).contains(&width), "{width} bits do not have a unique sum");
+        misuse_unless!((1..=MAX_WIDTH).contains(&width), "{width} bits do not have a unique sum");
         let cs = self.cs;
         let limbs = select_bits(to_limbs(cs.choose(rule, self.value)), 1..width, 1);
         let mut bits = Bits { lowest: Bit(self), limbs, second: cs.next_variable(), width };
@@ -140,7 +153,7 @@ impl<'c> Bits<'c> {
     /// Bit `index`.
     #[track_caller]
     pub fn bit(&self, index: usize) -> Bit<'c> {
-        assert!(index < self.width, "there is no bit {index} among {}", self.width);
+        misuse_unless!(index < self.width, "there is no bit {index} among {}", self.width);
         if index == 0 {
             return self.lowest;
         }
@@ -151,12 +164,12 @@ impl<'c> Bits<'c> {
     /// The integer that the bits in `range` make up.
     #[track_caller]
     pub fn slice(&self, range: Range<usize>) -> Uint<'c> {
-        assert!(range.start < range.end && range.end <= self.width, "no bits {range:?}");
+        misuse_unless!(range.start < range.end && range.end <= self.width, "no bits {range:?}");
         let sum = match range.start {
             0 => self.sum(1..range.end, 1) + self.lowest,
             _ => self.sum(range.clone(), 0),
         };
-        Uint::assume(sum, range.len())
+        Uint::new(sum, range.len())
     }
 
     fn variable(&self, index: usize) -> Variable {

@@ -19,7 +19,7 @@ use utoipa::ToSchema;
 pub(crate) use erased::accesses;
 pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas};
 pub use report::{AnyRequest, ReceiptReport, ReportError};
-pub use view::{IndexEntry, Page, State, StateError, View, ViewError, page_limit};
+pub use view::*;
 
 use crate::{
     api::{Bit, Num},
@@ -40,12 +40,16 @@ pub struct Shape {
     pub carry_fields: usize,
     /// The app's own public inputs to a batch.
     pub batch_inputs: usize,
+    /// Where the app declares this, for the message when the app does not keep to it.
+    pub at: &'static std::panic::Location<'static>,
 }
 
 impl Shape {
     /// The shape of an app that carries nothing and has no inputs of its own.
+    #[track_caller]
     pub const fn new(key_bits: usize, value_fields: usize, operation_fields: usize) -> Self {
-        Self { key_bits, value_fields, operation_fields, carry_fields: 0, batch_inputs: 0 }
+        let at = std::panic::Location::caller();
+        Self { key_bits, value_fields, operation_fields, carry_fields: 0, batch_inputs: 0, at }
     }
 }
 
@@ -58,6 +62,13 @@ pub struct Encoded {
     pub fields: Vec<F>,
     /// Whatever else the operation says, which is signed but which no circuit reads.
     pub text: Vec<String>,
+}
+
+impl Encoded {
+    /// An operation that is all in its fields.
+    pub fn new(home: impl Into<F>, fields: impl Into<Vec<F>>) -> Self {
+        Self { home: home.into(), fields: fields.into(), text: Vec::new() }
+    }
 }
 
 /// Why a request cannot be put into field elements.

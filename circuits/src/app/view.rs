@@ -1,43 +1,21 @@
 //! An app's read-only routes. What they return is the operator's word: it is not proved.
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+mod list;
+mod state;
+mod table;
+
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use sumac_protocol::F;
 use utoipa::{
     IntoParams, ToSchema,
     openapi::path::{Parameter, ParameterIn},
 };
 
+pub use list::{Page, Paging, page_limit};
+pub use state::{IndexEntry, Order, State, StateError, Walk};
+pub use table::{Csv, csv_rows, decimal};
+
 use super::{Schemas, erased::add_schema};
-
-/// The most items in a page.
-const MAX_PAGE: usize = 1000;
-
-/// A key of an app's index, and its value.
-pub type IndexEntry = (Vec<u8>, Vec<u8>);
-
-/// The store could not be read.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StateError(pub String);
-
-/// A service's durable state.
-pub trait State {
-    /// The fields of a record, unless it is absent.
-    fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError>;
-
-    /// An entry of the app's index.
-    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
-
-    /// Up to `limit` entries, in order, whose keys are `prefix` followed by more than `after`.
-    /// The keys come back without the prefix.
-    fn entries(
-        &self,
-        prefix: &[u8],
-        after: &[u8],
-        limit: usize,
-    ) -> Result<Vec<IndexEntry>, StateError>;
-}
 
 /// Why a view has no answer.
 #[derive(Debug, thiserror::Error)]
@@ -51,31 +29,18 @@ pub enum ViewError {
     State(#[from] StateError),
 }
 
-/// Part of a list.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Page<T> {
-    /// The items.
-    pub items: Vec<T>,
-    /// The `cursor` that asks for the next page, unless this is the last.
-    pub next: Option<String>,
+/// What a view returns.
+pub enum Answer {
+    /// A reply, or a page.
+    Json(Value),
+    /// A table, none of which has been read yet.
+    Csv(Csv),
 }
 
-impl<T> Page<T> {
-    /// A page of at most `limit` out of `items`, which holds one more if the list goes on.
-    pub fn new(mut items: Vec<T>, limit: usize, cursor: impl Fn(&T) -> String) -> Self {
-        let next = (items.len() > limit).then(|| cursor(&items[limit - 1]));
-        items.truncate(limit);
-        Self { items, next }
-    }
-}
+type Serve = dyn Fn(&dyn State, &str) -> Result<Answer, ViewError> + Send + Sync;
 
-/// The size of a page, given what a query asked for.
-pub fn page_limit(asked: Option<usize>) -> Result<usize, ViewError> {
-    let limit = Some(asked.unwrap_or(100)).filter(|limit| (1..=MAX_PAGE).contains(limit));
-    limit.ok_or_else(|| ViewError::BadQuery(format!("limit must be from 1 to {MAX_PAGE}")))
-}
-
-type Answer = dyn Fn(&dyn State, &str) -> Result<Value, ViewError> + Send + Sync;
+/// A function that reads one page of the list that `Filter` selects.
+pub type Lister<Filter, Item> = fn(&dyn State, Filter, &Paging) -> Result<Page<Item>, ViewError>;
 
 /// A `GET` route under `/v1`.
 pub struct View {
@@ -85,9 +50,11 @@ pub struct View {
     pub summary: &'static str,
     /// Its query parameters.
     pub parameters: Vec<Parameter>,
+    /// The media type of its answer.
+    pub media_type: &'static str,
     /// The schema of its answer, followed by those that this refers to.
     pub schemas: Schemas,
-    answer: Box<Answer>,
+    serve: Box<Serve>,
 }
 
 impl View {
@@ -101,15 +68,9 @@ impl View {
         Query: DeserializeOwned + IntoParams + 'static,
         Reply: Serialize + ToSchema + 'static,
     {
-        let mut schemas = Vec::new();
-        add_schema::<Reply>(&Reply::name(), &mut schemas);
-        let answer = Box::new(move |state: &dyn State, query: &str| {
-            let query = serde_urlencoded::from_str(query);
-            let reply = answer(state, query.map_err(|e| ViewError::BadQuery(e.to_string()))?)?;
-            Ok(serde_json::to_value(reply).expect("a reply is JSON"))
-        });
-        let parameters = Query::into_params(|| Some(ParameterIn::Query));
-        Self { path, summary, parameters, schemas, answer }
+        Self::of::<Query, Reply>(path, summary, move |state, query| {
+            answer(state, parse(query)?).map(json)
+        })
     }
 
     /// The route that `answer` serves, a page at a time.
@@ -128,8 +89,65 @@ impl View {
         view
     }
 
-    /// Answers a query string.
-    pub fn answer(&self, state: &dyn State, query: &str) -> Result<Value, ViewError> {
-        (self.answer)(state, query)
+    /// A list that comes in pages. Its parameters are those of `Filter`, `cursor` and `limit`, and
+    /// a cursor holds only for the path and the filter that it came from.
+    pub fn list<Filter, Item>(
+        path: &'static str,
+        summary: &'static str,
+        page: Lister<Filter, Item>,
+    ) -> Self
+    where
+        Filter: Serialize + DeserializeOwned + IntoParams + 'static,
+        Item: Serialize + ToSchema + 'static,
+        Page<Item>: ToSchema,
+    {
+        let mut view = Self::of::<Filter, Page<Item>>(path, summary, move |state, query| {
+            let (filter, paging) = Paging::split(path, query)?;
+            page(state, filter, &paging).map(json)
+        });
+        view.parameters.extend(Paging::parameters());
+        add_schema::<Item>(&Item::name(), &mut view.schemas);
+        view
     }
+
+    /// A whole list as CSV, which is read and sent a page at a time.
+    pub fn csv<Filter, const N: usize>(
+        path: &'static str,
+        summary: &'static str,
+        header: [&'static str; N],
+        page: Lister<Filter, [String; N]>,
+    ) -> Self
+    where
+        Filter: Clone + Send + DeserializeOwned + IntoParams + 'static,
+    {
+        let view = Self::of::<Filter, String>(path, summary, move |_, query| {
+            Ok(Answer::Csv(Csv::new(header, parse(query)?, page)))
+        });
+        Self { media_type: "text/csv", ..view }
+    }
+
+    /// Answers a query string.
+    pub fn answer(&self, state: &dyn State, query: &str) -> Result<Answer, ViewError> {
+        (self.serve)(state, query)
+    }
+
+    fn of<Query: IntoParams, Reply: ToSchema>(
+        path: &'static str,
+        summary: &'static str,
+        serve: impl Fn(&dyn State, &str) -> Result<Answer, ViewError> + Send + Sync + 'static,
+    ) -> Self {
+        let mut schemas = Vec::new();
+        add_schema::<Reply>(&Reply::name(), &mut schemas);
+        let parameters = Query::into_params(|| Some(ParameterIn::Query));
+        let (media_type, serve) = ("application/json", Box::new(serve));
+        Self { path, summary, parameters, media_type, schemas, serve }
+    }
+}
+
+fn parse<Query: DeserializeOwned>(query: &str) -> Result<Query, ViewError> {
+    serde_urlencoded::from_str(query).map_err(|error| ViewError::BadQuery(error.to_string()))
+}
+
+fn json(reply: impl Serialize) -> Answer {
+    Answer::Json(serde_json::to_value(reply).expect("a reply is JSON"))
 }

@@ -1,6 +1,6 @@
 //! Checking witnesses, honest or not, against compiled constraints.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use ff::Field;
 use sumac_protocol::{
@@ -10,24 +10,29 @@ use sumac_protocol::{
 };
 
 use crate::{
-    api::{Assignment, Form, Origin, Reading, Sink, Variable, run},
+    api::{Assignment, Form, Origin, Reading, Sink, Source, Variable, run},
     circuit::Circuit,
 };
 
 /// What a broken constraint is called if it only defines a product.
 const PRODUCT: &str = "a product";
 
+/// The ways in which a hint is changed.
+pub(super) const CHANGES: [fn(F) -> F; 5] =
+    [|x| x + F::ONE, |x| F::ONE - x, |x| -x, |_| F::ZERO, |x| x + power_of_two(253)];
+
 /// A circuit's constraints.
 pub struct Matrices {
-    rows: Vec<Row>,
+    pub(super) rows: Vec<Row>,
     /// For each variable, the hint or rule that was last named before it was made.
     variables: Vec<(Variable, &'static str)>,
     last_name: &'static str,
 }
 
-struct Row {
-    rule: &'static str,
-    forms: [Form; 3],
+pub(super) struct Row {
+    pub rule: &'static str,
+    pub at: Source,
+    pub forms: [Form; 3],
 }
 
 /// A dishonest answer to one hint. The rest of the witness is worked out from it.
@@ -68,7 +73,7 @@ impl Sink for Matrices {
 
     fn constraint(&mut self, origin: Origin<'_>, a: &Form, b: &Form, c: &Form) {
         let forms = [a, b, c].map(Form::clone);
-        self.rows.push(Row { rule: origin.name.unwrap_or(PRODUCT), forms });
+        self.rows.push(Row { rule: origin.name.unwrap_or(PRODUCT), at: origin.at, forms });
     }
 
     fn hint(&mut self, origin: Origin<'_>, honest: F) -> F {
@@ -115,7 +120,7 @@ impl Matrices {
     ///
     /// If a cheat names no hint, or if the circuit's shape depends on its data.
     pub fn attempt(&self, circuit: &impl Circuit, cheats: &[Cheat<'_>]) -> Attempt {
-        let (assignment, _) = self.solve(circuit, cheats);
+        let Solution { assignment, .. } = self.solve(circuit, cheats);
         let broken = self.rows.iter().filter(|row| !row.holds(&assignment)).map(|row| row.rule);
         Attempt { broken: broken.collect(), inputs: assignment.inputs }
     }
@@ -123,7 +128,7 @@ impl Matrices {
     /// The variables of an honest witness that can be changed alone without breaking a constraint,
     /// each by the name of the hint made last before it.
     pub fn unconstrained(&self, circuit: &impl Circuit) -> BTreeSet<&'static str> {
-        let (assignment, _) = self.solve(circuit, &[]);
+        let Solution { assignment, .. } = self.solve(circuit, &[]);
         let mut constrained = BTreeSet::new();
         for row in &self.rows {
             let [a, b, c] = row.forms.each_ref().map(|form| evaluate(form, &assignment));
@@ -147,14 +152,12 @@ impl Matrices {
     /// Changes each hint in several ways, and carries each change through the rest of the witness.
     /// Of a hint that occurs more than `most` times, that many are tried, evenly spread.
     pub fn mutate(&self, circuit: &impl Circuit, most: usize) -> Findings {
-        let changes: [fn(F) -> F; 5] =
-            [|x| x + F::ONE, |x| F::ONE - x, |x| -x, |_| F::ZERO, |x| x + power_of_two(253)];
-        let (honest, hints) = self.solve(circuit, &[]);
+        let Solution { assignment: honest, hints, .. } = self.solve(circuit, &[]);
         let mut findings = Findings::default();
-        for (hint, count) in hints {
-            let tried = count.min(most);
+        for (hint, places) in hints {
+            let (count, tried) = (places.len(), places.len().min(most));
             let occurrences = (0..tried).map(|i| i * (count - 1) / (tried - 1).max(1));
-            for (occurrence, change) in occurrences.flat_map(|i| changes.map(|change| (i, change)))
+            for (occurrence, change) in occurrences.flat_map(|i| CHANGES.map(|change| (i, change)))
             {
                 let attempt = self.attempt(circuit, &[Cheat::new(hint, occurrence, change)]);
                 match attempt.broken.len() {
@@ -167,26 +170,43 @@ impl Matrices {
         findings
     }
 
-    fn solve(
-        &self,
-        circuit: &impl Circuit,
-        cheats: &[Cheat<'_>],
-    ) -> (Assignment, HashMap<&'static str, usize>) {
-        let mut prover = Prover { cheats, hints: HashMap::new() };
+    /// Whether a witness has as many variables and constraints as were compiled.
+    pub(super) fn fits(&self, Solution { assignment, constraints, .. }: &Solution) -> bool {
+        let variables = assignment.inputs.len() + assignment.auxiliary.len();
+        (*constraints, variables) == (self.rows.len(), self.variables.len())
+    }
+
+    fn solve(&self, circuit: &impl Circuit, cheats: &[Cheat<'_>]) -> Solution {
+        let solution = Solution::of(circuit, cheats);
+        assert!(self.fits(&solution), "the circuit's shape depends on its data");
+        solution
+    }
+}
+
+/// A witness, honest or not.
+pub(super) struct Solution {
+    pub assignment: Assignment,
+    /// Under each hint's name, the call that made each of its occurrences.
+    pub hints: BTreeMap<&'static str, Vec<Source>>,
+    pub breaks_a_rule: bool,
+    constraints: usize,
+}
+
+impl Solution {
+    pub fn of(circuit: &impl Circuit, cheats: &[Cheat<'_>]) -> Self {
+        let mut prover = Prover { cheats, hints: BTreeMap::new() };
         let run = run(Reading::Variables(&mut prover), |cs| circuit.define(cs));
-        let variables = run.assignment.inputs.len() + run.assignment.auxiliary.len();
-        let same = (run.constraints, variables) == (self.rows.len(), self.variables.len());
-        assert!(same, "the circuit's shape depends on its data");
         for Cheat { hint, occurrence, .. } in cheats {
-            let count = prover.hints.get(hint).copied().unwrap_or(0);
+            let count = prover.hints.get(hint).map_or(0, Vec::len);
             assert!(*occurrence < count, "the hint \"{hint}\" occurs {count} times");
         }
-        (run.assignment, prover.hints)
+        let (breaks_a_rule, constraints) = (run.broken.is_some(), run.constraints);
+        Self { assignment: run.assignment, hints: prover.hints, breaks_a_rule, constraints }
     }
 }
 
 impl Row {
-    fn holds(&self, assignment: &Assignment) -> bool {
+    pub fn holds(&self, assignment: &Assignment) -> bool {
         let [a, b, c] = self.forms.each_ref().map(|form| evaluate(form, assignment));
         a * b == c
     }
@@ -203,7 +223,7 @@ fn evaluate(form: &Form, assignment: &Assignment) -> F {
 
 struct Prover<'a> {
     cheats: &'a [Cheat<'a>],
-    hints: HashMap<&'static str, usize>,
+    hints: BTreeMap<&'static str, Vec<Source>>,
 }
 
 impl Sink for Prover<'_> {
@@ -213,10 +233,10 @@ impl Sink for Prover<'_> {
 
     fn hint(&mut self, origin: Origin<'_>, honest: F) -> F {
         let name = origin.name.unwrap_or(PRODUCT);
-        let count = self.hints.entry(name).or_default();
+        let places = self.hints.entry(name).or_default();
         let cheat =
-            self.cheats.iter().find(|cheat| (cheat.hint, cheat.occurrence) == (name, *count));
-        *count += 1;
+            self.cheats.iter().find(|cheat| (cheat.hint, cheat.occurrence) == (name, places.len()));
+        places.push(origin.at);
         cheat.map_or(honest, |cheat| (cheat.change)(honest))
     }
 }

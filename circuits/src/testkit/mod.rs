@@ -1,10 +1,17 @@
 //! Testing circuits and apps without making a proof.
 //!
-//! A [`Rehearsal`] is a service in memory, whose operator may cheat. [`Matrices`] holds a circuit's
-//! compiled constraints, and says which rules a witness breaks.
+//! An app's author starts with a [`Kit`], which runs requests and says where the app misuses the
+//! API. Beneath it, a [`Rehearsal`] is a service in memory, whose operator may cheat, and
+//! [`Matrices`] holds a circuit's compiled constraints, and says which rules a witness breaks.
 
+mod finding;
+mod kit;
 mod matrices;
+mod mechanical;
 mod rehearsal;
 
+pub use finding::{Fault, Finding};
+pub use kit::Kit;
 pub use matrices::{Attempt, Cheat, Findings, Matrices};
+pub use mechanical::{Examined, costs, examine, pins};
 pub use rehearsal::{Rehearsal, test_key};

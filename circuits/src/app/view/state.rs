@@ -1,0 +1,69 @@
+//! What an app can read of a service outside its transition.
+
+use std::iter;
+
+use serde::{Deserialize, Serialize};
+use sumac_protocol::{F, encoding::Element};
+use utoipa::ToSchema;
+
+use crate::app::AnyRequest;
+
+/// A key of an app's index, and its value.
+pub type IndexEntry = (Vec<u8>, Vec<u8>);
+
+/// Entries of an app's index, each read only when it is asked for.
+pub type Walk<'s> = Box<dyn Iterator<Item = Result<IndexEntry, StateError>> + 's>;
+
+/// The store could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StateError(pub String);
+
+/// Which end of a history comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// From the lowest key up.
+    #[default]
+    Oldest,
+    /// From the highest key down.
+    Newest,
+}
+
+/// A service's durable state. Requests may run between two reads.
+///
+/// The provided methods are those of a state that has no history and cannot be walked.
+pub trait State {
+    /// The fields of a record, unless it is absent.
+    fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError>;
+
+    /// An entry of the app's index.
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError>;
+
+    /// The entries whose keys begin with `prefix`, from `prefix` followed by `start` on. The keys
+    /// come back without the prefix.
+    fn walk(&self, _prefix: &[u8], _start: &[u8], _: Order) -> Walk<'_> {
+        Box::new(iter::empty())
+    }
+
+    /// Up to `limit` entries, in order, whose keys are `prefix` followed by more than `after`.
+    /// The keys come back without the prefix.
+    fn entries(
+        &self,
+        prefix: &[u8],
+        after: &[u8],
+        limit: usize,
+    ) -> Result<Vec<IndexEntry>, StateError> {
+        self.walk(prefix, &[after, &[0]].concat(), Order::Oldest).take(limit).collect()
+    }
+
+    /// A sequence number up to which every later read sees all that requests have written.
+    fn executed(&self) -> u64 {
+        0
+    }
+
+    /// The request at `seq`, which has been executed, and its id.
+    fn request(&self, seq: u64) -> Result<(Element, AnyRequest), StateError> {
+        Err(StateError(format!("there is no request {seq}")))
+    }
+}

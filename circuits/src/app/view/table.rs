@@ -1,0 +1,56 @@
+//! Tables for spreadsheets.
+
+use super::{Lister, Paging, State, ViewError};
+
+/// What a spreadsheet takes for the start of a formula, in ASCII and at full width.
+const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+/// Rows as CSV. A cell that a spreadsheet would run as a formula gets an apostrophe before it.
+pub fn csv_rows<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<u8> {
+    let as_text = |cell: String| match cell.trim_start().starts_with(FORMULA) {
+        true => format!("'{cell}"),
+        false => cell,
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row.map(as_text)).expect("rows of one length, into memory");
+    }
+    writer.into_inner().expect("into memory")
+}
+
+/// `units` of `10^−decimals`, with all its decimals.
+pub fn decimal(units: u128, decimals: u8) -> String {
+    let places = usize::from(decimals);
+    let digits = format!("{units:0>width$}", width = places + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    if places == 0 { digits } else { format!("{whole}.{fraction}") }
+}
+
+type NextPage = dyn FnMut(&dyn State) -> Result<Option<Vec<u8>>, ViewError> + Send;
+
+/// A table in the course of being read. It holds none of its rows.
+pub struct Csv(Box<NextPage>);
+
+impl Csv {
+    pub(super) fn new<Filter: Clone + Send + 'static, const N: usize>(
+        header: [&'static str; N],
+        filter: Filter,
+        page: Lister<Filter, [String; N]>,
+    ) -> Self {
+        let (mut header, mut paging) = (Some(header.map(String::from)), Some(Paging::largest()));
+        Self(Box::new(move |state| {
+            let Some(wanted) = &mut paging else { return Ok(None) };
+            let page = page(state, filter.clone(), wanted)?;
+            match page.next {
+                Some(cursor) => wanted.resume(&cursor)?,
+                None => paging = None,
+            }
+            Ok(Some(csv_rows(header.take().into_iter().chain(page.items))))
+        }))
+    }
+
+    /// The next page of rows, unless all have been read. The first has the header too.
+    pub fn next_page(&mut self, state: &dyn State) -> Result<Option<Vec<u8>>, ViewError> {
+        self.0(state)
+    }
+}

@@ -1,13 +1,206 @@
 //! The stream of receipts and of their changes of status. It needs the application token.
+//!
+//! Nothing is queued for a reader. A stream is three sequence numbers, which trail the service's
+//! own, and each chunk is read from the store once the one before it has been sent. So a slow reader
+//! costs one chunk, and a restart loses nothing.
 
-use utoipa::OpenApi;
+use std::{sync::Arc, time::Duration};
 
-use super::Routes;
+use axum::{
+    extract::State,
+    http::HeaderMap,
+    response::{
+        IntoResponse, Sse,
+        sse::{self, KeepAlive},
+    },
+    routing::get,
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use sumac_circuits::app::State as _;
+use sumac_protocol::{encoding::Bytes, receipt::Status};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use utoipa::{IntoParams, OpenApi};
+
+use super::{Api, Routes, Shared, extract::Query, views::off_thread};
+use crate::{
+    Code, Problem,
+    service::Service,
+    wire::events::{Event, EventId, MAX_EVENT_STREAMS},
+};
+
+/// A chunk ends with the event that takes it past this size.
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// How often a stream looks at the store unasked: a write that is retried tells nobody.
+const POLL: Duration = Duration::from_secs(1);
+
+const MAX_KEEP_ALIVE_SECONDS: u64 = 60;
 
 #[derive(OpenApi)]
-#[openapi(paths())]
+#[openapi(paths(events), components(schemas(Event)))]
 pub(super) struct Document;
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
+    let streams = Arc::new(Semaphore::new(MAX_EVENT_STREAMS));
+    let open = move |api, headers, query| events(api, headers, query, streams);
+    Routes::new().route("/events", get(open))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Subscription {
+    /// Resume after the event with this id.
+    after: Option<EventId>,
+    /// Without an id to resume after, begin with the request that has this sequence number. The
+    /// default is the first.
+    since: Option<u64>,
+    /// If false, end once all that had happened at the time of the call is sent.
+    #[param(default = true)]
+    follow: Option<bool>,
+    /// The seconds of silence after which a comment is sent.
+    #[param(minimum = 1, maximum = 60, default = 15)]
+    keep_alive: Option<u64>,
+}
+
+/// Receipts and their changes of status, as server-sent events
+///
+/// Each request has three events, of the types `executed`, `proven` and `final`, in that order. The
+/// data of each is an `Event`, as JSON.
+#[utoipa::path(get, path = "/v1/events", security(("token" = [])),
+    params(Subscription, ("Last-Event-ID" = Option<EventId>, Header, nullable = false,
+        description = "The same as `after`, and read in its place")),
+    responses((status = 200, description = "The stream", content_type = "text/event-stream")))]
+async fn events(
+    State(api): Shared,
+    headers: HeaderMap,
+    Query(Subscription { after, since, follow, keep_alive }): Query<Subscription>,
+    streams: Arc<Semaphore>,
+) -> Result<impl IntoResponse, Problem> {
+    let header = headers.get("last-event-id").map(|id| id.to_str().unwrap_or_default().parse());
+    let header = header.transpose();
+    let after =
+        header.map_err(|e| Code::Malformed.because(format!("Last-Event-ID: {e}")))?.or(after);
+    let keep_alive = keep_alive.unwrap_or(15);
+    if !(1..=MAX_KEEP_ALIVE_SECONDS).contains(&keep_alive) {
+        let detail = format!("keep_alive must be from 1 to {MAX_KEEP_ALIVE_SECONDS} seconds");
+        return Err(Code::Malformed.because(detail));
+    }
+    let _permit = streams.try_acquire_owned().map_err(|_| {
+        Code::Busy.because(format!("a service has at most {MAX_EVENT_STREAMS} streams of events"))
+    })?;
+
+    let sent = [since.unwrap_or(1).saturating_sub(1); 3];
+    let at = match after {
+        Some(id) => api.private(move |api| require_known(api.service(), id)).await?.0,
+        None => EventId { sent, tag: Bytes([0; 8]) },
+    };
+    let goal = (follow == Some(false)).then(|| reached(api.service()));
+    let reader = Reader { api, at, goal, _permit };
+    reader.next_status()?;
+
+    // Some proxies hold the headers back until a body begins.
+    let opening = stream::iter([Ok(sse::Event::default().retry(Duration::from_secs(1)))]);
+    let chunks = stream::try_unfold(reader, Reader::next_chunk);
+    let events = chunks.map_ok(|chunk| stream::iter(chunk).map(Ok::<_, Problem>)).try_flatten();
+    let keep_alive = KeepAlive::new().interval(Duration::from_secs(keep_alive));
+    Ok(([("x-accel-buffering", "no")], Sse::new(opening.chain(events)).keep_alive(keep_alive)))
+}
+
+/// The last request that is executed, that is proven, and that is final.
+fn reached(service: &Service) -> [u64; 3] {
+    let (proven, finalised) = service.marks(|marks| (marks.proven, marks.finalised));
+    [service.store.durable().0, proven, finalised]
+}
+
+/// Refuses an id that this history cannot have led to. One that says more is proven than is, as
+/// after a restore, is kept: its stream waits for the proofs to catch up, and repeats nothing.
+fn require_known(service: &Service, id: EventId) -> Result<EventId, Problem> {
+    let ([executed, proven, finalised], [durable, ..]) = (id.sent, reached(service));
+    let problem = if executed == 0 || proven > executed || finalised > proven {
+        "no stream has sent this id".to_owned()
+    } else if executed > durable {
+        format!(
+            "the id is at request {executed}, and the service at {durable}: it is another \
+             service's, or this one has lost requests"
+        )
+    } else if EventId::tag(service.request(executed)?.0) != id.tag {
+        format!("the id is another service's, or this one has had another request {executed}")
+    } else {
+        return Ok(id);
+    };
+    Err(Code::NotFound.because(problem))
+}
+
+/// One open stream.
+struct Reader {
+    api: Arc<Api>,
+    at: EventId,
+    /// Where it ends, unless it follows the service.
+    goal: Option<[u64; 3]>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Reader {
+    /// The type of the next event, if one is due. It is an error if none will be sent.
+    fn next_status(&self) -> Result<Option<Status>, Problem> {
+        let service = self.api.service();
+        let (stopping, halted) = service.marks(|marks| (marks.stopping, marks.halted.clone()));
+        let [executed, proven, finalised] = self.at.sent;
+        let goal = self.goal.unwrap_or_else(|| reached(service));
+        match halted {
+            _ if stopping => Err(Code::Unavailable.because("the service is stopping")),
+            _ if finalised < goal[2].min(proven) => Ok(Some(Status::Final)),
+            _ if proven < goal[1].min(executed) => Ok(Some(Status::Proven)),
+            _ if executed < goal[0] => Ok(Some(Status::Executed)),
+            Some(reason) if self.goal.is_none() => Err(Code::Halted.because(reason)),
+            _ => Ok(None),
+        }
+    }
+
+    /// Waits for events, unless the stream is over.
+    async fn next_chunk(self) -> Result<Option<(Vec<sse::Event>, Self)>, Problem> {
+        let (api, follows) = (self.api.clone(), self.goal.is_none());
+        let mut executed = api.service().executed.subscribe();
+        loop {
+            let marked = api.service().notify.notified();
+            match self.next_status() {
+                Ok(Some(_)) => return off_thread(self, Self::read_chunk).await.map(Some),
+                Ok(None) if follows => {}
+                // Whoever asked to catch up must not take a stream that is cut short for a whole one.
+                Err(problem) if !follows => return Err(problem),
+                Ok(None) | Err(_) => return Ok(None),
+            }
+            tokio::select! {
+                () = marked => {}
+                _ = executed.changed() => {}
+                () = tokio::time::sleep(POLL) => {}
+            }
+        }
+    }
+
+    fn read_chunk(&mut self) -> Result<Vec<sse::Event>, Problem> {
+        let (mut chunk, mut bytes) = (Vec::new(), 0);
+        while let (..CHUNK_BYTES, Ok(Some(status))) = (bytes, self.next_status()) {
+            let data = serde_json::to_string(&self.advance(status)?).expect("an event is JSON");
+            bytes += data.len();
+            let event = sse::Event::default().id(self.at.to_string()).event(status.to_string());
+            chunk.push(event.data(data));
+        }
+        Ok(chunk)
+    }
+
+    fn advance(&mut self, status: Status) -> Result<Event, Problem> {
+        let service = self.api.service();
+        self.at.sent[status as usize] += 1;
+        let seq = self.at.sent[status as usize];
+        if status != Status::Executed {
+            return Ok(Event::new(self.at, status, service.request(seq)?.0, None));
+        }
+        let report = service.report(seq)?;
+        let report = crate::wire::ReceiptReport { status, batch: None, ..report };
+        self.at.tag = EventId::tag(report.receipt.id);
+        Ok(Event::new(self.at, status, report.receipt.id, Some(report)))
+    }
 }

@@ -1,0 +1,29 @@
+//! `send`: one request to a service of any app.
+
+use std::{io, process::ExitCode};
+
+use anyhow::Result;
+use sumac_circuits::app::Registry;
+use sumac_protocol::signature::SecretKey;
+
+use super::request::Sending;
+use crate::wallet::Wallet;
+
+#[derive(clap::Args)]
+#[command(mut_arg("key", |key| key.help("The signing key [default: the admin's key]")))]
+#[command(mut_arg("seed", |seed| seed.hide(true)))]
+pub struct Arguments {
+    /// The operation as JSON, or `-` for standard input
+    operation: String,
+    #[command(flatten)]
+    sending: Sending,
+}
+
+/// Prints the outcome. Only the app knows which outcomes are refusals, so every receipt is a success.
+pub fn run(Arguments { operation, sending }: &Arguments, registry: &Registry) -> Result<ExitCode> {
+    let json = if operation == "-" { io::read_to_string(io::stdin())? } else { operation.clone() };
+    let client = sending.connection.client(registry)?;
+    let operation = client.app.parse(&json)?.to_json();
+    let key = sending.key(None::<fn(&Wallet) -> SecretKey>)?;
+    sending.send(&client, &operation, &key, |report| Ok((true, report.outcome.to_string())))
+}

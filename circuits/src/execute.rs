@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use sumac_protocol::{
     F,
     encoding::{Element, elements},
+    field::low_u128,
     request::Message,
     signature::Signature,
 };
@@ -39,6 +40,8 @@ pub struct Step {
 #[allow(missing_docs)]
 pub struct Change {
     pub key: F,
+    /// The time of the record that was read, if one was stored.
+    pub time: Option<u64>,
     pub before: Vec<F>,
     pub after: Vec<F>,
     /// The call that locked it.
@@ -99,6 +102,22 @@ pub fn execute(
     call: &Call,
     mut read: impl FnMut(F) -> Option<Record>,
 ) -> Execution {
+    execute_on(app, position, call, |key| key.and_then(&mut read))
+}
+
+/// Runs a step again, on the records that it read the first time.
+pub fn replay(app: &dyn AnyApp, position: Position<'_>, step: &Step) -> Execution {
+    let mut reads = step.reads.iter();
+    execute_on(app, position, &step.call, |_| reads.next().cloned().flatten())
+}
+
+/// `read` is asked for every access, with no key for one that is off.
+fn execute_on(
+    app: &dyn AnyApp,
+    position: Position<'_>,
+    call: &Call,
+    mut read: impl FnMut(Option<F>) -> Option<Record>,
+) -> Execution {
     let mut reads = Vec::new();
     let run = run(Reading::Native, |cs| {
         let carried = |i: usize| cs.constant(position.carry.get(i).copied().unwrap_or_default());
@@ -109,7 +128,7 @@ pub fn execute(
             carry: (0..app.shape().carry_fields).map(carried).collect(),
         };
         let mut reader = |key: Option<F>| {
-            let record = key.and_then(&mut read);
+            let record = read(key);
             reads.push(record.clone());
             record
         };
@@ -123,6 +142,7 @@ pub fn execute(
                 .clone()
                 .map(|(a, &at)| Change {
                     key: a.key.value(),
+                    time: a.stored.value().then(|| low_u128(a.time.value()) as u64),
                     before: values(&a.old),
                     after: values(&a.new),
                     at,

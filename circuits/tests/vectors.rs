@@ -18,7 +18,7 @@ use sumac_protocol::{
     F,
     commitment::{BEFORE_FIRST_KEY, KeyOpening, PointOpening, ZERO},
     curve::{EDWARDS_D, GENERATOR, MONTGOMERY_SCALE},
-    encoding::{Bytes, Element, Hash, elements, scalars},
+    encoding::{Bytes, Element, Hash, Transcript, elements, scalars},
     keys::{KeySet, development_secrets},
     log::{self, Frontier},
     operator::Operator,
@@ -30,6 +30,8 @@ use sumac_protocol::{
     set_hash::{ROOT_OF_UNITY, hash_record},
     signature::SecretKey,
     trace::{self, End, Epoch, Genesis},
+    upgrade::Upgrade,
+    verifier::Progress,
 };
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/test-vectors.json");
@@ -37,18 +39,20 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/test-vectors.js
 /// Computes a vector's `out` from its `in`.
 type Compute = fn(&Value) -> Value;
 
-const SECTIONS: [(&str, Compute); 11] = [
+const SECTIONS: [(&str, Compute); 13] = [
     ("constants", constants),
     ("permutation", permutation),
     ("hash", hash),
     ("record", record),
     ("commitment", commitment),
     ("signature", signature),
+    ("wallet", wallet),
     ("nonce_window", nonce_window),
     ("service", service),
     ("receipt", receipt),
     ("receipt_tree", receipt_tree),
     ("statements", statements),
+    ("upgrade", upgrade),
 ];
 
 #[test]
@@ -116,7 +120,8 @@ fn permutation(input: &Value) -> Value {
 /// The hash of `1, 2, 3, …`.
 fn hash(input: &Value) -> Value {
     use Domain::*;
-    let domains = [Service, Message, Challenge, Record, PointCommitment, KeyCommitment, Leaf, Node];
+    let domains =
+        [Service, Message, Challenge, Record, PointCommitment, KeyCommitment, Leaf, Node, Leg];
     let domain = domains.into_iter().find(|&domain| input["tag"] == domain as u64).unwrap();
     let inputs: Vec<F> = (1..=read(&input["length"])).map(F::from).collect();
     json!(Element(poseidon::hash(domain, &inputs)))
@@ -137,6 +142,15 @@ fn commitment(input: &Value) -> Value {
 fn signature(input: &Value) -> Value {
     let key = SecretKey::from_seed(&seed(&input["seed"]));
     json!({ "public_key": key.public(), "signature": key.sign(field(&input["message"])) })
+}
+
+/// A key that is derived from a wallet's seed. The appliance's tests hold the wallet to these.
+fn wallet(input: &Value) -> Value {
+    let transcript = Transcript::new("sumac/wallet").bytes(seed(&input["seed"]));
+    let transcript = transcript.bytes(read::<String>(&input["kind"]));
+    let derived =
+        transcript.list(&read::<Vec<String>>(&input["names"]), |t, name| t.bytes(name)).finish();
+    json!({ "seed": derived, "public_key": SecretKey::from_seed(&derived.0).public() })
 }
 
 /// The window after each nonce, or `null` for a nonce that is not fresh.
@@ -163,30 +177,46 @@ fn service(input: &Value) -> Value {
 
 fn run<A: App>(charter: &Charter, requests: &Value) -> Value {
     let mut service = Rehearsal::<A>::new(charter.identity());
-    let mut results = Vec::new();
-    for request in requests.as_array().unwrap() {
-        let terms = Terms {
-            nonce: read(&request["nonce"]),
-            valid_until: read(&request["valid_until"]),
-            reference: read(&request["reference"]),
-            memo: request["memo"].as_str().unwrap_or_default().to_owned(),
+    let (mut results, mut rest) = (Vec::new(), &requests.as_array().unwrap()[..]);
+    while let [next, ..] = rest {
+        let count = A::leg(&read(&next["operation"])).map_or(1, |leg| leg.legs);
+        let together = rest.split_off(..count).unwrap();
+        let operations: Vec<A::Operation> =
+            together.iter().map(|r| read(&r["operation"])).collect();
+        let keys: Vec<_> =
+            together.iter().map(|r| SecretKey::from_seed(&seed(&r["seed"]))).collect();
+        let sign = |index: usize| {
+            let request = &together[index];
+            let terms = Terms {
+                nonce: read(&request["nonce"]),
+                valid_until: read(&request["valid_until"]),
+                reference: read(&request["reference"]),
+                memo: request["memo"].as_str().unwrap_or_default().to_owned(),
+            };
+            let message = terms.message(A::encode(&operations[index]).unwrap()).unwrap();
+            let signature = Some(keys[index].sign(message.id(service.identity.id)));
+            Call { message, signature, hints: Vec::new() }
         };
-        let message = terms.message(A::encode(&read(&request["operation"])).unwrap()).unwrap();
-        let key = SecretKey::from_seed(&seed(&request["seed"]));
-        let id = message.id(service.identity.id);
-        let call = Call { message, signature: Some(key.sign(id)), hints: Vec::new() };
-        let execution = service.execute(&call);
-        assert_eq!((execution.flaw, execution.signer), (None, Some(key.public().to_field())));
-        results.push(json!({
-            "home": Element(call.message.home),
-            "fields": trimmed(&call.message.operation),
-            "text": Element(call.message.text),
-            "id": Element(id),
-            "signer": key.public(),
-            "signature": call.signature,
-            "response": trimmed(&execution.response),
-        }));
-        service.force(call);
+        let calls: Vec<_> = (0..count).map(sign).collect();
+        for ((call, execution), key) in
+            service.execute_all(&calls, |i| &operations[i]).into_iter().zip(&keys)
+        {
+            assert_eq!((execution.flaw, execution.signer), (None, Some(key.public().to_field())));
+            let mut result = json!({
+                "home": Element(call.message.home),
+                "fields": trimmed(&call.message.operation),
+                "text": Element(call.message.text),
+                "id": Element(call.message.id(service.identity.id)),
+                "signer": key.public(),
+                "signature": call.signature,
+                "response": trimmed(&execution.response),
+            });
+            if count > 1 {
+                result["next_link"] = json!(call.hints[0]);
+            }
+            results.push(result);
+            service.force(call);
+        }
     }
     let records = service.records.iter().map(
         |(&key, record)| json!({ "key": Element(key), "time": record.time, "value": record.value }),
@@ -241,5 +271,26 @@ fn statements(input: &Value) -> Value {
         "genesis": { "leaf": genesis.leaf(), "checkpoint": genesis.checkpoint },
         "epochs": epochs,
         "end": End::sign(service, &frontier, read(&input["ended_at"]), &operator),
+    })
+}
+
+/// The upgrade that follows a log of these leaves.
+fn upgrade(input: &Value) -> Value {
+    let (service, mut log) = (field(&input["service"]), Frontier::default());
+    read::<Vec<Hash>>(&input["log"]).into_iter().for_each(|leaf| log.push(leaf));
+    let progress = Progress { epochs: log.size() - 1, requests: 0, state: Element(*ZERO), log };
+    let operator = Operator::from_seed(&seed(&input["operator_seed"]));
+    let next = &input["successor"];
+    let successor = next.get("seed").map(|new| Operator::from_seed(&seed(new)));
+    let successor = successor.as_ref().map(|new| (new, read(&next["last_request"])));
+    let upgrade = Upgrade::sign(service, &progress, read(&input["keys"]), &operator, successor);
+    let (leaf, Upgrade { position, operator, signature, checkpoint, .. }) =
+        (upgrade.leaf(service), upgrade);
+    json!({
+        "position": position,
+        "operator": operator,
+        "signature": signature,
+        "leaf": leaf,
+        "checkpoint": checkpoint,
     })
 }

@@ -16,8 +16,33 @@ use utoipa::{ToSchema, openapi};
 
 pub use problem::{Code, Problem};
 
-fn requests_schema() -> openapi::Array {
-    openapi::Array::new(openapi::Ref::from_schema_name("SignedRequest"))
+fn requests_schema(least: usize) -> openapi::ArrayBuilder {
+    let request = openapi::Ref::from_schema_name("SignedRequest");
+    openapi::ArrayBuilder::new().items(request).min_items(Some(least)).max_items(Some(1000))
+}
+
+fn bulk_schema() -> openapi::ArrayBuilder {
+    requests_schema(0)
+}
+
+fn group_schema() -> openapi::ArrayBuilder {
+    requests_schema(2)
+}
+
+/// The legs of a group, of which all take effect or none does.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    /// Every leg, in order.
+    #[schema(schema_with = group_schema)]
+    pub requests: Vec<Box<RawValue>>,
+}
+
+/// What came of a group that ran, now or before.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct GroupReceipts {
+    /// One for each leg, in order.
+    pub receipts: Vec<ReceiptReport>,
 }
 
 /// Several requests, which take effect in this order.
@@ -25,7 +50,7 @@ fn requests_schema() -> openapi::Array {
 #[serde(deny_unknown_fields)]
 pub struct Bulk {
     /// At most 1,000.
-    #[schema(schema_with = requests_schema)]
+    #[schema(schema_with = bulk_schema)]
     pub requests: Vec<Box<RawValue>>,
     /// Run nothing after the first request that gets an error. A refusal is not one.
     #[serde(default)]

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use sumac_circuits::app::Invalid;
 use sumac_protocol::request::NonceError;
-
 use utoipa::ToSchema;
 
 /// What went wrong. A code never changes its meaning.
@@ -37,6 +36,10 @@ pub enum Code {
     TooLarge,
     /// The app's rules do not allow the request to run at all.
     Unprovable,
+    /// The requests are not all the legs of one group, in order; or a leg came without its group.
+    BadGroup,
+    /// The group has more legs than the service's largest circuit has slots.
+    GroupTooLong,
     /// An earlier request of the bulk call got an error, and the call asked to stop there.
     Skipped,
     /// Proofs have fallen too far behind.
@@ -71,6 +74,8 @@ impl Code {
             Self::Expired => (410, false, "Request expired"),
             Self::TooLarge => (413, false, "Request too large"),
             Self::Unprovable => (422, false, "Request cannot be proved"),
+            Self::BadGroup => (422, false, "Not a whole group"),
+            Self::GroupTooLong => (422, false, "Group too long"),
             Self::Skipped => (424, false, "Not tried"),
             Self::Backlog => (429, true, "Proofs are behind"),
             Self::Busy => (429, true, "Too many calls"),
@@ -88,13 +93,14 @@ impl Code {
         let detail = detail.to_string().chars().take(500).collect();
         let code = serde_json::to_value(self).expect("a code is JSON");
         let kind = format!("urn:sumac:problem:{}", code.as_str().unwrap_or_default());
-        Problem { kind, code: self, status, title: title.to_owned(), detail, retryable }
+        Problem { kind, code: self, status, title: title.to_owned(), detail, retryable, leg: None }
     }
 }
 
 /// An error.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
-#[error("{title}: {detail}")]
+#[error("{title}: {}{detail}", leg.map(|leg| format!("leg {leg}: ")).unwrap_or_default())]
+#[non_exhaustive]
 pub struct Problem {
     /// The code, as a URI.
     #[serde(rename = "type")]
@@ -109,6 +115,10 @@ pub struct Problem {
     pub detail: String,
     /// Whether the same bytes may succeed later.
     pub retryable: bool,
+    /// The leg that is the cause, from 0, if one leg of a group is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub leg: Option<usize>,
 }
 
 impl From<Invalid> for Problem {

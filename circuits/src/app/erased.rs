@@ -10,7 +10,9 @@ use utoipa::{
     openapi::{RefOr, Schema},
 };
 
-use super::{App, Emitted, Encoded, IndexEntry, Invalid, Shape, State, StateError, View};
+use super::{
+    Amendment, App, Emitted, Encoded, IndexEntry, Invalid, Leg, Shape, State, StateError, View,
+};
 use crate::{
     api::Num,
     execute::{Call, Execution, Position, execute},
@@ -43,7 +45,13 @@ pub trait AnyApp: AppRules {
 pub trait Parsed: Send + Sync {
     fn encode(&self) -> Result<Encoded, Invalid>;
     fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F>;
+    fn leg(&self) -> Option<Leg>;
     fn index(&self, execution: &Execution) -> Vec<IndexEntry>;
+    fn amend(
+        &self,
+        execution: &Execution,
+        entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+    ) -> Vec<Amendment>;
     fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError>;
 
     /// Whether `stated` is the outcome that `response` stands for.
@@ -128,8 +136,20 @@ impl<A: App> Parsed for Operation<A> {
         A::hints(&self.0, read)
     }
 
+    fn leg(&self) -> Option<Leg> {
+        A::leg(&self.0)
+    }
+
     fn index(&self, execution: &Execution) -> Vec<IndexEntry> {
         A::index(&self.0, execution)
+    }
+
+    fn amend(
+        &self,
+        execution: &Execution,
+        entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+    ) -> Vec<Amendment> {
+        A::amend(&self.0, execution, entry)
     }
 
     fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError> {

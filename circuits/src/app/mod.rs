@@ -1,6 +1,7 @@
 //! What an app is: a transition function, and the JSON that goes into it and comes out.
 
 mod erased;
+mod group;
 mod report;
 mod view;
 
@@ -18,6 +19,7 @@ use utoipa::ToSchema;
 
 pub(crate) use erased::accesses;
 pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas};
+pub use group::{Leg, execute_all};
 pub use report::{AnyRequest, ReceiptReport, ReportError};
 pub use view::*;
 
@@ -76,6 +78,9 @@ impl Encoded {
 #[error("{0}")]
 pub struct Invalid(pub String);
 
+/// A key of an app's index, and its new value. `None` removes the entry.
+pub type Amendment = (Vec<u8>, Option<Vec<u8>>);
+
 /// What one slot passed to [`Slot::emit`].
 pub struct Emitted<'c> {
     /// Whether the slot holds a request. If not, its values are the prover's choice.
@@ -116,8 +121,23 @@ pub trait App: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Where the operation stands in a group, if it is a leg of one.
+    fn leg(_: &Self::Operation) -> Option<Leg> {
+        None
+    }
+
     /// Entries for the app's own index, which is stored with the request but is not proved.
     fn index(_: &Self::Operation, _: &Execution) -> Vec<IndexEntry> {
+        Vec::new()
+    }
+
+    /// Changes to the index that remove entries, or depend on what `entry` finds there. No other
+    /// request is ordered while an entry is read, so read few.
+    fn amend(
+        _: &Self::Operation,
+        _: &Execution,
+        _entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+    ) -> Vec<Amendment> {
         Vec::new()
     }
 

@@ -11,7 +11,7 @@ use sumac_protocol::{
 };
 
 use crate::{
-    app::{App, Erased, Terms},
+    app::{App, Erased, Terms, execute_all},
     audit::AuditCircuit,
     execute::{Call, Execution, Flaw, Position, Step, execute},
     request::RequestCircuit,
@@ -110,11 +110,50 @@ impl<A: App> Rehearsal<A> {
         self.execute(&call).flaw.map_or_else(|| Ok(self.force(call)), Err)
     }
 
+    /// The legs of a group, each signed by its key, with the hints that it would get if it ran next.
+    pub fn call_group(&self, legs: &[(A::Operation, SecretKey)]) -> Vec<Call> {
+        let mut calls: Vec<Call> = Vec::new();
+        for (operation, key) in legs {
+            calls.push(self.call_altered(operation, key, |message| {
+                let of_this_home = calls.iter().filter(|call| call.message.home == message.home);
+                message.nonce += of_this_home.count() as u64;
+            }));
+        }
+        self.execute_all(&calls, |index| &legs[index].0).into_iter().map(|run| run.0).collect()
+    }
+
+    /// Signs and runs the legs of a group, and returns their responses.
+    pub fn submit_group(
+        &mut self,
+        legs: &[(A::Operation, SecretKey)],
+    ) -> Result<Vec<Vec<F>>, Flaw> {
+        let mut after = self.clone();
+        let run = |call| after.execute(&call).flaw.map_or_else(|| Ok(after.force(call)), Err);
+        let responses = self.call_group(legs).into_iter().map(run).collect::<Result<_, _>>()?;
+        *self = after;
+        Ok(responses)
+    }
+
     /// What `call` would do if it ran next.
     pub fn execute(&self, call: &Call) -> Execution {
+        execute(Erased::<A>::APP, self.position(), call, |key| self.records.get(&key).cloned())
+    }
+
+    /// What `calls` would do if they ran next, as a group. `operation` gives that of each.
+    pub fn execute_all<'o>(
+        &self,
+        calls: &[Call],
+        operation: impl Fn(usize) -> &'o A::Operation,
+    ) -> Vec<(Call, Execution)> {
+        let read = |key| self.records.get(&key).cloned();
+        execute_all(Erased::<A>::APP, self.position(), calls, read, |index, read| {
+            A::hints(operation(index), read)
+        })
+    }
+
+    fn position(&self) -> Position<'_> {
         let seq = self.steps.len() as u64 + 1;
-        let position = Position { seq, admin: self.identity.admin, carry: &self.carry };
-        execute(Erased::<A>::APP, position, call, |key| self.records.get(&key).cloned())
+        Position { seq, admin: self.identity.admin, carry: &self.carry }
     }
 
     /// Runs `call` whatever rules it breaks, and returns the response.

@@ -28,7 +28,7 @@ use sumac_protocol::{
     set_hash::Elligator,
 };
 
-use crate::{fixtures::*, framework, gadgets::publish_point};
+use crate::{fixtures::*, framework, gadgets::publish_point, groups, holds};
 
 /// The rules that have been shown to stop a cheat.
 #[derive(Default)]
@@ -36,14 +36,14 @@ pub struct Stopped(pub BTreeSet<&'static str>);
 
 impl Stopped {
     #[track_caller]
-    fn by(&mut self, rule: &'static str, circuit: &impl Circuit, cheats: &[Cheat]) {
+    pub fn by(&mut self, rule: &'static str, circuit: &impl Circuit, cheats: &[Cheat]) {
         assert_eq!(Matrices::compile(circuit).attempt(circuit, cheats).broken, [rule].into());
         self.0.insert(rule);
     }
 
     /// A request that `signer` altered and then signed.
     #[track_caller]
-    fn signed<A: App>(
+    pub fn signed<A: App>(
         &mut self,
         rule: &'static str,
         mut service: Rehearsal<A>,
@@ -84,14 +84,13 @@ fn forgeries(stopped: &mut Stopped) {
     );
 
     // Every field is signed, and so is the service.
-    let alterations: [fn(&mut Message); 8] = [
+    let alterations: [fn(&mut Message); 7] = [
         |m| m.home = account_key(&name("EUR"), &name("alice's other")),
         |m| m.nonce += 1,
         |m| m.valid_until -= 1,
         |m| m.operation[0] += F::ONE,
         |m| m.operation[1] += F::ONE,
         |m| m.operation[2] += F::ONE,
-        |m| m.operation[3] += F::ONE,
         |m| m.text += F::ONE,
     ];
     let (asset, account, owner) = (name("EUR"), name("alice's other"), test_key("alice").public());
@@ -104,6 +103,11 @@ fn forgeries(stopped: &mut Stopped) {
         service.force(call);
         stopped.by(RULE, &service.latest(), &[]);
     }
+    let mut service = bank();
+    let mut call = service.call(&rotate(Some("EUR"), Some("alice"), "new"), &test_key("alice"));
+    call.message.operation[3] = test_key("thief").public().to_field();
+    service.force(call);
+    stopped.by(RULE, &service.latest(), &[]);
     stopped.by(RULE, &after(payment()).latest(), &[Cheat::new("charter", 0, |x| x + F::ONE)]);
 
     // The prover cannot bring a key of its own, be it to the ladder or to an absent home.
@@ -181,14 +185,16 @@ fn batches(stopped: &mut Stopped) {
 fn ledger(stopped: &mut Stopped) {
     let asset = asset_key(&name("EUR"));
     stopped.signed("an amount has 128 bits", bank(), payment(), |m| m.operation[2] = -F::ONE);
-    // Operation 7, passed off as three retirements less two transfers.
+    // Operation 12, passed off as eight retirements less seven transfers.
     let (rule, mut unknown) = ("the ledger's operation is a known one", bank());
     unknown.force(
-        unknown.call_altered(&payment().0, &test_key("alice"), |m| m.operation[0] = 7.into()),
+        unknown.call_altered(&payment().0, &test_key("alice"), |m| m.operation[0] = 12.into()),
     );
-    unknown.steps[4].reads.truncate(1);
-    let blend = [Cheat::new(rule, 2, |_| -F::from(2)), Cheat::new(rule, 3, |_| F::from(3))];
+    let blend = [Cheat::new(rule, 2, |_| -F::from(7)), Cheat::new(rule, 3, |_| F::from(8))];
     stopped.by(rule, &unknown.latest(), &blend);
+    // A head whose lowest bit holds all of its code.
+    let rule = "a head has 55 bits";
+    stopped.by(rule, &after(payment()).latest(), &[Cheat::new(rule, 0, |_| F::ZERO)]);
     stopped.signed("a target has 128 bits", bank(), payment(), |m| {
         m.operation[1] += power_of_two(128)
     });
@@ -220,7 +226,7 @@ fn ledger(stopped: &mut Stopped) {
         stopped.by(rule, &batch, &[Cheat::new(rule, 0, flip)]);
     }
     // The recipient exists, and the prover says that its owner is zero.
-    let unknown = Cheat::new("inverse, unless zero", 4, |_| F::ZERO);
+    let unknown = Cheat::new("inverse, unless zero", 7, |_| F::ZERO);
     stopped.by("what is said to be zero is zero", &after(payment()).latest(), &[unknown]);
 }
 
@@ -302,7 +308,7 @@ fn set_hashes(stopped: &mut Stopped) {
 }
 
 macro_rules! suites {
-    ($($test:ident: $suite:ident,)*) => {
+    ($($test:ident: $suite:path,)*) => {
         $(#[test]
         fn $test() {
             $suite(&mut Stopped::default());
@@ -322,6 +328,9 @@ suites! {
     an_access_that_misreports_its_read_is_rejected: accesses,
     a_batch_with_gaps_or_loose_ends_is_rejected: batches,
     minting_overdrafts_and_false_refusals_are_rejected: ledger,
+    only_a_holds_parties_can_finish_it_and_only_in_time: holds::cheats,
+    a_group_cannot_be_cut_shuffled_or_spliced: groups::rearrangements,
+    the_prover_has_no_say_in_a_groups_fate: groups::false_fates,
     a_client_cannot_reach_another_kind_of_record: key_value,
     an_audit_with_doubled_or_dropped_records_is_rejected: audits,
     the_prover_has_no_choice_in_a_set_hash: set_hashes,

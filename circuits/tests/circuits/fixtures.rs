@@ -7,13 +7,13 @@ use sumac_circuits::{
     app::{App, Erased},
     apps::{
         kv::{self, Access, Kv4, Value},
-        ledger::{Ledger, Operation},
+        ledger::{AMOUNT, Ledger, Operation, Outcome, Verdict, account_key},
     },
     circuit::Circuit,
     request::RequestCircuit,
     testkit::{Matrices, Rehearsal, test_key},
 };
-use sumac_protocol::{encoding::Amount, name::Name};
+use sumac_protocol::{F, encoding::Amount, field::low_u128, name::Name, signature::SecretKey};
 
 /// A circuit that is one function.
 pub struct Gadget<D>(D);
@@ -35,6 +35,7 @@ pub fn slots<A: App>(capacity: usize) -> Matrices {
 }
 
 pub static LEDGER_SLOT: LazyLock<Matrices> = LazyLock::new(|| slots::<Ledger>(1));
+pub static LEDGER_BATCH: LazyLock<Matrices> = LazyLock::new(|| slots::<Ledger>(3));
 pub static KV_SLOT: LazyLock<Matrices> = LazyLock::new(|| slots::<Kv4>(1));
 
 pub fn name(text: &str) -> Name {
@@ -65,6 +66,57 @@ pub fn pay(from: &str, to: &str, amount: u128) -> Operation {
 
 pub fn retire(from: &str, amount: u128) -> Operation {
     Operation::Retire { asset: name("EUR"), from: name(from), amount: Amount(amount) }
+}
+
+pub fn hold(from: &str, to: &str, amount: u128, expires_after: Option<u64>) -> Operation {
+    let (asset, from, to, amount) = (name("EUR"), name(from), name(to), Amount(amount));
+    Operation::Hold { asset, from, to, amount, expires_after }
+}
+
+pub fn capture(hold: u64, from: &str, to: &str, amount: Option<u128>) -> Operation {
+    let (asset, from, to, amount) = (name("EUR"), name(from), name(to), amount.map(Amount));
+    Operation::Capture { asset, hold, from, to, amount }
+}
+
+pub fn void(hold: u64, from: &str, to: &str) -> Operation {
+    Operation::Void { asset: name("EUR"), hold, from: name(from), to: name(to) }
+}
+
+pub fn release(hold: u64, from: &str, to: &str) -> Operation {
+    Operation::Release { asset: name("EUR"), hold, from: name(from), to: name(to) }
+}
+
+/// The same operation in another asset.
+pub fn in_asset(asset: &str, operation: &Operation) -> Operation {
+    let mut json = serde_json::json!(operation);
+    json["asset"] = asset.into();
+    serde_json::from_value(json).unwrap()
+}
+
+/// The key that signs an operation which moves funds.
+pub fn signer(operation: &Operation) -> SecretKey {
+    use Operation::{Capture, Hold, Release, Retire, Transfer, Void};
+    match operation.action() {
+        Transfer { from, .. } | Retire { from, .. } | Hold { from, .. } | Release { from, .. } => {
+            test_key(from.as_str())
+        }
+        Capture { to, .. } | Void { to, .. } => test_key(to.as_str()),
+        _ => test_key("bank"),
+    }
+}
+
+/// The legs of a group, each with its signer.
+pub fn group(group: &str, legs: &[Operation]) -> Vec<(Operation, SecretKey)> {
+    let legs = Operation::group(&name(group), legs).into_iter();
+    legs.map(|leg| (leg.clone(), signer(&leg))).collect()
+}
+
+pub fn balance(service: &Rehearsal<Ledger>, asset: &str, account: &str) -> u128 {
+    low_u128(service.value(account_key(&name(asset), &name(account)))[AMOUNT])
+}
+
+pub fn verdict(response: &[F]) -> Verdict {
+    Outcome::from_response(response).unwrap().result
 }
 
 pub fn rotate(asset: Option<&str>, account: Option<&str>, to: &str) -> Operation {

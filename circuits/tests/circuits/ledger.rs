@@ -1,16 +1,16 @@
 //! The ledger's rules, as tables. Every row is run natively and checked against the constraints.
 
 use sumac_circuits::{
-    apps::ledger::{AMOUNT, Operation, Outcome, Verdict, Verdict::*, account_key, asset_key},
+    apps::ledger::{AMOUNT, Operation, Outcome, Verdict, Verdict::*, asset_key},
     testkit::test_key,
 };
-use sumac_protocol::field::low_u128;
+use sumac_protocol::{F, field::from_u128};
 
 use crate::fixtures::*;
 
 /// Runs `(operation, signer, result, the signer's balance)` rows after [`bank`], and returns the
 /// balances of alice and bob.
-fn play(rows: &[(Operation, &str, Verdict, u128)]) -> [u128; 2] {
+pub fn play(rows: &[(Operation, &str, Verdict, u128)]) -> [u128; 2] {
     let mut service = bank();
     for (operation, signer, result, balance) in rows {
         let response = service.submit(operation, &test_key(signer)).unwrap();
@@ -18,10 +18,11 @@ fn play(rows: &[(Operation, &str, Verdict, u128)]) -> [u128; 2] {
         assert_eq!((outcome.result, outcome.balance.0), (*result, *balance), "{operation:?}");
         assert_eq!(LEDGER_SLOT.attempt(&service.latest(), &[]).broken, [].into(), "{operation:?}");
     }
-    let amount = |key| low_u128(service.value(key)[AMOUNT]);
-    let balances = ["alice", "bob"].map(|who| amount(account_key(&name("EUR"), &name(who))));
-    assert_eq!(balances[0] + balances[1] + amount(asset_key(&name("EUR"))), u128::MAX);
-    balances
+    // Every record but the admin's is of an asset, whose amounts add up to 2^128 − 1.
+    let assets = ["EUR", "USD"].map(|asset| service.records.get(&asset_key(&name(asset))));
+    let total: F = service.records.values().map(|record| record.value[AMOUNT].0).sum();
+    assert_eq!(total, from_u128(u128::MAX) * F::from(assets.iter().flatten().count() as u64));
+    ["alice", "bob"].map(|who| balance(&service, "EUR", who))
 }
 
 const UNISSUED: u128 = u128::MAX - 100;
@@ -94,8 +95,8 @@ fn every_kind_of_owner_can_rotate_its_key() {
 
 #[test]
 fn a_batch_holds_at_any_fill() {
-    let (service, matrices) = (bank(), slots::<sumac_circuits::apps::ledger::Ledger>(3));
+    let service = bank();
     for first in 1..=5 {
-        assert_eq!(matrices.attempt(&service.batch(first, 3), &[]).broken, [].into());
+        assert_eq!(LEDGER_BATCH.attempt(&service.batch(first, 3), &[]).broken, [].into());
     }
 }

@@ -29,11 +29,11 @@ fn constraint_counts_are_within_budget() {
     let costs = |name| Costs::of(built_in().find(name).unwrap());
     let (ledger, kv) = (costs("ledger"), costs("kv"));
     assert!(
-        ledger.access <= 950 && ledger.slot <= 6500 && ledger.audited_record <= 650,
+        ledger.access <= 950 && ledger.slot <= 7000 && ledger.audited_record <= 650,
         "{ledger:?}"
     );
     assert!(kv.slot <= 16 * 1650, "{kv:?}");
-    assert_eq!((ledger.accesses, kv.accesses), (2, 17));
+    assert_eq!((ledger.accesses, kv.accesses), (3, 17));
 }
 
 /// Keys made for a circuit are of no use once it changes, so a change needs a new app version.
@@ -76,11 +76,15 @@ fn examine(circuit: &impl Circuit) -> Examined {
     }
 }
 
-/// A payment, a key-value request, a slot of padding, a chunk and a sum.
-static EXAMINED: LazyLock<[Examined; 5]> = LazyLock::new(|| {
+/// A payment, a key-value request, a slot of padding, a chunk, a sum, and a group that fails.
+static EXAMINED: LazyLock<[Examined; 6]> = LazyLock::new(|| {
     let (mut bank, mut store) = (bank(), store());
     bank.submit(&pay("alice", "bob", 10), &test_key("alice")).unwrap();
     store.submit(&transact(&[put("a", "two"), get("b", Some(0))]), &test_key("carol")).unwrap();
+    let mut refused = crate::fixtures::bank();
+    refused.submit(&hold("alice", "bob", 10, None), &test_key("alice")).unwrap();
+    let legs = [capture(5, "alice", "bob", Some(4)), hold("bob", "alice", 5, None)];
+    refused.submit_group(&group("g", &legs)).unwrap();
     let terms = vec![PointOpening { point: *GENERATOR, ..PointOpening::ZERO }; 2];
     [
         examine(&bank.latest()),
@@ -88,6 +92,7 @@ static EXAMINED: LazyLock<[Examined; 5]> = LazyLock::new(|| {
         examine(&bank.batch(6, 1)),
         examine(&bank.audit(5)[0]),
         examine(&combine::tree(Tree::State, 3, &bank.blinder, 1, terms)[0]),
+        examine(&refused.batch(6, 2)),
     ]
 });
 
@@ -105,12 +110,13 @@ fn only_hints_that_something_else_vouches_for_can_change_a_statement() {
     // Salts and blindings hide, and mean nothing. The verifier supplies the service and the first
     // sequence number. What is read, or audited, has to cancel in the sum over the epoch.
     let request = ["blinding", "first", "salt", "time read", "value read"];
-    let expected: [&[&str]; 5] = [
+    let expected: [&[&str]; 6] = [
         &request,
         &[&request[..], &["a record is stored or not"]].concat(),
         &["admin key", "blinding", "charter", "first"],
         &["blinding", "key", "time", "value"],
         &["blinding", "u", "v"],
+        &[&request[..], &["a record is stored or not"]].concat(),
     ];
     for (examined, expected) in EXAMINED.iter().zip(expected) {
         assert_eq!(examined.findings.free, expected.iter().copied().collect());

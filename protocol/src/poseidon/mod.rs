@@ -32,6 +32,8 @@ pub enum Domain {
     Leaf = 7,
     /// An inner node of the receipt tree.
     Node = 8,
+    /// A link in the chain over a group's legs.
+    Leg = 9,
 }
 
 /// What the permutation needs of the values it mixes: a vector space over [`F`] that contains `F`.

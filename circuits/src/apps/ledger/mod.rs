@@ -1,5 +1,12 @@
-//! The ledger: assets, accounts and payments, with 128-bit amounts.
+//! The ledger: assets, accounts, payments, holds and groups, with 128-bit amounts.
+//!
+//! Its circuit is in three files: `request` reads an operation, `rules` runs it, and `group` ties legs
+//! together.
 
+mod group;
+mod holds;
+mod operation;
+mod request;
 mod rules;
 pub mod statement;
 mod views;
@@ -10,20 +17,24 @@ use sumac_protocol::{
     encoding::{Amount, Transcript},
     field::{from_u128, low_u128, power_of_two},
     name::Name,
-    signature::PublicKey,
 };
 use utoipa::ToSchema;
 
+pub use holds::Hold;
+pub use operation::Operation;
+use request::{ACCOUNT_BITS, ASSET_BITS, KEY_BITS, Kind};
 pub use rules::AMOUNT;
-use rules::{ACCOUNT_BITS, ASSET_BITS, Code, KEY_BITS, Kind};
 pub use views::{Account, Asset};
 
 use crate::{
     api::Num,
-    app::{App, Encoded, IndexEntry, Invalid, Shape, State, StateError, View},
+    app::{Amendment, App, Encoded, IndexEntry, Invalid, Leg, Shape, State, StateError, View},
     execute::Execution,
-    slot::{ADMIN_KEY, Slot},
+    slot::Slot,
 };
+
+/// The most legs in a group.
+pub const MAX_LEGS: usize = 8;
 
 /// The most decimal places of an asset. With any more, one whole unit would not fit 128 bits.
 pub const MAX_DECIMALS: u8 = 38;
@@ -31,57 +42,43 @@ pub const MAX_DECIMALS: u8 = 38;
 /// The ledger app.
 pub struct Ledger;
 
-/// What a client can ask of the ledger. Amounts are in an asset's smallest unit.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum Operation {
-    /// Signed by the admin. `decimals` says only how amounts are shown.
-    CreateAsset { asset: Name, owner: PublicKey, decimals: u8 },
-    /// Signed by the asset's owner.
-    OpenAccount { asset: Name, account: Name, owner: PublicKey },
-    /// Signed by the asset's owner.
-    Issue { asset: Name, to: Name, amount: Amount },
-    /// Signed by the owner of `from`.
-    Transfer { asset: Name, from: Name, to: Name, amount: Amount },
-    /// Signed by the owner of `from`.
-    Retire { asset: Name, from: Name, amount: Amount },
-    /// Signed by the account's owner, who gets a proved balance.
-    Read { asset: Name, account: Name },
-    /// Signed by the present owner: of the account, or without one of the asset, or without either
-    /// by the admin.
-    RotateKey { asset: Option<Name>, account: Option<Name>, owner: PublicKey },
-}
-
-impl Operation {
-    /// The asset that it concerns, if any.
-    pub fn asset(&self) -> Option<&Name> {
-        match self {
-            Self::CreateAsset { asset, .. }
-            | Self::OpenAccount { asset, .. }
-            | Self::Issue { asset, .. }
-            | Self::Transfer { asset, .. }
-            | Self::Retire { asset, .. }
-            | Self::Read { asset, .. } => Some(asset),
-            Self::RotateKey { asset, .. } => asset.as_ref(),
-        }
-    }
-}
-
 /// How a request ended. All but `ok` are refusals, which use the nonce and change nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
     /// It was done.
-    Ok,
+    Ok = 0,
     /// The payer has less than the amount, or the asset has less than that left to issue.
-    InsufficientFunds,
+    InsufficientFunds = 1,
     /// The recipient has no account in this asset.
-    UnknownRecipient,
+    UnknownRecipient = 2,
     /// The asset or account was there already.
-    AlreadyExists,
+    AlreadyExists = 3,
+    /// No hold of this number is open from this payer to this payee, in this asset.
+    UnknownHold = 4,
+    /// The hold has expired, and can only be released or voided; or a new one would have.
+    HoldExpired = 5,
+    /// The hold cannot be released yet.
+    HoldNotExpired = 6,
+    /// The capture is for more than the hold has.
+    ExceedsHold = 7,
+    /// Another leg of the group was refused.
+    GroupFailed = 8,
+}
+
+impl Verdict {
+    const ALL: [Self; 9] = [
+        Self::Ok,
+        Self::InsufficientFunds,
+        Self::UnknownRecipient,
+        Self::AlreadyExists,
+        Self::UnknownHold,
+        Self::HoldExpired,
+        Self::HoldNotExpired,
+        Self::ExceedsHold,
+        Self::GroupFailed,
+    ];
 }
 
 /// The ledger's answer.
@@ -89,7 +86,7 @@ pub enum Verdict {
 pub struct Outcome {
     /// How the request ended.
     pub result: Verdict,
-    /// The signer's balance afterwards. For an asset it is what can still be issued.
+    /// The signer's balance afterwards, without what it has on hold. For an asset it is what can still be issued.
     pub balance: Amount,
 }
 
@@ -97,13 +94,7 @@ impl Outcome {
     /// Reads a receipt's response.
     pub fn from_response(response: &[F]) -> Option<Self> {
         let &[status, balance] = response else { return None };
-        let result = match u64::try_from(low_u128(status)).ok()? {
-            0 => Verdict::Ok,
-            rules::INSUFFICIENT_FUNDS => Verdict::InsufficientFunds,
-            rules::UNKNOWN_RECIPIENT => Verdict::UnknownRecipient,
-            rules::ALREADY_EXISTS => Verdict::AlreadyExists,
-            _ => return None,
-        };
+        let result = Verdict::ALL.into_iter().find(|&verdict| F::from(verdict as u64) == status)?;
         Some(Self { result, balance: Amount(low_u128(balance)) })
     }
 }
@@ -122,25 +113,40 @@ fn account_id(account: &Name) -> u128 {
     id("sumac/ledger/account", account, ACCOUNT_BITS)
 }
 
-fn key(kind: Kind, asset: &Name, account: u128) -> F {
-    let high = (kind as u128) << ASSET_BITS | asset_id(asset);
+fn key(kind: Kind, middle: u128, account: u128) -> F {
+    let high = (kind as u128) << ASSET_BITS | middle;
     from_u128(high) * power_of_two(ACCOUNT_BITS) + from_u128(account)
 }
 
 /// The key of an asset's record.
 pub fn asset_key(asset: &Name) -> F {
-    key(Kind::Asset, asset, 0)
+    key(Kind::Asset, asset_id(asset), 0)
 }
 
 /// The key of an account's record.
 pub fn account_key(asset: &Name, account: &Name) -> F {
-    key(Kind::Account, asset, account_id(account))
+    key(Kind::Account, asset_id(asset), account_id(account))
+}
+
+/// The key of a hold's record.
+pub fn hold_key(number: u64, payer: &Name) -> F {
+    key(Kind::Hold, number.into(), account_id(payer))
+}
+
+/// The chain over the group of which `operation` is a leg, and the leg's place.
+fn chain(operation: &Operation) -> Option<(Vec<F>, usize)> {
+    let Operation::Leg { group, legs, index } = operation else { return None };
+    Some((operation::links(group, legs).ok()?, *index)).filter(|_| *index < legs.len())
+}
+
+fn took_effect(execution: &Execution) -> bool {
+    Outcome::from_response(&execution.response).is_some_and(|o| o.result == Verdict::Ok)
 }
 
 impl App for Ledger {
     const NAME: &'static str = "ledger";
     const VERSION: u32 = 1;
-    const SHAPE: Shape = Shape::new(KEY_BITS, 3, 4);
+    const SHAPE: Shape = Shape { carry_fields: group::CARRY_FIELDS, ..Shape::new(KEY_BITS, 3, 4) };
 
     type Operation = Operation;
     type Outcome = Outcome;
@@ -150,60 +156,39 @@ impl App for Ledger {
     }
 
     fn encode(operation: &Operation) -> Result<Encoded, Invalid> {
-        // An asset's id is short enough for two names to share it, so its name is signed too.
-        let mut text: Vec<_> = operation.asset().map(Name::to_string).into_iter().collect();
-        let (code, home, target, amount, owner) = match operation {
-            Operation::CreateAsset { decimals, .. } if *decimals > MAX_DECIMALS => {
-                return Err(Invalid(format!("an asset has at most {MAX_DECIMALS} decimals")));
-            }
-            Operation::CreateAsset { asset, owner, decimals } => {
-                text.push(decimals.to_string());
-                (Code::CreateAsset, ADMIN_KEY, asset_id(asset), 0, Some(owner))
-            }
-            Operation::OpenAccount { asset, account, owner } => {
-                (Code::OpenAccount, asset_key(asset), account_id(account), 0, Some(owner))
-            }
-            Operation::Issue { asset, to, amount } => {
-                (Code::Issue, asset_key(asset), account_id(to), amount.0, None)
-            }
-            Operation::Transfer { asset, from, to, amount } => {
-                (Code::Transfer, account_key(asset, from), account_id(to), amount.0, None)
-            }
-            Operation::Retire { asset, from, amount } => {
-                (Code::Retire, account_key(asset, from), 0, amount.0, None)
-            }
-            Operation::Read { asset, account } => {
-                (Code::Read, account_key(asset, account), 0, 0, None)
-            }
-            Operation::RotateKey { asset, account, owner } => {
-                let home = match (asset, account) {
-                    (Some(asset), Some(account)) => account_key(asset, account),
-                    (Some(asset), None) => asset_key(asset),
-                    (None, None) => ADMIN_KEY,
-                    (None, Some(_)) => {
-                        return Err(Invalid("an account needs its asset".to_owned()));
-                    }
-                };
-                (Code::RotateKey, home, 0, 0, Some(owner))
-            }
-        };
-        let owner = owner.map(PublicKey::to_field).unwrap_or_default();
-        let fields = vec![F::from(code as u64), from_u128(target), from_u128(amount), owner];
-        Ok(Encoded { home, fields, text })
+        operation.encode()
     }
 
     fn outcome(_: &Operation, response: &[F], _: &dyn State) -> Result<Outcome, StateError> {
         Outcome::from_response(response).ok_or_else(|| StateError("not a ledger's response".into()))
     }
 
+    fn hints(operation: &Operation, _: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
+        chain(operation).map(|(links, index)| links[index + 1]).into_iter().collect()
+    }
+
+    fn leg(operation: &Operation) -> Option<Leg> {
+        chain(operation).map(|(links, index)| Leg { group: links[0], index, legs: links.len() - 1 })
+    }
+
     fn index(operation: &Operation, execution: &Execution) -> Vec<IndexEntry> {
-        let done =
-            Outcome::from_response(&execution.response).is_some_and(|o| o.result == Verdict::Ok);
-        let names = views::index(operation).filter(|_| done);
+        let names = views::index(operation).filter(|_| took_effect(execution));
         names.into_iter().chain(statement::index(operation, execution)).collect()
     }
 
+    fn amend(
+        operation: &Operation,
+        execution: &Execution,
+        entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+    ) -> Vec<Amendment> {
+        if took_effect(execution) {
+            holds::amend(operation.action(), execution, entry)
+        } else {
+            Vec::new()
+        }
+    }
+
     fn views() -> Vec<View> {
-        views::all().into_iter().chain(statement::views()).collect()
+        views::all().into_iter().chain(holds::views()).chain(statement::views()).collect()
     }
 }

@@ -1,112 +1,90 @@
 //! The ledger's transition.
 //!
-//! A key is `(kind, asset, account)`, and a record `(owner, nonces, amount)`. An asset's record
-//! holds what has *not* been issued, from `2^128 − 1` down. So issue, transfer and retire are all
-//! one move between two records of an asset, whose amounts always add up to `2^128 − 1`: every
-//! stored amount has 128 bits, and no credit can overflow.
+//! An asset's record holds what has *not* been issued, from `2^128 − 1` down. So every operation
+//! moves funds among an asset's record, its accounts and its holds, whose amounts always add up to
+//! `2^128 − 1`: every stored amount has 128 bits, and no credit can overflow.
 
-use sumac_protocol::field::from_u128;
+use sumac_protocol::{field::from_u128, request::COUNTER_BITS};
 
+use super::{
+    Verdict,
+    group::Group,
+    request::{AMOUNT_BITS, Code::*, FINISH, PAY, Request},
+};
 use crate::{
-    api::{Num, Uint},
+    api::{Bit, Num, Uint},
     slot::{OWNER, Slot},
 };
 
 /// The field of a record that holds its amount.
 pub const AMOUNT: usize = 2;
 
-pub(super) const KIND_BITS: usize = 2;
-pub(super) const ASSET_BITS: usize = 64;
-pub(super) const ACCOUNT_BITS: usize = 128;
-pub(super) const KEY_BITS: usize = KIND_BITS + ASSET_BITS + ACCOUNT_BITS;
-const AMOUNT_BITS: usize = 128;
+/// The other fields of a hold.
+const PAYEE: usize = 0;
+const EXPIRY: usize = 1;
 
-/// The kind of a record.
-#[derive(Clone, Copy)]
-pub(super) enum Kind {
-    Admin = 0,
-    Asset = 1,
-    Account = 2,
-}
-
-/// The first field of an operation. The others are its target, its amount and a public key.
-#[derive(Clone, Copy)]
-pub(super) enum Code {
-    Read = 0,
-    CreateAsset = 1,
-    OpenAccount = 2,
-    Issue = 3,
-    Transfer = 4,
-    Retire = 5,
-    RotateKey = 6,
-}
-
-impl From<Code> for usize {
-    fn from(code: Code) -> Self {
-        code as Self
-    }
-}
-
-/// The first field of a response, if it is not 0. The second is the home record's amount.
-pub(super) const INSUFFICIENT_FUNDS: u64 = 1;
-pub(super) const UNKNOWN_RECIPIENT: u64 = 2;
-pub(super) const ALREADY_EXISTS: u64 = 3;
-
+/// Returns the status, and the home's amount afterwards.
 pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
-    use Code::{CreateAsset, Issue, OpenAccount, Retire, RotateKey, Transfer};
-    let cs = slot.cs();
-    let [code, target, amount, key] = slot.operation()[..] else { unreachable!("four fields") };
-    let op = code.to_case::<7>("the ledger's operation is a known one");
-    let target = target.to_bits("a target has 128 bits", ACCOUNT_BITS);
-    let amount = amount.to_uint("an amount has 128 bits", AMOUNT_BITS);
-    let (opens, moves) = (op.is([CreateAsset, OpenAccount]), op.is([Issue, Transfer, Retire]));
-    slot.require_public_key(op.is([CreateAsset, OpenAccount, RotateKey]), key);
+    let request = Request::of(slot);
+    let group = Group::join(slot, &request);
+    let Request { op, amount, owner, .. } = request;
+    let (opens, pays, finishes) = (op.is([CreateAsset, OpenAccount]), op.is(PAY), op.is(FINISH));
 
-    // Who may ask. Whoever owns a record may read it and rotate its key.
-    let home_bits = slot.home_key().to_bits("a ledger key has 194 bits", KEY_BITS);
-    let home_key = home_bits.slice(0..KEY_BITS);
-    let kind = home_bits.slice(ASSET_BITS + ACCOUNT_BITS..KEY_BITS).num();
-    let only = |rule, codes: &[Code], entitled: Kind| {
-        op.is(codes.iter().copied()).enforce_implies_zero(rule, kind - entitled as u64);
-    };
-    only("only the admin creates assets", &[CreateAsset], Kind::Admin);
-    only("only an asset's owner opens accounts and issues", &[OpenAccount, Issue], Kind::Asset);
-    only("only an account's owner transfers and retires", &[Transfer, Retire], Kind::Account);
+    let to_self = request.other.num().equals(request.home);
+    let mut home = slot.authenticate(request.home);
+    let mut other = slot.lock_if(!op.is([Read, RotateKey]) & !to_self, request.other);
+    let mut hold = slot.lock_if(request.has_hold, request.hold);
 
-    // The other record. Its kind follows from the operation, and its asset is the home's unless new.
-    let is_asset = op.is([CreateAsset, Retire]);
-    let kind = |kind: Kind| Uint::constant(cs, kind as u128, KIND_BITS);
-    let home_asset = home_bits.slice(ACCOUNT_BITS..ACCOUNT_BITS + ASSET_BITS);
-    let (no_account, account) =
-        (Uint::constant(cs, 0, ACCOUNT_BITS), target.slice(0..ACCOUNT_BITS));
-    let other_key = Uint::select(is_asset, kind(Kind::Asset), kind(Kind::Account))
-        .followed_by(Uint::select(op.is([CreateAsset]), target.slice(0..ASSET_BITS), home_asset))
-        .followed_by(Uint::select(is_asset, no_account, account));
-    let to_self = other_key.num().equals(home_key);
-
-    let mut home = slot.authenticate(home_key);
-    let mut other = slot.lock_if((opens | moves) & !to_self, other_key);
-
-    // Every record has an owner, and no owner is 0.
+    // Every asset and account has an owner, and no owner is 0. Nor is any payee.
     let exists = to_self | !other.value[OWNER].is_zero();
-    let balance = Uint::assume(home.value[AMOUNT], AMOUNT_BITS); // See the top of the file.
-    let short = balance.less_than(amount);
-    let status = (moves & exists & short) * INSUFFICIENT_FUNDS
-        + (moves & !exists) * UNKNOWN_RECIPIENT
-        + (opens & exists) * ALREADY_EXISTS;
+    let open = hold.value[PAYEE].equals(request.payee) & !group.has_touched(request.hold);
+    let held = hold.value[AMOUNT];
+    // Amounts: see the top of the file. An expiry is stored only from a counter.
+    let funds = finishes.select(held, home.value[AMOUNT] + group.withheld_from(request.home));
+    let short = Uint::assume(funds, AMOUNT_BITS).less_than(amount);
+    let expiry = op.is([Hold]).select(request.counter, hold.value[EXPIRY]);
+    let expired = Uint::assume(expiry, COUNTER_BITS).less_than(slot.seq());
 
-    let moved = (moves & exists & !short & !to_self) * amount;
-    home.value[AMOUNT] -= moved;
-    other.value[AMOUNT] += moved;
+    let (status, allowed) = first_of([
+        (opens & exists, Verdict::AlreadyExists),
+        (pays & !exists, Verdict::UnknownRecipient),
+        (finishes & !open, Verdict::UnknownHold),
+        (op.is([Hold, Capture, CaptureAll]) & expired, Verdict::HoldExpired),
+        (op.is([Release]) & !expired, Verdict::HoldNotExpired),
+        (pays & short, Verdict::InsufficientFunds),
+        (op.is([Capture]) & short, Verdict::ExceedsHold),
+    ]);
 
-    let opened = opens & !exists;
-    other.value[OWNER] += opened * key;
-    other.value[AMOUNT] += (opened & is_asset) * from_u128(u128::MAX);
+    // What each record gains. Of a finished hold, the signer takes some and the other the rest.
+    let taken = op.is([Capture]) * amount + op.is([CaptureAll, Release]) * held;
+    let home_gain = taken - pays * amount;
+    let other_gain = op.is([Issue, Transfer, Retire]) * amount + finishes * held - taken;
+    let (status, done) = group.judge(slot, &request, (status, allowed), [home_gain, other_gain]);
 
-    home.value[OWNER] = op.is([RotateKey]).select(key, home.value[OWNER]);
+    home.value[AMOUNT] += done * (home_gain + to_self * other_gain);
+    other.value[AMOUNT] += done * other_gain;
+
+    let (made, finished) = (done & op.is([Hold]), done & finishes);
+    let new = [request.payee, request.counter.num(), amount.num()];
+    for (field, new) in hold.value.iter_mut().zip(new) {
+        *field = made.select(new, !finished * *field);
+    }
+
+    let opened = done & opens;
+    other.value[OWNER] += opened * owner;
+    other.value[AMOUNT] += (opened & op.is([CreateAsset])) * from_u128(u128::MAX);
+    home.value[OWNER] = op.is([RotateKey]).select(owner, home.value[OWNER]);
 
     let response = vec![status, home.value[AMOUNT]];
-    slot.unlock(home);
-    slot.unlock(other);
+    [home, other, hold].into_iter().for_each(|lock| slot.unlock(lock));
     response
+}
+
+/// The status of the first refusal that applies, or 0; and whether none does.
+fn first_of<'c, const N: usize>(refusals: [(Bit<'c>, Verdict); N]) -> (Num<'c>, Bit<'c>) {
+    let none = refusals[0].0.num().cs().constant(0);
+    let pick =
+        |later, (applies, verdict): (Bit<'c>, Verdict)| applies.select(verdict as u64, later);
+    let status = refusals.into_iter().rev().fold(none, pick);
+    (status, status.is_zero())
 }

@@ -13,7 +13,7 @@ use sumac_protocol::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{AMOUNT, Operation, account_key, asset_key};
+use super::{AMOUNT, Operation, account_key, asset_key, holds};
 use crate::{
     app::{IndexEntry, Page, State, StateError, View, ViewError, page_limit},
     slot::{NONCES, OWNER},
@@ -59,6 +59,7 @@ pub(super) fn all() -> Vec<View> {
 
 /// An asset.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Asset {
     /// Its name.
     pub asset: Name,
@@ -76,13 +77,16 @@ pub struct Asset {
 
 /// An account.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Account {
     /// Its asset.
     pub asset: Name,
     /// Its name.
     pub account: Name,
-    /// Its balance, in the asset's smallest unit.
+    /// What it can spend, in the asset's smallest unit.
     pub balance: Amount,
+    /// What it has on hold for others besides.
+    pub held: Amount,
     /// The key that spends from it.
     pub owner: Element,
     /// The key of its record.
@@ -128,7 +132,7 @@ fn unpack(value: &[F]) -> (Element, u64, u128) {
     (Element(value[OWNER]), NonceWindow::from_field(value[NONCES]).next(), low_u128(value[AMOUNT]))
 }
 
-fn find_asset(state: &dyn State, asset: Name) -> Result<Asset, ViewError> {
+pub(super) fn find_asset(state: &dyn State, asset: Name) -> Result<Asset, ViewError> {
     let home = asset_key(&asset);
     let entry = state.entry(format!("{ASSETS}{asset}").as_bytes())?;
     let (Some(&[decimals]), Some(value)) = (entry.as_deref(), state.record(home)?) else {
@@ -139,11 +143,16 @@ fn find_asset(state: &dyn State, asset: Name) -> Result<Asset, ViewError> {
     Ok(Asset { asset, decimals, supply, owner, home: Element(home), next_nonce })
 }
 
-fn find_account(state: &dyn State, asset: Name, account: Name) -> Result<Account, ViewError> {
+pub(super) fn find_account(
+    state: &dyn State,
+    asset: Name,
+    account: Name,
+) -> Result<Account, ViewError> {
     let home = account_key(&asset, &account);
     let missing = || ViewError::NotFound(format!("\"{asset}\" has no account \"{account}\""));
     let (owner, next_nonce, balance) = unpack(&state.record(home)?.ok_or_else(missing)?);
-    Ok(Account { asset, account, balance: Amount(balance), owner, home: Element(home), next_nonce })
+    let (balance, held) = (Amount(balance), holds::held(state, home)?);
+    Ok(Account { asset, account, balance, held, owner, home: Element(home), next_nonce })
 }
 
 fn list<T>(

@@ -14,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{AMOUNT, Operation, account_key, views::find_account};
 use crate::{
-    app::{Amendment, Page, State, StateError, View, ViewError, page_limit},
+    app::{Amendment, State, StateError, View, ViewError},
     execute::Execution,
 };
 
@@ -49,10 +49,11 @@ enum Role {
 #[serde(deny_unknown_fields)]
 struct HoldQuery {
     /// The hold's number.
+    #[param(maximum = 281_474_976_710_655_u64)]
     hold: u64,
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct HoldsQuery {
     asset: Name,
@@ -61,8 +62,6 @@ struct HoldsQuery {
     #[serde(default)]
     #[param(inline)]
     role: Role,
-    cursor: Option<String>,
-    limit: Option<usize>,
 }
 
 const BY_NUMBER: &[u8] = b"hold\0";
@@ -131,22 +130,10 @@ pub(super) fn views() -> Vec<View> {
             let missing = || ViewError::NotFound(format!("there is no open hold {hold}"));
             decode(&state.entry(&[BY_NUMBER, &hold.to_be_bytes()].concat())?.ok_or_else(missing)?)
         }),
-        View::paged(
-            "/holds",
-            "An account's open holds, oldest first",
-            |state, query: HoldsQuery| {
-                let account = find_account(state, query.asset, query.account)?.home.0;
-                let limit = page_limit(query.limit)?;
-                let after = query.cursor.map_or(Ok(0), |cursor| cursor.parse::<u64>());
-                let after = after.map_err(|error| ViewError::BadQuery(error.to_string()))?;
-                let rows = state.entries(
-                    &holds_of(query.role, account),
-                    &after.to_be_bytes(),
-                    limit + 1,
-                )?;
-                let holds = rows.iter().map(|(_, hold)| decode(hold)).collect::<Result<_, _>>()?;
-                Ok(Page::new(holds, limit, |hold: &Hold| hold.hold.to_string()))
-            },
-        ),
+        View::list("/holds", "An account's open holds, oldest first", |state, query, paging| {
+            let HoldsQuery { asset, account, role } = query;
+            let account = find_account(state, asset, account)?.home.0;
+            paging.index(state, &holds_of(role, account), |_, hold| decode(hold))
+        }),
     ]
 }

@@ -15,7 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{AMOUNT, Operation, account_key, asset_key, holds};
 use crate::{
-    app::{IndexEntry, Page, State, StateError, View, ViewError, page_limit},
+    app::{IndexEntry, State, StateError, View, ViewError},
     slot::{NONCES, OWNER},
 };
 
@@ -41,19 +41,22 @@ pub(super) fn index(operation: &Operation) -> Option<IndexEntry> {
 pub(super) fn all() -> Vec<View> {
     vec![
         View::new("/asset", "An asset", |state, AssetQuery { asset }| find_asset(state, asset)),
-        View::paged("/assets", "The assets, by name", |state, AssetsQuery { cursor, limit }| {
-            list(state, ASSETS, cursor, limit, |name| find_asset(state, name), |asset| &asset.asset)
+        View::list("/assets", "The assets, by name", |state, AssetsQuery {}, paging| {
+            paging.index(state, ASSETS.as_bytes(), |name, _| find_asset(state, name_in(name)?))
         }),
         View::new("/account", "An account", |state, AccountQuery { asset, account }| {
             find_account(state, asset, account)
         }),
-        View::paged("/accounts", "An asset's accounts, by name", |state, query: AccountsQuery| {
-            let asset = find_asset(state, query.asset)?.asset;
-            let find = |name| find_account(state, asset.clone(), name);
-            list(state, &accounts_of(&asset), query.cursor, query.limit, find, |found| {
-                &found.account
-            })
-        }),
+        View::list(
+            "/accounts",
+            "An asset's accounts, by name",
+            |state, query: AssetQuery, paging| {
+                let asset = find_asset(state, query.asset)?.asset;
+                let find =
+                    |name: &[u8], _: &[u8]| find_account(state, asset.clone(), name_in(name)?);
+                paging.index(state, accounts_of(&asset).as_bytes(), find)
+            },
+        ),
     ]
 }
 
@@ -95,36 +98,21 @@ pub struct Account {
     pub next_nonce: u64,
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct AssetQuery {
     asset: Name,
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct AssetsQuery {
-    /// The `next` of the page before.
-    cursor: Option<String>,
-    /// From 1 to 1,000. The default is 100.
-    limit: Option<usize>,
-}
+struct AssetsQuery {}
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct AccountQuery {
     asset: Name,
     account: Name,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-struct AccountsQuery {
-    asset: Name,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-    /// From 1 to 1,000. The default is 100.
-    limit: Option<usize>,
 }
 
 /// The owner, the next nonce and the amount of a record.
@@ -155,19 +143,7 @@ pub(super) fn find_account(
     Ok(Account { asset, account, balance, held, owner, home: Element(home), next_nonce })
 }
 
-fn list<T>(
-    state: &dyn State,
-    prefix: &str,
-    cursor: Option<String>,
-    limit: Option<usize>,
-    find: impl Fn(Name) -> Result<T, ViewError>,
-    name_of: impl Fn(&T) -> &Name,
-) -> Result<Page<T>, ViewError> {
-    let (limit, after) = (page_limit(limit)?, cursor.unwrap_or_default());
-    let entries = state.entries(prefix.as_bytes(), after.as_bytes(), limit + 1)?;
-    let items = entries.into_iter().map(|(name, _)| {
-        let name = String::from_utf8(name).ok().and_then(|name| name.parse().ok());
-        find(name.ok_or_else(|| StateError("the index holds a key that is no name".to_owned()))?)
-    });
-    Ok(Page::new(items.collect::<Result<_, _>>()?, limit, |item| name_of(item).to_string()))
+fn name_in(key: &[u8]) -> Result<Name, StateError> {
+    let name = str::from_utf8(key).ok().and_then(|name| name.parse().ok());
+    name.ok_or_else(|| StateError("the index holds a key that is no name".to_owned()))
 }

@@ -1,0 +1,85 @@
+/** The service's stream of events, resumed after every break. */
+
+import type { Deadline } from "./deadline.js";
+import { counter, element, elementToHex } from "./encoding.js";
+import { checking, insist } from "./errors.js";
+import { MAX_ANSWER_CHARACTERS, backOff } from "./http.js";
+import type { Receipt } from "./receipt.js";
+import type { Outcome } from "./request.js";
+import type { CallOptions, Service } from "./service.js";
+
+export interface EventOptions extends CallOptions {
+  /** The `cursor` of the last event that was dealt with. */
+  readonly after?: string | undefined;
+  /** Without `after`, the first request to report: 1. */
+  readonly since?: number | undefined;
+  /** With `false`, the stream ends once it has caught up. */
+  readonly follow?: boolean | undefined;
+}
+
+/** Only `executed` is checked. The other two are the operator's word, and `waitFinal` gets the evidence. */
+export type Event<Operation = unknown, Result extends Outcome = Outcome> = {
+  readonly cursor: string;
+  readonly seq: number;
+  readonly id: string;
+} & (
+  | { readonly status: "executed"; readonly receipt: Receipt<Operation, Result> }
+  | { readonly status: "proven" | "final" }
+);
+
+const KEEP_ALIVE_SECONDS = 10;
+
+async function* lines(pieces: AsyncIterable<string>): AsyncGenerator<string> {
+  let partial = "";
+  for await (const piece of pieces) {
+    const whole = piece.split("\n");
+    whole[0] = partial + whole[0];
+    partial = whole.pop()!;
+    insist(partial.length <= MAX_ANSWER_CHARACTERS, "an event is too long");
+    yield* whole;
+  }
+  if (partial) throw new Error("the stream broke off");
+}
+
+function readEvent<Operation, Result extends Outcome>(
+  service: Service<Operation, Result>,
+  data: string,
+  deadline: Deadline,
+): Promise<Event<Operation, Result>> {
+  return checking(async () => {
+    const { cursor, status, seq, id, report } = JSON.parse(data) as Record<string, unknown>;
+    insist(typeof cursor === "string", "an event has no cursor");
+    const event = { cursor, seq: counter(seq), id: elementToHex(element(id)) };
+    if (status === "proven" || status === "final") return { ...event, status };
+    const { receipt } = await service.check(report, deadline);
+    insist(receipt.seq === event.seq && receipt.id === event.id, "an event has the receipt of another request");
+    return { ...event, status: "executed", receipt };
+  });
+}
+
+/** The timeout is how long the service may stay out of reach. */
+export async function* events<Operation, Result extends Outcome>(
+  service: Service<Operation, Result>,
+  options: EventOptions,
+): AsyncGenerator<Event<Operation, Result>> {
+  const { since, follow = true } = options;
+  let { after } = options;
+  let outage: Deadline | undefined;
+  for (let failures = 0; ; failures++) {
+    try {
+      const query = { ...(after === undefined ? { since } : { after }), follow, keep_alive: KEEP_ALIVE_SECONDS };
+      const call = { path: "/events", query, silenceMs: 1000 * KEEP_ALIVE_SECONDS };
+      for await (const line of lines(service.http.stream(call, (outage ??= service.deadline(options)), false))) {
+        [outage, failures] = [undefined, 0];
+        if (!line.startsWith("data:")) continue;
+        const event = await readEvent(service, line.slice("data:".length), service.deadline(options));
+        after = event.cursor;
+        yield event;
+      }
+      if (!follow) return;
+      throw new Error("the stream ended");
+    } catch (error) {
+      await backOff(error, failures, (outage ??= service.deadline(options)));
+    }
+  }
+}

@@ -1,0 +1,144 @@
+/** Calls to the API, each repeated with the same bytes until it is answered or its time runs out. */
+
+import { Deadline } from "./deadline.js";
+import { InvalidInput, Rejected, SumacError, Unverified, checking, describe, insist } from "./errors.js";
+
+export type Query = Readonly<Record<string, string | number | boolean | undefined>>;
+
+/** As much of `fetch` as is used. */
+export type Fetch = (url: string, init: Init) => Promise<Response>;
+
+export interface Init {
+  readonly method: string;
+  readonly headers: Record<string, string>;
+  readonly body: string | null;
+  readonly redirect: "manual";
+  readonly signal: AbortSignal;
+}
+
+export interface Call {
+  readonly path: string;
+  readonly query?: Query;
+  /** With a body, the call is a POST. */
+  readonly body?: string;
+  /** How long the service may rightly stay silent. */
+  readonly silenceMs?: number;
+  /** Told of each failure that is retried. */
+  readonly onRetry?: () => void;
+}
+
+export const MAX_ANSWER_CHARACTERS = 64 << 20;
+/** A connection that is silent for this long is dropped, and the call is made again. */
+const PATIENCE_MS = 10_000;
+const FIRST_PAUSE_MS = 25;
+const LONGEST_PAUSE_MS = 2_000;
+
+/** An answer that says to try again. */
+class Busy extends Error {
+  constructor(
+    readonly afterMs: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+async function join(pieces: AsyncIterable<string>): Promise<string> {
+  let text = "";
+  for await (const piece of pieces) {
+    text += piece;
+    insist(text.length <= MAX_ANSWER_CHARACTERS, "the answer is too long");
+  }
+  return text;
+}
+
+function failure({ status, headers }: Response, body: string): Error {
+  let problem: { code?: unknown; detail?: unknown; retryable?: unknown; leg?: unknown } = {};
+  try {
+    problem = { ...(JSON.parse(body) as object) };
+  } catch {
+    // A proxy's error is not JSON.
+  }
+  const detail = typeof problem.detail === "string" ? problem.detail : `the service answered ${status}`;
+  if (problem.retryable ?? (status === 408 || status === 429 || status >= 500)) {
+    return new Busy(1000 * (Number(headers.get("retry-after")) || 0), detail);
+  }
+  const leg = typeof problem.leg === "number" ? problem.leg : undefined;
+  return new Rejected(status, typeof problem.code === "string" ? problem.code : "http", detail, leg);
+}
+
+/** Node names the faults of a certificate as OpenSSL does. Trying again cannot mend them. */
+function isBadCertificate(error: unknown): boolean {
+  if (!(error instanceof Error)) return false;
+  return /CERT|UNABLE_TO_VERIFY/.test(String((error as { code?: unknown }).code)) || isBadCertificate(error.cause);
+}
+
+/** Pauses before the next try, or throws if `error` is one that no further try can help. */
+export async function backOff(error: unknown, failures: number, deadline: Deadline): Promise<void> {
+  deadline.signal?.throwIfAborted();
+  if (error instanceof SumacError) throw error;
+  if (isBadCertificate(error)) throw new Unverified(`the service is not trusted: ${describe(error)}`, { cause: error });
+  const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+  await deadline.pause(pauseMs + (error instanceof Busy ? Math.max(error.afterMs, 0) : 0), describe(error));
+}
+
+export class Http {
+  readonly #base: string;
+  readonly #headers: Record<string, string> = { "content-type": "application/json" };
+  readonly #fetch: Fetch;
+
+  constructor(url: string, token: string | undefined, fetcher: Fetch = (...call) => fetch(...call)) {
+    if (!/^https?:\/\/[^?#@]+$/.test(url) || !URL.canParse(url)) {
+      throw new InvalidInput("a service's URL is http:// or https://, a host, and perhaps a path");
+    }
+    if (token !== undefined) {
+      if (!/^[!-~]+$/.test(token.trim())) throw new InvalidInput("a token is one word of ASCII");
+      this.#headers["authorization"] = `Bearer ${token.trim()}`;
+    }
+    this.#base = `${url.replace(/\/+$/, "")}/v1`;
+    this.#fetch = fetcher;
+  }
+
+  /** One try: the body as it comes. `deadline` bounds the wait for the headers, or with `whole` for all of it. */
+  async *stream(call: Call, deadline: Deadline, whole: boolean): AsyncGenerator<string> {
+    const query = Object.entries(call.query ?? {}).filter(([, value]) => value !== undefined);
+    const search = new URLSearchParams(query.map(([key, value]) => [key, String(value)])).toString();
+    const hangUp = new AbortController();
+    const patiently = async <T>(work: Promise<T>, limit: Deadline): Promise<T> => {
+      const silence = (): void => hangUp.abort(new Error("the service is silent"));
+      const timer = setTimeout(silence, PATIENCE_MS + (call.silenceMs ?? 0));
+      return limit.race(work, "an answer").finally(() => clearTimeout(timer));
+    };
+    const read = async function* ({ body }: Response, limit: Deadline): AsyncGenerator<string> {
+      const [reader, decoder] = [body?.getReader(), new TextDecoder()];
+      while (reader) {
+        const { done, value } = await patiently(reader.read(), limit);
+        if (done) return;
+        yield decoder.decode(value, { stream: true });
+      }
+    };
+
+    try {
+      const url = `${this.#base}${call.path}${search && "?"}${search}`;
+      const [method, body] = call.body === undefined ? ["GET", null] : ["POST", call.body];
+      const init = { method, body, headers: this.#headers, redirect: "manual", signal: hangUp.signal } as const;
+      const response = await patiently(this.#fetch(url, init), deadline);
+      if (!response.ok) throw failure(response, await join(read(response, deadline)));
+      yield* read(response, whole ? deadline : new Deadline(Infinity, deadline.signal));
+    } finally {
+      hangUp.abort();
+    }
+  }
+
+  async json(call: Call, deadline: Deadline): Promise<unknown> {
+    for (let failures = 0; ; failures++) {
+      try {
+        const text = await join(this.stream(call, deadline, true));
+        return await checking((): unknown => JSON.parse(text));
+      } catch (error) {
+        await backOff(error, failures, deadline);
+        call.onRetry?.();
+      }
+    }
+  }
+}

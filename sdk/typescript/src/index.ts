@@ -1,0 +1,18 @@
+/** Sumac's client, for any runtime with `fetch` and WebCrypto. `sumac-sdk/node` adds files and private CAs. */
+
+export { Client, type RequestOptions } from "./client.js";
+export { InvalidInput, OutcomeUnknown, Refused, Rejected, SumacError, Superseded, Timeout, Unverified } from "./errors.js";
+export type { Event, EventOptions } from "./events.js";
+export type { Fetch } from "./http.js";
+export { Key } from "./keys.js";
+export type { LedgerOperation, LedgerOutcome, Members, Move } from "./ledger-app.js";
+export { Ledger } from "./ledger.js";
+export type { Account, Asset, Group, Hold, LedgerReceipt, Line, StatementOptions } from "./ledger.js";
+export type { Receipt, Report } from "./receipt.js";
+export type { App, Encoded, Outcome, Signed } from "./request.js";
+export type { CallOptions, ConnectOptions } from "./service.js";
+export { Store, binary } from "./store.js";
+export type { Access, Item, StoreOperation, StoreOutcome, Value } from "./store.js";
+
+// For the encoding of an app of your own.
+export { amount, element, name, nameId } from "./encoding.js";

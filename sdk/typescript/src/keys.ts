@@ -1,0 +1,64 @@
+/** Signing keys. Their secrets are private fields, which neither print nor serialise. */
+
+import { type Bytes, concat, el, elementToHex, fromHex, toBytes, toHex, toInteger, utf8 } from "./encoding.js";
+import { R, timesGenerator } from "./jubjub.js";
+import { Tag, poseidon } from "./poseidon.js";
+
+/** The protocol's `S(bytes)`. */
+async function hashToScalar(...parts: readonly Uint8Array[]): Promise<bigint> {
+  const digest = await crypto.subtle.digest("SHA-512", concat(...parts));
+  return toInteger(new Uint8Array(digest).reverse()) % R;
+}
+
+/** A copy of a seed, which is 32 bytes or their hex. */
+function readSeed(seed: Uint8Array | string): Bytes {
+  return fromHex(seed instanceof Uint8Array ? toHex(seed) : seed, 32);
+}
+
+export function randomBytes(length: number): Bytes {
+  return crypto.getRandomValues(new Uint8Array(length));
+}
+
+export class Key {
+  /** The public key in hex, as an operation's `owner` takes it. */
+  readonly publicKey: string;
+  readonly #seed: Bytes;
+  readonly #scalar: bigint;
+  readonly #v: bigint;
+
+  private constructor(seed: Bytes, scalar: bigint) {
+    const { u, v } = timesGenerator(scalar);
+    this.#seed = seed;
+    this.#scalar = u % 2n === 0n ? scalar : R - scalar;
+    this.#v = v;
+    this.publicKey = elementToHex(v);
+  }
+
+  static generate(): Promise<Key> {
+    return Key.fromSeed(randomBytes(32));
+  }
+
+  static async fromSeed(seed: Uint8Array | string): Promise<Key> {
+    const copy = readSeed(seed);
+    return new Key(copy, await hashToScalar(utf8("sumac/key"), copy));
+  }
+
+  /** The secret, for a store of your own. */
+  exposeSeed(): Uint8Array {
+    return this.#seed.slice();
+  }
+
+  /** The signature on a request's id, in hex. The same id always gets the same signature. */
+  async sign(message: bigint): Promise<string> {
+    const prefix = concat(utf8("sumac/nonce"), toBytes(this.#scalar, 32).reverse(), el(message));
+    for (let attempt = 0n; ; attempt++) {
+      const k = await hashToScalar(prefix, toBytes(attempt, 4));
+      const { u, v } = timesGenerator(k);
+      const h = poseidon(Tag.challenge, [u, v, this.#v, message]);
+      if (h >> 254n !== 0n) continue;
+      const c = BigInt.asUintN(128, h);
+      const s = (k + ((1n << 128n) + 2n * c + 1n) * this.#scalar) % R;
+      return toHex(concat(toBytes(c, 16), toBytes(s, 32)));
+    }
+  }
+}

@@ -1,0 +1,161 @@
+/** A client of the ledger. */
+
+import { Client, type Draft, type RequestOptions, randomName } from "./client.js";
+import { amount, name } from "./encoding.js";
+import type { Key } from "./keys.js";
+import { type LedgerOperation, type LedgerOutcome, type Members, type Move, ledgerApp } from "./ledger-app.js";
+import type { Receipt } from "./receipt.js";
+import type { Signed } from "./request.js";
+import { type CallOptions, type ConnectOptions, Service } from "./service.js";
+
+export type LedgerReceipt = Receipt<LedgerOperation, LedgerOutcome>;
+
+/** What the parties to a group agree on. Its name is used once, and leg `i` has the reference `name/i`. */
+export interface Group {
+  readonly name: string;
+  readonly legs: readonly Move[];
+}
+
+export interface Asset {
+  readonly asset: string;
+  readonly decimals: number;
+  readonly supply: bigint;
+  readonly owner: string;
+}
+
+export interface Account {
+  readonly asset: string;
+  readonly account: string;
+  /** What can be spent, which leaves out what is held. */
+  readonly balance: bigint;
+  readonly held: bigint;
+  readonly owner: string;
+}
+
+export interface Hold {
+  /** The sequence number of the request that made it. */
+  readonly hold: number;
+  readonly asset: string;
+  readonly from: string;
+  readonly to: string;
+  readonly amount: bigint;
+  readonly expires_after: number | null;
+}
+
+export interface Line {
+  readonly seq: number;
+  readonly id: string;
+  readonly operation: Move["type"];
+  readonly direction: "in" | "out" | "none";
+  readonly amount: bigint;
+  /** After this line. */
+  readonly balance: bigint;
+  readonly counterparty: string | null;
+  readonly hold: number | null;
+  /** The sequence number of its group's first leg. */
+  readonly group: number | null;
+  readonly reference: string | null;
+  readonly memo: string;
+}
+
+export interface StatementOptions extends CallOptions {
+  readonly order?: "oldest" | "newest";
+  readonly direction?: "in" | "out";
+  readonly operation?: Move["type"];
+  /** Sequence numbers, both included. */
+  readonly since?: number;
+  readonly until?: number;
+  /** Lines to fetch at a time. */
+  readonly pageSize?: number;
+}
+
+const readAsset = (raw: Asset): Asset => ({ ...raw, supply: amount(raw.supply) });
+const readAccount = (raw: Account): Account => ({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
+const readHold = (raw: Hold): Hold => ({ ...raw, amount: amount(raw.amount) });
+const readLine = (raw: Line): Line => ({ ...raw, amount: amount(raw.amount), balance: amount(raw.balance) });
+
+type LegOptions = Omit<RequestOptions, "reference">;
+
+function legOf(key: Key, { name: group, legs }: Group, index: number, options: LegOptions): Draft<LedgerOperation> {
+  return { ...options, key, operation: { type: "leg", group, legs, index }, reference: `${name(group)}/${index}` };
+}
+
+export class Ledger extends Client<LedgerOperation, LedgerOutcome> {
+  static async connect(options: ConnectOptions): Promise<Ledger> {
+    return new Ledger(await Service.open([ledgerApp], options));
+  }
+
+  #method<Type extends keyof Members>(type: Type) {
+    return (key: Key, members: Members[Type], options?: RequestOptions): Promise<LedgerReceipt> =>
+      this.submit(key, { ...members, type } as LedgerOperation, options);
+  }
+
+  /** Signed by the admin. */
+  readonly createAsset = this.#method("create_asset");
+  /** Signed by the asset's owner. */
+  readonly openAccount = this.#method("open_account");
+  /** Signed by the asset's owner. */
+  readonly issue = this.#method("issue");
+  /** Signed by the owner of `from`. */
+  readonly transfer = this.#method("transfer");
+  /** Signed by the owner of `from`. */
+  readonly retire = this.#method("retire");
+  /** A balance with a receipt, where `account` gives the operator's word. */
+  readonly read = this.#method("read");
+  /** Signed by the present owner of the account, of the asset, or with neither of the admin's record. */
+  readonly rotateKey = this.#method("rotate_key");
+  /** Sets funds of `from` aside for `to`. The receipt's `seq` is the hold's number. */
+  readonly hold = this.#method("hold");
+  /** Signed by the payee, who gets `amount`, or without one all. The rest goes back. */
+  readonly capture = this.#method("capture");
+  /** Signed by the payee. All of it goes back. */
+  readonly void = this.#method("void");
+  /** Signed by the payer, once the hold has expired. */
+  readonly release = this.#method("release");
+
+  /** Runs all of the legs or none. `reference` is the group's name. */
+  async group(legs: readonly (readonly [Key, Move])[], options: RequestOptions = {}): Promise<LedgerReceipt[]> {
+    const group = { name: options.reference ?? randomName(), legs: legs.map(([, move]) => move) };
+    // With no leg there would be nothing to encode, and so nothing to find the fault.
+    await ledgerApp.encode({ type: "leg", group: group.name, legs: group.legs, index: 0 });
+    const drafts = legs.map(([key], index) => legOf(key, group, index, options));
+    return this.submitAll(drafts, options);
+  }
+
+  /** Signs one leg of a group that others sign too. Whoever has them all passes them to `send`, in order. */
+  async prepareLeg(key: Key, group: Group, index: number, options: LegOptions = {}): Promise<Signed> {
+    const draft = legOf(key, group, index, options);
+    return this.prepare(key, draft.operation, draft);
+  }
+
+  asset(asset: string, options: CallOptions = {}): Promise<Asset> {
+    return this.connection.view("/asset", { asset }, readAsset, options);
+  }
+
+  assets(options: CallOptions = {}): AsyncGenerator<Asset> {
+    return this.connection.list("/assets", {}, readAsset, options);
+  }
+
+  account(asset: string, account: string, options: CallOptions = {}): Promise<Account> {
+    return this.connection.view("/account", { asset, account }, readAccount, options);
+  }
+
+  accounts(asset: string, options: CallOptions = {}): AsyncGenerator<Account> {
+    return this.connection.list("/accounts", { asset }, readAccount, options);
+  }
+
+  /** An account's open holds, oldest first: those that it pays unless `role` says otherwise. */
+  holds(
+    asset: string,
+    account: string,
+    options: CallOptions & { readonly role?: "payer" | "payee" } = {},
+  ): AsyncGenerator<Hold> {
+    return this.connection.list("/holds", { asset, account, role: options.role }, readHold, options);
+  }
+
+  statement(asset: string, account: string, options: StatementOptions = {}): AsyncGenerator<Line> {
+    const { order, direction, operation, since, until, pageSize: limit } = options;
+    const query = { asset, account, order, direction, operation, since, until, limit };
+    return this.connection.list("/statement", query, readLine, options);
+  }
+}

@@ -1,0 +1,121 @@
+/** Reading from a pinned service: receipts, which are checked, and views, which are the operator's word. */
+
+import { Deadline } from "./deadline.js";
+import { element, elementToHex } from "./encoding.js";
+import { InvalidInput, Rejected, Unverified, checking, insist } from "./errors.js";
+import { type Call, type Fetch, Http, type Query } from "./http.js";
+import { type Charter, Operator, type Upgrade } from "./operator.js";
+import { type Checked, checkReport } from "./receipt.js";
+import type { App, Outcome } from "./request.js";
+
+export interface CallOptions {
+  /** The time for the whole call, retries included. */
+  readonly timeoutMs?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface ConnectOptions {
+  /** Such as `https://sumac.example` or `https://sumac.example/services/eur`. */
+  readonly url: string;
+  readonly token?: string | undefined;
+  /** The service's id. Without it, the service that answers now is pinned. */
+  readonly service?: string | undefined;
+  /** The time that a call has unless it says otherwise: 30 seconds. */
+  readonly timeoutMs?: number | undefined;
+  /** Sign again when the operator says that a nonce is gone, even with no receipt to show it. */
+  readonly trustOperator?: boolean | undefined;
+  /** In place of the global one, as for a private CA. */
+  readonly fetch?: Fetch | undefined;
+}
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+
+export class Service<Operation, Result extends Outcome> {
+  #operator: Operator;
+
+  private constructor(
+    readonly http: Http,
+    readonly app: App<Operation, Result>,
+    readonly timeoutMs: number,
+    readonly trustOperator: boolean,
+    operator: Operator,
+  ) {
+    this.#operator = operator;
+  }
+
+  /** `apps` are those that the caller can speak to. */
+  static async open<Operation, Result extends Outcome>(
+    apps: readonly App<Operation, Result>[],
+    { url, token, service, fetch, timeoutMs = DEFAULT_TIMEOUT_MS, trustOperator = false }: ConnectOptions,
+  ): Promise<Service<Operation, Result>> {
+    const pinned = service === undefined ? undefined : element(service);
+    const [http, deadline] = [new Http(url, token, fetch), new Deadline(timeoutMs)];
+    const genesis = (await http.json({ path: "/genesis" }, deadline)) as { charter: Charter };
+    const operator = await checking(() => Operator.of(genesis.charter));
+    const found = operator.service;
+    insist(found === (pinned ?? found), `this is the service ${elementToHex(found)}, and not the pinned one`);
+    const app = apps.find(({ name }) => name === genesis.charter.app);
+    if (!app) throw new InvalidInput(`this service runs the app ${genesis.charter.app}`);
+    const opened = new Service(http, app, timeoutMs, trustOperator, operator);
+    await opened.#learnUpgrades(deadline);
+    return opened;
+  }
+
+  get id(): bigint {
+    return this.#operator.service;
+  }
+
+  deadline({ timeoutMs = this.timeoutMs, signal }: CallOptions): Deadline {
+    return new Deadline(timeoutMs, signal);
+  }
+
+  async #learnUpgrades(deadline: Deadline): Promise<void> {
+    const upgrades = (await this.http.json({ path: "/upgrades" }, deadline)) as Upgrade[];
+    const later = await checking(() => this.#operator.after(upgrades));
+    if (later.logSize > this.#operator.logSize) this.#operator = later;
+  }
+
+  /** Checks a report. One that fails gets a second try, since the operator may have a new key. */
+  async check(report: unknown, deadline: Deadline): Promise<Checked<Operation, Result>> {
+    try {
+      return await checkReport(this.#operator, this.app, report);
+    } catch (error) {
+      if (!(error instanceof Unverified)) throw error;
+      await this.#learnUpgrades(deadline);
+      return checkReport(this.#operator, this.app, report);
+    }
+  }
+
+  /** The checked receipt that a call gets, or `undefined` if the service has none. */
+  async receipt(call: Call, deadline: Deadline): Promise<Checked<Operation, Result> | undefined> {
+    const report = await orAbsent(this.http.json(call, deadline));
+    return report === undefined ? undefined : this.check(report, deadline);
+  }
+
+  async view<Raw, T>(path: string, query: Query, read: (raw: Raw) => T, options: CallOptions): Promise<T> {
+    const raw = (await this.http.json({ path, query }, this.deadline(options))) as Raw;
+    return checking(() => read(raw));
+  }
+
+  /** Every item of a list. Each page has a timeout of its own. */
+  async *list<Raw, T>(path: string, query: Query, read: (raw: Raw) => T, options: CallOptions): AsyncGenerator<T> {
+    const readPage = (page: { items: Raw[]; next: string | null }) => ({ ...page, items: page.items.map(read) });
+    let cursor: string | undefined;
+    do {
+      const { items, next } = await this.view(path, { ...query, cursor }, readPage, options);
+      insist(next !== cursor, "the list does not advance");
+      yield* items;
+      cursor = next ?? undefined;
+    } while (cursor !== undefined);
+  }
+}
+
+/** `undefined` in place of a 404. */
+export async function orAbsent<T>(answer: Promise<T>): Promise<T | undefined> {
+  try {
+    return await answer;
+  } catch (error) {
+    if (error instanceof Rejected && error.code === "not_found") return undefined;
+    throw error;
+  }
+}

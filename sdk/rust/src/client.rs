@@ -1,0 +1,222 @@
+//! A client of one service, for any app: connecting, signing, and reading receipts.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+use serde::Serialize;
+use serde_json::value::to_raw_value;
+use sumac_circuits::app::{AnyApp, Encoded, Invalid, Registry, Terms};
+use sumac_protocol::{
+    F,
+    encoding::Element,
+    name::Name,
+    receipt::Status,
+    request::Message,
+    signature::SecretKey,
+    trace::Genesis,
+    upgrade::Upgrade,
+    verifier::{Authority, Trust},
+};
+use sumac_wire::{AnyRequest, Code, Home, ReceiptReport};
+
+use crate::{Api, ClientError, Query, Result, nonces::Nonces, patience::TICK};
+
+/// How long one question about a receipt's status stays open.
+const POLL_SECONDS: u64 = 5;
+
+/// A client of one service, whose genesis it has checked. It checks every receipt that it returns.
+///
+/// It returns a refusal like any other receipt, where an [`AppClient`](crate::AppClient) makes it
+/// an error. Its clones share their nonces.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Client {
+    /// Plain calls, with the timeout that this client's calls have too.
+    pub api: Api,
+    /// The service's app.
+    pub app: &'static dyn AnyApp,
+    /// The service's id. Every signature and receipt is bound to it.
+    pub service: Element,
+    /// Sign again when the operator says that a nonce is gone, even with no receipt to show it.
+    pub trust_operator: bool,
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    genesis: Genesis,
+    succession: RwLock<(Vec<Upgrade>, Authority)>,
+    pub nonces: Nonces,
+}
+
+/// Whether the proving keys deserve trust is a question for [`verify`](crate::verify).
+fn authority(genesis: &Genesis, upgrades: &[Upgrade]) -> Result<Authority> {
+    Ok(Authority::new(genesis, upgrades, &Trust::whatever())?)
+}
+
+impl Client {
+    /// Connects to whichever service answers. [`Config`](crate::Config) can insist on one.
+    pub fn connect(api: Api, registry: &Registry) -> Result<Self> {
+        let genesis: Genesis = api.get("/genesis", &[])?;
+        let upgrades: Vec<Upgrade> = api.get("/upgrades", &[])?;
+        let authority = authority(&genesis, &upgrades)?;
+        let (service, name) = (genesis.service, &genesis.charter.app);
+        let app = registry.find(name).ok_or_else(|| ClientError::UnknownApp(name.clone()))?;
+        let succession = RwLock::new((upgrades, authority));
+        let shared = Arc::new(Shared { genesis, succession, nonces: Nonces::default() });
+        Ok(Self { api, app, service, trust_operator: false, shared })
+    }
+
+    /// A clone whose calls have another [timeout](Api::with_timeout).
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { api: self.api.clone().with_timeout(timeout), ..self.clone() }
+    }
+
+    /// A clone whose calls share one timeout, from now.
+    pub(crate) fn begin(&self) -> Self {
+        let mut client = self.clone();
+        client.api.patience = self.api.patience.begin();
+        client
+    }
+
+    /// The owner and next nonce of a home record, if there is one.
+    pub fn home(&self, key: F) -> Result<Option<Home>> {
+        self.api.find(&format!("/homes/{}", Element(key)), &[])
+    }
+
+    pub(crate) fn next_nonce(&self, home: F) -> Result<u64> {
+        Ok(self.home(home)?.map_or(0, |home| home.next_nonce))
+    }
+
+    /// The key of the home record of `operation`.
+    pub fn home_of(&self, operation: &impl Serialize) -> Result<F> {
+        Ok(self.encode(operation)?.home)
+    }
+
+    pub(crate) fn encode(&self, operation: &impl Serialize) -> Result<Encoded, Invalid> {
+        self.app.parse(&to_json(operation)?)?.encode()
+    }
+
+    /// What `request` asks for.
+    pub fn message(&self, request: &AnyRequest) -> Result<Message, Invalid> {
+        Terms::of(request).message(self.encode(&request.operation)?)
+    }
+
+    /// Signs `operation`, with the nonce in `terms`.
+    pub fn sign(
+        &self,
+        operation: &impl Serialize,
+        terms: Terms,
+        key: &SecretKey,
+    ) -> Result<AnyRequest> {
+        Ok(sign(self.app, self.service, &to_json(operation)?, terms, key)?)
+    }
+
+    /// Signs `operation` with the nonce that the service says is next, and keeps no note of it.
+    pub fn sign_next(
+        &self,
+        operation: &impl Serialize,
+        terms: Terms,
+        key: &SecretKey,
+    ) -> Result<AnyRequest> {
+        let nonce = self.next_nonce(self.home_of(operation)?)?;
+        self.sign(operation, Terms { nonce, ..terms }, key)
+    }
+
+    /// The receipt of the request `id`, once it has the status `wanted`, however long that takes.
+    /// The timeout is for each question to the service.
+    pub fn receipt(&self, id: Element, wanted: Status) -> Result<ReceiptReport> {
+        let waiting = format!("the receipt is not yet {wanted}");
+        loop {
+            let left = self.api.patience.left(&waiting)?;
+            let seconds = left.map_or(POLL_SECONDS, |left| POLL_SECONDS.min(left.as_secs() / 2));
+            let query = [("wait", &*wanted.to_string()), ("timeout", &seconds.to_string())];
+            let report = self.api.get(&format!("/receipts/{id}"), &query)?;
+            self.check(&report)?;
+            if report.receipt.id != id {
+                return Err(ClientError::WrongReceipt);
+            }
+            if report.status >= wanted {
+                return Ok(report);
+            }
+            self.api.health()?.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
+            self.api.patience.pause(TICK, &waiting)?;
+        }
+    }
+
+    /// The same receipt, once it has the status `wanted`, if that takes no longer than `timeout`.
+    pub fn wait(
+        &self,
+        held: &ReceiptReport,
+        wanted: Status,
+        timeout: Duration,
+    ) -> Result<ReceiptReport> {
+        let report = self.with_timeout(timeout).begin().receipt(held.receipt.id, wanted)?;
+        let same = report.receipt.leaf == held.receipt.leaf;
+        same.then_some(report).ok_or(ClientError::WrongReceipt)
+    }
+
+    /// The receipt of the request `id` as it stands, if the service knows of one.
+    pub fn receipt_by_id(&self, id: Element) -> Result<Option<ReceiptReport>> {
+        self.find_receipt(&format!("/receipts/{id}"), &[], |report, _| report.receipt.id == id)
+    }
+
+    /// The receipt that a home record has under `reference`, if it has one.
+    pub fn receipt_by_reference(&self, home: F, reference: &Name) -> Result<Option<ReceiptReport>> {
+        let query = [("home", &*Element(home).to_string()), ("reference", reference.as_str())];
+        self.find_receipt("/receipts", &query, |report, message| {
+            message.home == home && report.request.reference.as_ref() == Some(reference)
+        })
+    }
+
+    /// The receipt of the request that has used `nonce` of a home record, if one has.
+    pub fn receipt_by_nonce(&self, home: F, nonce: u64) -> Result<Option<ReceiptReport>> {
+        let query = [("home", &*Element(home).to_string()), ("nonce", &nonce.to_string())];
+        self.find_receipt("/receipts", &query, |_, ran| (ran.home, ran.nonce) == (home, nonce))
+    }
+
+    fn find_receipt(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        is_right: impl Fn(&ReceiptReport, Message) -> bool,
+    ) -> Result<Option<ReceiptReport>> {
+        let Some(report) = self.api.find(path, query)? else { return Ok(None) };
+        let right = is_right(&report, self.check(&report)?);
+        right.then_some(Some(report)).ok_or(ClientError::WrongReceipt)
+    }
+
+    /// Checks every part of a report against what the operator has signed, and returns its request's
+    /// message. One that fails gets a second try if the service has had an upgrade.
+    pub fn check(&self, report: &ReceiptReport) -> Result<Message> {
+        let check = || report.check(&self.shared.succession.read().1, self.app);
+        check().or_else(|_| {
+            let upgrades: Vec<Upgrade> = self.api.get("/upgrades", &[])?;
+            let mut succession = self.shared.succession.write();
+            // Only what follows the known ones counts: a key that was replaced cannot come back.
+            if let Some(new @ [_, ..]) = upgrades.get(succession.0.len()..) {
+                let all = [&succession.0[..], new].concat();
+                let later = authority(&self.shared.genesis, &all)?;
+                *succession = (all, later);
+            }
+            drop(succession);
+            Ok(check()?)
+        })
+    }
+}
+
+fn to_json(operation: &impl Serialize) -> Result<Box<str>, Invalid> {
+    to_raw_value(operation).map(Into::into).map_err(|error| Invalid(error.to_string()))
+}
+
+/// Signs the operation in `json` for a service, without calling it.
+pub fn sign(
+    app: &dyn AnyApp,
+    service: Element,
+    json: &str,
+    terms: Terms,
+    key: &SecretKey,
+) -> Result<AnyRequest, Invalid> {
+    let operation = app.parse(json)?;
+    Ok(terms.sign_encoded(service.0, operation.to_json(), operation.encode()?, key)?.1)
+}

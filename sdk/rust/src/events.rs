@@ -1,0 +1,95 @@
+//! The service's stream of events, resumed after every break.
+
+use std::{
+    io::{self, BufReader},
+    time::Duration,
+};
+
+use sumac_protocol::receipt::Status;
+use sumac_wire::events::{self, Event, EventId};
+
+use crate::{Client, ClientError, Result};
+
+/// The pause before a stream that is followed is opened again.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Where a stream of events starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// At the request with this sequence number. The first has 1.
+    Since(u64),
+    /// After the event with this cursor.
+    After(EventId),
+}
+
+/// Events, each once and in order. It ends after an error, and can be resumed from the last cursor.
+///
+/// The receipt of an `executed` event has been checked. The other two are the operator's word, and
+/// [`Client::receipt`] gets their evidence.
+pub struct Events {
+    client: Client,
+    /// Where to resume, until the stream has ended.
+    start: Option<Start>,
+    follow: bool,
+    open: Option<Box<dyn Iterator<Item = io::Result<Event>> + Send>>,
+}
+
+impl Client {
+    /// Every request's receipt, refusals included, and its changes of status. Unless it is to
+    /// `follow`, it ends once it has caught up. The timeout is how long the service may stay away.
+    pub fn events(&self, start: Start, follow: bool) -> Events {
+        Events { client: self.clone(), start: Some(start), follow, open: None }
+    }
+}
+
+impl Events {
+    fn read(&mut self, start: Start) -> Result<Option<Event>> {
+        let api = &self.client.api;
+        let (patience, mut failures) = (api.patience.begin(), 0);
+        let (name, place) = match start {
+            Start::Since(seq) => ("since", seq.to_string()),
+            Start::After(cursor) => ("after", cursor.to_string()),
+        };
+        loop {
+            if self.open.is_none() {
+                let query = [(name, &*place), ("follow", &self.follow.to_string())];
+                let body = BufReader::new(api.stream("/events", &query)?);
+                self.open = Some(Box::new(events::read(body)));
+            }
+            match self.open.as_mut().and_then(Iterator::next) {
+                Some(Ok(event)) => return self.check(event).map(Some),
+                Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    return Err(ClientError::Answer(error.to_string()));
+                }
+                _ if self.follow => api.patience.pause(PAUSE, "the stream ended")?,
+                Some(Err(error)) => {
+                    patience.back_off(api.unreachable(error.into()).into(), failures)?
+                }
+                None => return Ok(None),
+            }
+            (self.open, failures) = (None, failures.saturating_add(1));
+        }
+    }
+
+    fn check(&self, event: Event) -> Result<Event> {
+        let is_right = match &event.report {
+            Some(report) => {
+                self.client.check(report)?;
+                (report.receipt.seq, report.receipt.id) == (event.seq, event.id)
+            }
+            None => event.status != Status::Executed,
+        };
+        is_right.then_some(event).ok_or(ClientError::WrongReceipt)
+    }
+}
+
+impl Iterator for Events {
+    type Item = Result<Event>;
+
+    fn next(&mut self) -> Option<Result<Event>> {
+        let start = self.start.take()?;
+        let event = self.read(start).transpose()?;
+        self.start = event.as_ref().ok().map(|event| Start::After(event.cursor));
+        Some(event)
+    }
+}

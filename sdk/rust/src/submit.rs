@@ -1,0 +1,132 @@
+//! Handing over requests whose nonces are the caller's business.
+
+use std::{thread, time::Duration};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use sumac_protocol::request::Message;
+use sumac_wire::{AnyRequest, Bulk, BulkResult, BulkResults, Problem, ReceiptReport};
+
+use crate::{Client, ClientError, Result, api::Call};
+
+#[derive(Serialize)]
+struct Group {
+    requests: Vec<Box<RawValue>>,
+}
+
+#[derive(serde::Deserialize)]
+struct GroupReceipts {
+    receipts: Vec<ReceiptReport>,
+}
+
+fn raw(requests: &[impl Serialize]) -> Vec<Box<RawValue>> {
+    requests.iter().map(|request| to_raw_value(request).expect("a request is JSON")).collect()
+}
+
+/// Whether two messages differ in no more than a second signing would change.
+pub(crate) fn ask_the_same(one: &Message, other: &Message) -> bool {
+    (one.home, &one.operation, one.text) == (other.home, &other.operation, other.text)
+}
+
+impl Client {
+    /// Sends one request. Unlike [`send`](Self::send), it passes on any error as it comes.
+    pub fn submit(&self, request: &AnyRequest) -> Result<ReceiptReport> {
+        let report = self.api.send("POST", "/requests", request)?;
+        self.answer_to(request, report)
+    }
+
+    /// The same, for the legs of a group.
+    pub fn submit_group(&self, legs: &[AnyRequest]) -> Result<Vec<ReceiptReport>> {
+        let answer: GroupReceipts =
+            self.api.send("POST", "/groups", &Group { requests: raw(legs) })?;
+        self.answers_to(legs, answer.receipts)
+    }
+
+    /// Posts one request or one group, and returns what the service says, unchecked.
+    pub(crate) fn post(
+        &self,
+        requests: &[AnyRequest],
+        retried: &mut bool,
+    ) -> Result<Vec<ReceiptReport>> {
+        if let [request] = requests {
+            return Ok(vec![
+                self.api.json(&Call::with_body("POST", "/requests", request), retried)?,
+            ]);
+        }
+        let call = Call::with_body("POST", "/groups", &Group { requests: raw(requests) });
+        Ok(self.api.json::<GroupReceipts>(&call, retried)?.receipts)
+    }
+
+    /// Sends up to a bulk call's worth of requests, and runs none after the first error. Those that
+    /// are told to come back later are sent again, in the same order, until they have an answer;
+    /// `waiting` is told why each time.
+    pub fn submit_all(
+        &self,
+        requests: &[AnyRequest],
+        waiting: impl Fn(&Problem),
+    ) -> Result<Vec<Result<ReceiptReport, Problem>>> {
+        let mut api = self.api.clone();
+        api.patience.timeout = None;
+        let mut results = Vec::new();
+        while let rest @ [_, ..] = &requests[results.len()..] {
+            let bulk = Bulk { stop_on_error: true, requests: raw(rest) };
+            let answers = match api.send::<BulkResults>("POST", "/requests/bulk", &bulk) {
+                Err(ClientError::Problem(problem)) if problem.retryable => {
+                    vec![BulkResult::Error(problem); rest.len()]
+                }
+                answer => answer?.results,
+            };
+            if answers.len() != rest.len() {
+                return Err(miscounted());
+            }
+            let checked = answers.into_par_iter().zip(rest).map(|(answer, request)| match answer {
+                BulkResult::Ok(report) => self.answer_to(request, *report).map(Ok),
+                BulkResult::Error(problem) => Ok(Err(problem)),
+            });
+            for result in checked.collect::<Result<Vec<_>>>()? {
+                if let Err(problem @ Problem { retryable: true, .. }) = &result {
+                    waiting(problem);
+                    thread::sleep(Duration::from_secs(1));
+                    break;
+                }
+                results.push(result);
+            }
+        }
+        Ok(results)
+    }
+
+    /// Checks that `report` is for `request`, or for an earlier signing of it under its reference.
+    fn answer_to(&self, request: &AnyRequest, report: ReceiptReport) -> Result<ReceiptReport> {
+        let (ran, sent) = (self.check(&report)?, self.message(request)?);
+        let right =
+            if request.reference.is_some() { ask_the_same(&ran, &sent) } else { ran == sent };
+        right.then_some(report).ok_or(ClientError::WrongReceipt)
+    }
+
+    /// The same for each of `requests`, which must have run one straight after another.
+    pub(crate) fn answers_to(
+        &self,
+        requests: &[AnyRequest],
+        reports: Vec<ReceiptReport>,
+    ) -> Result<Vec<ReceiptReport>> {
+        if reports.len() != requests.len() {
+            return Err(miscounted());
+        }
+        let follows = |one: &ReceiptReport, next: &ReceiptReport| {
+            one.receipt.seq.checked_add(1) == Some(next.receipt.seq)
+        };
+        if !reports.is_sorted_by(follows) {
+            return Err(ClientError::WrongReceipt);
+        }
+        requests
+            .iter()
+            .zip(reports)
+            .map(|(request, report)| self.answer_to(request, report))
+            .collect()
+    }
+}
+
+fn miscounted() -> ClientError {
+    ClientError::Answer("it has the wrong number of results".to_owned())
+}

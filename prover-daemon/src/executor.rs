@@ -205,7 +205,7 @@ impl Executor {
             request: serde_json::to_string(request).expect("a request is JSON"),
         };
         *response = answer;
-        Ok(Commit { records: records.collect(), index, entry: encode(&entry) })
+        Ok(Commit { records: records.collect(), index, removed: Vec::new(), entry: encode(&entry) })
     }
 
     fn run(

@@ -7,6 +7,8 @@
 //! | `keys/` | the proving keys; those of an upgrade at position `N` of the log are in `keys-N/` |
 //! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `app.token` and `admin.token` |
 //! | `store/` | RocksDB |
+//! | `archive.json` | where the journal is archived, if it is |
+//! | `restored.json` | present from a restore until it is known to have lost nothing |
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -24,6 +26,7 @@ use sumac_protocol::{
     signature::PublicKey,
     trace::{Genesis, TRACE_VERSION},
 };
+use sumac_storage::{Store, StoreError, StoreKey};
 
 use crate::secret::Secret;
 
@@ -40,6 +43,19 @@ pub enum FolderError {
     Version(u32),
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
+    #[error("a restore into {} was cut short: run `sumac restore` again", .0.display())]
+    Restoring(PathBuf),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{}: {source}", path.display())]
+    Journal { path: PathBuf, source: StoreError },
+    #[error(
+        "{} holds no archive. Is its disk mounted? If it is lost, run `sumac archive start`",
+        .0.display()
+    )]
+    NoArchive(PathBuf),
+    #[error("the service went on without the archive {}, so it cannot show what came last", .0.display())]
+    StaleArchive(PathBuf),
 }
 
 /// The path of a service's folder.
@@ -77,9 +93,9 @@ impl Folder {
         self.0.join("store")
     }
 
-    /// From now on, every write to its store is also kept in the folder `archive`.
-    pub fn archive_to(&self, _archive: &Path) -> Result<(), FolderError> {
-        todo!()
+    /// The key under which its store, its archive and its backups are written.
+    pub fn store_key(&self) -> Result<StoreKey, FolderError> {
+        Ok(StoreKey::new(self.secret("blinding.key")?.expose()))
     }
 
     /// Where its pin file is.
@@ -97,9 +113,13 @@ impl Folder {
         self.0.join("genesis.json").exists()
     }
 
-    /// Fails if it holds a service.
+    /// Fails if it holds a service, or part of one that was being restored.
     pub fn require_free(&self) -> Result<(), FolderError> {
-        if self.exists() { Err(FolderError::Taken(self.0.clone())) } else { Ok(()) }
+        match (self.exists(), self.is_unconfirmed()) {
+            (true, _) => Err(FolderError::Taken(self.0.clone())),
+            (false, true) => Err(FolderError::Restoring(self.0.clone())),
+            (false, false) => Ok(()),
+        }
     }
 
     /// Founds a service whose proving keys are already in [`Self::keys`]. An attempt that was cut
@@ -115,6 +135,7 @@ impl Folder {
         for name in ["blinding.key", "app.token", "admin.token"] {
             self.secret_or_new(name)?;
         }
+        Store::create(&self.store(), &self.store_key()?)?.require_trusted()?;
         let charter = Charter {
             app: keys.app.clone(),
             version: keys.version,
@@ -135,6 +156,7 @@ impl Folder {
     /// The service's genesis entry.
     pub fn genesis(&self) -> Result<Genesis, FolderError> {
         if !self.exists() {
+            self.require_free()?;
             return Err(FolderError::Empty(self.0.clone()));
         }
         match read_json(&self.0.join("genesis.json"))? {
@@ -186,6 +208,6 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FolderError
     write().map_err(at(path))
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> FolderError {
+pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> FolderError {
     move |source| FolderError::File { path: path.to_owned(), source }
 }

@@ -1,11 +1,13 @@
 //! A service's log of statements: genesis, its closed epochs and its upgrades.
 
+use std::time::Duration;
+
 use sumac_protocol::{
     encoding::Hash,
     log,
     trace::Genesis,
     upgrade::Upgrade,
-    verifier::{AppRules, Bookmark, Rejection, Trust, Verifier},
+    verifier::{AppRules, Authority, Bookmark, Rejection, Trust, Verifier},
 };
 use sumac_storage::{Store, StoreError, Table};
 
@@ -23,13 +25,24 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub fn load(genesis: &Genesis, app: &dyn AppRules, store: &Store) -> Result<Self, StartError> {
+    /// A log that holds only `genesis`.
+    pub fn new(genesis: &Genesis, app: &dyn AppRules) -> Result<Self, Rejection> {
         let bookmark = Verifier::new(genesis, &Trust::whatever(), app)?.bookmark().clone();
-        let mut history = Self { bookmark, leaves: vec![genesis.leaf()] };
+        Ok(Self { bookmark, leaves: vec![genesis.leaf()] })
+    }
+
+    /// Adds the statements in `store`.
+    pub fn load(&mut self, store: &Store) -> Result<(), StoreError> {
         for entry in store.scan(Table::Log, &[]) {
-            history.push(decode(&entry?.1)?);
+            self.push(decode(&entry?.1)?);
         }
-        Ok(history)
+        Ok(())
+    }
+
+    /// The keys in force at its end.
+    pub fn authority(&self, genesis: &Genesis) -> Result<Authority, StartError> {
+        let authority = Authority::new(genesis, &self.bookmark.upgrades, &Trust::whatever());
+        authority.map_err(|_| StartError::Foreign("an upgrade in the store"))
     }
 
     fn push(&mut self, Statement { leaf, upgrade, progress, checkpoint }: Statement) {
@@ -55,6 +68,9 @@ impl Service {
     }
 
     /// Stores the statement that `verifier` has just accepted, atomically with `also`.
+    ///
+    /// It keeps trying until the service stops. A write that has failed may still reach the disk, and
+    /// nothing may go on from a log in memory that lacks it.
     pub fn append(
         &self,
         verifier: &Verifier<'_>,
@@ -66,7 +82,12 @@ impl Service {
         let position = progress.log.size() - 1;
         let statement = Statement { leaf, upgrade, progress, checkpoint };
         let own = (Table::Log, position.to_be_bytes().to_vec(), encode(&statement));
-        self.store.put(&[own].into_iter().chain(also).collect::<Vec<_>>())?;
+        let entries: Vec<_> = [own].into_iter().chain(also).collect();
+        while let Err(error) = self.store.put(&entries) {
+            if error.halts() || !self.wait(Duration::from_secs(1), |_| false) {
+                return Err(error);
+            }
+        }
         self.history.write().push(statement);
         Ok(())
     }

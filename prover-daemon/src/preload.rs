@@ -27,7 +27,8 @@ pub fn preload(
 ) -> Result<Element, StartError> {
     const STRIDE: u64 = 1 << 16;
     folder.require_free()?;
-    let (blinder, store) = (folder.blinder()?, Store::open(&folder.store())?);
+    let blinder = folder.blinder()?;
+    let store = Store::create(&folder.store(), &folder.store_key()?)?;
     let mut sum = Point::IDENTITY;
     for start in (0..count).step_by(STRIDE as usize) {
         let records: Vec<_> =

@@ -14,7 +14,7 @@ use sumac_protocol::{
     operator::Operator,
     service::{Blinder, Identity},
     trace::Genesis,
-    verifier::{Authority, Progress, Trust},
+    verifier::Progress,
 };
 use sumac_storage::{Store, StoreError, Table};
 use tokio::sync::{Notify, watch};
@@ -23,6 +23,7 @@ use crate::{
     RecordFilter, StartError,
     folder::Folder,
     history::History,
+    secret::Secret,
     stored::{Cut, StoredEpoch, Tables},
 };
 
@@ -89,43 +90,34 @@ impl Marks {
 }
 
 impl Service {
+    /// Opens the service in `folder`. If its store is damaged, or restored and not yet confirmed, it
+    /// is halted from the start.
     pub fn open(folder: &Folder, registry: &Registry) -> Result<Self, StartError> {
         let genesis = folder.genesis()?;
         let name = &genesis.charter.app;
         let app = registry.find(name).ok_or_else(|| StartError::UnknownApp(name.clone()))?;
 
-        let store = Store::open(&folder.store())?;
-        match store.load::<Element>(Table::Notes, b"service")? {
-            None => store.save(Table::Notes, b"service", &genesis.service)?,
-            Some(service) if service == genesis.service => {}
-            Some(_) => return Err(StartError::Foreign("the store")),
-        }
-        let history = History::load(&genesis, app, &store)?;
-        let authority = Authority::new(&genesis, &history.bookmark.upgrades, &Trust::whatever());
-        let authority = authority.map_err(|_| StartError::Foreign("an upgrade in the store"))?;
-        let key_file = Folder::operator_since(history.latest(|upgrade| upgrade.operator.is_some()));
-        let operator = Operator::from_seed(folder.secret(&key_file)?.expose());
-        if operator.public() != authority.operator {
-            return Err(StartError::Foreign("the operator's key"));
-        }
-
-        let Progress { epochs, requests, .. } = history.bookmark.progress;
-        let mut marks = Marks {
-            epochs_closed: epochs,
-            finalised: requests,
-            proven: requests,
-            ..Marks::default()
+        let store = folder.open_store()?;
+        let (mut history, mut marks) = (History::new(&genesis, app)?, Marks::default());
+        let operator = match recall(folder, &genesis, &store, &mut history, &mut marks) {
+            // Not even the key in force is known. No request can be read, so none is signed for.
+            Err(StartError::Store(error)) if error.halts() => {
+                store.hold(error.to_string());
+                Operator::from_seed(Secret::random().expose())
+            }
+            recalled => recalled?,
         };
-        for batch in store.batches_from(marks.finalised + 1) {
-            let batch = batch?;
-            batch.proven.inspect(|_| marks.prove(&batch.cut));
+        if let Err(reason) = store.require_trusted() {
+            tracing::error!(%reason, "the service is halted");
+            marks.halted = Some(reason.to_string());
         }
+        let keys = history.authority(&genesis)?.keys;
 
         Ok(Self {
             app,
             identity: genesis.charter.identity(),
             genesis,
-            keys: authority.keys,
+            keys,
             history: RwLock::new(history),
             operator,
             blinder: Blinder::new(folder.secret("blinding.key")?.expose()),
@@ -180,6 +172,41 @@ impl Service {
     pub fn epoch(&self, number: u64) -> Result<Option<StoredEpoch>, StoreError> {
         self.store.load(Table::Epochs, &number.to_be_bytes())
     }
+}
+
+/// Works out from the store how far the service has come, and returns the signing key in force.
+fn recall(
+    folder: &Folder,
+    genesis: &Genesis,
+    store: &Store,
+    history: &mut History,
+    marks: &mut Marks,
+) -> Result<Operator, StartError> {
+    match store.load::<Element>(Table::Notes, b"service")? {
+        Some(service) if service != genesis.service => {
+            return Err(StartError::Foreign("the store"));
+        }
+        None if store.require_trusted().is_ok() => {
+            store.save(Table::Notes, b"service", &genesis.service)?;
+        }
+        _ => {}
+    }
+    history.load(store)?;
+    let Progress { epochs, requests, .. } = history.bookmark.progress;
+    (marks.epochs_closed, marks.finalised, marks.proven) = (epochs, requests, requests);
+    for batch in store.batches_from(requests + 1) {
+        let batch = batch?;
+        batch.proven.inspect(|_| marks.prove(&batch.cut));
+    }
+
+    folder.share_upgraded_keys(history)?;
+    let key_file = Folder::operator_since(history.latest(|upgrade| upgrade.operator.is_some()));
+    let operator = Operator::from_seed(folder.secret(&key_file)?.expose());
+    if operator.public() != history.authority(genesis)?.operator {
+        return Err(StartError::Foreign("the operator's key"));
+    }
+    folder.remove_retired_keys(history)?;
+    Ok(operator)
 }
 
 /// Seconds since 1970.

@@ -1,9 +1,10 @@
 //! Moving a stopped service to new proving keys or a new signing key.
 //!
-//! New files are written beside the old ones, under the upgrade's position in the log. One write to
-//! the store then puts them in force, so a crash at any point leaves a service that starts.
+//! New files are written beside the old ones, under the upgrade's position in the log, and copied to
+//! the archive. One write to the store then puts them in force, so a crash at any point leaves a
+//! service that starts.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use sumac_circuits::app::{AnyApp, Registry};
 use sumac_protocol::{keys::KeySet, operator::Operator, upgrade::Upgrade};
@@ -23,6 +24,9 @@ pub fn upgrade<E: From<StartError>>(
     new_keys: impl FnOnce(&'static dyn AnyApp, &KeySet, &Path) -> Result<Option<KeySet>, E>,
 ) -> Result<Upgrade, E> {
     let service = Service::open(folder, registry)?;
+    service.store.require_trusted().map_err(StartError::from)?;
+    // No daemon runs, so a write that fails is reported and not tried for ever.
+    service.mark(|marks| marks.stopping = true);
     let position = service.history.read().leaves.len() as u64;
     let keys = new_keys(service.app, &service.keys, &folder.keys_since(position))?;
     Ok(apply(folder, &service, keys, rotate_operator)?)
@@ -41,7 +45,6 @@ fn apply(
         return Err(StartError::NotFinal(executed - progress.requests));
     }
 
-    let retiring = service.history.read().latest(|upgrade| upgrade.operator.is_some());
     let seed = rotate
         .then(|| folder.secret_or_new(&Folder::operator_since(progress.log.size())))
         .transpose()?;
@@ -49,6 +52,7 @@ fn apply(
     let successor = successor.as_ref().map(|new| (new, executed));
     let upgrade = Upgrade::sign(service.identity.id, &progress, keys, &service.operator, successor);
     verifier.verify_upgrade(&upgrade)?;
+    folder.archive_keys(upgrade.position)?;
 
     if upgrade.keys.is_some() {
         // Nothing that was signed depends on these, and the old keys could make them again.
@@ -56,8 +60,6 @@ fn apply(
         service.store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))?;
     }
     service.append(&verifier, upgrade.leaf(service.identity.id), Some(upgrade.clone()), None)?;
-    if rotate {
-        fs::remove_file(folder.secret_path(&Folder::operator_since(retiring)))?;
-    }
+    folder.remove_retired_keys(&service.history.read())?;
     Ok(upgrade)
 }

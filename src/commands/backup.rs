@@ -1,13 +1,268 @@
-//! `backup`, `restore` and `rebuild`.
+//! `backup`, `archive`, `restore`, `confirm` and `rebuild`.
 
-use std::process::ExitCode;
+use std::{
+    fs::{self, File},
+    io::{self, BufReader},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use sumac_auditor::say;
 use sumac_circuits::app::Registry;
+use sumac_protocol::receipt::Receipt;
+use sumac_prover_daemon::{
+    backup::{self, Assurance, Backup, Backups},
+    folder::Folder,
+};
+
+use super::connection::Directory;
+use crate::output;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Back a service up, running or not; or list or check its backups
+    #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+    Backup {
+        /// The folder of its backups. Only what is new is copied
+        #[arg(required = true)]
+        backups: Option<PathBuf>,
+        #[command(flatten)]
+        directory: Directory,
+        #[command(subcommand)]
+        command: Option<Inspect>,
+    },
+    /// Keep every write in a second place, so that a restore reaches the last receipt
+    #[command(subcommand)]
+    Archive(Archive),
+    /// Make a service's folder again from a backup
+    Restore {
+        #[command(flatten)]
+        choice: Choice,
+        #[command(flatten)]
+        directory: Directory,
+        #[command(flatten)]
+        grounds: Grounds,
+    },
+    /// Let a restored service sign again, once it is known to have lost nothing
+    Confirm {
+        #[command(flatten)]
+        directory: Directory,
+        #[command(flatten)]
+        grounds: Grounds,
+    },
+    /// Make a stopped service's damaged store again from its journal
+    Rebuild {
+        #[command(flatten)]
+        directory: Directory,
+        /// Where to find what the journal has lost [default: the service's archive]
+        #[arg(long, value_name = "DIR")]
+        archive: Option<PathBuf>,
+    },
+}
 
-pub fn run(command: Command, _: &Registry) -> Result<ExitCode> {
-    match command {}
+#[derive(clap::Subcommand)]
+pub enum Inspect {
+    /// List the backups in a folder, as CSV
+    List {
+        /// The folder of backups
+        backups: PathBuf,
+    },
+    /// Read a whole backup, and verify it
+    Check(Choice),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Archive {
+    /// Have a stopped service archive to a folder, in place of any other
+    Start {
+        /// The folder, best on another disk
+        archive: PathBuf,
+        #[command(flatten)]
+        directory: Directory,
+    },
+    /// Have a stopped service go on without an archive
+    Stop(Directory),
+    /// Check a backup, and remove from the archive what the backup holds
+    Prune {
+        #[command(flatten)]
+        choice: Choice,
+        /// The archive [default: the one that the service had at the backup]
+        #[arg(long, value_name = "DIR")]
+        archive: Option<PathBuf>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// The folder of backups
+    backups: PathBuf,
+    /// Which of them [default: the latest]
+    #[arg(long, value_name = "N")]
+    number: Option<u64>,
+}
+
+impl Choice {
+    fn open(&self) -> Result<(Backups, Backup)> {
+        let backups = Backups::new(&self.backups);
+        let backup = backups.get(self.number)?;
+        Ok((backups, backup))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Why the restored service may sign again")]
+pub struct Grounds {
+    /// It catches up with the archive in this folder, and goes on writing to it
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["receipt", "checkpoint"])]
+    archive: Option<PathBuf>,
+    /// This is the latest receipt that anyone holds, as the API or `sumac receipt` gave it
+    #[arg(long, value_name = "FILE")]
+    receipt: Vec<PathBuf>,
+    /// This is the latest checkpoint that anyone holds
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Vec<PathBuf>,
+    /// No receipt can be shown, and you know that none was given after the backup
+    #[arg(long, requires = "checkpoint", conflicts_with = "receipt")]
+    no_later_receipt: bool,
+    /// Go on unchecked. Any request after the backup is lost, and its receipt proves that you signed
+    /// two histories
+    #[arg(long, conflicts_with_all = ["archive", "receipt", "checkpoint"])]
+    risk_signing_twice: bool,
+}
+
+pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
+    match command {
+        Command::Backup { command: Some(command), .. } => inspect(command)?,
+        Command::Backup { backups, directory, command: None } => {
+            let backup = Backups::new(backups.unwrap_or_default()).add(&directory.folder())?;
+            say!(
+                "Backup {} holds {} requests, the keys and the secrets.",
+                backup.number,
+                backup.requests
+            );
+        }
+        Command::Archive(command) => archive(command)?,
+        Command::Restore { choice, directory, grounds } => {
+            restore(&choice, &directory.folder(), &grounds, registry)?;
+        }
+        Command::Confirm { directory, grounds } => {
+            if !confirm(&directory.folder(), &grounds, registry)? {
+                bail!("say why it may sign again: --archive, or --receipt and --checkpoint");
+            }
+        }
+        Command::Rebuild { directory, archive } => {
+            let folder = directory.folder();
+            say!("Rebuilt the store, with {} requests.", folder.rebuild(archive.as_deref())?);
+            let old = folder.store().join("old");
+            if old.exists() {
+                say!("The old one is in {}: remove it when you no longer need it.", old.display());
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn inspect(command: Inspect) -> Result<()> {
+    match command {
+        Inspect::List { backups } => {
+            let row = |Backup { number, made_at, requests, service, .. }| {
+                [number.to_string(), made_at.to_string(), requests.to_string(), service.to_string()]
+            };
+            let rows = Backups::new(backups).list()?.into_iter().map(row);
+            output::csv(io::stdout(), ["number", "made_at", "requests", "service"], rows)?;
+        }
+        Inspect::Check(choice) => {
+            let (backups, backup) = choice.open()?;
+            backups.check(&backup)?;
+            say!("Backup {} is sound, and holds {} requests.", backup.number, backup.requests);
+        }
+    }
+    Ok(())
+}
+
+fn archive(command: Archive) -> Result<()> {
+    match command {
+        Archive::Start { archive, directory } => {
+            directory.folder().change_archive(Some(&archive))?;
+            say!("Every write now goes to {} first.", archive.display());
+        }
+        Archive::Stop(directory) => {
+            directory.folder().change_archive(None)?;
+            say!("The service has no archive: a restore reaches only its last backup.");
+        }
+        Archive::Prune { choice, archive } => {
+            let (backups, backup) = choice.open()?;
+            let archive = archive.or(backup.archive.clone());
+            let archive = archive.context("the service had no archive then: pass --archive")?;
+            let removed = backups.prune(&backup, &archive)?;
+            say!(
+                "Removed {removed} segments. A restore now needs backup {} or a later one.",
+                backup.number
+            );
+        }
+    }
+    Ok(())
+}
+
+fn restore(choice: &Choice, folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<()> {
+    let (backups, backup) = choice.open()?;
+    backups.restore(&backup, folder)?;
+    say!(
+        "Restored backup {}, with {} requests, to {}.",
+        backup.number,
+        backup.requests,
+        folder.path().display()
+    );
+    let confirmed = confirm(folder, grounds, registry);
+    if !confirmed.context("the service signs nothing new until `sumac confirm` succeeds")? {
+        say!(
+            "It may have taken more requests since, so it signs nothing new until `sumac confirm`."
+        );
+        if let Some(archive) = backup.archive {
+            say!("At the backup, its archive was {}.", archive.display());
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether any grounds were given.
+fn confirm(folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<bool> {
+    let read =
+        |path: &PathBuf| fs::read_to_string(path).with_context(|| path.display().to_string());
+    let mut checkpoints = grounds.checkpoint.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let mut receipts = Vec::new();
+    for path in &grounds.receipt {
+        let (receipt, checkpoint) =
+            read_receipt(path).with_context(|| format!("{} holds no receipt", path.display()))?;
+        receipts.push(receipt);
+        checkpoints.extend(checkpoint);
+    }
+    let (assurance, caveat) = match grounds {
+        Grounds { archive: Some(archive), .. } => {
+            (Assurance::Archive(archive), "It has all that its archive has.")
+        }
+        Grounds { risk_signing_twice: true, .. } => (
+            Assurance::Nothing,
+            "Nothing was checked: any later receipt or checkpoint is now evidence against you.",
+        ),
+        _ if receipts.is_empty() && checkpoints.is_empty() => return Ok(false),
+        &Grounds { no_later_receipt, .. } => (
+            Assurance::Latest { receipts: &receipts, checkpoints: &checkpoints, no_later_receipt },
+            "What you showed matches. That nobody holds anything later rests on your word.",
+        ),
+    };
+    let requests = backup::confirm(folder, registry, assurance)?;
+    say!("{caveat} The service goes on after request {requests}.");
+    Ok(true)
+}
+
+/// The receipt in a report or in an export of one, and the checkpoint that it has if it is final.
+fn read_receipt(path: &Path) -> Result<(Receipt, Option<String>)> {
+    let values = serde_json::Deserializer::from_reader(BufReader::new(File::open(path)?));
+    let first: Value = values.into_iter().next().context("it is empty")??;
+    let report = first.get("report").unwrap_or(&first);
+    let checkpoint = report.pointer("/batch/epoch/checkpoint").and_then(Value::as_str);
+    Ok((serde_json::from_value(report["receipt"].clone())?, checkpoint.map(str::to_owned)))
 }

@@ -1,20 +1,18 @@
-//! The order of requests, and group commit.
+//! The order of writes, and group commit.
 //!
 //! [`Store::append`] gives a request its place and queues its writes, which later requests can read
 //! at once. Whoever then needs them to be durable, and finds nobody writing, writes the whole queue
-//! with one fsync. A write that fails stays queued, and the next caller tries it again.
+//! with one fsync. A write that fails stays queued, and the next caller tries it again. Until that
+//! succeeds, nothing new is taken on.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    ops::RangeInclusive,
-};
+use std::{collections::HashMap, io, mem, ops::RangeInclusive};
 
 use parking_lot::{Condvar, Mutex, RwLock};
-use rocksdb::{DB, Direction, IteratorMode, WriteBatch};
 
 use crate::{
-    Entry, Key, Record, Seal, Store, StoreError, Table,
-    store::{JOURNAL, RECORDS, SEALS, family, number},
+    Commit, Key, Point, Record, Seal, Store, StoreError, StoreKey, Table,
+    database::Head,
+    frame::{Change, Frame, Mark},
 };
 
 /// Where the next request will stand.
@@ -28,22 +26,6 @@ pub struct Position {
     pub last_seal: u64,
 }
 
-/// All that one request writes.
-#[derive(Clone, Debug, Default)]
-pub struct Commit {
-    /// New values. Their time is the request's sequence number.
-    pub records: Vec<(Key, Vec<u8>)>,
-    /// Entries for [`Table::Index`].
-    pub index: Vec<Entry>,
-    /// The journal entry.
-    pub entry: Vec<u8>,
-}
-
-enum Queued {
-    Commit(u64, Commit),
-    Seal(Seal),
-}
-
 pub(crate) struct Journal {
     order: Mutex<Order>,
     pending: RwLock<Pending>,
@@ -52,42 +34,47 @@ pub(crate) struct Journal {
 }
 
 struct Order {
-    next: Position,
-    queue: VecDeque<Queued>,
+    /// Where the store will stand once the queue is written.
+    head: Head,
+    queue: Vec<Frame>,
 }
 
 /// What the queue will write, with the sequence number that wrote it last.
 #[derive(Default)]
 struct Pending {
     records: HashMap<Key, Record>,
-    index: HashMap<Vec<u8>, (u64, Vec<u8>)>,
+    index: HashMap<Vec<u8>, (u64, Option<Vec<u8>>)>,
+    /// Why the last write failed, if it did and may yet succeed.
+    failure: Option<String>,
 }
 
-#[derive(Clone, Copy)]
 struct Disk {
-    seq: u64,
-    epochs: u64,
+    head: Head,
     writing: bool,
 }
 
 impl Journal {
-    pub fn recover(db: &DB) -> Result<Self, StoreError> {
-        let last = |name| db.iterator_cf(family(db, name), IteratorMode::End).next().transpose();
-        let seq = last(JOURNAL)?.map_or(Ok(0), |(key, _)| number(&key))?;
-        let seal =
-            last(SEALS)?.map(|(key, value)| Seal::decode(number(&key)?, &value)).transpose()?;
-        let (epochs, last_seal) = seal.map_or((0, 0), |seal| (seal.epoch, seal.last));
-        let next = Position { seq: seq + 1, epoch: epochs + 1, last_seal };
-        Ok(Self {
-            order: Mutex::new(Order { next, queue: VecDeque::new() }),
+    pub fn new(&head: &Head) -> Self {
+        Self {
+            order: Mutex::new(Order { head, queue: Vec::new() }),
             pending: RwLock::default(),
-            disk: Mutex::new(Disk { seq, epochs, writing: false }),
+            disk: Mutex::new(Disk { head, writing: false }),
             written: Condvar::new(),
-        })
+        }
+    }
+}
+
+impl Order {
+    fn next(&self) -> Position {
+        let Head { point, epochs, last_seal } = self.head;
+        Position { seq: point.requests() + 1, epoch: epochs + 1, last_seal }
     }
 
-    pub fn pending_record(&self, key: &Key) -> Option<Record> {
-        self.pending.read().records.get(key).cloned()
+    fn push(&mut self, key: &StoreKey, change: &Change) -> Mark {
+        let frame = Frame::new(key, self.head.point, change);
+        self.head.point = frame.point;
+        self.queue.push(frame);
+        self.head.point.mark
     }
 }
 
@@ -100,160 +87,162 @@ impl Store {
         self.append_all(|position| Ok(vec![run(position)?]))
     }
 
-    /// The same for consecutive positions, of which it returns the first. No seal comes between
-    /// them, and they reach the disk together or not at all.
+    /// The same for consecutive positions, of which it returns the first. They are one frame: no seal
+    /// comes between them, and the disk, an archive and a backup each hold all of them or none.
     pub fn append_all<E>(
         &self,
         run: impl FnOnce(Position) -> Result<Vec<Commit>, E>,
     ) -> Result<u64, E> {
         let mut order = self.journal.order.lock();
-        let (first, commits) = (order.next.seq, run(order.next)?);
+        let (first, commits) = (order.next().seq, run(order.next())?);
         let mut pending = self.journal.pending.write();
-        for (seq, commit) in (first..).zip(commits) {
+        for (seq, commit) in (first..).zip(&commits) {
             for (key, value) in &commit.records {
                 pending.records.insert(*key, Record { time: seq, value: value.clone() });
             }
             for (key, value) in &commit.index {
-                pending.index.insert(key.clone(), (seq, value.clone()));
+                pending.index.insert(key.clone(), (seq, Some(value.clone())));
             }
-            order.queue.push_back(Queued::Commit(seq, commit));
-            order.next.seq += 1;
+            for key in &commit.removed {
+                pending.index.insert(key.clone(), (seq, None));
+            }
+        }
+        drop(pending);
+        if !commits.is_empty() {
+            order.push(&self.key, &Change::Requests(commits));
         }
         Ok(first)
     }
 
     /// Returns once every request up to `seq` is on the disk.
     pub fn sync(&self, seq: u64) -> Result<(), StoreError> {
-        let seq = seq.min(self.position().seq - 1);
-        self.write_until(|disk| disk.seq >= seq)
+        self.write_until(Mark { seq: seq.min(self.position().seq - 1), step: 0 })
     }
 
-    /// Returns once every request and seal so far is on the disk.
+    /// Returns once every write so far is on the disk. Fails if the store is damaged or held.
     pub fn sync_all(&self) -> Result<(), StoreError> {
-        let Position { seq, epoch, .. } = self.position();
-        self.write_until(|disk| disk.seq + 1 >= seq && disk.epochs + 1 >= epoch)
+        self.require_trusted()?;
+        let end = self.journal.order.lock().head.point;
+        self.write_until(end.mark)
     }
 
     /// Ends the open epoch, if it has a request. Returns the latest seal, once that is durable.
     pub fn seal(&self, sealed_at: u64) -> Result<Option<Seal>, StoreError> {
+        self.sync_if_failing()?;
         let mut order = self.journal.order.lock();
-        let Position { seq, epoch, last_seal } = order.next;
+        let Position { seq, epoch, last_seal } = order.next();
         if seq - 1 > last_seal {
-            order.queue.push_back(Queued::Seal(Seal { epoch, last: seq - 1, sealed_at }));
-            order.next = Position { seq, epoch: epoch + 1, last_seal: seq - 1 };
+            order.push(&self.key, &Change::Seal(Seal { epoch, last: seq - 1, sealed_at }));
+            (order.head.epochs, order.head.last_seal) = (epoch, seq - 1);
         }
-        let latest = order.next.epoch - 1;
+        let head = order.head;
         drop(order);
-        self.write_until(|disk| disk.epochs >= latest)?;
-        self.seal_of(latest)
+        self.write_until(head.point.mark)?;
+        self.seal_of(head.epochs)
     }
 
     /// Where the next request will stand.
     pub fn position(&self) -> Position {
-        self.journal.order.lock().next
+        self.journal.order.lock().next()
     }
 
     /// The last durable sequence number, and the number of durable seals. No seal that is still to
     /// come lies before that sequence number.
     pub fn durable(&self) -> (u64, u64) {
-        let disk = self.journal.disk.lock();
-        (disk.seq, disk.epochs)
+        let head = self.journal.disk.lock().head;
+        (head.point.requests(), head.epochs)
     }
 
-    /// The latest entry of [`Table::Index`] under `key`, which may not be durable yet.
+    /// The end of the durable journal.
+    pub fn end(&self) -> Point {
+        self.journal.disk.lock().head.point
+    }
+
+    /// Why writes fail just now, if they do for a reason that may pass, such as a full disk.
+    pub fn failure(&self) -> Option<String> {
+        self.journal.pending.read().failure.clone()
+    }
+
+    /// The latest record under `key`, which may not be durable yet. This is for a request that is
+    /// about to be ordered, so it fails for as long as writes do.
+    pub fn latest_record(&self, key: &Key) -> Result<Option<Record>, StoreError> {
+        let pending = self.pending(|pending| pending.records.get(key).cloned())?;
+        pending.map_or_else(|| self.record(key), |record| Ok(Some(record)))
+    }
+
+    /// The same for an entry of [`Table::Index`].
     pub fn latest_index(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        let pending = self.journal.pending.read().index.get(key).map(|(_, value)| value.clone());
-        pending.map_or_else(|| self.get(Table::Index, key), |value| Ok(Some(value)))
+        let pending = self.pending(|pending| pending.index.get(key).cloned())?;
+        pending.map_or_else(|| self.get(Table::Index, key), |(_, value)| Ok(value))
     }
 
     /// The journal's entries for `range`, all of which have to be durable.
     pub fn entries(&self, range: RangeInclusive<u64>) -> Result<Vec<Vec<u8>>, StoreError> {
-        let start = range.start().to_be_bytes();
-        let mode = IteratorMode::From(&start, Direction::Forward);
-        let mut stored = self.db.iterator_cf(family(&self.db, JOURNAL), mode);
-        let entry = |seq: u64| match stored.next().transpose()? {
-            Some((key, entry)) if *key == seq.to_be_bytes() => Ok(entry.into()),
-            _ => Err(StoreError::Damaged("a gap in the journal")),
-        };
-        range.map(entry).collect()
+        let (mut entries, mut wanted) = (Vec::new(), range.clone().peekable());
+        self.with_database(|database| {
+            // A frame is stored under its last request, so the first one found holds the start.
+            let mut frames = database.frames_from(Mark { seq: *range.start(), step: 0 });
+            while wanted.peek().is_some_and(|&seq| seq > 0) {
+                let Some(frame) = frames.next().transpose()? else { break };
+                if frame.point.mark.step > 0 {
+                    continue;
+                }
+                let Change::Requests(commits) = frame.change()? else { break };
+                for (seq, commit) in (frame.previous.requests() + 1..).zip(commits) {
+                    entries.extend(wanted.next_if_eq(&seq).map(|_| commit.entry));
+                }
+            }
+            Ok(())
+        })?;
+        wanted.peek().map_or(Ok(entries), |_| Err(StoreError::Damaged("a gap in the journal")))
     }
 
-    /// Runs `action` while nobody writes the queue.
-    pub(crate) fn as_writer<T>(&self, action: impl FnOnce() -> T) -> T {
-        self.as_writer_unless(|_| false, action).expect("never skipped")
+    /// Makes a change durably. If that fails, the change may still be made later, in its place.
+    pub(crate) fn change(&self, change: &Change) -> Result<(), StoreError> {
+        self.sync_if_failing()?;
+        let mark = self.journal.order.lock().push(&self.key, change);
+        self.write_until(mark)
     }
 
-    fn as_writer_unless<T>(
-        &self,
-        done: impl Fn(&Disk) -> bool,
-        action: impl FnOnce() -> T,
-    ) -> Option<T> {
-        let Journal { disk, written, .. } = &self.journal;
+    /// Keeps retries from piling up in the queue.
+    fn sync_if_failing(&self) -> Result<(), StoreError> {
+        if self.failure().is_some() { self.sync_all() } else { self.require_trusted() }
+    }
+
+    fn pending<T>(&self, read: impl FnOnce(&Pending) -> T) -> Result<T, StoreError> {
+        let pending = self.journal.pending.read();
+        match &pending.failure {
+            Some(failure) => Err(io::Error::other(failure.clone()).into()),
+            None => Ok(read(&pending)),
+        }
+    }
+
+    fn write_until(&self, mark: Mark) -> Result<(), StoreError> {
+        let Journal { order, pending, disk, written } = &self.journal;
         let mut state = disk.lock();
-        written.wait_while(&mut state, |state| state.writing && !done(state));
-        if done(&state) {
-            return None;
+        written.wait_while(&mut state, |state| state.writing && state.head.point.mark < mark);
+        if state.head.point.mark >= mark {
+            return Ok(());
         }
         state.writing = true;
         drop(state);
-        let output = action();
-        disk.lock().writing = false;
-        written.notify_all();
-        Some(output)
-    }
 
-    fn write_until(&self, done: impl Fn(&Disk) -> bool) -> Result<(), StoreError> {
-        let write_queue = || {
-            let mut queue = std::mem::take(&mut self.journal.order.lock().queue);
-            self.write_all(&mut queue).inspect_err(|_| {
-                let mut order = self.journal.order.lock();
-                queue.append(&mut order.queue);
-                order.queue = queue;
-            })
-        };
-        self.as_writer_unless(done, write_queue).unwrap_or(Ok(()))
-    }
-
-    /// Takes from `queue` only what has been written.
-    fn write_all(&self, queue: &mut VecDeque<Queued>) -> Result<(), StoreError> {
-        while let Some(front) = queue.front() {
-            if let Queued::Seal(seal) = front {
-                self.write_seal(seal)?;
-                self.journal.disk.lock().epochs = seal.epoch;
-                queue.pop_front();
-                continue;
-            }
-            let commits = queue.iter().map_while(|queued| match queued {
-                Queued::Commit(seq, commit) => Some((*seq, commit)),
-                Queued::Seal(_) => None,
-            });
-            let commits: Vec<_> = commits.collect();
-            self.write_commits(&commits)?;
-            queue.drain(..commits.len());
+        let (mut frames, mut writer) = (mem::take(&mut order.lock().queue), self.writer.lock());
+        let (result, head) = (writer.write(self, &frames), writer.head);
+        drop(writer);
+        if result.is_err() {
+            frames.retain(|frame| head.point.is_before(&frame.point));
+            order.lock().queue.splice(..0, frames);
         }
-        Ok(())
-    }
 
-    fn write_commits(&self, commits: &[(u64, &Commit)]) -> Result<(), StoreError> {
-        let [records, index, journal] =
-            [RECORDS, Table::Index.name(), JOURNAL].map(|name| family(&self.db, name));
-        let mut batch = WriteBatch::default();
-        for &(seq, commit) in commits {
-            for (key, value) in &commit.records {
-                batch.put_cf(records, key, Record { time: seq, value: value.clone() }.encode());
-            }
-            commit.index.iter().for_each(|(key, value)| batch.put_cf(index, key, value));
-            batch.put_cf(journal, seq.to_be_bytes(), &commit.entry);
-        }
-        self.write(batch)?;
-
-        let last = commits[commits.len() - 1].0;
-        let mut pending = self.journal.pending.write();
+        let (mut pending, last) = (pending.write(), head.point.requests());
         pending.records.retain(|_, record| record.time > last);
         pending.index.retain(|_, (seq, _)| *seq > last);
+        pending.failure = result.as_ref().err().filter(|e| !e.halts()).map(ToString::to_string);
         drop(pending);
-        self.journal.disk.lock().seq = last;
-        self.journal.written.notify_all();
-        Ok(())
+        *disk.lock() = Disk { head, writing: false };
+        written.notify_all();
+        // What failed may have been only what came after.
+        if head.point.mark >= mark { Ok(()) } else { result }
     }
 }

@@ -1,50 +1,56 @@
 //! A service's one record of what happened, in RocksDB. It knows nothing of apps or proofs.
 //!
+//! Every write is a *frame* of the journal, and everything else in the store is what the frames, in
+//! order, make of an empty one. So a backup and an archive are copies of the journal, and to restore
+//! or [`rebuild`] a store is to write its frames again.
+//!
 //! # Format 1
 //!
 //! | Column family | Key | Value |
 //! |---|---|---|
-//! | `records` | 32 bytes | the time in 8 big-endian bytes, then the value |
-//! | `journal` | a sequence number | the caller's entry |
-//! | `index` | the caller's | the caller's |
-//! | `seals` | an epoch | its last sequence number and when it was sealed |
-//! | `batches`, `chunks`, `epochs`, `log`, `notes` | the caller's | the caller's |
+//! | `journal` | a sequence number and a step | a frame: see `frame.rs` |
+//! | `records` | 32 bytes | the time in 8 big-endian bytes, the value, and a tag |
+//! | `seals` | an epoch | its last sequence number, when it was sealed, and a tag |
+//! | `index`, `batches`, `chunks`, `epochs`, `log`, `notes` | the caller's | the caller's, and a tag |
 //! | `default` | `format` | the version, in 4 big-endian bytes |
+//! | `default` | `key` | the id of the [`StoreKey`] |
+//! | `default` | `head` | the journal's end, and a check on each family's contents: see `key.rs` |
 //!
-//! `db/` holds the database, and `snapshots/N/` a checkpoint of it as epoch `N` was sealed.
+//! `db/` holds the database, `snapshots/N/` a checkpoint of it as epoch `N` was sealed, and `reached`
+//! the journal's end once more, to show if the database has lost its latest writes.
 //!
 //! # Why a crash is safe
 //!
-//! A request's records, index entries and journal entry go into one atomic write, and writes go out
-//! in sequence order, each with an fsync. So the disk always holds a prefix of the history, and
-//! [`Store::sync`] returns only once a request is in it. A snapshot is complete before its seal is
-//! written, and nothing later is written before that.
+//! A frame, all that it changes and the head go into one atomic write, and writes go out in order,
+//! each with an fsync. So the disk always holds a prefix of the history, and [`Store::sync`] returns
+//! only once a request is in it. A frame is in the [`Archive`], if there is one, before it is in the
+//! database. A snapshot is complete before its seal is written, and nothing later is written before
+//! that.
 
+mod archive;
+mod database;
+mod error;
+mod files;
+mod frame;
 mod journal;
+mod key;
 mod locks;
+mod replay;
+mod segments;
 mod snapshot;
 mod store;
 mod tables;
+mod writer;
 
-pub use journal::{Commit, Position};
+pub use archive::Archive;
+pub use database::FORMAT;
+pub use error::StoreError;
+pub use frame::{Commit, Point};
+pub use journal::Position;
+pub use key::StoreKey;
 pub use locks::KeyGuard;
+pub use replay::{back_up, rebuild, restore};
+pub use segments::Segments;
 pub use snapshot::{Seal, Snapshot};
-pub use store::{FORMAT, Key, Record, Store};
+pub use store::{Key, Record, Store};
 pub use tables::{Entry, Table};
-
-/// Why the store could not do something.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum StoreError {
-    #[error("RocksDB: {0}")]
-    Database(#[from] rocksdb::Error),
-    #[error("the store's folder: {0}")]
-    Io(#[from] std::io::Error),
-    #[error("another process is using the store")]
-    InUse,
-    #[error("the store has format {0}, and this build reads format {FORMAT}")]
-    Format(u32),
-    #[error("the store is damaged: {0}")]
-    Damaged(&'static str),
-}

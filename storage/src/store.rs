@@ -1,33 +1,31 @@
-//! Opening the store, and reading records.
+//! Opening and checking the store, and reading records.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs, io,
     path::{Path, PathBuf},
+    sync::OnceLock,
+    thread,
 };
 
-use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, Options,
-    WriteBatch, WriteOptions,
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    KeyGuard, Point, StoreError, StoreKey,
+    database::{Database, Family, Head, Sums},
+    files::{Lock, Reached},
+    frame::Change,
+    journal::Journal,
+    locks::Locks,
+    replay,
+    writer::Writer,
 };
-
-use crate::{KeyGuard, StoreError, Table, journal::Journal, locks::Locks};
-
-/// The version of the format.
-pub const FORMAT: u32 = 1;
-
-pub(crate) const RECORDS: &str = "records";
-pub(crate) const JOURNAL: &str = "journal";
-pub(crate) const SEALS: &str = "seals";
-
-/// The memory for cached blocks and filters, and the memory for unflushed writes.
-const CACHE_BYTES: usize = 256 << 20;
-const WRITE_BUFFER_BYTES: usize = 256 << 20;
 
 /// A record's key. Keys are audited in the order of their bytes.
 pub type Key = [u8; 32];
 
 /// What is stored under a key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     /// The sequence number of the last request that touched it.
     pub time: u64,
@@ -55,48 +53,93 @@ impl Record {
 
 /// A service's store. Only one process can have it open.
 pub struct Store {
-    pub(crate) db: DB,
+    /// `None` while it cannot be opened.
+    pub(crate) database: RwLock<Option<Database>>,
     pub(crate) folder: PathBuf,
+    pub(crate) key: StoreKey,
     pub(crate) journal: Journal,
+    pub(crate) writer: Mutex<Writer>,
+    /// Why it takes no more writes.
+    halt: OnceLock<StoreError>,
+    /// The families that are known to be altered, and are not read either.
+    altered: Vec<Family>,
     locks: Locks,
-    _exclusive: File,
+    _exclusive: Lock,
 }
 
 impl Store {
-    /// Opens the store in `folder`, or makes an empty one there.
-    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+    /// Opens the store in `folder`, and reads all of it to see that it is as it was written.
+    ///
+    /// A store that is damaged or missing opens too. It takes no writes, and shows only what was
+    /// found sound: see [`Self::require_trusted`].
+    pub fn open(folder: &Path, key: &StoreKey) -> Result<Self, StoreError> {
+        Self::start(folder, key, false)
+    }
+
+    /// The same, but if there is no store it makes an empty one.
+    pub fn create(folder: &Path, key: &StoreKey) -> Result<Self, StoreError> {
+        Self::start(folder, key, true)
+    }
+
+    fn start(folder: &Path, key: &StoreKey, create: bool) -> Result<Self, StoreError> {
+        fs::create_dir_all(folder)?;
+        let exclusive = Lock::take(folder, StoreError::InUse)?;
+        replay::finish_rebuild(folder)?;
         fs::create_dir_all(folder.join("snapshots"))?;
-        let exclusive = File::create(folder.join("lock"))?;
-        exclusive.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => StoreError::InUse,
-            TryLockError::Error(error) => error.into(),
-        })?;
-
-        let mut table = BlockBasedOptions::default();
-        table.set_block_cache(&Cache::new_lru_cache(CACHE_BYTES));
-        table.set_bloom_filter(10.0, false);
-        table.set_cache_index_and_filter_blocks(true);
-        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
-        let mut options = Options::default();
-        options.create_if_missing(true);
-        options.create_missing_column_families(true);
-        options.set_compression_type(DBCompressionType::Lz4);
-        options.set_block_based_table_factory(&table);
-        options.set_db_write_buffer_size(WRITE_BUFFER_BYTES);
-        options.set_max_total_wal_size(WRITE_BUFFER_BYTES as u64);
-        options.set_keep_log_file_num(4);
-        let families = [RECORDS, JOURNAL, SEALS].into_iter().chain(Table::ALL.map(Table::name));
-        let families = families.map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
-        let db = DB::open_cf_descriptors(&options, folder.join("db"), families)?;
-
-        match db.get("format")?.map(|bytes| bytes.try_into().map(u32::from_be_bytes)) {
-            None => db.put_opt("format", FORMAT.to_be_bytes(), &synced())?,
-            Some(Ok(FORMAT)) => {}
-            Some(Ok(other)) => return Err(StoreError::Format(other)),
-            Some(Err(_)) => return Err(StoreError::Damaged("an unreadable format version")),
+        let mut store = Self {
+            database: RwLock::default(),
+            folder: folder.to_owned(),
+            key: key.clone(),
+            journal: Journal::new(&Head::default()),
+            writer: Mutex::default(),
+            halt: OnceLock::new(),
+            altered: Family::all().to_vec(),
+            locks: Locks::default(),
+            _exclusive: exclusive,
+        };
+        match store.load(create) {
+            Err(error @ (StoreError::Damaged(_) | StoreError::Journal(_))) => store.note(&error),
+            result => result?,
         }
-        let (folder, journal) = (folder.to_owned(), Journal::recover(&db)?);
-        Ok(Self { db, folder, journal, locks: Locks::default(), _exclusive: exclusive })
+        Ok(store)
+    }
+
+    fn load(&mut self, create: bool) -> Result<(), StoreError> {
+        let database = Database::open(&self.folder.join("db"), &self.key, create)?;
+        let database = &*self.database.get_mut().insert(database);
+        let (head, _) = database.head()?;
+        (self.journal, self.writer.get_mut().head) = (Journal::new(&head), head);
+        if Reached::read(&self.folder, &self.key).is_some_and(|point| head.point.is_before(&point))
+        {
+            return Err(StoreError::Journal("it has lost its latest writes"));
+        }
+
+        let (journal, families) = thread::scope(|scope| {
+            let families = Family::all().map(|family| scope.spawn(move || database.verify(family)));
+            let journal = verify_journal(database, head.point);
+            (journal, families.map(|thread| thread.join().expect("reading does not panic")))
+        });
+        self.altered.retain(|family| families[family.number()].is_err());
+        // Damage to the journal comes first, since it decides the remedy.
+        journal?;
+        let mut sums = Sums::default();
+        for (sum, found) in sums.iter_mut().zip(families) {
+            *sum = found?;
+        }
+        let reached = Reached::create(&self.folder, &self.key, head.point)?;
+        *self.writer.get_mut() = Writer::new(head, sums, reached);
+        Ok(())
+    }
+
+    /// Fails if the store is damaged or held. It then takes no writes, and nothing new may be signed
+    /// on its word.
+    pub fn require_trusted(&self) -> Result<(), StoreError> {
+        self.halt.get().map_or(Ok(()), |error| Err(error.again()))
+    }
+
+    /// Refuses every write from now on, for this reason.
+    pub fn hold(&self, reason: String) {
+        self.note(&StoreError::Held(reason));
     }
 
     /// Locks `keys`, in an order that cannot deadlock.
@@ -104,41 +147,61 @@ impl Store {
         self.locks.lock(keys)
     }
 
-    /// The latest record under `key`, which may not be durable yet.
-    pub fn latest_record(&self, key: &Key) -> Result<Option<Record>, StoreError> {
-        self.journal.pending_record(key).map_or_else(|| self.record(key), |record| Ok(Some(record)))
-    }
-
     /// The latest durable record under `key`.
     pub fn record(&self, key: &Key) -> Result<Option<Record>, StoreError> {
-        let bytes = self.db.get_pinned_cf(family(&self.db, RECORDS), key)?;
-        bytes.map(|bytes| Record::decode(&bytes)).transpose()
+        self.value(Family::Records, key)?.map(|bytes| Record::decode(&bytes)).transpose()
     }
 
     /// Writes records that no request made. An audit passes only if genesis declares them.
     pub fn preload(&self, records: &[(Key, Record)]) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        for (key, record) in records {
-            batch.put_cf(family(&self.db, RECORDS), key, record.encode());
+        self.change(&Change::Preload(records.to_vec()))
+    }
+
+    pub(crate) fn value(&self, family: Family, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.read(family, |database| database.get(family, key))
+    }
+
+    /// Runs `action`, which reads `family`.
+    pub(crate) fn read<T>(
+        &self,
+        family: Family,
+        action: impl FnOnce(&Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        if self.altered.contains(&family) {
+            self.require_trusted()?;
         }
-        self.write(batch)
+        self.with_database(action)
     }
 
-    pub(crate) fn write(&self, batch: WriteBatch) -> Result<(), StoreError> {
-        Ok(self.db.write_opt(batch, &synced())?)
+    /// Runs `action`, which must not call this again.
+    pub(crate) fn with_database<T>(
+        &self,
+        action: impl FnOnce(&Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let Some(database) = &*self.database.read() else {
+            self.require_trusted()?;
+            return Err(
+                io::Error::other("the database is closed until there is room for it").into()
+            );
+        };
+        action(database).inspect_err(|error| self.note(error))
+    }
+
+    /// Remembers the first error that no retry cures.
+    pub(crate) fn note(&self, error: &StoreError) {
+        if error.halts() {
+            self.halt.get_or_init(|| error.again());
+        }
     }
 }
 
-pub(crate) fn family<'a>(db: &'a DB, name: &str) -> &'a ColumnFamily {
-    db.cf_handle(name).expect("every family is opened with the database")
-}
-
-pub(crate) fn number(bytes: &[u8]) -> Result<u64, StoreError> {
-    bytes.try_into().map(u64::from_be_bytes).map_err(|_| StoreError::Damaged("a malformed number"))
-}
-
-fn synced() -> WriteOptions {
-    let mut options = WriteOptions::default();
-    options.set_sync(true);
-    options
+/// Checks that the journal is one chain, from the start to `end` and no further.
+fn verify_journal(database: &Database, end: Point) -> Result<(), StoreError> {
+    let start = Point::default();
+    match database.frames(start, end.mark).try_fold(start, |_, frame| frame.map(|f| f.point)) {
+        Ok(last) if last == end => Ok(()),
+        Ok(_) => Err(StoreError::Damaged("its head has been altered")),
+        Err(StoreError::Forked) => Err(StoreError::Journal("a frame is from another history")),
+        Err(error) => Err(error),
+    }
 }

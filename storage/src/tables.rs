@@ -1,14 +1,21 @@
 //! Ordered tables whose contents are the caller's business. Every read here is of durable data.
 
-use rocksdb::{Direction, IteratorMode, WriteBatch};
+use std::iter;
 
-use crate::{Store, StoreError, store::family};
+use rocksdb::Direction;
+use serde::{Deserialize, Serialize};
+
+use crate::{Store, StoreError, database::Family, frame::Change};
+
+/// The most entries that a scan reads ahead.
+const MAX_PAGE: usize = 256;
 
 /// A key and its value.
 pub type Entry = (Vec<u8>, Vec<u8>);
 
 /// A table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Table {
     /// What is written along with requests, to find them again.
     Index,
@@ -24,45 +31,29 @@ pub enum Table {
     Notes,
 }
 
-impl Table {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Index, Self::Batches, Self::Chunks, Self::Epochs, Self::Log, Self::Notes];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Index => "index",
-            Self::Batches => "batches",
-            Self::Chunks => "chunks",
-            Self::Epochs => "epochs",
-            Self::Log => "log",
-            Self::Notes => "notes",
-        }
-    }
-}
-
 impl Store {
     /// The value under `key`.
     pub fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.db.get_cf(family(&self.db, table.name()), key)?)
+        self.value(Family::Table(table), key)
     }
 
-    /// Writes entries, atomically and durably.
+    /// Writes entries, atomically and durably. If that fails, they may still be written later, though
+    /// not after any write that is asked for later.
     pub fn put(&self, entries: &[(Table, Vec<u8>, Vec<u8>)]) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        for (table, key, value) in entries {
-            batch.put_cf(family(&self.db, table.name()), key, value);
-        }
-        self.write(batch)
+        self.change(&Change::Put(entries.to_vec()))
     }
 
-    /// Removes the entries from `start` on that are before `end`, durably.
+    /// Removes the entries from `start` on that are before `end`, in the same way.
     pub fn remove(&self, table: Table, start: &[u8], end: &[u8]) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        batch.delete_range_cf(family(&self.db, table.name()), start, end);
-        self.write(batch)
+        match self.scan(table, start).next().transpose()? {
+            Some((first, _)) if *first < *end => {
+                self.change(&Change::Remove(table, start.to_vec(), end.to_vec()))
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// The entries from `start` on.
+    /// The entries from `start` on. Those that are written meanwhile may be among them.
     pub fn scan<'a>(
         &'a self,
         table: Table,
@@ -71,7 +62,7 @@ impl Store {
         self.walk(table, start, Direction::Forward)
     }
 
-    /// The entries that are not after `start`, from the last one down.
+    /// The same for the entries that are not after `start`, from the last one down.
     pub fn scan_back<'a>(
         &'a self,
         table: Table,
@@ -85,16 +76,32 @@ impl Store {
         self.scan_back(table, key).next().transpose()
     }
 
+    /// Reads ever longer pages, so that no caller keeps the database from being opened again.
     fn walk<'a>(
         &'a self,
         table: Table,
         start: &[u8],
         direction: Direction,
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
-        let mode = IteratorMode::From(start, direction);
-        self.db.iterator_cf(family(&self.db, table.name()), mode).map(|entry| {
-            let (key, value) = entry?;
-            Ok((key.into(), value.into()))
-        })
+        let (family, mut next) = (Family::Table(table), Some((start.to_vec(), 1)));
+        let pages = iter::from_fn(move || {
+            let (from, length) = next.take()?;
+            let page = self.read(family, |database| {
+                // Every page but the first starts from a key that has been returned.
+                let is_seen = |(key, _): &Entry| length > 1 && *key == from;
+                let entries = database.walk(family, &from, direction);
+                let entries = entries.skip_while(|entry| entry.as_ref().is_ok_and(is_seen));
+                entries.take(length).collect::<Result<Vec<_>, _>>()
+            });
+            Some(page.map_or_else(
+                |error| vec![Err(error)],
+                |page| {
+                    let last = page.get(length - 1);
+                    next = last.map(|(key, _)| (key.clone(), MAX_PAGE.min(4 * length)));
+                    page.into_iter().map(Ok).collect()
+                },
+            ))
+        });
+        pages.flatten()
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{
 
 use sumac_circuits::apps::ledger::account_key;
 use sumac_prover_daemon::{Code, RecordFilter};
-use sumac_storage::{Key, Record, Store};
+use sumac_storage::{Key, Record};
 
 use crate::harness::*;
 
@@ -101,11 +101,11 @@ fn a_doubled_record_cannot_be_audited_even_if_the_sums_cancel() {
 }
 
 #[test]
-fn a_balance_put_back_on_the_disk_between_epochs_fails_check_4() {
+fn a_balance_put_back_by_whoever_has_the_stores_key_between_epochs_fails_check_4() {
     let mut service = Service::bank(|_| ());
     let rewrite = |service: &mut Service, record: Option<Record>| {
         service.stop();
-        let store = Store::open(&service.folder.store()).unwrap();
+        let store = service.folder.open_store().unwrap();
         let before = store.record(&key("alice")).unwrap();
         store.preload(&Vec::from_iter(record.map(|record| (key("alice"), record)))).unwrap();
         drop(store);

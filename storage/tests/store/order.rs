@@ -1,32 +1,15 @@
-//! The store, on a real database in a temporary folder.
+//! The order of writes, what is durable when, and snapshots.
 
-use std::{convert::Infallible, fs, thread};
+use std::thread;
 
-use sumac_storage::{Commit, Key, Position, Record, Seal, Store, StoreError, Table};
+use sumac_storage::{Position, Seal, StoreError};
 
-fn key(byte: u8) -> Key {
-    let mut key = [0; 32];
-    key[31] = byte;
-    key
-}
-
-fn write(store: &Store, byte: u8, value: u8) -> u64 {
-    let records = vec![(key(byte), vec![value])];
-    let commit =
-        Commit { records, index: vec![(vec![byte], vec![value])], entry: vec![byte, value] };
-    store.append(|_| Ok::<_, Infallible>(commit)).unwrap()
-}
-
-fn audited(store: &Store, epoch: u64) -> Vec<(u8, u64, u8)> {
-    let snapshot = store.snapshot(epoch).unwrap();
-    let records = snapshot.records().map(Result::unwrap);
-    records.map(|(key, record)| (key[31], record.time, record.value[0])).collect()
-}
+use super::*;
 
 #[test]
 fn a_write_is_seen_by_later_requests_at_once_and_by_readers_once_durable() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = create(folder.path());
     let (seq, record) = (write(&store, 1, 7), Some(Record { time: 1, value: vec![7] }));
     assert_eq!(store.latest_record(&key(1)).unwrap(), record);
     assert_eq!(store.latest_index(&[1]).unwrap(), Some(vec![7]));
@@ -41,14 +24,14 @@ fn a_write_is_seen_by_later_requests_at_once_and_by_readers_once_durable() {
 #[test]
 fn a_restart_keeps_what_was_synced_and_continues_from_there() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = create(folder.path());
     write(&store, 1, 7);
     store.seal(100).unwrap();
     store.sync(write(&store, 2, 8)).unwrap();
     write(&store, 3, 9);
     drop(store);
 
-    let store = Store::open(folder.path()).unwrap();
+    let store = open(folder.path());
     assert_eq!(store.position(), Position { seq: 3, epoch: 2, last_seal: 1 });
     assert_eq!(store.entries(1..=2).unwrap(), [[1, 7], [2, 8]]);
     assert!(matches!(store.entries(2..=3), Err(StoreError::Damaged(_))));
@@ -59,7 +42,7 @@ fn a_restart_keeps_what_was_synced_and_continues_from_there() {
 #[test]
 fn a_request_that_fails_takes_no_sequence_number() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = create(folder.path());
     assert_eq!(store.append(|_| Err::<Commit, _>("no")), Err("no"));
     assert_eq!(write(&store, 1, 1), 1);
 }
@@ -67,7 +50,7 @@ fn a_request_that_fails_takes_no_sequence_number() {
 #[test]
 fn many_threads_lose_no_update_and_every_snapshot_is_at_its_seal() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = create(folder.path());
     let count = |record: &Record| u64::from_be_bytes(record.value[..].try_into().unwrap());
     let increment = |keys: [Key; 2]| {
         let guard = store.lock(&keys);
@@ -106,7 +89,7 @@ fn many_threads_lose_no_update_and_every_snapshot_is_at_its_seal() {
 #[test]
 fn a_deleted_record_is_audited_in_its_own_epoch_only() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = create(folder.path());
     for (byte, value) in [(1, 0), (2, 0), (3, 5)] {
         write(&store, byte, value);
     }
@@ -124,7 +107,7 @@ fn a_deleted_record_is_audited_in_its_own_epoch_only() {
 #[test]
 fn an_epoch_without_requests_is_not_sealed() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = create(folder.path());
     assert_eq!(store.seal(1).unwrap(), None);
     write(&store, 1, 1);
     let seal = Some(Seal { epoch: 1, last: 1, sealed_at: 2 });
@@ -134,11 +117,13 @@ fn an_epoch_without_requests_is_not_sealed() {
 #[test]
 fn a_seal_that_cannot_be_written_holds_back_later_requests_until_it_can() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
+    let store = create(folder.path());
     let obstacle = folder.path().join("snapshots/1");
     fs::write(&obstacle, "not a folder").unwrap();
     write(&store, 1, 1);
     assert!(store.seal(0).is_err());
+    assert!(store.failure().is_some() && store.latest_record(&key(1)).is_err());
+    assert!(store.put(&[(Table::Notes, vec![1], vec![1])]).is_err());
     let later = write(&store, 1, 2);
     assert!(store.sync(later).is_err());
     assert_eq!(store.durable(), (1, 0));
@@ -146,24 +131,64 @@ fn a_seal_that_cannot_be_written_holds_back_later_requests_until_it_can() {
     fs::remove_file(obstacle).unwrap();
     store.sync(later).unwrap();
     assert_eq!((store.durable(), audited(&store, 1)), ((2, 1), vec![(1, 1, 1)]));
+    assert_eq!((store.failure(), store.get(Table::Notes, &[1]).unwrap()), (None, None));
 }
 
 #[test]
 fn a_second_opener_is_turned_away() {
     let folder = tempfile::tempdir().unwrap();
-    let _first = Store::open(folder.path()).unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(StoreError::InUse)));
+    let _first = create(folder.path());
+    assert!(matches!(Store::open(folder.path(), &secret()), Err(StoreError::InUse)));
 }
 
 #[test]
 fn a_later_format_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    drop(Store::open(folder.path()).unwrap());
-    let (options, path) = (rocksdb::Options::default(), folder.path().join("db"));
-    let families = rocksdb::DB::list_cf(&options, &path).unwrap();
-    rocksdb::DB::open_cf(&options, &path, families)
-        .unwrap()
-        .put("format", 2u32.to_be_bytes())
-        .unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(StoreError::Format(2))));
+    drop(create(folder.path()));
+    raw(&folder.path().join("db")).put("format", 2u32.to_be_bytes()).unwrap();
+    assert!(matches!(Store::open(folder.path(), &secret()), Err(StoreError::Format(2))));
+}
+
+#[test]
+fn another_key_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(create(folder.path()));
+    assert!(matches!(
+        Store::open(folder.path(), &StoreKey::new(&[8; 32])),
+        Err(StoreError::OtherKey)
+    ));
+}
+
+#[test]
+fn entries_are_found_within_groups_and_among_other_writes() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = create(folder.path());
+    live_a_little(&store);
+    assert_eq!(store.entries(3..=6).unwrap(), [[3, 6], [1, 7], [4, 8], [3, 0]]);
+    assert_eq!([4, 5].map(|seq| store.entries(seq..=seq).unwrap()), [[[1, 7]], [[4, 8]]]);
+    assert!(store.entries(0..=1).is_err());
+}
+
+#[test]
+fn a_removal_from_the_index_is_seen_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = create(folder.path());
+    store.sync(write(&store, 1, 1)).unwrap();
+    let removal = Commit { removed: vec![vec![1]], ..Commit::default() };
+    let seq = store.append(|_| Ok::<_, Infallible>(removal)).unwrap();
+    let seen = || (store.latest_index(&[1]).unwrap(), store.get(Table::Index, &[1]).unwrap());
+    assert_eq!(seen(), (None, Some(vec![1])));
+    store.sync(seq).unwrap();
+    assert_eq!(seen(), (None, None));
+}
+
+#[test]
+fn a_long_scan_returns_each_entry_once_in_either_direction() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = create(folder.path());
+    let keys: Vec<_> = (0..1000u16).map(|number| number.to_be_bytes().to_vec()).collect();
+    store.put(&Vec::from_iter(keys.iter().map(|key| (Table::Log, key.clone(), vec![])))).unwrap();
+    let key = |entry: Result<Entry, StoreError>| entry.unwrap().0;
+    assert!(store.scan(Table::Log, &keys[3]).map(key).eq(keys[3..].iter().cloned()));
+    assert!(store.scan_back(Table::Log, &[0xff]).map(key).eq(keys.iter().rev().cloned()));
 }

@@ -1,0 +1,181 @@
+//! A service's archive: a copy of its journal that gets every write before the store does.
+//!
+//! Beside the journal, in `files/`, it has the keys that upgrades have put in force, which an earlier
+//! backup lacks.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sumac_storage::{Archive, Segments, Store, StoreError};
+
+use super::{
+    VERSION,
+    files::{self, in_journal, read_versioned},
+    guard,
+};
+use crate::{
+    folder::{Folder, FolderError, at, write_json},
+    history::History,
+};
+
+/// `archive.json`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Setting {
+    version: u32,
+    path: PathBuf,
+}
+
+impl Folder {
+    /// Opens its store, level with its archive. If it has been restored and not yet confirmed, the
+    /// store takes no writes.
+    pub fn open_store(&self) -> Result<Store, FolderError> {
+        let mut store = self.bare_store()?;
+        if store.require_trusted().is_ok() {
+            let archive = self.archive()?;
+            if let Some(path) = &archive {
+                require(path)?;
+                self.attach(&mut store, path)?;
+            }
+            guard::apply(self, &store, archive.is_some())?;
+        }
+        Ok(store)
+    }
+
+    /// Where its journal is archived.
+    pub fn archive(&self) -> Result<Option<PathBuf>, FolderError> {
+        let path = self.archive_setting();
+        let setting = path.exists().then(|| read_versioned::<Setting>(&path)).transpose()?;
+        Ok(setting.map(|setting| setting.path))
+    }
+
+    /// From now on, every write to its store is also kept in the folder `archive`.
+    ///
+    /// This is for every start of a daemon. It does nothing to a service that is going to be halted,
+    /// and never starts an archive again that has gone missing.
+    pub fn archive_to(&self, archive: &Path) -> Result<(), FolderError> {
+        let archive = std::path::absolute(archive).map_err(at(archive))?;
+        let awaits_confirmation = self.is_unconfirmed() && !Segments::exist(&archive);
+        if awaits_confirmation || self.archive()?.as_ref() == Some(&archive) {
+            return Ok(());
+        }
+        match self.change_archive(Some(&archive)) {
+            Err(FolderError::Store(StoreError::Damaged(_) | StoreError::Journal(_))) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Has a stopped service archive to `path`, or not at all. A new archive gets the whole journal.
+    pub fn change_archive(&self, path: Option<&Path>) -> Result<(), FolderError> {
+        self.genesis()?;
+        let path = path.map(|path| std::path::absolute(path).map_err(at(path))).transpose()?;
+        let mut store = self.bare_store()?;
+        store.require_trusted()?;
+        if let Some(old) =
+            self.archive()?.filter(|old| Some(old) != path.as_ref() && Segments::exist(old))
+        {
+            // If this folder is an old copy, that archive may be all that shows it.
+            let key = self.store_key()?;
+            let level = Archive::open(&old, &key).and_then(|archive| store.catch_up(&archive));
+            level.and_then(|()| Archive::retire(&old, &key)).map_err(in_journal(&old))?;
+        }
+        let Some(path) = path else { return files::remove(&self.archive_setting()) };
+        self.attach(&mut store, &path)?;
+        write_json(&self.archive_setting(), &Setting { version: VERSION, path })
+    }
+
+    /// Makes a stopped service's store again from its journal, and where that is damaged from
+    /// `archive` or else its own. Returns how many requests it holds.
+    pub fn rebuild(&self, archive: Option<&Path>) -> Result<u64, FolderError> {
+        self.genesis()?;
+        archive.map(require).transpose()?;
+        let (key, own) = (self.store_key()?, self.archive()?.filter(|own| Segments::exist(own)));
+        let open = |path| {
+            Archive::open(path, &key).map_err(|error| match error {
+                StoreError::CopyInUse if own.as_deref() == Some(path) => StoreError::InUse.into(),
+                error => in_journal(path)(error),
+            })
+        };
+        let archive = archive.or(own.as_deref()).map(open).transpose()?;
+        Ok(sumac_storage::rebuild(&self.store(), &key, archive.as_ref())?.requests())
+    }
+
+    /// Copies to the archive the keys that an upgrade at `position` is about to put in force.
+    pub(crate) fn archive_keys(&self, position: u64) -> Result<(), FolderError> {
+        let Some(archived) = self.archived_files()? else { return Ok(()) };
+        let mut new = self.files()?.into_iter().filter(|name| is_since(name, position, position));
+        new.try_for_each(|name| files::copy(&self.path().join(&name), &archived.path().join(&name)))
+    }
+
+    /// Gives the archive, or takes from it, whichever lacks keys that an upgrade has put in force.
+    pub(crate) fn share_upgraded_keys(&self, history: &History) -> Result<(), FolderError> {
+        let Some(archived) = self.archived_files()? else { return Ok(()) };
+        let keys = history.latest(|upgrade| upgrade.keys.is_some());
+        let operator = history.latest(|upgrade| upgrade.operator.is_some());
+        for (from, to) in [(self, &archived), (&archived, self)] {
+            let names = if from.path().exists() { from.files()? } else { continue };
+            for name in names.iter().filter(|name| is_since(name, keys, operator)) {
+                if !to.path().join(name).exists() {
+                    files::copy(&from.path().join(name), &to.path().join(name))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes, here and from the archive, the signing keys that have been replaced.
+    pub(crate) fn remove_retired_keys(&self, history: &History) -> Result<(), FolderError> {
+        let (archived, mut retired) = (self.archived_files()?, 0);
+        for upgrade in history.bookmark.upgrades.iter().filter(|upgrade| upgrade.operator.is_some())
+        {
+            let name = Self::operator_since(std::mem::replace(&mut retired, upgrade.position));
+            for folder in archived.iter().chain([self]) {
+                files::remove(&folder.secret_path(&name))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn bare_store(&self) -> Result<Store, FolderError> {
+        Store::open(&self.store(), &self.store_key()?).map_err(|error| match error {
+            StoreError::OtherKey => in_journal(&self.store())(error),
+            error => error.into(),
+        })
+    }
+
+    fn attach(&self, store: &mut Store, path: &Path) -> Result<(), FolderError> {
+        let unconfirmed = self.is_unconfirmed();
+        unconfirmed.then(|| require(path)).transpose()?;
+        let archive = Archive::open(path, &self.store_key()?).map_err(in_journal(path))?;
+        let (ours, theirs) = (store.end(), archive.end());
+        if unconfirmed && (!archive.is_current() || theirs.is_before(&ours)) {
+            return Err(FolderError::StaleArchive(path.to_owned()));
+        }
+        store.attach(archive).map_err(in_journal(path))?;
+        if ours.is_before(&theirs) {
+            let (from, to) = (ours.requests(), theirs.requests());
+            tracing::warn!(from, to, "the store was behind its archive, and has caught up");
+        }
+        Ok(())
+    }
+
+    fn archived_files(&self) -> Result<Option<Self>, FolderError> {
+        let archive = self.archive()?.filter(|archive| Segments::exist(archive));
+        Ok(archive.map(|archive| Self::new(archive.join("files"))))
+    }
+
+    fn archive_setting(&self) -> PathBuf {
+        self.path().join("archive.json")
+    }
+}
+
+/// Fails unless there is an archive at `path`.
+pub(super) fn require(path: &Path) -> Result<(), FolderError> {
+    Segments::exist(path).then_some(()).ok_or_else(|| FolderError::NoArchive(path.to_owned()))
+}
+
+/// Whether a file is a proving key of the upgrade at `keys`, or the signing key of that at `operator`.
+/// Those of genesis have other names, and are in every backup.
+fn is_since(name: &str, keys: u64, operator: u64) -> bool {
+    name.starts_with(&format!("keys-{keys}/")) || name == format!("secrets/operator-{operator}.key")
+}

@@ -1,0 +1,267 @@
+//! RocksDB itself. Nothing is read from it but through here, where every value is authenticated.
+
+use std::path::Path;
+
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
+    Direction, IteratorMode, Options, ReadOptions, WriteBatch, WriteOptions,
+    checkpoint::Checkpoint,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Entry, Point, StoreError, StoreKey, Table,
+    frame::{Frame, Frames, Mark},
+    key::{Hash, Purpose},
+};
+
+/// The version of the format: of a store, and of a copy of its journal.
+pub const FORMAT: u32 = 1;
+
+pub(crate) const JOURNAL: &str = "journal";
+
+/// The memory for cached blocks and filters, and the memory for unflushed writes.
+const CACHE_BYTES: usize = 256 << 20;
+const WRITE_BUFFER_BYTES: usize = 256 << 20;
+
+/// A column family that follows from the journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Family {
+    Records,
+    Seals,
+    Table(Table),
+}
+
+impl Family {
+    /// Each with its name, and what to say of it if it is altered. Its place here is its number.
+    const DESCRIBED: [(Self, &str, &str); 8] = [
+        (Self::Records, "records", "its records have been altered"),
+        (Self::Seals, "seals", "its seals have been altered"),
+        (Self::Table(Table::Index), "index", "its index has been altered"),
+        (Self::Table(Table::Batches), "batches", "its batches have been altered"),
+        (Self::Table(Table::Chunks), "chunks", "its audit chunks have been altered"),
+        (Self::Table(Table::Epochs), "epochs", "its closed epochs have been altered"),
+        (Self::Table(Table::Log), "log", "its log of statements has been altered"),
+        (Self::Table(Table::Notes), "notes", "its notes have been altered"),
+    ];
+
+    pub fn all() -> [Self; 8] {
+        Self::DESCRIBED.map(|(family, ..)| family)
+    }
+
+    pub fn number(self) -> usize {
+        Self::DESCRIBED.iter().position(|(family, ..)| *family == self).expect("each is described")
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::DESCRIBED[self.number()].1
+    }
+
+    pub fn altered(self) -> StoreError {
+        StoreError::Damaged(Self::DESCRIBED[self.number()].2)
+    }
+}
+
+/// Where a store stands.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// The journal's end.
+    pub point: Point,
+    /// The number of seals, and the last sequence number under the latest.
+    pub epochs: u64,
+    pub last_seal: u64,
+}
+
+/// The sum of each family's weights.
+pub(crate) type Sums = [u128; 8];
+
+/// What is stored of each of those sums.
+pub(crate) type Checks = [Hash; 8];
+
+/// New values, and `None` for those that go.
+pub(crate) type Values = std::collections::BTreeMap<(Family, Vec<u8>), Option<Vec<u8>>>;
+
+pub(crate) struct Database {
+    db: DB,
+    key: StoreKey,
+}
+
+impl Database {
+    /// Opens the database at `path`. If it has to `create` one, that is empty.
+    pub fn open(path: &Path, key: &StoreKey, create: bool) -> Result<Self, StoreError> {
+        if !create && !path.join("CURRENT").exists() {
+            return Err(StoreError::Journal("the database is missing"));
+        }
+        let mut table = BlockBasedOptions::default();
+        table.set_block_cache(&Cache::new_lru_cache(CACHE_BYTES));
+        table.set_bloom_filter(10.0, false);
+        table.set_cache_index_and_filter_blocks(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+        let mut options = Options::default();
+        options.create_if_missing(create);
+        options.create_missing_column_families(true);
+        options.set_compression_type(DBCompressionType::Lz4);
+        options.set_block_based_table_factory(&table);
+        options.set_db_write_buffer_size(WRITE_BUFFER_BYTES);
+        options.set_max_total_wal_size(WRITE_BUFFER_BYTES as u64);
+        options.set_keep_log_file_num(4);
+        let families = Family::all().map(Family::name).into_iter().chain([JOURNAL]);
+        let families = families.map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
+        let database =
+            Self { db: DB::open_cf_descriptors(&options, path, families)?, key: key.clone() };
+
+        if create && database.db.get("format")?.is_none() {
+            let mut batch = WriteBatch::default();
+            batch.put("format", FORMAT.to_be_bytes());
+            batch.put("key", key.id());
+            database.write(batch, &Head::default(), &Sums::default())?;
+        }
+        database.of_this_format_and_key()
+    }
+
+    /// Opens one family to read, whatever state the others are in and whoever else has them open.
+    pub fn read_only(path: &Path, key: &StoreKey, family: &str) -> Result<Self, StoreError> {
+        let mut options = Options::default();
+        options.set_paranoid_checks(false);
+        let db = DB::open_cf_for_read_only(&options, path, [family], false)?;
+        Self { db, key: key.clone() }.of_this_format_and_key()
+    }
+
+    /// If either cannot be read, then neither can the head, and the damage is reported for that.
+    fn of_this_format_and_key(self) -> Result<Self, StoreError> {
+        let [format, key] = ["format", "key"].map(|name| self.db.get(name).ok().flatten());
+        match format.and_then(|bytes| bytes.try_into().ok()).map(u32::from_be_bytes) {
+            Some(format) if format != FORMAT => Err(StoreError::Format(format)),
+            _ if key.is_some_and(|id| id != self.key.id()) => Err(StoreError::OtherKey),
+            _ => Ok(self),
+        }
+    }
+
+    pub fn head(&self) -> Result<(Head, Checks), StoreError> {
+        let decode =
+            |bytes: Vec<u8>| postcard::from_bytes(self.key.open(Purpose::Head, &bytes)?.0).ok();
+        self.db
+            .get("head")?
+            .and_then(decode)
+            .ok_or(StoreError::Damaged("its head has been altered"))
+    }
+
+    pub fn get(&self, family: Family, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        let stored = self.db.get_pinned_cf(self.handle(family.name()), key)?;
+        stored.map(|stored| Ok(self.authentic(family, key, &stored)?.0.to_vec())).transpose()
+    }
+
+    /// The entries from `start` on, in either direction.
+    pub fn walk<'a>(
+        &'a self,
+        family: Family,
+        start: &[u8],
+        direction: Direction,
+    ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
+        let mode = IteratorMode::From(start, direction);
+        self.db.iterator_cf(self.handle(family.name()), mode).map(move |entry| {
+            let (key, stored) = entry?;
+            let value = self.authentic(family, &key, &stored)?.0.to_vec();
+            Ok((key.into(), value))
+        })
+    }
+
+    /// Reads a whole family, and returns its sum if that is the one that the head was written with.
+    pub fn verify(&self, family: Family) -> Result<u128, StoreError> {
+        let mut entries = self.db.raw_iterator_cf_opt(self.handle(family.name()), uncached());
+        let mut sum = 0u128;
+        entries.seek_to_first();
+        while let Some((key, stored)) = entries.item() {
+            sum = sum.wrapping_add(self.authentic(family, key, stored)?.1);
+            entries.next();
+        }
+        entries.status()?;
+        let (head, checks) = self.head()?;
+        let right = self.key.check(family, sum, &head.point.hash) == checks[family.number()];
+        right.then_some(sum).ok_or(family.altered())
+    }
+
+    /// The journal's frames from `mark` on, each authentic and in its place.
+    pub fn frames_from(&self, mark: Mark) -> impl Frames {
+        let start = mark.to_key();
+        let mode = IteratorMode::From(&start, Direction::Forward);
+        self.db.iterator_cf_opt(self.handle(JOURNAL), uncached(), mode).map(|entry| {
+            let (key, bytes) = entry.map_err(|error| match error.into() {
+                StoreError::Damaged(what) => StoreError::Journal(what),
+                error => error,
+            })?;
+            let frame = Frame::open(&self.key, bytes.into());
+            let frame = frame.filter(|frame| *key == *frame.point.mark.to_key());
+            frame.ok_or(StoreError::Journal("a frame has been altered"))
+        })
+    }
+
+    /// The journal after `start`, which has to reach `goal`.
+    pub fn frames(&self, start: Point, goal: Mark) -> impl Frames {
+        self.frames_from(start.mark).following(start, goal, StoreError::Journal)
+    }
+
+    /// The write that stores `frames` and `values`. Brings `sums` up to date with it.
+    pub fn prepare(
+        &self,
+        frames: &[&Frame],
+        values: Values,
+        sums: &mut Sums,
+    ) -> Result<WriteBatch, StoreError> {
+        let mut batch = WriteBatch::default();
+        for frame in frames {
+            batch.put_cf(self.handle(JOURNAL), frame.point.mark.to_key(), &frame.bytes);
+        }
+        for ((family, key), value) in values {
+            let (handle, sum) = (self.handle(family.name()), &mut sums[family.number()]);
+            if let Some(old) = self.db.get_pinned_cf(handle, &key)? {
+                *sum = sum.wrapping_sub(self.authentic(family, &key, &old)?.1);
+            }
+            let Some(mut value) = value else {
+                batch.delete_cf(handle, key);
+                continue;
+            };
+            let (tag, weight) = self.key.weigh(family, &key, &value);
+            *sum = sum.wrapping_add(weight);
+            value.extend(tag);
+            batch.put_cf(handle, key, value);
+        }
+        Ok(batch)
+    }
+
+    /// Writes `batch` durably, with the head and the sums that it leads to.
+    pub fn write(&self, mut batch: WriteBatch, head: &Head, sums: &Sums) -> Result<(), StoreError> {
+        let check =
+            |family: Family| self.key.check(family, sums[family.number()], &head.point.hash);
+        batch.put("head", self.key.sign(Purpose::Head, &(head, Family::all().map(check))).0);
+        let mut options = WriteOptions::default();
+        options.set_sync(true);
+        Ok(self.db.write_opt(batch, &options)?)
+    }
+
+    pub fn checkpoint(&self, path: &Path) -> Result<(), StoreError> {
+        Ok(Checkpoint::new(&self.db)?.create_checkpoint(path)?)
+    }
+
+    /// A stored value without its tag, and its weight.
+    fn authentic<'a>(
+        &self,
+        family: Family,
+        key: &[u8],
+        stored: &'a [u8],
+    ) -> Result<(&'a [u8], u128), StoreError> {
+        let (value, tag) = stored.split_last_chunk().ok_or_else(|| family.altered())?;
+        let (expected, weight) = self.key.weigh(family, key, value);
+        (*tag == expected).then_some((value, weight)).ok_or_else(|| family.altered())
+    }
+
+    fn handle(&self, name: &str) -> &ColumnFamily {
+        self.db.cf_handle(name).expect("only families that were opened are used")
+    }
+}
+
+fn uncached() -> ReadOptions {
+    let mut options = ReadOptions::default();
+    options.fill_cache(false);
+    options
+}

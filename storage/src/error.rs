@@ -1,0 +1,67 @@
+//! What can go wrong, and which of it may pass.
+
+use rocksdb::ErrorKind;
+
+use crate::FORMAT;
+
+/// Why the store could not do something. No message of an error that [halts](Self::halts) has a path.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum StoreError {
+    #[error("RocksDB: {0}")]
+    Database(rocksdb::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("another process is using the store")]
+    InUse,
+    #[error("the store has format {0}, and this build reads format {FORMAT}")]
+    Format(u32),
+    #[error("it was written under another secrets/blinding.key: is it another service's?")]
+    OtherKey,
+    #[error("the store is damaged: {0}. Stop the daemon, and run `sumac rebuild`")]
+    Damaged(&'static str),
+    #[error(
+        "the store's journal is damaged: {0}. `sumac rebuild` can mend it only from an archive: \
+         otherwise, run `sumac restore`"
+    )]
+    Journal(&'static str),
+    #[error("this copy of the journal is damaged: {0}")]
+    Copy(&'static str),
+    #[error("another process is writing to it: is a copy of this service running?")]
+    CopyInUse,
+    #[error(
+        "it holds another history than the store: two copies of the service have taken requests"
+    )]
+    Forked,
+    /// The store is sound, but something outside it forbids writes.
+    #[error("{0}")]
+    Held(String),
+}
+
+impl StoreError {
+    /// Whether the operator has to act. Other errors, such as a full disk, may pass.
+    pub fn halts(&self) -> bool {
+        !matches!(self, Self::Database(_) | Self::Io(_))
+    }
+
+    /// An error that halts, for the next caller.
+    pub(crate) fn again(&self) -> Self {
+        match *self {
+            Self::Damaged(what) => Self::Damaged(what),
+            Self::Journal(what) => Self::Journal(what),
+            _ => Self::Held(self.to_string()),
+        }
+    }
+}
+
+impl From<rocksdb::Error> for StoreError {
+    fn from(error: rocksdb::Error) -> Self {
+        // RocksDB has no kind of error for a file that has gone.
+        if error.kind() == ErrorKind::Corruption || error.as_ref().contains("No such file") {
+            tracing::warn!(%error, "RocksDB cannot read a file");
+            return Self::Damaged("one of its files is corrupt or missing");
+        }
+        Self::Database(error)
+    }
+}

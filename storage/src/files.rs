@@ -1,0 +1,93 @@
+//! The small files beside a journal, and durable changes to folders.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    path::Path,
+};
+
+use crate::{Point, StoreError, StoreKey, key::Purpose};
+
+/// The sole right to write in a folder.
+pub(crate) struct Lock(File);
+
+impl Lock {
+    pub fn take(folder: &Path, in_use: StoreError) -> Result<Self, StoreError> {
+        let file = open_private(&folder.join("lock"))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self(file)),
+            Err(TryLockError::WouldBlock) => Err(in_use),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread is starting has the file too.
+        _ = self.0.unlock();
+    }
+}
+
+/// The file `reached`: a point that the journal beside it is known to have held durably.
+///
+/// It is written after the journal's fsync and has none of its own, so it may lag, and never leads.
+/// A journal that ends before it has lost something, and has not merely been torn by a crash.
+pub(crate) struct Reached {
+    file: File,
+    key: StoreKey,
+    pub point: Point,
+}
+
+impl Reached {
+    pub const NAME: &str = "reached";
+
+    pub fn read(folder: &Path, key: &StoreKey) -> Option<Point> {
+        let bytes = fs::read(folder.join(Self::NAME)).ok()?;
+        postcard::from_bytes(key.open(Purpose::Reached, &bytes)?.0).ok()
+    }
+
+    pub fn create(folder: &Path, key: &StoreKey, point: Point) -> io::Result<Self> {
+        let file = replace(folder, Self::NAME, &key.sign(Purpose::Reached, &point).0)?;
+        Ok(Self { file, key: key.clone(), point })
+    }
+
+    pub fn advance(&mut self, point: Point) {
+        if self.file.write_all_at(&self.key.sign(Purpose::Reached, &point).0, 0).is_ok() {
+            self.point = point;
+        }
+    }
+}
+
+/// Writes a file durably, whole or not at all, in a folder whose lock is held.
+pub(crate) fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<File> {
+    let partial = folder.join("partial");
+    let mut file = open_private(&partial)?;
+    file.set_len(0)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    rename(&partial, &folder.join(name))?;
+    Ok(file)
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    sync(&to.with_file_name("."))
+}
+
+pub(crate) fn sync(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+/// Removes a folder, if it is there.
+pub(crate) fn remove(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
+fn open_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+}

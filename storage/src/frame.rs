@@ -1,0 +1,182 @@
+//! The journal's frames, which form a keyed hash chain.
+//!
+//! A frame is the [`Point`] before it, its own [`Mark`] and a [`Change`], in postcard, and then the
+//! hash of those. It has the same bytes in the store, in an archive and in a backup, so no type here
+//! may change without a new format.
+
+use std::iter;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Entry, Key, Record, Seal, StoreError, StoreKey, Table,
+    key::{Hash, Purpose},
+};
+
+/// About how much is copied with one fsync.
+const BUNDLE_BYTES: usize = 4 << 20;
+
+/// All that one request writes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Commit {
+    /// New values. Their time is the request's sequence number.
+    pub records: Vec<(Key, Vec<u8>)>,
+    /// Entries for [`Table::Index`].
+    pub index: Vec<Entry>,
+    /// Keys to remove from [`Table::Index`], after that.
+    pub removed: Vec<Vec<u8>>,
+    /// The caller's journal entry.
+    pub entry: Vec<u8>,
+}
+
+/// One atomic write.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Change {
+    /// One or more consecutive requests.
+    Requests(Vec<Commit>),
+    Seal(Seal),
+    Put(Vec<(Table, Vec<u8>, Vec<u8>)>),
+    /// The entries from the first key on that are before the second.
+    Remove(Table, Vec<u8>, Vec<u8>),
+    Preload(Vec<(Key, Record)>),
+    /// Drops those of these records that were deleted by this sequence number.
+    Forget(u64, Vec<Key>),
+    /// Drops this epoch's snapshot.
+    Release(u64),
+}
+
+/// A frame's place in the order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    /// The last request in it or before it.
+    #[serde(with = "postcard::fixint::be")]
+    pub seq: u64,
+    /// How many frames after that request's own it comes.
+    #[serde(with = "postcard::fixint::be")]
+    pub step: u64,
+}
+
+impl Mark {
+    pub fn to_key(self) -> Vec<u8> {
+        [self.seq.to_be_bytes(), self.step.to_be_bytes()].concat()
+    }
+}
+
+/// A place in a journal, which stands for all that came before it. The default is the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Point {
+    pub(crate) mark: Mark,
+    pub(crate) hash: Hash,
+}
+
+impl Point {
+    /// How many requests came before it.
+    pub fn requests(&self) -> u64 {
+        self.mark.seq
+    }
+
+    /// Whether `other` is further on, if both are in one journal.
+    pub fn is_before(&self, other: &Self) -> bool {
+        self.mark < other.mark
+    }
+
+    /// Its bytes.
+    pub fn to_bytes(&self) -> [u8; 48] {
+        let bytes = [&self.mark.to_key()[..], &self.hash].concat();
+        bytes.try_into().expect("16 bytes and 32")
+    }
+
+    /// The point with these bytes.
+    pub fn from_bytes(bytes: &[u8; 48]) -> Self {
+        postcard::from_bytes(bytes).expect("each of its fields has a fixed width")
+    }
+}
+
+/// A frame whose hash has been made or checked here.
+pub(crate) struct Frame {
+    pub previous: Point,
+    pub point: Point,
+    pub bytes: Vec<u8>,
+}
+
+impl Frame {
+    pub fn new(key: &StoreKey, previous: Point, change: &Change) -> Self {
+        let Mark { seq, step } = previous.mark;
+        let mark = match change {
+            Change::Requests(commits) => Mark { seq: seq + commits.len() as u64, step: 0 },
+            _ => Mark { seq, step: step + 1 },
+        };
+        let (bytes, hash) = key.sign(Purpose::Frame, &(previous, mark, change));
+        Self { previous, point: Point { mark, hash }, bytes }
+    }
+
+    pub fn open(key: &StoreKey, bytes: Vec<u8>) -> Option<Self> {
+        let (encoding, hash) = key.open(Purpose::Frame, &bytes)?;
+        let (previous, mark) = postcard::from_bytes(encoding).ok()?;
+        Some(Self { previous, point: Point { mark, hash }, bytes })
+    }
+
+    pub fn change(&self) -> Result<Change, StoreError> {
+        let decoded = postcard::from_bytes::<(Point, Mark, Change)>(&self.bytes);
+        Ok(decoded.map_err(|_| StoreError::Journal("a frame cannot be decoded"))?.2)
+    }
+}
+
+/// Frames, which end at their first error.
+pub(crate) trait Frames: Iterator<Item = Result<Frame, StoreError>> + Sized {
+    /// Those after `start`. They have to continue from it, unbroken, at least as far as `goal`, or
+    /// else they end in the error that `damaged` makes.
+    fn following(
+        mut self,
+        start: Point,
+        goal: Mark,
+        damaged: fn(&'static str) -> StoreError,
+    ) -> impl Frames {
+        let mut next = Some(start);
+        iter::from_fn(move || {
+            let at = next.take()?;
+            let is_past = |frame: &Frame| frame.point == start || frame.point.is_before(&start);
+            Some(match self.find(|frame| !frame.as_ref().is_ok_and(is_past)) {
+                None if at.mark >= goal => return None,
+                None => Err(damaged("its last part is altered or missing")),
+                Some(Ok(frame)) if frame.previous == at => {
+                    next = Some(frame.point);
+                    Ok(frame)
+                }
+                Some(Ok(frame)) if at.is_before(&frame.previous) => {
+                    Err(damaged("a part of it is altered or missing"))
+                }
+                Some(Ok(_)) => Err(StoreError::Forked),
+                Some(Err(error)) => Err(error),
+            })
+        })
+    }
+
+    /// Hands them all to `write`, many at a time: those before an error too.
+    fn copy(
+        self,
+        mut write: impl FnMut(&[Frame]) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let (mut bundle, mut bytes) = (Vec::new(), 0);
+        for frame in self {
+            let frame = match frame {
+                Ok(frame) => frame,
+                Err(error) => return write(&bundle).and(Err(error)),
+            };
+            bytes += frame.bytes.len();
+            bundle.push(frame);
+            if bytes >= BUNDLE_BYTES {
+                write(&bundle)?;
+                (bundle, bytes) = (Vec::new(), 0);
+            }
+        }
+        write(&bundle)
+    }
+}
+
+impl<T: Iterator<Item = Result<Frame, StoreError>>> Frames for T {}
+
+/// Those of `frames`, which are in order, that come after `point`.
+pub(crate) fn after(point: Point, frames: &[Frame]) -> &[Frame] {
+    &frames[frames.partition_point(|frame| frame.point.mark <= point.mark)..]
+}

@@ -1,0 +1,77 @@
+//! Keyed BLAKE3, by which a store knows what it wrote itself.
+//!
+//! A stored value's hash has two halves. Its *tag* is kept beside it, and checked on every read. Its
+//! *weight* is never stored. The sum of a family's weights changes if a value is added, removed or
+//! put back to an older one, and can be kept up to date in constant time. Only a keyed hash of that
+//! sum is stored, because whoever could see weights or sums could search for sets that add up alike.
+//!
+//! This saves a prover's time and an operator's nerves. Soundness rests on the audit alone.
+
+use serde::Serialize;
+
+use crate::database::Family;
+
+pub(crate) type Hash = [u8; 32];
+pub(crate) type Tag = [u8; 16];
+
+/// What a hash is for. None passes for another's.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Id = 0,
+    Value = 1,
+    Sum = 2,
+    Frame = 3,
+    Head = 4,
+    Reached = 5,
+}
+
+/// The key under which a store and the copies of its journal are written. It neither prints nor
+/// serialises.
+#[derive(Clone)]
+pub struct StoreKey([u8; 32]);
+
+impl StoreKey {
+    /// The key for a secret, which may have other uses too.
+    pub fn new(secret: &[u8; 32]) -> Self {
+        Self(blake3::derive_key("sumac/store", secret))
+    }
+
+    /// A public name for it.
+    pub(crate) fn id(&self) -> Hash {
+        self.hash(Purpose::Id, &[])
+    }
+
+    /// A value's tag and weight.
+    pub(crate) fn weigh(&self, family: Family, key: &[u8], value: &[u8]) -> (Tag, u128) {
+        let length = (key.len() as u64).to_be_bytes();
+        let hash = self.hash(Purpose::Value, &[&[family.number() as u8], &length, key, value]);
+        let halves = hash.as_chunks().0;
+        (halves[0], u128::from_be_bytes(halves[1]))
+    }
+
+    /// What is stored in place of a family's sum, when the journal ends in the hash `end`.
+    pub(crate) fn check(&self, family: Family, sum: u128, end: &Hash) -> Hash {
+        self.hash(Purpose::Sum, &[&[family.number() as u8], &sum.to_be_bytes(), end])
+    }
+
+    /// `value` in postcard, followed by the hash of that. Returns the hash too.
+    pub(crate) fn sign(&self, purpose: Purpose, value: &impl Serialize) -> (Vec<u8>, Hash) {
+        let mut bytes = postcard::to_stdvec(value).expect("every stored type has an encoding");
+        let hash = self.hash(purpose, &[&bytes]);
+        bytes.extend(hash);
+        (bytes, hash)
+    }
+
+    /// The encoding and the hash in what [`Self::sign`] made, unless it has been altered.
+    pub(crate) fn open<'a>(&self, purpose: Purpose, bytes: &'a [u8]) -> Option<(&'a [u8], Hash)> {
+        let (encoding, hash) = bytes.split_last_chunk()?;
+        (self.hash(purpose, &[encoding]) == *hash).then_some((encoding, *hash))
+    }
+
+    fn hash(&self, purpose: Purpose, parts: &[&[u8]]) -> Hash {
+        let mut hasher = blake3::Hasher::new_keyed(&self.0);
+        hasher.update(&[purpose as u8]);
+        parts.iter().for_each(|part| _ = hasher.update(part));
+        hasher.finalize().into()
+    }
+}

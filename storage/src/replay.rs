@@ -1,0 +1,143 @@
+//! Copying the journal out of a store and into one: archive, backup, restore and rebuild.
+
+use std::{fs, io, path::Path, thread, time::Duration};
+
+use crate::{
+    Archive, Point, Segments, Store, StoreError, StoreKey,
+    database::{Database, JOURNAL},
+    files::{self, Lock, Reached},
+    frame::{Frames, Mark},
+    journal::Journal,
+};
+
+/// How often a backup tries to read a store whose files its daemon keeps replacing.
+const MAX_READINGS: u32 = 5;
+
+impl Store {
+    /// Writes whatever `archive` holds past the store's end. Call this before any other write.
+    pub fn catch_up(&mut self, archive: &Archive) -> Result<(), StoreError> {
+        self.require_trusted()?;
+        self.replay(archive.frames(self.end()))
+    }
+
+    /// The same, and gives `archive` what it lacks. From then on, every write is in the archive
+    /// before it is in the store.
+    pub fn attach(&mut self, mut archive: Archive) -> Result<(), StoreError> {
+        self.catch_up(&archive)?;
+        if archive.end().is_before(&self.end()) {
+            let database = self.database.read();
+            let database = database.as_ref().expect("a store that is trusted has opened");
+            database
+                .frames(archive.end(), self.end().mark)
+                .copy(|frames| archive.append(frames))?;
+        }
+        archive.make_current()?;
+        self.writer.get_mut().archive = Some(archive);
+        Ok(())
+    }
+
+    /// Writes `frames`, which continue the journal, up to their first error.
+    fn replay(&mut self, frames: impl Frames) -> Result<(), StoreError> {
+        let copied = frames.copy(|frames| self.writer.lock().write(self, frames));
+        self.journal = Journal::new(&self.writer.get_mut().head);
+        copied
+    }
+}
+
+/// Adds to `copy` what it lacks of the journal in `folder`, whose store may be in use. The copy then
+/// holds every write that was acknowledged before the call.
+pub fn back_up(folder: &Path, key: &StoreKey, copy: &mut Archive) -> Result<(), StoreError> {
+    let mut read = || {
+        let goal = Reached::read(folder, key).unwrap_or_default().mark;
+        let database = Database::read_only(&folder.join("db"), key, JOURNAL)?;
+        if database.head().is_ok_and(|(head, _)| head.point.is_before(&copy.end())) {
+            let reason = "it holds more than the store does: is the store an old copy?";
+            return Err(StoreError::Held(reason.to_owned()));
+        }
+        database.frames(copy.end(), goal).copy(|frames| copy.append(frames))
+    };
+    // A reader that RocksDB's writer overtakes misses files, and the chain then shows a gap.
+    for attempt in 1..MAX_READINGS {
+        if read().is_ok() {
+            return Ok(());
+        }
+        thread::sleep(attempt * Duration::from_millis(20));
+    }
+    read()
+}
+
+/// Makes a store in `folder`, in place of any that is there, from the frames of `copy` up to `end`.
+pub fn restore(folder: &Path, copy: &Segments, end: Point) -> Result<(), StoreError> {
+    files::remove(folder)?;
+    Store::create(folder, &copy.key)?.replay(copy.frames_until(end))
+}
+
+/// Makes the store in `folder` again from its own journal, and from `archive` where that falls short.
+/// Returns its end.
+///
+/// It changes nothing unless the new store is known to hold every write that was acknowledged. The
+/// old one is then left in `folder/old`.
+pub fn rebuild(
+    folder: &Path,
+    key: &StoreKey,
+    archive: Option<&Archive>,
+) -> Result<Point, StoreError> {
+    fs::create_dir_all(folder)?;
+    let _exclusive = Lock::take(folder, StoreError::InUse)?;
+    finish_rebuild(folder)?;
+    let next = folder.join("next");
+    files::remove(&next)?;
+    let end = build(folder, &next, key, archive).inspect_err(|_| _ = files::remove(&next))?;
+    files::remove(&folder.join("old"))?;
+    files::rename(&next, &folder.join("rebuilt"))?;
+    finish_rebuild(folder)?;
+    Ok(end)
+}
+
+fn build(
+    folder: &Path,
+    next: &Path,
+    key: &StoreKey,
+    archive: Option<&Archive>,
+) -> Result<Point, StoreError> {
+    let mut store = Store::create(next, key)?;
+    let current = archive.filter(|archive| archive.is_current()).map(Archive::end);
+    let mark = |end: Option<Point>| end.map(|end| end.mark);
+    let mut goal = mark(Reached::read(folder, key)).max(mark(current));
+
+    let from_journal = Database::read_only(&folder.join("db"), key, JOURNAL).and_then(|old| {
+        goal = goal.max(mark(old.head().ok().map(|(head, _)| head.point)));
+        store.replay(old.frames(Point::default(), Mark::default()))
+    });
+    let fault = match from_journal {
+        Ok(()) => "it has lost its latest writes",
+        Err(StoreError::Damaged(what) | StoreError::Journal(what)) => what,
+        Err(StoreError::Forked) => "a frame is from another history",
+        Err(error) => return Err(error),
+    };
+    if let Some(archive) = archive {
+        match store.catch_up(archive) {
+            // Most likely, it has been pruned.
+            Ok(()) | Err(StoreError::Copy(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    match goal {
+        Some(goal) if store.end().mark >= goal => Ok(store.end()),
+        Some(_) => Err(StoreError::Journal(fault)),
+        None => Err(StoreError::Journal("nothing shows where it ended")),
+    }
+}
+
+/// Puts a store that has been rebuilt in the old one's place. It can be cut short and repeated.
+pub(crate) fn finish_rebuild(folder: &Path) -> io::Result<()> {
+    let (rebuilt, old) = (folder.join("rebuilt"), folder.join("old"));
+    for name in ["db", "snapshots"].into_iter().filter(|name| rebuilt.join(name).exists()) {
+        if folder.join(name).exists() {
+            fs::create_dir_all(&old)?;
+            files::rename(&folder.join(name), &old.join(name))?;
+        }
+        files::rename(&rebuilt.join(name), &folder.join(name))?;
+    }
+    files::remove(&rebuilt)
+}

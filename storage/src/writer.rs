@@ -1,0 +1,173 @@
+//! Turning frames into records and tables. New frames and replayed ones go the same way.
+
+use std::{io, mem};
+
+use rocksdb::Direction;
+
+use crate::{
+    Archive, Commit, Record, Store, StoreError, Table,
+    database::{Database, Family, Head, Sums, Values},
+    files::{self, Reached},
+    frame::{self, Change, Frame},
+};
+
+/// With less room than this, a database that has failed is not opened again, and can still be read.
+const ROOM_TO_REOPEN_BYTES: u64 = 4 << 20;
+
+/// What only the one who is writing needs to know.
+#[derive(Default)]
+pub(crate) struct Writer {
+    /// What is durable.
+    pub head: Head,
+    sums: Sums,
+    reached: Option<Reached>,
+    pub archive: Option<Archive>,
+    /// RocksDB has failed, and takes no write until it is opened again.
+    broken: bool,
+    /// Where the last write was to lead. Though it failed, it may turn out to be on the disk.
+    attempt: (Head, Sums),
+}
+
+/// Frames that will go into one write.
+#[derive(Default)]
+struct Draft<'a> {
+    frames: Vec<&'a Frame>,
+    values: Values,
+    /// The epoch that they seal, and its last request.
+    seal: Option<(u64, u64)>,
+}
+
+impl Writer {
+    pub fn new(head: Head, sums: Sums, reached: Reached) -> Self {
+        Self { head, sums, reached: Some(reached), attempt: (head, sums), ..Self::default() }
+    }
+
+    /// Writes those of `frames` that are not yet written. If it fails, give it the same ones again.
+    pub fn write(&mut self, store: &Store, frames: &[Frame]) -> Result<(), StoreError> {
+        store.require_trusted()?;
+        let written = self.recover(store).and_then(|()| {
+            self.archive.as_mut().map_or(Ok(()), |archive| archive.append(frames))?;
+            store.with_database(|database| self.apply(store, database, frames))
+        });
+        self.broken |= matches!(written, Err(StoreError::Database(_)));
+        written.inspect_err(|error| store.note(error))
+    }
+
+    fn recover(&mut self, store: &Store) -> Result<(), StoreError> {
+        if !self.broken {
+            return Ok(());
+        }
+        let disk = rustix::fs::statvfs(&store.folder).map_err(io::Error::from)?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < ROOM_TO_REOPEN_BYTES {
+            return Err(
+                io::Error::new(io::ErrorKind::StorageFull, "the store's disk is full").into()
+            );
+        }
+        let mut database = store.database.write();
+        *database = None;
+        let reopened = Database::open(&store.folder.join("db"), &store.key, false)?;
+        let (found, _) = database.insert(reopened).head()?;
+        if found.point == self.attempt.0.point {
+            (self.head, self.sums) = self.attempt;
+        } else if found.point != self.head.point {
+            return Err(StoreError::Journal("it has lost its latest writes"));
+        }
+        self.broken = false;
+        Ok(())
+    }
+
+    fn apply(
+        &mut self,
+        store: &Store,
+        database: &Database,
+        frames: &[Frame],
+    ) -> Result<(), StoreError> {
+        let mut draft = Draft::default();
+        for frame in frame::after(self.head.point, frames) {
+            let change = frame.change()?;
+            if !matches!(change, Change::Requests(_) | Change::Put(_) | Change::Preload(_)) {
+                // The others look at the database, which therefore has to hold all before them.
+                self.commit(database, mem::take(&mut draft))?;
+            }
+            draft.add(store, database, frame, change)?;
+        }
+        self.commit(database, draft)
+    }
+
+    fn commit(&mut self, database: &Database, draft: Draft<'_>) -> Result<(), StoreError> {
+        let Some(&&Frame { point, .. }) = draft.frames.last() else { return Ok(()) };
+        let (epochs, last_seal) = draft.seal.unwrap_or((self.head.epochs, self.head.last_seal));
+        let (head, mut sums) = (Head { point, epochs, last_seal }, self.sums);
+        let batch = database.prepare(&draft.frames, draft.values, &mut sums)?;
+        self.attempt = (head, sums);
+        database.write(batch, &head, &sums)?;
+        (self.head, self.sums) = (head, sums);
+
+        if let Some(reached) = &mut self.reached {
+            reached.advance(point);
+        }
+        if let (Some(archive), Some(_)) = (&mut self.archive, draft.seal) {
+            archive.end_segment();
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Draft<'a> {
+    fn add(
+        &mut self,
+        store: &Store,
+        database: &Database,
+        frame: &'a Frame,
+        change: Change,
+    ) -> Result<(), StoreError> {
+        self.frames.push(frame);
+        let mut set = |family, key, value| _ = self.values.insert((family, key), value);
+        match change {
+            Change::Requests(commits) => {
+                for (time, commit) in (frame.previous.requests() + 1..).zip(commits) {
+                    let (Commit { records, index, removed, .. }, table) =
+                        (commit, Family::Table(Table::Index));
+                    for (key, value) in records {
+                        set(Family::Records, key.into(), Some(Record { time, value }.encode()));
+                    }
+                    index.into_iter().for_each(|(key, value)| set(table, key, Some(value)));
+                    removed.into_iter().for_each(|key| set(table, key, None));
+                }
+            }
+            Change::Seal(seal) => {
+                store.take_snapshot(database, seal.epoch)?;
+                set(Family::Seals, seal.epoch.to_be_bytes().into(), Some(seal.encode()));
+                self.seal = Some((seal.epoch, seal.last));
+            }
+            Change::Put(entries) => {
+                for (table, key, value) in entries {
+                    set(Family::Table(table), key, Some(value));
+                }
+            }
+            Change::Remove(table, start, end) => {
+                for entry in database.walk(Family::Table(table), &start, Direction::Forward) {
+                    match entry? {
+                        (key, _) if key < end => set(Family::Table(table), key, None),
+                        _ => break,
+                    }
+                }
+            }
+            Change::Preload(records) => {
+                for (key, record) in records {
+                    set(Family::Records, key.into(), Some(record.encode()));
+                }
+            }
+            Change::Forget(last_seal, keys) => {
+                for key in keys {
+                    let Some(bytes) = database.get(Family::Records, &key)? else { continue };
+                    if !Record::decode(&bytes)?.outlives(last_seal) {
+                        set(Family::Records, key.into(), None);
+                    }
+                }
+            }
+            Change::Release(epoch) => files::remove(&store.snapshot_path(epoch))?,
+        }
+        Ok(())
+    }
+}

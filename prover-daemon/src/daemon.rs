@@ -77,13 +77,11 @@ impl Daemon {
 
         let circuits = service.keys.circuits.iter().filter(|key| key.role == Role::Request);
         let slots = circuits.map(|key| u64::from(key.capacity)).max().unwrap_or(0);
-        let executor = Executor {
-            service: service.clone(),
-            max_backlog: options
-                .max_backlog
-                .unwrap_or((64 * slots * provers.len() as u64).max(1000)),
-            threads: rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?,
-        };
+        let executor = Executor::new(
+            service.clone(),
+            options.max_backlog.unwrap_or((64 * slots * provers.len() as u64).max(1000)),
+            rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?,
+        );
         let tokens = [folder.secret("app.token")?, folder.secret("admin.token")?];
         let router = http::router(Api::new(executor, tokens, provers[0].device().backend()));
 

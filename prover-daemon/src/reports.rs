@@ -50,15 +50,18 @@ impl Service {
         Ok(ReceiptReport { status: Status::Executed, outcome, receipt, request, batch: None })
     }
 
-    /// The report on a request that is durable.
-    pub fn report(&self, seq: u64) -> Result<ReceiptReport, Problem> {
+    /// The same, from the journal.
+    pub fn receipt(&self, seq: u64) -> Result<ReceiptReport, Problem> {
         let entry: JournalEntry = decode(&self.store.entries(seq..=seq)?[0])?;
         let damaged = || StoreError::Damaged("a journal entry whose request cannot be read");
         let request: AnyRequest = serde_json::from_str(&entry.request).map_err(|_| damaged())?;
         let operation = self.app.parse(request.operation.get()).map_err(|_| damaged())?;
-        let report =
-            self.executed(seq, entry.id.0, &scalars(&entry.response), request, &*operation)?;
+        self.executed(seq, entry.id.0, &scalars(&entry.response), request, &*operation)
+    }
 
+    /// The report on a request that is durable, with what evidence there is.
+    pub fn report(&self, seq: u64) -> Result<ReceiptReport, Problem> {
+        let report = self.receipt(seq)?;
         let batch = self.evidence(seq)?;
         let status = match &batch {
             None => Status::Executed,

@@ -6,6 +6,7 @@
 //! | journal | sequence number | [`JournalEntry`] |
 //! | index | `i`, request id | [`Earlier`] |
 //! | index | `r`, home key, reference | [`Earlier`] |
+//! | index | `n`, home key, nonce | [`Earlier`] |
 //! | index | `a`, the app's key | the app's value |
 //! | batches | first sequence number | [`StoredBatch`] |
 //! | chunks | epoch, position | [`StoredChunk`] |
@@ -36,6 +37,8 @@ pub struct JournalEntry {
     pub response: Vec<Element>,
     /// The signed request, as JSON.
     pub request: String,
+    /// Whether its slot passes something on, so that the next request has to be in its batch.
+    pub carries: bool,
 }
 
 /// Enough of a request to tell whether another is the same one again.
@@ -170,6 +173,10 @@ pub fn id_key(id: F) -> Vec<u8> {
 
 pub fn reference_key(home: F, reference: &Name) -> Vec<u8> {
     [b"r", &home.to_bytes_be()[..], reference.as_str().as_bytes()].concat()
+}
+
+pub fn nonce_key(home: F, nonce: u64) -> Vec<u8> {
+    [b"n", &home.to_bytes_be()[..], &nonce.to_be_bytes()].concat()
 }
 
 pub fn app_key(key: &[u8]) -> Vec<u8> {

@@ -7,13 +7,13 @@ use axum::{
     extract::State,
     routing::{get, post},
 };
-use serde::Deserialize;
-use sumac_circuits::{app::State as _, slot::Record};
-use sumac_protocol::{
-    encoding::{Element, elements},
-    name::Name,
-    receipt::Status,
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
 };
+use serde_json::value::RawValue;
+use sumac_circuits::app::State as _;
+use sumac_protocol::{encoding::Element, name::Name, receipt::Status};
 use utoipa::{IntoParams, OpenApi};
 
 use super::{
@@ -22,44 +22,49 @@ use super::{
 };
 use crate::{
     Code, Problem,
-    stored::{id_key, reference_key},
-    wire::{Bulk, BulkResult, BulkResults, Home, ReceiptReport},
+    stored::{id_key, nonce_key, reference_key},
+    wire::{Bulk, BulkResult, BulkResults, Group, GroupReceipts, Home, ReceiptReport},
 };
 
 #[derive(OpenApi)]
-#[openapi(paths(submit, submit_bulk, receipt, receipt_by_reference, home))]
+#[openapi(paths(submit, submit_bulk, submit_group, receipt, receipt_by_home, home))]
 pub(super) struct Document;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/requests", post(submit))
         .route("/requests/bulk", post(submit_bulk))
-        .route("/receipts", get(receipt_by_reference))
+        .route("/groups", post(submit_group))
+        .route("/receipts", get(receipt_by_home))
         .route("/receipts/{id}", get(receipt))
         .route("/homes/{key}", get(home))
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Clone, Copy, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Wait {
     /// Answer once the receipt has this status, or the time is up. The answer says which it has.
     wait: Option<Status>,
     /// Seconds to wait, at most 300. The default is 30.
+    #[param(maximum = 300)]
     timeout: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ByReference {
-    /// The request's reference.
-    reference: Name,
-    /// The key of its home record, as an account or an asset shows it.
+pub(super) struct ByHome {
+    /// The key of the request's home record, as an account or an asset shows it.
     home: Element,
+    /// Its reference. Give this or `nonce`.
+    reference: Option<Name>,
+    /// Its nonce.
+    nonce: Option<u64>,
     /// Answer once the receipt has this status, or the time is up.
     wait: Option<Status>,
     /// Seconds to wait, at most 300. The default is 30.
+    #[param(maximum = 300)]
     timeout: Option<u64>,
 }
 
@@ -93,21 +98,58 @@ pub(super) async fn submit_bulk(
     Text(body): Text<MAX_BULK_BYTES>,
 ) -> Result<Json<BulkResults>, Problem> {
     api.private(move |api| {
-        let Bulk { requests, stop_on_error } = json(&body)?;
-        if requests.len() > MAX_BULK_ITEMS {
-            return Err(
-                Code::TooLarge.because(format!("a call has at most {MAX_BULK_ITEMS} requests"))
-            );
-        }
-        let results = api
-            .executor
-            .submit(&requests.iter().map(|raw| raw.get()).collect::<Vec<_>>(), stop_on_error);
+        let Bulk { requests, stop_on_error } = listed(&body)?;
+        let results = api.executor.submit(&bodies(&requests), stop_on_error);
         let result = |result: Result<_, _>| {
             result.map(Box::new).map_or_else(BulkResult::Error, BulkResult::Ok)
         };
         Ok(BulkResults { results: results.into_iter().map(result).collect() })
     })
     .await
+}
+
+/// Run a group, all or nothing
+///
+/// Each leg has a receipt, also if the group is refused. An error is the whole group's, and changes
+/// nothing. The same legs again get their first receipts.
+#[utoipa::path(post, path = "/v1/groups", params(Wait), request_body = Group, security(("token" = [])),
+    responses((status = 200, description = "A receipt for each leg", body = GroupReceipts)))]
+pub(super) async fn submit_group(
+    State(api): Shared,
+    Query(wait): Query<Wait>,
+    Text(body): Text<MAX_REQUEST_BYTES>,
+) -> Result<Json<GroupReceipts>, Problem> {
+    patience(wait.timeout)?;
+    let run =
+        move |api: &Api| api.executor.submit_group(&bodies(&listed::<Group>(&body)?.requests));
+    let Json(receipts) = api.private(run).await?;
+    if receipts.iter().all(|report| wait.wait.is_none_or(|wanted| report.status >= wanted)) {
+        return Ok(Json(GroupReceipts { receipts }));
+    }
+    // The legs are in one batch, so they reach each status together.
+    wait_for(&api, receipts[0].receipt.seq, wait).await?;
+    api.private(move |api| {
+        let receipts = receipts.iter().map(|report| api.service().report(report.receipt.seq));
+        Ok(GroupReceipts { receipts: receipts.collect::<Result<_, _>>()? })
+    })
+    .await
+}
+
+/// Reads a body that has a list of `requests`. They are counted before any is kept.
+fn listed<T: DeserializeOwned>(body: &str) -> Result<T, Problem> {
+    #[derive(Deserialize)]
+    struct Counted {
+        requests: Vec<IgnoredAny>,
+    }
+
+    if json::<Counted>(body)?.requests.len() > MAX_BULK_ITEMS {
+        return Err(Code::TooLarge.because(format!("a call has at most {MAX_BULK_ITEMS} requests")));
+    }
+    json(body)
+}
+
+fn bodies(requests: &[Box<RawValue>]) -> Vec<&str> {
+    requests.iter().map(|request| request.get()).collect()
 }
 
 /// A receipt, by its request's id
@@ -121,14 +163,19 @@ pub(super) async fn receipt(
     find_and_report(&api, id_key(id.0), wait).await
 }
 
-/// A receipt, by its request's reference
-#[utoipa::path(get, path = "/v1/receipts", params(ByReference), security(("token" = [])),
+/// A receipt, by its request's reference or nonce
+#[utoipa::path(get, path = "/v1/receipts", params(ByHome), security(("token" = [])),
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
-pub(super) async fn receipt_by_reference(
+pub(super) async fn receipt_by_home(
     State(api): Shared,
-    Query(ByReference { reference, home, wait, timeout }): Query<ByReference>,
+    Query(ByHome { home, reference, nonce, wait, timeout }): Query<ByHome>,
 ) -> Result<Json<ReceiptReport>, Problem> {
-    find_and_report(&api, reference_key(home.0, &reference), Wait { wait, timeout }).await
+    let key = match (reference, nonce) {
+        (Some(reference), None) => reference_key(home.0, &reference),
+        (None, Some(nonce)) => nonce_key(home.0, nonce),
+        _ => return Err(Code::Malformed.because("give either `reference` or `nonce`")),
+    };
+    find_and_report(&api, key, Wait { wait, timeout }).await
 }
 
 /// A home record's owner and next nonce
@@ -139,9 +186,7 @@ pub(super) async fn home(
     Path(key): Path<Element>,
 ) -> Result<Json<Home>, Problem> {
     api.private(move |api| {
-        let record =
-            api.service().record(key.0)?.map(|value| Record { time: 0, value: elements(&value) });
-        let (owner, nonces) = api.executor.home(key.0, record.as_ref());
+        let (owner, nonces) = api.executor.home(key.0, api.service().record(key.0)?.as_deref());
         let home = Some(Home { owner: Element(owner), next_nonce: nonces.next() });
         let home = home.filter(|home| home.owner != Element::default());
         home.ok_or_else(|| Code::NotFound.because("there is no such home record"))
@@ -165,11 +210,16 @@ async fn wait_and_report(
     seq: u64,
     wait: Wait,
 ) -> Result<Json<ReceiptReport>, Problem> {
+    wait_for(api, seq, wait).await?;
+    api.private(move |api| api.service().report(seq)).await
+}
+
+async fn wait_for(api: &Api, seq: u64, wait: Wait) -> Result<(), Problem> {
     let reached = |marks: &crate::service::Marks| match wait.wait {
         None | Some(Status::Executed) => true,
         Some(Status::Proven) => marks.is_proven(seq),
         Some(Status::Final) => seq <= marks.finalised,
     };
     api.service().until(patience(wait.timeout)?, reached).await;
-    api.private(move |api| api.service().report(seq)).await
+    Ok(())
 }

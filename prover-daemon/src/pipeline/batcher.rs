@@ -6,12 +6,12 @@ use std::{
 };
 
 use sumac_protocol::keys::Role;
-use sumac_storage::Table;
+use sumac_storage::{StoreError, Table};
 
 use super::{Failure, POLL, batch, persist, pool::Pool, wait_for};
 use crate::{
     service::Service,
-    stored::{Cut, StoredBatch, Tables},
+    stored::{Cut, JournalEntry, StoredBatch, Tables, decode},
 };
 
 /// A request circuit's size and its slots.
@@ -51,20 +51,26 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Re
             }
             let due = seal.is_some()
                 || waiting_since.get_or_insert_with(Instant::now).elapsed() >= deadline;
-            let Some((size, count)) = choose(&sizes, pending, due) else { return Ok(None) };
+            let Some((_, wanted)) = choose(&sizes, pending, due) else { return Ok(None) };
+            let carries = |count: u32| {
+                let last = first + u64::from(count) - 1;
+                Ok(decode::<JournalEntry>(&service.store.entries(last..=last)?[0])?.carries)
+            };
+            let (size, count) = spare_groups(&sizes, pending, wanted, carries)?
+                .ok_or(Failure::GroupTooLong(first))?;
             let cut = Cut { epoch, first, count, size };
             service.store.save(
                 Table::Batches,
                 &first.to_be_bytes(),
                 &StoredBatch { cut, proven: None },
             )?;
+            // What a full batch leaves over has only just arrived, and can wait for more.
+            waiting_since = waiting_since.filter(|_| wanted < sizes[sizes.len() - 1].1);
             Ok(Some(cut))
         });
         match next.ok_or(Failure::Stopped)? {
             None => _ = service.wait(POLL, |_| false),
             Some(cut) => {
-                // What a full batch leaves over has only just arrived, and can wait for more.
-                waiting_since = waiting_since.filter(|_| cut.count < sizes[sizes.len() - 1].1);
                 service.mark(|marks| marks.count(&cut));
                 first = cut.last() + 1;
                 queue(cut)?;
@@ -86,9 +92,27 @@ fn choose(sizes: &[Size], pending: u64, due: bool) -> Option<Size> {
     }
 }
 
+/// The batch nearest to `wanted` requests that splits no group. `carries` says whether one of a given
+/// count would. The batch stops short of a group at its end, and grows to hold one at its start.
+fn spare_groups(
+    sizes: &[Size],
+    pending: u64,
+    wanted: u32,
+    carries: impl Fn(u32) -> Result<bool, StoreError>,
+) -> Result<Option<Size>, StoreError> {
+    for &(_, capacity) in sizes.iter().filter(|&&(_, capacity)| capacity >= wanted) {
+        for count in (1..=pending.min(capacity.into()) as u32).rev() {
+            if !carries(count)? {
+                return Ok(sizes.iter().find(|size| size.1 >= count).map(|size| (size.0, count)));
+            }
+        }
+    }
+    Ok(None)
+}
+
 #[cfg(test)]
 mod tests {
-    use super::choose;
+    use super::{choose, spare_groups};
 
     #[test]
     fn a_batch_is_cut_when_full_or_due_and_wastes_little() {
@@ -106,6 +130,27 @@ mod tests {
         ];
         for (pending, due, expected) in cases {
             assert_eq!(choose(&sizes, pending, due), expected, "{pending} pending");
+        }
+    }
+
+    #[test]
+    fn no_batch_ends_inside_a_group() {
+        let sizes = [(14, 2), (16, 9)];
+        // The lengths of the pending groups, where a request of none counts as 1.
+        let cases: [(&[u32], _); 6] = [
+            (&[1, 1, 1], Some((14, 2))),
+            (&[1, 2], Some((14, 1))),
+            (&[3, 1], Some((16, 4))),
+            (&[8, 1, 8], Some((16, 9))),
+            (&[2, 8], Some((14, 2))),
+            (&[10], None),
+        ];
+        for (groups, expected) in cases {
+            let ends: Vec<u32> = (1..=groups.len()).map(|n| groups[..n].iter().sum()).collect();
+            let pending = ends[ends.len() - 1].into();
+            let (_, wanted) = choose(&sizes, pending, true).unwrap();
+            let cut = spare_groups(&sizes, pending, wanted, |count| Ok(!ends.contains(&count)));
+            assert_eq!(cut.unwrap(), expected, "{groups:?}");
         }
     }
 }

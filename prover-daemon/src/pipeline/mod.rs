@@ -43,6 +43,8 @@ enum Failure {
     Unprovable(String, Unsatisfied),
     #[error("{0} cannot be proved with the service's key: {1}")]
     WrongKey(String, ProveError),
+    #[error("the group at request {0} fits none of the service's circuits: upgrade to larger ones")]
+    GroupTooLong(u64),
     #[error(transparent)]
     Rejected(#[from] Rejection),
 }

@@ -1,0 +1,269 @@
+//! Giving a request, or the legs of a group, a place in the order.
+//!
+//! Records are read under their key locks, before the ordering lock is taken. But a key may depend on
+//! the sequence number, as a new hold's does, or on a record that has changed since the plan. Such a
+//! record is read under the ordering lock, where the store is exact, and written without its own lock.
+//! Whoever read any record before that write therefore reads it again.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::atomic::Ordering::Relaxed,
+};
+
+use sumac_circuits::{
+    app::execute_all,
+    execute::{self, Call, Execution, Step},
+    slot::Record,
+};
+use sumac_protocol::{
+    F,
+    encoding::{Element, elements, scalars},
+    keys::Role,
+};
+use sumac_storage::{Commit, Key, Position, StoreError};
+
+use super::{Admitted, Executor, Placed, bad_signature, blame};
+use crate::{
+    Code, Problem,
+    service::Service,
+    stored::{self, Earlier, JournalEntry, app_key, decode, encode, nonce_key},
+};
+
+/// Records by key, as they are on the disk or on their way there.
+type Records = BTreeMap<Key, Option<sumac_storage::Record>>;
+
+impl Executor {
+    /// Places all of `requests` at consecutive sequence numbers, or none.
+    pub(super) fn place(&self, requests: Vec<Admitted>) -> Result<Vec<Placed>, Problem> {
+        let store = &self.service.store;
+        let call = |Admitted { message, request, .. }: &Admitted| Call {
+            message: message.clone(),
+            signature: Some(request.signature),
+            hints: Vec::new(),
+        };
+        let calls: Vec<_> = requests.iter().map(call).collect();
+
+        let (planned_at, mut records) = (store.position(), Records::new());
+        for Admitted { message, .. } in &requests {
+            self.read(&mut records, message.home, planned_at)?;
+        }
+        self.run(&requests, &calls, planned_at, &mut records)?;
+        let keys: Vec<Key> = std::mem::take(&mut records).into_keys().collect();
+        let _locks = store.lock(&keys);
+        for key in &keys {
+            records.insert(*key, self.fetch(key)?);
+        }
+
+        if let Some(seqs) = self.check(&requests, &mut records, planned_at)? {
+            return Ok(seqs.into_iter().map(Placed::Before).collect());
+        }
+        let mut responses = Vec::new();
+        let first = store.append_all(|position| {
+            self.is_in_time(&requests, position)?;
+            if self.unlocked_write.load(Relaxed) >= planned_at.seq {
+                records.clear();
+            }
+            let mut commits = Vec::new();
+            for (index, run) in
+                self.run(&requests, &calls, position, &mut records)?.into_iter().enumerate()
+            {
+                responses.push(run.1.response.clone());
+                let commit =
+                    self.commit(&requests[index], run, index + 1 == requests.len(), &commits);
+                commits.push(commit.map_err(blame(index, requests.len()))?);
+            }
+            if commits.iter().flat_map(|commit| &commit.records).any(|(key, _)| !keys.contains(key))
+            {
+                self.unlocked_write.store(position.seq, Relaxed);
+            }
+            Ok::<_, Problem>(commits)
+        })?;
+        let placed = (first..).zip(requests).zip(responses);
+        Ok(placed
+            .map(|((seq, request), response)| Placed::Now(seq, request.into(), response))
+            .collect())
+    }
+
+    /// The sequence numbers at which the requests ran before, if they did. If not, checks their owners
+    /// and their nonces.
+    fn check(
+        &self,
+        requests: &[Admitted],
+        records: &mut Records,
+        position: Position,
+    ) -> Result<Option<Vec<u64>>, Problem> {
+        let (mut homes, mut earlier) = (BTreeMap::new(), Vec::new());
+        for (index, request) in requests.iter().enumerate() {
+            let key = request.message.home;
+            let value = self.read(records, key, position)?.map(|record| scalars(&record.value));
+            let (owner, _) = *homes.entry(key).or_insert(self.home(key, value.as_deref()));
+            earlier.push(self.earlier(request, owner).map_err(blame(index, requests.len()))?);
+        }
+        if let Some((index, seq)) =
+            earlier.iter().enumerate().find_map(|(i, seq)| Some((i, (*seq)?)))
+        {
+            if earlier.iter().zip(seq..).all(|(found, due)| *found == Some(due)) {
+                return Ok(Some(earlier.into_iter().flatten().collect()));
+            }
+            let referenced = requests[index].request.reference.is_some();
+            let code = if referenced { Code::ReferenceConflict } else { Code::NonceUsed };
+            let problem =
+                code.because(format!("it ran as request {seq}, with other legs than these"));
+            return Err(blame(index, requests.len())(problem));
+        }
+        for (index, Admitted { request, message, .. }) in requests.iter().enumerate() {
+            let (owner, nonces) = homes.get_mut(&message.home).expect("every home was read");
+            let spent = match *owner == request.signer.to_field() {
+                true => nonces.spend(message.nonce).map_err(Problem::from),
+                false => Err(bad_signature()),
+            };
+            *nonces = spent.map_err(blame(index, requests.len()))?;
+        }
+        Ok(None)
+    }
+
+    /// The sequence number at which this request, or one with its reference, ran before.
+    fn earlier(&self, admitted: &Admitted, owner: F) -> Result<Option<u64>, Problem> {
+        for key in admitted.lookups() {
+            let Some(bytes) = self.service.store.latest_index(&key)? else { continue };
+            let Earlier { seq, signer, content } = decode(&bytes)?;
+            if ![signer.0, owner].contains(&admitted.request.signer.to_field()) {
+                return Err(bad_signature());
+            }
+            if content != admitted.content {
+                let detail =
+                    format!("request {seq} has this reference, and another operation or memo");
+                return Err(Code::ReferenceConflict.because(detail));
+            }
+            return Ok(Some(seq));
+        }
+        Ok(None)
+    }
+
+    /// Checks that the requests can have the places from `position` on, and a batch to be proved in.
+    fn is_in_time(&self, requests: &[Admitted], position: Position) -> Result<(), Problem> {
+        let circuits = self.service.keys.circuits.iter().filter(|key| key.role == Role::Request);
+        let (legs, slots) = (requests.len(), circuits.map(|key| key.capacity).max().unwrap_or(0));
+        if legs > slots as usize {
+            let detail =
+                format!("it has {legs} legs, and this service proves at most {slots} at once");
+            return Err(Code::GroupTooLong.because(detail));
+        }
+        for (index, (request, seq)) in requests.iter().zip(position.seq..).enumerate() {
+            if seq > request.message.valid_until {
+                let problem = Code::Expired.because(format!("it would be request {seq}"));
+                return Err(blame(index, legs)(problem));
+            }
+        }
+        self.has_room(position)
+    }
+
+    /// What a request writes, after the legs `before` it.
+    fn commit(
+        &self,
+        admitted: &Admitted,
+        (call, execution): (Call, Execution),
+        is_last: bool,
+        before: &[Commit],
+    ) -> Result<Commit, Problem> {
+        let Admitted { request, json, operation, message, id, content } = admitted;
+        let signer = Element::from(request.signer);
+        let carries = execution.carry.iter().any(|field| *field != F::default());
+        match &execution {
+            Execution { flaw: Some(flaw), .. } => Err(Code::Unprovable.because(flaw))?,
+            Execution { signer: Some(needed), .. } if *needed != signer.0 => Err(bad_signature())?,
+            _ if carries && is_last => {
+                Err(Code::Unprovable.because("a batch could not end after it"))?
+            }
+            _ => {}
+        }
+
+        let earlier = encode(&Earlier { seq: execution.seq, signer, content: *content });
+        let lookups = admitted.lookups().chain([nonce_key(message.home, message.nonce)]);
+        let mut index: Vec<_> = lookups.map(|key| (key, earlier.clone())).collect();
+        index.extend(
+            operation.index(&execution).into_iter().map(|(key, value)| (app_key(&key), value)),
+        );
+
+        let (mut removed, mut failure) = (Vec::new(), None);
+        let mut entry = |key: &[u8]| {
+            self.entry(&app_key(key), before).map_err(|error| failure = Some(error)).ok().flatten()
+        };
+        for (key, value) in operation.amend(&execution, &mut entry) {
+            match value {
+                Some(value) => index.push((app_key(&key), value)),
+                None => removed.push(app_key(&key)),
+            }
+        }
+        failure.map_or(Ok(()), Err)?;
+
+        let Execution { reads, writes, response, .. } = execution;
+        let records =
+            writes.iter().map(|(key, value)| (key.to_bytes_be(), stored::value_bytes(value)));
+        let entry = JournalEntry {
+            id: Element(*id),
+            step: Step { call, reads },
+            response: elements(&response),
+            request: json.clone(),
+            carries,
+        };
+        Ok(Commit { records: records.collect(), index, removed, entry: encode(&entry) })
+    }
+
+    /// An entry of the index, as it is after the commits `before`, which are not yet queued.
+    fn entry(&self, key: &[u8], before: &[Commit]) -> Result<Option<Vec<u8>>, StoreError> {
+        for Commit { index, removed, .. } in before.iter().rev() {
+            if removed.iter().any(|gone| gone == key) {
+                return Ok(None);
+            }
+            if let Some((_, value)) = index.iter().rfind(|entry| entry.0 == key) {
+                return Ok(Some(value.clone()));
+            }
+        }
+        self.service.store.latest_index(key)
+    }
+
+    /// Runs the requests from `position` on. What `records` lacks is read from the store, and added.
+    fn run(
+        &self,
+        requests: &[Admitted],
+        calls: &[Call],
+        position: Position,
+        records: &mut Records,
+    ) -> Result<Vec<(Call, Execution)>, StoreError> {
+        let Service { app, identity, .. } = &*self.service;
+        let mut failure = None;
+        let read = |key| {
+            self.read(records, key, position).map_err(|error| failure = Some(error)).ok().flatten()
+        };
+        let first = execute::Position { seq: position.seq, admin: identity.admin, carry: &[] };
+        let runs = execute_all(*app, first, calls, read, |index, read| {
+            requests[index].operation.hints(read)
+        });
+        failure.map_or(Ok(runs), Err)
+    }
+
+    /// The record that counts as stored under `key` at `position`.
+    fn read(
+        &self,
+        records: &mut Records,
+        key: F,
+        position: Position,
+    ) -> Result<Option<Record>, StoreError> {
+        let key = key.to_bytes_be();
+        let record = match records.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(self.fetch(&key)?),
+        };
+        let record = record.as_ref().filter(|record| record.outlives(position.last_seal));
+        record
+            .map(|record| stored::record(record, self.service.app.shape().value_fields))
+            .transpose()
+    }
+
+    fn fetch(&self, key: &Key) -> Result<Option<sumac_storage::Record>, StoreError> {
+        let Service { store, filter, .. } = &*self.service;
+        let record = store.latest_record(key)?;
+        Ok(if let Some(filter) = filter { filter.read(key, record) } else { record })
+    }
+}

@@ -50,14 +50,14 @@ pub struct TermsArguments {
     memo: String,
     /// The nonce [default: the next one, which the service is asked for]
     #[arg(long)]
-    nonce: Option<u64>,
+    pub nonce: Option<u64>,
     /// The last sequence number at which the request may run
     #[arg(long, value_name = "SEQ")]
     valid_until: Option<u64>,
 }
 
 impl TermsArguments {
-    fn terms(&self) -> Terms {
+    pub fn terms(&self) -> Terms {
         let (reference, memo) = (self.reference.clone(), self.memo.clone());
         Terms { nonce: self.nonce.unwrap_or(0), valid_until: self.valid_until, reference, memo }
     }
@@ -122,14 +122,10 @@ pub struct Sending {
     /// The seed from which keys are derived [default: the one in the service's folder]
     #[arg(long, env = "SUMAC_SEED", value_name = "FILE")]
     seed: Option<PathBuf>,
-    /// Wait until the receipt has this status
-    #[arg(long, default_value = "executed")]
-    wait: Wait,
-    /// Print the receipt and its evidence as JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    terms: TermsArguments,
+    pub showing: Showing,
+    #[command(flatten)]
+    pub terms: TermsArguments,
     #[command(flatten)]
     pub connection: Connection,
 }
@@ -153,22 +149,52 @@ impl Sending {
         client: &Client,
         operation: &impl Serialize,
         key: &SecretKey,
-        describe: impl FnOnce(&ReceiptReport) -> Result<(bool, String)>,
+        describe: impl Fn(&ReceiptReport) -> Result<(bool, String)>,
     ) -> Result<ExitCode> {
-        let mut report = match self.terms.nonce {
+        let report = match self.terms.nonce {
             Some(_) => client.submit(&client.sign(operation, self.terms.terms(), key)?)?,
             None => client.run(operation, self.terms.terms(), key)?,
         };
-        if report.status < self.wait.into() {
-            report = client.receipt(report.receipt.id, self.wait.into())?;
+        self.showing.show(client, vec![report], describe)
+    }
+}
+
+/// When and how to show receipts.
+#[derive(clap::Args)]
+pub struct Showing {
+    /// Wait until the receipt has this status
+    #[arg(long, default_value = "executed")]
+    wait: Wait,
+    /// Print the receipt and its evidence as JSON, or for a group a list of them
+    #[arg(long)]
+    json: bool,
+}
+
+impl Showing {
+    /// Shows the receipt of a request, or those of a group.
+    pub fn show(
+        &self,
+        client: &Client,
+        mut reports: Vec<ReceiptReport>,
+        describe: impl Fn(&ReceiptReport) -> Result<(bool, String)>,
+    ) -> Result<ExitCode> {
+        let mut all_done = true;
+        for report in &mut reports {
+            if report.status < self.wait.into() {
+                *report = client.receipt(report.receipt.id, self.wait.into())?;
+            }
+            let (done, description) = describe(report)?;
+            all_done &= done;
+            if !self.json {
+                say!("{description}\n{}", summary(report));
+            }
         }
-        let (done, description) = describe(&report)?;
-        if self.json {
-            output::json(&report);
-        } else {
-            say!("{description}\n{}", summary(&report));
+        match &reports[..] {
+            _ if !self.json => {}
+            [report] => output::json(report),
+            legs => output::json(&legs),
         }
-        Ok(ExitCode::from(if done { 0 } else { REFUSED }))
+        Ok(ExitCode::from(if all_done { 0 } else { REFUSED }))
     }
 }
 

@@ -30,10 +30,6 @@ impl Service {
         let body = serde_json::from_slice(&response.body_mut().read_to_vec().unwrap()).unwrap();
         (response.status().as_u16(), kind, body)
     }
-
-    fn executed(&self) -> u64 {
-        self.client.api.health().unwrap().executed
-    }
 }
 
 #[test]

@@ -136,7 +136,7 @@ fn thousands_of_concurrent_requests_match_the_reference() {
 
 #[test]
 fn whatever_is_admitted_is_proved_while_requests_go_on() {
-    let service = Service::with(&make_keys("ledger", &[14, 16]), |_| ());
+    let service = Service::with(&LARGER_LEDGER_KEYS, |_| ());
     let requests = storm(&service, 300, 12);
     service.close();
     let report = verify(&service.trace()).unwrap();

@@ -43,6 +43,9 @@ use tempfile::TempDir;
 
 const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
 
+/// The seed of [`wallet`].
+const SEED: [u8; 32] = [1; 32];
+
 /// A folder of development keys, made once for all tests.
 pub fn make_keys(app: &str, request: &[u8]) -> (PathBuf, KeySet) {
     let app = built_in().find(app).unwrap();
@@ -53,6 +56,8 @@ pub fn make_keys(app: &str, request: &[u8]) -> (PathBuf, KeySet) {
 }
 
 pub static LEDGER_KEYS: LazyLock<(PathBuf, KeySet)> = LazyLock::new(|| make_keys("ledger", &[14]));
+pub static LARGER_LEDGER_KEYS: LazyLock<(PathBuf, KeySet)> =
+    LazyLock::new(|| make_keys("ledger", &[14, 16]));
 
 pub struct Service {
     pub daemon: Option<Daemon>,
@@ -134,6 +139,29 @@ impl Service {
 
     pub fn run(&self, operation: &Operation) -> ReceiptReport {
         self.client.run(operation, Terms::default(), &signer(operation)).unwrap()
+    }
+
+    /// The legs of the group `group`, each with its nonce.
+    pub fn sign_group(&self, group: &str, legs: &[(Operation, u64)]) -> Vec<AnyRequest> {
+        let (legs, nonces): (Vec<_>, Vec<_>) = legs.iter().cloned().unzip();
+        let legs = Operation::group(&name(group), &legs).into_iter().zip(nonces);
+        legs.map(|(leg, number)| self.sign(&leg, nonce(number))).collect()
+    }
+
+    /// Runs the command, with the words of `line` as its arguments, against this service.
+    #[track_caller]
+    pub fn sumac(&self, line: &str, status: i32, words: &str) -> String {
+        let seed = self.scratch.path().join("seed");
+        if !seed.exists() {
+            Secret::from(SEED).write(&seed).unwrap();
+        }
+        let mut command = command(&line.split(' ').collect::<Vec<_>>());
+        command.env("SUMAC_URL", self.url()).env("SUMAC_DIR", self.folder.path());
+        expect(command.env("SUMAC_SEED", seed).current_dir(self.scratch.path()), status, words)
+    }
+
+    pub fn executed(&self) -> u64 {
+        self.client.api.health().unwrap().executed
     }
 
     pub fn balance(&self, account: &str) -> u128 {
@@ -223,7 +251,7 @@ pub fn code<T: std::fmt::Debug>(result: Result<T, ClientError>) -> Code {
 }
 
 pub fn wallet() -> Wallet {
-    Wallet(Secret::from([1; 32]))
+    Wallet(Secret::from(SEED))
 }
 
 pub fn signer(operation: &Operation) -> SecretKey {
@@ -262,6 +290,20 @@ pub fn pay(from: &str, to: &str, amount: u128) -> Operation {
         to: name(to),
         amount: Amount(amount),
     }
+}
+
+pub fn hold(from: &str, to: &str, amount: u128, expires_after: Option<u64>) -> Operation {
+    let (asset, from, to, amount) = (name("EUR"), name(from), name(to), Amount(amount));
+    Operation::Hold { asset, from, to, amount, expires_after }
+}
+
+pub fn capture(hold: u64, from: &str, to: &str, amount: Option<u128>) -> Operation {
+    let (asset, from, to, amount) = (name("EUR"), name(from), name(to), amount.map(Amount));
+    Operation::Capture { asset, hold, from, to, amount }
+}
+
+pub fn results(reports: &[ReceiptReport]) -> Vec<&str> {
+    reports.iter().map(|report| report.outcome["result"].as_str().unwrap()).collect()
 }
 
 /// The command, with none of the caller's settings.

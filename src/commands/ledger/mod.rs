@@ -1,5 +1,8 @@
 //! The ledger's operations, and its balances.
 
+mod group;
+mod holds;
+
 use std::{io, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +13,7 @@ use sumac_circuits::{
 use sumac_protocol::{
     encoding::{Amount, scalars},
     name::Name,
-    signature::PublicKey,
+    signature::{PublicKey, SecretKey},
 };
 use sumac_prover_daemon::wire::ReceiptReport;
 
@@ -120,41 +123,58 @@ pub enum Command {
         #[command(flatten)]
         sending: Sending,
     },
+    #[command(flatten)]
+    Holds(holds::Command),
+    /// Run several moves, all or nothing
+    #[command(subcommand)]
+    Group(group::Command),
     /// Print every balance as CSV, on the operator's word
     Balances(Connection),
 }
 
 pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
-    let sending = match &command {
+    let sending = match command {
+        Command::Holds(command) => return holds::run(command, registry),
+        Command::Group(command) => return group::run(command, registry),
         Command::Balances(connection) => {
             write_balances(&connection.with_token("app.token")?, io::stdout())?;
             return Ok(ExitCode::SUCCESS);
         }
-        Command::CreateAsset { sending, .. }
-        | Command::OpenAccount { sending, .. }
-        | Command::Issue { sending, .. }
-        | Command::Transfer { sending, .. }
-        | Command::Retire { sending, .. }
-        | Command::Read { sending, .. }
-        | Command::RotateKey { sending, .. } => sending,
+        Command::CreateAsset { ref sending, .. }
+        | Command::OpenAccount { ref sending, .. }
+        | Command::Issue { ref sending, .. }
+        | Command::Transfer { ref sending, .. }
+        | Command::Retire { ref sending, .. }
+        | Command::Read { ref sending, .. }
+        | Command::RotateKey { ref sending, .. } => sending,
     };
-    let client = sending.connection.client(registry)?;
-    ensure!(client.app.name() == Ledger::NAME, "the service is not a ledger");
-    let operation = operation(&command, &client)?;
+    let client = connect(&sending.connection, registry)?;
+    send(&client, &operation(&command, &client)?, sending)
+}
 
+fn connect(connection: &Connection, registry: &Registry) -> Result<Client> {
+    let client = connection.client(registry)?;
+    ensure!(client.app.name() == Ledger::NAME, "the service is not a ledger");
+    Ok(client)
+}
+
+fn key_for(operation: &Operation, sending: &Sending) -> Result<SecretKey> {
     let by_admin = matches!(
         operation,
         Operation::CreateAsset { .. } | Operation::RotateKey { asset: None, .. }
     );
-    let derive = |wallet: &Wallet| wallet.ledger_signer(&operation).expect("not the admin's");
-    let key = sending.key((!by_admin).then_some(derive))?;
-    sending.send(&client, &operation, &key, |report| describe(&client.api, &operation, report))
+    let derive = |wallet: &Wallet| wallet.ledger_signer(operation).expect("not the admin's");
+    sending.key((!by_admin).then_some(derive))
+}
+
+fn send(client: &Client, operation: &Operation, sending: &Sending) -> Result<ExitCode> {
+    let key = key_for(operation, sending)?;
+    sending.send(client, operation, &key, |report| describe(&client.api, operation, report))
 }
 
 fn operation(command: &Command, client: &Client) -> Result<Operation> {
-    let units = |Sum { asset, amount }: &Sum| -> Result<_> {
-        let units = amount.units(decimals(&client.api, asset)?).context("the amount")?;
-        Ok((asset.clone(), Amount(units)))
+    let units = |Sum { asset, amount }: &Sum| {
+        units(&client.api, asset, amount).map(|units| (asset.clone(), units))
     };
     Ok(match command {
         Command::CreateAsset { asset, decimals, owner, sending } => {
@@ -185,12 +205,16 @@ fn operation(command: &Command, client: &Client) -> Result<Operation> {
         Command::RotateKey { asset, account, owner, .. } => {
             Operation::RotateKey { asset: asset.clone(), account: account.clone(), owner: *owner }
         }
-        Command::Balances(_) => unreachable!("it sends no request"),
+        Command::Holds(_) | Command::Group(_) | Command::Balances(_) => unreachable!("it has run"),
     })
 }
 
 fn decimals(api: &Api, asset: &Name) -> Result<u8> {
     Ok(api.get::<Asset>("/asset", &[("asset", asset.as_str())])?.decimals)
+}
+
+fn units(api: &Api, asset: &Name, amount: &Decimal) -> Result<Amount> {
+    Ok(Amount(amount.units(decimals(api, asset)?).context("the amount")?))
 }
 
 /// Whether an operation was done, and that in words. Both come from what the operator signed.
@@ -202,9 +226,15 @@ pub fn describe(
     let outcome = Outcome::from_response(&scalars(&report.receipt.response))
         .context("not a ledger's receipt")?;
     let mut text = verdict(outcome.result).to_owned();
+    if let (Operation::Hold { .. }, Verdict::Ok) = (operation.action(), outcome.result) {
+        text = format!("{text}: hold {}", report.receipt.seq);
+    }
     if let Operation::Transfer { asset, from: account, .. }
     | Operation::Retire { asset, from: account, .. }
-    | Operation::Read { asset, account } = operation
+    | Operation::Hold { asset, from: account, .. }
+    | Operation::Release { asset, from: account, .. }
+    | Operation::Capture { asset, to: account, .. }
+    | Operation::Read { asset, account } = operation.action()
     {
         let balance = decimal::format(outcome.balance.0, decimals(api, asset)?);
         text = format!("{text}; {account} has {balance} {asset}");
@@ -218,6 +248,11 @@ pub fn verdict(verdict: Verdict) -> &'static str {
         Verdict::InsufficientFunds => "refused: insufficient funds",
         Verdict::UnknownRecipient => "refused: unknown recipient",
         Verdict::AlreadyExists => "refused: it exists already",
+        Verdict::UnknownHold => "refused: no such hold is open",
+        Verdict::HoldExpired => "refused: the hold's expiry has passed",
+        Verdict::HoldNotExpired => "refused: the hold has not expired",
+        Verdict::ExceedsHold => "refused: more than is held",
+        Verdict::GroupFailed => "refused: another leg failed",
         _ => "refused",
     }
 }

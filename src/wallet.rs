@@ -26,13 +26,19 @@ impl Wallet {
 
     /// The key that signs `operation`, unless that is the admin's.
     pub fn ledger_signer(&self, operation: &Operation) -> Option<SecretKey> {
-        use Operation::{Issue, OpenAccount, Read, Retire, RotateKey, Transfer};
-        match operation {
+        use Operation::{
+            Capture, Hold, Issue, OpenAccount, Read, Release, Retire, RotateKey, Transfer, Void,
+        };
+        match operation.action() {
             OpenAccount { asset, .. }
             | Issue { asset, .. }
             | RotateKey { asset: Some(asset), account: None, .. } => Some(self.asset(asset)),
             Transfer { asset, from: account, .. }
             | Retire { asset, from: account, .. }
+            | Hold { asset, from: account, .. }
+            | Release { asset, from: account, .. }
+            | Capture { asset, to: account, .. }
+            | Void { asset, to: account, .. }
             | Read { asset, account }
             | RotateKey { asset: Some(asset), account: Some(account), .. } => {
                 Some(self.account(asset, account))

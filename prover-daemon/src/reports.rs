@@ -170,6 +170,7 @@ impl Service {
                 }
             })?;
         }
+        self.store.require_trusted()?;
         write(Entry::End(End::sign(self.identity.id, &log, at, &self.operator)))?;
         Ok(output.flush()?)
     }

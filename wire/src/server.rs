@@ -12,7 +12,12 @@ use crate::{Code, Problem};
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        StateError(error.to_string()).into()
+        // The errors that halt a service name no file.
+        if error.halts() {
+            Code::Halted.because(error)
+        } else {
+            StateError(error.to_string()).into()
+        }
     }
 }
 

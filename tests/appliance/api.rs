@@ -2,11 +2,15 @@
 
 use std::thread;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
-
+use sumac::wallet::Wallet;
 use sumac_circuits::{
     app::Terms,
-    apps::ledger::{Account, Operation},
+    apps::{
+        built_in,
+        ledger::{Account, Operation},
+    },
     testkit::test_key,
 };
 use sumac_protocol::{encoding::Element, receipt::Status, signature::SecretKey};
@@ -321,4 +325,46 @@ fn a_wait_that_times_out_says_how_far_the_request_has_come() {
     };
     assert_eq!(get("0").unwrap().status, Status::Executed);
     assert_eq!(code(get("301")), Code::Malformed);
+}
+
+#[test]
+fn the_reference_has_one_true_row_for_every_error_and_every_refusal() {
+    let rows = include_str!("../../docs/errors.md").lines().filter_map(|l| l.strip_prefix("| `"));
+    let mut rows: Vec<_> = rows.map(|row| row.split_once("` | ").unwrap()).collect();
+    let names = |app, schema: &str| {
+        let document = json!(sumac_prover_daemon::openapi(built_in().find(app).unwrap()));
+        Vec::<String>::deserialize(&document["components"]["schemas"][schema]["enum"]).unwrap()
+    };
+    let mut take = |name: &str, start: &str| {
+        let found = rows.iter().position(|row| row.0 == name && row.1.starts_with(start));
+        rows.remove(found.unwrap_or_else(|| panic!("no row begins: | `{name}` | {start}")));
+    };
+    for name in names("ledger", "Code") {
+        let problem = Code::deserialize(json!(name)).unwrap().because("");
+        take(
+            &name,
+            &format!("{} | {} |", problem.status, if problem.retryable { "yes" } else { "no" }),
+        );
+    }
+    for name in ["ledger", "kv"].into_iter().flat_map(|app| names(app, "Verdict")) {
+        if name != "ok" {
+            take(&name, "");
+        }
+    }
+    assert_eq!(rows, []);
+}
+
+#[test]
+fn the_wallet_derives_the_published_keys() {
+    let vectors: Value =
+        serde_json::from_str(include_str!("../../docs/test-vectors.json")).unwrap();
+    let wallet = Wallet([9; 32].into());
+    let keys = [
+        wallet.asset(&name("EUR")),
+        wallet.account(&name("円"), &name("zoé")),
+        wallet.client(&name("carol")),
+    ];
+    for (index, key) in keys.iter().enumerate() {
+        assert_eq!(vectors["wallet"][index]["out"]["public_key"], json!(key.public()));
+    }
 }

@@ -12,6 +12,7 @@ mod kv;
 mod ledger;
 mod receipt;
 mod request;
+mod send;
 mod serve;
 mod setup;
 mod statement;
@@ -47,6 +48,8 @@ enum Command {
     Keygen(request::Keygen),
     /// Sign an operation, and print a body for `POST /v1/requests`
     Sign(request::Sign),
+    /// Sign an operation of any app, send it, and check its receipt
+    Send(send::Arguments),
     #[command(flatten)]
     Ledger(ledger::Command),
     #[command(flatten)]
@@ -103,6 +106,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Seal(arguments) => receipt::seal(&arguments),
         Command::Keygen(arguments) => request::keygen(&arguments),
         Command::Sign(arguments) => request::sign(&arguments, registry),
+        Command::Send(arguments) => return send::run(&arguments, registry),
         Command::Ledger(command) => return ledger::run(command, registry),
         Command::Statement(command) => statement::run(command, registry),
         Command::Backup(command) => return backup::run(command, registry),

@@ -73,22 +73,6 @@ impl View {
         })
     }
 
-    /// The route that `answer` serves, a page at a time.
-    pub fn paged<Query, Item>(
-        path: &'static str,
-        summary: &'static str,
-        answer: fn(&dyn State, Query) -> Result<Page<Item>, ViewError>,
-    ) -> Self
-    where
-        Query: DeserializeOwned + IntoParams + 'static,
-        Item: Serialize + ToSchema + 'static,
-        Page<Item>: ToSchema,
-    {
-        let mut view = Self::new(path, summary, answer);
-        add_schema::<Item>(&Item::name(), &mut view.schemas);
-        view
-    }
-
     /// A list that comes in pages. Its parameters are those of `Filter`, `cursor` and `limit`, and
     /// a cursor holds only for the path and the filter that it came from.
     pub fn list<Filter, Item>(

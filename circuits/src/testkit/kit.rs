@@ -14,7 +14,7 @@ use super::{Fault, Finding, Matrices, Rehearsal, mechanical};
 use crate::{
     api::{Assumption, Source},
     app::{Answer, AnyRequest, App, Erased, Order, State, StateError, ViewError, Walk},
-    execute::{Execution, Flaw},
+    execute::{Call, Execution, Flaw},
     request::RequestCircuit,
 };
 
@@ -26,51 +26,42 @@ pub struct Kit<A> {
     service: Rehearsal<A>,
     index: BTreeMap<Vec<u8>, Vec<u8>>,
     requests: Vec<(Element, AnyRequest)>,
+    /// The number of requests in each call of `run` or `run_group`.
+    batches: Vec<usize>,
     allowed: Vec<&'static str>,
 }
 
 impl<A: App> Default for Kit<A> {
     fn default() -> Self {
-        let (service, index, requests, allowed) = Default::default();
-        Self { service, index, requests, allowed }
+        let (service, index, requests, batches, allowed) = Default::default();
+        Self { service, index, requests, batches, allowed }
     }
 }
 
 impl<A: App> Kit<A> {
-    /// Signs `operation` and runs it natively. After an error nothing has changed.
+    /// Signs `operation` and runs it natively. One that is not admitted changes nothing.
     #[track_caller]
     pub fn run(
         &mut self,
         operation: &A::Operation,
         key: &SecretKey,
     ) -> Result<A::Outcome, Finding> {
-        let (test, app) = (Location::caller(), A::SHAPE.at);
-        let encoded = A::encode(operation).map_err(|error| Fault::Malformed(error.0).at(test))?;
-        let (declared, found) = (A::SHAPE.operation_fields, encoded.fields.len());
-        if found != declared {
-            return Err(Fault::Miscounted { declared, found }.at(app));
-        }
+        encodes::<A>(operation)?;
         let call = self.service.call(operation, key);
-        let execution = self.service.execute(&call);
-        if execution.signer.is_some_and(|owner| owner != key.public().to_field()) {
-            return Err(Fault::WrongSigner.at(test));
-        }
-        flawless(&execution, app)?;
+        Ok(self.admit(&[call], &[(operation, key)])?.remove(0))
+    }
 
-        let id = call.message.id(self.service.identity.id);
-        let request = SignedRequest {
-            operation: to_raw_value(operation).expect("an operation is JSON"),
-            nonce: call.message.nonce,
-            valid_until: None,
-            reference: None,
-            memo: String::new(),
-            signer: key.public(),
-            signature: call.signature.expect("a rehearsal signs its calls"),
-        };
-        self.requests.push((Element(id), request));
-        self.index.extend(A::index(operation, &execution));
-        let response = self.service.force(call);
-        A::outcome(operation, &response, self).map_err(|error| Fault::Outcome(error.0).at(app))
+    /// The same for the legs of a group, each with its signer.
+    #[track_caller]
+    pub fn run_group(
+        &mut self,
+        legs: &[(A::Operation, SecretKey)],
+    ) -> Result<Vec<A::Outcome>, Finding> {
+        for (operation, _) in legs {
+            encodes::<A>(operation)?;
+        }
+        let calls = self.service.call_group(legs);
+        self.admit(&calls, &legs.iter().map(|(leg, key)| (leg, key)).collect::<Vec<_>>())
     }
 
     /// Lets [`Self::check`] pass a hint that has several right values, or one that only picks a key
@@ -86,15 +77,23 @@ impl<A: App> Kit<A> {
     ///
     /// If the app does not compile, with a message that begins with the file and the line.
     pub fn check(&self) -> Result<(), Finding> {
-        let padding = RequestCircuit::blank(Erased::<A>::APP, 1);
-        let matrices = Matrices::compile(&padding);
-        mechanical::satisfies(&matrices, &padding, A::SHAPE.at, Fault::Padding)?;
+        let mut compiled = BTreeMap::new();
+        let padding = |slots| RequestCircuit::blank(Erased::<A>::APP, slots);
+        for &slots in [1].iter().chain(&self.batches) {
+            compiled.entry(slots).or_insert_with(|| Matrices::compile(&padding(slots)));
+        }
+        mechanical::satisfies(&compiled[&1], &padding(1), A::SHAPE.at, Fault::Padding)?;
+
         let mut replay = Rehearsal::<A>::default();
-        for step in &self.service.steps {
-            mechanical::fields_are_checked(&replay, &step.call)?;
-            replay.force(step.call.clone());
-            mechanical::satisfies(&matrices, &replay.latest(), A::SHAPE.at, Fault::Rule)?;
-            mechanical::hints_are_bound(&replay.latest(), &self.allowed)?;
+        for &slots in &self.batches {
+            let before = replay.steps.len();
+            for step in &self.service.steps[before..][..slots] {
+                mechanical::fields_are_checked(&replay, &step.call)?;
+                replay.force(step.call.clone());
+            }
+            let batch = replay.batch(before as u64 + 1, slots);
+            mechanical::satisfies(&compiled[&slots], &batch, A::SHAPE.at, Fault::Rule)?;
+            mechanical::hints_are_bound(&batch, &self.allowed)?;
         }
         Ok(())
     }
@@ -119,12 +118,80 @@ impl<A: App> Kit<A> {
     pub fn rehearsal(&self) -> Rehearsal<A> {
         self.service.clone()
     }
+
+    #[track_caller]
+    fn admit(
+        &mut self,
+        calls: &[Call],
+        legs: &[(&A::Operation, &SecretKey)],
+    ) -> Result<Vec<A::Outcome>, Finding> {
+        let (runs, app) = (self.service.execute_all(calls, |index| legs[index].0), A::SHAPE.at);
+        for ((_, execution), (_, key)) in runs.iter().zip(legs) {
+            if execution.signer.is_some_and(|owner| owner != key.public().to_field()) {
+                return Err(Fault::WrongSigner.at(Location::caller()));
+            }
+            flawless(execution, app)?;
+        }
+        let Some((_, last)) = runs.last() else { return Ok(Vec::new()) };
+        if last.carry.iter().any(|field| *field != F::default()) {
+            return Err(Fault::Carry.at(app));
+        }
+
+        self.batches.push(runs.len());
+        let outcomes = runs.into_iter().zip(legs).map(|((call, execution), &(operation, key))| {
+            self.record_run(operation, key, call, &execution);
+            A::outcome(operation, &execution.response, self)
+        });
+        outcomes.collect::<Result<_, _>>().map_err(|error| Fault::Outcome(error.0).at(app))
+    }
+
+    /// Keeps all that a daemon's store would.
+    fn record_run(
+        &mut self,
+        operation: &A::Operation,
+        key: &SecretKey,
+        call: Call,
+        run: &Execution,
+    ) {
+        let request = SignedRequest {
+            operation: to_raw_value(operation).expect("an operation is JSON"),
+            nonce: call.message.nonce,
+            valid_until: None,
+            reference: None,
+            memo: String::new(),
+            signer: key.public(),
+            signature: call.signature.expect("a rehearsal signs its calls"),
+        };
+        self.requests.push((Element(call.message.id(self.service.identity.id)), request));
+        self.service.force(call);
+
+        let amendments = A::amend(operation, run, &mut |key| self.index.get(key).cloned());
+        self.index.extend(A::index(operation, run));
+        for (key, value) in amendments {
+            match value {
+                Some(value) => self.index.insert(key, value),
+                None => self.index.remove(&key),
+            };
+        }
+    }
+}
+
+#[track_caller]
+fn encodes<A: App>(operation: &A::Operation) -> Result<(), Finding> {
+    let declared = A::SHAPE.operation_fields;
+    match A::encode(operation).map(|encoded| encoded.fields.len()) {
+        Err(invalid) => Err(Fault::Malformed(invalid.0).at(Location::caller())),
+        Ok(found) if found != declared => {
+            Err(Fault::Miscounted { declared, found }.at(A::SHAPE.at))
+        }
+        Ok(_) => Ok(()),
+    }
 }
 
 /// Whether a request can be proved, and the app's assumptions held. `app` is blamed for what has no
 /// line of its own.
 fn flawless(execution: &Execution, app: Source) -> Result<(), Finding> {
-    let Execution { flaw, broken_at, false_assumption, changes, carry, .. } = execution;
+    let Execution { flaw, broken_at, false_assumption, changes, .. } = execution;
     if let Some(Flaw::Rule(rule)) = *flaw {
         return Err(Fault::Rule(rule).at(broken_at.unwrap_or(app)));
     }
@@ -133,11 +200,8 @@ fn flawless(execution: &Execution, app: Source) -> Result<(), Finding> {
             return Err(Fault::KeyTwice { first: first.at }.at(change.at));
         }
     }
-    match *false_assumption {
-        Some(Assumption { at, width }) => Err(Fault::FalseAssumption { width }.at(at)),
-        None if carry.iter().any(|field| *field != F::default()) => Err(Fault::Carry.at(app)),
-        None => Ok(()),
-    }
+    false_assumption
+        .map_or(Ok(()), |Assumption { at, width }| Err(Fault::FalseAssumption { width }.at(at)))
 }
 
 impl<A: App> State for Kit<A> {

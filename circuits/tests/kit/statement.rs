@@ -116,8 +116,8 @@ fn a_page_takes_the_same_reads_in_a_history_ten_times_as_long() {
     };
     let short = costs(100);
     assert_eq!(short, costs(1000));
-    // The account, 21 lanes, two reads a line, and a look ahead in the lanes that hold any.
-    assert!(short.iter().all(|&reads| reads <= 1 + 21 + 2 * 20 + 3), "{short:?}");
+    // The account and its holds' total, 21 lanes, two reads a line, and a look ahead in the lanes that hold any.
+    assert!(short.iter().all(|&reads| reads <= 2 + 21 + 2 * 20 + 3), "{short:?}");
 }
 
 #[test]
@@ -203,6 +203,24 @@ fn a_table_longer_than_a_page_is_read_a_page_at_a_time_and_has_one_header() {
     assert_eq!(kit.view("/statement.csv", ALICE).unwrap(), whole);
     let rows = whole.as_str().unwrap().lines().skip(1);
     assert!(rows.map(|row| row.split(',').next().unwrap().parse::<u64>().unwrap()).eq(4..=1105));
+}
+
+#[test]
+fn the_kit_runs_and_checks_a_group_and_keeps_the_apps_index() {
+    let (mut kit, asset, [from, to]) = (history(0), name("EUR"), ["alice", "bob"].map(name));
+    let hold = |amount| {
+        let (asset, from, to, amount) = (asset.clone(), from.clone(), to.clone(), Amount(amount));
+        Operation::Hold { asset, from, to, amount, expires_after: None }
+    };
+    let legs = Operation::group(&name("both"), &[hold(3), hold(4)]);
+    let legs: Vec<_> = legs.into_iter().map(|leg| (leg, test_key("alice"))).collect();
+    assert_eq!(kit.run_group(&legs).unwrap()[1].balance, Amount(999_993));
+    kit.run(&Operation::Void { asset, hold: 5, from, to }, &test_key("bob")).unwrap();
+
+    assert_eq!(kit.view("/account", ALICE).unwrap()["held"], "4");
+    assert_eq!(kit.view("/holds", ALICE).unwrap()["items"].as_array().unwrap().len(), 1);
+    assert_eq!(page(&kit, ALICE).items[2].group, Some(name("both")));
+    kit.check().unwrap();
 }
 
 /// Stores hold these bytes, so another layout needs another format, and a reader for this one.

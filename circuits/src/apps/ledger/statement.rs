@@ -24,7 +24,7 @@ use sumac_protocol::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{AMOUNT, Operation, Outcome, Verdict, account_key};
+use super::{AMOUNT, Operation, account_key, hold_key, took_effect, views};
 use crate::{
     app::{IndexEntry, Order, Page, Paging, State, StateError, View, ViewError, decimal},
     execute::Execution,
@@ -142,12 +142,19 @@ struct Parties<'o> {
 }
 
 impl<'o> Parties<'o> {
-    fn of(operation: &'o Operation, _seq: u64) -> Option<Self> {
-        let (movement, from, to, hold) = match operation {
-            Operation::Issue { to, .. } => (Movement::Issue, None, Some(to), None),
-            Operation::Retire { from, .. } => (Movement::Retire, Some(from), None, None),
-            Operation::Transfer { from, to, .. } => {
-                (Movement::Transfer, Some(from), Some(to), None)
+    fn of(operation: &'o Operation, seq: u64) -> Option<Self> {
+        use Operation::{Capture, Hold, Issue, Release, Retire, Transfer, Void};
+        let (movement, from, to, hold) = match operation.action() {
+            Issue { to, .. } => (Movement::Issue, None, Some(to), None),
+            Transfer { from, to, .. } => (Movement::Transfer, Some(from), Some(to), None),
+            Retire { from, .. } => (Movement::Retire, Some(from), None, None),
+            Hold { from, to, .. } => (Movement::Hold, Some(from), Some(to), Some(seq)),
+            Capture { from, to, hold, .. } => {
+                (Movement::Capture, Some(from), Some(to), Some(*hold))
+            }
+            Void { from, to, hold, .. } => (Movement::Void, Some(from), Some(to), Some(*hold)),
+            Release { from, to, hold, .. } => {
+                (Movement::Release, Some(from), Some(to), Some(*hold))
             }
             _ => return None,
         };
@@ -168,21 +175,27 @@ fn lane_prefix(account: F, (movement, direction): Lane) -> Vec<u8> {
 }
 
 pub(super) fn index(operation: &Operation, execution: &Execution) -> Vec<IndexEntry> {
-    let Execution { seq, changes, response, .. } = execution;
-    let done = Outcome::from_response(response).is_some_and(|o| o.result == Verdict::Ok);
-    let Some(parties) = Parties::of(operation, *seq).filter(|_| done) else { return Vec::new() };
-    let captured: Option<u128> = None;
+    let parties = Parties::of(operation, execution.seq).filter(|_| took_effect(execution));
+    let Some(parties) = parties else { return Vec::new() };
+    let amounts_of = |key| {
+        let change = execution.changes.iter().find(|change| change.key == key)?;
+        Some([&change.before, &change.after].map(|value| low_u128(value[AMOUNT])))
+    };
+    let captured = match operation.action() {
+        Operation::Capture { amount: Some(part), .. } => Some(part.0),
+        Operation::Capture { hold, from, .. } => amounts_of(hold_key(*hold, from)).map(|a| a[0]),
+        _ => None,
+    };
     let entry = |account| {
         let key = account_key(parties.asset, account);
-        let change = changes.iter().find(|change| change.key == key)?;
-        let [before, after] = [&change.before, &change.after].map(|value| low_u128(value[AMOUNT]));
+        let [before, after] = amounts_of(key)?;
         let direction = match after.cmp(&before) {
             Ordering::Greater => Direction::In,
             Ordering::Less => Direction::Out,
             Ordering::Equal => Direction::None,
         };
         let mut key = lane_prefix(key, (parties.movement, direction));
-        key.extend(seq.to_be_bytes());
+        key.extend(execution.seq.to_be_bytes());
         let amounts = [before.abs_diff(after), after].into_iter().chain(captured);
         Some((key, iter::once(FORMAT).chain(amounts.flat_map(u128::to_be_bytes)).collect()))
     };
@@ -198,10 +211,7 @@ pub(super) fn views() -> Vec<View> {
 
 fn page(state: &dyn State, filter: Filter, paging: &Paging) -> Result<Page<Line>, ViewError> {
     let Filter { asset, account, order, direction, operation, since, until } = filter;
-    let home = account_key(&asset, &account);
-    state
-        .record(home)?
-        .ok_or_else(|| ViewError::NotFound(format!("\"{asset}\" has no account \"{account}\"")))?;
+    let home = views::find_account(state, asset, account.clone())?.home.0;
 
     // The lanes are opened one after another. Without this bound, a later one could show a request
     // that ran after one which an earlier lane missed, and the cursor would pass over that.
@@ -264,7 +274,7 @@ fn line(
         counterparty: if from == Some(account) { to } else { from }.cloned(),
         hold,
         captured: captured.first().map(read),
-        group: None,
+        group: if let Operation::Leg { group, .. } = signed { Some(group) } else { None },
         reference: request.reference,
         memo: request.memo,
     })
@@ -304,10 +314,7 @@ fn table(
     fn word(variant: impl Serialize) -> String {
         cell(serde_json::to_value(variant).expect("a variant is JSON").as_str())
     }
-    let decimals = state
-        .entry(format!("asset\0{}", filter.asset).as_bytes())?
-        .and_then(|entry| entry.first().copied())
-        .unwrap_or(0);
+    let decimals = views::find_asset(state, filter.asset.clone())?.decimals;
     let money = |amount: Amount| decimal(amount.0, decimals);
     Ok(page(state, filter, paging)?.map(|line| {
         [

@@ -3,6 +3,8 @@
 //! An access has two halves. Its rules about time and absence are here, and run in every reading.
 //! Its two set hashes are in [`crate::request`], as is the signature; an executor needs neither.
 
+mod shorthand;
+
 use std::panic::Location;
 
 use ff::Field;
@@ -318,62 +320,6 @@ impl<'c, 'r> Slot<'c, 'r> {
             value[NONCES] = nonces;
         }
         self.accesses[index].new = value;
-    }
-
-    /// Locks several distinct keys, each if its bit is set.
-    #[track_caller]
-    pub fn begin(&mut self, keys: &[(Bit<'c>, Uint<'c>)]) -> Vec<Lock<'c>> {
-        // A closure would hide the caller's line.
-        let mut locks = Vec::with_capacity(keys.len());
-        for &(enabled, key) in keys {
-            locks.push(self.lock_if(enabled, key));
-        }
-        locks
-    }
-
-    /// Unlocks them: with their new values if `commit`, and otherwise as they were read.
-    #[track_caller]
-    pub fn end(&mut self, commit: Bit<'c>, locks: Vec<Lock<'c>>) {
-        for mut lock in locks {
-            for (new, &old) in lock.value.iter_mut().zip(&self.accesses[lock.index].old) {
-                *new = commit.select(*new, old);
-            }
-            self.unlock(lock);
-        }
-    }
-
-    /// Reads a record.
-    #[track_caller]
-    pub fn get(&mut self, key: Uint<'c>) -> Vec<Num<'c>> {
-        let lock = self.lock(key);
-        let value = lock.value.clone();
-        self.unlock(lock);
-        value
-    }
-
-    /// Writes a record if `enabled`. Returns what was there.
-    #[track_caller]
-    pub fn put(&mut self, enabled: Bit<'c>, key: Uint<'c>, value: &[Num<'c>]) -> Vec<Num<'c>> {
-        let mut lock = self.lock_if(enabled, key);
-        let old = std::mem::replace(&mut lock.value, value.to_vec());
-        self.unlock(lock);
-        old
-    }
-
-    /// Writes a record if `enabled` and it is absent. Returns whether it was written.
-    #[track_caller]
-    pub fn insert(&mut self, enabled: Bit<'c>, key: Uint<'c>, value: &[Num<'c>]) -> Bit<'c> {
-        let mut lock = self.lock_if(enabled, key);
-        let written = enabled & all_zero(&lock.value);
-        lock.value = value.to_vec();
-        self.end(written, vec![lock]);
-        written
-    }
-
-    /// Deletes a record if `enabled`. Returns what was there.
-    #[track_caller]
-    pub fn delete(&mut self, enabled: Bit<'c>, key: Uint<'c>) -> Vec<Num<'c>> {
-        self.put(enabled, key, &vec![self.cs().constant(0); self.shape.value_fields])
     }
 }
 

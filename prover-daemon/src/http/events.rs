@@ -198,8 +198,7 @@ impl Reader {
         if status != Status::Executed {
             return Ok(Event::new(self.at, status, service.request(seq)?.0, None));
         }
-        let report = service.report(seq)?;
-        let report = crate::wire::ReceiptReport { status, batch: None, ..report };
+        let report = service.receipt(seq)?;
         self.at.tag = EventId::tag(report.receipt.id);
         Ok(Event::new(self.at, status, report.receipt.id, Some(report)))
     }

@@ -1,36 +1,52 @@
 //! Starting and stopping.
 
-use std::{io, net::SocketAddr, sync::Arc, thread::JoinHandle, time::Duration};
+use std::{io, sync::Arc, thread::JoinHandle, time::Duration};
 
+use axum::Router;
 use sumac_circuits::app::Registry;
-use sumac_groth16::{BackendError, Prover};
+use sumac_groth16::Prover;
 use sumac_protocol::keys::Role;
-use tokio::{
-    net::TcpListener,
-    runtime::Runtime,
-    signal::unix::{SignalKind, signal},
-    sync::oneshot,
-};
 
 use crate::{
-    Options, StartError,
+    Exit, Options, Server, ServiceOptions, StartError,
+    devices::Devices,
     executor::Executor,
+    farm,
     folder::Folder,
     http::{self, Api},
-    keys, pipeline,
+    keyring::Keyring,
+    monitor::{self, Monitor, Status, Watched},
+    pipeline::{self, Pool, Provers},
     service::Service,
+    tokens::Tokens,
 };
 
-/// How long calls in progress get to finish when the daemon stops.
-const DRAIN: Duration = Duration::from_secs(10);
+/// The name of a daemon's only service, unless it is given one.
+pub const DEFAULT_NAME: &str = "default";
 
-/// Why [`Daemon::run`] returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// It was sent SIGINT or SIGTERM.
-    Signalled,
-    /// A GPU faulted, and only a new process can use it again. Start one, and no work is lost.
-    DeviceLost,
+/// The batches that may wait for a proof, by default: for each device, and on a farm.
+const BACKLOG_BATCHES_PER_DEVICE: u64 = 64;
+const BACKLOG_BATCHES_ON_A_FARM: u64 = 1024;
+
+/// Fails unless `name` can name a service or a worker: in a path, a folder and a metric's label.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let fit =
+        name.len() <= 64 && name.starts_with(char::is_alphanumeric) && name.chars().all(plain);
+    fit.then_some(()).ok_or_else(|| {
+        format!("{name:?} is not a name: use up to 64 of a-z, A-Z, 0-9, `.`, `_` and `-`, from a letter or digit")
+    })
+}
+
+/// One of a daemon's services.
+#[derive(Clone)]
+pub struct Tenant {
+    /// Its routes are under `/services/NAME`.
+    pub name: String,
+    /// Its folder.
+    pub folder: Folder,
+    /// Its settings.
+    pub options: ServiceOptions,
 }
 
 /// What a device has done since the daemon started.
@@ -44,14 +60,11 @@ pub struct DeviceUsage {
     pub memory_bytes: Option<u64>,
 }
 
-/// A running service. Dropping it stops it, and waits for the proofs that are on a device.
+/// Running services. Dropping it stops them, and waits for the proofs that are on a device.
 pub struct Daemon {
-    address: SocketAddr,
-    service: Arc<Service>,
-    provers: Vec<Arc<Prover>>,
+    monitor: Arc<Monitor>,
     threads: Vec<JoinHandle<()>>,
-    server: Option<(oneshot::Sender<()>, tokio::task::JoinHandle<io::Result<()>>)>,
-    runtime: Runtime,
+    server: Server,
 }
 
 impl Daemon {
@@ -61,119 +74,159 @@ impl Daemon {
         registry: &Registry,
         options: &Options,
     ) -> Result<Self, StartError> {
-        let mut service = Service::open(folder, registry)?;
-        let (keys, build) = (service.keys.version, service.app.version());
-        if keys != build {
-            return Err(StartError::Version { keys, build });
+        let (name, folder) = (DEFAULT_NAME.to_owned(), folder.clone());
+        let tenant = Tenant { name, folder, options: (**options).clone() };
+        Self::host(Server::listen(options)?, &[tenant], registry, options)
+    }
+
+    /// The same for several services, which share the devices or the farm, on a server that is
+    /// listening already. The first is served at the root too.
+    pub fn host(
+        server: Server,
+        tenants: &[Tenant],
+        registry: &Registry,
+        options: &Options,
+    ) -> Result<Self, StartError> {
+        check_names(tenants).map_err(StartError::Setting)?;
+        let (mut keyring, mut services, mut keys) = (Keyring::default(), Vec::new(), Vec::new());
+        for tenant in tenants {
+            let service = open(tenant, registry).map_err(|error| match tenants {
+                [_] => error,
+                _ => StartError::Service { name: tenant.name.clone(), source: error.into() },
+            })?;
+            let since = service.history.read().latest(|upgrade| upgrade.keys.is_some());
+            // One that opens halted is only served, and needs no keys.
+            keys.push(
+                (!is_halted(&service))
+                    .then(|| keyring.add(&service.keys, &tenant.folder.keys_since(since))),
+            );
+            services.push(Watched::new(tenant, Arc::new(service)));
         }
-        service.filter.clone_from(&options.filter);
-        service.mark(|marks| marks.paused = options.paused);
-        let service = Arc::new(service);
 
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let listener = runtime.block_on(TcpListener::bind(options.listen));
-        let listener = listener.map_err(|error| StartError::Listen(options.listen, error))?;
-        let provers = open_provers(folder, &service, options)?;
+        let mut threads = Vec::new();
+        let (provers, mut routes) = match &options.farm {
+            None => {
+                let devices =
+                    Devices::open(&options.devices, &keyring.load()?, &server.front.stop)?;
+                (Provers::Here(devices), Router::new())
+            }
+            Some(settings) => {
+                let first = (&tenants[0].folder, services[0].service.genesis.service);
+                let (board, routes) = farm::start(settings, first, keyring, &server, &mut threads)?;
+                (Provers::Farm(board), routes)
+            }
+        };
+        let monitor =
+            Arc::new(Monitor::new(services, Arc::new(provers), server.front.traffic.clone()));
+        // From here on, a failure stops what has been started.
+        let mut daemon = Self { monitor: monitor.clone(), threads, server };
 
-        let circuits = service.keys.circuits.iter().filter(|key| key.role == Role::Request);
-        let slots = circuits.map(|key| u64::from(key.capacity)).max().unwrap_or(0);
-        let executor = Executor::new(
-            service.clone(),
-            options.max_backlog.unwrap_or((64 * slots * provers.len() as u64).max(1000)),
-            rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?,
-        );
-        let tokens = [folder.secret("app.token")?, folder.secret("admin.token")?];
-        let router = http::router(Api::new(executor, tokens, provers[0].device().backend()));
+        for (index, (tenant, keys)) in tenants.iter().zip(keys).enumerate() {
+            let (service, provers) =
+                (monitor.services[index].service.clone(), monitor.provers.clone());
+            let own = http::router(api(tenant, &service, &provers)?);
+            routes = routes.nest(&format!("/services/{}", tenant.name), own.clone());
+            routes = if index == 0 { routes.merge(own) } else { routes };
 
-        let (address, (stop, stopped)) = (listener.local_addr()?, oneshot::channel());
-        let listener =
-            axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
-        let server =
-            axum::serve(listener, router).with_graceful_shutdown(async { _ = stopped.await });
-        let server = Some((stop, runtime.spawn(server.into_future())));
-        let mut daemon = Self { address, service, provers, threads: Vec::new(), server, runtime };
-        daemon.threads = pipeline::start(&daemon.service, &daemon.provers, options)?;
+            let Some(keys) = keys else { continue };
+            let pool =
+                Pool { service, provers, keys, blinding: tenant.folder.secret("blinding.key")? };
+            let _span = tracing::error_span!("service", name = tenant.name).entered();
+            pipeline::start(pool, &tenant.options, &mut daemon.threads)?;
+        }
+        daemon.threads.push(monitor.clone().watch(daemon.server.front.stop.clone())?);
+        daemon.server.open(http::with_fallbacks(routes.merge(monitor::routes(&monitor))));
         Ok(daemon)
     }
 
-    /// The base URL of its API.
+    /// The base URL of its first service's API.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        self.server.url()
     }
 
-    /// What each device has done.
+    /// How its services and workers stand.
+    pub fn status(&self) -> Status {
+        self.monitor.status(false)
+    }
+
+    /// What each of its own devices has done.
     pub fn usage(&self) -> Vec<DeviceUsage> {
-        let usage = |prover: &Arc<Prover>| DeviceUsage {
+        let Provers::Here(devices) = &*self.monitor.provers else { return Vec::new() };
+        let usage = |prover: &Prover| DeviceUsage {
             device: prover.device().to_string(),
             busy: prover.busy(),
             memory_bytes: prover.memory_bytes(),
         };
-        self.provers.iter().map(usage).collect()
+        devices.provers().map(usage).collect()
     }
 
-    /// Serves until there is a reason to stop, and then stops.
+    /// Serves until there is a reason to stop, such as a signal, and then stops.
     pub fn run(self) -> io::Result<Exit> {
-        self.runtime.block_on(async {
-            let mut interrupt = signal(SignalKind::interrupt())?;
-            let mut terminate = signal(SignalKind::terminate())?;
-            loop {
-                let changed = self.service.notify.notified();
-                if self.service.marks(|marks| marks.device_lost) {
-                    return Ok(Exit::DeviceLost);
-                }
-                tokio::select! {
-                    _ = interrupt.recv() => return Ok(Exit::Signalled),
-                    _ = terminate.recv() => return Ok(Exit::Signalled),
-                    () = changed => {}
-                }
-            }
-        })
+        self.server.stop_on_signal()?;
+        let exit = self.server.runtime.block_on(self.server.front.stop.wait());
+        tracing::info!("stopping, once the calls and the proofs in progress are done");
+        Ok(exit)
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        self.service.mark(|marks| marks.stopping = true);
-        if let Some((stop, server)) = self.server.take() {
-            drop(stop);
-            _ = self.runtime.block_on(async { tokio::time::timeout(DRAIN, server).await });
+        for Watched { service, .. } in &self.monitor.services {
+            service.mark(|marks| marks.stopping = true);
         }
+        self.server.drain();
         // A thread that panicked has said so already.
         self.threads.drain(..).for_each(|thread| _ = thread.join());
+        if let Provers::Here(devices) = &*self.monitor.provers {
+            devices.join();
+        }
     }
 }
 
-/// A prover for each device that works. One broken card among several is only logged.
-fn open_provers(
-    folder: &Folder,
-    service: &Service,
-    options: &Options,
-) -> Result<Vec<Arc<Prover>>, StartError> {
-    let path = folder.keys_since(service.history.read().latest(|upgrade| upgrade.keys.is_some()));
-    let circuits = service.keys.circuits.iter();
-    let keys = circuits.map(|circuit| keys::load(&path, circuit).map(Arc::new));
-    let keys = keys.collect::<Result<Vec<_>, _>>()?;
-
-    let (mut provers, mut failure) = (Vec::new(), BackendError::Fault("none was given".to_owned()));
-    std::thread::scope(|scope| {
-        let open = |device| {
-            (
-                device,
-                scope.spawn({
-                    let keys = &keys;
-                    move || Prover::new(device, keys)
-                }),
-            )
-        };
-        for (device, opening) in options.devices.iter().map(open).collect::<Vec<_>>() {
-            match opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-                Ok(prover) => provers.push(Arc::new(prover)),
-                Err(error) => {
-                    tracing::error!(%device, %error, "the device cannot be used");
-                    failure = error;
-                }
-            }
+/// Fails unless there is a service, and each has a name of its own.
+pub fn check_names(tenants: &[Tenant]) -> Result<(), String> {
+    for (index, Tenant { name, .. }) in tenants.iter().enumerate() {
+        check_name(name)?;
+        if tenants[..index].iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
+            return Err(format!("two services are named {name:?}"));
         }
-    });
-    if provers.is_empty() { Err(failure.into()) } else { Ok(provers) }
+    }
+    if tenants.is_empty() { Err("a daemon needs a service".to_owned()) } else { Ok(()) }
+}
+
+fn open(
+    Tenant { name, folder, options }: &Tenant,
+    registry: &Registry,
+) -> Result<Service, StartError> {
+    let _span = tracing::error_span!("service", name).entered();
+    let mut service = Service::open(folder, registry)?;
+    let (keys, build) = (service.keys.version, service.app.version());
+    if keys != build && !is_halted(&service) {
+        return Err(StartError::Version { keys, build });
+    }
+    service.filter.clone_from(&options.filter);
+    service.mark(|marks| marks.paused = options.paused);
+    Ok(service)
+}
+
+fn is_halted(service: &Service) -> bool {
+    service.marks(|marks| marks.halted.is_some())
+}
+
+fn api(tenant: &Tenant, service: &Arc<Service>, provers: &Provers) -> Result<Api, StartError> {
+    let (backend, batches) = match provers {
+        Provers::Farm(_) => ("farm", BACKLOG_BATCHES_ON_A_FARM),
+        Provers::Here(devices) => {
+            let backends: Vec<_> =
+                devices.provers().map(|prover| prover.device().backend()).collect();
+            (backends[0], BACKLOG_BATCHES_PER_DEVICE * backends.len() as u64)
+        }
+    };
+    let circuits = service.keys.circuits.iter().filter(|key| key.role == Role::Request);
+    let slots = circuits.map(|key| u64::from(key.capacity)).max().unwrap_or(0);
+    let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));
+    let threads = rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
+    let executor = Executor::new(service.clone(), max_backlog, threads);
+    let files = ["admin.token", "app.token"].map(|name| tenant.folder.secret_path(name));
+    Ok(Api::new(executor, Tokens::open(files.into())?, backend))
 }

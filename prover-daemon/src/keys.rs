@@ -207,7 +207,10 @@ pub fn adopt(
 
 /// Reads the proving key for `circuit` from `folder`.
 pub fn load(folder: &Path, circuit: &CircuitKey) -> Result<ProvingKey, KeyError> {
-    let path = file(folder, circuit.role, circuit.size);
+    load_file(file(folder, circuit.role, circuit.size), circuit)
+}
+
+pub(crate) fn load_file(path: PathBuf, circuit: &CircuitKey) -> Result<ProvingKey, KeyError> {
     match ProvingKey::read(&path) {
         Ok(key) if to_wire(key.verifying_key()) == circuit.key => Ok(key),
         Ok(_) => Err(KeyError::Mismatch(path)),
@@ -215,7 +218,8 @@ pub fn load(folder: &Path, circuit: &CircuitKey) -> Result<ProvingKey, KeyError>
     }
 }
 
-fn file(folder: &Path, role: Role, size: u8) -> PathBuf {
+/// Where a folder of keys has the one of this role and size.
+pub fn file(folder: &Path, role: Role, size: u8) -> PathBuf {
     folder.join(format!("{role}-{size}.key"))
 }
 

@@ -1,8 +1,8 @@
 //! The daemon: it executes signed requests, signs receipts, and proves epochs.
 //!
 //! ```text
-//! http ─► executor ─► store ─► pipeline::batcher ─► pipeline::pool ─► store
-//!                       └────► pipeline::closer ───────┘
+//! server ─► http ─► executor ─► store ─► pipeline::batcher ─► devices, or farm ─► store
+//!                                 └────► pipeline::closer ───────┘
 //! ```
 //!
 //! The store is the only record. Every later stage is recomputed from it, so that after a crash
@@ -10,15 +10,23 @@
 
 pub mod backup;
 mod daemon;
+mod devices;
 mod error;
 mod executor;
+pub mod farm;
 pub mod folder;
+mod fresh;
 mod history;
 mod http;
+mod keyring;
 pub mod keys;
+pub mod monitor;
 mod options;
 mod pipeline;
 pub mod preload;
+mod server;
+mod stop;
+pub mod tokens;
 
 mod reports;
 pub mod secret;
@@ -27,10 +35,12 @@ mod state;
 mod stored;
 mod upgrade;
 
-pub use daemon::{Daemon, DeviceUsage, Exit};
+pub use daemon::{DEFAULT_NAME, Daemon, DeviceUsage, Tenant, check_name, check_names};
 pub use error::StartError;
 pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECONDS, openapi};
-pub use options::{Options, RecordFilter};
+pub use options::{Broker, FarmOptions, Options, RecordFilter, ServiceOptions, Tls};
 pub use reports::export;
+pub use server::{MAX_BODY_BYTES_HELD, Server};
+pub use stop::Exit;
 pub use sumac_wire::{self as wire, Code, Problem};
 pub use upgrade::upgrade;

@@ -1,19 +1,115 @@
 //! How a daemon is asked to run.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    ops::{Deref, DerefMut},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use sumac_groth16::Device;
 use sumac_protocol::witness::Witness;
 use sumac_storage::{Key, Record};
 
 /// A daemon's settings. None of them changes what a trace means.
+///
+/// It also stands for the settings of the one service that [`crate::Daemon::start`] hosts.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
     /// Where to listen. Port 0 picks a free one.
     pub listen: SocketAddr,
-    /// One proving worker runs on each.
+    /// With this it speaks HTTPS, and nothing else.
+    pub tls: Option<Tls>,
+    /// The most connections that are served at once.
+    pub max_connections: usize,
+    /// How long a client has for each of a TLS handshake, a call's headers and its body.
+    pub client_timeout: Duration,
+    /// One proving worker runs on each, unless there is a farm.
     pub devices: Vec<Device>,
+    /// With this, proofs are made by [workers](crate::farm) on any host.
+    pub farm: Option<FarmOptions>,
+    service: ServiceOptions,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 7370).into(),
+            tls: None,
+            max_connections: 4096,
+            client_timeout: Duration::from_secs(20),
+            devices: vec![Device::cpu()],
+            farm: None,
+            service: ServiceOptions::default(),
+        }
+    }
+}
+
+impl Deref for Options {
+    type Target = ServiceOptions;
+
+    fn deref(&self) -> &ServiceOptions {
+        &self.service
+    }
+}
+
+impl DerefMut for Options {
+    fn deref_mut(&mut self) -> &mut ServiceOptions {
+        &mut self.service
+    }
+}
+
+/// A server's certificate chain and its private key, as PEM files. They are read again as they change.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// A NATS server with JetStream.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Broker {
+    /// Its URL, or those of a cluster with commas between them.
+    pub url: String,
+    /// A file with its token, if it wants one.
+    pub token_file: Option<PathBuf>,
+}
+
+impl Broker {
+    /// The one at `url`.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), token_file: None }
+    }
+}
+
+/// How a daemon hands out its proofs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FarmOptions {
+    /// Where jobs are announced.
+    pub broker: Broker,
+    /// The file with the workers' token, which is made if it is missing. The default is
+    /// `worker.token` among the first service's secrets.
+    pub token_file: Option<PathBuf>,
+    /// A job whose worker has been silent for this long goes to another.
+    pub lease: Duration,
+}
+
+impl FarmOptions {
+    /// A farm on `broker`.
+    pub fn new(broker: Broker) -> Self {
+        Self { broker, token_file: None, lease: Duration::from_secs(15) }
+    }
+}
+
+/// The settings of one of a daemon's services.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ServiceOptions {
     /// How long a request waits for its batch to fill.
     pub batch_deadline: Duration,
     /// An epoch is sealed once it has been open, with a request in it, for this long.
@@ -21,7 +117,7 @@ pub struct Options {
     /// It is also sealed once it has this many requests.
     pub epoch_requests: u64,
     /// The most requests that may wait for a proof. The default is 64 of the largest batches for each
-    /// device, and at least 1,000.
+    /// device, or 1,024 on a farm, and at least 1,000.
     pub max_backlog: Option<u64>,
     /// Start with proving paused.
     pub paused: bool,
@@ -31,11 +127,9 @@ pub struct Options {
     pub filter: Option<Arc<dyn RecordFilter>>,
 }
 
-impl Default for Options {
+impl Default for ServiceOptions {
     fn default() -> Self {
         Self {
-            listen: ([127, 0, 0, 1], 7370).into(),
-            devices: vec![Device::cpu()],
             batch_deadline: Duration::from_secs(1),
             epoch_interval: Duration::from_secs(600),
             epoch_requests: 4_000_000,

@@ -9,6 +9,7 @@ use std::{
 
 use subtle::ConstantTimeEq;
 use sumac_protocol::encoding::Bytes;
+use tempfile::NamedTempFile;
 
 /// Reads a file of text that only its owner can change, and only its owner and group can read.
 pub fn read_private(path: &Path) -> io::Result<String> {
@@ -22,6 +23,15 @@ pub fn read_private(path: &Path) -> io::Result<String> {
             ),
         )),
     }
+}
+
+/// Adds a file's name to an error about it.
+pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(path.with_file_name("."))?.sync_all()
 }
 
 /// A key's seed, or a token. It neither prints nor serialises.
@@ -42,12 +52,22 @@ impl Secret {
 
     /// Writes it, whole or not at all, and never over another file.
     pub fn write(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        self.draft(path)?.persist_noclobber(path)?;
+        sync_folder_of(path)
+    }
+
+    /// The same, in place of any file that is there.
+    pub(crate) fn replace(&self, path: &Path) -> io::Result<()> {
+        self.draft(path)?.persist(path)?;
+        sync_folder_of(path)
+    }
+
+    fn draft(&self, path: &Path) -> io::Result<NamedTempFile> {
         // A temporary file is made with mode 0600.
-        let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
+        let mut file = NamedTempFile::new_in(path.with_file_name("."))?;
         writeln!(file, "{}", self.0)?;
         file.as_file().sync_all()?;
-        file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+        Ok(file)
     }
 
     /// The bytes.

@@ -4,10 +4,7 @@ use anyhow::Result;
 use sumac_auditor::say;
 use sumac_bench::{Options, Platform};
 
-use super::{
-    serve::{self, Backend},
-    setup::development_secrets,
-};
+use super::{backend::Backend, logging, setup::development_secrets};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -22,7 +19,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { options, backend, json }: &Arguments) -> Result<()> {
-    serve::log(tracing::Level::WARN);
+    logging::log(tracing::Level::WARN);
     let selection = backend.select()?;
     eprintln!("{}", selection.reason);
     let platform = Platform {

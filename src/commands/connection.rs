@@ -12,10 +12,13 @@ use crate::{
     wallet::Wallet,
 };
 
+pub const DEFAULT_DIR: &str = "sumac-data";
+pub const DEFAULT_URL: &str = "http://127.0.0.1:7370";
+
 #[derive(clap::Args)]
 pub struct Directory {
     /// The service's folder
-    #[arg(long, env = "SUMAC_DIR", default_value = "sumac-data")]
+    #[arg(long, env = "SUMAC_DIR", default_value = DEFAULT_DIR)]
     dir: PathBuf,
 }
 
@@ -29,7 +32,7 @@ impl Directory {
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The service's address
-    #[arg(long, env = "SUMAC_URL", default_value = "http://127.0.0.1:7370")]
+    #[arg(long, env = "SUMAC_URL", default_value = DEFAULT_URL)]
     url: String,
     /// The bearer token [default: the one in the service's folder]
     #[arg(long, env = "SUMAC_TOKEN_FILE", value_name = "FILE")]

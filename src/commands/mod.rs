@@ -1,28 +1,38 @@
 //! The command line.
 
+mod backend;
 mod backup;
 mod bench;
 mod ceremony;
 mod circuits;
+mod config;
 mod connection;
 mod demo;
+mod doctor;
 mod export;
 mod import;
 mod kv;
 mod ledger;
+mod logging;
+mod ready;
 mod receipt;
 mod request;
 mod send;
 mod serve;
+mod settings;
 mod setup;
 mod statement;
+mod token;
 mod upgrade;
+mod worker;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use sumac_circuits::app::Registry;
+
+use self::config::Layered;
 
 /// A proving appliance: signed requests in, zero-knowledge proofs of correct execution out.
 #[derive(Parser)]
@@ -38,8 +48,17 @@ enum Command {
     Demo(demo::Arguments),
     /// Create a service
     Init(setup::Init),
-    /// Run a service
-    Serve(serve::Arguments),
+    /// Run a daemon, with one service or several
+    Serve(Layered<settings::Settings>),
+    /// Prove for a daemon that has a farm
+    Worker(Layered<worker::Settings>),
+    /// Check the settings, the driver, the cards' memory, the keys and the disks
+    Doctor(Layered<settings::Settings>),
+    /// Ask the daemon or the worker on this host whether it is ready
+    Ready(ready::Arguments),
+    /// Show or change a bearer token
+    #[command(subcommand)]
+    Token(token::Command),
     /// Show how a service stands
     Status(connection::Connection),
     /// End the open epoch, so that it is audited now
@@ -82,26 +101,56 @@ enum Command {
 
 /// Runs the command line of this process, over the apps in `registry`.
 pub fn run(registry: &Registry) -> ExitCode {
-    let matches = Arguments::command().version(version().leak() as &str).get_matches();
+    let matches = hide_absent_apps(command(), registry).get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     dispatch(arguments.command, registry).unwrap_or_else(|error| {
-        // A library's error often repeats its source's words.
-        let mut message = String::new();
-        for cause in error.chain().map(ToString::to_string) {
-            if !message.ends_with(&cause) {
-                message = format!("{message}: {cause}");
-            }
-        }
-        eprintln!("error{message}");
+        eprintln!("error: {}", explain(&error));
         ExitCode::FAILURE
     })
 }
 
+fn command() -> clap::Command {
+    Arguments::command().version(version().leak() as &str)
+}
+
+/// Leaves out of the help the commands of the apps that a program does not have.
+fn hide_absent_apps(command: clap::Command, registry: &Registry) -> clap::Command {
+    let is_ledgers = |name: &str| {
+        ledger::Command::has_subcommand(name)
+            || ["statement", "import", "demo", "bench"].contains(&name)
+    };
+    command.mut_subcommands(|command| {
+        let app = match command.get_name() {
+            "kv" => "kv",
+            name if is_ledgers(name) => "ledger",
+            _ => return command,
+        };
+        command.hide(registry.find(app).is_none())
+    })
+}
+
+/// An error and its causes, on one line.
+fn explain(error: &anyhow::Error) -> String {
+    let mut message = error.to_string();
+    for cause in error.chain().map(ToString::to_string) {
+        // A library's error often repeats its source's words.
+        if !message.ends_with(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    message
+}
+
 fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
+    sumac_auditor::http::roots()?;
     let done = match command {
         Command::Demo(arguments) => demo::run(&arguments, registry),
         Command::Init(arguments) => setup::init(&arguments, registry),
-        Command::Serve(arguments) => serve::run(&arguments, registry),
+        Command::Serve(arguments) => return serve::run(&arguments, registry),
+        Command::Worker(arguments) => return worker::run(&arguments, registry),
+        Command::Doctor(arguments) => return doctor::run(&arguments, registry),
+        Command::Ready(arguments) => ready::run(&arguments),
+        Command::Token(command) => token::run(&command),
         Command::Status(connection) => return receipt::status(&connection),
         Command::Seal(arguments) => receipt::seal(&arguments),
         Command::Keygen(arguments) => request::keygen(&arguments),

@@ -3,22 +3,24 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    sync::Mutex,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 use sumac_auditor::say;
 use sumac_circuits::app::{AnyApp, Registry};
 use sumac_protocol::{
-    keys::KeySet,
+    keys::{KeySet, Role},
     signature::{PublicKey, SecretKey},
     trace::Genesis,
 };
 use sumac_prover_daemon::{
     folder::Folder,
-    keys::{self, Secrets, Sizes},
+    keys::{self, Secrets, SetupProgress, Sizes},
 };
 
-use super::connection::Directory;
+use super::{connection::Directory, settings::ServiceSettings};
 use crate::output::circuit_bars;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -32,9 +34,9 @@ pub enum Preset {
 }
 
 /// Which app, and at which sizes.
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Circuits {
-    /// The app [default: ledger, or in an upgrade the service's]
+    /// The app [default: the program's first, or in an upgrade the service's]
     #[arg(long)]
     app: Option<String>,
     /// The circuits' sizes [default: small, or in an upgrade the service's]
@@ -53,7 +55,8 @@ pub struct Circuits {
 
 impl Circuits {
     pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
-        let app = find_app(registry, self.app.as_deref().unwrap_or("ledger"))?;
+        let first = registry.apps().first().map_or("", |app| app.name());
+        let app = find_app(registry, self.app.as_deref().unwrap_or(first))?;
         let preset = match self.sizes.unwrap_or(Preset::Small) {
             Preset::Smallest => Sizes::smallest(app),
             Preset::Small => Sizes::small(app),
@@ -89,15 +92,39 @@ pub struct KeySource {
 }
 
 impl KeySource {
-    /// Puts the keys in `folder`.
+    /// What a daemon's settings ask for, with `sizes` unless they say otherwise.
+    pub fn for_first_start(settings: &ServiceSettings, sizes: Preset) -> Result<Self> {
+        let (keys, dev_keys) = (settings.keys.clone(), settings.dev_keys == Some(true));
+        ensure!(keys.is_none() || !dev_keys, "a service takes either keys or dev_keys, not both");
+        let (app, sizes) = (settings.app.clone(), Some(settings.sizes.unwrap_or(sizes)));
+        Ok(Self { circuits: Circuits { app, sizes, ..Circuits::default() }, keys, dev_keys })
+    }
+
+    /// Puts the keys in `folder`, with a bar for each.
     pub fn provide(&self, registry: &Registry, folder: &Path) -> Result<KeySet> {
+        self.provide_with(registry, folder, &circuit_bars())
+    }
+
+    pub fn provide_with(
+        &self,
+        registry: &Registry,
+        folder: &Path,
+        progress: &SetupProgress<'_>,
+    ) -> Result<KeySet> {
         if let Some(from) = &self.keys {
             let app = find_app(registry, &keys::read_set(from)?.app)?;
-            return Ok(keys::adopt(app, from, folder, &circuit_bars())?);
+            let named = self.circuits.app.as_deref().unwrap_or(app.name());
+            ensure!(
+                named == app.name(),
+                "{} has keys for {}, not {named}",
+                from.display(),
+                app.name()
+            );
+            return Ok(keys::adopt(app, from, folder, progress)?);
         }
         let (app, sizes) = self.circuits.resolve(registry)?;
         let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
-        Ok(keys::generate(app, &sizes, &secrets, folder, &circuit_bars())?)
+        Ok(keys::generate(app, &sizes, &secrets, folder, progress)?)
     }
 
     /// The same, with the app and the sizes of `keys` wherever it names none.
@@ -173,6 +200,23 @@ pub fn create(folder: &Folder, keys: KeySet, admin: Option<PublicKey>) -> Result
     };
     folder.secret_or_new("wallet.seed")?;
     Ok(folder.create(keys, admin, None)?)
+}
+
+/// Logs each key's start and end, and every few seconds how far it has come.
+pub fn logged_progress() -> impl Fn(Role, u8, u64, u64) + Sync {
+    let last = Mutex::new(None::<((Role, u8, u64), Instant)>);
+    move |role, size, done, total| {
+        let (mut last, percent) =
+            (last.lock().expect("nothing panics while it is held"), 100 * done / total.max(1));
+        let state = (role, size, percent);
+        let due = |(said, at): (_, Instant)| {
+            said != state && (percent % 100 == 0 || at.elapsed() >= Duration::from_secs(3))
+        };
+        if last.is_none_or(due) {
+            tracing::info!("the {role} key of size 2^{size}: {percent}%");
+            *last = Some((state, Instant::now()));
+        }
+    }
 }
 
 /// Development keys, in the user's cache.

@@ -11,12 +11,9 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 
 use super::MAX_WAIT_SECONDS;
-use crate::{Code, Problem};
+use crate::{Code, Problem, server::Allowance};
 
-/// How long a client has to send a body.
-const BODY_TIME: Duration = Duration::from_secs(30);
-
-pub(super) struct Path<T>(pub T);
+pub(crate) struct Path<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
     type Rejection = Problem;
@@ -27,7 +24,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
     }
 }
 
-pub(super) struct Query<T>(pub T);
+pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
@@ -39,7 +36,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
 }
 
 /// A body of at most `LIMIT` bytes of UTF-8, whatever its content type says.
-pub(super) struct Text<const LIMIT: usize>(pub String);
+pub(crate) struct Text<const LIMIT: usize>(pub String);
 
 impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
     type Rejection = Problem;
@@ -47,12 +44,18 @@ impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let too_large =
             || Code::TooLarge.because(format!("the body cannot be longer than {LIMIT} bytes"));
-        if request.body().size_hint().lower() > LIMIT as u64 {
+        let size = request.body().size_hint();
+        if size.lower() > LIMIT as u64 {
             return Err(too_large());
         }
-        let body =
-            tokio::time::timeout(BODY_TIME, Limited::new(request.into_body(), LIMIT).collect());
-        match body.await.map_err(|_| Code::Timeout.because("the body took more than 30 seconds"))? {
+        let allowance = request.extensions().get::<Allowance>().expect("the server gives one");
+        allowance.reserve(size.exact().unwrap_or(LIMIT as u64) as u32)?;
+        let time = allowance.time;
+        let body = tokio::time::timeout(time, Limited::new(request.into_body(), LIMIT).collect());
+        match body
+            .await
+            .map_err(|_| Code::Timeout.because(format!("the body took more than {time:?}")))?
+        {
             Ok(body) => String::from_utf8(body.to_bytes().into())
                 .map(Self)
                 .map_err(|e| Code::Malformed.because(e)),
@@ -62,12 +65,12 @@ impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
     }
 }
 
-pub(super) fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     serde_json::from_str(text).map_err(|error| Code::Malformed.because(error))
 }
 
 /// How long to wait, given a query's `timeout`.
-pub(super) fn patience(seconds: Option<u64>) -> Result<Duration, Problem> {
+pub(crate) fn patience(seconds: Option<u64>) -> Result<Duration, Problem> {
     let seconds = Some(seconds.unwrap_or(30)).filter(|&seconds| seconds <= MAX_WAIT_SECONDS);
     let too_long = || {
         Code::Malformed.because(format!("timeout cannot be more than {MAX_WAIT_SECONDS} seconds"))

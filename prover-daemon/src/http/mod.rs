@@ -1,12 +1,12 @@
 //! The HTTP API: who may call which route, and the limits on a call.
 
-mod backup;
 mod events;
-mod extract;
+pub(crate) mod extract;
 mod operations;
 mod private;
 mod public;
 mod schema;
+pub(crate) mod stream;
 mod views;
 
 use std::sync::Arc;
@@ -14,7 +14,6 @@ use std::sync::Arc;
 use axum::{
     Json, Router,
     extract::{Request, State},
-    http::header,
     middleware::{self, Next},
     response::Response,
     routing::{get, post, put},
@@ -23,7 +22,7 @@ use tokio::sync::Semaphore;
 
 pub use schema::openapi;
 
-use crate::{Code, Problem, executor::Executor, secret::Secret, service::Service};
+use crate::{Code, Problem, executor::Executor, service::Service, tokens::Tokens};
 
 /// The longest request.
 pub const MAX_REQUEST_BYTES: usize = 1 << 20;
@@ -42,8 +41,8 @@ const MAX_STREAMS: usize = 8;
 
 pub(crate) struct Api {
     executor: Executor,
-    /// The application token, then the admin token.
-    tokens: [Secret; 2],
+    /// The admin token, then the application token.
+    tokens: Tokens,
     backend: &'static str,
     openapi: String,
     private_calls: Arc<Semaphore>,
@@ -55,7 +54,7 @@ type Shared = State<Arc<Api>>;
 type Routes = Router<Arc<Api>>;
 
 impl Api {
-    pub fn new(executor: Executor, tokens: [Secret; 2], backend: &'static str) -> Self {
+    pub fn new(executor: Executor, tokens: Tokens, backend: &'static str) -> Self {
         let openapi = openapi(executor.service.app).to_json().expect("the document is JSON");
         let [private_calls, public_calls, streams] =
             [MAX_PRIVATE_CALLS, MAX_PUBLIC_CALLS, MAX_STREAMS].map(|n| Arc::new(Semaphore::new(n)));
@@ -88,12 +87,20 @@ impl Api {
         work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
     ) -> Result<Json<T>, Problem> {
         let (api, permit) = (self.clone(), calls.clone().try_acquire_owned().map_err(busy)?);
-        let done = tokio::task::spawn_blocking(move || (work(&api), permit).0).await;
-        done.map_err(|_| Code::Unknown.because("the call panicked"))?.map(Json)
+        blocking(move || (work(&api), permit).0).await.map(Json)
     }
 }
 
-fn busy<E>(_: E) -> Problem {
+/// Runs `work` where it may block.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Code::Unknown.because("the call panicked"))?
+}
+
+pub(crate) fn busy<E>(_: E) -> Problem {
     Code::Busy.because("too many calls of this kind are in progress")
 }
 
@@ -117,19 +124,21 @@ pub(crate) fn router(api: Api) -> Router {
 
     let operations = Router::new()
         .route("/seal", post(operations::seal))
-        .route("/proving", put(operations::proving))
-        .merge(backup::routes());
+        .route("/proving", put(operations::proving));
 
     let guard = |admin| middleware::from_fn_with_state((api.clone(), admin), authorise);
     let routes =
         public.merge(private.route_layer(guard(false))).merge(operations.route_layer(guard(true)));
-    Router::new()
-        .nest("/v1", routes)
+    Router::new().nest("/v1", routes).with_state(api.clone())
+}
+
+/// Answers whatever `routes` does not, with a problem.
+pub(crate) fn with_fallbacks(routes: Router) -> Router {
+    routes
         .fallback(async || Code::NotFound.because("there is no such route: see /v1/openapi.json"))
         .method_not_allowed_fallback(async || {
             Code::MethodNotAllowed.because("see /v1/openapi.json")
         })
-        .with_state(api.clone())
 }
 
 /// Checks the bearer token, before the body is read. The admin's opens every route.
@@ -138,14 +147,15 @@ async fn authorise(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let bearer = header.and_then(|value| value.split_once(' '));
-    let token =
-        bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).unwrap_or_default().1;
-    match api.tokens.each_ref().map(|secret| secret.matches(token.trim())) {
-        [_, true] => Ok(next.run(request).await),
-        [true, _] if !admin_only => Ok(next.run(request).await),
-        [true, _] => Err(Code::Forbidden.because("this route does not take the application token")),
-        _ => Err(Code::Unauthorized.because("send the header `Authorization: Bearer TOKEN`")),
+    match api.tokens.kind(request.headers()) {
+        Some(1) if admin_only => {
+            Err(Code::Forbidden.because("this route does not take the application token"))
+        }
+        Some(_) => Ok(next.run(request).await),
+        None => Err(unauthorized()),
     }
+}
+
+pub(crate) fn unauthorized() -> Problem {
+    Code::Unauthorized.because("send the header `Authorization: Bearer TOKEN`")
 }

@@ -1,13 +1,7 @@
 //! The routes that anyone may call. They show nothing that the trace does not.
 
-use std::{
-    io::{self, BufWriter, Write},
-    time::Duration,
-};
-
 use axum::{
     Json,
-    body::{Body, Bytes},
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
@@ -21,22 +15,18 @@ use sumac_protocol::{
     trace::{Entry, Genesis},
     upgrade::Upgrade,
 };
-use tokio::{runtime::Handle, sync::mpsc};
-use tokio_stream::wrappers::ReceiverStream;
 use utoipa::IntoParams;
 
 use super::{
     Shared, busy,
     extract::{Path, Query, patience},
+    stream::streamed,
 };
 use crate::{
     Code, Problem,
     reports::batch_report,
     wire::{BatchReport, EpochReport, Health},
 };
-
-/// How long a reader of the trace may stall before its stream is cut.
-const STALL: Duration = Duration::from_secs(120);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -210,31 +200,11 @@ pub(super) async fn trace(
     Query(Form { compact, after }): Query<Form>,
 ) -> Result<impl IntoResponse, Problem> {
     let permit = api.streams.clone().try_acquire_owned().map_err(busy)?;
-    let (sender, receiver) = mpsc::channel(4);
-    tokio::task::spawn_blocking(move || {
-        let output = BufWriter::with_capacity(1 << 16, Pipe(sender));
-        // The stream then lacks its end mark, and no verifier takes it for the whole trace.
-        if let Err(error) =
-            api.service().write_trace(compact.unwrap_or(false), after.unwrap_or(0), output)
-        {
-            tracing::warn!(%error, "a trace was cut short");
-        }
-        drop(permit);
+    let body = streamed(move |output| {
+        let _permit = permit;
+        // If it fails the stream lacks its end mark, and no verifier takes it for the whole trace.
+        let (compact, after) = (compact.unwrap_or(false), after.unwrap_or(0));
+        api.service().write_trace(compact, after, output).map_err(std::io::Error::other)
     });
-    Ok(([(CONTENT_TYPE, "application/jsonl")], Body::from_stream(ReceiverStream::new(receiver))))
-}
-
-/// Writes into a response's body from a blocking thread.
-struct Pipe(mpsc::Sender<io::Result<Bytes>>);
-
-impl Write for Pipe {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sending = self.0.send_timeout(Ok(Bytes::copy_from_slice(bytes)), STALL);
-        Handle::current().block_on(sending).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Ok(([(CONTENT_TYPE, "application/jsonl")], body))
 }

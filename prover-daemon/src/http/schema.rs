@@ -10,7 +10,7 @@ use utoipa::{
     },
 };
 
-use super::{backup, events, operations, private, public, views};
+use super::{events, operations, private, public, views};
 use crate::Problem;
 
 #[derive(OpenApi)]
@@ -43,9 +43,7 @@ struct Routes;
 /// The document for a service of `app`.
 pub fn openapi(app: &dyn AnyApp) -> openapi::OpenApi {
     let mut document = Routes::openapi();
-    for part in
-        [private::Document::openapi(), events::Document::openapi(), backup::Document::openapi()]
-    {
+    for part in [private::Document::openapi(), events::Document::openapi()] {
         document.merge(part);
     }
     let components = document.components.get_or_insert_default();

@@ -14,15 +14,14 @@ use std::{
     time::Duration,
 };
 
-use sumac_circuits::api::Unsatisfied;
-use sumac_groth16::{ProveError, Prover};
 use sumac_protocol::verifier::Rejection;
 use sumac_storage::StoreError;
 
+pub(crate) use pool::{Pool, Provers};
 pub(crate) use sealer::MAX_UNCLOSED_EPOCHS;
 
 use crate::{
-    Options,
+    ServiceOptions,
     service::{Marks, Service},
 };
 
@@ -40,9 +39,9 @@ enum Failure {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("{0} cannot be proved, because {1}: the store has returned what was not written")]
-    Unprovable(String, Unsatisfied),
+    Unprovable(String, String),
     #[error("{0} cannot be proved with the service's key: {1}")]
-    WrongKey(String, ProveError),
+    WrongKey(String, String),
     #[error("the group at request {0} fits none of the service's circuits: upgrade to larger ones")]
     GroupTooLong(u64),
     #[error(transparent)]
@@ -51,23 +50,23 @@ enum Failure {
 
 /// Starts every stage. They end when the service is stopped or halted.
 pub(crate) fn start(
-    service: &Arc<Service>,
-    provers: &[Arc<Prover>],
-    options: &Options,
-) -> io::Result<Vec<JoinHandle<()>>> {
-    let (pool, mut threads) = pool::start(service, provers)?;
+    pool: Pool,
+    options: &ServiceOptions,
+    threads: &mut Vec<JoinHandle<()>>,
+) -> io::Result<()> {
+    let service = &pool.service.clone();
     let (batches, deadline) = (pool.clone(), options.batch_deadline);
     let (interval, requests) = (options.epoch_interval, options.epoch_requests);
-    threads.extend([
-        stage("batcher", service, move |service| batcher::run(service, &batches, deadline))?,
-        stage("sealer", service, move |service| sealer::run(service, interval, requests))?,
-        stage("closer", service, move |service| closer::run(service, &pool))?,
-    ]);
+    threads
+        .push(stage("batcher", service, move |service| batcher::run(service, &batches, deadline))?);
+    threads
+        .push(stage("sealer", service, move |service| sealer::run(service, interval, requests))?);
+    threads.push(stage("closer", service, move |service| closer::run(service, &pool))?);
     if !options.witnesses.is_empty() {
         let list = options.witnesses.clone();
         threads.push(spawn("witnesses", service, move |service| witnesses::run(service, &list))?);
     }
-    Ok(threads)
+    Ok(())
 }
 
 /// Runs a stage, which picks up from the store whenever it starts.
@@ -98,26 +97,27 @@ fn persist<T>(service: &Service, mut work: impl FnMut() -> Result<T, Failure>) -
     }
 }
 
-/// Starts a thread. If it panics the service halts, instead of going on without it.
+/// Halts a service if it is dropped by a panic, so that the service does not go on without the work.
+struct Watch(&'static str, Arc<Service>);
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.1.halt(format!("the {} thread panicked", self.0));
+        }
+    }
+}
+
+/// Starts a thread of a service. What it logs says which service.
 fn spawn(
     name: &'static str,
     service: &Arc<Service>,
     run: impl FnOnce(&Arc<Service>) + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
-    struct Watch(&'static str, Arc<Service>);
-
-    impl Drop for Watch {
-        fn drop(&mut self) {
-            if thread::panicking() {
-                self.1.halt(format!("the {} thread panicked", self.0));
-            }
-        }
-    }
-
-    let watch = Watch(name, service.clone());
+    let (watch, span) = (Watch(name, service.clone()), tracing::Span::current());
     thread::Builder::new().name(name.to_owned()).spawn(move || {
         let watch = watch;
-        run(&watch.1);
+        span.in_scope(|| run(&watch.1));
     })
 }
 

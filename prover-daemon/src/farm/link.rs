@@ -1,0 +1,295 @@
+//! A worker's connections: to the broker for jobs' numbers, and to its daemon for all else.
+//!
+//! It calls only the address that it was given. Nothing in a message can send it elsewhere.
+
+use std::{collections::BTreeSet, io, path::PathBuf, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use sumac_groth16::Device;
+use sumac_protocol::{
+    encoding::{Element, Hash},
+    keys::KeySet,
+    trace::Attestation,
+};
+use tokio::runtime::Runtime;
+use ureq::{Agent, Body, http::Request};
+
+use super::{
+    Task,
+    messages::{Applicant, Completion, Heartbeat, Offer, VERSION},
+    queue::{self, Subscription},
+};
+use crate::{
+    Broker, Code, Problem, StartError, check_name,
+    fresh::Fresh,
+    monitor::Usage,
+    secret::{Secret, naming},
+};
+
+/// The longest task that is read.
+const MAX_TASK_BYTES: u64 = 256 << 20;
+
+/// How long the daemon has to answer, before its own lease is known.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How a worker is asked to run.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct WorkerOptions {
+    /// The daemon's base URL.
+    pub daemon: String,
+    /// The file with the workers' token. It is read again as it changes.
+    pub token_file: PathBuf,
+    /// The daemon's broker.
+    pub broker: Broker,
+    /// Its name in the daemon's log, console and metrics.
+    pub name: String,
+    /// Where it keeps the proving keys that it fetches.
+    pub keys: PathBuf,
+    /// What it proves on.
+    pub devices: Vec<Device>,
+}
+
+impl WorkerOptions {
+    /// A worker on the CPU, with its keys in the folder `keys`.
+    pub fn new(name: &str, daemon: &str, token_file: PathBuf, broker: Broker) -> Self {
+        let (name, daemon) = (name.to_owned(), daemon.trim_end_matches('/').to_owned());
+        Self { daemon, token_file, broker, name, keys: "keys".into(), devices: vec![Device::cpu()] }
+    }
+}
+
+/// Why a worker cannot do something.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum WorkerError {
+    #[error("cannot reach the daemon: {0}")]
+    Unreachable(String),
+    #[error("the daemon says: {0}")]
+    Refused(Problem),
+    #[error("the broker cannot be used: {0}")]
+    Broker(String),
+    #[error("{0}")]
+    Unfit(String),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl WorkerError {
+    /// Whether it may pass with nobody's help.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(_) | Self::Broker(_) | Self::Refused(Problem { retryable: true, .. })
+        )
+    }
+
+    fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused(Problem { code: Code::NotFound, .. }))
+    }
+}
+
+impl From<ureq::Error> for WorkerError {
+    fn from(error: ureq::Error) -> Self {
+        Self::Unreachable(error.to_string())
+    }
+}
+
+struct Caller {
+    agent: Agent,
+    base: String,
+    token: Fresh<Secret>,
+}
+
+impl Caller {
+    fn call(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&impl Serialize>,
+        limit: Option<Duration>,
+    ) -> Result<Body, WorkerError> {
+        let bearer = format!("Bearer {}", self.token.get().expose_as_token());
+        let request = Request::builder().method(method).uri(format!("{}/farm/v1{path}", self.base));
+        let body = body.map(|body| serde_json::to_vec(body).expect("a message is JSON"));
+        let request = request.header("Authorization", bearer).body(body.unwrap_or_default());
+        let request = request
+            .map_err(|_| WorkerError::Unfit("the daemon's address is not a URL".to_owned()))?;
+        let response =
+            self.agent.run(self.agent.configure_request(request).timeout_global(limit).build())?;
+        let (status, mut body) = (response.status(), response.into_body());
+        if status.is_success() {
+            return Ok(body);
+        }
+        // Anything else is from a proxy on the way.
+        let problem = serde_json::from_slice(&body.read_to_vec()?);
+        Err(problem
+            .map_or_else(|_| WorkerError::Unreachable(status.to_string()), WorkerError::Refused))
+    }
+}
+
+fn read<T: serde::de::DeserializeOwned>(mut body: Body) -> Result<T, WorkerError> {
+    let unreadable =
+        |error| WorkerError::Unfit(format!("the daemon's answer cannot be read: {error}"));
+    serde_json::from_slice(&body.read_to_vec()?).map_err(unreadable)
+}
+
+/// A worker's side of the farm, without its devices.
+pub struct Link {
+    name: String,
+    daemon: Caller,
+    offer: Offer,
+    held: Mutex<BTreeSet<u64>>,
+    subscription: Mutex<Subscription>,
+    runtime: Runtime,
+}
+
+impl Link {
+    /// Asks the daemon for its keys and its queue.
+    pub fn open(options: &WorkerOptions) -> Result<Arc<Self>, WorkerError> {
+        check_name(&options.name).map_err(WorkerError::Unfit)?;
+        let path = options.token_file.clone();
+        let token = Fresh::new(move || Secret::read(&path).map_err(naming(&path)))?;
+        let daemon =
+            Caller { agent: sumac_auditor::http::agent(), base: options.daemon.clone(), token };
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let broker = runtime.block_on(queue::connect(&options.broker))?;
+
+        let offer: Offer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
+            Err(error) if error.is_not_found() => Err(WorkerError::Unfit(format!(
+                "{} has no farm: start that daemon with --nats, and give its address with no path",
+                options.daemon
+            ))),
+            answer => read(answer?),
+        }?;
+        if offer.version != VERSION {
+            let theirs = offer.version;
+            Err(WorkerError::Unfit(format!(
+                "the daemon's farm has version {theirs}, and this build has {VERSION}"
+            )))?;
+        }
+        let subscription =
+            Subscription { broker, queue: offer.queue.clone(), consumer: None }.into();
+        Ok(Arc::new(Self {
+            name: options.name.clone(),
+            daemon,
+            offer,
+            held: Mutex::default(),
+            subscription,
+            runtime,
+        }))
+    }
+
+    /// The verifying keys of the daemon's services.
+    pub fn keys(&self) -> &[KeySet] {
+        &self.offer.keys
+    }
+
+    /// The file of the proving key with this fingerprint.
+    pub fn download(&self, fingerprint: &Hash) -> Result<impl io::Read + use<>, WorkerError> {
+        Ok(self
+            .daemon
+            .call("GET", &format!("/keys/{fingerprint}"), None::<&()>, None)?
+            .into_reader())
+    }
+
+    /// How often to call [`Self::beat`].
+    pub fn pulse(&self) -> Duration {
+        self.offer.lease() / 4
+    }
+
+    /// Keeps the jobs that it holds. Returns false if the daemon now has other keys or settings.
+    pub fn beat(&self, usage: Usage) -> Result<bool, WorkerError> {
+        let jobs = self.held.lock().iter().copied().collect();
+        let heartbeat = Heartbeat { worker: self.name.clone(), jobs, usage };
+        let answer =
+            self.daemon.call("POST", "/heartbeat", Some(&heartbeat), Some(self.offer.lease()))?;
+        Ok(read::<Hash>(answer)? == self.offer.digest())
+    }
+
+    /// Waits a second for a job, and takes it if no other worker has.
+    pub fn next(self: &Arc<Self>) -> Result<Option<Lease>, WorkerError> {
+        let id = self.runtime.block_on(self.subscription.lock().next());
+        let Some(id) = id.map_err(|error| WorkerError::Broker(error.to_string()))? else {
+            return Ok(None);
+        };
+        if !self.held.lock().insert(id) {
+            // It was taken from this worker, who is still at it.
+            return Ok(None);
+        }
+        let (hold, applicant) =
+            (Hold { link: self.clone(), id }, Applicant { worker: self.name.clone() });
+        let bytes = match self.daemon.call(
+            "POST",
+            &format!("/jobs/{id}/lease"),
+            Some(&applicant),
+            self.patience(),
+        ) {
+            Err(error) if error.is_not_found() => return Ok(None),
+            body => body?.into_with_config().limit(MAX_TASK_BYTES).read_to_vec()?,
+        };
+        let unreadable =
+            || WorkerError::Unfit("a job cannot be read: is this the daemon's build?".to_owned());
+        Ok(Some(Lease { hold, task: Task::decode(&bytes).ok_or_else(unreadable)? }))
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        Some(PATIENCE.max(2 * self.offer.lease()))
+    }
+}
+
+/// A job that a worker holds. If it is dropped, the job goes to another once its lease runs out.
+pub struct Lease {
+    pub(super) hold: Hold,
+    pub(super) task: Task,
+}
+
+impl Lease {
+    /// The fingerprint of its key.
+    pub fn key(&self) -> Hash {
+        self.task.key
+    }
+
+    /// The public inputs that its proof has to hold for.
+    pub fn inputs(&self) -> &[Element] {
+        &self.task.inputs
+    }
+
+    /// Sends its proof.
+    pub fn complete(self, proof: Attestation) -> Result<(), WorkerError> {
+        self.hold.complete(proof)
+    }
+}
+
+/// Keeps a job in the heartbeats.
+pub(super) struct Hold {
+    link: Arc<Link>,
+    pub id: u64,
+}
+
+impl Hold {
+    /// It is no error if the job has been done meanwhile.
+    pub fn complete(&self, proof: Attestation) -> Result<(), WorkerError> {
+        let Self { link, id } = self;
+        let completion = Completion { worker: link.name.clone(), proof };
+        match link.daemon.call(
+            "PUT",
+            &format!("/jobs/{id}/proof"),
+            Some(&completion),
+            link.patience(),
+        ) {
+            Err(error) if error.is_not_found() => Ok(()),
+            answer => answer.map(drop),
+        }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.link.held.lock().remove(&self.id);
+    }
+}

@@ -1,0 +1,62 @@
+//! The JSON between a daemon and its workers.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sumac_protocol::{
+    encoding::{Element, Hash, Transcript},
+    keys::KeySet,
+    trace::Attestation,
+};
+
+use crate::monitor::Usage;
+
+/// The version of these messages, and of a task's encoding.
+pub(super) const VERSION: u32 = 1;
+
+/// All that a worker needs before it takes a job.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Offer {
+    pub version: u32,
+    /// The name of the daemon's stream.
+    pub queue: String,
+    pub lease_ms: u64,
+    pub keys: Vec<KeySet>,
+}
+
+impl Offer {
+    pub fn new(service: Element, lease: Duration, keys: Vec<KeySet>) -> Self {
+        let id = service.to_string();
+        let queue = format!("sumac-{}", &id[id.len() - 16..]);
+        Self { version: VERSION, queue, lease_ms: lease.as_millis() as u64, keys }
+    }
+
+    pub fn lease(&self) -> Duration {
+        Duration::from_millis(self.lease_ms)
+    }
+
+    /// What a daemon answers to a heartbeat. A worker that finds it changed starts over.
+    pub fn digest(&self) -> Hash {
+        let head = Transcript::new("sumac/offer").number(self.version.into()).bytes(&self.queue);
+        head.number(self.lease_ms).list(&self.keys, |head, set| set.hash_into(head)).finish()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Applicant {
+    pub worker: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Heartbeat {
+    pub worker: String,
+    /// The jobs that it is still working on.
+    pub jobs: Vec<u64>,
+    pub usage: Usage,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Completion {
+    pub worker: String,
+    pub proof: Attestation,
+}

@@ -1,0 +1,46 @@
+//! A server's certificate.
+
+use std::{fs, io, sync::Arc};
+
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{
+        ServerConfig,
+        crypto::aws_lc_rs,
+        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    },
+};
+
+use crate::{
+    Tls,
+    secret::{naming, read_private},
+};
+
+impl Tls {
+    /// Fails unless the files can be read, and belong together.
+    pub fn check(&self) -> io::Result<()> {
+        self.acceptor().map(drop)
+    }
+
+    pub(super) fn acceptor(&self) -> io::Result<TlsAcceptor> {
+        let unfit = |path, why: &str| naming(path)(io::Error::other(why.to_owned()));
+        let pem = fs::read(&self.certificate).map_err(naming(&self.certificate))?;
+        let chain = CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().ok();
+        let chain = chain
+            .filter(|chain| !chain.is_empty())
+            .ok_or_else(|| unfit(&self.certificate, "it holds no certificate in PEM"))?;
+
+        let pem = read_private(&self.key).map_err(naming(&self.key))?;
+        // The parser's own message can quote the file.
+        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes())
+            .map_err(|_| unfit(&self.key, "it holds no private key in PEM"))?;
+
+        let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| {
+                unfit(&self.key, &format!("it does not fit the certificate: {error}"))
+            })?;
+        Ok(Arc::new(config).into())
+    }
+}

@@ -1,0 +1,175 @@
+//! Settings from flags, the environment and a TOML file, which beat one another in that order.
+//!
+//! A setting is defined once, as a flag. The key `x_y` in the file is read as the flag `--x-y`, by
+//! the same parser, so the three sources cannot come to differ.
+
+use std::{
+    any::TypeId,
+    env, fs,
+    marker::PhantomData,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use toml::{Table, Value};
+
+/// The longest file of settings.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The flags of `T`, every one of which is optional, and `--config`.
+pub struct Layered<T> {
+    matches: ArgMatches,
+    settings: PhantomData<T>,
+}
+
+/// Keys of a file of settings.
+#[derive(Default)]
+pub struct Section {
+    pub table: Table,
+    /// The file, which relative paths start from.
+    file: PathBuf,
+}
+
+impl<T: Args + Default> Layered<T> {
+    /// The file of settings, which is empty if none was named.
+    pub fn file(&self) -> Result<Section> {
+        let Some(file) = self.matches.get_one::<PathBuf>("config").cloned() else {
+            return Ok(Section::default());
+        };
+        let read = || {
+            let text = std::io::read_to_string(std::io::Read::take(
+                fs::File::open(&file)?,
+                MAX_FILE_BYTES + 1,
+            ))?;
+            ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is longer than 1 MiB");
+            // The parser's own message quotes the line, and the file may be a secret named by mistake.
+            text.parse().map_err(|error: toml::de::Error| {
+                let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+                let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+                anyhow!("line {line} is not TOML: {}", error.message())
+            })
+        };
+        Ok(Section { table: read().with_context(|| file.display().to_string())?, file })
+    }
+
+    /// What `file` says, and over that the environment and the flags.
+    pub fn over(&self, file: &Section) -> Result<T> {
+        let mut settings = T::default();
+        file.apply(&mut settings)?;
+        settings.update_from_arg_matches(&self.matches)?;
+        Ok(settings)
+    }
+
+    pub fn load(&self) -> Result<T> {
+        self.over(&self.file()?)
+    }
+}
+
+impl Section {
+    /// Takes out the tables written `[[key]]`.
+    pub fn take_tables(&mut self, key: &str) -> Result<Vec<Self>> {
+        let tables = self.table.remove(key).map(Value::try_into::<Vec<Table>>).transpose();
+        let tables = tables
+            .map_err(|_| anyhow!("{}: write each {key} as [[{key}]]", self.file.display()))?;
+        Ok(tables
+            .into_iter()
+            .flatten()
+            .map(|table| Self { table, file: self.file.clone() })
+            .collect())
+    }
+
+    /// Sets what these keys say. A key that `T` has no flag for is an error.
+    pub fn apply<T: Args>(&self, settings: &mut T) -> Result<()> {
+        let parser = T::augment_args(Command::new("")).mut_args(|flag| flag.env(None));
+        for (key, value) in &self.table {
+            let mut set = || {
+                let Some(flag) = parser.get_arguments().find(|flag| flag.get_id() == key) else {
+                    let known: Vec<_> =
+                        parser.get_arguments().map(|flag| flag.get_id().as_str()).collect();
+                    bail!("there is no such key here, only {}", known.join(", "));
+                };
+                let matches = parser
+                    .clone()
+                    .no_binary_name(true)
+                    .try_get_matches_from(self.as_flags(flag, value)?);
+                Ok(settings.update_from_arg_matches(&matches.map_err(reason)?)?)
+            };
+            set().with_context(|| format!("{}: {key}", self.file.display()))?;
+        }
+        Ok(())
+    }
+
+    fn as_flags(&self, flag: &Arg, value: &Value) -> Result<Vec<String>> {
+        let values = match value {
+            Value::Array(values) if matches!(flag.get_action(), ArgAction::Append) => &values[..],
+            value => std::slice::from_ref(value),
+        };
+        let is_path = flag.get_value_parser().type_id() == TypeId::of::<PathBuf>();
+        let text = |value: &Value| match value {
+            Value::String(path) if is_path && !path.is_empty() => {
+                Ok(self.file.parent().unwrap_or(Path::new("")).join(path).display().to_string())
+            }
+            Value::String(text) => Ok(text.clone()),
+            Value::Integer(_) | Value::Boolean(_) if !is_path => Ok(value.to_string()),
+            _ => bail!("its value cannot be of the type {}", value.type_str()),
+        };
+        let long = flag.get_long().expect("every setting is a long flag");
+        values.iter().map(|value| Ok(format!("--{long}={}", text(value)?))).collect()
+    }
+}
+
+/// What the parser says is wrong, without its advice on the command line.
+fn reason(error: clap::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let first = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    anyhow!(first.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+impl<T: Args> Args for Layered<T> {
+    fn augment_args(command: Command) -> Command {
+        let config = Arg::new("config").long("config").env("SUMAC_CONFIG").value_name("FILE");
+        let config = config.value_parser(value_parser!(PathBuf));
+        let help =
+            "A TOML file, in which the flag --x-y is the key x_y. Flags and variables beat it";
+        // Compose passes on a variable that is not set as one that is empty.
+        let is_empty = |name| env::var_os(name).is_some_and(|value| value.is_empty());
+        T::augment_args(command.arg(config.help(help))).mut_args(|flag| {
+            match flag.get_env().map(ToOwned::to_owned) {
+                Some(name) if is_empty(name.clone()) => flag.env(None),
+                _ => flag.hide_env_values(true),
+            }
+        })
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<T> FromArgMatches for Layered<T> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self { matches: matches.clone(), settings: PhantomData })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.matches.clone_from(matches);
+        Ok(())
+    }
+}
+
+/// The variables that begin with `SUMAC_` and that nothing reads. They are no error, since
+/// Kubernetes makes some for any service called `sumac`.
+pub fn stray_variables() -> Vec<String> {
+    fn reads(command: &Command, name: &str) -> bool {
+        command.get_arguments().any(|flag| flag.get_env().is_some_and(|known| known == name))
+            || command.get_subcommands().any(|command| reads(command, name))
+    }
+    let command = super::command();
+    let set = env::vars_os().filter(|(_, value)| !value.is_empty());
+    let ours = set
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(|name| name.starts_with("SUMAC_"));
+    let elsewhere = |name: &str| name == "SUMAC_CA_FILE" || name.starts_with("SUMAC_CUDA_");
+    ours.filter(|name| !elsewhere(name) && !reads(&command, name)).collect()
+}

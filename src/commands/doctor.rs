@@ -1,0 +1,248 @@
+//! `doctor`: whether `serve` would run here with these settings. It changes nothing, and can run
+//! beside a daemon.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::HumanBytes;
+use rustix::fs::{Access, access, statvfs};
+use sumac_auditor::say;
+use sumac_circuits::app::Registry;
+use sumac_gpu_kernels as gpu;
+use sumac_groth16::{Choice, Prover};
+use sumac_protocol::{encoding::Hash, keys::KeySet};
+use sumac_prover_daemon::{Tenant, farm::check_broker, folder::Folder, keys, secret::Secret};
+
+use super::{
+    config::{Layered, stray_variables},
+    settings::{Plan, ServiceSettings, Settings},
+    setup::find_app,
+};
+
+/// With less room than the first a store soon cannot write, and with less than the second it is time to act.
+const DISK_BYTES: [u64; 2] = [1 << 30, 10 << 30];
+
+/// What a card needs besides the keys, for each row of the largest circuit: the scratch of an MSM
+/// twice as long, and two witnesses. See "Memory" in `docs/gpu.md`.
+const CARD_BYTES_PER_ROW: u64 = 2 * 250 + 2 * 32;
+
+#[derive(Default)]
+struct Examination {
+    failures: usize,
+    /// Each distinct key's circuit size, and its length.
+    keys: BTreeMap<Hash, (u8, u64)>,
+}
+
+pub fn run(arguments: &Layered<Settings>, registry: &Registry) -> Result<ExitCode> {
+    let plan = Plan::load(arguments)?;
+    let mut exam = Examination::default();
+    exam.check(
+        "settings",
+        Ok(format!("they are well formed, and it would listen on {}", plan.options.listen)),
+    );
+    for name in stray_variables() {
+        warn("settings", format!("the variable {name} means nothing to Sumac"));
+    }
+    match &plan.options.tls {
+        Some(tls) => exam
+            .check("TLS", tls.check().map(|()| "the key fits the certificate").map_err(Into::into)),
+        None if plan.options.listen.ip().is_loopback() => {}
+        None => warn("TLS", "there is none, so tokens are safe only on a private network"),
+    }
+    for (tenant, settings) in plan.tenants.iter().zip(&plan.services) {
+        exam.service(tenant, settings, registry);
+    }
+    match &plan.options.farm {
+        Some(farm) => exam.check(
+            "broker",
+            check_broker(&farm.broker).map(|()| "it has JetStream").map_err(Into::into),
+        ),
+        None => exam.devices(&plan.settings)?,
+    }
+    Ok(if exam.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn warn(subject: &str, finding: impl Display) {
+    say!("warn  {subject}: {finding}");
+}
+
+impl Examination {
+    fn check(&mut self, subject: &str, finding: Result<impl Display>) {
+        self.failures += usize::from(finding.is_err());
+        match finding {
+            Ok(finding) => say!("ok    {subject}: {finding}"),
+            Err(error) => say!("FAIL  {subject}: {}", super::explain(&error)),
+        }
+    }
+
+    fn service(
+        &mut self,
+        Tenant { name, folder, .. }: &Tenant,
+        settings: &ServiceSettings,
+        registry: &Registry,
+    ) {
+        let subject = |part| format!("{part} ({name})");
+        self.disk(&subject("disk"), folder.path());
+        if let Some(archive) = &settings.archive {
+            self.disk(&subject("archive"), archive);
+        }
+        if !folder.exists() && settings.init == Some(true) {
+            self.check(&subject("service"), Ok("the first start will create it"));
+            if let Some(keys) = &settings.keys {
+                let set = keys::read_set(keys).map_err(Into::into);
+                let finding = set.and_then(|set| self.keys(&set, keys, registry));
+                self.check(&subject("keys"), finding);
+            }
+            return;
+        }
+        let genesis = folder.genesis();
+        let first = genesis.as_ref().ok().map(|genesis| genesis.keys.clone());
+        let described =
+            genesis.map(|genesis| format!("{} {}", genesis.charter.app, genesis.service));
+        self.check(&subject("service"), described.map_err(Into::into));
+        let Some(first) = first else { return };
+
+        self.check(&subject("secrets"), secrets(folder));
+        let finding =
+            latest_keys(folder, first).and_then(|(set, path)| self.keys(&set, &path, registry));
+        self.check(&subject("keys"), finding);
+    }
+
+    fn disk(&mut self, subject: &str, path: &Path) {
+        let room = || {
+            let path = std::path::absolute(path)?;
+            let existing =
+                path.ancestors().find(|path| path.exists()).context("there is no root")?;
+            access(existing, Access::WRITE_OK)
+                .with_context(|| format!("cannot write to {}", existing.display()))?;
+            let disk = statvfs(existing)?;
+            let free = disk.f_bavail * disk.f_frsize;
+            ensure!(
+                free >= DISK_BYTES[0],
+                "only {} is free under {}",
+                HumanBytes(free),
+                existing.display()
+            );
+            Ok(free)
+        };
+        match room() {
+            Ok(free) if free < DISK_BYTES[1] => {
+                warn(subject, format!("only {} is free", HumanBytes(free)))
+            }
+            free => self.check(subject, free.map(|free| format!("{} is free", HumanBytes(free)))),
+        }
+    }
+
+    /// Reads every key whole, as a start does.
+    fn keys(&mut self, set: &KeySet, folder: &Path, registry: &Registry) -> Result<String> {
+        let build = find_app(registry, &set.app)?.version();
+        ensure!(
+            build == set.version,
+            "they are for version {} of the app, and this build has {build}",
+            set.version
+        );
+        for (circuit, pin) in set.circuits.iter().zip(set.pins()) {
+            keys::load(folder, circuit)?;
+            let bytes = fs::metadata(keys::file(folder, circuit.role, circuit.size))?.len();
+            self.keys.insert(pin.fingerprint, (circuit.size, bytes));
+        }
+        if set.circuits.iter().any(|key| key.is_development()) {
+            warn(
+                "keys",
+                format!("{} has development keys: anyone can forge proofs", folder.display()),
+            );
+        }
+        Ok(format!("all {} are whole", set.circuits.len()))
+    }
+
+    fn devices(&mut self, settings: &Settings) -> Result<()> {
+        let choice = settings.backend.choice()?;
+        let selection = match settings.backend.select() {
+            Ok(selection) => selection,
+            Err(error) => {
+                self.check("driver", Err::<&str, _>(error));
+                return Ok(());
+            }
+        };
+        match selection.devices[0].backend() {
+            "cpu" if choice == Choice::Auto => warn("driver", &selection.reason),
+            _ => self.check("driver", Ok(&selection.reason)),
+        }
+        if selection.devices[0].backend() == "cuda" {
+            gpu::devices()?.iter().for_each(|card| self.card_memory(card));
+        }
+        for device in &selection.devices {
+            let tested = Prover::new(device, &[]).map(|_| format!("{device} made a known proof"));
+            self.check("prover", tested.with_context(|| device.to_string()));
+        }
+        Ok(())
+    }
+
+    fn card_memory(&mut self, card: &gpu::Device) {
+        let subject = format!("memory (card {})", card.ordinal);
+        let rows = self.keys.values().map(|(size, _)| 1 << size).max().unwrap_or(0);
+        let needed =
+            self.keys.values().map(|(_, bytes)| bytes).sum::<u64>() + rows * CARD_BYTES_PER_ROW;
+        let [needs, total] = [needed, card.memory_bytes].map(HumanBytes);
+        let free = || {
+            ensure!(
+                needed <= card.memory_bytes,
+                "the keys need about {needs}, and the card has {total}"
+            );
+            Ok(gpu::Card::open(card.ordinal)?.free_bytes()?)
+        };
+        match free() {
+            Ok(free) if free < needed => warn(
+                &subject,
+                format!(
+                    "the keys need about {needs}, and only {} is free: is a daemon running?",
+                    HumanBytes(free)
+                ),
+            ),
+            free => {
+                let describe = |free| {
+                    format!(
+                        "{} of {total} is free, and the keys so far need about {needs}",
+                        HumanBytes(free)
+                    )
+                };
+                self.check(&subject, free.map(describe));
+            }
+        }
+    }
+}
+
+fn secrets(folder: &Folder) -> Result<&'static str> {
+    for name in ["blinding.key", "app.token", "admin.token"] {
+        folder.secret(name)?;
+    }
+    for entry in fs::read_dir(folder.secret_path(""))? {
+        let path = entry?.path();
+        if path
+            .extension()
+            .is_some_and(|ending| ["key", "token", "seed", "previous"].iter().any(|e| ending == *e))
+        {
+            Secret::read(&path).with_context(|| path.display().to_string())?;
+        }
+    }
+    Ok("they are there, and private")
+}
+
+/// The keys of the latest upgrade that has some, or else the first.
+fn latest_keys(folder: &Folder, first: KeySet) -> Result<(KeySet, PathBuf)> {
+    let position = |entry: fs::DirEntry| {
+        entry.file_name().to_str()?.strip_prefix("keys-")?.parse::<u64>().ok()
+    };
+    match fs::read_dir(folder.path())?.flatten().filter_map(position).max() {
+        Some(position) => {
+            Ok((keys::read_set(&folder.keys_since(position))?, folder.keys_since(position)))
+        }
+        None => Ok((first, folder.keys())),
+    }
+}

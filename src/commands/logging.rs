@@ -1,0 +1,73 @@
+//! The log of a daemon or a worker, on standard error.
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{
+    Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// Lines for people
+    Text,
+    /// One JSON object a line
+    Json,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Logging {
+    /// How much to log: error, warn, info, debug or trace [default: info]
+    #[arg(long, env = "SUMAC_LOG", value_name = "LEVEL")]
+    log: Option<Level>,
+    /// How to write the log [default: text]
+    #[arg(long, env = "SUMAC_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<Format>,
+}
+
+/// Logs as text.
+pub fn log(level: Level) {
+    Logging { log: Some(level), log_format: None }.start();
+}
+
+impl Logging {
+    pub fn is_json(&self) -> bool {
+        self.log_format == Some(Format::Json)
+    }
+
+    /// Runs a command with the log on. In a log of JSON, its error is JSON too.
+    pub fn run(&self, command: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
+        self.start();
+        for name in super::config::stray_variables() {
+            tracing::warn!("the variable {name} means nothing to Sumac");
+        }
+        match command() {
+            Err(error) if self.is_json() => {
+                tracing::error!("{}", super::explain(&error));
+                Ok(ExitCode::FAILURE)
+            }
+            result => result.map(|()| ExitCode::SUCCESS),
+        }
+    }
+
+    fn start(&self) {
+        let level = self.log.unwrap_or(Level::INFO);
+        // Below a warning, a library may log what it sends, tokens and all. The broker's client
+        // would repeat what Sumac says of the broker once.
+        let targets = Targets::new()
+            .with_default(level.min(Level::WARN))
+            .with_target("async_nats", LevelFilter::OFF)
+            .with_target("sumac", level);
+        let lines = fmt::layer().with_target(false).with_writer(io::stderr);
+        let lines = match self.is_json() {
+            true => lines.json().flatten_event(true).with_span_list(false).boxed(),
+            false => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        };
+        // A program that embeds the command may have a subscriber of its own.
+        _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
+    }
+}

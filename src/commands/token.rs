@@ -1,0 +1,69 @@
+//! `token`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use sumac_auditor::say;
+use sumac_prover_daemon::{farm::WORKER_TOKEN, tokens};
+
+use super::connection::{Directory, read_secret};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a token
+    Show(Which),
+    /// Make a new token. A running daemon accepts both it and the old one
+    Rotate(Which),
+    /// Stop accepting the token that was rotated out
+    Retire(Which),
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    /// The applications'
+    App,
+    /// The operator's, which opens every route of a service
+    Admin,
+    /// A farm's workers'
+    Worker,
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// Which token
+    kind: Kind,
+    #[command(flatten)]
+    directory: Directory,
+    /// The workers' token, if it is not among the service's secrets
+    #[arg(long, env = "SUMAC_WORKER_TOKEN_FILE", value_name = "FILE")]
+    worker_token_file: Option<PathBuf>,
+}
+
+impl Which {
+    fn file(&self) -> PathBuf {
+        let secret = |name| self.directory.folder().secret_path(name);
+        match self.kind {
+            Kind::App => secret("app.token"),
+            Kind::Admin => secret("admin.token"),
+            Kind::Worker => self.worker_token_file.clone().unwrap_or_else(|| secret(WORKER_TOKEN)),
+        }
+    }
+}
+
+pub fn run(command: &Command) -> Result<()> {
+    match command {
+        Command::Show(which) => say!("{}", read_secret(&which.file())?.expose_as_token()),
+        Command::Rotate(which) => {
+            tokens::rotate(&which.file())?;
+            say!(
+                "{} has a new token. The old one works until `sumac token retire`.",
+                which.file().display()
+            );
+        }
+        Command::Retire(which) => match tokens::retire(&which.file())? {
+            true => say!("The old token no longer works."),
+            false => say!("There is no old token."),
+        },
+    }
+    Ok(())
+}

@@ -44,7 +44,7 @@ impl Portable for RequestCircuit<'static> {
             let position = Position { seq, admin: self.identity.admin, carry: &carry };
             let execution = replay(self.app, position, step);
             execution.flaw.map_or(Ok(()), |flaw| Err(flaw.to_string()))?;
-            for Change { key, time, before, after } in &execution.changes {
+            for Change { key, time, before, after, .. } in &execution.changes {
                 points.extend(time.map(|time| -hash_record(*key, time, before)));
                 points.push(hash_record(*key, seq, after));
             }

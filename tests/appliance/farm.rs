@@ -1,0 +1,218 @@
+//! Proofs made by workers, through a real `nats-server` on loopback.
+
+use std::{fs, process::Command, sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use sumac_circuits::{
+    app::Terms,
+    apps::{kv, ledger::Operation},
+    testkit::test_key,
+};
+use sumac_protocol::{encoding::Amount, receipt::Status, trace::Attestation};
+use sumac_prover_daemon::{
+    Broker, Code, FarmOptions, Options,
+    farm::{Lease, Link, WorkerError, WorkerOptions},
+    monitor::{Fleet, WorkerState},
+    wire::BatchReport,
+};
+use tempfile::TempDir;
+
+use crate::{harness::*, process::*};
+
+struct Nats {
+    process: Process,
+    port: String,
+    _store: TempDir,
+}
+
+impl Nats {
+    /// An empty broker. The port −1 is any free one.
+    fn start(port: &str, flags: &[&str]) -> Self {
+        let (store, mut nats) = (tempfile::tempdir().unwrap(), Command::new("nats-server"));
+        nats.args(["-js", "-a", "127.0.0.1", "-p", port]).args(flags).arg("-sd").arg(store.path());
+        let mut process = Process::start(&mut nats);
+        Self { port: process.after("client connections on 127.0.0.1:"), process, _store: store }
+    }
+
+    fn url(&self) -> String {
+        format!("nats://127.0.0.1:{}", self.port)
+    }
+
+    fn farm(&self) -> impl Fn(&mut Options) + use<> {
+        let mut farm = FarmOptions::new(Broker::new(self.url()));
+        farm.lease = Duration::from_secs(3);
+        move |options| (options.farm, options.devices) = (Some(farm.clone()), Vec::new())
+    }
+
+    fn worker(&self, service: &Service, name: &str) -> Command {
+        let mut worker =
+            command(&["worker", "--backend", "cpu", "--name", name, "--nats", &self.url()]);
+        worker.args(["--url", &service.url(), "--dir", &service.path(name), "--worker-token-file"]);
+        worker.arg(service.folder.secret_path("worker.token"));
+        worker
+    }
+
+    /// A worker that takes a job, and does with it what the test says.
+    fn take(&self, service: &Service, name: &str) -> (Arc<Link>, Lease) {
+        let token = service.folder.secret_path("worker.token");
+        let link =
+            Link::open(&WorkerOptions::new(name, &service.url(), token, Broker::new(self.url())))
+                .unwrap();
+        let lease = eventually(|| link.next().ok().flatten());
+        (link, lease)
+    }
+}
+
+fn fleet(service: &Service) -> Fleet {
+    status(&service.url()).fleet
+}
+
+#[test]
+fn a_worker_proves_groups_and_holds_and_outlasts_a_wiped_broker_and_a_restarted_daemon() {
+    let nats = Nats::start("-1", &[]);
+    let (mut service, farm) = (Service::bank(nats.farm()), nats.farm());
+    let mut worker = Process::start(&mut nats.worker(&service, "one"));
+    let (asset, from, to) = (name("EUR"), name("alice"), name("bob"));
+    let hold = Operation::Hold {
+        asset: asset.clone(),
+        from: from.clone(),
+        to: to.clone(),
+        amount: Amount(9),
+        expires_after: None,
+    };
+    let hold = service.run(&hold).receipt.seq;
+    service.run(&Operation::Capture { asset, hold, from, to, amount: Some(Amount(4)) });
+    let legs =
+        Operation::group(&name("swap"), &[pay("alice", "alice", 1), pay("bob", "nobody", 1)]);
+    let legs: Vec<_> = legs.iter().map(|leg| service.sign(leg, nonce(9))).collect();
+    service.client.api.send::<Value>("POST", "/groups", &json!({ "requests": legs })).unwrap();
+    service.close();
+
+    let port = nats.port.clone();
+    drop(nats);
+    let payment = service.run(&pay("alice", "bob", 1));
+    eventually(|| (metric(&service.url(), "broker_connected") == 0.0).then_some(()));
+    let _nats = Nats::start(&port, &[]);
+    service.client.receipt(payment.receipt.id, Status::Proven).unwrap();
+    assert_eq!(fleet(&service).workers[0].tally.operations, 9);
+
+    let address = service.url()["http://".len()..].parse().unwrap();
+    service.client.api.seal().unwrap();
+    service.restart(|options| (farm(options), options.listen = address).0);
+    service.close();
+    let report = verify(&service.trace()).unwrap();
+    assert_eq!(
+        (report.progress.epochs, report.progress.requests, fleet(&service).rejected),
+        (2, 9, 0)
+    );
+    worker.after("taking jobs");
+    assert_eq!(worker.terminate().matches("fetching").count(), 3);
+}
+
+#[test]
+fn a_job_goes_to_another_worker_after_silence_or_a_proof_of_something_else() {
+    let honest = Service::with(&LEDGER_KEYS, |options| options.batch_deadline = Duration::ZERO);
+    honest.client.receipt(honest.run(&create()).receipt.id, Status::Proven).unwrap();
+    let other =
+        honest.client.api.get::<BatchReport>("/batches/1", &[]).unwrap().proven.unwrap().proof;
+
+    let nats = Nats::start("-1", &[]);
+    let service = Service::with(&LEDGER_KEYS, nats.farm());
+    service.run(&create());
+    let (_link, frozen) = nats.take(&service, "frozen");
+    let (link, lease) = nats.take(&service, "liar");
+    assert_eq!(lease.inputs(), frozen.inputs());
+    let refusal = |result| match result {
+        Err(WorkerError::Refused(problem)) => Some(problem.code),
+        _ => None,
+    };
+    assert_eq!(refusal(lease.complete(other.clone())), Some(Code::Unprovable));
+    assert_eq!(eventually(|| refusal(link.next().map(drop))), Code::Busy);
+    assert_eq!(
+        refusal(frozen.complete(Attestation { backend: "<b>".into(), ..other })),
+        Some(Code::Malformed)
+    );
+
+    let Fleet { workers, lost, rejected, .. } = fleet(&service);
+    assert_eq!(
+        (lost, rejected, workers[0].tally.lost, workers[1].state),
+        (1, 1, 1, WorkerState::Benched)
+    );
+    assert_eq!(service.client.api.health().unwrap().proven, 0);
+    let _worker = Process::start(&mut nats.worker(&service, "honest"));
+    service.close();
+    assert!(verify(&service.trace()).unwrap().is_complete());
+}
+
+#[test]
+fn a_worker_replaces_a_damaged_key_and_proves_deletions_of_another_app() {
+    let nats = Nats::start("-1", &[]);
+    let service = Service::with(&make_keys("kv1", &[14]), nats.farm());
+    let fingerprint = service.folder.genesis().unwrap().keys.pins()[0].fingerprint;
+    fs::create_dir_all(service.path("one/keys")).unwrap();
+    fs::write(service.path(&format!("one/keys/{fingerprint}.key")), "cut off").unwrap();
+    let _worker = Process::start(&mut nats.worker(&service, "one"));
+
+    let run = |operation: kv::Operation, key| {
+        service.client.run(&operation, Terms::default(), &test_key(key)).unwrap()
+    };
+    run(
+        kv::Operation::RegisterClient { client: name("c"), owner: test_key("c").public() },
+        "admin",
+    );
+    let (key, if_version) = (name("k"), None);
+    for access in [
+        kv::Access::Put { key: key.clone(), value: b"v".to_vec().into(), if_version },
+        kv::Access::Delete { key, if_version },
+    ] {
+        run(kv::Operation::Transact { client: name("c"), accesses: vec![access] }, "c");
+    }
+    service.close();
+    assert_eq!(fleet(&service).rejected, 0);
+}
+
+#[test]
+fn the_farm_takes_only_its_own_token_and_a_worker_says_what_it_lacks() {
+    let mut nats = Nats::start("-1", &["--auth", "open-sesame"]);
+    nats.process.after("Server is ready");
+    let service = Service::with(&LEDGER_KEYS, nats.farm());
+    let [worker, admin] = ["worker.token", "admin.token"]
+        .map(|name| service.folder.secret(name).unwrap().expose_as_token());
+    for (method, path) in [
+        ("GET", "keys"),
+        ("GET", "keys/00"),
+        ("POST", "heartbeat"),
+        ("POST", "jobs/1/lease"),
+        ("PUT", "jobs/1/proof"),
+    ] {
+        let statuses = ["", &admin, &worker].map(|token| {
+            let call = ureq::http::Request::builder()
+                .method(method)
+                .uri(format!("{}/farm/v1/{path}", service.url()));
+            let call = call.header("Authorization", format!("Bearer {token}")).body("").unwrap();
+            sumac_auditor::http::agent().run(call).unwrap().status().as_u16()
+        });
+        assert_eq!(statuses, [401, 401, if path == "keys" { 200 } else { 400 }], "{path}");
+    }
+    assert_eq!(get(&format!("{}/v1/assets", service.url()), Some(&worker)).0, 401);
+
+    let dir = service.folder.path().to_str().unwrap();
+    let token = write(service.scratch.path(), "nats.token", "open-sesame\n", 0o600);
+    sumac(&["doctor", "--dir", dir, "--nats", &nats.url()], 1, "authorization violation");
+    sumac(
+        &["doctor", "--dir", dir, "--nats", &nats.url(), "--nats-token-file", &token],
+        0,
+        "it has JetStream",
+    );
+    let in_url = nats.url().replace("//", "//open-sesame@");
+    assert!(
+        !sumac(&["doctor", "--dir", dir, "--nats", &in_url], 1, "use nats_token_file")
+            .contains("sesame")
+    );
+
+    sumac(&["worker", "--nats", &nats.url()], 1, "needs --worker-token-file");
+    expect(&mut nats.worker(&service, "no name"), 1, "is not a name");
+    let alone = Service::with(&LEDGER_KEYS, |_| ());
+    alone.folder.secret_or_new("worker.token").unwrap();
+    expect(&mut nats.worker(&alone, "one"), 1, "has no farm");
+}

@@ -61,8 +61,6 @@ pub(crate) struct Marks {
     pub paused: bool,
     pub halted: Option<String>,
     pub stopping: bool,
-    /// A device can be had again only by a new process.
-    pub device_lost: bool,
 }
 
 impl Marks {

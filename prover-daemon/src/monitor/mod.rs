@@ -98,6 +98,11 @@ impl Watched {
             epochs_sealed: service.store.durable().1,
             epochs_closed,
             halted,
+            // The cause may name files, so it goes to the log alone.
+            storage_failure: service
+                .store
+                .failure()
+                .map(|_| "The store cannot be written: see the log.".to_owned()),
             paused,
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),

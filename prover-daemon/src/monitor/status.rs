@@ -40,6 +40,8 @@ pub struct ServiceStatus {
     pub epochs_closed: u64,
     /// Why it has stopped taking requests, if it has.
     pub halted: Option<String>,
+    /// That its store cannot be written just now, if so.
+    pub storage_failure: Option<String>,
     /// Whether proving is paused.
     pub paused: bool,
     /// The room on its folder's disk.

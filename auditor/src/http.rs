@@ -1,6 +1,10 @@
 //! The HTTP client that every command uses.
 
-use std::{env, io, path::PathBuf, time::Duration};
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use ureq::{
     Agent,
@@ -15,14 +19,19 @@ pub fn ca_file() -> Option<PathBuf> {
 /// The certificates that a client trusts, or why [`ca_file`] holds none.
 pub fn roots() -> io::Result<RootCerts> {
     let Some(path) = ca_file() else { return Ok(RootCerts::WebPki) };
-    let unfit = |why: String| io::Error::other(format!("SUMAC_CA_FILE={}: {why}", path.display()));
-    let pem = std::fs::read(&path).map_err(|error| unfit(error.to_string()))?;
+    let unfit = |why| io::Error::other(format!("SUMAC_CA_FILE={}: {why}", path.display()));
+    roots_in(&path).map_err(unfit)
+}
+
+/// The certificates in a PEM file.
+pub fn roots_in(path: &Path) -> io::Result<RootCerts> {
+    let pem = std::fs::read(path)?;
     let certificate = |item| match item {
         Ok(PemItem::Certificate(certificate)) => Some(certificate),
         _ => None,
     };
     match &parse_pem(&pem).filter_map(certificate).collect::<Vec<_>>()[..] {
-        [] => Err(unfit("it holds no certificate in PEM".to_owned())),
+        [] => Err(io::Error::other("it holds no certificate in PEM")),
         certificates => Ok(RootCerts::new_with_certs(certificates)),
     }
 }
@@ -32,7 +41,11 @@ pub fn roots() -> io::Result<RootCerts> {
 ///
 /// If there are no [`roots`], it trusts nobody.
 pub fn agent() -> Agent {
-    let roots = roots().unwrap_or_else(|_| RootCerts::new_with_certs(&[]));
+    agent_trusting(roots().unwrap_or_else(|_| RootCerts::new_with_certs(&[])))
+}
+
+/// The same, with these roots.
+pub fn agent_trusting(roots: RootCerts) -> Agent {
     Agent::config_builder()
         .tls_config(TlsConfig::builder().root_certs(roots).build())
         .proxy(None)

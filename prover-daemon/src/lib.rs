@@ -29,7 +29,6 @@ mod stop;
 pub mod tokens;
 
 mod reports;
-pub mod secret;
 mod service;
 mod state;
 mod stored;
@@ -42,5 +41,6 @@ pub use options::{Broker, FarmOptions, Options, RecordFilter, ServiceOptions, Tl
 pub use reports::export;
 pub use server::{MAX_BODY_BYTES_HELD, Server};
 pub use stop::Exit;
+pub use sumac_wire::secret;
 pub use sumac_wire::{self as wire, Code, Problem};
 pub use upgrade::upgrade;

@@ -2,6 +2,7 @@
 
 pub mod events;
 mod problem;
+pub mod secret;
 #[cfg(feature = "server")]
 mod server;
 

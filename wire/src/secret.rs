@@ -26,11 +26,12 @@ pub fn read_private(path: &Path) -> io::Result<String> {
 }
 
 /// Adds a file's name to an error about it.
-pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+/// Makes the name of a new file durable.
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
     File::open(path.with_file_name("."))?.sync_all()
 }
 
@@ -57,7 +58,7 @@ impl Secret {
     }
 
     /// The same, in place of any file that is there.
-    pub(crate) fn replace(&self, path: &Path) -> io::Result<()> {
+    pub fn replace(&self, path: &Path) -> io::Result<()> {
         self.draft(path)?.persist(path)?;
         sync_folder_of(path)
     }

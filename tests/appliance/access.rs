@@ -68,9 +68,9 @@ fn a_rotated_token_works_until_it_is_retired_and_its_successor_at_once() {
     let answers = |service: &Service, tokens: [&str; 2]| {
         tokens.map(|token| get(&format!("{}/v1/assets", service.url()), Some(token)).0)
     };
-    let old = token("show", 0, "0x");
+    let old = token("show", 0, "");
     token("rotate", 0, "has a new token");
-    let new = token("show", 0, "0x");
+    let new = token("show", 0, "");
     assert_eq!(answers(&service, [&new, &old]), [200, 200]);
     token("rotate", 1, "retire it first");
     service.restart(|options| options.paused = true);

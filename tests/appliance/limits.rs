@@ -116,7 +116,7 @@ fn bodies_on_their_way_in_are_bounded_and_only_a_caller_with_a_token_can_hold_an
     let all = |head: &str| {
         (0..MAX_BODY_BYTES_HELD / MAX_BULK_BYTES).map(|_| hold(head)).collect::<Vec<_>>()
     };
-    let _strangers = all(&largest.replace("Bearer 0x", "Bearer 0y"));
+    let _strangers = all(&largest.replace("Bearer ", "Bearer x"));
     assert_problem(&small(), 400, "malformed");
     let callers = all(&largest);
     assert_problem(&small(), 429, "busy");

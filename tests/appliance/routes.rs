@@ -26,7 +26,8 @@ fn every_documented_route_exists_and_needs_the_token_that_it_says() {
                     Some(false) => [true, true, true, false],
                 };
             let turned_away = callers.clone().map(|token| {
-                let path = path[3..].replace(['{', '}'], "");
+                let path =
+                    path[3..].replace(['{', '}'], "").replace("/events", "/events?follow=false&");
                 match Api::new(&service.url(), token).send::<Value>(
                     &method.to_uppercase(),
                     &path,

@@ -8,7 +8,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use utoipa::{
     IntoParams, ToSchema,
-    openapi::path::{Parameter, ParameterIn},
+    openapi::{
+        RefOr, Schema, Type,
+        path::{Parameter, ParameterIn},
+        schema::SchemaType,
+    },
 };
 
 pub use list::{Page, Paging, page_limit};
@@ -89,7 +93,7 @@ impl View {
             let (filter, paging) = Paging::split(path, query)?;
             page(state, filter, &paging).map(json)
         });
-        view.parameters.extend(Paging::parameters());
+        view.parameters.extend(parameters::<list::PagingQuery>());
         add_schema::<Item>(&Item::name(), &mut view.schemas);
         view
     }
@@ -122,10 +126,32 @@ impl View {
     ) -> Self {
         let mut schemas = Vec::new();
         add_schema::<Reply>(&Reply::name(), &mut schemas);
-        let parameters = Query::into_params(|| Some(ParameterIn::Query));
+        let parameters = parameters::<Query>();
         let (media_type, serve) = ("application/json", Box::new(serve));
         Self { path, summary, parameters, media_type, schemas, serve }
     }
+}
+
+/// A query can leave a parameter out, but cannot say `null`, which the derive allows an `Option`.
+fn parameters<Query: IntoParams>() -> Vec<Parameter> {
+    let mut parameters = Query::into_params(|| Some(ParameterIn::Query));
+    let null = SchemaType::Type(Type::Null);
+    for schema in parameters.iter_mut().filter_map(|parameter| parameter.schema.as_mut()) {
+        match schema {
+            RefOr::T(Schema::Object(object)) => {
+                if let SchemaType::Array(types) = &object.schema_type
+                    && let [only, Type::Null] = &types[..]
+                {
+                    object.schema_type = only.clone().into();
+                }
+            }
+            RefOr::T(Schema::OneOf(choice)) => choice.items.retain(
+                |item| !matches!(item, RefOr::T(Schema::Object(o)) if o.schema_type == null),
+            ),
+            _ => {}
+        }
+    }
+    parameters
 }
 
 fn parse<Query: DeserializeOwned>(query: &str) -> Result<Query, ViewError> {

@@ -22,7 +22,7 @@ use sumac_protocol::{encoding::Bytes, receipt::Status};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use utoipa::{IntoParams, OpenApi};
 
-use super::{Api, Routes, Shared, extract::Query, views::off_thread};
+use super::{Api, Routes, Shared, extract::Query};
 use crate::{
     Code, Problem,
     service::Service,
@@ -166,7 +166,11 @@ impl Reader {
         loop {
             let marked = api.service().notify.notified();
             match self.next_status() {
-                Ok(Some(_)) => return off_thread(self, Self::read_chunk).await.map(Some),
+                Ok(Some(_)) => {
+                    // Streams have a limit of their own, so an open one is never refused a thread.
+                    let read = tokio::task::spawn_blocking(|| self.read_chunk()).await;
+                    return read.map_err(|_| Code::Unknown.because("the call panicked"))?.map(Some);
+                }
                 Ok(None) if follows => {}
                 // Whoever asked to catch up must not take a stream that is cut short for a whole one.
                 Err(problem) if !follows => return Err(problem),
@@ -180,7 +184,7 @@ impl Reader {
         }
     }
 
-    fn read_chunk(&mut self) -> Result<Vec<sse::Event>, Problem> {
+    fn read_chunk(mut self) -> Result<(Vec<sse::Event>, Self), Problem> {
         let (mut chunk, mut bytes) = (Vec::new(), 0);
         while let (..CHUNK_BYTES, Ok(Some(status))) = (bytes, self.next_status()) {
             let data = serde_json::to_string(&self.advance(status)?).expect("an event is JSON");
@@ -188,7 +192,7 @@ impl Reader {
             let event = sse::Event::default().id(self.at.to_string()).event(status.to_string());
             chunk.push(event.data(data));
         }
-        Ok(chunk)
+        Ok((chunk, self))
     }
 
     fn advance(&mut self, status: Status) -> Result<Event, Problem> {

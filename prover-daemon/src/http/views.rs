@@ -1,23 +1,21 @@
 //! An app's own read-only routes. They need the application token.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use axum::{
     Json,
-    body::Body,
     extract::{RawQuery, State},
     http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
     response::{IntoResponse, Response},
     routing::get,
 };
-use futures_util::{StreamExt, stream};
 use sumac_circuits::app::{Answer, AnyApp, Csv, View};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use utoipa::openapi::{
     Content, HttpMethod, OpenApi, ResponseBuilder, SecurityRequirement, path::OperationBuilder,
 };
 
-use super::{Api, Routes, Shared};
+use super::{Api, Routes, Shared, stream::streamed};
 use crate::{Code, Problem};
 
 /// The most tables that a service sends at once.
@@ -39,37 +37,28 @@ pub(super) fn routes(app: &dyn AnyApp) -> Routes {
     app.views().into_iter().map(Arc::new).fold(Routes::new(), add)
 }
 
-/// Sends a table, reading each page once the one before has gone. An error in the first page is the
-/// answer. A later one cuts the connection, so that nobody takes a part for the whole.
+/// Sends a table a page at a time. An error in the first page is the answer, and a later one cuts
+/// the connection.
 async fn download(
     api: Arc<Api>,
-    table: Csv,
+    mut table: Csv,
     downloads: Arc<Semaphore>,
 ) -> Result<Response, Problem> {
-    type Download = (Arc<Api>, Csv, OwnedSemaphorePermit);
-    async fn next(download: Download) -> Result<Option<(Vec<u8>, Download)>, Problem> {
-        let read = |(api, table, _): &mut Download| Ok(table.next_page(api.service())?);
-        let (page, download) = off_thread(download, read).await?;
-        Ok(page.map(|page| (page, download)))
-    }
-
     let permit = downloads.try_acquire_owned().map_err(|_| {
         Code::Busy.because(format!("a service sends at most {MAX_DOWNLOADS} tables at once"))
     })?;
-    let mut pages = Box::pin(stream::try_unfold((api, table, permit), next));
-    let first = pages.next().await.transpose()?.unwrap_or_default();
+    let Json((mut page, mut table)) =
+        api.private(move |api| Ok((table.next_page(api.service())?, table))).await?;
+    let body = streamed(move |output| {
+        let _permit = permit;
+        while let Some(rows) = page.take() {
+            output.write_all(&rows)?;
+            page = table.next_page(api.service()).map_err(io::Error::other)?;
+        }
+        Ok(())
+    });
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment")];
-    Ok((headers, Body::from_stream(stream::iter([Ok(first)]).chain(pages))).into_response())
-}
-
-/// Has a stream read its next part where it may block. Streams have limits of their own, so one that
-/// has begun is never refused a thread.
-pub(super) async fn off_thread<Stream: Send + 'static, Part: Send + 'static>(
-    mut stream: Stream,
-    read: fn(&mut Stream) -> Result<Part, Problem>,
-) -> Result<(Part, Stream), Problem> {
-    let done = tokio::task::spawn_blocking(move || Ok((read(&mut stream)?, stream))).await;
-    done.map_err(|_| Code::Unknown.because("the call panicked"))?
+    Ok((headers, body).into_response())
 }
 
 /// Adds them to an OpenAPI document.
@@ -82,7 +71,7 @@ pub(super) fn describe(app: &dyn AnyApp, document: &mut OpenApi) {
             .description(view.summary)
             .content(view.media_type, Content::new(Some(reply)));
         let operation = OperationBuilder::new()
-            .operation_id(Some(view.path.trim_start_matches('/')))
+            .operation_id(Some(view.path.trim_start_matches('/').replace(['/', '.'], "_")))
             .summary(Some(view.summary))
             .parameters(Some(view.parameters))
             .security(SecurityRequirement::new("token", [""; 0]))

@@ -10,10 +10,7 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_protocol::encoding::Transcript;
-use utoipa::{
-    IntoParams, ToSchema,
-    openapi::path::{Parameter, ParameterIn},
-};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{State, StateError, ViewError, parse};
 
@@ -50,7 +47,7 @@ pub fn page_limit(asked: Option<usize>) -> Result<usize, ViewError> {
 }
 
 #[derive(Deserialize, IntoParams)]
-struct PagingQuery {
+pub(super) struct PagingQuery {
     /// The `next` of the page before. Every other parameter but `limit` has to stay as it was.
     #[param(pattern = "^[A-Za-z0-9_-]{16,}$")]
     cursor: Option<String>,
@@ -100,10 +97,6 @@ impl Paging {
     ) -> Result<Page<Item>, ViewError> {
         let entries = state.entries(prefix, self.after().unwrap_or_default(), self.limit + 1)?;
         self.page(entries.into_iter().map(Ok), |key, value| item(key, &value))
-    }
-
-    pub(super) fn parameters() -> Vec<Parameter> {
-        PagingQuery::into_params(|| Some(ParameterIn::Query))
     }
 
     /// Takes a query string apart into its filter and its page.

@@ -14,6 +14,7 @@ mod chart;
 mod host;
 mod load;
 mod measure;
+mod nats;
 mod options;
 mod report;
 mod service;

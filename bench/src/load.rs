@@ -8,7 +8,7 @@
 use std::{
     fs::File,
     io::{BufRead, BufReader, BufWriter, Seek, Write},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering},
     thread,
     time::{Duration, Instant},
 };
@@ -107,6 +107,32 @@ impl Load {
         };
         let files = (0..connections).into_par_iter().map(spool).collect::<Result<_>>()?;
         Ok(Self { files, per_call, requests })
+    }
+
+    /// Sends it all at `rate` requests a second, and none of it twice. Returns how many were admitted.
+    pub fn offer(self, service: &Service, rate: f64) -> Result<u64> {
+        let (failed, started, sent) = (&AtomicBool::new(false), Instant::now(), &AtomicU64::new(0));
+        let offer = |file: &File| {
+            let connection = Connection { service, agent: agent(), failed, retries: 0 };
+            let (mut lines, mut count) = (BufReader::new(file).lines(), 0);
+            loop {
+                let call = lines.by_ref().take(self.per_call).collect::<Result<Vec<_>, _>>()?;
+                if call.is_empty() {
+                    return Ok(count);
+                }
+                let due = sent.fetch_add(call.len() as u64, Ordering::Relaxed) as f64 / rate;
+                thread::sleep(Duration::from_secs_f64(due).saturating_sub(started.elapsed()));
+                count += admitted(connection.call(&call, self.per_call > 1)?)?.len() as u64;
+            }
+        };
+        thread::scope(|scope| {
+            let connections: Vec<_> =
+                self.files.iter().map(|file| scope.spawn(|| offer(file))).collect();
+            connections
+                .into_iter()
+                .map(|done| done.join().map_err(|_| anyhow!("a connection panicked"))?)
+                .sum()
+        })
     }
 
     /// Sends it all, and waits for the receipts and, unless proving is paused, for the proofs.

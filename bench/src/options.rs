@@ -26,6 +26,10 @@ pub enum Suite {
     Verify,
     /// Signed requests over HTTP until they are final
     E2e,
+    /// Dispatch to 64 workers, whose proving times are simulated. It needs nats-server
+    Farm,
+    /// Memory under five times the load that can be proved
+    Overload,
 }
 
 /// How much a suite does.

@@ -57,6 +57,11 @@ impl Keys {
         Ok(Self { app, set, folder })
     }
 
+    /// Verifying keys alone, which is all that the daemon of a farm reads.
+    pub fn without_files(app: &'static dyn AnyApp, set: KeySet) -> Result<Self> {
+        Ok(Self { app, set, folder: scratch()? })
+    }
+
     /// The size and the capacity of the largest circuit for `role`.
     pub fn largest(&self, role: Role) -> (u8, u64) {
         let circuits = self.set.circuits.iter().filter(|key| key.role == role);
@@ -72,8 +77,8 @@ pub struct Service {
     admin_token: String,
     agent: Agent,
     // Stopped before its folder is removed.
-    daemon: Daemon,
-    _folder: TempDir,
+    pub daemon: Daemon,
+    pub folder: TempDir,
 }
 
 impl Service {
@@ -96,7 +101,7 @@ impl Service {
             admin_token: bearer("admin.token")?,
             agent: agent(),
             daemon: Daemon::start(&folder, &built_in(), &options)?,
-            _folder: temporary,
+            folder: temporary,
         })
     }
 
@@ -118,13 +123,21 @@ impl Service {
             if done(&health) {
                 return Ok(());
             }
-            let now = Some((health.executed, self.busy()));
+            let now = Some((health.executed, health.proven, self.busy()));
             if now != seen {
                 (seen, since) = (now, Instant::now());
             }
             ensure!(since.elapsed() < STALL, "the service has done nothing for {STALL:?}");
             thread::sleep(POLL);
         }
+    }
+
+    /// Starts the proofs of a service that was paused.
+    pub fn resume(&self) -> Result<()> {
+        let call = self.agent.put(self.url("/proving")).header("authorization", &self.admin_token);
+        let status = call.send(r#"{"paused":false}"#)?.status();
+        ensure!(status.is_success(), "resuming was answered with {status}");
+        Ok(())
     }
 
     /// Seals the open epoch, and waits until it is audited and closed.
@@ -154,7 +167,8 @@ impl Service {
     /// The seconds for which a device has computed, on average.
     pub fn busy(&self) -> f64 {
         let usage = self.daemon.usage();
-        usage.iter().map(|device| device.busy.as_secs_f64()).sum::<f64>() / usage.len() as f64
+        usage.iter().map(|device| device.busy.as_secs_f64()).sum::<f64>()
+            / usage.len().max(1) as f64
     }
 
     /// The most memory that any card has had in use.

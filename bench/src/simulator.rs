@@ -32,7 +32,7 @@ use sumac_prover_daemon::folder::Folder;
 use crate::{Workload, service::scratch};
 
 /// The size that every circuit is said to have. A verifier's work does not depend on it.
-const LOG_SIZE: u8 = 22;
+pub const LOG_SIZE: u8 = 22;
 
 /// The public inputs of Ψ_req and of Ψ_audit.
 const REQUEST_INPUTS: usize = 5;
@@ -89,17 +89,8 @@ struct Simulator {
 
 impl Simulator {
     fn new(shape: Shape) -> Result<Self> {
-        let [request, audit, combine] =
-            [REQUEST_INPUTS, AUDIT_INPUTS, shape.width() + 1].map(Key::new);
-        let circuits = vec![
-            request.published(Role::Request, shape.slots),
-            audit.published(Role::Audit, 1),
-            combine.published(Role::Combine, shape.width()),
-        ];
-        let app = Workload::Transfer.app();
-        let (app, version) = (app.name().to_owned(), app.version());
-        let keys = KeySet { app, version, mode: Mode::Private, circuits };
-
+        let Forger { set: keys, keys: [request, audit, combine] } =
+            Forger::new([shape.slots, 1, shape.width()]);
         let temporary = scratch()?;
         let folder = Folder::new(temporary.path());
         let genesis = folder.create(keys, test_key("admin").public(), None)?;
@@ -158,6 +149,29 @@ impl Simulator {
         inputs.resize(self.shape.width(), *ZERO);
         inputs.push(sum);
         vec![Combination { sum: Element(sum), proof: self.combine.prove(&inputs) }]
+    }
+}
+
+/// A ledger's verifying keys, and the secrets to prove anything under them.
+pub struct Forger {
+    pub set: KeySet,
+    keys: [Key; 3],
+}
+
+impl Forger {
+    /// Keys for Ψ_req, Ψ_audit and Ψ_combine of these capacities.
+    pub fn new(capacities: [usize; 3]) -> Self {
+        let keys = [REQUEST_INPUTS, AUDIT_INPUTS, capacities[2] + 1].map(Key::new);
+        let roles = [Role::Request, Role::Audit, Role::Combine];
+        let circuits = (0..3).map(|i| keys[i].published(roles[i], capacities[i])).collect();
+        let app = Workload::Transfer.app();
+        let (app, version) = (app.name().to_owned(), app.version());
+        Self { set: KeySet { app, version, mode: Mode::Private, circuits }, keys }
+    }
+
+    /// A proof under the key at this position in the set.
+    pub fn prove(&self, key: usize, inputs: &[F]) -> Attestation {
+        self.keys[key].prove(inputs)
     }
 }
 

@@ -92,6 +92,25 @@ fn verify_checks_every_proof_of_a_short_and_a_long_trace() {
 }
 
 #[test]
+fn farm_says_that_its_times_are_simulated_and_closes_an_epoch_in_each_case() {
+    let json = run(&["farm"], "SIMULATED");
+    assert_eq!(json["proving_times"], "simulated");
+    assert_positive(
+        &json,
+        &["/jobs_per_second", "/requests_per_second", "/cases/2/jobs_per_second"],
+    );
+    assert_eq!(column(&json, "cases", "batches"), json!([6, 6, 3]));
+    assert!(json["busy_share"].as_f64().unwrap() <= 1.0);
+}
+
+#[test]
+fn overload_keeps_the_backlog_within_its_limit() {
+    let json = run(&["overload"], "answered 429");
+    assert_positive(&json, &["/proved_per_second", "/memory_growth", "/periods/0/admitted"]);
+    assert_eq!(column(&json, "periods", "offered"), json!([8, 8, 8, 8]));
+}
+
+#[test]
 fn runs_of_e2e_add_up_in_one_saved_report() {
     let folder = tempfile::tempdir().unwrap();
     let e2e = |workloads, keys| {

@@ -3,7 +3,9 @@
 mod audit;
 mod e2e;
 mod execute;
+mod farm;
 mod kernels;
+mod overload;
 mod prover;
 mod verify;
 mod witness;
@@ -21,5 +23,7 @@ pub(crate) fn run(bench: &Bench) -> Result<Findings> {
         Suite::Audit => audit::run(bench),
         Suite::Verify => verify::run(bench),
         Suite::E2e => e2e::run(bench),
+        Suite::Farm => farm::run(bench),
+        Suite::Overload => overload::run(bench),
     }
 }

@@ -91,8 +91,8 @@ pub fn check_broker(broker: &Broker) -> io::Result<()> {
     let (options, addresses) = settings(broker)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let client = options.connect(addresses).await.map_err(io::Error::other)?;
-        let account = context(client).query_account().await;
-        account
+        let stream = context(client).stream_names().next().await.transpose();
+        stream
             .map(drop)
             .map_err(|error| io::Error::other(format!("{error}: start nats-server with -js")))
     })

@@ -28,13 +28,28 @@ use crate::{
     wire::{BatchReport, EpochReport, Health},
 };
 
+/// A place in a list. It fits the `int64` that the document says it is.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "i64")]
+struct Position(u64);
+
+impl TryFrom<i64> for Position {
+    type Error = std::num::TryFromIntError;
+
+    fn try_from(number: i64) -> Result<Self, Self::Error> {
+        number.try_into().map(Self)
+    }
+}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Paging {
     /// The `next` of the page before.
-    cursor: Option<u64>,
+    #[param(value_type = Option<u64>)]
+    cursor: Option<Position>,
     /// From 1 to 1,000. The default is 100.
+    #[param(minimum = 1, maximum = 1000)]
     limit: Option<usize>,
 }
 
@@ -43,6 +58,7 @@ pub(super) struct Paging {
 #[serde(deny_unknown_fields)]
 pub(super) struct Closing {
     /// Seconds to wait for the epoch to close, at most 300. The default is not to wait.
+    #[param(maximum = 300)]
     timeout: Option<u64>,
 }
 
@@ -53,7 +69,8 @@ pub(super) struct Form {
     /// Leave out the receipts' leaves.
     compact: Option<bool>,
     /// After genesis, leave out the statements under the checkpoint of this size.
-    after: Option<u64>,
+    #[param(value_type = Option<u64>)]
+    after: Option<Position>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -142,7 +159,10 @@ pub(super) async fn batches(
     State(api): Shared,
     Query(Paging { cursor, limit }): Query<Paging>,
 ) -> Result<Json<Page<BatchReport>>, Problem> {
-    api.public(move |api| Ok(api.service().batches(cursor.unwrap_or(0), page_limit(limit)?)?)).await
+    api.public(move |api| {
+        Ok(api.service().batches(cursor.unwrap_or_default().0, page_limit(limit)?)?)
+    })
+    .await
 }
 
 /// The batch that holds a request
@@ -166,7 +186,10 @@ pub(super) async fn epochs(
     State(api): Shared,
     Query(Paging { cursor, limit }): Query<Paging>,
 ) -> Result<Json<Page<EpochReport>>, Problem> {
-    api.public(move |api| Ok(api.service().epochs(cursor.unwrap_or(0), page_limit(limit)?)?)).await
+    api.public(move |api| {
+        Ok(api.service().epochs(cursor.unwrap_or_default().0, page_limit(limit)?)?)
+    })
+    .await
 }
 
 /// A sealed epoch, with its proofs once it is closed
@@ -203,7 +226,7 @@ pub(super) async fn trace(
     let body = streamed(move |output| {
         let _permit = permit;
         // If it fails the stream lacks its end mark, and no verifier takes it for the whole trace.
-        let (compact, after) = (compact.unwrap_or(false), after.unwrap_or(0));
+        let (compact, after) = (compact.unwrap_or(false), after.unwrap_or_default().0);
         api.service().write_trace(compact, after, output).map_err(std::io::Error::other)
     });
     Ok(([(CONTENT_TYPE, "application/jsonl")], body))

@@ -1,0 +1,232 @@
+//! `farm`: how busy one daemon can keep many workers. Their proving times are simulated.
+//!
+//! The daemon, its store, the broker and every message are real, and the daemon verifies each
+//! proof. A worker sleeps in place of its card, and then forges the proof with the keys' secrets.
+//! The workers share the daemon's cores, which understates what it can do.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use serde::Serialize;
+use sumac_circuits::sizes::Blank;
+use sumac_protocol::{encoding::scalars, keys::Role};
+use sumac_prover_daemon::{
+    Broker, FarmOptions, Options,
+    farm::{Link, WORKER_TOKEN, WorkerOptions},
+    folder::Folder,
+    monitor::Usage,
+};
+
+use crate::{
+    Bench,
+    Distribution::Uniform,
+    Workload::Transfer,
+    load::{Clients, Load},
+    nats::Nats,
+    report::{Findings, Table, count, number},
+    service::{Keys, Service},
+    simulator::{Forger, LOG_SIZE},
+};
+
+/// A worker holds two jobs, as one with a card does, so that one travels while the other is proved.
+const LANES: usize = 2;
+
+#[derive(Serialize)]
+struct Figures {
+    proving_times: &'static str,
+    workers: usize,
+    /// The share of their time that the workers prove, when the daemon has only to dispatch.
+    busy_share: f64,
+    /// The most jobs a second that the daemon can dispatch, verify and store.
+    jobs_per_second: f64,
+    /// The most requests a second in full batches, if it executes them on the same cores too.
+    requests_per_second: f64,
+    next_limit: &'static str,
+    cases: Vec<Case>,
+}
+
+#[derive(Serialize)]
+struct Case {
+    name: &'static str,
+    requests_per_batch: usize,
+    batches: usize,
+    simulated_seconds_per_proof: f64,
+    busy_share: f64,
+    jobs_per_second: f64,
+    executed_per_second: f64,
+}
+
+pub fn run(bench: &Bench) -> Result<Findings> {
+    let workers = bench.pick([3, 64, 64]);
+    let proof = Duration::from_millis(bench.pick([20, 500, 500]));
+    let full = Blank::filling(Transfer.app(), Role::Request, bench.pick([16, LOG_SIZE, LOG_SIZE]));
+    let full = full.context("the ledger fits no circuit")?.capacity;
+    let many = workers * bench.pick([2, 30, 120]);
+    let [dispatch, ceiling, batches] = [
+        ("short batches", 2, many, proof),
+        ("short batches, no proving time", 2, many, Duration::ZERO),
+        ("full batches", full, bench.pick([3, 40, 256]), proof),
+    ]
+    .map(|shape| case(bench, workers, shape));
+    let (dispatch, ceiling, batches) = (dispatch?, ceiling?, batches?);
+
+    let stated = batches.jobs_per_second * full as f64;
+    let next_limit = match ceiling.jobs_per_second > 2.0 * batches.jobs_per_second {
+        true if batches.busy_share < 0.9 => {
+            "the daemon's CPU, which executes each request and works out its statement"
+        }
+        true => "the number of workers",
+        false => "dispatch",
+    };
+    describe(&Figures {
+        proving_times: "simulated",
+        workers,
+        busy_share: dispatch.busy_share,
+        jobs_per_second: ceiling.jobs_per_second,
+        requests_per_second: 1.0 / (1.0 / stated + 1.0 / batches.executed_per_second),
+        next_limit,
+        cases: vec![dispatch, ceiling, batches],
+    })
+}
+
+/// When a job was taken, and when its proof began.
+struct Turn {
+    taken: Instant,
+    began: Instant,
+}
+
+struct Worker {
+    link: Arc<Link>,
+    card: Mutex<Vec<Turn>>,
+}
+
+/// Executes the batches' requests with proving paused, and then times the proofs.
+fn case(
+    bench: &Bench,
+    workers: usize,
+    (name, slots, batches, proof): (&'static str, usize, usize, Duration),
+) -> Result<Case> {
+    progress!("{name}: {batches} jobs for {workers} workers");
+    let (nats, forger, requests) =
+        (Nats::start()?, Forger::new([slots, 4096, 64]), (slots * batches) as u64);
+    let mut options = Options::default();
+    options.farm = Some(FarmOptions::new(Broker::new(&nats.url)));
+    (options.paused, options.max_backlog) = (true, Some(u64::MAX));
+    let keys = Keys::without_files(Transfer.app(), forger.set.clone())?;
+    let mut service = Service::start(&keys, bench.pick([20, 4000, 4000]), options)?;
+    let clients = Clients::bulk(bench.conditions.hardware.cores);
+    let executed =
+        Load::sign(&mut service, (Transfer, Uniform), requests, clients)?.send(&service)?;
+
+    let token = Folder::new(service.folder.path()).secret_path(WORKER_TOKEN);
+    let join = |index| {
+        let (name, broker) = (format!("simulated-{index}"), Broker::new(&nats.url));
+        let link =
+            Link::open(&WorkerOptions::new(&name, &service.daemon.url(), token.clone(), broker))?;
+        link.beat(Usage::default())?;
+        Ok(Worker { link, card: Mutex::default() })
+    };
+    let crew = (0..workers).map(join).collect::<Result<Vec<_>>>()?;
+    service.watch(|_| service.daemon.status().fleet.broker_connected == Some(true))?;
+
+    let (done, started) = (AtomicBool::new(false), Instant::now());
+    let proven = thread::scope(|scope| {
+        let lanes = crew.iter().flat_map(|worker| [worker; LANES]);
+        let mut threads: Vec<_> =
+            lanes.map(|worker| scope.spawn(|| worker.work(&forger, proof, &done))).collect();
+        threads.push(scope.spawn(|| keep_alive(&crew, &done)));
+        let finish = || {
+            service.resume()?;
+            service.watch(|health| {
+                health.proven == requests || threads.iter().any(|t| t.is_finished())
+            })?;
+            let proven = Instant::now();
+            if threads.iter().all(|thread| !thread.is_finished()) {
+                service.close_epoch()?;
+            }
+            anyhow::Ok(proven)
+        };
+        let proven = finish();
+        done.store(true, Ordering::Relaxed);
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().map_err(|_| anyhow!("a worker panicked"))?)?;
+        proven
+    })?;
+    // A verifier repeats only the names of real back ends.
+    service.verify(requests, "other")?;
+
+    // Until the last batch was taken there was work for everyone, and so no reason to idle.
+    let turns = crew.into_iter().flat_map(|worker| worker.card.into_inner().unwrap_or_default());
+    let turns: Vec<_> = turns.filter(|turn| turn.taken < proven).collect();
+    let end = turns.iter().map(|turn| turn.taken).max().context("no job was taken")?;
+    let busy: Duration =
+        turns.iter().map(|turn| proof.min(end.saturating_duration_since(turn.began))).sum();
+    let seconds = (end - started).as_secs_f64();
+    Ok(Case {
+        name,
+        requests_per_batch: slots,
+        batches,
+        simulated_seconds_per_proof: proof.as_secs_f64(),
+        busy_share: busy.as_secs_f64() / seconds / workers as f64,
+        jobs_per_second: batches as f64 / seconds,
+        executed_per_second: requests as f64 / executed.seconds_to_receipts(),
+    })
+}
+
+impl Worker {
+    fn work(&self, forger: &Forger, proof: Duration, done: &AtomicBool) -> Result<()> {
+        let pins = forger.set.pins();
+        while !done.load(Ordering::Relaxed) {
+            let Some(lease) = self.link.next()? else { continue };
+            let taken = Instant::now();
+            let mut card = self.card.lock().map_err(|_| anyhow!("the other lane panicked"))?;
+            card.push(Turn { taken, began: Instant::now() });
+            thread::sleep(proof);
+            drop(card);
+            let key = pins
+                .iter()
+                .position(|pin| pin.fingerprint == lease.key())
+                .context("an unknown key")?;
+            let forged = forger.prove(key, &scalars(lease.inputs()));
+            lease.complete(forged)?;
+        }
+        Ok(())
+    }
+}
+
+fn keep_alive(crew: &[Worker], done: &AtomicBool) -> Result<()> {
+    for worker in crew.iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
+        worker.link.beat(Usage::default())?;
+        thread::sleep((worker.link.pulse() / crew.len() as u32).min(Duration::from_millis(100)));
+    }
+    Ok(())
+}
+
+fn describe(figures: &Figures) -> Result<Findings> {
+    let rows = figures.cases.iter().map(|case| {
+        [
+            case.name.to_owned(),
+            count(case.requests_per_batch as u64),
+            number(case.simulated_seconds_per_proof),
+            number(case.jobs_per_second),
+            format!("{:.1}%", 100.0 * case.busy_share),
+        ]
+    });
+    let table = Table::new(["", "requests a batch", "simulated s a proof", "jobs/s", "busy"], rows);
+    let summary = format!(
+        "{} workers, whose proving times are SIMULATED. With full batches this daemon can feed a farm \
+         {} requests a second.\nThe next limit is {}.",
+        figures.workers,
+        number(figures.requests_per_second),
+        figures.next_limit,
+    );
+    Findings::new(figures, &[&table, &summary])
+}

@@ -6,6 +6,7 @@ use sumac_protocol::{
     encoding::{Element, elements},
     field::low_u128,
     request::Message,
+    service::Identity,
     signature::Signature,
 };
 
@@ -89,8 +90,8 @@ pub enum Flaw {
 pub struct Position<'a> {
     /// Its sequence number.
     pub seq: u64,
-    /// The admin's first key.
-    pub admin: F,
+    /// The service.
+    pub service: Identity,
     /// What the slot before passed on. Empty stands for zeros.
     pub carry: &'a [F],
 }
@@ -124,7 +125,8 @@ fn execute_on(
         let context = Context {
             active: Bit::constant(cs, true),
             seq: cs.constant(position.seq),
-            admin: cs.constant(position.admin),
+            service: cs.constant(position.service.id),
+            admin: cs.constant(position.service.admin),
             carry: (0..app.shape().carry_fields).map(carried).collect(),
         };
         let mut reader = |key: Option<F>| {

@@ -65,11 +65,11 @@ impl<'a> RequestCircuit<'a> {
     fn slot<'c>(
         &self,
         index: usize,
-        service: Num<'c>,
         context: Context<'c>,
         delta: &mut Edwards<'c>,
     ) -> (Num<'c>, Effects<'c>) {
-        let (cs, active, seq) = (service.cs(), context.active, context.seq);
+        let Context { active, seq, service, .. } = context;
+        let cs = service.cs();
         let step = self.steps.get(index);
         let call = step.map(|step| &step.call);
 
@@ -122,8 +122,8 @@ impl Circuit for RequestCircuit<'_> {
                 (previous, count) = (active, count + active);
 
                 let (seq, carried) = (first + index as u64, std::mem::take(&mut carry));
-                let context = Context { active, seq, admin, carry: carried };
-                let (leaf, effects) = self.slot(index, service, context, &mut delta);
+                let context = Context { active, seq, service, admin, carry: carried };
+                let (leaf, effects) = self.slot(index, context, &mut delta);
                 leaves.push(leaf);
                 emitted.push(Emitted { active, values: effects.emitted });
                 carry = effects.carry;

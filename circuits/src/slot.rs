@@ -79,6 +79,7 @@ pub(crate) struct Access<'c> {
 pub(crate) struct Context<'c> {
     pub active: Bit<'c>,
     pub seq: Num<'c>,
+    pub service: Num<'c>,
     pub admin: Num<'c>,
     pub carry: Vec<Num<'c>>,
 }
@@ -107,6 +108,7 @@ pub struct Slot<'c, 'r> {
     pub carry: Vec<Num<'c>>,
     active: Bit<'c>,
     seq: Num<'c>,
+    service: Num<'c>,
     admin: Num<'c>,
     shape: Shape,
     home: Num<'c>,
@@ -125,7 +127,7 @@ impl<'c, 'r> Slot<'c, 'r> {
     /// Runs `app` on `message`, or on zeros.
     pub(crate) fn run(
         app: &dyn AnyApp,
-        Context { active, seq, admin, carry }: Context<'c>,
+        Context { active, seq, service, admin, carry }: Context<'c>,
         message: Option<&Message>,
         hints: &'r [Element],
         reader: &'r mut Reader<'r>,
@@ -136,6 +138,7 @@ impl<'c, 'r> Slot<'c, 'r> {
             carry: carry.clone(),
             active,
             seq,
+            service,
             admin,
             shape,
             home: cs.hint("home key", message.map_or(F::ZERO, |m| m.home)),
@@ -191,6 +194,11 @@ impl<'c, 'r> Slot<'c, 'r> {
     pub fn seq(&self) -> Uint<'c> {
         // The verifier keeps every active slot's number below 2^48, but padding can run past that.
         Uint::assume(self.seq, COUNTER_BITS + 1)
+    }
+
+    /// The service's id.
+    pub fn service(&self) -> Num<'c> {
+        self.service
     }
 
     /// The key of the request's home record. It is signed, but not yet checked in any way.

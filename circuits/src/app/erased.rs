@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use sumac_protocol::{F, request::Message, trace::BatchStatement, verifier::AppRules};
+use sumac_protocol::{
+    F, request::Message, service::Identity, trace::BatchStatement, verifier::AppRules,
+};
 use utoipa::{
     ToSchema,
     openapi::{RefOr, Schema},
@@ -190,7 +192,8 @@ impl State for Entries {
 /// The number of accesses in a slot of `app`, whether they are on or off.
 pub(crate) fn accesses(app: &dyn AnyApp) -> usize {
     let call = Call { message: Message::default(), signature: None, hints: Vec::new() };
-    execute(app, Position { seq: 1, admin: F::default(), carry: &[] }, &call, |_| None).reads.len()
+    let service = Identity::new(F::default(), F::default());
+    execute(app, Position { seq: 1, service, carry: &[] }, &call, |_| None).reads.len()
 }
 
 /// The apps that a program offers.

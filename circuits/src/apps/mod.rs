@@ -2,11 +2,12 @@
 
 pub mod kv;
 pub mod ledger;
+pub mod payments;
 
 use crate::app::Registry;
 
 /// All of them.
 pub fn built_in() -> Registry {
     let registry = Registry::default().with::<ledger::Ledger>();
-    registry.with::<kv::Kv>().with::<kv::Kv4>().with::<kv::Kv1>()
+    registry.with::<kv::Kv>().with::<kv::Kv4>().with::<kv::Kv1>().with::<payments::Payments>()
 }

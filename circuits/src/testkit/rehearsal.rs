@@ -153,7 +153,7 @@ impl<A: App> Rehearsal<A> {
 
     fn position(&self) -> Position<'_> {
         let seq = self.steps.len() as u64 + 1;
-        Position { seq, admin: self.identity.admin, carry: &self.carry }
+        Position { seq, service: self.identity, carry: &self.carry }
     }
 
     /// Runs `call` whatever rules it breaks, and returns the response.

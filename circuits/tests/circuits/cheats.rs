@@ -28,7 +28,7 @@ use sumac_protocol::{
     set_hash::Elligator,
 };
 
-use crate::{fixtures::*, framework, gadgets::publish_point, groups, holds};
+use crate::{fixtures::*, framework, gadgets::publish_point, groups, holds, payments};
 
 /// The rules that have been shown to stop a cheat.
 #[derive(Default)]
@@ -331,6 +331,10 @@ suites! {
     only_a_holds_parties_can_finish_it_and_only_in_time: holds::cheats,
     a_group_cannot_be_cut_shuffled_or_spliced: groups::rearrangements,
     the_prover_has_no_say_in_a_groups_fate: groups::false_fates,
+    only_the_entitled_key_acts_at_a_bank: payments::cheats::entitlements,
+    a_banks_fields_cannot_wrap: payments::cheats::ranges,
+    a_note_cannot_be_credited_twice: payments::cheats::second_credits,
+    a_batch_cannot_omit_add_or_alter_a_note: payments::cheats::lists,
     a_client_cannot_reach_another_kind_of_record: key_value,
     an_audit_with_doubled_or_dropped_records_is_rejected: audits,
     the_prover_has_no_choice_in_a_set_hash: set_hashes,

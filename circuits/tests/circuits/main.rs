@@ -11,3 +11,4 @@ mod ledger;
 mod mechanical;
 mod memory;
 mod model;
+mod payments;

@@ -34,6 +34,8 @@ pub enum Domain {
     Node = 8,
     /// A link in the chain over a group's legs.
     Leg = 9,
+    /// A payment from one bank to another.
+    Note = 10,
 }
 
 /// What the permutation needs of the values it mixes: a vector space over [`F`] that contains `F`.

@@ -236,7 +236,7 @@ impl Executor {
         let read = |key| {
             self.read(records, key, position).map_err(|error| failure = Some(error)).ok().flatten()
         };
-        let first = execute::Position { seq: position.seq, admin: identity.admin, carry: &[] };
+        let first = execute::Position { seq: position.seq, service: *identity, carry: &[] };
         let runs = execute_all(*app, first, calls, read, |index, read| {
             requests[index].operation.hints(read)
         });

@@ -41,7 +41,7 @@ impl Portable for RequestCircuit<'static> {
     fn state(&self) -> Result<(BatchOutput, Vec<F>), String> {
         let (mut points, mut leaves, mut emitted, mut carry) = (vec![], vec![], vec![], vec![]);
         for (seq, step) in (self.first..).zip(&self.steps) {
-            let position = Position { seq, admin: self.identity.admin, carry: &carry };
+            let position = Position { seq, service: self.identity, carry: &carry };
             let execution = replay(self.app, position, step);
             execution.flaw.map_or(Ok(()), |flaw| Err(flaw.to_string()))?;
             for Change { key, time, before, after, .. } in &execution.changes {

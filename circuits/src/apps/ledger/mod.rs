@@ -9,7 +9,7 @@ mod operation;
 mod request;
 mod rules;
 pub mod statement;
-mod views;
+pub(super) mod views;
 
 use serde::{Deserialize, Serialize};
 use sumac_protocol::{
@@ -91,9 +91,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Reads a receipt's response.
+    /// Reads a receipt's response, or a bank's to one of the ledger's operations.
     pub fn from_response(response: &[F]) -> Option<Self> {
-        let &[status, balance] = response else { return None };
+        let &[status, balance, ..] = response else { return None };
         let result = Verdict::ALL.into_iter().find(|&verdict| F::from(verdict as u64) == status)?;
         Some(Self { result, balance: Amount(low_u128(balance)) })
     }
@@ -105,11 +105,11 @@ fn id(label: &str, name: &Name, bits: usize) -> u128 {
     u128::from_be_bytes(std::array::from_fn(|i| digest[i])) >> (128 - bits)
 }
 
-fn asset_id(asset: &Name) -> u128 {
+pub(super) fn asset_id(asset: &Name) -> u128 {
     id("sumac/ledger/asset", asset, ASSET_BITS)
 }
 
-fn account_id(account: &Name) -> u128 {
+pub(super) fn account_id(account: &Name) -> u128 {
     id("sumac/ledger/account", account, ACCOUNT_BITS)
 }
 

@@ -26,7 +26,7 @@ fn accounts_of(asset: &Name) -> String {
 }
 
 /// The entry for what `operation` makes, if it makes anything.
-pub(super) fn index(operation: &Operation) -> Option<IndexEntry> {
+pub(crate) fn index(operation: &Operation) -> Option<IndexEntry> {
     match operation {
         Operation::CreateAsset { asset, decimals, .. } => {
             Some((format!("{ASSETS}{asset}").into(), vec![*decimals]))
@@ -38,7 +38,7 @@ pub(super) fn index(operation: &Operation) -> Option<IndexEntry> {
     }
 }
 
-pub(super) fn all() -> Vec<View> {
+pub(crate) fn all() -> Vec<View> {
     vec![
         View::new("/asset", "An asset", |state, AssetQuery { asset }| find_asset(state, asset)),
         View::list("/assets", "The assets, by name", |state, AssetsQuery {}, paging| {
@@ -120,7 +120,7 @@ fn unpack(value: &[F]) -> (Element, u64, u128) {
     (Element(value[OWNER]), NonceWindow::from_field(value[NONCES]).next(), low_u128(value[AMOUNT]))
 }
 
-pub(super) fn find_asset(state: &dyn State, asset: Name) -> Result<Asset, ViewError> {
+pub(crate) fn find_asset(state: &dyn State, asset: Name) -> Result<Asset, ViewError> {
     let home = asset_key(&asset);
     let entry = state.entry(format!("{ASSETS}{asset}").as_bytes())?;
     let (Some(&[decimals]), Some(value)) = (entry.as_deref(), state.record(home)?) else {

@@ -1,0 +1,116 @@
+//! A bank's transition.
+//!
+//! An asset's record holds what has *not* been issued, from `2^128 − 1` down. Every operation moves
+//! funds between two of: that record, the asset's accounts, its links and the notes that it has sent.
+//! Their amounts always add up to `2^128 − 1`, so none can wrap, whatever another bank does.
+//!
+//! | | Takes from | Gives to |
+//! |---|---|---|
+//! | Issue, raise a limit | The asset | An account, a link |
+//! | Retire, lower a limit | An account, a link | The asset |
+//! | Transfer | An account | An account |
+//! | Debit | An account | The note |
+//! | Credit | The link | An account |
+//! | Refund | The note | The account that paid |
+//! | Settle | The note | The link |
+
+use sumac_protocol::field::from_u128;
+
+use super::{
+    Event, Verdict, list,
+    request::{AMOUNT_BITS, APPOINT, Code::*, FINISH, KEY_BITS, RECEIVE, Request},
+};
+use crate::{
+    api::{Bit, Num, Uint},
+    slot::{OWNER, Slot},
+};
+
+/// The field of a record that holds its amount.
+pub const AMOUNT: usize = 2;
+
+/// The field of a link that holds the other bank's id.
+pub const BANK: usize = 3;
+
+/// The other fields of a note.
+const PAYER: usize = 1;
+const HASH: usize = 3;
+
+/// Returns the status, the home's amount afterwards, and the note that is listed or 0.
+pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
+    let request = Request::of(slot);
+    let Request { op, amount, bank, owner, .. } = request;
+    let (receives, finishes) = (op.is(RECEIVE), op.is(FINISH));
+
+    let mut home = slot.authenticate(request.home);
+    let carries = slot.active() & op.is([Credit, Refund, Settle]);
+    carries.enforce_implies_zero("a link is for one bank's notes", home.value[BANK] - bank);
+
+    // No link leads to this bank, so no note that it refunds or settles is one that it received.
+    let mut note = slot.lock_if(request.has_note, request.note_key);
+    let (fresh, open) = (note.value[HASH].is_zero(), note.value[HASH].equals(request.note));
+    // A payer is stored only from a home key.
+    let payer = Uint::assume(note.value[PAYER], KEY_BITS);
+    let key = Uint::select(op.is([Refund]), payer, request.other);
+    let to_self = key.num().equals(request.home);
+    let mut other = slot.lock_if(!op.is([Read, RotateKey, Return, Settle]) & !to_self, key);
+
+    // Every asset, account and link has an owner, and no owner is 0.
+    let exists = to_self | !other.value[OWNER].is_zero();
+    let linked = exists & other.value[BANK].equals(bank);
+    // See the top of the file.
+    let funds = op.is([LowerLimit]).select(other.value[AMOUNT], home.value[AMOUNT]);
+    let short = Uint::assume(funds, AMOUNT_BITS).less_than(amount);
+    let pays = op.is([Issue, Transfer, Retire, RaiseLimit, Debit]);
+
+    let (status, done) = first_of([
+        (op.is([CreateAsset, OpenAccount]) & exists, Verdict::AlreadyExists as u64),
+        (op.is([Link]) & bank.equals(slot.service()), Verdict::UnknownBank as u64),
+        (op.is([Link]) & exists & !linked, Verdict::AlreadyExists as u64),
+        (op.is([RaiseLimit, LowerLimit, Debit]) & !linked, Verdict::UnknownBank as u64),
+        (op.is([Debit, Credit, Return]) & !fresh, Verdict::DuplicateNote as u64),
+        (finishes & !open, Verdict::UnknownNote as u64),
+        (op.is([Issue, Transfer, Credit]) & !exists, Verdict::UnknownRecipient as u64),
+        (op.is([Credit]) & short, Verdict::OverLimit as u64),
+        ((pays | op.is([LowerLimit])) & short, Verdict::InsufficientFunds as u64),
+    ]);
+
+    // A note's hash binds its amount and its asset, so what leaves a note is what was put there.
+    let moved = done * amount;
+    let to_other = op.is([Issue, Transfer, Retire, RaiseLimit, Credit, Refund]).num();
+    let other_gain = moved * (to_other - op.is([LowerLimit]));
+    let note_gain = moved * (op.is([Debit]).num() - finishes);
+    home.value[AMOUNT] += to_self * other_gain - other_gain - note_gain;
+    other.value[AMOUNT] += other_gain;
+    note.value[AMOUNT] += note_gain;
+
+    // A note that is received stays for good, credited or not. One that is finished is deleted.
+    let (debited, received, finished) = (done & op.is([Debit]), receives & fresh, done & finishes);
+    note.value[PAYER] = debited.select(request.home, !finished * note.value[PAYER]);
+    note.value[HASH] = (debited | received).select(request.note, !finished * note.value[HASH]);
+
+    other.value[OWNER] = (done & op.is(APPOINT)).select(owner, other.value[OWNER]);
+    other.value[BANK] = (done & op.is([Link])).select(bank, other.value[BANK]);
+    other.value[AMOUNT] += (done & op.is([CreateAsset])) * from_u128(u128::MAX);
+    home.value[OWNER] = op.is([RotateKey]).select(owner, home.value[OWNER]);
+
+    let credited = done & op.is([Credit]);
+    let events = [
+        (debited, Event::Debited),
+        (credited, Event::Credited),
+        (received & !credited, Event::Returned),
+        (done & op.is([Refund]), Event::Refunded),
+        (done & op.is([Settle]), Event::Settled),
+    ];
+    let listed = list::emit(slot, &request, events);
+
+    let response = vec![status, home.value[AMOUNT], listed];
+    [home, note, other].into_iter().for_each(|lock| slot.unlock(lock));
+    response
+}
+
+fn first_of<'c, const N: usize>(refusals: [(Bit<'c>, u64); N]) -> (Num<'c>, Bit<'c>) {
+    let none = refusals[0].0.num().cs().constant(0);
+    let status =
+        refusals.into_iter().rev().fold(none, |later, (applies, code)| applies.select(code, later));
+    (status, status.is_zero())
+}

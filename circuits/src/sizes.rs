@@ -69,15 +69,24 @@ pub struct Costs {
 impl Costs {
     /// Counts them.
     pub fn of(app: &dyn AnyApp) -> Self {
-        let count = |role| constraints_by_scope(&Blank { app, role, capacity: 1 });
-        let (request, audit) = (count(Role::Request), count(Role::Audit));
+        // The first slot or record starts from constants and is cheaper, so the second is counted.
+        let count = |role, capacity| constraints_by_scope(&Blank { app, role, capacity });
+        let second = |role| {
+            let mut both = count(role, 2);
+            for (path, first) in count(role, 1) {
+                both.entry(path).and_modify(|count| *count -= first);
+            }
+            both
+        };
+        let (request, audit) = (second(Role::Request), second(Role::Audit));
         let part = |(path, &count): (&String, &usize)| {
             Some((path.strip_prefix("slot/").filter(|name| !name.contains('/'))?.to_owned(), count))
         };
         let mut parts: BTreeMap<_, _> = request.iter().filter_map(part).collect();
         parts.insert("rules".to_owned(), request["slot"] - parts.values().sum::<usize>());
         // A large tree has one node for every seven leaves.
-        let share = request["receipt tree"].div_ceil(sumac_protocol::receipt_tree::ARITY - 1);
+        let share = count(Role::Request, 1)["receipt tree"]
+            .div_ceil(sumac_protocol::receipt_tree::ARITY - 1);
         parts.insert("receipt tree".to_owned(), share);
 
         let accesses = crate::app::accesses(app);

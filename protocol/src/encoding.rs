@@ -253,10 +253,10 @@ mod schemas {
 
     text_schemas! {
         super::Hash => "Hash", "32 bytes", "^(0[xX])?[0-9a-fA-F]{64}$";
-        super::Element => "Element", "A field element, big-endian", "^(0[xX])?[0-9a-fA-F]{64}$";
-        super::Amount => "Amount", "A whole number below 2^128", "^[0-9]+$";
-        Name => "Name", "1 to 255 bytes of UTF-8, compared in NFC", "^[^\\u0000-\\u001f]+$";
-        signature::PublicKey => "PublicKey", "A Jubjub key", "^(0[xX])?[0-9a-fA-F]{64}$";
+        super::Element => "Element", "A field element, big-endian", "^(0[xX])?[0-7][0-9a-fA-F]{63}$";
+        super::Amount => "Amount", "A whole number below 2^128", "^0*[0-9]{1,39}$";
+        Name => "Name", "1 to 255 bytes of UTF-8, compared in NFC", "^[^\\u0000-\\u001f\\u007f-\\u009f]{1,255}$";
+        signature::PublicKey => "PublicKey", "A Jubjub key", "^(0[xX])?[0-7][0-9a-fA-F]{63}$";
         signature::Signature => "Signature", "Schnorr: c, then s", "^(0[xX])?[0-9a-fA-F]{96}$";
         OperatorKey => "OperatorKey", "An Ed25519 key", "^(0[xX])?[0-9a-fA-F]{64}$";
         Proof => "Proof", "A Groth16 proof: A, B, C, compressed", "^(0[xX])?[0-9a-fA-F]{384}$";

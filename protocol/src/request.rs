@@ -31,15 +31,18 @@ pub struct SignedRequest<Operation> {
     /// What to do, in the app's terms.
     pub operation: Operation,
     /// A number below 2^48 that this home record has not used.
+    #[cfg_attr(feature = "openapi", schema(maximum = 281_474_976_710_655_u64))]
     pub nonce: u64,
     /// The last sequence number at which the request may run. Without one it never expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(maximum = 281_474_976_710_655_u64))]
     pub valid_until: Option<u64>,
     /// The client's own name for the request, unique within its home record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<Name>,
     /// Free text of at most 1,024 bytes.
     #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(max_length = 1024))]
     pub memo: String,
     /// The key that owns the home record.
     pub signer: PublicKey,

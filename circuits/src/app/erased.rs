@@ -9,7 +9,7 @@ use sumac_protocol::{
 };
 use utoipa::{
     ToSchema,
-    openapi::{RefOr, Schema},
+    openapi::{RefOr, Schema, schema::AdditionalProperties},
 };
 
 use super::{
@@ -114,6 +114,7 @@ impl<A: App> AnyApp for Erased<A> {
     fn schemas(&self) -> Schemas {
         let mut schemas = Vec::new();
         add_schema::<A::Operation>("Operation", &mut schemas);
+        schemas.iter_mut().for_each(|(_, schema)| close(schema));
         add_schema::<A::Outcome>("Outcome", &mut schemas);
         schemas
     }
@@ -122,6 +123,18 @@ impl<A: App> AnyApp for Erased<A> {
 pub(super) fn add_schema<T: ToSchema>(name: &str, schemas: &mut Schemas) {
     schemas.push((name.to_owned(), T::schema()));
     T::schemas(schemas);
+}
+
+/// Says that no variant of an enum takes other members, which the derived schema leaves open.
+fn close(schema: &mut RefOr<Schema>) {
+    let RefOr::T(Schema::OneOf(variants)) = schema else { return };
+    for variant in &mut variants.items {
+        if let RefOr::T(Schema::Object(object)) = variant
+            && !object.properties.is_empty()
+        {
+            object.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
+        }
+    }
 }
 
 struct Operation<A: App>(A::Operation);

@@ -98,7 +98,7 @@ pub trait App: Send + Sync + 'static {
     /// Its widths.
     const SHAPE: Shape;
 
-    /// What a client asks for.
+    /// What a client asks for. It should deny unknown fields, for they are not signed.
     type Operation: Serialize + DeserializeOwned + ToSchema + Send + Sync;
     /// What the client is told.
     type Outcome: Serialize + DeserializeOwned + ToSchema;

@@ -1,11 +1,15 @@
 //! Holds: their rules as tables, and the cheats against them. The first row of a table is request 5.
 
+use std::{cell::Cell, collections::BTreeMap};
+
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use sumac_circuits::{
-    apps::ledger::{Ledger, Verdict::*, asset_key, hold_key},
+    app::{Answer, App, Order, Page, State, StateError, Walk},
+    apps::ledger::{Hold, Ledger, Operation, Verdict::*, asset_key, hold_key},
     slot::OWNER,
     testkit::{Cheat, Rehearsal, test_key},
 };
-use sumac_protocol::field::power_of_two;
+use sumac_protocol::{F, field::power_of_two};
 
 use crate::{cheats::Stopped, fixtures::*, ledger::play};
 
@@ -117,6 +121,74 @@ fn an_amount_in_a_void_or_a_release_is_ignored() {
         service.force(service.call_altered(&operation, &key, |m| m.operation[2] = 999.into()));
         assert_eq!(["alice", "bob"].map(|who| balance(&service, "EUR", who)), [100, 0]);
     }
+}
+
+/// A ledger whose index, like RocksDB, keeps a mark for each entry that is removed. It counts every
+/// entry or mark that a view touches.
+struct Marked {
+    service: Rehearsal<Ledger>,
+    index: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    touched: Cell<usize>,
+}
+
+impl State for Marked {
+    fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError> {
+        Result::Ok(Some(self.service.value(key)))
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        self.touched.update(|count| count + 1);
+        Result::Ok(self.index.get(key).cloned().flatten())
+    }
+
+    fn walk(&self, prefix: &[u8], start: &[u8], _: Order) -> Walk<'_> {
+        let (entries, prefix) = (self.index.range([prefix, start].concat()..), prefix.to_vec());
+        let entries = entries.inspect(|_| self.touched.update(|count| count + 1));
+        let rest =
+            entries.map_while(move |(key, value)| Some((key.strip_prefix(&prefix[..])?, value)));
+        Box::new(rest.filter_map(|(key, value)| Some(Result::Ok((key.to_vec(), value.clone()?)))))
+    }
+}
+
+impl Marked {
+    fn run(&mut self, operation: &Operation) -> u64 {
+        let call = self.service.call(operation, &signer(operation));
+        let execution = self.service.execute(&call);
+        let changes = Ledger::amend(operation, &execution, &mut |key| self.entry(key).unwrap());
+        self.index.extend(changes);
+        assert_eq!(verdict(&self.service.force(call)), Ok);
+        execution.seq
+    }
+
+    /// The numbers on a page of alice's holds, the next cursor, and the cost.
+    fn page(&self, rest: &str) -> (Vec<u64>, Option<String>, usize) {
+        let view = Ledger::views().into_iter().find(|view| view.path == "/holds").unwrap();
+        self.touched.set(0);
+        let answer = view.answer(self, &format!("asset=EUR&account=alice{rest}")).unwrap();
+        let Answer::Json(json) = answer else { panic!("not JSON") };
+        let Page::<Hold> { items, next } = serde_json::from_value(json).unwrap();
+        (items.iter().map(|hold| hold.hold).collect(), next, self.touched.get())
+    }
+}
+
+#[test]
+fn a_page_of_open_holds_costs_the_same_however_many_are_finished() {
+    let mut ledger = Marked { service: bank(), index: BTreeMap::new(), touched: Cell::new(0) };
+    let (mut random, mut open) = (SmallRng::seed_from_u64(1), Vec::new());
+    for _ in 0..400 {
+        if open.len() < random.random_range(1..6) {
+            open.push(ledger.run(&hold("alice", "bob", 1, None)));
+        } else {
+            ledger.run(&void(open.remove(random.random_range(0..open.len())), "alice", "bob"));
+        }
+        assert_eq!(ledger.page(""), (open.clone(), None, 2 * open.len() + 2));
+    }
+
+    // A cursor outlives its hold.
+    open.extend([(); 3].map(|()| ledger.run(&hold("alice", "bob", 1, None))));
+    let cursor = ledger.page("&limit=2").1.unwrap();
+    ledger.run(&void(open[1], "alice", "bob"));
+    assert_eq!(ledger.page(&format!("&cursor={cursor}")).0, open[2..]);
 }
 
 pub fn cheats(stopped: &mut Stopped) {

@@ -3,16 +3,20 @@
 //! | Index key | Value |
 //! |---|---|
 //! | `hold\0`, number | The [`Hold`], as JSON |
-//! | `payer\0` or `payee\0`, the account's key, number | The same |
+//! | `payer\0` or `payee\0`, the account's key, number | A place in that account's [`Ring`] |
 //! | `held\0`, the account's key | The total that it has on hold, in 16 bytes |
 //!
-//! A hold's entries go when it is finished, so a page costs the same however many there have been.
+//! A hold's entries go when it is finished.
 
 use serde::{Deserialize, Serialize};
 use sumac_protocol::{F, encoding::Amount, field::low_u128, name::Name};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{AMOUNT, Operation, account_key, views::find_account};
+use super::{
+    AMOUNT, Operation, account_key,
+    ring::{Ring, numbers},
+    views::find_account,
+};
 use crate::{
     app::{Amendment, State, StateError, View, ViewError},
     execute::Execution,
@@ -49,7 +53,6 @@ enum Role {
 #[serde(deny_unknown_fields)]
 struct HoldQuery {
     /// The hold's number.
-    #[param(maximum = 281_474_976_710_655_u64)]
     hold: u64,
 }
 
@@ -64,15 +67,18 @@ struct HoldsQuery {
     role: Role,
 }
 
-const BY_NUMBER: &[u8] = b"hold\0";
 const DAMAGED: &str = "the index of holds is damaged";
 
-fn holds_of(role: Role, account: F) -> Vec<u8> {
+fn entry_key(number: u64) -> Vec<u8> {
+    [&b"hold\0"[..], &number.to_be_bytes()].concat()
+}
+
+fn holds_of(role: Role, account: F) -> Ring {
     let label = match role {
         Role::Payer => b"payer\0",
         Role::Payee => b"payee\0",
     };
-    [&label[..], &account.to_bytes_be()].concat()
+    Ring([&label[..], &account.to_bytes_be()].concat())
 }
 
 fn total_key(account: F) -> Vec<u8> {
@@ -115,25 +121,29 @@ pub(super) fn amend(
         total(entry(&total_key(payer))).and_then(|t| t.checked_sub(before)?.checked_add(after));
     let held = held.map(|held| (total_key(payer), Some(held.to_be_bytes().to_vec())));
 
-    let lists = [BY_NUMBER.to_vec(), holds_of(Role::Payer, payer), holds_of(Role::Payee, payee)];
-    let row = |list: Vec<u8>| ([&list[..], &number.to_be_bytes()].concat(), value.clone());
-    lists.into_iter().map(row).chain(held).collect()
+    let change = if value.is_some() { Ring::push } else { Ring::remove };
+    let lists = [holds_of(Role::Payer, payer), holds_of(Role::Payee, payee)];
+    let lists = lists.iter().flat_map(|list| change(list, number, entry));
+    lists.chain([(entry_key(number), value)]).chain(held).collect()
 }
 
-fn decode(entry: &[u8]) -> Result<Hold, ViewError> {
-    Ok(serde_json::from_slice(entry).map_err(|_| StateError(DAMAGED.to_owned()))?)
+fn find_hold(state: &dyn State, number: u64) -> Result<Hold, ViewError> {
+    let missing = || ViewError::NotFound(format!("there is no open hold {number}"));
+    let entry = state.entry(&entry_key(number))?.ok_or_else(missing)?;
+    Ok(serde_json::from_slice(&entry).map_err(|_| StateError(DAMAGED.to_owned()))?)
 }
 
 pub(super) fn views() -> Vec<View> {
     vec![
         View::new("/hold", "A hold that is open", |state, HoldQuery { hold }| {
-            let missing = || ViewError::NotFound(format!("there is no open hold {hold}"));
-            decode(&state.entry(&[BY_NUMBER, &hold.to_be_bytes()].concat())?.ok_or_else(missing)?)
+            find_hold(state, hold)
         }),
         View::list("/holds", "An account's open holds, oldest first", |state, query, paging| {
             let HoldsQuery { asset, account, role } = query;
-            let account = find_account(state, asset, account)?.home.0;
-            paging.index(state, &holds_of(role, account), |_, hold| decode(hold))
+            let list = holds_of(role, find_account(state, asset, account)?.home.0);
+            let rows = list.after(state, numbers(paging.after().unwrap_or_default())[0]);
+            let rows = rows.map(|row| row.map(|number| (number.to_be_bytes().to_vec(), number)));
+            paging.page(rows, |_, number| find_hold(state, number))
         }),
     ]
 }

@@ -7,6 +7,7 @@ mod group;
 mod holds;
 mod operation;
 mod request;
+mod ring;
 mod rules;
 pub mod statement;
 pub(super) mod views;

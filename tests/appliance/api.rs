@@ -255,9 +255,10 @@ fn names_are_whole_and_compared_in_normal_form() {
         ["a", "ab", "caf\u{e9}", "cafe\u{301}", "a/b?c=d&e #<b>"].map(|name| service.balance(name));
     assert_eq!(balances, [1, 0, 2, 2, 0]);
 
-    let (mut names, mut cursor) = (Vec::new(), Some(String::new()));
-    while let Some(after) = cursor {
-        let query = [("asset", "EUR"), ("limit", "2"), ("cursor", &after)];
+    let (mut names, mut cursor) = (Vec::new(), None::<String>);
+    while names.is_empty() || cursor.is_some() {
+        let mut query = vec![("asset", "EUR"), ("limit", "2")];
+        query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
         let page: sumac_circuits::app::Page<Account> =
             service.client.api.get("/accounts", &query).unwrap();
         names.extend(page.items.iter().map(|account| account.account.to_string()));

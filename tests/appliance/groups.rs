@@ -4,27 +4,13 @@ use std::thread;
 
 use serde_json::{Value, json};
 use sumac_circuits::{app::Terms, apps::ledger::Operation};
-use sumac_protocol::receipt::Status;
+use sumac_protocol::{encoding::Element, receipt::Status};
 use sumac_prover_daemon::{
     Code,
     wire::{AnyRequest, GroupReceipts, ReceiptReport},
 };
 
 use crate::harness::*;
-
-fn in_dollars(operation: &Operation) -> Operation {
-    let mut json = json!(operation);
-    json["asset"] = "USD".into();
-    let mut operation = serde_json::from_value(json).unwrap();
-    match &mut operation {
-        Operation::CreateAsset { asset, owner, .. } => *owner = wallet().asset(asset).public(),
-        Operation::OpenAccount { asset, account, owner } => {
-            *owner = wallet().account(asset, account).public();
-        }
-        _ => {}
-    }
-    operation
-}
 
 fn receipts(reports: &[ReceiptReport]) -> Vec<Value> {
     reports.iter().map(|report| json!(report.receipt)).collect()
@@ -138,8 +124,7 @@ fn a_group_runs_once_whether_it_is_sent_or_signed_again() {
     assert_eq!(service.post("/groups", forged.to_string().as_bytes()).2["code"], "backlog");
     assert_eq!((service.executed(), service.balance("bob")), (6, 4));
 
-    let home =
-        sumac_protocol::encoding::Element(service.client.home_of(&legs[1]).unwrap()).to_string();
+    let home = Element(service.client.home_of(&legs[1]).unwrap()).to_string();
     let find = |query: &[_]| service.client.api.find::<ReceiptReport>("/receipts", query);
     assert_eq!(
         find(&[("home", &*home), ("nonce", "0")]).unwrap().unwrap().receipt,
@@ -173,7 +158,7 @@ fn cross(service: &Service, threads: u64, each: u64) {
     });
 
     groups.sort_by_key(|(_, reports)| reports[0].receipt.seq);
-    let mut alice = 100;
+    let mut alice = 100_i128;
     for ((payer, reports), seq) in groups.iter().zip((5..).step_by(2)) {
         assert_eq!([reports[0].receipt.seq, reports[1].receipt.seq], [seq, seq + 1]);
         let (funds, change) = if *payer == "alice" { (alice, -35) } else { (100 - alice, 35) };
@@ -182,7 +167,7 @@ fn cross(service: &Service, threads: u64, each: u64) {
         assert_eq!(results(reports), expected, "request {seq}");
         alice += if funds >= 60 { change } else { 0 };
     }
-    assert_eq!(service.balance("alice"), u128::try_from(alice as i64).unwrap());
+    assert_eq!(service.balance("alice"), alice.unsigned_abs());
 }
 
 #[test]

@@ -302,6 +302,21 @@ pub fn capture(hold: u64, from: &str, to: &str, amount: Option<u128>) -> Operati
     Operation::Capture { asset, hold, from, to, amount }
 }
 
+/// The same operation in the asset USD, whose keys are its own.
+pub fn in_dollars(operation: &Operation) -> Operation {
+    let mut json = serde_json::json!(operation);
+    json["asset"] = "USD".into();
+    let mut operation = serde_json::from_value(json).unwrap();
+    match &mut operation {
+        Operation::CreateAsset { asset, owner, .. } => *owner = wallet().asset(asset).public(),
+        Operation::OpenAccount { asset, account, owner } => {
+            *owner = wallet().account(asset, account).public();
+        }
+        _ => {}
+    }
+    operation
+}
+
 pub fn results(reports: &[ReceiptReport]) -> Vec<&str> {
     reports.iter().map(|report| report.outcome["result"].as_str().unwrap()).collect()
 }

@@ -1,12 +1,20 @@
 //! Holds through a real daemon: under concurrency, in lists, in proofs, and on the command line.
 
-use std::{collections::BTreeSet, thread};
+use std::{
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver, Sender},
+    },
+    thread,
+    time::Duration,
+};
 
 use sumac_circuits::{
     app::Page,
-    apps::ledger::{Account, Hold, Operation},
+    apps::ledger::{Account, Hold, Operation, hold_key},
 };
-use sumac_prover_daemon::Code;
+use sumac_prover_daemon::{Code, RecordFilter};
+use sumac_storage::{Key, Record};
 
 use crate::harness::*;
 
@@ -90,39 +98,79 @@ fn only_open_holds_are_found_listed_and_counted() {
     assert_eq!(get("/holds", &[query[0], query[1], ("role", "both")]), Code::Malformed);
 }
 
-/// A new hold's key is locked by nobody, and a capture that names the next number may have read it.
 #[test]
-fn captures_that_race_the_making_of_their_holds_see_them_exactly_when_they_come_later() {
-    let service = Service::bank(|o| (o.paused, o.max_backlog) = (true, Some(u64::MAX)));
-    let (payers, each) = (["a", "b", "c", "d"], 25);
+fn holds_from_many_payers_at_once_all_get_their_numbers() {
+    let (service, payers) = (&Service::paused_bank(), ["a", "b", "c", "d", "e", "f"]);
     for payer in payers {
         service.run(&open(payer));
-        service.run(&issue(payer, each));
+        service.run(&issue(payer, 20));
     }
-    let service = &service;
-    let (made, captured) = thread::scope(|scope| {
-        let make =
-            |payer| (0..each).map(move |_| (service.run(&hold(payer, "bob", 1, None)), payer));
-        let guess = |payer| {
-            (0..each as u64).map(move |round| {
-                let number = service.executed() + round % 4;
-                (service.run(&capture(number, payer, "bob", None)), payer, number)
-            })
-        };
-        let makers = payers.map(|payer| scope.spawn(move || make(payer).collect::<Vec<_>>()));
-        let takers = payers.map(|payer| scope.spawn(move || guess(payer).collect::<Vec<_>>()));
-        (makers.map(|t| t.join().unwrap()).concat(), takers.map(|t| t.join().unwrap()).concat())
+    thread::scope(|scope| {
+        for payer in payers {
+            scope
+                .spawn(move || (0..20).for_each(|_| _ = service.run(&hold(payer, "bob", 1, None))));
+        }
     });
+    assert_eq!(service.holds("bob", "payee"), (17..137).collect::<Vec<_>>());
+    assert_eq!(payers.map(|payer| service.funds(payer)), [(0, 20); 6]);
+}
 
-    let mut open: BTreeSet<_> =
-        made.iter().map(|(report, payer)| (report.receipt.seq, *payer)).collect();
-    for (report, payer, number) in captured {
-        let found = number < report.receipt.seq && open.remove(&(number, payer));
-        assert_eq!(results(&[report]), [if found { "ok" } else { "unknown_hold" }]);
+/// Stops a request that has just read a key, until it is told to go on.
+#[derive(Default)]
+struct Gate(Mutex<Option<Stop>>);
+
+struct Stop {
+    key: Key,
+    reads_before: usize,
+    arrived: Sender<()>,
+    go: Receiver<()>,
+}
+
+/// Two keys share a lock now and then, and the test must not hang when these do.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+impl RecordFilter for Gate {
+    fn read(&self, key: &Key, record: Option<Record>) -> Option<Record> {
+        let stop = self.0.lock().unwrap().take_if(|stop| {
+            let due = stop.key == *key && stop.reads_before == 0;
+            stop.reads_before -= usize::from(stop.key == *key && !due);
+            due
+        });
+        if let Some(Stop { arrived, go, .. }) = stop {
+            _ = arrived.send(());
+            _ = go.recv_timeout(PATIENCE);
+        }
+        record
     }
-    assert_eq!(service.holds("bob", "payee"), open.iter().map(|hold| hold.0).collect::<Vec<_>>());
-    let held: u128 = payers.iter().map(|payer| service.funds(payer).1).sum();
-    assert_eq!((held, service.balance("bob")), (open.len() as u128, 4 * each - held));
+}
+
+#[test]
+fn a_request_that_read_a_holds_key_before_it_was_made_does_not_undo_it() {
+    let gate = Arc::new(Gate::default());
+    let service = &Service::bank(|o| (o.paused, o.filter) = (true, Some(gate.clone() as _)));
+    service.run(&in_dollars(&create()));
+    service.run(&in_dollars(&open("bob")));
+    thread::scope(|scope| {
+        let start = |operation: Operation, number, reads_before| {
+            let ((arrived, has_arrived), (let_go, go)) = (mpsc::channel(), mpsc::channel());
+            let key = hold_key(number, &name("alice")).to_bytes_be();
+            *gate.0.lock().unwrap() = Some(Stop { key, reads_before, arrived, go });
+            let thread = scope.spawn(move || service.run(&operation));
+            has_arrived.recv().unwrap();
+            move || {
+                _ = let_go.send(());
+                thread.join().unwrap()
+            }
+        };
+        // The hold is planned as request 7 and runs as request 8, whose key it has not locked. A
+        // capture in another asset has locked that key meanwhile, and found nothing there.
+        let finish_hold = start(hold("alice", "bob", 60, None), 7, 0);
+        service.run(&issue("bob", 0));
+        let finish_capture = start(in_dollars(&capture(8, "alice", "bob", None)), 8, 1);
+        assert_eq!(results(&[finish_hold(), finish_capture()]), ["ok", "unknown_hold"]);
+    });
+    service.run(&capture(service.holds("bob", "payee")[0], "alice", "bob", None));
+    assert_eq!(service.balance("bob"), 60);
 }
 
 #[test]

@@ -1,15 +1,15 @@
 //! Checks that need no insight into a circuit: its size, its hash, and what its hints can move.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::sync::LazyLock;
 
 use sumac_circuits::{
     api::Bit,
-    apps::built_in,
-    circuit::{Circuit, rows},
+    apps::{built_in, ledger::Ledger},
+    circuit::rows,
     combine::{self, Tree},
     gadgets::{edwards::Edwards, montgomery, nonce, signature},
     sizes::{Blank, Costs},
-    testkit::{Findings, Matrices, test_key},
+    testkit::{Examined, Matrices, examine, pins, test_key},
 };
 use sumac_protocol::{
     F, commitment::PointOpening, curve::GENERATOR, keys::Role, request::NonceWindow,
@@ -39,14 +39,7 @@ fn constraint_counts_are_within_budget() {
 /// Keys made for a circuit are of no use once it changes, so a change needs a new app version.
 #[test]
 fn every_circuit_is_the_one_that_was_pinned() {
-    let mut lines = String::new();
-    for &app in built_in().apps() {
-        for role in ROLES {
-            let matrices = Matrices::compile(&Blank { app, role, capacity: 2 });
-            let (name, version, count) = (app.name(), app.version(), matrices.constraints());
-            lines += &format!("{name} {version} {role} {count} {}\n", matrices.digest());
-        }
-    }
+    let lines: String = built_in().apps().iter().map(|&app| pins(app)).collect();
     assert!(lines == include_str!("pinned.txt"), "the circuits are now:\n{lines}");
 }
 
@@ -62,20 +55,6 @@ fn a_circuit_fills_its_size() {
     assert!(Blank::filling(app, Role::Request, 12).is_none());
 }
 
-struct Examined {
-    findings: Findings,
-    unconstrained: BTreeSet<&'static str>,
-}
-
-fn examine(circuit: &impl Circuit) -> Examined {
-    let matrices = Matrices::compile(circuit);
-    assert_eq!(matrices.attempt(circuit, &[]).broken, [].into());
-    Examined {
-        findings: matrices.mutate(circuit, 6),
-        unconstrained: matrices.unconstrained(circuit),
-    }
-}
-
 /// A payment, a key-value request, a slot of padding, a chunk, a sum, and a group that fails.
 static EXAMINED: LazyLock<[Examined; 6]> = LazyLock::new(|| {
     let (mut bank, mut store) = (bank(), store());
@@ -85,6 +64,8 @@ static EXAMINED: LazyLock<[Examined; 6]> = LazyLock::new(|| {
     refused.submit(&hold("alice", "bob", 10, None), &test_key("alice")).unwrap();
     let legs = [capture(5, "alice", "bob", Some(4)), hold("bob", "alice", 5, None)];
     refused.submit_group(&group("g", &legs)).unwrap();
+    let (legs, pair) = (refused.batch(6, 2), slots::<Ledger>(2));
+    assert_eq!(pair.attempt(&legs, &[]).broken, [].into());
     let terms = vec![PointOpening { point: *GENERATOR, ..PointOpening::ZERO }; 2];
     [
         examine(&bank.latest()),
@@ -92,7 +73,8 @@ static EXAMINED: LazyLock<[Examined; 6]> = LazyLock::new(|| {
         examine(&bank.batch(6, 1)),
         examine(&bank.audit(5)[0]),
         examine(&combine::tree(Tree::State, 3, &bank.blinder, 1, terms)[0]),
-        examine(&refused.batch(6, 2)),
+        // It is twice as large as the others, so half as many occurrences of each hint are tried.
+        Examined { findings: pair.mutate(&legs, 3), unconstrained: pair.unconstrained(&legs) },
     ]
 });
 

@@ -59,7 +59,7 @@ impl Executor {
         }
         let mut responses = Vec::new();
         let first = store.append_all(|position| {
-            self.is_in_time(&requests, position)?;
+            self.can_run_at(&requests, position)?;
             if self.unlocked_write.load(Relaxed) >= planned_at.seq {
                 records.clear();
             }
@@ -141,7 +141,7 @@ impl Executor {
     }
 
     /// Checks that the requests can have the places from `position` on, and a batch to be proved in.
-    fn is_in_time(&self, requests: &[Admitted], position: Position) -> Result<(), Problem> {
+    fn can_run_at(&self, requests: &[Admitted], position: Position) -> Result<(), Problem> {
         let circuits = self.service.keys.circuits.iter().filter(|key| key.role == Role::Request);
         let (legs, slots) = (requests.len(), circuits.map(|key| key.capacity).max().unwrap_or(0));
         if legs > slots as usize {

@@ -31,7 +31,7 @@ pub(crate) struct Executor {
     max_backlog: u64,
     /// Apart from rayon's global pool, where a CPU prover would make requests wait.
     threads: ThreadPool,
-    /// The last request that wrote a record without holding its lock. Used only while ordering.
+    /// The last request that used a record without holding its lock. Used only while ordering.
     unlocked_write: AtomicU64,
 }
 

@@ -63,25 +63,21 @@ impl Executor {
             if self.unlocked_write.load(Relaxed) >= planned_at.seq {
                 records.clear();
             }
-            let mut commits = Vec::new();
-            for (index, run) in
-                self.run(&requests, &calls, position, &mut records)?.into_iter().enumerate()
-            {
-                responses.push(run.1.response.clone());
-                let commit =
-                    self.commit(&requests[index], run, index + 1 == requests.len(), &commits);
-                commits.push(commit.map_err(blame(index, requests.len()))?);
+            let runs = self.run(&requests, &calls, position, &mut records)?;
+            let (mut commits, legs) = (Vec::new(), requests.len());
+            for (index, (call, execution)) in runs.into_iter().enumerate() {
+                responses.push(execution.response.clone());
+                let is_last = index + 1 == legs;
+                let commit = self.commit(&requests[index], call, execution, is_last, &commits);
+                commits.push(commit.map_err(blame(index, legs))?);
             }
-            if commits.iter().flat_map(|commit| &commit.records).any(|(key, _)| !keys.contains(key))
-            {
+            if records.keys().any(|key| !keys.contains(key)) {
                 self.unlocked_write.store(position.seq, Relaxed);
             }
             Ok::<_, Problem>(commits)
         })?;
-        let placed = (first..).zip(requests).zip(responses);
-        Ok(placed
-            .map(|((seq, request), response)| Placed::Now(seq, request.into(), response))
-            .collect())
+        let placed = |((seq, request), response)| Placed::Now(seq, Box::new(request), response);
+        Ok((first..).zip(requests).zip(responses).map(placed).collect())
     }
 
     /// The sequence numbers at which the requests ran before, if they did. If not, checks their owners
@@ -162,7 +158,8 @@ impl Executor {
     fn commit(
         &self,
         admitted: &Admitted,
-        (call, execution): (Call, Execution),
+        call: Call,
+        execution: Execution,
         is_last: bool,
         before: &[Commit],
     ) -> Result<Commit, Problem> {

@@ -1,6 +1,6 @@
 //! Why a daemon does not start.
 
-use std::{io, net::SocketAddr};
+use std::{io, net::SocketAddr, path::PathBuf};
 
 use sumac_groth16::BackendError;
 use sumac_protocol::verifier::Rejection;
@@ -31,6 +31,8 @@ pub enum StartError {
     Rejected(#[from] Rejection),
     #[error("{0} belongs to another service than genesis.json")]
     Foreign(&'static str),
+    #[error("{} is not the operator's key that the trace names: it is damaged, or another's", .0.display())]
+    OperatorKey(PathBuf),
     #[error("no device can prove: {0}")]
     Device(#[from] BackendError),
     #[error("cannot listen on {0}: {1}")]

@@ -201,7 +201,7 @@ fn recall(
     let key_file = Folder::operator_since(history.latest(|upgrade| upgrade.operator.is_some()));
     let operator = Operator::from_seed(folder.secret(&key_file)?.expose());
     if operator.public() != history.authority(genesis)?.operator {
-        return Err(StartError::Foreign("the operator's key"));
+        return Err(StartError::OperatorKey(folder.secret_path(&key_file)));
     }
     folder.remove_retired_keys(history)?;
     Ok(operator)

@@ -104,6 +104,9 @@ impl Database {
         options.set_block_based_table_factory(&table);
         options.set_db_write_buffer_size(WRITE_BUFFER_BYTES);
         options.set_max_total_wal_size(WRITE_BUFFER_BYTES as u64);
+        // Most keys that are looked up in the index are new.
+        options.set_memtable_whole_key_filtering(true);
+        options.set_memtable_prefix_bloom_ratio(0.02);
         options.set_keep_log_file_num(4);
         let families = Family::all().map(Family::name).into_iter().chain([JOURNAL]);
         let families = families.map(|name| ColumnFamilyDescriptor::new(name, options.clone()));

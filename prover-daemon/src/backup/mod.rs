@@ -20,7 +20,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use sumac_groth16::ProvingKey;
-use sumac_protocol::encoding::{Bytes, Element, Hash};
+use sumac_protocol::{
+    encoding::{Bytes, Element, Hash},
+    operator::Operator,
+    trace::Genesis,
+};
 use sumac_storage::{Archive, Point, Segments, StoreError, StoreKey};
 
 pub use guard::{Assurance, GuardError, confirm};
@@ -106,12 +110,12 @@ impl Backups {
 
     /// Backs up the service in `folder`, whether it is running or not. Only what is new is copied.
     pub fn add(&self, folder: &Folder) -> Result<Backup, BackupError> {
-        let (service, key, names) =
-            (folder.genesis()?.service, folder.store_key()?, folder.files()?);
+        let (genesis, key, names) = (folder.genesis()?, folder.store_key()?, folder.files()?);
         let journal = self.journal();
         let mut copy = Archive::open(&journal, &key).map_err(in_journal(&journal))?;
         sumac_storage::back_up(&folder.store(), &key, &mut copy).map_err(|error| match error {
             StoreError::Damaged(_) | StoreError::Journal(_) => error.into(),
+            StoreError::OtherKey => in_journal(&folder.store())(error),
             error => in_journal(&journal)(error),
         })?;
         if folder.files()? != names {
@@ -121,12 +125,13 @@ impl Backups {
         let backup = Backup {
             files: names.into_iter().map(keep).collect::<Result<_, BackupError>>()?,
             number: self.numbers()?.last().map_or(1, |last| last + 1),
-            service,
+            service: genesis.service,
             made_at: now(),
             requests: copy.end().requests(),
             archive: folder.archive()?,
             end: Bytes(copy.end().to_bytes()),
         };
+        self.check_signing_keys(folder, &genesis, &backup)?;
         let manifest = Manifest { version: VERSION, checksum: backup.checksum(), backup };
         write_json(&self.manifest(manifest.backup.number), &manifest)?;
         Ok(manifest.backup)
@@ -203,6 +208,30 @@ impl Backups {
             self.file(&hash).map_err(|_| BackupError::Changed)?;
         }
         Ok(hash)
+    }
+
+    /// A signing key has no checksum. But genesis names the first, and no other ever changes.
+    fn check_signing_keys(
+        &self,
+        folder: &Folder,
+        genesis: &Genesis,
+        new: &Backup,
+    ) -> Result<(), BackupError> {
+        let earlier = self.get(None).map(|backup| backup.files).unwrap_or_default();
+        for (path, hash) in &new.files {
+            let sound = match path.strip_prefix("secrets/") {
+                Some(name @ "operator.key") => {
+                    let key = Operator::from_seed(folder.secret(name)?.expose());
+                    key.public() == genesis.charter.operator
+                }
+                Some(name) if name.starts_with("operator-") => {
+                    earlier.get(path).is_none_or(|before| before == hash)
+                }
+                _ => true,
+            };
+            sound.then_some(()).ok_or_else(|| BackupError::Damaged(folder.path().join(path)))?;
+        }
+        Ok(())
     }
 
     /// Where the file with this hash is, once it has been found to have it.

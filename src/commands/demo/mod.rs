@@ -40,6 +40,9 @@ use crate::{
     wallet::Wallet,
 };
 
+/// How long a call is tried again, if its connection drops.
+const PATIENCE: Duration = Duration::from_secs(300);
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run this file, as `import` would, in place of the story
@@ -88,7 +91,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     say!("   {}\n   listening on {}", selection.reason, daemon.url());
 
     let api = Api::new(&daemon.url(), Some(folder.secret("admin.token")?.expose_as_token()));
-    let client = Client::connect(api, registry)?;
+    let client = Client::connect(api.with_timeout(PATIENCE), registry)?;
     let admin = SecretKey::from_seed(folder.secret("admin.key")?.expose());
     let wallet = Wallet(folder.secret("wallet.seed")?);
     say!("\n2. Send signed requests; each gets a signed receipt at once");

@@ -1,0 +1,115 @@
+//! A real disk that fills and is freed: a small tmpfs, in a mount namespace of the test's own.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::fs::symlink,
+    process::{Command, Stdio},
+};
+
+use sumac::client::{Client, ClientError};
+use sumac_prover_daemon::Code;
+
+use crate::{harness::*, site::*};
+
+/// Mounts a disk at `small` in `site`, for as long as the process lives.
+fn mount(site: &Site) -> Option<Process> {
+    let point = site.path("mount");
+    fs::create_dir(&point).unwrap();
+    let script = r#"mount -t tmpfs -o size=32m tmpfs "$0" && echo && exec cat"#;
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(&point);
+    let holder = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map(Process);
+    let mounted =
+        |mut holder: Process| holder.0.stdout.take()?.read_exact(&mut [0]).ok().and(Some(holder));
+    let Some(holder) = holder.ok().and_then(mounted) else {
+        assert!(env::var_os("SUMAC_REQUIRE_MOUNT").is_none(), "a tmpfs cannot be mounted");
+        println!("skipped: a tmpfs cannot be mounted");
+        return None;
+    };
+    symlink(format!("/proc/{}/root{}", holder.0.id(), point.display()), site.path("small"))
+        .unwrap();
+    Some(holder)
+}
+
+fn fill(site: &Site) {
+    let filled = io::copy(
+        &mut io::repeat(1).take(64 << 20),
+        &mut File::create(site.path("small/filler")).unwrap(),
+    );
+    assert_eq!(filled.unwrap_err().kind(), io::ErrorKind::StorageFull);
+}
+
+/// Pays until that fails, which takes a few since the files' last pages have room.
+fn pay_until_refused(payer: &mut Payer, client: &Client) {
+    let refused = (0..40).find_map(|_| payer.sign(client, 1)[0].send(client).err());
+    let Some(ClientError::Problem(problem)) = refused else { panic!("{refused:?}") };
+    assert_eq!((problem.code, problem.status, problem.retryable), (Code::Storage, 503, true));
+}
+
+fn fill_and_free(dir: &str, more: &str) {
+    let site = Site::new();
+    let Some(_disk) = mount(&site) else { return };
+    site.found(dir);
+    let served = site.serve(dir, more);
+    let (client, mut payer) = (&served.client, Payer::new(&served.client));
+    client.api.seal().unwrap();
+
+    fill(&site);
+    pay_until_refused(&mut payer, client);
+    // The pipeline now has cuts, proofs and an epoch that it cannot store.
+    resume_proving(client);
+    assert_eq!(code(payer.sign(client, 1)[0].send(client)), Code::Storage);
+    assert_eq!(code(client.api.seal()), Code::Storage);
+    let (health, paid) = (served.health(), payer.receipts().count() as u64);
+    assert_eq!((health.halted, health.executed), (None, OPENING + paid));
+    let balances = ["alice", "bob"].map(|account| balance(client, account));
+    assert_eq!(balances, [FUNDS - u128::from(paid), paid.into()]);
+
+    // With nobody asking, the request that was caught runs, and the one turned away does not.
+    fs::remove_file(site.path("small/filler")).unwrap();
+    eventually(|| (served.health().epochs_closed == 1).then_some(()));
+    assert_eq!(served.health().executed, OPENING + paid + 1);
+
+    // The same again, but the daemon dies while the disk is full.
+    payer.retry(client);
+    fill(&site);
+    pay_until_refused(&mut payer, client);
+    drop(served);
+    fs::remove_file(site.path("small/filler")).unwrap();
+    payer.settle(&site.serve(dir, more).client);
+}
+
+#[test]
+fn a_store_whose_disk_fills_answers_503_and_recovers_by_itself() {
+    fill_and_free("small/service", "");
+}
+
+#[test]
+#[ignore = "proves for some seconds"]
+fn so_does_one_whose_archive_has_room() {
+    fill_and_free("small/service", "--archive archive");
+}
+
+#[test]
+#[ignore = "proves for some seconds"]
+fn so_does_one_whose_archives_disk_fills() {
+    fill_and_free("service", "--archive small/archive");
+}
+
+#[test]
+fn a_backup_that_runs_out_of_room_is_not_listed_and_can_be_made_again() {
+    let site = Site::new();
+    let Some(_disk) = mount(&site) else { return };
+    let folder = site.found("service");
+    fs::remove_file(folder.keys()).unwrap();
+    site.run("backup small/backups --dir service", 0, "Backup 1");
+    folder.secret_or_new("wallet.seed").unwrap();
+    fill(&site);
+    site.run("backup small/backups --dir service", 1, "No space left");
+    site.run("backup check small/backups", 0, "Backup 1 is sound");
+    fs::remove_file(site.path("small/filler")).unwrap();
+    site.run("backup small/backups --dir service", 0, "Backup 2");
+    site.run("backup check small/backups", 0, "Backup 2 is sound");
+}

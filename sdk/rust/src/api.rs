@@ -33,6 +33,9 @@ const STALL: Duration = Duration::from_secs(60);
 /// A query's parameters.
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
+/// The items of a list, whose pages are fetched as they are needed. It ends after an error.
+pub type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
+
 /// Plain calls to a service.
 #[derive(Clone)]
 pub struct Api {
@@ -95,16 +98,20 @@ impl Api {
     }
 
     /// Every item of a list that comes in pages.
-    pub fn list<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<Vec<T>> {
+    pub fn list<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+    ) -> Result<Vec<T>> {
         self.items(path, query).collect()
     }
 
-    /// The same, with each page fetched when it is needed. It ends after an error.
-    pub fn items<T: DeserializeOwned, Q: Serialize>(
+    /// The same, one at a time.
+    pub fn items<T: DeserializeOwned + Send + 'static, Q: Serialize>(
         &self,
         path: &str,
         query: Q,
-    ) -> impl Iterator<Item = Result<T>> + use<T, Q> {
+    ) -> Items<T> {
         let (api, first) = (self.clone(), Call::get(path, query).target + "&limit=1000");
         let mut next = Some(first.clone());
         let page = move || {
@@ -118,10 +125,10 @@ impl Api {
                 }
             }))
         };
-        iter::from_fn(page).flat_map(|page| match page {
+        Box::new(iter::from_fn(page).flat_map(|page| match page {
             Ok(items) => items.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
-        })
+        }))
     }
 
     /// Sends JSON to `/v1{path}`.
@@ -135,10 +142,10 @@ impl Api {
     }
 
     /// `GET /v1{path}`, with the body read as it comes. The timeout is only for its start.
-    pub fn stream(&self, path: &str, query: Query<'_>) -> Result<impl Read + Send + use<>> {
+    pub fn stream(&self, path: &str, query: impl Serialize) -> Result<Box<dyn Read + Send>> {
         let call = Call::get(path, query);
         let body = self.retry(&mut false, |left| self.open(&call, left, None))?;
-        Ok(Cancellable(body.into_reader(), self.patience.cancelled.clone()))
+        Ok(Box::new(Cancellable(body.into_reader(), self.patience.cancelled.clone())))
     }
 
     /// How the service stands, halted or not.
@@ -155,12 +162,12 @@ impl Api {
 
     /// Seals the open epoch, and returns the latest sealed one.
     pub fn seal(&self) -> Result<Option<EpochReport>> {
-        self.send("POST", "/seal", &())
+        self.json(&Call { method: "POST", ..Call::get("/seal", ()) }, &mut false)
     }
 
     /// The trace.
-    pub fn trace(&self, compact: bool) -> Result<impl Read + Send + use<>> {
-        self.stream("/trace", &[("compact", &compact.to_string())])
+    pub fn trace(&self, compact: bool) -> Result<Box<dyn Read + Send>> {
+        self.stream("/trace", [("compact", compact)])
     }
 
     /// Makes a call, and sets `retried` if it took more than one try.

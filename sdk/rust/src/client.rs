@@ -98,8 +98,13 @@ impl Client {
     }
 
     /// What `request` asks for.
-    pub fn message(&self, request: &AnyRequest) -> Result<Message, Invalid> {
+    pub(crate) fn message(&self, request: &AnyRequest) -> Result<Message, Invalid> {
         Terms::of(request).message(self.encode(&request.operation)?)
+    }
+
+    /// The id that `request` has at this service.
+    pub fn id_of(&self, request: &AnyRequest) -> Result<Element, Invalid> {
+        Ok(Element(self.message(request)?.id(self.service.0)))
     }
 
     /// Signs `operation`, with the nonce in `terms`.

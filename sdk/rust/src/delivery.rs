@@ -16,7 +16,7 @@ use crate::{
 pub type Draft<'k, Operation> = (Operation, Terms, &'k SecretKey);
 
 /// A name that nobody else will choose.
-fn random_name() -> Name {
+pub(crate) fn random_name() -> Name {
     format!("auto-{}", Bytes::<16>::random()).parse().expect("a name")
 }
 
@@ -148,6 +148,9 @@ impl Client {
             Code::NonceUsed | Code::NonceTooOld => self
                 .contest(&requests, problem, fates)
                 .unwrap_or_else(|cause| unknown(requests, cause)),
+            _ if problem.status >= 500 && self.api.patience.timeout.is_some() => {
+                unknown(requests, problem.into())
+            }
             // Other errors come before the daemon has looked for a receipt of an earlier try.
             code if retried && !matches!(code, Code::Expired | Code::ReferenceConflict) => {
                 unknown(requests, problem.into())

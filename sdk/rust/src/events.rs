@@ -53,7 +53,7 @@ impl Events {
         loop {
             if self.open.is_none() {
                 let query = [(name, &*place), ("follow", &self.follow.to_string())];
-                let body = BufReader::new(api.stream("/events", &query)?);
+                let body = BufReader::new(api.stream("/events", query)?);
                 self.open = Some(Box::new(events::read(body)));
             }
             match self.open.as_mut().and_then(Iterator::next) {

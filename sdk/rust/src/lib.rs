@@ -1,16 +1,36 @@
 //! A blocking client of Sumac. It signs requests, sends each once, and checks every receipt.
+//!
+//! | Type | For |
+//! |---|---|
+//! | [`Ledger`], and [`AppClient`] for any other app | Programs. A refusal is an error |
+//! | [`Client`] | An app that is known only at run time, and nonces of your own choosing |
+//! | [`Api`] | Plain calls to any route |
 
 mod api;
 mod client;
+mod config;
 mod delivery;
 mod error;
 mod events;
+mod keys;
+pub mod ledger;
 mod nonces;
 mod patience;
 mod submit;
+mod typed;
+mod verify;
 
-pub use api::{Api, Query};
+pub use sumac_circuits::{app, apps};
+pub use sumac_protocol::{self as protocol, receipt::Status, verifier::Trust};
+pub use sumac_wire as wire;
+
+pub use api::{Api, Items, Query};
 pub use client::{Client, sign};
+pub use config::Config;
 pub use delivery::Draft;
 pub use error::{ClientError, Result, unless_refused};
 pub use events::{Events, Start};
+pub use keys::{Key, Wallet, load_token};
+pub use ledger::Ledger;
+pub use typed::{AppClient, Options, Receipt};
+pub use verify::verify;

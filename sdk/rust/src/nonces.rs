@@ -25,7 +25,7 @@ const SPAN: u64 = WINDOW / 2;
 /// The most references of one home whose nonces are remembered.
 const MAX_REMEMBERED: usize = 4096;
 
-/// A request that needs a nonce, or room for the one that it is signed with.
+/// A request with a reference that needs a nonce, or a signed one that needs room for its own.
 pub(crate) struct Claim {
     pub home: F,
     pub reference: Option<Name>,
@@ -52,8 +52,8 @@ struct Home {
     /// The claims that wait for a nonce or hold one.
     claims: usize,
     next: u64,
-    /// Whether another signer is known to have moved on from `next`.
-    stale: bool,
+    /// Whether the service has been asked for `next`, and no other signer has been seen since.
+    current: bool,
     flying: Vec<u64>,
     /// Oldest first.
     remembered: VecDeque<(Name, u64)>,
@@ -74,10 +74,11 @@ impl Home {
 
     fn take(&mut self, claim: &Claim) -> u64 {
         let nonce = self.known(claim).or_else(|| self.gap()).unwrap_or(self.next);
-        self.next = self.next.max(nonce + 1);
         self.gaps.remove(&nonce);
         self.flying.push(nonce);
-        if let Some(reference) = &claim.reference {
+        // A request that comes signed may be anyone's forgery, so it has no say in later nonces.
+        if let (Some(reference), None) = (&claim.reference, claim.nonce) {
+            self.next = self.next.max(nonce + 1);
             self.remembered.retain(|(other, _)| other != reference);
             self.remembered.push_back((reference.clone(), nonce));
             if self.remembered.len() > MAX_REMEMBERED {
@@ -100,10 +101,10 @@ impl Home {
             self.flying.swap_remove(position);
         }
         match fate {
-            Fate::Unused | Fate::Unknown => self.gaps.insert(nonce, fate),
-            Fate::Ran | Fate::Lost | Fate::Kept => self.gaps.remove(&nonce),
+            Fate::Unused | Fate::Unknown if nonce < self.next => self.gaps.insert(nonce, fate),
+            _ => self.gaps.remove(&nonce),
         };
-        self.stale |= fate == Fate::Lost;
+        self.current &= fate != Fate::Lost;
     }
 
     fn forget(&mut self, claim: &Claim, nonce: u64) {
@@ -148,10 +149,10 @@ impl Nonces {
 
         for claim in claims.iter().filter(|claim| claim.nonce.is_none()) {
             let state = home(&mut homes, claim);
-            if state.stale || state.flying.is_empty() {
+            if !state.current || state.flying.is_empty() {
                 let next = parking_lot::MutexGuard::unlocked(&mut homes, || ask(claim.home))?;
                 let state = home(&mut homes, claim);
-                (state.next, state.stale) = (state.next.max(next.min(MAX_COUNTER + 1)), false);
+                (state.next, state.current) = (state.next.max(next.min(MAX_COUNTER + 1)), true);
             }
         }
         while !claims.iter().all(|claim| home(&mut homes, claim).has_room(claim)) {
@@ -226,6 +227,14 @@ mod tests {
         let nonces = Nonces::default();
         assert_eq!(once(&nonces, "rejected", 3, Fate::Unused), 3);
         assert_eq!(once(&nonces, "next", 3, Fate::Ran), 3);
+    }
+
+    #[test]
+    fn a_forged_leg_cannot_choose_the_nonce_of_a_later_request() {
+        let nonces = Nonces::default();
+        let forged = claim("deal").map(|claim| Claim { nonce: Some(MAX_COUNTER - 1), ..claim });
+        let _under_way = nonces.lease(&forged, &Patience::default(), |_| Ok(3)).unwrap();
+        assert_eq!(once(&nonces, "deal", 3, Fate::Ran), 3);
     }
 
     #[test]

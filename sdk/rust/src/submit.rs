@@ -6,19 +6,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use sumac_protocol::request::Message;
-use sumac_wire::{AnyRequest, Bulk, BulkResult, BulkResults, Problem, ReceiptReport};
+use sumac_wire::{
+    AnyRequest, Bulk, BulkResult, BulkResults, Group, GroupReceipts, Problem, ReceiptReport,
+};
 
 use crate::{Client, ClientError, Result, api::Call};
-
-#[derive(Serialize)]
-struct Group {
-    requests: Vec<Box<RawValue>>,
-}
-
-#[derive(serde::Deserialize)]
-struct GroupReceipts {
-    receipts: Vec<ReceiptReport>,
-}
 
 fn raw(requests: &[impl Serialize]) -> Vec<Box<RawValue>> {
     requests.iter().map(|request| to_raw_value(request).expect("a request is JSON")).collect()

@@ -1,15 +1,16 @@
 /** A client of any app. `Ledger` and `Store` add their apps' operations and views. */
 
 import type { Deadline } from "./deadline.js";
-import { deliver, referenceOf } from "./delivery.js";
-import { counter, element, elementToHex, toHex, toJson } from "./encoding.js";
-import { InvalidInput, Refused, checking, insist } from "./errors.js";
+import { deliver, earlier, referenceOf } from "./delivery.js";
+import { counter, element, elementToHex, name, toHex, toJson } from "./encoding.js";
+import { InvalidInput, OutcomeUnknown, Refused, checking, insist } from "./errors.js";
 import { type Event, type EventOptions, events } from "./events.js";
-import { type Key, randomBytes } from "./keys.js";
+import { Key, randomBytes } from "./keys.js";
 import { Homes, type Lease } from "./nonces.js";
 import type { Receipt } from "./receipt.js";
-import { type App, type Outcome, type Sealed, type Signed, contentOf, seal, unseal } from "./request.js";
-import { type CallOptions, type ConnectOptions, Service } from "./service.js";
+import type { App, Content, Outcome, Sealed, Signed, Terms } from "./request.js";
+import { contentOf, seal, unseal } from "./request.js";
+import { type CallOptions, type ConnectOptions, Service, orAbsent } from "./service.js";
 
 export interface RequestOptions extends CallOptions {
   /** Your name for the request, which its home record uses once. The default is random. */
@@ -23,6 +24,13 @@ export interface RequestOptions extends CallOptions {
 export interface Draft<Operation> extends Pick<RequestOptions, "reference" | "memo" | "validUntil"> {
   readonly key: Key;
   readonly operation: Operation;
+}
+
+interface Unsigned {
+  readonly key: Key;
+  readonly reference: string;
+  readonly terms: Omit<Terms, "nonce">;
+  readonly content: Content;
 }
 
 /** An epoch lasts ten minutes unless its operator says otherwise. */
@@ -44,8 +52,8 @@ function unlessRefused<R extends Receipt>(receipts: R[]): R[] {
 
 export class Client<Operation, Result extends Outcome> {
   readonly #homes = new Homes(async (home, deadline) => {
-    const answer = await this.connection.http.json({ path: `/homes/${elementToHex(home)}` }, deadline);
-    return checking(() => counter((answer as { next_nonce: unknown }).next_nonce));
+    const answer = await orAbsent(this.connection.http.json({ path: `/homes/${elementToHex(home)}` }, deadline));
+    return answer === undefined ? 0 : checking(() => counter((answer as { next_nonce: unknown }).next_nonce));
   });
 
   protected constructor(protected readonly connection: Service<Operation, Result>) {}
@@ -75,9 +83,13 @@ export class Client<Operation, Result extends Outcome> {
     options: CallOptions,
   ): Promise<Receipt<Operation, Result>[]> {
     const deadline = this.connection.deadline(options);
-    const sign = await this.#signer(drafts, deadline);
+    const unsigned = await Promise.all(drafts.map((draft) => this.#hash(draft)));
+    if (drafts.every(({ reference }) => reference !== undefined)) {
+      const receipts = await earlier(this.connection, unsigned, deadline);
+      if (receipts) return unlessRefused(receipts);
+    }
     for (;;) {
-      const { legs, lease } = await sign();
+      const { legs, lease } = await this.#sign(unsigned, deadline);
       const delivery = await deliver(this.connection, legs, deadline);
       lease.settle(delivery.fate);
       if ("receipts" in delivery) return unlessRefused(delivery.receipts);
@@ -85,40 +97,36 @@ export class Client<Operation, Result extends Outcome> {
     }
   }
 
-  /** Checks the drafts, and returns a function that takes nonces for them and signs. */
-  async #signer(
-    drafts: readonly Draft<Operation>[],
-    deadline: Deadline,
-  ): Promise<() => Promise<{ legs: Sealed[]; lease: Lease }>> {
-    const { app, id } = this.connection;
-    const unsigned = await Promise.all(
-      drafts.map(async ({ key, operation, reference = randomName(), memo, validUntil }) => {
-        const expiry = validUntil === undefined ? undefined : counter(validUntil);
-        // A copy, so that what is sent is what was hashed whatever the caller does to its object.
-        const copy = JSON.parse(toJson(operation)) as Operation;
-        const terms = { operation: copy, valid_until: expiry, reference, memo };
-        return { key, terms, content: await contentOf(app, terms) };
-      }),
+  /** Finds any fault of a draft before it takes a nonce. */
+  async #hash(draft: Draft<Operation>): Promise<Unsigned> {
+    const { key, memo, validUntil } = draft;
+    if (!(key instanceof Key)) throw new InvalidInput("a request is signed with a Key");
+    // A copy, so that what is sent is what was hashed, whatever the caller does to its object.
+    const operation = JSON.parse(toJson(draft.operation)) as Operation;
+    const reference = name(draft.reference ?? randomName());
+    const expiry = validUntil === undefined ? undefined : counter(validUntil);
+    const terms = { operation, reference, memo, valid_until: expiry };
+    return { key, reference, terms, content: await contentOf(this.connection.app, terms) };
+  }
+
+  async #sign(unsigned: readonly Unsigned[], deadline: Deadline): Promise<{ legs: Sealed[]; lease: Lease }> {
+    const claims = unsigned.map(({ content, reference }) => ({ home: content.home, reference }));
+    const lease = await this.#homes.lease(claims, deadline);
+    const legs = unsigned.map(({ key, content, terms }, leg) =>
+      seal(this.connection.id, key, content, { ...terms, nonce: lease.nonces[leg]! }),
     );
-    const claims = unsigned.map(({ content, terms }) => ({ home: content.home, reference: referenceOf(terms) }));
-    return async () => {
-      const lease = await this.#homes.lease(claims, deadline);
-      try {
-        const legs = unsigned.map(({ key, content, terms }, i) =>
-          seal(id, key, content, { ...terms, nonce: lease.nonces[i]! }),
-        );
-        return { legs: await Promise.all(legs), lease };
-      } catch (error) {
-        lease.settle(() => "unused");
-        throw error;
-      }
-    };
+    try {
+      return { legs: await Promise.all(legs), lease };
+    } catch (error) {
+      lease.settle(() => "unknown");
+      throw error;
+    }
   }
 
   /** Signs an operation without sending it, so that it can be stored first or handed to another party. */
   async prepare(key: Key, operation: Operation, options: RequestOptions = {}): Promise<Signed> {
-    const sign = await this.#signer([{ ...options, key, operation }], this.connection.deadline(options));
-    const { legs, lease } = await sign();
+    const unsigned = await this.#hash({ ...options, key, operation });
+    const { legs, lease } = await this.#sign([unsigned], this.connection.deadline(options));
     lease.settle(() => "kept");
     return legs[0]!.signed;
   }
@@ -135,12 +143,17 @@ export class Client<Operation, Result extends Outcome> {
     const deadline = this.connection.deadline(options);
     const legs = await Promise.all([signed].flat().map((leg) => unseal(id, app, leg)));
     if (legs.length === 0) throw new InvalidInput("there is nothing to send");
-    const claims = legs.map(({ content, terms }) => ({ ...content, reference: referenceOf(terms), nonce: terms.nonce }));
-    // With no time to queue, it goes all the same, and its outcome is reported as unknown.
-    const lease = await this.#homes.lease(claims, deadline).catch(() => undefined);
+    const claims = legs.map(({ content, terms }) => ({
+      home: content.home,
+      reference: referenceOf(terms),
+      nonce: terms.nonce,
+    }));
+    const lease = await this.#homes.lease(claims, deadline).catch((cause: unknown) => {
+      throw new OutcomeUnknown(signed, cause);
+    });
     const delivery = await deliver(this.connection, legs, deadline);
     // The caller still has these bytes, so their nonces are not handed straight on.
-    lease?.settle((leg) => (delivery.fate(leg) === "unused" ? "unknown" : delivery.fate(leg)));
+    lease.settle((leg) => (delivery.fate(leg) === "unused" ? "unknown" : delivery.fate(leg)));
     if ("error" in delivery) throw delivery.error;
     const receipts = unlessRefused(delivery.receipts);
     return typeof signed === "string" ? receipts[0] : receipts;

@@ -5,7 +5,7 @@ import { elementToHex, name } from "./encoding.js";
 import { OutcomeUnknown, Rejected, Superseded, checking, insist } from "./errors.js";
 import type { Fate } from "./nonces.js";
 import type { Receipt } from "./receipt.js";
-import { type Outcome, type Sealed, type Terms, sameContent } from "./request.js";
+import { type Content, type Outcome, type Sealed, type Terms, sameContent } from "./request.js";
 import type { Service } from "./service.js";
 
 export type Delivery<Operation, Result extends Outcome> = {
@@ -39,7 +39,8 @@ export async function deliver<Operation, Result extends Outcome>(
     try {
       answer = await service.http.json({ ...call, onRetry: () => (retried = true) }, deadline);
     } catch (error) {
-      if (!(error instanceof Rejected) || (retried && !CONCLUSIVE.includes(error.code))) throw error;
+      if (!(error instanceof Rejected) || error.status >= 500) throw error;
+      if (retried && !CONCLUSIVE.includes(error.code)) throw error;
       if (!NONCE_GONE.includes(error.code)) return { error, maySignAgain: false, fate: () => "unused" };
       return await contest(service, legs, error, deadline);
     }
@@ -80,19 +81,40 @@ async function contest<Operation, Result extends Outcome>(
   error: Rejected,
   deadline: Deadline,
 ): Promise<Delivery<Operation, Result>> {
-  const blamed = error.leg ?? 0;
-  const leg = legs[blamed];
-  insist(leg !== undefined, "the error names a leg that the group does not have");
-  const lost = (i: number): Fate => (i === blamed ? "lost" : "unknown");
-  if (service.trustOperator) return { error, maySignAgain: true, fate: lost };
+  if (service.trustOperator) return { error, maySignAgain: true, fate: () => "lost" };
+  for (const [lost, { id, content, terms }] of legs.entries()) {
+    const query = { home: elementToHex(content.home), nonce: terms.nonce };
+    const rival = await service.receipt({ path: "/receipts", query }, deadline);
+    if (!rival) continue;
+    const { request } = rival.receipt.report;
+    insist(rival.content.home === content.home && request.nonce === terms.nonce, "the receipt has another nonce");
+    const repeats = terms.reference != null && referenceOf(request) === referenceOf(terms);
+    insist(!repeats && rival.receipt.id !== elementToHex(id), "the request that took the nonce is this very one");
+    const fate = (leg: number): Fate => (leg === lost ? "lost" : "unknown");
+    return { error: new Superseded(rival.receipt), maySignAgain: true, fate };
+  }
+  return { error, maySignAgain: false, fate: () => "unknown" };
+}
 
-  const { nonce } = leg.terms;
-  const query = { home: elementToHex(leg.content.home), nonce };
-  const rival = await service.receipt({ path: "/receipts", query }, deadline);
-  if (!rival) return { error, maySignAgain: false, fate: () => "unknown" };
-  const { request } = rival.receipt.report;
-  insist(rival.content.home === leg.content.home && request.nonce === nonce, "the receipt has another nonce");
-  const repeats = leg.terms.reference != null && referenceOf(request) === referenceOf(leg.terms);
-  insist(!repeats && rival.receipt.id !== elementToHex(leg.id), "the request that took the nonce is this very one");
-  return { error: new Superseded(rival.receipt), maySignAgain: true, fate: lost };
+/**
+ * The receipts of requests that have all run under their references. Only nonces are proved to be used once, so
+ * not even an honest operator is handed a second signed copy of such a request.
+ */
+export async function earlier<Operation, Result extends Outcome>(
+  service: Service<Operation, Result>,
+  requests: readonly { readonly reference: string; readonly content: Content }[],
+  deadline: Deadline,
+): Promise<Receipt<Operation, Result>[] | undefined> {
+  const receipts = [];
+  for (const { reference, content } of requests) {
+    const query = { home: elementToHex(content.home), reference };
+    const found = await service.receipt({ path: "/receipts", query }, deadline);
+    if (!found) return undefined;
+    if (!sameContent(found.content, content)) {
+      const detail = `request ${found.receipt.seq} has this reference, and another operation or memo`;
+      throw new Rejected(409, "reference_conflict", detail);
+    }
+    receipts.push(found.receipt);
+  }
+  return receipts;
 }

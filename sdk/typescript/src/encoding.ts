@@ -93,9 +93,12 @@ export function name(text: unknown): string {
   return normal;
 }
 
-/** JSON, in which a `bigint` is a decimal string. */
+/** JSON, in which a `bigint` is a decimal string. A `NaN` would become `null`, and so mean "all" or "never". */
 export function toJson(value: unknown): string {
-  return JSON.stringify(value, (_, member: unknown) => (typeof member === "bigint" ? member.toString() : member));
+  return JSON.stringify(value, (key, member: unknown) => {
+    if (typeof member === "number" && !Number.isSafeInteger(member)) throw new InvalidInput(`${key} is ${member}`);
+    return typeof member === "bigint" ? member.toString() : member;
+  });
 }
 
 export function num(value: number): Bytes {

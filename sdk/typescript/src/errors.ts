@@ -36,8 +36,6 @@ export class Rejected extends SumacError {
     readonly status: number,
     readonly code: string,
     detail: string,
-    /** The leg of a group that is the cause, if one is. */
-    readonly leg?: number,
   ) {
     super(`${detail} (${code})`);
   }

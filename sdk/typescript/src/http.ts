@@ -59,12 +59,12 @@ function failure({ status, headers }: Response, body: string): Error {
   } catch {
     // A proxy's error is not JSON.
   }
-  const detail = typeof problem.detail === "string" ? problem.detail : `the service answered ${status}`;
+  const what = typeof problem.detail === "string" ? problem.detail : `the service answered ${status}`;
+  const detail = typeof problem.leg === "number" ? `leg ${problem.leg}: ${what}` : what;
   if (problem.retryable ?? (status === 408 || status === 429 || status >= 500)) {
     return new Busy(1000 * (Number(headers.get("retry-after")) || 0), detail);
   }
-  const leg = typeof problem.leg === "number" ? problem.leg : undefined;
-  return new Rejected(status, typeof problem.code === "string" ? problem.code : "http", detail, leg);
+  return new Rejected(status, typeof problem.code === "string" ? problem.code : "http", detail);
 }
 
 /** Node names the faults of a certificate as OpenSSL does. Trying again cannot mend them. */

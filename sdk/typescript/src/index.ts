@@ -1,10 +1,19 @@
 /** Sumac's client, for any runtime with `fetch` and WebCrypto. `sumac-sdk/node` adds files and private CAs. */
 
 export { Client, type RequestOptions } from "./client.js";
-export { InvalidInput, OutcomeUnknown, Refused, Rejected, SumacError, Superseded, Timeout, Unverified } from "./errors.js";
+export {
+  InvalidInput,
+  OutcomeUnknown,
+  Refused,
+  Rejected,
+  SumacError,
+  Superseded,
+  Timeout,
+  Unverified,
+} from "./errors.js";
 export type { Event, EventOptions } from "./events.js";
 export type { Fetch } from "./http.js";
-export { Key } from "./keys.js";
+export { Key, Wallet } from "./keys.js";
 export type { LedgerOperation, LedgerOutcome, Members, Move } from "./ledger-app.js";
 export { Ledger } from "./ledger.js";
 export type { Account, Asset, Group, Hold, LedgerReceipt, Line, StatementOptions } from "./ledger.js";

@@ -1,6 +1,20 @@
 /** Signing keys. Their secrets are private fields, which neither print nor serialise. */
 
-import { type Bytes, concat, el, elementToHex, fromHex, toBytes, toHex, toInteger, utf8 } from "./encoding.js";
+import {
+  type Bytes,
+  bytes,
+  concat,
+  el,
+  elementToHex,
+  fromHex,
+  list,
+  name,
+  toBytes,
+  toHex,
+  toInteger,
+  transcript,
+  utf8,
+} from "./encoding.js";
 import { R, timesGenerator } from "./jubjub.js";
 import { Tag, poseidon } from "./poseidon.js";
 
@@ -60,5 +74,44 @@ export class Key {
       const s = (k + ((1n << 128n) + 2n * c + 1n) * this.#scalar) % R;
       return toHex(concat(toBytes(c, 16), toBytes(s, 32)));
     }
+  }
+}
+
+/** Derives a key for each asset, account and client from one seed, as the `sumac` command does. */
+export class Wallet {
+  readonly #seed: Bytes;
+
+  private constructor(seed: Bytes) {
+    this.#seed = seed;
+  }
+
+  static generate(): Wallet {
+    return new Wallet(randomBytes(32));
+  }
+
+  static fromSeed(seed: Uint8Array | string): Wallet {
+    return new Wallet(readSeed(seed));
+  }
+
+  /** The secret, for a store of your own. */
+  exposeSeed(): Uint8Array {
+    return this.#seed.slice();
+  }
+
+  asset(asset: string): Promise<Key> {
+    return this.#derive("asset", asset);
+  }
+
+  account(asset: string, account: string): Promise<Key> {
+    return this.#derive("account", asset, account);
+  }
+
+  client(client: string): Promise<Key> {
+    return this.#derive("client", client);
+  }
+
+  async #derive(kind: string, ...names: string[]): Promise<Key> {
+    const path = list(names.map((part) => bytes(name(part))));
+    return Key.fromSeed(await transcript("sumac/wallet", bytes(this.#seed), bytes(kind), path));
   }
 }

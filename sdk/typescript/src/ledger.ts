@@ -2,6 +2,7 @@
 
 import { Client, type Draft, type RequestOptions, randomName } from "./client.js";
 import { amount, name } from "./encoding.js";
+import { InvalidInput } from "./errors.js";
 import type { Key } from "./keys.js";
 import { type LedgerOperation, type LedgerOutcome, type Members, type Move, ledgerApp } from "./ledger-app.js";
 import type { Receipt } from "./receipt.js";
@@ -52,8 +53,9 @@ export interface Line {
   readonly balance: bigint;
   readonly counterparty: string | null;
   readonly hold: number | null;
-  /** The sequence number of its group's first leg. */
-  readonly group: number | null;
+  /** On a capture, what the payee took. */
+  readonly captured: bigint | null;
+  readonly group: string | null;
   readonly reference: string | null;
   readonly memo: string;
 }
@@ -72,7 +74,12 @@ export interface StatementOptions extends CallOptions {
 const readAsset = (raw: Asset): Asset => ({ ...raw, supply: amount(raw.supply) });
 const readAccount = (raw: Account): Account => ({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
 const readHold = (raw: Hold): Hold => ({ ...raw, amount: amount(raw.amount) });
-const readLine = (raw: Line): Line => ({ ...raw, amount: amount(raw.amount), balance: amount(raw.balance) });
+const readLine = (raw: Line): Line => ({
+  ...raw,
+  amount: amount(raw.amount),
+  balance: amount(raw.balance),
+  captured: raw.captured === null ? null : amount(raw.captured),
+});
 
 type LegOptions = Omit<RequestOptions, "reference">;
 
@@ -116,8 +123,7 @@ export class Ledger extends Client<LedgerOperation, LedgerOutcome> {
   /** Runs all of the legs or none. `reference` is the group's name. */
   async group(legs: readonly (readonly [Key, Move])[], options: RequestOptions = {}): Promise<LedgerReceipt[]> {
     const group = { name: options.reference ?? randomName(), legs: legs.map(([, move]) => move) };
-    // With no leg there would be nothing to encode, and so nothing to find the fault.
-    await ledgerApp.encode({ type: "leg", group: group.name, legs: group.legs, index: 0 });
+    if (legs.length === 0) throw new InvalidInput("a group has legs");
     const drafts = legs.map(([key], index) => legOf(key, group, index, options));
     return this.submitAll(drafts, options);
   }

@@ -77,11 +77,13 @@ export class Nonces {
         await deadline.race(new Promise<void>((resolve) => (this.#landed = resolve)), "a nonce");
       }
       const nonce = known ?? this.#gap() ?? this.#next;
-      this.#next = Math.max(this.#next, nonce + 1);
       this.#gaps.delete(nonce);
+      nonces.push(nonce);
+      // A request that comes signed may be anyone's forgery, so it has no say in later nonces.
+      if (signedWith !== undefined) continue;
+      this.#next = Math.max(this.#next, nonce + 1);
       if (reference !== undefined) this.#remembered.set(reference, nonce);
       if (this.#remembered.size > MAX_REMEMBERED) this.#remembered.delete(this.#remembered.keys().next().value!);
-      nonces.push(nonce);
     }
     return nonces;
   }
@@ -95,7 +97,7 @@ export class Nonces {
 
   settle({ reference }: Claim, nonce: number, fate: Fate): void {
     this.#flying.splice(this.#flying.indexOf(nonce), 1);
-    if (fate === "unused" || fate === "unknown") this.#gaps.set(nonce, fate);
+    if ((fate === "unused" || fate === "unknown") && nonce < this.#next) this.#gaps.set(nonce, fate);
     if (fate === "ran" || fate === "lost") {
       this.#gaps.delete(nonce);
       if (reference !== undefined && this.#remembered.get(reference) === nonce) this.#remembered.delete(reference);

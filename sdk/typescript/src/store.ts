@@ -64,8 +64,8 @@ function valueBytes(value: Value): Bytes {
 }
 
 async function dataOf(value: Bytes): Promise<bigint> {
-  const { length } = value;
-  if (length <= INLINE_BYTES) return toInteger(concat(Uint8Array.of(length), value, new Uint8Array(INLINE_BYTES - length)));
+  const spare = INLINE_BYTES - value.length;
+  if (spare >= 0) return toInteger(concat(Uint8Array.of(value.length), value, new Uint8Array(spare)));
   const hash = await transcript("sumac/kv/value", bytes(value));
   return toInteger(concat(Uint8Array.of(0xff), hash.subarray(0, INLINE_BYTES)));
 }

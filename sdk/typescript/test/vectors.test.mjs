@@ -13,9 +13,9 @@ const { checkExecuted, checkInEpoch, receiptRoot } = await internal("evidence.js
 const { contentOf, seal } = await internal("request.js");
 const { ledgerApp } = await internal("ledger-app.js");
 const { storeApps } = await internal("store.js");
-const { Key, Unverified } = await import("sumac-sdk");
+const { Key, Unverified, Wallet } = await import("sumac-sdk");
 
-const vectors = JSON.parse(readFileSync(process.env.SUMAC_TEST_VECTORS, "utf8"));
+const vectors = JSON.parse(readFileSync(process.env.SDK_VECTORS, "utf8"));
 const upTo = (length, first) => Array.from({ length }, (_, i) => BigInt(first + i));
 const flip = (hex) => hex.slice(0, -1) + (hex.endsWith("0") ? "1" : "0");
 
@@ -39,6 +39,11 @@ each("signature", async ({ seed, message }, out) => {
   assert.deepEqual({ public_key: key.publicKey, signature: await key.sign(element(message)) }, out);
 });
 
+each("wallet", async ({ seed, kind, names }, out) => {
+  const key = await Wallet.fromSeed(seed)[kind](...names);
+  assert.deepEqual({ public_key: key.publicKey, seed: toHex(key.exposeSeed()) }, out);
+});
+
 each("service", async ({ charter, requests }, out) => {
   const service = await serviceId(charter);
   assert.equal(service, element(out.service));
@@ -49,7 +54,7 @@ each("service", async ({ charter, requests }, out) => {
     const { signer, signature } = JSON.parse(signed);
     const fields = content.fields.slice(0, content.fields.findLastIndex(Boolean) + 1).map(elementToHex);
     const [home, text] = [content.home, content.text].map(elementToHex);
-    const { response, ...expected } = out.requests[i];
+    const { response, next_link, ...expected } = out.requests[i];
     assert.deepEqual({ home, fields, text, id: elementToHex(id), signer, signature }, expected);
   }
 });
@@ -87,6 +92,25 @@ each("statements", async ({ charter, keys, epochs }, out) => {
       await assert.rejects(checkInEpoch(operator, batch, { ...evidence, ...change }), Unverified);
     }
   }
+});
+
+each("upgrade", async ({ keys }, { checkpoint, ...rest }) => {
+  const [first, upgrade] = [await Operator.of(vectors.statements[0].in.charter), { ...rest, keys }];
+  assert.equal((await (await first.after([upgrade])).openCheckpoint(checkpoint)).size, 3);
+  await assert.rejects(first.after([{ ...upgrade, position: 3 }]), Unverified);
+});
+
+test("a key that has been replaced counts only for what came before", async () => {
+  const upgrade = { ...vectors.upgrade.find(({ out }) => out.operator).out, keys: null };
+  const operator = await (await Operator.of(vectors.statements[0].in.charter)).after([upgrade]);
+  const [before, after] = vectors.statements[0].out.epochs;
+  await operator.openCheckpoint(before.checkpoint);
+  await assert.rejects((await operator.after([])).openCheckpoint(after.checkpoint), Unverified);
+
+  const { receipt } = vectors.receipt[0].out;
+  await checkExecuted(operator, receipt);
+  operator.former[0].lastRequest = receipt.seq - 1;
+  await assert.rejects(checkExecuted(operator, receipt), Unverified);
 });
 
 test("an Ed25519 key of small order signs nothing", async () => {

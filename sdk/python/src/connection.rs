@@ -1,0 +1,246 @@
+//! A client, its stream of events, and the verifier.
+
+use std::{
+    fs::File,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{json, value::RawValue};
+use sumac_sdk::{
+    Client, ClientError, Config, Result, Start, Status, Trust,
+    app::{Invalid, Terms},
+    apps::built_in,
+    protocol::{encoding::Element, keys::Pins, name::Name, verifier::Report},
+    unless_refused,
+    wire::{AnyRequest, ReceiptReport, events::EventId},
+};
+
+use crate::{
+    call::{blocking, raise, to_json},
+    keys::Key,
+};
+
+fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
+    Ok(serde_json::from_str(json).map_err(|error| Invalid(error.to_string()))?)
+}
+
+fn seconds(timeout: f64) -> Result<Duration> {
+    let timeout =
+        Duration::try_from_secs_f64(timeout.min(u32::MAX.into())).ok().filter(|_| timeout > 0.0);
+    Ok(timeout.ok_or_else(|| Invalid("a timeout is a positive number of seconds".to_owned()))?)
+}
+
+#[derive(Deserialize)]
+struct Settings {
+    url: String,
+    token: Option<String>,
+    service: Option<Element>,
+    ca_file: Option<PathBuf>,
+    timeout: f64,
+    trust_operator: bool,
+}
+
+#[derive(Deserialize)]
+struct Draft {
+    operation: Box<RawValue>,
+    reference: Option<Name>,
+    memo: String,
+    valid_until: Option<u64>,
+}
+
+fn draft(json: &str) -> Result<(Box<RawValue>, Terms)> {
+    let Draft { operation, reference, memo, valid_until } = parse(json)?;
+    Ok((operation, Terms { nonce: 0, valid_until, reference, memo }))
+}
+
+#[derive(Deserialize)]
+struct Audit {
+    pins: Option<Pins>,
+    allow_dev_keys: bool,
+    receipts: Vec<ReceiptReport>,
+}
+
+impl Audit {
+    fn run(
+        json: &str,
+        verify: impl FnOnce(&Trust, &[ReceiptReport]) -> Result<Report>,
+    ) -> Result<String> {
+        let Self { pins, allow_dev_keys, receipts } = parse(json)?;
+        let trust = Trust { pins, allow_development_keys: allow_dev_keys, ..Trust::default() };
+        let Report { service, app, progress, checkpoint, ended_at, .. } =
+            verify(&trust, &receipts)?;
+        let (epochs, requests) = (progress.epochs, progress.requests);
+        Ok(to_json(&json!({
+            "service": service, "app": app, "epochs": epochs, "requests": requests,
+            "checkpoint": checkpoint, "ended_at": ended_at,
+        })))
+    }
+}
+
+/// Verifies the trace in a file.
+#[pyfunction]
+pub fn verify_trace(py: Python<'_>, path: PathBuf, audit: String) -> PyResult<String> {
+    blocking(py, &Arc::default(), move || {
+        let trace = File::open(&path).map_err(|error| ClientError::File(path, error))?;
+        Audit::run(&audit, |trust, receipts| sumac_sdk::verify(trace, trust, &built_in(), receipts))
+    })
+}
+
+/// A [`Client`].
+#[pyclass(frozen, module = "sumac._native")]
+pub struct Connection(Client);
+
+impl Connection {
+    fn cancellable(&self, timeout: Option<f64>) -> PyResult<(Client, Arc<AtomicBool>)> {
+        let timeout = timeout.map(seconds).transpose().map_err(raise)?;
+        let mut client = timeout.map_or_else(|| self.0.clone(), |time| self.0.with_timeout(time));
+        let cancelled = Arc::<AtomicBool>::default();
+        client.api = client.api.cancelled_by(cancelled.clone());
+        Ok((client, cancelled))
+    }
+
+    fn call<T: serde::Serialize>(
+        &self,
+        py: Python<'_>,
+        timeout: Option<f64>,
+        work: impl FnOnce(Client) -> Result<T> + Send + 'static,
+    ) -> PyResult<String> {
+        let (client, cancelled) = self.cancellable(timeout)?;
+        blocking(py, &cancelled, move || work(client).map(|answer| to_json(&answer)))
+    }
+}
+
+#[pymethods]
+impl Connection {
+    #[new]
+    fn new(py: Python<'_>, settings: String) -> PyResult<Self> {
+        blocking(py, &Arc::default(), move || {
+            let Settings { url, token, service, ca_file, timeout, trust_operator } =
+                parse(&settings)?;
+            let mut config = Config::new(url, token);
+            (config.service, config.ca_file) = (service, ca_file);
+            (config.timeout, config.trust_operator) = (seconds(timeout)?, trust_operator);
+            config.connect(&built_in()).map(Self)
+        })
+    }
+
+    #[getter]
+    fn service(&self) -> String {
+        self.0.service.to_string()
+    }
+
+    #[getter]
+    fn app(&self) -> &'static str {
+        self.0.app.name()
+    }
+
+    fn run(
+        &self,
+        py: Python<'_>,
+        drafts: Vec<(Py<Key>, String)>,
+        timeout: Option<f64>,
+    ) -> PyResult<String> {
+        let drafts: Vec<_> =
+            drafts.into_iter().map(|(key, json)| (key.get().0.clone(), json)).collect();
+        self.call(py, timeout, move |client| {
+            let parsed =
+                drafts.iter().map(|(key, json)| draft(json).map(|(op, terms)| (op, terms, &**key)));
+            unless_refused(client.run_group(&parsed.collect::<Result<Vec<_>>>()?)?)
+        })
+    }
+
+    fn prepare(
+        &self,
+        py: Python<'_>,
+        key: &Key,
+        unsigned: String,
+        timeout: Option<f64>,
+    ) -> PyResult<String> {
+        let key = key.0.clone();
+        self.call(py, timeout, move |client| {
+            let (operation, terms) = draft(&unsigned)?;
+            client.prepare(&operation, terms, &key)
+        })
+    }
+
+    fn send(&self, py: Python<'_>, signed: Vec<String>, timeout: Option<f64>) -> PyResult<String> {
+        self.call(py, timeout, move |client| {
+            let requests: Result<Vec<AnyRequest>> = signed.iter().map(|json| parse(json)).collect();
+            unless_refused(client.send(&requests?)?)
+        })
+    }
+
+    fn id_of(&self, signed: &str) -> PyResult<String> {
+        let id = parse(signed).and_then(|request| Ok(self.0.id_of(&request)?));
+        id.map(|id| id.to_string()).map_err(raise)
+    }
+
+    /// A list of one receipt, or of none.
+    fn receipt(&self, py: Python<'_>, id: String, timeout: Option<f64>) -> PyResult<String> {
+        self.call(py, timeout, move |client| {
+            unless_refused(client.receipt_by_id(parse(&to_json(&id))?)?.into_iter().collect())
+        })
+    }
+
+    fn wait_final(&self, py: Python<'_>, report: String, timeout: f64) -> PyResult<String> {
+        self.call(py, None, move |client| {
+            client.wait(&parse(&report)?, Status::Final, seconds(timeout)?)
+        })
+    }
+
+    fn get(
+        &self,
+        py: Python<'_>,
+        path: String,
+        query: Vec<(String, String)>,
+        timeout: Option<f64>,
+    ) -> PyResult<String> {
+        self.call(py, timeout, move |client| {
+            let query: Vec<_> = query.iter().map(|(name, value)| (&**name, &**value)).collect();
+            client.api.get::<Box<RawValue>>(&path, &query)
+        })
+    }
+
+    fn events(
+        &self,
+        after: Option<&str>,
+        since: u64,
+        follow: bool,
+        timeout: Option<f64>,
+    ) -> PyResult<Events> {
+        let after =
+            after.map(|cursor| parse::<EventId>(&to_json(&cursor))).transpose().map_err(raise)?;
+        let (client, cancelled) = self.cancellable(timeout)?;
+        let events = client.events(after.map_or(Start::Since(since), Start::After), follow);
+        Ok(Events { events: Arc::new(Mutex::new(events)), cancelled })
+    }
+
+    fn verify(&self, py: Python<'_>, audit: String) -> PyResult<String> {
+        let (client, cancelled) = self.cancellable(None)?;
+        blocking(py, &cancelled, move || {
+            Audit::run(&audit, |trust, receipts| client.verify(trust, &built_in(), receipts))
+        })
+    }
+}
+
+/// [`sumac_sdk::Events`].
+#[pyclass(frozen, module = "sumac._native")]
+pub struct Events {
+    events: Arc<Mutex<sumac_sdk::Events>>,
+    cancelled: Arc<AtomicBool>,
+}
+
+#[pymethods]
+impl Events {
+    fn next(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        let events = self.events.clone();
+        blocking(py, &self.cancelled, move || {
+            Ok(events.lock().next().transpose()?.as_ref().map(to_json))
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Keys, wallets and tokens. Their faults are Python's own `OSError` and `ValueError`.
+
+use std::path::PathBuf;
+
+use pyo3::{exceptions::PyValueError, prelude::*};
+use sumac_sdk::{protocol::name::Name, wire::secret::Secret};
+
+use crate::call::raise;
+
+fn secret(seed: &[u8]) -> PyResult<Secret> {
+    let seed =
+        <[u8; 32]>::try_from(seed).map_err(|_| PyValueError::new_err("a seed is 32 bytes"))?;
+    Ok(seed.into())
+}
+
+/// Reads a bearer token, from a file that others cannot read.
+#[pyfunction]
+pub fn load_token(path: PathBuf) -> PyResult<String> {
+    sumac_sdk::load_token(path).map_err(raise)
+}
+
+/// A signing key. It prints only its public key, and cannot be pickled.
+#[pyclass(frozen, module = "sumac")]
+pub struct Key(pub sumac_sdk::Key);
+
+#[pymethods]
+impl Key {
+    /// A fresh key.
+    #[staticmethod]
+    fn generate() -> Self {
+        Self(sumac_sdk::Key::generate())
+    }
+
+    /// The key that 32 secret bytes stand for.
+    #[staticmethod]
+    fn from_seed(seed: &[u8]) -> PyResult<Self> {
+        Ok(Self(secret(seed)?.into()))
+    }
+
+    /// Reads a file such as `sumac keygen` writes. One that others can read is refused.
+    #[staticmethod]
+    fn load(path: PathBuf) -> PyResult<Self> {
+        sumac_sdk::Key::load(path).map(Self).map_err(raise)
+    }
+
+    /// Writes such a file, for its owner's eyes only, and never over another.
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        self.0.save(path).map_err(raise)
+    }
+
+    /// The secret, for a store of your own.
+    fn expose_seed(&self) -> &[u8] {
+        self.0.seed().expose()
+    }
+
+    /// The public key in hex, as an operation's `owner` takes it.
+    #[getter]
+    fn public_key(&self) -> String {
+        self.0.public().to_string()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+/// One seed, from which come the keys of many assets, accounts and clients, as in the command.
+#[pyclass(frozen, module = "sumac")]
+pub struct Wallet(sumac_sdk::Wallet);
+
+impl Wallet {
+    fn derive(&self, kind: &str, names: &[&str]) -> PyResult<Key> {
+        let names: Result<Vec<Name>, _> = names.iter().map(|name| name.parse()).collect();
+        let names = names.map_err(|error| PyValueError::new_err(error.to_string()))?;
+        Ok(Key(self.0.derive(kind, &names.iter().collect::<Vec<_>>())))
+    }
+}
+
+#[pymethods]
+impl Wallet {
+    /// A fresh wallet.
+    #[staticmethod]
+    fn generate() -> Self {
+        Self(sumac_sdk::Wallet::generate())
+    }
+
+    /// The wallet that 32 secret bytes stand for.
+    #[staticmethod]
+    fn from_seed(seed: &[u8]) -> PyResult<Self> {
+        Ok(Self(sumac_sdk::Wallet(secret(seed)?)))
+    }
+
+    /// Reads a file such as `wallet.seed`. One that others can read is refused.
+    #[staticmethod]
+    fn load(path: PathBuf) -> PyResult<Self> {
+        sumac_sdk::Wallet::load(path).map(Self).map_err(raise)
+    }
+
+    /// Writes such a file, for its owner's eyes only, and never over another.
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        self.0.save(path).map_err(raise)
+    }
+
+    /// The secret, for a store of your own.
+    fn expose_seed(&self) -> &[u8] {
+        self.0.0.expose()
+    }
+
+    /// The key of an asset's owner.
+    fn asset(&self, asset: &str) -> PyResult<Key> {
+        self.derive("asset", &[asset])
+    }
+
+    /// The key of an account's owner.
+    fn account(&self, asset: &str, account: &str) -> PyResult<Key> {
+        self.derive("account", &[asset, account])
+    }
+
+    /// The key of a client of the key-value store.
+    fn client(&self, client: &str) -> PyResult<Key> {
+        self.derive("client", &[client])
+    }
+}

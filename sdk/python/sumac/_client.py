@@ -1,0 +1,215 @@
+"""A client of any app. `Ledger` and `Store` add their apps' operations and views."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypedDict, overload
+
+from . import _native
+from ._errors import InvalidInput, Unverified, to_json, translated
+from ._native import Key
+from ._receipt import Event, Json, Outcome, Receipt, Signed, Verified, read_receipt
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+class Encodable(Protocol):
+    def to_json(self) -> Json: ...
+
+
+AnyOperation: TypeAlias = Encodable | Mapping[str, object]
+"""One of an app's classes, or its JSON as the API has it."""
+
+
+class Terms(TypedDict):
+    reference: str | None
+    memo: str
+    valid_until: int | None
+
+
+def _draft(operation: AnyOperation, terms: Terms) -> str:
+    members = dict(operation) if isinstance(operation, Mapping) else operation.to_json()
+    return to_json({"operation": members, **terms})
+
+
+def _audit(pins: StrPath | None, allow_dev_keys: bool, receipts: Iterable[Receipt[Any]]) -> str:
+    pinned = None if pins is None else json.loads(Path(pins).read_bytes())
+    reports = [receipt.report for receipt in receipts]
+    return to_json({"pins": pinned, "allow_dev_keys": allow_dev_keys, "receipts": reports})
+
+
+def verify_trace(
+    path: StrPath,
+    *,
+    pins: StrPath | None = None,
+    allow_dev_keys: bool = False,
+    receipts: Iterable[Receipt[Any]] = (),
+) -> Verified:
+    """Verifies a trace in a file, as `sumac verify` does, and that each of `receipts` is final in it."""
+    with translated():
+        summary = _native.verify_trace(path, _audit(pins, allow_dev_keys, receipts))
+    return Verified(**json.loads(summary))
+
+
+class Client(Generic[Outcome]):
+    """A client of one service. Threads may share it. Each `timeout` is in seconds, retries included."""
+
+    _APPS: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self,
+        url: str,
+        token: str | None = None,
+        *,
+        service: str | None = None,
+        ca_file: StrPath | None = None,
+        timeout: float = 30,
+        trust_operator: bool = False,
+    ) -> None:
+        """Connects, and checks the service's genesis and upgrades.
+
+        Without `service`, the service that answers now is pinned. With `trust_operator`, a request is
+        signed again when the operator says that its nonce is gone, even with no receipt to show it.
+        """
+        settings = {
+            "url": url,
+            "token": token,
+            "service": service,
+            "ca_file": None if ca_file is None else os.fspath(ca_file),
+            "timeout": timeout,
+            "trust_operator": trust_operator,
+        }
+        with translated():
+            self._native = _native.Connection(to_json(settings))
+        if self._native.app not in self._APPS:
+            raise InvalidInput(f"this service runs the app {self._native.app}")
+
+    @staticmethod
+    def _read_outcome(outcome: Json) -> Outcome:
+        raise NotImplementedError
+
+    def _receipts(self, reports: str) -> list[Receipt[Outcome]]:
+        return [read_receipt(report, self._read_outcome) for report in json.loads(reports)]
+
+    @property
+    def service(self) -> str:
+        """The pinned id, in hex."""
+        return self._native.service
+
+    def submit(
+        self,
+        key: Key,
+        operation: AnyOperation,
+        *,
+        reference: str | None = None,
+        memo: str = "",
+        valid_until: int | None = None,
+        timeout: float | None = None,
+    ) -> Receipt[Outcome]:
+        """Signs and sends an operation. Anything but success raises.
+
+        `reference` is your name for the request, which its signer uses once. The default is random.
+        """
+        terms = Terms(reference=reference, memo=memo, valid_until=valid_until)
+        return self._run([(key, operation, terms)], timeout)[0]
+
+    def _run(
+        self, drafts: Iterable[tuple[Key, AnyOperation, Terms]], timeout: float | None
+    ) -> list[Receipt[Outcome]]:
+        unsigned = [(key, _draft(operation, terms)) for key, operation, terms in drafts]
+        with translated(self._read_outcome):
+            return self._receipts(self._native.run(unsigned, timeout))
+
+    def prepare(
+        self,
+        key: Key,
+        operation: AnyOperation,
+        *,
+        reference: str | None = None,
+        memo: str = "",
+        valid_until: int | None = None,
+        timeout: float | None = None,
+    ) -> Signed:
+        """Signs an operation without sending it, so that it can be stored first."""
+        terms = Terms(reference=reference, memo=memo, valid_until=valid_until)
+        with translated():
+            return self._native.prepare(key, _draft(operation, terms), timeout)
+
+    @overload
+    def send(self, signed: Signed, *, timeout: float | None = None) -> Receipt[Outcome]: ...
+    @overload
+    def send(self, signed: list[Signed], *, timeout: float | None = None) -> list[Receipt[Outcome]]: ...
+    def send(
+        self, signed: Signed | list[Signed], *, timeout: float | None = None
+    ) -> Receipt[Outcome] | Sequence[Receipt[Outcome]]:
+        """Sends a signed request, or the legs of a group. It never signs, so it is safe to repeat."""
+        requests = [signed] if isinstance(signed, str) else signed
+        with translated(self._read_outcome):
+            receipts = self._receipts(self._native.send(requests, timeout))
+        return receipts[0] if isinstance(signed, str) else receipts
+
+    def look_up(self, signed: Signed, *, timeout: float | None = None) -> Receipt[Outcome] | None:
+        """The receipt of a request that someone else may have sent, if the service knows of one."""
+        with translated():
+            return self.receipt(self._native.id_of(signed), timeout=timeout)
+
+    def receipt(self, id: str, *, timeout: float | None = None) -> Receipt[Outcome] | None:
+        """The same, by the request's id. A refusal raises here too."""
+        with translated(self._read_outcome):
+            return next(iter(self._receipts(self._native.receipt(id, timeout))), None)
+
+    def wait_final(self, receipt: Receipt[Any], *, timeout: float = 1800) -> Receipt[Outcome]:
+        """Waits until a signed checkpoint covers the receipt, and checks the evidence."""
+        with translated():
+            report = self._native.wait_final(to_json(receipt.report), timeout)
+        return read_receipt(json.loads(report), self._read_outcome)
+
+    def verify(
+        self,
+        *,
+        pins: StrPath | None = None,
+        allow_dev_keys: bool = False,
+        receipts: Iterable[Receipt[Any]] = (),
+    ) -> Verified:
+        """Verifies the service's whole trace, and that each of `receipts` is final in it."""
+        with translated():
+            summary = self._native.verify(_audit(pins, allow_dev_keys, receipts))
+        return Verified(**json.loads(summary))
+
+    def events(
+        self,
+        *,
+        after: str | None = None,
+        since: int = 1,
+        follow: bool = True,
+        timeout: float | None = None,
+    ) -> Iterator[Event[Outcome]]:
+        """Every request's receipt and changes of status, each once, across broken connections.
+
+        It starts `after` an event's cursor, or else at the request `since`. Unless it is to `follow`,
+        it ends once it has caught up. `timeout` is how long the service may stay out of reach.
+        """
+        with translated():
+            stream = self._native.events(after, since, follow, timeout)
+            for event in map(json.loads, iter(stream.next, None)):
+                report = event.get("report")
+                receipt = read_receipt(report, self._read_outcome) if report else None
+                yield Event(event["cursor"], event["status"], event["seq"], event["id"], receipt)
+
+    def _view(self, path: str, **query: object) -> Json:
+        pairs = [(name, str(value)) for name, value in query.items() if value is not None]
+        with translated():
+            answer: Json = json.loads(self._native.get(path, pairs, None))
+        return answer
+
+    def _list(self, path: str, **query: object) -> Iterator[Json]:
+        cursor = None
+        while True:
+            page = self._view(path, cursor=cursor, **query)
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            if page["next"] == cursor:
+                raise Unverified("the list does not advance")
+            cursor = page["next"]

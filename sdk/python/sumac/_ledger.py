@@ -1,0 +1,181 @@
+"""A client of the ledger. What its views return is the operator's word."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+
+from ._client import Client, Terms
+from ._native import Key
+from ._operations import Move
+from ._receipt import Json, Receipt, Signed
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Movement: TypeAlias = Literal["issue", "transfer", "retire", "hold", "capture", "void", "release"]
+
+
+@dataclass(frozen=True)
+class LedgerOutcome:
+    result: str
+    """`ok`, or the name of a refusal."""
+    balance: int
+    """What the signer can spend afterwards. For an asset's owner it is what can still be issued."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """What the parties to a group agree on. Its name is used once: leg `i` has the reference `name/i`."""
+
+    name: str
+    legs: Sequence[Move]
+
+    def _leg(self, index: int) -> Json:
+        legs = [leg.to_json() for leg in self.legs]
+        return {"type": "leg", "group": self.name, "legs": legs, "index": index}
+
+    def _terms(self, index: int, memo: str, valid_until: int | None) -> Terms:
+        return Terms(reference=f"{self.name}/{index}", memo=memo, valid_until=valid_until)
+
+
+@dataclass(frozen=True)
+class Asset:
+    asset: str
+    decimals: int
+    supply: int
+    owner: str
+
+
+@dataclass(frozen=True)
+class Account:
+    asset: str
+    account: str
+    balance: int
+    """What can be spent, which leaves out what is held."""
+    held: int
+    owner: str
+
+
+@dataclass(frozen=True)
+class OpenHold:
+    hold: int
+    """The sequence number of the request that made it."""
+    asset: str
+    from_: str
+    to: str
+    amount: int
+    expires_after: int | None
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of a statement, with the `balance` after it."""
+
+    seq: int
+    id: str
+    operation: Movement
+    direction: Literal["in", "out", "none"]
+    amount: int
+    balance: int
+    counterparty: str | None
+    hold: int | None
+    captured: int | None
+    group: str | None
+    reference: str | None
+    memo: str
+
+
+_View = TypeVar("_View", bound="DataclassInstance")
+_AMOUNTS = ("amount", "balance", "captured", "held", "supply")
+
+
+def _read(view: type[_View], raw: Json) -> _View:
+    members = {field.name: raw[field.name.rstrip("_")] for field in fields(view)}
+    amounts = {name: int(members[name]) for name in _AMOUNTS if members.get(name) is not None}
+    return view(**(members | amounts))
+
+
+class Ledger(Client[LedgerOutcome]):
+    _APPS = ("ledger",)
+
+    @staticmethod
+    def _read_outcome(outcome: Json) -> LedgerOutcome:
+        return _read(LedgerOutcome, outcome)
+
+    def group(
+        self,
+        legs: Sequence[tuple[Key, Move]],
+        *,
+        reference: str | None = None,
+        memo: str = "",
+        valid_until: int | None = None,
+        timeout: float | None = None,
+    ) -> list[Receipt[LedgerOutcome]]:
+        """Runs all of the legs or none. `reference` is the group's name."""
+        name = uuid.uuid4().hex if reference is None else reference
+        group = Group(name, [move for _, move in legs])
+        drafts = [
+            (key, group._leg(index), group._terms(index, memo, valid_until))
+            for index, (key, _) in enumerate(legs)
+        ]
+        return self._run(drafts, timeout)
+
+    def prepare_leg(
+        self,
+        key: Key,
+        group: Group,
+        index: int,
+        *,
+        memo: str = "",
+        valid_until: int | None = None,
+        timeout: float | None = None,
+    ) -> Signed:
+        """Signs one leg of a group that others sign too. Whoever has them all passes them to `send`."""
+        terms = group._terms(index, memo, valid_until)
+        return self.prepare(key, group._leg(index), timeout=timeout, **terms)
+
+    def asset(self, asset: str) -> Asset:
+        return _read(Asset, self._view("/asset", asset=asset))
+
+    def assets(self) -> Iterator[Asset]:
+        return (_read(Asset, raw) for raw in self._list("/assets"))
+
+    def account(self, asset: str, account: str) -> Account:
+        return _read(Account, self._view("/account", asset=asset, account=account))
+
+    def accounts(self, asset: str) -> Iterator[Account]:
+        return (_read(Account, raw) for raw in self._list("/accounts", asset=asset))
+
+    def holds(
+        self, asset: str, account: str, *, role: Literal["payer", "payee"] = "payer"
+    ) -> Iterator[OpenHold]:
+        """An account's open holds, oldest first."""
+        holds = self._list("/holds", asset=asset, account=account, role=role)
+        return (_read(OpenHold, raw) for raw in holds)
+
+    def statement(
+        self,
+        asset: str,
+        account: str,
+        *,
+        order: Literal["oldest", "newest"] = "oldest",
+        direction: Literal["in", "out"] | None = None,
+        operation: Movement | None = None,
+        since: int | None = None,
+        until: int | None = None,
+        page_size: int | None = None,
+    ) -> Iterator[Line]:
+        """An account's lines. `since` and `until` are sequence numbers, both included."""
+        lines = self._list(
+            "/statement",
+            asset=asset,
+            account=account,
+            order=order,
+            direction=direction,
+            operation=operation,
+            since=since,
+            until=until,
+            limit=page_size,
+        )
+        return (_read(Line, raw) for raw in lines)

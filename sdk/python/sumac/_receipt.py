@@ -1,0 +1,59 @@
+"""Receipts that have been checked, and what comes with them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
+
+Json: TypeAlias = dict[str, Any]
+Status: TypeAlias = Literal["executed", "proven", "final"]
+
+Signed: TypeAlias = str
+"""A signed request: the JSON text that is sent. Any of the SDKs can send what another has signed."""
+
+Outcome = TypeVar("Outcome", covariant=True)
+
+
+@dataclass(frozen=True)
+class Receipt(Generic[Outcome]):
+    """The operator's signed word that a request ran. `status` is as far as its evidence shows."""
+
+    seq: int
+    id: str
+    status: Status
+    outcome: Outcome
+    report: Json = field(repr=False, compare=False)
+    """The answer as it came. Keep its JSON: it is evidence against the operator."""
+
+
+def read_receipt(report: Json, read_outcome: Callable[[Json], Outcome]) -> Receipt[Outcome]:
+    signed = report["receipt"]
+    outcome = read_outcome(report["outcome"])
+    return Receipt(signed["seq"], signed["id"], report["status"], outcome, report)
+
+
+@dataclass(frozen=True)
+class Event(Generic[Outcome]):
+    """A request has reached a status.
+
+    An `executed` event has a receipt, which has been checked and may be a refusal. The other two are
+    the operator's word, and `wait_final` gets their evidence.
+    """
+
+    cursor: str
+    status: Status
+    seq: int
+    id: str
+    receipt: Receipt[Outcome] | None
+
+
+@dataclass(frozen=True)
+class Verified:
+    """What a valid trace has shown."""
+
+    service: str
+    app: str
+    epochs: int
+    requests: int
+    checkpoint: str
+    ended_at: int
+    """When the operator ended the trace, in seconds since 1970. An old trace is still valid."""

@@ -1,0 +1,64 @@
+//! Which service to call, and how.
+
+use std::{path::PathBuf, time::Duration};
+
+use sumac_auditor::http;
+use sumac_circuits::app::Registry;
+use sumac_protocol::encoding::Element;
+
+use crate::{Api, Client, ClientError, Result};
+
+/// The settings of a client. It holds a token, so it does not print.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Such as `https://sumac.example` or `https://sumac.example/services/eur`.
+    pub url: String,
+    /// The bearer token.
+    pub token: Option<String>,
+    /// The service's id. Without it, the service that answers first is pinned.
+    pub service: Option<Element>,
+    /// Trust the certificates in this PEM file, in place of `SUMAC_CA_FILE` or the public ones.
+    pub ca_file: Option<PathBuf>,
+    /// The time that each call has, retries included: 30 seconds.
+    pub timeout: Duration,
+    /// Sign again when the operator says that a nonce is gone, even with no receipt to show it.
+    pub trust_operator: bool,
+}
+
+impl Config {
+    /// The defaults, for the service at `url`.
+    pub fn new(url: impl Into<String>, token: impl Into<Option<String>>) -> Self {
+        let (url, token, timeout) = (url.into(), token.into(), Duration::from_secs(30));
+        Self { url, token, service: None, ca_file: None, timeout, trust_operator: false }
+    }
+
+    /// Insists on the service with this id.
+    #[must_use]
+    pub fn pin(self, service: Element) -> Self {
+        Self { service: Some(service), ..self }
+    }
+
+    /// Plain calls with these settings.
+    pub fn api(&self) -> Result<Api> {
+        let token = self.token.as_ref().map(|token| token.trim().to_owned());
+        let mut api = Api::new(&self.url, token).with_timeout(self.timeout);
+        if let Some(path) = self.ca_file.clone().or_else(http::ca_file) {
+            let roots = http::roots_in(&path).map_err(|error| ClientError::File(path, error))?;
+            api.agent = http::agent_trusting(roots);
+        }
+        Ok(api)
+    }
+
+    /// Connects to a service of any app in `registry`.
+    pub fn connect(&self, registry: &Registry) -> Result<Client> {
+        let mut client = Client::connect(self.api()?, registry)?;
+        client.trust_operator = self.trust_operator;
+        match self.service {
+            Some(pinned) if pinned != client.service => {
+                Err(ClientError::OtherService(client.service))
+            }
+            _ => Ok(client),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Signing keys, and the files that hold their seeds.
+
+use std::{fmt, ops::Deref, path::Path};
+
+use sumac_circuits::apps::ledger::Operation;
+use sumac_protocol::{encoding::Transcript, name::Name, signature::SecretKey};
+use sumac_wire::secret::Secret;
+
+use crate::{ClientError, Result};
+
+fn read(path: &Path) -> Result<Secret> {
+    Secret::read(path).map_err(|error| ClientError::File(path.to_owned(), error))
+}
+
+fn write(secret: &Secret, path: &Path) -> Result<()> {
+    secret.write(path).map_err(|error| ClientError::File(path.to_owned(), error))
+}
+
+/// Reads a bearer token, from a file that others cannot read.
+pub fn load_token(path: impl AsRef<Path>) -> Result<String> {
+    Ok(read(path.as_ref())?.expose_as_token())
+}
+
+/// A signing key with its seed. It prints only its public key, and does not serialise.
+#[derive(Clone)]
+pub struct Key {
+    seed: Secret,
+    key: SecretKey,
+}
+
+impl Key {
+    /// A fresh one.
+    pub fn generate() -> Self {
+        Secret::random().into()
+    }
+
+    /// Reads a file such as `sumac keygen` writes. One that others can read is refused.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        read(path.as_ref()).map(Self::from)
+    }
+
+    /// Writes such a file, for its owner's eyes only, and never over another.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(&self.seed, path.as_ref())
+    }
+
+    /// The secret, for a store of your own.
+    pub fn seed(&self) -> &Secret {
+        &self.seed
+    }
+}
+
+impl From<Secret> for Key {
+    fn from(seed: Secret) -> Self {
+        Self { key: SecretKey::from_seed(seed.expose()), seed }
+    }
+}
+
+impl Deref for Key {
+    type Target = SecretKey;
+
+    fn deref(&self) -> &SecretKey {
+        &self.key
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Key({})", self.public())
+    }
+}
+
+/// One seed, from which come the keys of many assets, accounts and clients.
+#[derive(Clone)]
+pub struct Wallet(pub Secret);
+
+impl Wallet {
+    /// A fresh one.
+    pub fn generate() -> Self {
+        Self(Secret::random())
+    }
+
+    /// Reads a file such as `wallet.seed`. One that others can read is refused.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        read(path.as_ref()).map(Self)
+    }
+
+    /// Writes such a file, for its owner's eyes only, and never over another.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(&self.0, path.as_ref())
+    }
+
+    /// The key of an asset's owner.
+    pub fn asset(&self, asset: &Name) -> SecretKey {
+        self.derive("asset", &[asset]).key
+    }
+
+    /// The key of an account's owner.
+    pub fn account(&self, asset: &Name, account: &Name) -> SecretKey {
+        self.derive("account", &[asset, account]).key
+    }
+
+    /// The key of a client of the key-value store.
+    pub fn client(&self, client: &Name) -> SecretKey {
+        self.derive("client", &[client]).key
+    }
+
+    /// The key that signs `operation`, unless that is the admin's.
+    pub fn ledger_signer(&self, operation: &Operation) -> Option<SecretKey> {
+        use Operation::{
+            Capture, Hold, Issue, OpenAccount, Read, Release, Retire, RotateKey, Transfer, Void,
+        };
+        match operation.action() {
+            OpenAccount { asset, .. }
+            | Issue { asset, .. }
+            | RotateKey { asset: Some(asset), account: None, .. } => Some(self.asset(asset)),
+            Transfer { asset, from: account, .. }
+            | Retire { asset, from: account, .. }
+            | Hold { asset, from: account, .. }
+            | Release { asset, from: account, .. }
+            | Capture { asset, to: account, .. }
+            | Void { asset, to: account, .. }
+            | Read { asset, account }
+            | RotateKey { asset: Some(asset), account: Some(account), .. } => {
+                Some(self.account(asset, account))
+            }
+            _ => None,
+        }
+    }
+
+    /// The key of any kind of thing with these names, in a form that can be saved.
+    pub fn derive(&self, kind: &str, names: &[&Name]) -> Key {
+        let transcript = Transcript::new("sumac/wallet").bytes(self.0.expose()).bytes(kind);
+        Secret::from(transcript.list(names, |t, name| t.bytes(name.as_str())).finish().0).into()
+    }
+}

@@ -1,0 +1,168 @@
+//! The ledger's operations, groups and views. Amounts are in an asset's smallest unit.
+
+pub use sumac_circuits::apps::ledger::{
+    Account, Asset, Hold, Operation, Outcome, Verdict,
+    statement::{Direction, Filter, Line, Movement},
+};
+use sumac_circuits::{app::Terms, apps::ledger as app};
+use sumac_protocol::{
+    encoding::Amount,
+    name::Name,
+    signature::{PublicKey, SecretKey},
+};
+use sumac_wire::AnyRequest;
+
+use crate::{AppClient, Items, Options, Receipt, Result, delivery::random_name};
+
+/// A client of a ledger.
+pub type Ledger = AppClient<app::Ledger>;
+
+/// Signed by the admin.
+pub fn create_asset(asset: &str, owner: PublicKey, decimals: u8) -> Result<Operation> {
+    Ok(Operation::CreateAsset { asset: asset.parse()?, owner, decimals })
+}
+
+/// Signed by the asset's owner.
+pub fn open_account(asset: &str, account: &str, owner: PublicKey) -> Result<Operation> {
+    Ok(Operation::OpenAccount { asset: asset.parse()?, account: account.parse()?, owner })
+}
+
+/// Signed by the asset's owner.
+pub fn issue(asset: &str, to: &str, amount: u128) -> Result<Operation> {
+    Ok(Operation::Issue { asset: asset.parse()?, to: to.parse()?, amount: Amount(amount) })
+}
+
+/// Signed by the owner of `from`.
+pub fn transfer(asset: &str, from: &str, to: &str, amount: u128) -> Result<Operation> {
+    let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
+    Ok(Operation::Transfer { asset, from, to, amount: Amount(amount) })
+}
+
+/// Signed by the owner of `from`.
+pub fn retire(asset: &str, from: &str, amount: u128) -> Result<Operation> {
+    Ok(Operation::Retire { asset: asset.parse()?, from: from.parse()?, amount: Amount(amount) })
+}
+
+/// A balance with a receipt. Signed by the account's owner.
+pub fn read(asset: &str, account: &str) -> Result<Operation> {
+    Ok(Operation::Read { asset: asset.parse()?, account: account.parse()? })
+}
+
+/// Signed by the present owner of the account, of the asset, or with neither by the admin.
+pub fn rotate_key(
+    asset: Option<&str>,
+    account: Option<&str>,
+    owner: PublicKey,
+) -> Result<Operation> {
+    let name = |name: Option<&str>| name.map(str::parse).transpose();
+    Ok(Operation::RotateKey { asset: name(asset)?, account: name(account)?, owner })
+}
+
+/// Sets funds of `from`, who signs, aside for `to`. The receipt's `seq` is the hold's number.
+pub fn hold(
+    asset: &str,
+    from: &str,
+    to: &str,
+    amount: u128,
+    expires_after: Option<u64>,
+) -> Result<Operation> {
+    let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
+    Ok(Operation::Hold { asset, from, to, amount: Amount(amount), expires_after })
+}
+
+/// Signed by the payee, who gets `amount`, or without one all. The rest goes back.
+pub fn capture(
+    asset: &str,
+    hold: u64,
+    from: &str,
+    to: &str,
+    amount: Option<u128>,
+) -> Result<Operation> {
+    let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
+    Ok(Operation::Capture { asset, hold, from, to, amount: amount.map(Amount) })
+}
+
+/// Signed by the payee. All of it goes back.
+pub fn void(asset: &str, hold: u64, from: &str, to: &str) -> Result<Operation> {
+    Ok(Operation::Void { asset: asset.parse()?, hold, from: from.parse()?, to: to.parse()? })
+}
+
+/// Signed by the payer, once the hold has expired.
+pub fn release(asset: &str, hold: u64, from: &str, to: &str) -> Result<Operation> {
+    Ok(Operation::Release { asset: asset.parse()?, hold, from: from.parse()?, to: to.parse()? })
+}
+
+/// Leg `index` of a group, which has the reference `name/index`.
+fn leg(
+    name: &Name,
+    legs: &[Operation],
+    index: usize,
+    options: &Options,
+) -> Result<(Operation, Terms)> {
+    let options = Options { reference: Some(format!("{name}/{index}")), ..options.clone() };
+    Ok((Operation::Leg { group: name.clone(), legs: legs.to_vec(), index }, options.terms()?))
+}
+
+impl Ledger {
+    /// Runs all of the legs or none. The reference in `options` is the group's name.
+    pub fn group(
+        &self,
+        legs: &[(&SecretKey, Operation)],
+        options: &Options,
+    ) -> Result<Vec<Receipt<Outcome>>> {
+        let name = options.terms()?.reference.unwrap_or_else(random_name);
+        let (keys, moves): (Vec<_>, Vec<_>) = legs.iter().cloned().unzip();
+        let draft =
+            |(index, key)| leg(&name, &moves, index, options).map(|(leg, terms)| (leg, terms, key));
+        let drafts = keys.into_iter().enumerate().map(draft).collect::<Result<Vec<_>>>()?;
+        Self::successes(self.client.run_group(&drafts)?)
+    }
+
+    /// Signs one leg of a group that others sign too, under the name that they have agreed on. Whoever
+    /// has all the legs passes them to [`send_all`](Self::send_all), in order.
+    pub fn prepare_leg(
+        &self,
+        key: &SecretKey,
+        (name, legs): (&str, &[Operation]),
+        index: usize,
+        options: &Options,
+    ) -> Result<AnyRequest> {
+        let (leg, terms) = leg(&name.parse()?, legs, index, options)?;
+        self.client.prepare(&leg, terms, key)
+    }
+
+    /// An asset. Like every view, it is the operator's word.
+    pub fn asset(&self, asset: &str) -> Result<Asset> {
+        self.client.api.get("/asset", &[("asset", asset)])
+    }
+
+    /// Every asset.
+    pub fn assets(&self) -> Items<Asset> {
+        self.client.api.items("/assets", ())
+    }
+
+    /// An account.
+    pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
+        self.client.api.get("/account", &[("asset", asset), ("account", account)])
+    }
+
+    /// Every account of an asset.
+    pub fn accounts(&self, asset: &str) -> Items<Account> {
+        self.client.api.items("/accounts", [("asset", asset)])
+    }
+
+    /// The open holds on an account's funds, oldest first.
+    pub fn holds_from(&self, asset: &str, account: &str) -> Items<Hold> {
+        self.client.api.items("/holds", [("asset", asset), ("account", account), ("role", "payer")])
+    }
+
+    /// The open holds that an account can capture, oldest first.
+    pub fn holds_to(&self, asset: &str, account: &str) -> Items<Hold> {
+        self.client.api.items("/holds", [("asset", asset), ("account", account), ("role", "payee")])
+    }
+
+    /// The lines of an account's statement.
+    pub fn statement(&self, filter: &Filter) -> Items<Line> {
+        self.client.api.items("/statement", filter)
+    }
+}

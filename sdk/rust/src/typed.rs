@@ -1,0 +1,163 @@
+//! A client of one app, in that app's own types, for which a refusal is an error.
+
+use std::{marker::PhantomData, slice, time::Duration};
+
+use serde::Deserialize;
+use sumac_circuits::app::{App, Registry, Terms};
+use sumac_protocol::{
+    encoding::Element,
+    receipt::Status,
+    signature::SecretKey,
+    verifier::{Report, Trust},
+};
+use sumac_wire::{AnyRequest, ReceiptReport};
+
+use crate::{Client, ClientError, Config, Result, unless_refused};
+
+/// What a request says besides its operation.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Your name for the request, which its home record uses once. The default is random.
+    pub reference: Option<String>,
+    /// Free text.
+    pub memo: String,
+    /// The last sequence number at which it may run.
+    pub valid_until: Option<u64>,
+}
+
+impl Options {
+    /// The defaults, with this reference.
+    pub fn reference(reference: impl Into<String>) -> Self {
+        Self { reference: Some(reference.into()), ..Self::default() }
+    }
+
+    /// The same, with this memo.
+    #[must_use]
+    pub fn memo(self, memo: impl Into<String>) -> Self {
+        Self { memo: memo.into(), ..self }
+    }
+
+    /// The same, with this expiry.
+    #[must_use]
+    pub fn valid_until(self, seq: u64) -> Self {
+        Self { valid_until: Some(seq), ..self }
+    }
+
+    /// These as a [`Client`] takes them.
+    pub fn terms(&self) -> Result<Terms> {
+        let reference = self.reference.as_deref().map(str::parse).transpose()?;
+        Ok(Terms { nonce: 0, valid_until: self.valid_until, reference, memo: self.memo.clone() })
+    }
+}
+
+/// A receipt that has been checked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Receipt<Outcome> {
+    /// The request's sequence number.
+    pub seq: u64,
+    /// The request's id.
+    pub id: Element,
+    /// How far it has come.
+    pub status: Status,
+    /// The response that the operator has signed, in the app's terms.
+    pub outcome: Outcome,
+    /// The answer as it came. Keep its JSON: it is evidence against the operator.
+    pub report: ReceiptReport,
+}
+
+/// A client of a service of the app `A`. Its clones share their nonces.
+pub struct AppClient<A> {
+    /// The client beneath, for events, bulk calls and any other route.
+    pub client: Client,
+    app: PhantomData<A>,
+}
+
+impl<A> Clone for AppClient<A> {
+    fn clone(&self) -> Self {
+        Self { client: self.client.clone(), app: PhantomData }
+    }
+}
+
+impl<A: App> AppClient<A> {
+    /// Connects, and checks the service's genesis and upgrades.
+    pub fn connect(config: &Config) -> Result<Self> {
+        Ok(Self { client: config.connect(&Self::registry())?, app: PhantomData })
+    }
+
+    fn registry() -> Registry {
+        Registry::default().with::<A>()
+    }
+
+    /// A clone whose calls have another timeout.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { client: self.client.with_timeout(timeout), app: PhantomData }
+    }
+
+    /// Signs and sends an operation. Anything but success is an error.
+    pub fn submit(
+        &self,
+        key: &SecretKey,
+        operation: &A::Operation,
+        options: &Options,
+    ) -> Result<Receipt<A::Outcome>> {
+        Self::success(self.client.run(operation, options.terms()?, key)?)
+    }
+
+    /// Signs an operation without sending it, so that it can be stored first.
+    pub fn prepare(
+        &self,
+        key: &SecretKey,
+        operation: &A::Operation,
+        options: &Options,
+    ) -> Result<AnyRequest> {
+        self.client.prepare(operation, options.terms()?, key)
+    }
+
+    /// Sends a signed request. It never signs, so it is always safe to call again.
+    pub fn send(&self, request: &AnyRequest) -> Result<Receipt<A::Outcome>> {
+        Ok(self.send_all(slice::from_ref(request))?.swap_remove(0))
+    }
+
+    /// The same for the legs of a group, or for whatever [`ClientError::OutcomeUnknown`] holds.
+    pub fn send_all(&self, requests: &[AnyRequest]) -> Result<Vec<Receipt<A::Outcome>>> {
+        Self::successes(self.client.send(requests)?)
+    }
+
+    /// The receipt of a request that someone else may have sent, if the service knows of one.
+    pub fn look_up(&self, request: &AnyRequest) -> Result<Option<Receipt<A::Outcome>>> {
+        self.client.receipt_by_id(self.client.id_of(request)?)?.map(Self::success).transpose()
+    }
+
+    /// Waits until a signed checkpoint covers the receipt, and checks the evidence.
+    pub fn wait_final(
+        &self,
+        receipt: &Receipt<A::Outcome>,
+        timeout: Duration,
+    ) -> Result<Receipt<A::Outcome>> {
+        Self::read(self.client.wait(&receipt.report, Status::Final, timeout)?)
+    }
+
+    /// Verifies the service's whole trace, and that each of `receipts` is final in it.
+    pub fn verify(&self, trust: &Trust, receipts: &[Receipt<A::Outcome>]) -> Result<Report> {
+        let reports: Vec<_> = receipts.iter().map(|receipt| receipt.report.clone()).collect();
+        self.client.verify(trust, &Self::registry(), &reports)
+    }
+
+    fn success(report: ReceiptReport) -> Result<Receipt<A::Outcome>> {
+        Ok(Self::successes(vec![report])?.swap_remove(0))
+    }
+
+    pub(crate) fn successes(reports: Vec<ReceiptReport>) -> Result<Vec<Receipt<A::Outcome>>> {
+        unless_refused(reports)?.into_iter().map(Self::read).collect()
+    }
+
+    fn read(report: ReceiptReport) -> Result<Receipt<A::Outcome>> {
+        let outcome = A::Outcome::deserialize(&report.outcome);
+        let outcome = outcome.map_err(|error| ClientError::Answer(error.to_string()))?;
+        let (seq, id, status) = (report.receipt.seq, report.receipt.id, report.status);
+        Ok(Receipt { seq, id, status, outcome, report })
+    }
+}

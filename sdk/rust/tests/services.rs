@@ -1,0 +1,177 @@
+//! The typed client against the services that `sdk/test` starts. The Python package's tests drive
+//! the same retries and nonces through many more faults.
+
+use std::{env, thread, time::Duration};
+
+use serde_json::Value;
+use sumac_sdk::{
+    AppClient, ClientError, Config, Key, Ledger, Options, Receipt, Result, Start, Status, Trust,
+    apps::kv,
+    ledger::{self, Filter, Movement, Operation, Outcome},
+    load_token,
+};
+
+const FUNDS: u128 = 1 << 70;
+
+fn setting(service: &str, name: &str) -> String {
+    let services: Value = serde_json::from_str(&env::var("SDK_SERVICES").unwrap()).unwrap();
+    services[service][name].as_str().unwrap().to_owned()
+}
+
+/// The settings for `url`, and the admin's key.
+fn config(service: &str, url: String) -> Result<(Config, Key)> {
+    let secrets = setting(service, "secrets");
+    let token = load_token(format!("{secrets}/app.token"))?;
+    Ok((Config::new(url, token), Key::load(format!("{secrets}/admin.key"))?))
+}
+
+fn plain() -> Options {
+    Options::default()
+}
+
+/// A new asset, in which Zoé has 2^70 and Bob nothing, and a client that goes by the proxy.
+struct Bank {
+    ledger: Ledger,
+    asset: String,
+    zoe: Key,
+    bob: Key,
+}
+
+impl Bank {
+    fn open(service: &str) -> Result<Self> {
+        let [issuer, zoe, bob] = [(); 3].map(|()| Key::generate());
+        let url = format!("{}/{}", setting(service, "proxy"), issuer.public());
+        let (config, admin) = config(service, url)?;
+        let ledger = Ledger::connect(&config.pin(setting(service, "id").parse().unwrap()))?;
+        let asset = format!("€ {}", issuer.public());
+        ledger.submit(&admin, &ledger::create_asset(&asset, issuer.public(), 2)?, &plain())?;
+        for operation in [
+            ledger::open_account(&asset, "zoé", zoe.public())?,
+            ledger::open_account(&asset, "bob", bob.public())?,
+            ledger::issue(&asset, "zoé", FUNDS)?,
+        ] {
+            ledger.submit(&issuer, &operation, &plain())?;
+        }
+        Ok(Self { ledger, asset, zoe, bob })
+    }
+
+    fn transfer(&self, amount: u128) -> Operation {
+        ledger::transfer(&self.asset, "zoé", "bob", amount).unwrap()
+    }
+
+    fn pay(&self, amount: u128) -> Result<Receipt<Outcome>> {
+        self.ledger.submit(&self.zoe, &self.transfer(amount), &plain())
+    }
+
+    fn received(&self) -> Result<u128> {
+        Ok(self.ledger.account(&self.asset, "bob")?.balance.0)
+    }
+
+    fn behave(&self, behaviour: &str) -> Result<()> {
+        self.ledger.client.api.get(&format!("/_become/{behaviour}"), &[])
+    }
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn a_large_payment_over_dropped_connections_runs_once_and_becomes_final() -> Result<()> {
+    let (bank, amount) = (Bank::open("proving")?, (1 << 64) + 1);
+    bank.behave("flaky")?;
+    let words = Options::reference("loyer n°3").memo("家賃");
+    let receipt = bank.ledger.submit(&bank.zoe, &bank.transfer(amount), &words)?;
+    assert_eq!((receipt.outcome.balance.0, bank.received()?), (FUNDS - amount, amount));
+    let filter = Filter::new(bank.asset.parse()?, "bob".parse()?);
+    let lines = bank.ledger.statement(&filter).collect::<Result<Vec<_>>>()?;
+    assert!(
+        matches!(&lines[..], [line] if line.operation == Movement::Transfer && line.memo == "家賃")
+    );
+
+    let receipt = bank.ledger.wait_final(&receipt, Duration::from_secs(120))?;
+    let events = bank.ledger.client.events(Start::Since(receipt.seq), false);
+    let statuses = events.map(|event| Ok(event?.status)).collect::<Result<Vec<_>>>()?;
+    assert_eq!(statuses, [Status::Executed, Status::Proven, receipt.status]);
+    let trust = Trust { allow_development_keys: true, ..Trust::default() };
+    let seq = receipt.seq;
+    assert_eq!(bank.ledger.verify(&trust, &[receipt])?.progress.requests, seq);
+    Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn more_threads_than_the_window_has_nonces_all_pay() -> Result<()> {
+    let bank = Bank::open("paused")?;
+    thread::scope(|scope| (0..100).for_each(|_| _ = scope.spawn(|| bank.pay(1).unwrap())));
+    assert_eq!(bank.received()?, 100);
+    Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn a_request_that_timed_out_is_settled_by_sending_it_again() -> Result<()> {
+    let bank = Bank::open("paused")?;
+    bank.behave("mute")?;
+    let hurried = bank.ledger.with_timeout(Duration::from_secs(1));
+    let result = hurried.submit(&bank.zoe, &bank.transfer(5), &plain());
+    let Err(ClientError::OutcomeUnknown { requests, .. }) = result else { panic!("{result:?}") };
+    bank.behave("honest")?;
+    assert_eq!(bank.ledger.send(&requests[0])?.outcome.balance.0, FUNDS - 5);
+    Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn a_group_is_signed_in_one_place_or_in_two_and_a_refusal_is_an_error() -> Result<()> {
+    let bank @ Bank { ledger, asset, zoe, bob } = &Bank::open("paused")?;
+    let back = |amount| ledger::transfer(asset, "bob", "zoé", amount);
+    let refused = ledger.group(&[(zoe, bank.transfer(10)), (bob, back(11)?)], &plain());
+    assert!(
+        matches!(refused, Err(ClientError::Refused { leg: 1, reason, .. }) if reason == "insufficient_funds")
+    );
+
+    let legs = [bank.transfer(10), back(3)?];
+    let hers = ledger.prepare_leg(zoe, ("deal", &legs), 0, &plain())?;
+    let his = ledger.prepare_leg(bob, ("deal", &legs), 1, &plain())?;
+    assert!(ledger.look_up(&hers)?.is_none());
+    let receipts = ledger.send_all(&[hers.clone(), his])?;
+    assert_eq!((ledger.look_up(&hers)?.unwrap().seq, bank.received()?), (receipts[0].seq, 7));
+    Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn holds_are_captured_voided_and_released() -> Result<()> {
+    let Bank { ledger, asset, zoe, bob } = &Bank::open("paused")?;
+    let hold =
+        |expiry| ledger.submit(zoe, &ledger::hold(asset, "zoé", "bob", 100, expiry)?, &plain());
+    let (part, voided) = (hold(None)?.seq, hold(None)?.seq);
+    let brief = hold(Some(voided + 1))?.seq;
+    assert_eq!(
+        (ledger.holds_from(asset, "zoé").count(), ledger.holds_to(asset, "bob").count()),
+        (3, 3)
+    );
+    ledger.submit(bob, &ledger::capture(asset, part, "zoé", "bob", Some(30))?, &plain())?;
+    ledger.submit(bob, &ledger::void(asset, voided, "zoé", "bob")?, &plain())?;
+    ledger.submit(zoe, &ledger::release(asset, brief, "zoé", "bob")?, &plain())?;
+
+    let new = Key::generate();
+    ledger.submit(bob, &ledger::rotate_key(Some(asset), Some("bob"), new.public())?, &plain())?;
+    ledger.submit(&new, &ledger::retire(asset, "bob", 10)?, &plain())?;
+    assert_eq!(ledger.submit(&new, &ledger::read(asset, "bob")?, &plain())?.outcome.balance.0, 20);
+    let balances: Result<u128> = ledger.accounts(asset).map(|each| Ok(each?.balance.0)).sum();
+    assert_eq!([balances?, ledger.asset(asset)?.supply.0], [FUNDS - 10; 2]);
+    assert!(ledger.assets().any(|each| each.unwrap().asset.as_str() == asset));
+    Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn any_app_is_reached_in_its_own_types() -> Result<()> {
+    let (mut config, admin) = config("store", setting("store", "url"))?;
+    config.ca_file = Some(setting("store", "ca").into());
+    assert!(matches!(Ledger::connect(&config), Err(ClientError::UnknownApp(_))));
+    let store = AppClient::<kv::Kv4>::connect(&config)?;
+    let register = kv::Operation::RegisterClient { client: "rust".parse()?, owner: admin.public() };
+    assert_eq!(store.submit(&admin, &register, &plain())?.outcome.result, kv::Verdict::Ok);
+    assert!(matches!(store.submit(&admin, &register, &plain()), Err(ClientError::Refused { .. })));
+    Ok(())
+}

@@ -1,0 +1,48 @@
+// The services that sdk/tests has started. sdk/tests/proxy.py has the behaviours.
+
+import { randomUUID } from "node:crypto";
+
+import { Ledger } from "sumac-sdk";
+import { loadKey, loadToken, loadWallet } from "sumac-sdk/node";
+
+export const services = JSON.parse(process.env.SDK_SERVICES);
+export const FUNDS = 2n ** 70n;
+
+/** A new asset, in which Zoé has 2^70 and Bob nothing, and a client that goes by the proxy. */
+export async function openBank({ proxy, secrets, id } = services.paused, options = {}) {
+  const [url, asset] = [`${proxy}/${randomUUID()}`, `€ ${randomUUID()}`];
+  const token = await loadToken(`${secrets}/app.token`);
+  const ledger = await Ledger.connect({ url, token, service: id, ...options });
+  const wallet = await loadWallet(`${secrets}/wallet.seed`);
+  const issuer = await wallet.asset(asset);
+  const [zoe, bob] = [await wallet.account(asset, "zoé"), await wallet.account(asset, "bob")];
+
+  await ledger.createAsset(await loadKey(`${secrets}/admin.key`), { asset, owner: issuer.publicKey, decimals: 2 });
+  await ledger.openAccount(issuer, { asset, account: "zoé", owner: zoe.publicKey });
+  await ledger.openAccount(issuer, { asset, account: "bob", owner: bob.publicKey });
+  await ledger.issue(issuer, { asset, to: "zoé", amount: FUNDS });
+
+  const control = async (route) => (await fetch(`${url}/v1/_${route}`)).json();
+  const transfer = (amount) => ({ type: "transfer", asset, from: "zoé", to: "bob", amount });
+  return {
+    ...{ ledger, asset, zoe, bob, control, transfer },
+    pay: (amount, options) => ledger.submit(zoe, transfer(amount), options),
+    received: async () => (await ledger.account(asset, "bob")).balance,
+    become: (behaviour) => control(`become/${behaviour}`),
+    copies: async () => [...new Set((await control("seen")).map(([, body]) => body))],
+  };
+}
+
+export async function all(items) {
+  const gathered = [];
+  for await (const item of items) gathered.push(item);
+  return gathered;
+}
+
+/** The error of a call that must fail. */
+export function failure(call) {
+  return call.then(
+    () => Promise.reject(new Error("the call succeeded")),
+    (error) => error,
+  );
+}

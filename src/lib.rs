@@ -7,6 +7,7 @@ mod commands;
 pub mod decimal;
 pub mod import;
 mod output;
+mod relay;
 pub mod wallet;
 
 pub use commands::run;

@@ -2,6 +2,7 @@
 
 mod evidence;
 pub mod http;
+pub mod network;
 mod pin;
 pub mod receipt;
 pub mod snarkjs;
@@ -11,6 +12,7 @@ pub mod verify;
 
 use std::process::ExitCode;
 
+pub use source::{read_json, write_json};
 use sumac_circuits::app::Registry;
 
 /// Prints a line, and does not mind a reader that has gone.
@@ -26,7 +28,7 @@ macro_rules! say {
 #[derive(clap::Subcommand)]
 #[non_exhaustive]
 pub enum Command {
-    /// Check a trace. Exit 0 valid, 1 invalid, 2 unreadable, 3 valid so far but incomplete
+    /// Check a trace, or several banks' together. Exit 0 valid, 1 invalid, 2 unreadable, 3 valid so far but incomplete
     Verify(verify::Arguments),
     /// Check an exported receipt, offline. Exit 0 final, 1 invalid, 2 unreadable, 3 not yet final
     VerifyReceipt(receipt::Arguments),

@@ -24,9 +24,9 @@ const STALL: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(crate) struct TrustArguments {
-    /// The service and the keys to trust
+    /// The service and the keys to trust. With several traces, give one for each
     #[arg(long, value_name = "FILE")]
-    pins: Option<PathBuf>,
+    pins: Vec<PathBuf>,
     /// Accept development keys, for which anyone can forge proofs
     #[arg(long)]
     allow_dev_keys: bool,
@@ -34,8 +34,15 @@ pub(crate) struct TrustArguments {
 
 impl TrustArguments {
     pub fn read(&self) -> Result<Trust> {
-        let pins = self.pins.as_deref().map(read_json).transpose()?;
-        Ok(Trust { pins, allow_development_keys: self.allow_dev_keys, ..Trust::default() })
+        ensure!(self.pins.len() <= 1, "one trace takes one --pins");
+        Ok(self.read_each()?.swap_remove(0))
+    }
+
+    /// What is trusted of each pinned service; or, if there is none, of any service.
+    pub fn read_each(&self) -> Result<Vec<Trust>> {
+        let any = Trust { allow_development_keys: self.allow_dev_keys, ..Trust::default() };
+        let pinned = |path: &PathBuf| Ok(Trust { pins: Some(read_json(path)?), ..any.clone() });
+        if self.pins.is_empty() { Ok(vec![any]) } else { self.pins.iter().map(pinned).collect() }
     }
 }
 
@@ -98,12 +105,13 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     read().with_context(|| path.display().to_string())
 }
 
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+/// Reads a file of at most 16 MiB.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_str(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
 /// Writes a file whole or not at all.
-pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let write = || -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
         writeln!(file, "{}", serde_json::to_string_pretty(value)?)?;

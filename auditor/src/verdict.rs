@@ -30,12 +30,15 @@ impl Verdict {
         Self { level, result, message: message.to_string(), details: json!({}) }
     }
 
+    pub fn to_json(&self) -> Value {
+        let mut object = self.details.clone();
+        (object["result"], object["message"]) = (self.result.into(), self.message.as_str().into());
+        object
+    }
+
     pub fn print(&self, as_json: bool) -> ExitCode {
         if as_json {
-            let mut object = self.details.clone();
-            (object["result"], object["message"]) =
-                (self.result.into(), self.message.as_str().into());
-            say!("{object}");
+            say!("{}", self.to_json());
         } else if matches!(self.level, Level::Valid | Level::Incomplete) {
             say!("{}: {}", self.result, self.message);
         } else {

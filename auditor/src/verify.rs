@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
-use sumac_circuits::app::Registry;
+use sumac_circuits::{
+    app::{App, Registry},
+    apps::payments::Payments,
+};
 use sumac_protocol::{
     checkpoint::Checkpoint,
     encoding::Hash,
@@ -25,6 +28,7 @@ use sumac_protocol::{
 };
 
 use crate::{
+    network,
     source::{self, Source, TrustArguments, read_json, write_json},
     verdict::{Level, Verdict},
 };
@@ -32,8 +36,9 @@ use crate::{
 /// The arguments.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A trace file, `-` for standard input, or a service's URL
-    trace: String,
+    /// A trace file, `-` for standard input, or a service's URL. Several banks' notes are matched
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<String>,
     #[command(flatten)]
     trust: TrustArguments,
     /// Carry on from this file, and keep it up to date. A rollback or a fork is then invalid
@@ -77,6 +82,9 @@ pub fn describe(report: &Report) -> String {
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
+    if arguments.traces.len() > 1 {
+        return arguments.several(registry).unwrap_or_else(|verdict| verdict).print(arguments.json);
+    }
     let mut bookmark = match arguments.start() {
         Ok(bookmark) => bookmark,
         Err(error) => return Verdict::from(error).print(arguments.json),
@@ -97,9 +105,16 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
 }
 
 impl Arguments {
+    fn several(&self, registry: &Registry) -> Result<Verdict, Verdict> {
+        if self.state.is_some() || self.follow.is_some() {
+            Err(anyhow!("--state and --follow take one trace"))?;
+        }
+        network::verify(&self.traces, &self.trust, registry, |report| self.judge(report, None))
+    }
+
     fn start(&self) -> anyhow::Result<Option<Bookmark>> {
         ensure!(
-            self.follow.is_none() || Source(&self.trace).is_live(),
+            self.follow.is_none() || Source(&self.traces[0]).is_live(),
             "--follow needs a service's URL"
         );
         self.trust.read()?;
@@ -123,7 +138,7 @@ impl Arguments {
         registry: &Registry,
         bookmark: &mut Option<Bookmark>,
     ) -> Result<Verdict, Verdict> {
-        let (source, trust) = (Source(&self.trace), self.trust.read()?);
+        let (source, trust) = (Source(&self.traces[0]), self.trust.read()?);
         let known = bookmark.as_ref().filter(|_| source.is_live());
         let latest = known.map(|bookmark| extends(&source, bookmark)).transpose()?;
         let input = source.trace(known.map_or(0, |bookmark| bookmark.progress.log.size()))?;
@@ -180,7 +195,10 @@ impl Arguments {
             absent.map(|witness| format!("{} has not cosigned the last checkpoint", witness.name))
         };
 
-        let facts = format!("{}; {} service {}", describe(report), report.app, report.service);
+        let mut facts = format!("{}; {} service {}", describe(report), report.app, report.service);
+        if report.app == Payments::NAME && self.traces.len() == 1 {
+            facts += "; no note was matched, which takes the other banks' traces too";
+        }
         let verdict = match gap {
             None => Verdict::new(Level::Valid, facts),
             Some(gap) => Verdict::new(Level::Incomplete, format!("{gap}. Valid so far: {facts}")),

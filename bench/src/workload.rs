@@ -1,5 +1,7 @@
 //! The records that a service starts with, and the requests that it is sent.
 
+mod payments;
+
 use std::collections::HashMap;
 
 use anyhow::Result;
@@ -7,10 +9,11 @@ use clap::ValueEnum;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde::{Deserialize, Serialize};
 use sumac_circuits::{
-    app::{AnyApp, Erased, Terms},
+    app::{AnyApp, App, Erased, Terms},
     apps::{
         kv::{self, Access, Kv, Kv1, Value},
         ledger::{self, Ledger},
+        payments::Payments,
     },
     testkit::test_key,
 };
@@ -32,6 +35,10 @@ pub enum Workload {
     Kv1Put,
     /// A payment between two accounts
     Transfer,
+    /// A payment to another bank
+    Debit,
+    /// A payment from another bank
+    Credit,
 }
 
 impl Workload {
@@ -40,6 +47,7 @@ impl Workload {
             Self::KvGet | Self::KvPut => Erased::<Kv>::APP,
             Self::Kv1Get | Self::Kv1Put => Erased::<Kv1>::APP,
             Self::Transfer => Erased::<Ledger>::APP,
+            Self::Debit | Self::Credit => Erased::<Payments>::APP,
         }
     }
 
@@ -65,7 +73,7 @@ pub enum Distribution {
 /// A request, before it is named and signed.
 pub(crate) struct Draw {
     workload: Workload,
-    /// The client, or the paying account.
+    /// The client, or the paying account or link.
     pub signer: u64,
     nonce: u64,
     /// The items, or the account that is paid.
@@ -78,7 +86,8 @@ pub(crate) struct Population {
     size: u64,
     /// One for each client. Accounts share them, as deriving a million would only take time.
     keys: Vec<SecretKey>,
-    nonces: HashMap<u64, u64>,
+    /// By whether the signer is a link, and its number.
+    nonces: HashMap<(bool, u64), u64>,
     rng: StdRng,
 }
 
@@ -92,22 +101,24 @@ impl Population {
         Self { app, size, keys, nonces: HashMap::new(), rng: StdRng::seed_from_u64(size) }
     }
 
-    /// The number of records: these include the clients' homes, or the asset.
+    /// The number of records: these include the clients' homes, or the asset and its links.
     pub fn records(&self) -> u64 {
-        self.size + if self.is_ledger() { 1 } else { self.keys.len() as u64 }
+        self.size + if self.has_accounts() { 1 + self.links() } else { self.keys.len() as u64 }
     }
 
     /// One of them, with its key.
     pub fn record(&self, index: u64) -> (F, Vec<F>) {
         let (owner, unused) = (|i| self.key(i).public().to_field(), F::from(0));
-        match (self.is_ledger(), index.checked_sub(self.size)) {
+        let issued = BALANCE * u128::from(self.size + self.links());
+        let (key, mut fields) = match (self.has_accounts(), index.checked_sub(self.size)) {
             (true, None) => (
                 ledger::account_key(&name("asset", 0), &name("account", index)),
                 vec![owner(index), unused, from_u128(BALANCE)],
             ),
-            (true, Some(_)) => (
+            (true, Some(link @ 1..)) => payments::link(link - 1, owner(link - 1)),
+            (true, Some(0)) => (
                 ledger::asset_key(&name("asset", 0)),
-                vec![owner(0), unused, from_u128(u128::MAX - BALANCE * u128::from(self.size))],
+                vec![owner(0), unused, from_u128(u128::MAX - issued)],
             ),
             (false, None) => (
                 kv::item_key(&name("item", index)),
@@ -116,20 +127,24 @@ impl Population {
             (false, Some(client)) => {
                 (kv::client_key(&name("client", client)), vec![owner(client), unused])
             }
-        }
+        };
+        fields.resize(self.app.shape().value_fields, unused);
+        (key, fields)
     }
 
     /// The next `count` requests. Each signer's nonces rise, from call to call too.
     pub fn draw(&mut self, workload: Workload, keys: Distribution, count: u64) -> Vec<Draw> {
         let chooser = Chooser::new(keys, self.size);
         let draw = |_| {
-            let wanted = if self.is_ledger() { 2 } else { workload.operations() };
+            let wanted = if self.has_accounts() { 2 } else { workload.operations() };
             let mut targets = chooser.distinct(wanted, &mut self.rng);
             let signer = match workload {
-                Workload::Transfer => targets.remove(1),
+                Workload::Transfer | Workload::Debit => targets.remove(1),
+                Workload::Credit => self.rng.random_range(0..self.links()),
                 _ => self.rng.random_range(0..self.keys.len() as u64),
             };
-            let nonce = *self.nonces.entry(signer).and_modify(|nonce| *nonce += 1).or_default();
+            let home = (workload == Workload::Credit, signer);
+            let nonce = *self.nonces.entry(home).and_modify(|nonce| *nonce += 1).or_default();
             Draw { workload, signer, nonce, targets }
         };
         (0..count).map(draw).collect()
@@ -148,14 +163,23 @@ impl Population {
         &self.keys[(signer % self.keys.len() as u64) as usize]
     }
 
-    fn is_ledger(&self) -> bool {
-        self.app.name() == Workload::Transfer.app().name()
+    fn has_accounts(&self) -> bool {
+        [Ledger::NAME, Payments::NAME].contains(&self.app.name())
+    }
+
+    fn links(&self) -> u64 {
+        if self.app.name() == Payments::NAME { payments::LINKS } else { 0 }
     }
 }
 
 impl Draw {
     /// Its operation, as JSON.
     pub fn operation(&self) -> serde_json::Result<serde_json::Value> {
+        if let Workload::Debit | Workload::Credit = self.workload {
+            let make =
+                if self.workload == Workload::Debit { payments::debit } else { payments::credit };
+            return serde_json::to_value(make(self.signer, self.targets[0], self.nonce));
+        }
         if self.workload == Workload::Transfer {
             return serde_json::to_value(ledger::Operation::Transfer {
                 asset: name("asset", 0),

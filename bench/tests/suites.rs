@@ -139,6 +139,13 @@ fn runs_of_e2e_add_up_in_one_saved_report() {
 }
 
 #[test]
+fn e2e_proves_a_banks_debits_and_credits() {
+    let json = run(&["e2e", "--workload", "debit,credit", "--distribution", "uniform"], "credit");
+    assert_positive(&json, &["/debits_or_credits_per_second"]);
+    assert_eq!(column(&json, "workloads", "operations"), json!([4, 4]));
+}
+
+#[test]
 fn a_flag_that_a_suite_would_ignore_is_refused() {
     let error = attempt(&["verify", "--records", "100"]).err().unwrap();
     assert_eq!(error.to_string(), "verify takes no --records");

@@ -14,8 +14,10 @@ mod import;
 mod kv;
 mod ledger;
 mod logging;
+mod payments;
 mod ready;
 mod receipt;
+mod relay;
 mod request;
 mod send;
 mod serve;
@@ -78,6 +80,11 @@ enum Command {
     /// Use a key-value service
     #[command(subcommand)]
     Kv(kv::Command),
+    /// Link a bank to others, and pay accounts there
+    #[command(subcommand)]
+    Payments(payments::Command),
+    /// Carry notes between the banks of a payment network
+    Relay(Layered<relay::Settings>),
     /// Fetch and check a receipt
     Receipt(receipt::Arguments),
     /// Write a service's trace
@@ -122,6 +129,7 @@ fn hide_absent_apps(command: clap::Command, registry: &Registry) -> clap::Comman
     command.mut_subcommands(|command| {
         let app = match command.get_name() {
             "kv" => "kv",
+            "payments" | "relay" => "payments",
             name if is_ledgers(name) => "ledger",
             _ => return command,
         };
@@ -161,6 +169,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Backup(command) => return backup::run(command, registry),
         Command::Import(arguments) => import::run(&arguments, registry),
         Command::Kv(command) => return kv::run(command, registry),
+        Command::Payments(command) => return payments::run(command, registry),
+        Command::Relay(arguments) => return relay::run(&arguments),
         Command::Receipt(arguments) => receipt::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
         Command::Auditor(command) => return Ok(command.run(registry)),

@@ -135,6 +135,10 @@ impl Sending {
         self.connection.wallet(self.seed.as_deref())
     }
 
+    pub fn reference(&self) -> Option<&Name> {
+        self.terms.reference.as_ref()
+    }
+
     /// The key given; or else what `derive` makes of the seed; or else the admin's.
     pub fn key(&self, derive: Option<impl FnOnce(&Wallet) -> SecretKey>) -> Result<SecretKey> {
         match (&self.key, derive) {

@@ -8,7 +8,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rayon::prelude::*;
 use sumac_circuits::{
     app::{App, Terms},
-    apps::ledger::{Asset, Ledger, Operation, Outcome, Verdict, account_key, asset_key},
+    apps::{
+        ledger::{Asset, Ledger, Operation, Outcome, Verdict, account_key, asset_key},
+        payments::Payments,
+    },
     slot::ADMIN_KEY,
 };
 use sumac_protocol::{F, encoding::scalars, name::Name, signature::SecretKey};
@@ -49,7 +52,10 @@ struct Item<'a> {
 
 /// Opens what `table` needs, and runs those of its rows that have not run. New assets get `decimals`.
 pub fn send(client: &Client, table: &Table, keys: &Keys, decimals: u8) -> Result<Summary> {
-    ensure!(client.app.name() == Ledger::NAME, "the service is not a ledger");
+    ensure!(
+        [Ledger::NAME, Payments::NAME].contains(&client.app.name()),
+        "the service is not a ledger or a bank"
+    );
     let mut summary = Summary::default();
     let items = plan(client, &table.rows, keys, decimals, &mut summary)?;
 

@@ -9,7 +9,7 @@ use sumac_prover_daemon::{Daemon, Tls};
 use crate::{harness::*, process::*};
 
 /// Writes a new authority's certificate to `authority`, and a server's under it.
-fn certify(folder: &Path, authority: &str) -> (String, Tls) {
+pub fn certify(folder: &Path, authority: &str) -> (String, Tls) {
     let mut terms = CertificateParams::default();
     terms.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let issuer = CertifiedIssuer::self_signed(terms, KeyPair::generate().unwrap()).unwrap();

@@ -18,6 +18,7 @@ mod import;
 mod limits;
 mod lying_store;
 mod monitoring;
+mod payments;
 mod pipeline;
 mod process;
 mod routes;

@@ -2,6 +2,7 @@
 //!
 //! Every request has a reference, so a demo that is cut short and run again pays nothing twice.
 
+mod payments;
 mod stories;
 
 use std::{
@@ -15,7 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sumac_auditor::{say, verify};
 use sumac_circuits::{
     app::{App, Registry},
-    apps::{kv::Kv, ledger::Ledger},
+    apps::{kv::Kv, ledger::Ledger, payments::Payments},
 };
 use sumac_protocol::{
     F,
@@ -61,8 +62,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     serve::log(tracing::Level::WARN);
     let (app, sizes) = arguments.circuits.resolve(registry)?;
     let is_ledger = app.name() == Ledger::NAME;
-    ensure!(is_ledger || app.name().starts_with(Kv::NAME), "the app {} has no demo", app.name());
-    ensure!(is_ledger || arguments.input.is_none(), "only the ledger takes --input");
+    let is_network = app.name() == Payments::NAME;
+    let has_rows = is_ledger || is_network;
+    ensure!(has_rows || app.name().starts_with(Kv::NAME), "the app {} has no demo", app.name());
+    ensure!(has_rows || arguments.input.is_none(), "only the ledger and payments take --input");
     let table = arguments.input.as_deref().map(import::read).transpose()?;
     if let Some(table) = &table {
         ensure!(!import::cells(table, DECIMALS)?.is_empty(), "the input has no rows");
@@ -72,21 +75,31 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let temporary =
         || tempfile::Builder::new().prefix("sumac-demo-").tempdir().map(|dir| dir.keep());
     let dir = arguments.dir.clone().map_or_else(temporary, Ok)?;
-    let folder = Folder::new(dir.join("service"));
     say!("1. Start a {} service, on development keys that anyone can forge", app.name());
-    if !folder.exists() {
-        let secrets = setup::development_secrets();
-        let keys = keys::generate(app, &sizes, &secrets, &folder.keys(), &output::circuit_bars())?;
-        setup::create(&folder, keys, None)?;
-    }
-    ensure!(
-        folder.genesis()?.charter.app == app.name(),
-        "{} holds another app's demo",
-        dir.display()
-    );
+    let found = |name: &str| {
+        let folder = Folder::new(dir.join(name));
+        if !folder.exists() {
+            let secrets = setup::development_secrets();
+            let keys =
+                keys::generate(app, &sizes, &secrets, &folder.keys(), &output::circuit_bars())?;
+            setup::create(&folder, keys, None)?;
+        }
+        ensure!(
+            folder.genesis()?.charter.app == app.name(),
+            "{} holds another app's demo",
+            dir.display()
+        );
+        Ok(folder)
+    };
+    let folder = found("service")?;
     let mut options = Options::default();
     options.listen.set_port(0);
     (options.devices, options.batch_deadline) = (selection.devices, Duration::from_secs(2));
+    if is_network {
+        say!("   {}", selection.reason);
+        let folders = [folder, found("service-others")?];
+        return payments::run(&dir, folders, table.as_ref(), &options, registry);
+    }
     let daemon = Daemon::start(&folder, registry, &options)?;
     say!("   {}\n   listening on {}", selection.reason, daemon.url());
 
@@ -124,7 +137,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let trace = dir.join("trace.jsonl");
     replace(&trace, |file| Ok(io::copy(&mut client.api.trace(false)?, file).map(drop)?))?;
     if is_ledger {
-        replace(&dir.join("balances.csv"), |file| write_balances(&client.api, file))?;
+        replace(&dir.join("balances.csv"), |file| write_balances(&[&client.api], file))?;
     }
     drop(daemon);
     audit(&trace, registry, followed.is_some())?;

@@ -8,7 +8,10 @@ use std::{io, process::ExitCode};
 use anyhow::{Context, Result, ensure};
 use sumac_circuits::{
     app::{App, Registry},
-    apps::ledger::{Account, Asset, Ledger, MAX_DECIMALS, Operation, Outcome, Verdict},
+    apps::{
+        ledger::{Account, Asset, Ledger, MAX_DECIMALS, Operation, Outcome, Verdict},
+        payments::Payments,
+    },
 };
 use sumac_protocol::{
     encoding::{Amount, scalars},
@@ -137,7 +140,7 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Holds(command) => return holds::run(command, registry),
         Command::Group(command) => return group::run(command, registry),
         Command::Balances(connection) => {
-            write_balances(&connection.with_token("app.token")?, io::stdout())?;
+            write_balances(&[&connection.with_token("app.token")?], io::stdout())?;
             return Ok(ExitCode::SUCCESS);
         }
         Command::CreateAsset { ref sending, .. }
@@ -154,7 +157,10 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
 
 fn connect(connection: &Connection, registry: &Registry) -> Result<Client> {
     let client = connection.client(registry)?;
-    ensure!(client.app.name() == Ledger::NAME, "the service is not a ledger");
+    ensure!(
+        [Ledger::NAME, Payments::NAME].contains(&client.app.name()),
+        "the service is not a ledger or a bank"
+    );
     Ok(client)
 }
 
@@ -209,11 +215,11 @@ fn operation(command: &Command, client: &Client) -> Result<Operation> {
     })
 }
 
-fn decimals(api: &Api, asset: &Name) -> Result<u8> {
+pub fn decimals(api: &Api, asset: &Name) -> Result<u8> {
     Ok(api.get::<Asset>("/asset", &[("asset", asset.as_str())])?.decimals)
 }
 
-fn units(api: &Api, asset: &Name, amount: &Decimal) -> Result<Amount> {
+pub fn units(api: &Api, asset: &Name, amount: &Decimal) -> Result<Amount> {
     Ok(Amount(amount.units(decimals(api, asset)?).context("the amount")?))
 }
 
@@ -258,17 +264,19 @@ pub fn verdict(verdict: Verdict) -> &'static str {
 }
 
 /// Writes `account,asset,balance`, in the order of the accounts' names.
-pub fn write_balances(api: &Api, output: impl io::Write) -> Result<()> {
+pub fn write_balances(services: &[&Api], output: impl io::Write) -> Result<()> {
     let mut rows = Vec::new();
-    for Asset { asset, decimals, .. } in api.list("/assets", &[])? {
-        for Account { account, balance, .. } in
-            api.list("/accounts", &[("asset", asset.as_str())])?
-        {
-            rows.push([
-                account.to_string(),
-                asset.to_string(),
-                decimal::format(balance.0, decimals),
-            ]);
+    for api in services {
+        for Asset { asset, decimals, .. } in api.list("/assets", &[])? {
+            for Account { account, balance, .. } in
+                api.list("/accounts", &[("asset", asset.as_str())])?
+            {
+                rows.push([
+                    account.to_string(),
+                    asset.to_string(),
+                    decimal::format(balance.0, decimals),
+                ]);
+            }
         }
     }
     rows.sort();

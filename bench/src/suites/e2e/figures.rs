@@ -24,6 +24,8 @@ pub struct Figures {
     kv_ops_per_second: Option<f64>,
     /// The same for transfers.
     transfers_per_second: Option<f64>,
+    /// The same for the slower of debits and credits.
+    debits_or_credits_per_second: Option<f64>,
     records: u64,
     workloads: Vec<Measurement>,
 }
@@ -87,6 +89,7 @@ impl Figures {
         Self {
             kv_ops_per_second: slowest(&[Workload::KvGet, Workload::KvPut]),
             transfers_per_second: slowest(&[Workload::Transfer]),
+            debits_or_credits_per_second: slowest(&[Workload::Debit, Workload::Credit]),
             records,
             workloads,
         }

@@ -1,0 +1,95 @@
+//! A bank of the payment network. Amounts are in an asset's smallest unit, and `bank` is always the
+//! other bank's service id.
+//!
+//! For what happens inside one bank, convert one of the [ledger's](crate::ledger) operations with
+//! `try_into`.
+
+pub use sumac_circuits::apps::payments::{Event, Link, Note, Operation, Outcome, Payment, Verdict};
+use sumac_circuits::apps::payments::{Payments, salt};
+use sumac_protocol::{
+    encoding::{Amount, Element},
+    signature::{PublicKey, SecretKey},
+};
+
+use crate::{
+    AppClient, Options, Receipt, Result,
+    delivery::random_name,
+    ledger::{Account, Asset},
+};
+
+/// A client of a bank.
+pub type Bank = AppClient<Payments>;
+
+/// Names the key that returns notes for which there is no link. Signed by the admin.
+pub fn appoint_relay(owner: PublicKey) -> Operation {
+    Operation::AppointRelay { owner }
+}
+
+/// Links an asset to another bank, or changes the link's key. Signed by the asset's owner.
+pub fn link(asset: &str, bank: Element, owner: PublicKey) -> Result<Operation> {
+    Ok(Operation::Link { asset: asset.parse()?, bank, owner })
+}
+
+/// Lets the other bank pay in more. Signed by the asset's owner.
+pub fn raise_limit(asset: &str, bank: Element, amount: u128) -> Result<Operation> {
+    Ok(Operation::RaiseLimit { asset: asset.parse()?, bank, amount: Amount(amount) })
+}
+
+/// Lets it pay in less. Signed by the asset's owner.
+pub fn lower_limit(asset: &str, bank: Element, amount: u128) -> Result<Operation> {
+    Ok(Operation::LowerLimit { asset: asset.parse()?, bank, amount: Amount(amount) })
+}
+
+impl Bank {
+    /// Pays the account `to` at another bank. The outcome has the note's hash.
+    ///
+    /// The note's salt comes from `key` and the reference, so the same call again is the same payment.
+    pub fn pay(
+        &self,
+        key: &SecretKey,
+        (asset, from): (&str, &str),
+        (bank, to): (Element, &str),
+        amount: u128,
+        options: &Options,
+    ) -> Result<Receipt<Outcome>> {
+        let reference = options.terms()?.reference.unwrap_or_else(random_name);
+        let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
+        let salt = salt(key, self.client.service, &asset, &from, &reference);
+        let debit = Operation::Debit { asset, from, bank, to, amount: Amount(amount), salt };
+        self.submit(
+            key,
+            &debit,
+            &Options { reference: Some(reference.to_string()), ..options.clone() },
+        )
+    }
+
+    /// An asset. Like every view, it is the operator's word.
+    pub fn asset(&self, asset: &str) -> Result<Asset> {
+        self.client.api.get("/asset", &[("asset", asset)])
+    }
+
+    /// An account.
+    pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
+        self.client.api.get("/account", &[("asset", asset), ("account", account)])
+    }
+
+    /// Every account of an asset.
+    pub fn accounts(&self, asset: &str) -> impl Iterator<Item = Result<Account>> {
+        self.client.api.items("/accounts", [("asset", asset)])
+    }
+
+    /// Every link of an asset.
+    pub fn links(&self, asset: &str) -> impl Iterator<Item = Result<Link>> {
+        self.client.api.items("/links", [("asset", asset)])
+    }
+
+    /// What this bank has done with a note, if it has sent or received it.
+    pub fn note(&self, hash: Element) -> Result<Option<Payment>> {
+        self.client.api.find("/note", &[("note", &hash.to_string())])
+    }
+
+    /// The notes to `bank` that are not yet settled or refunded, oldest first.
+    pub fn open_notes(&self, bank: Element) -> impl Iterator<Item = Result<Payment>> + use<> {
+        self.client.api.items("/notes", [("bank", bank)])
+    }
+}

@@ -12,7 +12,8 @@ use sumac_protocol::{
 
 use crate::{
     api::{Assumption, Bit, Num, Reading, Source, run},
-    app::AnyApp,
+    app::{AnyApp, Shape},
+    forced::Due,
     slot::{Context, Record, Slot},
 };
 
@@ -25,6 +26,13 @@ pub struct Call {
     pub signature: Option<Signature>,
     /// What [`crate::app::App::hints`] planned.
     pub hints: Vec<Element>,
+}
+
+impl Call {
+    /// Its operation's fields, if it is a forced step of an app with this shape.
+    pub fn forced_operation(&self, shape: Shape) -> Option<&[F]> {
+        (shape.max_forced > 0 && self.signature.is_none()).then_some(&self.message.operation)
+    }
 }
 
 /// A request that has run, with all that the witness of its slot is made from.
@@ -67,6 +75,8 @@ pub struct Execution {
     pub signer: Option<F>,
     /// What the slot passes to the next. A batch can end here only if it is all zero.
     pub carry: Vec<F>,
+    /// The fields of the operation that has to run next, if it forces one.
+    pub due: Option<Vec<F>>,
     /// Why the request could not be proved, and so must not be admitted.
     pub flaw: Option<Flaw>,
     /// The call that made the rule which it breaks, if it breaks one.
@@ -96,7 +106,8 @@ pub struct Position<'a> {
     pub carry: &'a [F],
 }
 
-/// Runs a request, and checks every rule of its slot but the signature. Nothing is written.
+/// Runs a request, and checks every rule of its slot but the signature. Nothing is written. A call
+/// without a signature is taken to be what is due.
 pub fn execute(
     app: &dyn AnyApp,
     position: Position<'_>,
@@ -128,6 +139,7 @@ fn execute_on(
             service: cs.constant(position.service.id),
             admin: cs.constant(position.service.admin),
             carry: (0..app.shape().carry_fields).map(carried).collect(),
+            due: Due::claimed(cs, app.shape(), Some(call)),
         };
         let mut reader = |key: Option<F>| {
             let record = read(key);
@@ -155,6 +167,7 @@ fn execute_on(
             response: values(&effects.response),
             signer: effects.signed.value().then_some(effects.signer.value()),
             carry: values(&effects.carry),
+            due: effects.due.as_ref().and_then(Due::value),
             flaw: None,
             broken_at: None,
             false_assumption: None,

@@ -10,6 +10,7 @@ pub mod audit;
 pub mod circuit;
 pub mod combine;
 pub mod execute;
+pub mod forced;
 pub mod gadgets;
 pub mod prelude;
 pub mod request;

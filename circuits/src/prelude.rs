@@ -11,10 +11,10 @@ pub use sumac_protocol::{
 pub use utoipa::{self, IntoParams, ToSchema};
 
 pub use crate::{
-    api::{Bit, Num, Uint},
+    api::{Bit, Num, Uint, first_of},
     app::{
-        App, Encoded, IndexEntry, Invalid, Page, Paging, Registry, Shape, State, StateError, View,
-        ViewError,
+        App, Encoded, IndexEntry, Invalid, Lookup, Page, Paging, Registry, Shape, State,
+        StateError, View, ViewError,
     },
     execute::Execution,
     slot::{ADMIN_KEY, OWNER, Slot},

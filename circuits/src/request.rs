@@ -19,6 +19,7 @@ use crate::{
     app::{AnyApp, Emitted},
     circuit::Circuit,
     execute::{Step, values},
+    forced::Due,
     gadgets::{edwards::Edwards, poseidon::hash, set_hash::hash_record, signature},
     slot::{Access, Context, Effects, Slot},
 };
@@ -114,6 +115,10 @@ impl Circuit for RequestCircuit<'_> {
         let (mut count, mut delta) = (cs.constant(0), Edwards::identity(cs));
         let (mut leaves, mut emitted) = (Vec::new(), Vec::new());
         let mut carry = vec![cs.constant(0); self.app.shape().carry_fields];
+        let mut due = Due::claimed(cs, self.app.shape(), self.steps.first().map(|step| &step.call));
+        if let Some(due) = &due {
+            delta = -cs.scope("due", || due.point(first));
+        }
         let mut previous = Bit::constant(cs, true);
         for index in 0..self.capacity {
             cs.scope("slot", || {
@@ -122,14 +127,18 @@ impl Circuit for RequestCircuit<'_> {
                 (previous, count) = (active, count + active);
 
                 let (seq, carried) = (first + index as u64, std::mem::take(&mut carry));
-                let context = Context { active, seq, service, admin, carry: carried };
+                let context =
+                    Context { active, seq, service, admin, carry: carried, due: due.take() };
                 let (leaf, effects) = self.slot(index, context, &mut delta);
                 leaves.push(leaf);
                 emitted.push(Emitted { active, values: effects.emitted });
-                carry = effects.carry;
+                (carry, due) = (effects.carry, effects.due);
             });
         }
         carry.iter().for_each(|field| field.enforce_equal("a batch ends with nothing carried", 0));
+        if let Some(due) = &due {
+            delta = delta + cs.scope("due", || due.point(first + count));
+        }
 
         let levels = cs.scope("receipt tree", || {
             let unused = cs.constant(receipt_tree::UNUSED);

@@ -18,6 +18,7 @@ use sumac_protocol::{
 use crate::{
     api::{Bit, Cs, Num, Source, Uint, misuse_unless},
     app::{AnyApp, Shape},
+    forced::Due,
     gadgets::{nonce, signature},
 };
 
@@ -82,6 +83,7 @@ pub(crate) struct Context<'c> {
     pub service: Num<'c>,
     pub admin: Num<'c>,
     pub carry: Vec<Num<'c>>,
+    pub due: Option<Due<'c>>,
 }
 
 /// What a slot leaves for its batch to finish.
@@ -95,6 +97,7 @@ pub(crate) struct Effects<'c> {
     pub locked_at: Vec<Source>,
     pub response: Vec<Num<'c>>,
     pub carry: Vec<Num<'c>>,
+    pub due: Option<Due<'c>>,
     pub emitted: Vec<Num<'c>>,
 }
 
@@ -120,6 +123,8 @@ pub struct Slot<'c, 'r> {
     accesses: Vec<Access<'c>>,
     locked_at: Vec<Source>,
     signature: Option<(Bit<'c>, Num<'c>)>,
+    forced: Bit<'c>,
+    next: Option<Due<'c>>,
     emitted: Vec<Num<'c>>,
 }
 
@@ -127,7 +132,7 @@ impl<'c, 'r> Slot<'c, 'r> {
     /// Runs `app` on `message`, or on zeros.
     pub(crate) fn run(
         app: &dyn AnyApp,
-        Context { active, seq, service, admin, carry }: Context<'c>,
+        Context { active, seq, service, admin, carry, due }: Context<'c>,
         message: Option<&Message>,
         hints: &'r [Element],
         reader: &'r mut Reader<'r>,
@@ -152,8 +157,13 @@ impl<'c, 'r> Slot<'c, 'r> {
             accesses: Vec::new(),
             locked_at: Vec::new(),
             signature: None,
+            forced: Bit::constant(cs, false),
+            next: None,
             emitted: Vec::new(),
         };
+        if let Some(due) = &due {
+            slot.forced = due.enforce(active, [seq, slot.nonce, slot.valid_until], &slot.operation);
+        }
         let response = app.step(&mut slot);
 
         let (name, at) = (app.name(), shape.at);
@@ -163,7 +173,9 @@ impl<'c, 'r> Slot<'c, 'r> {
             assert!(!access.new.is_empty(), "{at}: {name} leaves a record locked");
         }
         assert!(slot.carry.len() == carry.len(), "{at}: {name} changes the length of its carry");
+        assert!(due.is_some() == slot.next.is_some(), "{at}: {name} never says what it forces");
         Effects {
+            due: due.zip(slot.next).map(|(due, next)| due.then(active, next)),
             message: [&[slot.home, slot.nonce, slot.valid_until], &slot.operation[..]].concat(),
             signed,
             signer,
@@ -235,12 +247,30 @@ impl<'c, 'r> Slot<'c, 'r> {
         signature::public_key(self.active & enabled, key);
     }
 
+    /// Whether the slot before has forced this one. Its operation is then exactly what was forced,
+    /// and nobody signs it. It is for the app to rule that no signed request has such an operation.
+    pub fn forced(&self) -> Bit<'c> {
+        self.forced
+    }
+
+    /// If `condition` holds, the next sequence number has to run an operation with these fields, and
+    /// the epoch cannot end before it has. An app that declares [`Shape::max_forced`] calls this once.
+    #[track_caller]
+    pub fn force_next(&mut self, condition: Bit<'c>, operation: &[Num<'c>]) {
+        let (found, declared) = (operation.len(), self.shape.operation_fields);
+        misuse_unless!(self.shape.max_forced > 0, "the app's shape declares no forced steps");
+        misuse_unless!(self.next.is_none(), "a slot says once what it forces");
+        misuse_unless!(found == declared, "an operation has {declared} fields, and not {found}");
+        self.next = Some(Due { any: condition, operation: operation.to_vec() });
+    }
+
     /// Hands values to [`crate::app::App::finish`], at the end of the batch.
     pub fn emit(&mut self, values: &[Num<'c>]) {
         self.emitted.extend(values);
     }
 
     /// Locks the home record, whose owner has to have signed the request, and uses up the nonce.
+    /// In a forced step it only locks `home`, which may be any record, and the message's home is 0.
     #[track_caller]
     pub fn authenticate(&mut self, home: Uint<'c>) -> Lock<'c> {
         self.authenticate_if(Bit::constant(self.cs(), true), home)
@@ -252,8 +282,8 @@ impl<'c, 'r> Slot<'c, 'r> {
     pub fn authenticate_if(&mut self, signed: Bit<'c>, home: Uint<'c>) -> Lock<'c> {
         misuse_unless!(self.signature.is_none(), "a slot authenticates once");
         misuse_unless!(self.shape.value_fields > NONCES, "a home record needs two fields");
-        let (cs, signed) = (self.cs(), self.active & signed);
-        home.num().enforce_equal("the home record is the one signed for", self.home);
+        let (cs, signed) = (self.cs(), self.active & (signed & !self.forced));
+        cs.enforce("the home record is the one signed for", home, !self.forced, self.home);
         let mut lock = self.lock(home);
         let (owner, nonces) = (lock.value[OWNER], lock.value[NONCES]);
 

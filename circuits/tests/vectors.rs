@@ -199,7 +199,7 @@ fn run<A: App>(charter: &Charter, requests: &Value) -> Value {
         };
         let calls: Vec<_> = (0..count).map(sign).collect();
         for ((call, execution), key) in
-            service.execute_all(&calls, |i| &operations[i]).into_iter().zip(&keys)
+            service.execute_all(&calls, |i| &operations[i], &mut |_| None).into_iter().zip(&keys)
         {
             assert_eq!((execution.flaw, execution.signer), (None, Some(key.public().to_field())));
             let mut result = json!({

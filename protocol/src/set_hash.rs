@@ -26,7 +26,12 @@ pub const EXPONENT_BITS: usize = 31;
 /// The point of a record.
 pub fn hash_record(key: F, time: u64, value: &[F]) -> Point {
     let inputs = [&[key, F::from(time)], value].concat();
-    let image = Elligator::map(poseidon::hash(Domain::Record, &inputs));
+    map_to_curve(poseidon::hash(Domain::Record, &inputs))
+}
+
+/// The point of a hash.
+pub fn map_to_curve(hash: F) -> Point {
+    let image = Elligator::map(hash);
     Point::from_montgomery(image.x, image.y.root)
 }
 

@@ -4,13 +4,15 @@
 //! 2. **Plan**: run it on whatever is stored, only to learn its keys. Lock them, and read them again.
 //! 3. **Check** for an earlier receipt, the owner's key and the nonce.
 //! 4. **Order**: run it at the next sequence number, and queue its writes. If it would break a rule
-//!    of its circuit it takes no number, so whatever has one can be proved.
+//!    of its circuit it takes no number, so whatever has one can be proved. The steps that it forces
+//!    take the numbers after it, and are queued with it.
 //! 5. **Sign** its receipt, after the fsync.
 //!
 //! Only step 4 is serial. It does no set hash and no signature check, and reads the store only for
 //! what no plan can foresee.
 
 mod admit;
+mod frame;
 mod order;
 
 use std::sync::{Arc, atomic::AtomicU64};
@@ -91,7 +93,7 @@ impl Executor {
             Placed::Before(seq) => self.service.report(seq),
             Placed::Now(seq, admitted, response) => {
                 let Admitted { request, operation, id, .. } = *admitted;
-                self.service.executed(seq, id, &response, request, &*operation)
+                self.service.executed(seq, id, &response, request.into(), &*operation)
             }
         })
     }

@@ -19,7 +19,7 @@ use crate::{
     folder::Folder,
     service::{Service, now},
     stored::{Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode},
-    wire::{AnyRequest, BatchReport, EpochReport, ReceiptReport},
+    wire::{BatchReport, EpochReport, ReceiptReport, Reported},
 };
 
 const MISSING: StoreError = StoreError::Damaged("a closed epoch or one of its batches is missing");
@@ -41,7 +41,7 @@ impl Service {
         seq: u64,
         id: F,
         response: &[F],
-        request: AnyRequest,
+        request: Reported,
         operation: &dyn Parsed,
     ) -> Result<ReceiptReport, Problem> {
         let salt = self.blinder.salt(seq, id);
@@ -54,7 +54,7 @@ impl Service {
     pub fn receipt(&self, seq: u64) -> Result<ReceiptReport, Problem> {
         let entry: JournalEntry = decode(&self.store.entries(seq..=seq)?[0])?;
         let damaged = || StoreError::Damaged("a journal entry whose request cannot be read");
-        let request: AnyRequest = serde_json::from_str(&entry.request).map_err(|_| damaged())?;
+        let request: Reported = serde_json::from_str(&entry.request).map_err(|_| damaged())?;
         let operation = self.app.parse(request.operation.get()).map_err(|_| damaged())?;
         self.executed(seq, entry.id.0, &scalars(&entry.response), request, &*operation)
     }

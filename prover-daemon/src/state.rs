@@ -1,6 +1,6 @@
 //! A service's durable state, as an app's views read it.
 
-use sumac_circuits::app::{AnyRequest, Order, State, StateError, Walk};
+use sumac_circuits::app::{Order, Reported, State, StateError, Walk};
 use sumac_protocol::{
     F,
     encoding::{Element, scalars},
@@ -42,7 +42,7 @@ impl State for Service {
         self.store.durable().0
     }
 
-    fn request(&self, seq: u64) -> Result<(Element, AnyRequest), StateError> {
+    fn request(&self, seq: u64) -> Result<(Element, Reported), StateError> {
         let entries = self.store.entries(seq..=seq).map_err(unreadable)?;
         let JournalEntry { id, request, .. } = decode(&entries[0]).map_err(unreadable)?;
         let damaged = |_| StateError(format!("request {seq} cannot be read from the journal"));

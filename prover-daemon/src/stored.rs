@@ -7,6 +7,7 @@
 //! | index | `i`, request id | [`Earlier`] |
 //! | index | `r`, home key, reference | [`Earlier`] |
 //! | index | `n`, home key, nonce | [`Earlier`] |
+//! | index | `p`, home key, sequence number | nothing: in a confidential app, the home may see that request |
 //! | index | `a`, the app's key | the app's value |
 //! | batches | first sequence number | [`StoredBatch`] |
 //! | chunks | epoch, position | [`StoredChunk`] |
@@ -35,7 +36,7 @@ pub struct JournalEntry {
     pub id: Element,
     pub step: Step,
     pub response: Vec<Element>,
-    /// The signed request, as JSON.
+    /// The request as a receipt shows it, in JSON.
     pub request: String,
     /// Whether its slot passes something on, so that the next request has to be in its batch.
     pub carries: bool,
@@ -45,6 +46,7 @@ pub struct JournalEntry {
 #[derive(Serialize, Deserialize)]
 pub struct Earlier {
     pub seq: u64,
+    /// 0 for a forced step.
     pub signer: Element,
     /// The hash of its operation and its text.
     pub content: Hash,
@@ -177,6 +179,10 @@ pub fn reference_key(home: F, reference: &Name) -> Vec<u8> {
 
 pub fn nonce_key(home: F, nonce: u64) -> Vec<u8> {
     [b"n", &home.to_bytes_be()[..], &nonce.to_be_bytes()].concat()
+}
+
+pub fn party_key(home: F, seq: u64) -> Vec<u8> {
+    [b"p", &home.to_bytes_be()[..], &seq.to_be_bytes()].concat()
 }
 
 pub fn app_key(key: &[u8]) -> Vec<u8> {

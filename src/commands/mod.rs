@@ -9,6 +9,7 @@ mod config;
 mod connection;
 mod demo;
 mod doctor;
+mod exchange;
 mod export;
 mod import;
 mod kv;
@@ -85,6 +86,9 @@ enum Command {
     Payments(payments::Command),
     /// Carry notes between the banks of a payment network
     Relay(Layered<relay::Settings>),
+    /// Use an exchange
+    #[command(subcommand)]
+    Exchange(exchange::Command),
     /// Fetch and check a receipt
     Receipt(receipt::Arguments),
     /// Write a service's trace
@@ -171,6 +175,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Kv(command) => return kv::run(command, registry),
         Command::Payments(command) => return payments::run(command, registry),
         Command::Relay(arguments) => return relay::run(&arguments),
+        Command::Exchange(command) => return exchange::run(command, registry),
         Command::Receipt(arguments) => receipt::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
         Command::Auditor(command) => return Ok(command.run(registry)),

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use sumac_auditor::say;
 use sumac_circuits::{
     app::Registry,
@@ -12,6 +12,7 @@ use sumac_protocol::{F, encoding::Element, name::Name};
 
 use super::{
     connection::Connection,
+    exchange::Reader,
     export::replace,
     request::{Wait, summary},
 };
@@ -47,6 +48,8 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    reader: Reader,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -59,13 +62,15 @@ impl Arguments {
                 ledger::account_key(asset, account)
             }
             Self { asset: Some(asset), .. } => ledger::asset_key(asset),
-            _ => bail!("a reference needs its signer: --asset and --account, --client or --home"),
+            _ => self.reader.home().context(
+                "a reference needs its signer: --asset and --account, --client, --trader or --home",
+            )?,
         })
     }
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    let client = arguments.connection.client(registry)?;
+    let client = arguments.reader.client(&arguments.connection, registry)?;
     let id = match &arguments.reference {
         None => arguments.id.unwrap_or_default(),
         Some(reference) => {

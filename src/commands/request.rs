@@ -155,6 +155,7 @@ impl Sending {
         key: &SecretKey,
         describe: impl Fn(&ReceiptReport) -> Result<(bool, String)>,
     ) -> Result<ExitCode> {
+        let client = &client.reading_as(client.home_of(operation)?, key);
         let report = match self.terms.nonce {
             Some(_) => client.submit(&client.sign(operation, self.terms.terms(), key)?)?,
             None => client.run(operation, self.terms.terms(), key)?,

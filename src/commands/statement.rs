@@ -15,7 +15,7 @@ use sumac_protocol::name::Name;
 use sumac_prover_daemon::wire::events::{Event, EventId};
 use sumac_sdk::Start;
 
-use super::connection::Connection;
+use super::{connection::Connection, exchange::Reader};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -73,6 +73,8 @@ pub struct Events {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    reader: Reader,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -125,7 +127,7 @@ fn statement(arguments: Statement) -> Result<()> {
 }
 
 fn events(arguments: &Events, registry: &Registry) -> Result<()> {
-    let mut client = arguments.connection.client(registry)?;
+    let mut client = arguments.reader.client(&arguments.connection, registry)?;
     client.api = client.api.with_timeout(Duration::from_secs(arguments.timeout.into()));
     let start = arguments.after.map_or(Start::Since(arguments.since), Start::After);
     for event in client.events(start, !arguments.no_follow) {

@@ -5,7 +5,11 @@
 //! with one fsync. A write that fails stays queued, and the next caller tries it again. Until that
 //! succeeds, nothing new is taken on.
 
-use std::{collections::HashMap, io, mem, ops::RangeInclusive};
+use std::{
+    collections::{HashMap, VecDeque},
+    io, mem,
+    ops::RangeInclusive,
+};
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
@@ -14,6 +18,11 @@ use crate::{
     database::Head,
     frame::{Change, Frame, Mark},
 };
+
+/// A frame of this many requests is long. To read one entry of a frame is to read all of it, so the
+/// entries of the last few long frames that were read are kept.
+const LONG_FRAME: usize = 64;
+const LONG_FRAMES_KEPT: usize = 8;
 
 /// Where the next request will stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +40,8 @@ pub(crate) struct Journal {
     pending: RwLock<Pending>,
     disk: Mutex<Disk>,
     written: Condvar,
+    /// Each with its first sequence number.
+    long_frames: RwLock<VecDeque<(u64, Vec<Vec<u8>>)>>,
 }
 
 struct Order {
@@ -60,6 +71,24 @@ impl Journal {
             pending: RwLock::default(),
             disk: Mutex::new(Disk { head, writing: false }),
             written: Condvar::new(),
+            long_frames: RwLock::default(),
+        }
+    }
+
+    fn kept_entry(&self, seq: u64) -> Option<Vec<u8>> {
+        let frames = self.long_frames.read();
+        frames
+            .iter()
+            .find_map(|(first, entries)| entries.get(seq.checked_sub(*first)? as usize))
+            .cloned()
+    }
+
+    fn keep(&self, first: u64, commits: &[Commit]) {
+        if commits.len() >= LONG_FRAME && self.kept_entry(first).is_none() {
+            let entries = commits.iter().map(|commit| commit.entry.clone()).collect();
+            let mut frames = self.long_frames.write();
+            frames.truncate(LONG_FRAMES_KEPT - 1);
+            frames.push_front((first, entries));
         }
     }
 }
@@ -178,17 +207,23 @@ impl Store {
 
     /// The journal's entries for `range`, all of which have to be durable.
     pub fn entries(&self, range: RangeInclusive<u64>) -> Result<Vec<Vec<u8>>, StoreError> {
-        let (mut entries, mut wanted) = (Vec::new(), range.clone().peekable());
+        let (mut entries, mut wanted) = (Vec::new(), range.peekable());
+        while let Some(entry) = wanted.peek().and_then(|&seq| self.journal.kept_entry(seq)) {
+            entries.extend(wanted.next().map(|_| entry));
+        }
+        let Some(&start) = wanted.peek() else { return Ok(entries) };
         self.with_database(|database| {
             // A frame is stored under its last request, so the first one found holds the start.
-            let mut frames = database.frames_from(Mark { seq: *range.start(), step: 0 });
+            let mut frames = database.frames_from(Mark { seq: start, step: 0 });
             while wanted.peek().is_some_and(|&seq| seq > 0) {
                 let Some(frame) = frames.next().transpose()? else { break };
                 if frame.point.mark.step > 0 {
                     continue;
                 }
                 let Change::Requests(commits) = frame.change()? else { break };
-                for (seq, commit) in (frame.previous.requests() + 1..).zip(commits) {
+                let first = frame.previous.requests() + 1;
+                self.journal.keep(first, &commits);
+                for (seq, commit) in (first..).zip(commits) {
                     entries.extend(wanted.next_if_eq(&seq).map(|_| commit.entry));
                 }
             }
@@ -218,7 +253,7 @@ impl Store {
     }
 
     fn write_until(&self, mark: Mark) -> Result<(), StoreError> {
-        let Journal { order, pending, disk, written } = &self.journal;
+        let Journal { order, pending, disk, written, .. } = &self.journal;
         let mut state = disk.lock();
         written.wait_while(&mut state, |state| state.writing && state.head.point.mark < mark);
         if state.head.point.mark >= mark {

@@ -17,7 +17,7 @@ use sumac_prover_daemon::{
 };
 use tempfile::TempDir;
 
-use crate::{harness::*, process::*};
+use crate::{exchange, harness::*, process::*};
 
 struct Nats {
     process: Process,
@@ -168,6 +168,15 @@ fn a_worker_replaces_a_damaged_key_and_proves_deletions_of_another_app() {
         run(kv::Operation::Transact { client: name("c"), accesses: vec![access] }, "c");
     }
     service.close();
+    assert_eq!(fleet(&service).rejected, 0);
+}
+
+#[test]
+fn a_worker_proves_a_sweep_whose_forced_steps_are_in_batches_of_their_own() {
+    let nats = Nats::start("-1", &[]);
+    let service = Service::with(&exchange::KEYS, nats.farm());
+    let _worker = Process::start(&mut nats.worker(&service, "one"));
+    exchange::prove_a_sweep(&service);
     assert_eq!(fleet(&service).rejected, 0);
 }
 

@@ -8,6 +8,7 @@ mod cheating;
 mod commands;
 mod concurrency;
 mod events;
+mod exchange;
 mod farm;
 mod formats;
 mod fuzz;

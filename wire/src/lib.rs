@@ -2,13 +2,14 @@
 
 pub mod events;
 mod problem;
+pub mod read;
 pub mod secret;
 #[cfg(feature = "server")]
 mod server;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-pub use sumac_circuits::app::{AnyRequest, ReceiptReport};
+pub use sumac_circuits::app::{AnyRequest, ReceiptReport, Reported};
 use sumac_protocol::{
     encoding::Element,
     trace::{Batch, Epoch},

@@ -18,6 +18,8 @@ pub enum Code {
     Forbidden,
     /// The signature is wrong, its key does not own the home record, or there is no such record.
     BadSignature,
+    /// The app is confidential, and the read is not signed, or not for the present time.
+    UnsignedRead,
     /// There is no such route, receipt or record.
     NotFound,
     /// The route takes another method.
@@ -65,6 +67,7 @@ impl Code {
             Self::Unauthorized => (401, false, "Missing or wrong token"),
             Self::Forbidden => (403, false, "Admin token needed"),
             Self::BadSignature => (403, false, "Bad signature or unknown sender"),
+            Self::UnsignedRead => (403, false, "Read not signed"),
             Self::NotFound => (404, false, "Not found"),
             Self::MethodNotAllowed => (405, false, "Method not allowed"),
             Self::Timeout => (408, true, "Request timed out"),

@@ -86,6 +86,17 @@ impl<'c, T: Operand<'c>> Mul<T> for Bit<'c> {
     }
 }
 
+/// The status of the first of `refusals` that applies, or 0; and whether none does. No status is 0.
+pub fn first_of<'c, const N: usize>(
+    refusals: [(Bit<'c>, impl Into<u64>); N],
+) -> (Num<'c>, Bit<'c>) {
+    let mut status = refusals[0].0.0.cs.constant(0);
+    for (applies, refusal) in refusals.into_iter().rev() {
+        status = applies.select(refusal.into(), status);
+    }
+    (status, status.is_zero())
+}
+
 /// A choice among `N` cases: `N` bits, of which exactly one is set.
 #[derive(Clone, Copy)]
 pub struct OneHot<'c, const N: usize>([Bit<'c>; N]);

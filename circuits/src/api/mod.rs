@@ -20,7 +20,7 @@ mod num;
 mod system;
 mod uint;
 
-pub use bit::{Bit, OneHot};
+pub use bit::{Bit, OneHot, first_of};
 pub use form::{Form, Variable};
 pub use num::{Num, Operand};
 pub use system::{Assignment, Assumption, Cs, Origin, Sink, Source, Unsatisfied};

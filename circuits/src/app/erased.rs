@@ -13,7 +13,8 @@ use utoipa::{
 };
 
 use super::{
-    Amendment, App, Emitted, Encoded, IndexEntry, Invalid, Leg, Shape, State, StateError, View,
+    Amendment, App, Emitted, Encoded, IndexEntry, Invalid, Leg, Lookup, Shape, State, StateError,
+    View,
 };
 use crate::{
     api::Num,
@@ -30,6 +31,7 @@ pub trait AnyApp: AppRules {
     fn name(&self) -> &'static str;
     fn version(&self) -> u32;
     fn shape(&self) -> Shape;
+    fn confidential(&self) -> bool;
     fn step<'c>(&self, slot: &mut Slot<'c, '_>) -> Vec<Num<'c>>;
     fn data(&self, emitted: &[Vec<F>]) -> Vec<F>;
     fn finish<'c>(&self, emitted: &[Emitted<'c>], inputs: &[Num<'c>]);
@@ -46,14 +48,12 @@ pub trait AnyApp: AppRules {
 #[allow(missing_docs)]
 pub trait Parsed: Send + Sync {
     fn encode(&self) -> Result<Encoded, Invalid>;
-    fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F>;
+    fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>, entry: &mut Lookup<'_>) -> Vec<F>;
+    fn forced(&self, fields: &[F]) -> Option<Box<dyn Parsed>>;
+    fn parties(&self, execution: &Execution) -> Vec<F>;
     fn leg(&self) -> Option<Leg>;
     fn index(&self, execution: &Execution) -> Vec<IndexEntry>;
-    fn amend(
-        &self,
-        execution: &Execution,
-        entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
-    ) -> Vec<Amendment>;
+    fn amend(&self, execution: &Execution, entry: &mut Lookup<'_>) -> Vec<Amendment>;
     fn outcome(&self, response: &[F], state: &dyn State) -> Result<Value, StateError>;
 
     /// Whether `stated` is the outcome that `response` stands for.
@@ -88,6 +88,10 @@ impl<A: App> AnyApp for Erased<A> {
 
     fn shape(&self) -> Shape {
         A::SHAPE
+    }
+
+    fn confidential(&self) -> bool {
+        A::CONFIDENTIAL
     }
 
     fn step<'c>(&self, slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
@@ -147,8 +151,16 @@ impl<A: App> Parsed for Operation<A> {
         whole.then_some(encoded).ok_or_else(|| Invalid(format!("{} miscounts its fields", A::NAME)))
     }
 
-    fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
-        A::hints(&self.0, read)
+    fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>, entry: &mut Lookup<'_>) -> Vec<F> {
+        A::hints(&self.0, read, entry)
+    }
+
+    fn forced(&self, fields: &[F]) -> Option<Box<dyn Parsed>> {
+        Some(Box::new(Self(A::forced(&self.0, fields)?)))
+    }
+
+    fn parties(&self, execution: &Execution) -> Vec<F> {
+        A::parties(&self.0, execution)
     }
 
     fn leg(&self) -> Option<Leg> {
@@ -159,11 +171,7 @@ impl<A: App> Parsed for Operation<A> {
         A::index(&self.0, execution)
     }
 
-    fn amend(
-        &self,
-        execution: &Execution,
-        entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
-    ) -> Vec<Amendment> {
+    fn amend(&self, execution: &Execution, entry: &mut Lookup<'_>) -> Vec<Amendment> {
         A::amend(&self.0, execution, entry)
     }
 

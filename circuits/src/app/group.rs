@@ -26,6 +26,11 @@ pub struct Leg {
     pub legs: usize,
 }
 
+/// A record's fields, which are zero if it is absent.
+pub(super) fn value_of(app: &dyn AnyApp, record: Option<Record>) -> Vec<F> {
+    record.map_or_else(|| vec![F::ZERO; app.shape().value_fields], |record| scalars(&record.value))
+}
+
 /// Runs one request, or the legs of a group, each on what those before it left. Nothing is written.
 /// Each call is returned with the hints that it ran on, which `hints` works out from its index.
 ///
@@ -36,9 +41,8 @@ pub fn execute_all(
     first: Position<'_>,
     calls: &[Call],
     mut read: impl FnMut(F) -> Option<Record>,
-    hints: impl Fn(usize, &mut dyn FnMut(F) -> Vec<F>) -> Vec<F>,
+    mut hints: impl FnMut(usize, &mut dyn FnMut(F) -> Vec<F>) -> Vec<F>,
 ) -> Vec<(Call, Execution)> {
-    let absent = || vec![F::ZERO; app.shape().value_fields];
     let mut attempt = |last_hint: Option<Element>| {
         let mut written = BTreeMap::<F, Record>::new();
         let mut runs: Vec<(Call, Execution)> = Vec::new();
@@ -50,7 +54,7 @@ pub fn execute_all(
                 carry = &previous.carry;
             }
             let mut read = |key| written.get(&key).cloned().or_else(|| read(key));
-            let mut value = |key| read(key).map_or_else(absent, |record| scalars(&record.value));
+            let mut value = |key| value_of(app, read(key));
             let mut call = Call { hints: elements(&hints(runs.len(), &mut value)), ..call.clone() };
             call.hints.extend(last_hint);
             let execution = execute(app, Position { seq, carry, ..first }, &call, read);

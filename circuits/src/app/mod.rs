@@ -1,6 +1,7 @@
 //! What an app is: a transition function, and the JSON that goes into it and comes out.
 
 mod erased;
+mod forced;
 mod group;
 mod report;
 mod view;
@@ -19,8 +20,9 @@ use utoipa::ToSchema;
 
 pub(crate) use erased::accesses;
 pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas};
+pub use forced::execute_forced;
 pub use group::{Leg, execute_all};
-pub use report::{AnyRequest, ReceiptReport, ReportError};
+pub use report::{AnyRequest, ReceiptReport, ReportError, Reported};
 pub use view::*;
 
 use crate::{
@@ -42,16 +44,27 @@ pub struct Shape {
     pub carry_fields: usize,
     /// The app's own public inputs to a batch.
     pub batch_inputs: usize,
+    /// The most steps that one request forces: see [`Slot::force_next`]. The app's rules have to keep
+    /// to it, for a request that would force more is not admitted.
+    pub max_forced: usize,
     /// Where the app declares this, for the message when the app does not keep to it.
     pub at: &'static std::panic::Location<'static>,
 }
 
 impl Shape {
-    /// The shape of an app that carries nothing and has no inputs of its own.
+    /// The shape of an app that carries nothing, forces nothing and has no inputs of its own.
     #[track_caller]
     pub const fn new(key_bits: usize, value_fields: usize, operation_fields: usize) -> Self {
         let at = std::panic::Location::caller();
-        Self { key_bits, value_fields, operation_fields, carry_fields: 0, batch_inputs: 0, at }
+        Self {
+            key_bits,
+            value_fields,
+            operation_fields,
+            carry_fields: 0,
+            batch_inputs: 0,
+            max_forced: 0,
+            at,
+        }
     }
 }
 
@@ -81,6 +94,9 @@ pub struct Invalid(pub String);
 /// A key of an app's index, and its new value. `None` removes the entry.
 pub type Amendment = (Vec<u8>, Option<Vec<u8>>);
 
+/// Reads an entry of an app's index, as every earlier request has left it.
+pub type Lookup<'a> = dyn FnMut(&[u8]) -> Option<Vec<u8>> + 'a;
+
 /// What one slot passed to [`Slot::emit`].
 pub struct Emitted<'c> {
     /// Whether the slot holds a request. If not, its values are the prover's choice.
@@ -97,6 +113,9 @@ pub trait App: Send + Sync + 'static {
     const VERSION: u32;
     /// Its widths.
     const SHAPE: Shape;
+    /// Whether its clients are kept from each other. If so, the application token alone opens no
+    /// receipt, event, home or view: a read has to be signed for a home, and shows only that home's.
+    const CONFIDENTIAL: bool = false;
 
     /// What a client asks for. It should deny unknown fields, for they are not signed.
     type Operation: Serialize + DeserializeOwned + ToSchema + Send + Sync;
@@ -116,8 +135,23 @@ pub trait App: Send + Sync + 'static {
         state: &dyn State,
     ) -> Result<Self::Outcome, StateError>;
 
-    /// Works out what [`Slot::hint`] will return. It is asked again if a record it read changes.
-    fn hints(_: &Self::Operation, _read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
+    /// Works out what [`Slot::hint`] will return. It is asked again once the request has its place.
+    fn hints(
+        _: &Self::Operation,
+        _read: &mut dyn FnMut(F) -> Vec<F>,
+        _: &mut Lookup<'_>,
+    ) -> Vec<F> {
+        Vec::new()
+    }
+
+    /// The operation whose encoding has these `fields`, and the home 0. It is one of the steps that
+    /// [`Slot::force_next`] has asked for, since the request `cause`.
+    fn forced(_cause: &Self::Operation, _fields: &[F]) -> Option<Self::Operation> {
+        None
+    }
+
+    /// In a confidential app, the homes that may see a step's receipt besides the one that signed it.
+    fn parties(_: &Self::Operation, _: &Execution) -> Vec<F> {
         Vec::new()
     }
 
@@ -133,11 +167,7 @@ pub trait App: Send + Sync + 'static {
 
     /// Changes to the index that remove entries, or depend on what `entry` finds there. No other
     /// request is ordered while an entry is read, so read few.
-    fn amend(
-        _: &Self::Operation,
-        _: &Execution,
-        _entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
-    ) -> Vec<Amendment> {
+    fn amend(_: &Self::Operation, _: &Execution, _: &mut Lookup<'_>) -> Vec<Amendment> {
         Vec::new()
     }
 

@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use sumac_protocol::{
     encoding::scalars,
+    name::Name,
     receipt::{self, InBatch, Receipt, ReceiptError, Status},
     request::{Message, SignedRequest},
+    signature::{PublicKey, Signature},
     verifier::Authority,
 };
 use utoipa::{ToSchema, openapi::Ref};
@@ -14,6 +16,56 @@ use super::{AnyApp, Invalid, Terms};
 
 /// A request of any app.
 pub type AnyRequest = SignedRequest<Box<RawValue>>;
+
+/// A request as a receipt shows it: as it was posted, or without a signer if it is a forced step.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reported {
+    /// What was done, in the app's terms.
+    #[schema(schema_with = operation_schema)]
+    pub operation: Box<RawValue>,
+    /// Its nonce. A forced step's is its sequence number.
+    pub nonce: u64,
+    /// The last sequence number at which it could have run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_until: Option<u64>,
+    /// The client's own name for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Name>,
+    /// Free text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub memo: String,
+    /// The key that signed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signer: Option<PublicKey>,
+    /// That key's signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<Signature>,
+}
+
+impl Reported {
+    /// The forced step that runs at `seq`.
+    pub fn forced(operation: Box<RawValue>, seq: u64) -> Self {
+        let (valid_until, reference, memo, signer, signature) = Default::default();
+        Self { operation, nonce: seq, valid_until, reference, memo, signer, signature }
+    }
+
+    /// What it asks of `app`.
+    pub fn message(&self, app: &dyn AnyApp) -> Result<Message, Invalid> {
+        let (reference, memo) = (self.reference.clone(), self.memo.clone());
+        let terms = Terms { nonce: self.nonce, valid_until: self.valid_until, reference, memo };
+        terms.message(app.parse(self.operation.get())?.encode()?)
+    }
+}
+
+impl From<AnyRequest> for Reported {
+    fn from(request: AnyRequest) -> Self {
+        let AnyRequest { operation, nonce, valid_until, reference, memo, signer, signature } =
+            request;
+        let (signer, signature) = (Some(signer), Some(signature));
+        Self { operation, nonce, valid_until, reference, memo, signer, signature }
+    }
+}
 
 /// A receipt, with all that is needed to check it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -26,14 +78,13 @@ pub struct ReceiptReport {
     /// The receipt.
     pub receipt: Receipt,
     /// The request, which hashes to the receipt's id.
-    #[schema(schema_with = request_schema)]
-    pub request: AnyRequest,
+    pub request: Reported,
     /// The evidence for a status past `executed`.
     pub batch: Option<InBatch>,
 }
 
-fn request_schema() -> Ref {
-    Ref::from_schema_name("SignedRequest")
+fn operation_schema() -> Ref {
+    Ref::from_schema_name("Operation")
 }
 
 fn outcome_schema() -> Ref {
@@ -62,8 +113,7 @@ impl ReceiptReport {
     pub fn check(&self, authority: &Authority, app: &dyn AnyApp) -> Result<Message, ReportError> {
         let Self { status, outcome, receipt, request, batch } = self;
         let shown = receipt::check(receipt, batch.as_ref(), authority, app)?;
-        let operation = app.parse(request.operation.get())?;
-        let message = Terms::of(request).message(operation.encode()?)?;
+        let (operation, message) = (app.parse(request.operation.get())?, request.message(app)?);
         if message.id(authority.service) != receipt.id.0 {
             Err(ReportError::Request)
         } else if !operation.has_outcome(&scalars(&receipt.response), outcome) {

@@ -16,7 +16,7 @@ use utoipa::{
 };
 
 pub use list::{Page, Paging, page_limit};
-pub use state::{IndexEntry, Order, State, StateError, Walk};
+pub use state::{IndexEntry, Order, ReadBy, State, StateError, Walk};
 pub use table::{Csv, csv_rows, decimal};
 
 use super::{Schemas, erased::add_schema};
@@ -58,6 +58,8 @@ pub struct View {
     pub media_type: &'static str,
     /// The schema of its answer, followed by those that this refers to.
     pub schemas: Schemas,
+    /// Whether the token alone opens it, even in a confidential app.
+    pub is_unsigned: bool,
     serve: Box<Serve>,
 }
 
@@ -114,6 +116,12 @@ impl View {
         Self { media_type: "text/csv", ..view }
     }
 
+    /// Declares that it shows nothing of any client's, so that a read of it need never be signed.
+    #[must_use]
+    pub fn unsigned(self) -> Self {
+        Self { is_unsigned: true, ..self }
+    }
+
     /// Answers a query string.
     pub fn answer(&self, state: &dyn State, query: &str) -> Result<Answer, ViewError> {
         (self.serve)(state, query)
@@ -128,7 +136,7 @@ impl View {
         add_schema::<Reply>(&Reply::name(), &mut schemas);
         let parameters = parameters::<Query>();
         let (media_type, serve) = ("application/json", Box::new(serve));
-        Self { path, summary, parameters, media_type, schemas, serve }
+        Self { path, summary, parameters, media_type, schemas, is_unsigned: false, serve }
     }
 }
 

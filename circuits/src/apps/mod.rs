@@ -1,5 +1,6 @@
 //! The apps that come with Sumac.
 
+pub mod exchange;
 pub mod kv;
 pub mod ledger;
 pub mod payments;
@@ -9,5 +10,6 @@ use crate::app::Registry;
 /// All of them.
 pub fn built_in() -> Registry {
     let registry = Registry::default().with::<ledger::Ledger>();
-    registry.with::<kv::Kv>().with::<kv::Kv4>().with::<kv::Kv1>().with::<payments::Payments>()
+    let registry = registry.with::<kv::Kv>().with::<kv::Kv4>().with::<kv::Kv1>();
+    registry.with::<payments::Payments>().with::<exchange::Exchange>()
 }

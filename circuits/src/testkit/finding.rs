@@ -54,6 +54,8 @@ pub enum Fault {
     DependsOnValue,
     #[error("the request leaves something in the carry, so no batch could end after it")]
     Carry,
+    #[error("the steps that it forces cannot run: {0}")]
+    Forced(String),
     #[error("`outcome` cannot read what `step` returned: {0}")]
     Outcome(String),
 }

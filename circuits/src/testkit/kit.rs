@@ -6,14 +6,16 @@ use serde_json::{Value, value::to_raw_value};
 use sumac_protocol::{
     F,
     encoding::{Element, scalars},
-    request::SignedRequest,
     signature::SecretKey,
 };
 
 use super::{Fault, Finding, Matrices, Rehearsal, mechanical};
 use crate::{
     api::{Assumption, Source},
-    app::{Answer, AnyRequest, App, Erased, Order, State, StateError, ViewError, Walk},
+    app::{
+        Answer, App, Erased, Order, Parsed, ReadBy, Reported, State, StateError, ViewError, Walk,
+        execute_forced,
+    },
     execute::{Call, Execution, Flaw},
     request::RequestCircuit,
 };
@@ -25,8 +27,8 @@ use crate::{
 pub struct Kit<A> {
     service: Rehearsal<A>,
     index: BTreeMap<Vec<u8>, Vec<u8>>,
-    requests: Vec<(Element, AnyRequest)>,
-    /// The number of requests in each call of `run` or `run_group`.
+    requests: Vec<(Element, Reported)>,
+    /// The number of requests in each call of `run` or `run_group`. A forced step counts alone.
     batches: Vec<usize>,
     allowed: Vec<&'static str>,
 }
@@ -39,7 +41,8 @@ impl<A: App> Default for Kit<A> {
 }
 
 impl<A: App> Kit<A> {
-    /// Signs `operation` and runs it natively. One that is not admitted changes nothing.
+    /// Signs `operation` and runs it natively, with the steps that it forces. One that is not
+    /// admitted changes nothing.
     #[track_caller]
     pub fn run(
         &mut self,
@@ -88,7 +91,9 @@ impl<A: App> Kit<A> {
         for &slots in &self.batches {
             let before = replay.steps.len();
             for step in &self.service.steps[before..][..slots] {
-                mechanical::fields_are_checked(&replay, &step.call)?;
+                if step.call.forced_operation(A::SHAPE).is_none() {
+                    mechanical::fields_are_checked(&replay, &step.call)?;
+                }
                 replay.force(step.call.clone());
             }
             let batch = replay.batch(before as u64 + 1, slots);
@@ -100,13 +105,19 @@ impl<A: App> Kit<A> {
 
     /// What the view at `path` answers to a query string. A table comes as one string.
     pub fn view(&self, path: &str, query: &str) -> Result<Value, ViewError> {
+        self.view_as(None, path, query)
+    }
+
+    /// The same for a read that is signed for the home `reader`.
+    pub fn view_as(&self, reader: Option<F>, path: &str, query: &str) -> Result<Value, ViewError> {
+        let state = &ReadBy(self, reader);
         let view = A::views().into_iter().find(|view| view.path == path);
         let view = view.ok_or_else(|| ViewError::NotFound(format!("there is no view {path}")))?;
-        match view.answer(self, query)? {
+        match view.answer(state, query)? {
             Answer::Json(reply) => Ok(reply),
             Answer::Csv(mut table) => {
                 let mut text = Vec::new();
-                while let Some(page) = table.next_page(self)? {
+                while let Some(page) = table.next_page(state)? {
                     text.extend(page);
                 }
                 Ok(String::from_utf8_lossy(&text).into())
@@ -125,7 +136,8 @@ impl<A: App> Kit<A> {
         calls: &[Call],
         legs: &[(&A::Operation, &SecretKey)],
     ) -> Result<Vec<A::Outcome>, Finding> {
-        let (runs, app) = (self.service.execute_all(calls, |index| legs[index].0), A::SHAPE.at);
+        let entry = &mut |key: &[u8]| self.index.get(key).cloned();
+        let (runs, app) = (self.service.execute_all(calls, |i| legs[i].0, entry), A::SHAPE.at);
         for ((_, execution), (_, key)) in runs.iter().zip(legs) {
             if execution.signer.is_some_and(|owner| owner != key.public().to_field()) {
                 return Err(Fault::WrongSigner.at(Location::caller()));
@@ -138,35 +150,57 @@ impl<A: App> Kit<A> {
         }
 
         self.batches.push(runs.len());
-        let outcomes = runs.into_iter().zip(legs).map(|((call, execution), &(operation, key))| {
-            self.record_run(operation, key, call, &execution);
-            A::outcome(operation, &execution.response, self)
-        });
-        outcomes.collect::<Result<_, _>>().map_err(|error| Fault::Outcome(error.0).at(app))
+        let (mut outcomes, mut forces) = (Vec::new(), None);
+        for ((call, execution), &(operation, key)) in runs.into_iter().zip(legs) {
+            let json = to_raw_value(operation).expect("an operation is JSON");
+            let parsed = Erased::<A>::APP.parse(json.get());
+            let parsed = parsed.map_err(|invalid| Fault::Malformed(invalid.0).at(app))?;
+            let (signer, signature) = (Some(key.public()), call.signature);
+            let request =
+                Reported { signer, signature, ..Reported::forced(json, call.message.nonce) };
+            self.record_run(&*parsed, request, call, &execution);
+            let outcome = A::outcome(operation, &execution.response, self);
+            outcomes.push(outcome.map_err(|error| Fault::Outcome(error.0).at(app))?);
+            forces = execution.due.map(|due| (parsed, due));
+        }
+        forces.map_or(Ok(()), |(cause, due)| self.force(&*cause, due)).map(|()| outcomes)
+    }
+
+    /// Runs the step that is `due`, and those that it forces in turn.
+    fn force(&mut self, cause: &dyn Parsed, mut due: Vec<F>) -> Result<(), Finding> {
+        let fault = |what: String| Fault::Forced(what).at(A::SHAPE.at);
+        for _ in 0..A::SHAPE.max_forced {
+            let (operation, call, execution) = execute_forced(
+                Erased::<A>::APP,
+                self.service.position(),
+                (cause, &due),
+                |key| self.service.records.get(&key).cloned(),
+                &mut |key| self.index.get(key).cloned(),
+            )
+            .map_err(|invalid| fault(invalid.0))?;
+            flawless(&execution, A::SHAPE.at)?;
+            self.batches.push(1);
+            let request = Reported::forced(operation.to_json(), execution.seq);
+            self.record_run(&*operation, request, call, &execution);
+            let Some(next) = execution.due else { return Ok(()) };
+            due = next;
+        }
+        Err(fault(format!("there are more than {}", A::SHAPE.max_forced)))
     }
 
     /// Keeps all that a daemon's store would.
     fn record_run(
         &mut self,
-        operation: &A::Operation,
-        key: &SecretKey,
+        operation: &dyn Parsed,
+        request: Reported,
         call: Call,
         run: &Execution,
     ) {
-        let request = SignedRequest {
-            operation: to_raw_value(operation).expect("an operation is JSON"),
-            nonce: call.message.nonce,
-            valid_until: None,
-            reference: None,
-            memo: String::new(),
-            signer: key.public(),
-            signature: call.signature.expect("a rehearsal signs its calls"),
-        };
         self.requests.push((Element(call.message.id(self.service.identity.id)), request));
         self.service.force(call);
 
-        let amendments = A::amend(operation, run, &mut |key| self.index.get(key).cloned());
-        self.index.extend(A::index(operation, run));
+        let amendments = operation.amend(run, &mut |key| self.index.get(key).cloned());
+        self.index.extend(operation.index(run));
         for (key, value) in amendments {
             match value {
                 Some(value) => self.index.insert(key, value),
@@ -229,7 +263,7 @@ impl<A: App> State for Kit<A> {
         self.requests.len() as u64
     }
 
-    fn request(&self, seq: u64) -> Result<(Element, AnyRequest), StateError> {
+    fn request(&self, seq: u64) -> Result<(Element, Reported), StateError> {
         let request = self.requests.get((seq as usize).wrapping_sub(1)).cloned();
         request.ok_or_else(|| StateError(format!("there is no request {seq}")))
     }

@@ -11,7 +11,7 @@ use sumac_protocol::{
 };
 
 use crate::{
-    app::{App, Erased, Terms, execute_all},
+    app::{App, Erased, Lookup, Terms, execute_all},
     audit::AuditCircuit,
     execute::{Call, Execution, Flaw, Position, Step, execute},
     request::RequestCircuit,
@@ -74,7 +74,8 @@ impl<A: App> Rehearsal<A> {
         self.records.get(&key).map_or_else(zeros, |record| scalars(&record.value))
     }
 
-    /// `operation` with its home's next nonce and its hints, signed by `key`.
+    /// `operation` with its home's next nonce and its hints, signed by `key`. A rehearsal keeps no
+    /// index, so hints find none.
     ///
     /// # Panics
     ///
@@ -99,7 +100,7 @@ impl<A: App> Rehearsal<A> {
         Call {
             message,
             signature,
-            hints: elements(&A::hints(operation, &mut |key| self.value(key))),
+            hints: elements(&A::hints(operation, &mut |key| self.value(key), &mut |_| None)),
         }
     }
 
@@ -119,7 +120,8 @@ impl<A: App> Rehearsal<A> {
                 message.nonce += of_this_home.count() as u64;
             }));
         }
-        self.execute_all(&calls, |index| &legs[index].0).into_iter().map(|run| run.0).collect()
+        let runs = self.execute_all(&calls, |index| &legs[index].0, &mut |_| None);
+        runs.into_iter().map(|run| run.0).collect()
     }
 
     /// Signs and runs the legs of a group, and returns their responses.
@@ -144,14 +146,15 @@ impl<A: App> Rehearsal<A> {
         &self,
         calls: &[Call],
         operation: impl Fn(usize) -> &'o A::Operation,
+        entry: &mut Lookup<'_>,
     ) -> Vec<(Call, Execution)> {
         let read = |key| self.records.get(&key).cloned();
         execute_all(Erased::<A>::APP, self.position(), calls, read, |index, read| {
-            A::hints(operation(index), read)
+            A::hints(operation(index), read, entry)
         })
     }
 
-    fn position(&self) -> Position<'_> {
+    pub(super) fn position(&self) -> Position<'_> {
         let seq = self.steps.len() as u64 + 1;
         Position { seq, service: self.identity, carry: &self.carry }
     }

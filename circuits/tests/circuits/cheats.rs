@@ -28,7 +28,7 @@ use sumac_protocol::{
     set_hash::Elligator,
 };
 
-use crate::{fixtures::*, framework, gadgets::publish_point, groups, holds, payments};
+use crate::{exchange, fixtures::*, framework, gadgets::publish_point, groups, holds, payments};
 
 /// The rules that have been shown to stop a cheat.
 #[derive(Default)]
@@ -335,6 +335,9 @@ suites! {
     a_banks_fields_cannot_wrap: payments::cheats::ranges,
     a_note_cannot_be_credited_twice: payments::cheats::second_credits,
     a_batch_cannot_omit_add_or_alter_a_note: payments::cheats::lists,
+    no_order_can_be_put_out_of_its_turn: exchange::cheats::priority,
+    nothing_but_the_right_match_follows_a_crossing_order: exchange::cheats::matches,
+    a_trader_cannot_wrap_an_amount_or_reach_anothers_records: exchange::cheats::fields,
     a_client_cannot_reach_another_kind_of_record: key_value,
     an_audit_with_doubled_or_dropped_records_is_rejected: audits,
     the_prover_has_no_choice_in_a_set_hash: set_hashes,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sumac_circuits::{
     api::{Bit, Num, Uint},
-    app::{App, Emitted, Encoded, Invalid, Shape, State, StateError},
+    app::{App, Emitted, Encoded, Invalid, Lookup, Shape, State, StateError},
     circuit::witness,
     execute::Flaw,
     slot::{ADMIN_KEY, Slot},
@@ -54,7 +54,7 @@ impl App for Notices {
         Ok(())
     }
 
-    fn hints(notice: &Notice, _: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
+    fn hints(notice: &Notice, _: &mut dyn FnMut(F) -> Vec<F>, _: &mut Lookup<'_>) -> Vec<F> {
         if let Notice::File(half) = notice { vec![F::from(*half)] } else { Vec::new() }
     }
 

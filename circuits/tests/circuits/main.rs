@@ -1,6 +1,7 @@
 //! The circuits, checked against their compiled constraints. Nothing here makes a proof.
 
 mod cheats;
+mod exchange;
 mod fixtures;
 mod framework;
 mod gadgets;

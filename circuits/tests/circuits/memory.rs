@@ -15,7 +15,7 @@ use sumac_protocol::{F, curve::Point};
 use crate::fixtures::*;
 
 /// Closes the epoch that started at `first` from `state`. Returns the new state if it balances.
-fn close<A: App>(service: &mut Rehearsal<A>, first: u64, state: Point) -> Option<Point> {
+pub fn close<A: App>(service: &mut Rehearsal<A>, first: u64, state: Point) -> Option<Point> {
     let batches =
         (first..=service.steps.len() as u64).step_by(2).map(|first| service.batch(first, 2));
     let delta: Point = batches.map(|batch| witness(&batch, 0).unwrap().1.delta.point).sum();

@@ -103,7 +103,11 @@ impl<const BUG: u8> App for Buggy<BUG> {
         (BUG != UNREADABLE).then_some(()).ok_or_else(|| StateError("too short".to_owned()))
     }
 
-    fn hints(Numbers([_, b]): &Numbers, _: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
+    fn hints(
+        Numbers([_, b]): &Numbers,
+        _: &mut dyn FnMut(F) -> Vec<F>,
+        _: &mut Lookup<'_>,
+    ) -> Vec<F> {
         vec![F::from(b / 2)]
     }
 }

@@ -36,6 +36,8 @@ pub enum Domain {
     Leg = 9,
     /// A payment from one bank to another.
     Note = 10,
+    /// A forced step that is due between two batches, on its way into the set hash.
+    Due = 11,
 }
 
 /// What the permutation needs of the values it mixes: a vector space over [`F`] that contains `F`.

@@ -83,13 +83,13 @@ impl Executor {
     }
 
     /// Turns new requests away before their signatures cost anything. One that may have run goes on,
-    /// to its first receipt.
+    /// to its first receipt. In a confidential app all go on, or the answer would say which have run.
     fn unless_full(
         &self,
         requests: &[Admitted],
         room: &Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let Err(problem) = room else { return Ok(()) };
+        let (Err(problem), false) = (room, self.service.app.confidential()) else { return Ok(()) };
         for key in requests.iter().flat_map(Admitted::lookups) {
             if self.service.store.latest_index(&key)?.is_some() {
                 return Ok(());

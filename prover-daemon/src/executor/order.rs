@@ -3,7 +3,8 @@
 //! Records are read under their key locks, before the ordering lock is taken. But a key may depend on
 //! the sequence number, as a new hold's does, or on a record that has changed since the plan. Such a
 //! record is read under the ordering lock, where the store is exact, and written without its own lock.
-//! Whoever read any record before that write therefore reads it again.
+//! Whoever read any record before that write therefore reads it again. The same goes for every record of
+//! a forced step, which no plan looks at.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -11,22 +12,18 @@ use std::{
 };
 
 use sumac_circuits::{
-    app::execute_all,
-    execute::{self, Call, Execution, Step},
+    app::{Parsed, execute_all, execute_forced},
+    execute::{self, Call, Execution},
     slot::Record,
 };
-use sumac_protocol::{
-    F,
-    encoding::{Element, elements, scalars},
-    keys::Role,
-};
-use sumac_storage::{Commit, Key, Position, StoreError};
+use sumac_protocol::{F, encoding::scalars, keys::Role};
+use sumac_storage::{Key, Position, StoreError};
 
-use super::{Admitted, Executor, Placed, bad_signature, blame};
+use super::{Admitted, Executor, Placed, bad_signature, blame, frame::Frame};
 use crate::{
     Code, Problem,
     service::Service,
-    stored::{self, Earlier, JournalEntry, app_key, decode, encode, nonce_key},
+    stored::{self, Earlier, decode},
 };
 
 /// Records by key, as they are on the disk or on their way there.
@@ -63,15 +60,19 @@ impl Executor {
             if self.unlocked_write.load(Relaxed) >= planned_at.seq {
                 records.clear();
             }
+            let (mut frame, mut due, legs) = (Frame::new(&self.service), None, requests.len());
             let runs = self.run(&requests, &calls, position, &mut records)?;
-            let (mut commits, legs) = (Vec::new(), requests.len());
-            for (index, (call, execution)) in runs.into_iter().enumerate() {
-                responses.push(execution.response.clone());
-                let is_last = index + 1 == legs;
-                let commit = self.commit(&requests[index], call, execution, is_last, &commits);
-                commits.push(commit.map_err(blame(index, legs))?);
+            for (index, (request, run)) in requests.iter().zip(runs).enumerate() {
+                responses.push(run.1.response.clone());
+                due = run.1.due.clone().map(|due| (&*request.operation, due));
+                frame.push(request, run, index + 1 == legs).map_err(blame(index, legs))?;
             }
-            if records.keys().any(|key| !keys.contains(key)) {
+            if let Some(due) = due {
+                self.force(&mut frame, due, position, &mut records)?;
+            }
+            let commits = frame.commits;
+            if commits.iter().flat_map(|commit| &commit.records).any(|(key, _)| !keys.contains(key))
+            {
                 self.unlocked_write.store(position.seq, Relaxed);
             }
             Ok::<_, Problem>(commits)
@@ -123,6 +124,10 @@ impl Executor {
         for key in admitted.lookups() {
             let Some(bytes) = self.service.store.latest_index(&key)? else { continue };
             let Earlier { seq, signer, content } = decode(&bytes)?;
+            if signer.0 == F::default() {
+                // It is a forced step's id, and no signature makes that step anybody's request.
+                continue;
+            }
             if ![signer.0, owner].contains(&admitted.request.signer.to_field()) {
                 return Err(bad_signature());
             }
@@ -154,70 +159,46 @@ impl Executor {
         self.has_room(position)
     }
 
-    /// What a request writes, after the legs `before` it.
-    fn commit(
+    /// Adds the step that is `due` after the request `cause`, and those that it forces in turn.
+    /// `position` is the frame's.
+    fn force(
         &self,
-        admitted: &Admitted,
-        call: Call,
-        execution: Execution,
-        is_last: bool,
-        before: &[Commit],
-    ) -> Result<Commit, Problem> {
-        let Admitted { request, json, operation, message, id, content } = admitted;
-        let signer = Element::from(request.signer);
-        let carries = execution.carry.iter().any(|field| *field != F::default());
-        match &execution {
-            Execution { flaw: Some(flaw), .. } => Err(Code::Unprovable.because(flaw))?,
-            Execution { signer: Some(needed), .. } if *needed != signer.0 => Err(bad_signature())?,
-            _ if carries && is_last => {
-                Err(Code::Unprovable.because("a batch could not end after it"))?
+        frame: &mut Frame<'_>,
+        (cause, mut due): (&dyn Parsed, Vec<F>),
+        position: Position,
+        records: &mut Records,
+    ) -> Result<(), Problem> {
+        let (most, mut applied) = (self.service.app.shape().max_forced, 0);
+        for _ in 0..most {
+            for (time, commit) in (position.seq + applied..).zip(&frame.commits[applied as usize..])
+            {
+                let record =
+                    |value: &Vec<u8>| Some(sumac_storage::Record { time, value: value.clone() });
+                records.extend(commit.records.iter().map(|(key, value)| (*key, record(value))));
             }
-            _ => {}
+            applied = frame.commits.len() as u64;
+
+            let mut failure = None;
+            let read = |key| {
+                self.read(records, key, position)
+                    .map_err(|error| failure = Some(error))
+                    .ok()
+                    .flatten()
+            };
+            let (app, at) = (self.service.app, self.at(position.seq + applied));
+            let run = execute_forced(app, at, (cause, &due), read, &mut |key| frame.entry(key));
+            failure.map_or_else(|| frame.check(), Err)?;
+            let (operation, call, execution) = run.map_err(|bug| Code::Unprovable.because(bug))?;
+            let next = execution.due.clone();
+            frame.push_forced(&*operation, (call, execution))?;
+            let Some(next) = next else { return Ok(()) };
+            due = next;
         }
-
-        let earlier = encode(&Earlier { seq: execution.seq, signer, content: *content });
-        let lookups = admitted.lookups().chain([nonce_key(message.home, message.nonce)]);
-        let mut index: Vec<_> = lookups.map(|key| (key, earlier.clone())).collect();
-        index.extend(
-            operation.index(&execution).into_iter().map(|(key, value)| (app_key(&key), value)),
-        );
-
-        let (mut removed, mut failure) = (Vec::new(), None);
-        let mut entry = |key: &[u8]| {
-            self.entry(&app_key(key), before).map_err(|error| failure = Some(error)).ok().flatten()
-        };
-        for (key, value) in operation.amend(&execution, &mut entry) {
-            match value {
-                Some(value) => index.push((app_key(&key), value)),
-                None => removed.push(app_key(&key)),
-            }
-        }
-        failure.map_or(Ok(()), Err)?;
-
-        let Execution { reads, writes, response, .. } = execution;
-        let records =
-            writes.iter().map(|(key, value)| (key.to_bytes_be(), stored::value_bytes(value)));
-        let entry = JournalEntry {
-            id: Element(*id),
-            step: Step { call, reads },
-            response: elements(&response),
-            request: json.clone(),
-            carries,
-        };
-        Ok(Commit { records: records.collect(), index, removed, entry: encode(&entry) })
+        Err(Code::Unprovable.because(format!("it would force more than {most} steps")))
     }
 
-    /// An entry of the index, as it is after the commits `before`, which are not yet queued.
-    fn entry(&self, key: &[u8], before: &[Commit]) -> Result<Option<Vec<u8>>, StoreError> {
-        for Commit { index, removed, .. } in before.iter().rev() {
-            if removed.iter().any(|gone| gone == key) {
-                return Ok(None);
-            }
-            if let Some((_, value)) = index.iter().rfind(|entry| entry.0 == key) {
-                return Ok(Some(value.clone()));
-            }
-        }
-        self.service.store.latest_index(key)
+    fn at(&self, seq: u64) -> execute::Position<'static> {
+        execute::Position { seq, service: self.service.identity, carry: &[] }
     }
 
     /// Runs the requests from `position` on. What `records` lacks is read from the store, and added.
@@ -228,16 +209,15 @@ impl Executor {
         position: Position,
         records: &mut Records,
     ) -> Result<Vec<(Call, Execution)>, StoreError> {
-        let Service { app, identity, .. } = &*self.service;
-        let mut failure = None;
+        let (mut failure, mut index) = (None, Frame::new(&self.service));
         let read = |key| {
             self.read(records, key, position).map_err(|error| failure = Some(error)).ok().flatten()
         };
-        let first = execute::Position { seq: position.seq, service: *identity, carry: &[] };
-        let runs = execute_all(*app, first, calls, read, |index, read| {
-            requests[index].operation.hints(read)
-        });
-        failure.map_or(Ok(runs), Err)
+        let runs =
+            execute_all(self.service.app, self.at(position.seq), calls, read, |leg, read| {
+                requests[leg].operation.hints(read, &mut |key| index.entry(key))
+            });
+        failure.map_or_else(|| index.check(), Err).map(|()| runs)
     }
 
     /// The record that counts as stored under `key` at `position`.

@@ -8,6 +8,7 @@ use sumac_circuits::{
     circuit::Circuit,
     combine::CombineCircuit,
     execute::{Change, Position, replay},
+    forced,
     request::{BatchOutput, RequestCircuit},
     slot::Record,
 };
@@ -48,6 +49,10 @@ impl Portable for RequestCircuit<'static> {
                 points.extend(time.map(|time| -hash_record(*key, time, before)));
                 points.push(hash_record(*key, seq, after));
             }
+            // Within the batch these cancel.
+            let ran = step.call.forced_operation(self.app.shape());
+            points.extend(ran.map(|operation| -forced::point(seq, operation)));
+            points.extend(execution.due.map(|operation| forced::point(seq + 1, &operation)));
             let id = step.call.message.id(self.identity.id);
             leaves.push(receipt_tree::leaf(
                 seq,

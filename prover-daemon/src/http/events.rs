@@ -3,6 +3,8 @@
 //! Nothing is queued for a reader. A stream is three sequence numbers, which trail the service's
 //! own, and each chunk is read from the store once the one before it has been sent. So a slow reader
 //! costs one chunk, and a restart loses nothing.
+//!
+//! In a confidential app a stream has only its reader's requests, and ends when its signature expires.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,7 +24,7 @@ use sumac_protocol::{encoding::Bytes, receipt::Status};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use utoipa::{IntoParams, OpenApi};
 
-use super::{Api, Routes, Shared, extract::Query};
+use super::{Api, Routes, Shared, audience::Audience, extract::Query};
 use crate::{
     Code, Problem,
     service::Service,
@@ -43,7 +45,7 @@ pub(super) struct Document;
 
 pub(super) fn routes() -> Routes {
     let streams = Arc::new(Semaphore::new(MAX_EVENT_STREAMS));
-    let open = move |api, headers, query| events(api, headers, query, streams);
+    let open = move |api, audience, headers, query| events(api, audience, headers, query, streams);
     Routes::new().route("/events", get(open))
 }
 
@@ -74,6 +76,7 @@ struct Subscription {
     responses((status = 200, description = "The stream", content_type = "text/event-stream")))]
 async fn events(
     State(api): Shared,
+    audience: Audience,
     headers: HeaderMap,
     Query(Subscription { after, since, follow, keep_alive }): Query<Subscription>,
     streams: Arc<Semaphore>,
@@ -93,11 +96,11 @@ async fn events(
 
     let sent = [since.unwrap_or(1).saturating_sub(1); 3];
     let at = match after {
-        Some(id) => api.private(move |api| require_known(api.service(), id)).await?.0,
+        Some(id) => api.private(move |api| require_known(api.service(), audience, id)).await?.0,
         None => EventId { sent, tag: Bytes([0; 8]) },
     };
     let goal = (follow == Some(false)).then(|| reached(api.service()));
-    let reader = Reader { api, at, goal, _permit };
+    let reader = Reader { api, audience, at, passed: at.sent, goal, _permit };
     reader.next_status()?;
 
     // Some proxies hold the headers back until a body begins.
@@ -116,7 +119,7 @@ fn reached(service: &Service) -> [u64; 3] {
 
 /// Refuses an id that this history cannot have led to. One that says more is proven than is, as
 /// after a restore, is kept: its stream waits for the proofs to catch up, and repeats nothing.
-fn require_known(service: &Service, id: EventId) -> Result<EventId, Problem> {
+fn require_known(service: &Service, audience: Audience, id: EventId) -> Result<EventId, Problem> {
     let ([executed, proven, finalised], [durable, ..]) = (id.sent, reached(service));
     let problem = if executed == 0 || proven > executed || finalised > proven {
         "no stream has sent this id".to_owned()
@@ -125,7 +128,9 @@ fn require_known(service: &Service, id: EventId) -> Result<EventId, Problem> {
             "the id is at request {executed}, and the service at {durable}: it is another \
              service's, or this one has lost requests"
         )
-    } else if EventId::tag(service.request(executed)?.0) != id.tag {
+    } else if !audience.sees(service, executed)?
+        || EventId::tag(service.request(executed)?.0) != id.tag
+    {
         format!("the id is another service's, or this one has had another request {executed}")
     } else {
         return Ok(id);
@@ -136,24 +141,31 @@ fn require_known(service: &Service, id: EventId) -> Result<EventId, Problem> {
 /// One open stream.
 struct Reader {
     api: Arc<Api>,
+    audience: Audience,
     at: EventId,
+    /// The last requests that it has either sent, or found to be none of its reader's.
+    passed: [u64; 3],
     /// Where it ends, unless it follows the service.
     goal: Option<[u64; 3]>,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Reader {
-    /// The type of the next event, if one is due. It is an error if none will be sent.
-    fn next_status(&self) -> Result<Option<Status>, Problem> {
+    /// The type of the next event if one may be due, and the last request that may have it. It is an
+    /// error if none will be sent.
+    fn next_status(&self) -> Result<Option<(Status, u64)>, Problem> {
         let service = self.api.service();
         let (stopping, halted) = service.marks(|marks| (marks.stopping, marks.halted.clone()));
-        let [executed, proven, finalised] = self.at.sent;
+        let [executed, proven, finalised] = self.passed;
         let goal = self.goal.unwrap_or_else(|| reached(service));
         match halted {
             _ if stopping => Err(Code::Unavailable.because("the service is stopping")),
-            _ if finalised < goal[2].min(proven) => Ok(Some(Status::Final)),
-            _ if proven < goal[1].min(executed) => Ok(Some(Status::Proven)),
-            _ if executed < goal[0] => Ok(Some(Status::Executed)),
+            _ if self.audience.has_expired() => Err(Code::UnsignedRead.because("it has expired")),
+            _ if finalised < goal[2].min(proven) => Ok(Some((Status::Final, goal[2].min(proven)))),
+            _ if proven < goal[1].min(executed) => {
+                Ok(Some((Status::Proven, goal[1].min(executed))))
+            }
+            _ if executed < goal[0] => Ok(Some((Status::Executed, goal[0]))),
             Some(reason) if self.goal.is_none() => Err(Code::Halted.because(reason)),
             _ => Ok(None),
         }
@@ -186,8 +198,14 @@ impl Reader {
 
     fn read_chunk(mut self) -> Result<(Vec<sse::Event>, Self), Problem> {
         let (mut chunk, mut bytes) = (Vec::new(), 0);
-        while let (..CHUNK_BYTES, Ok(Some(status))) = (bytes, self.next_status()) {
-            let data = serde_json::to_string(&self.advance(status)?).expect("an event is JSON");
+        while let (..CHUNK_BYTES, Ok(Some((status, last)))) = (bytes, self.next_status()) {
+            let passed = &mut self.passed[status as usize];
+            let next =
+                self.audience.next(self.api.service(), *passed + 1)?.filter(|&seq| seq <= last);
+            *passed = next.unwrap_or(last);
+            let Some(seq) = next else { continue };
+            let data =
+                serde_json::to_string(&self.advance(status, seq)?).expect("an event is JSON");
             bytes += data.len();
             let event = sse::Event::default().id(self.at.to_string()).event(status.to_string());
             chunk.push(event.data(data));
@@ -195,10 +213,9 @@ impl Reader {
         Ok((chunk, self))
     }
 
-    fn advance(&mut self, status: Status) -> Result<Event, Problem> {
+    fn advance(&mut self, status: Status, seq: u64) -> Result<Event, Problem> {
         let service = self.api.service();
-        self.at.sent[status as usize] += 1;
-        let seq = self.at.sent[status as usize];
+        self.at.sent[status as usize] = seq;
         if status != Status::Executed {
             return Ok(Event::new(self.at, status, service.request(seq)?.0, None));
         }

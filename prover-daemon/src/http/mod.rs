@@ -1,5 +1,6 @@
 //! The HTTP API: who may call which route, and the limits on a call.
 
+mod audience;
 mod events;
 pub(crate) mod extract;
 mod operations;

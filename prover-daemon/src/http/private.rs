@@ -1,4 +1,5 @@
-//! The routes that show requests, receipts or state. They need the application token.
+//! The routes that show requests, receipts or state. They need the application token, and to read
+//! from a confidential app a signature too.
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use utoipa::{IntoParams, OpenApi};
 
 use super::{
     Api, MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, Routes, Shared,
+    audience::Audience,
     extract::{Path, Query, Text, json, patience},
 };
 use crate::{
@@ -157,10 +159,11 @@ fn bodies(requests: &[Box<RawValue>]) -> Vec<&str> {
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
 pub(super) async fn receipt(
     State(api): Shared,
+    audience: Audience,
     Path(id): Path<Element>,
     Query(wait): Query<Wait>,
 ) -> Result<Json<ReceiptReport>, Problem> {
-    find_and_report(&api, id_key(id.0), wait).await
+    find_and_report(&api, audience, id_key(id.0), wait).await
 }
 
 /// A receipt, by its request's reference or nonce
@@ -168,6 +171,7 @@ pub(super) async fn receipt(
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
 pub(super) async fn receipt_by_home(
     State(api): Shared,
+    audience: Audience,
     Query(ByHome { home, reference, nonce, wait, timeout }): Query<ByHome>,
 ) -> Result<Json<ReceiptReport>, Problem> {
     let key = match (reference, nonce) {
@@ -175,7 +179,7 @@ pub(super) async fn receipt_by_home(
         (None, Some(nonce)) => nonce_key(home.0, nonce),
         _ => return Err(Code::Malformed.because("give either `reference` or `nonce`")),
     };
-    find_and_report(&api, key, Wait { wait, timeout }).await
+    find_and_report(&api, audience, key, Wait { wait, timeout }).await
 }
 
 /// A home record's owner and next nonce
@@ -183,12 +187,14 @@ pub(super) async fn receipt_by_home(
     responses((status = 200, description = "The home record", body = Home)))]
 pub(super) async fn home(
     State(api): Shared,
+    audience: Audience,
     Path(key): Path<Element>,
 ) -> Result<Json<Home>, Problem> {
     api.private(move |api| {
         let (owner, nonces) = api.executor.home(key.0, api.service().record(key.0)?.as_deref());
         let home = Some(Home { owner: Element(owner), next_nonce: nonces.next() });
-        let home = home.filter(|home| home.owner != Element::default());
+        let is_shown = audience.home().is_none_or(|own| own == key.0);
+        let home = home.filter(|home| is_shown && home.owner != Element::default());
         home.ok_or_else(|| Code::NotFound.because("there is no such home record"))
     })
     .await
@@ -196,11 +202,17 @@ pub(super) async fn home(
 
 async fn find_and_report(
     api: &Arc<Api>,
+    audience: Audience,
     key: Vec<u8>,
     wait: Wait,
 ) -> Result<Json<ReceiptReport>, Problem> {
     patience(wait.timeout)?;
-    let Json(seq) = api.private(move |api| Ok(api.service().find(&key)?)).await?;
+    // One answer for both causes, so that it does not tell what others have asked for.
+    let find = move |api: &Api| match api.service().find(&key)? {
+        Some(seq) if audience.sees(api.service(), seq)? => Ok(Some(seq)),
+        _ => Ok(None),
+    };
+    let Json(seq) = api.private(find).await?;
     let seq = seq.ok_or_else(|| Code::NotFound.because("no such request has run"))?;
     wait_and_report(api, seq, wait).await
 }

@@ -10,7 +10,7 @@ use utoipa::{
     },
 };
 
-use super::{events, operations, private, public, views};
+use super::{audience, events, operations, private, public, views};
 use crate::Problem;
 
 #[derive(OpenApi)]
@@ -59,6 +59,11 @@ pub fn openapi(app: &dyn AnyApp) -> openapi::OpenApi {
     components.schemas.insert("SignedRequest".to_owned(), request);
 
     views::describe(app, &mut document);
+    if app.confidential() {
+        let exempt = app.views().into_iter().filter(|view| view.is_unsigned);
+        let exempt: Vec<_> = exempt.map(|view| format!("/v1{}", view.path)).collect();
+        audience::describe(&mut document, &exempt);
+    }
 
     let content = Content::new(Some(Ref::from_schema_name("Problem")));
     let problem = ResponseBuilder::new()

@@ -1,21 +1,26 @@
-//! An app's own read-only routes. They need the application token.
+//! An app's own read-only routes. They need the application token, and in a confidential app a
+//! signature too.
 
 use std::{io, sync::Arc};
 
 use axum::{
     Json,
-    extract::{RawQuery, State},
-    http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
+    extract::{FromRequestParts, State},
+    http::{
+        header::{CONTENT_DISPOSITION, CONTENT_TYPE},
+        request::Parts,
+    },
     response::{IntoResponse, Response},
     routing::get,
 };
-use sumac_circuits::app::{Answer, AnyApp, Csv, View};
+use sumac_circuits::app::{Answer, AnyApp, Csv, ReadBy, View};
+use sumac_protocol::F;
 use tokio::sync::Semaphore;
 use utoipa::openapi::{
     Content, HttpMethod, OpenApi, ResponseBuilder, SecurityRequirement, path::OperationBuilder,
 };
 
-use super::{Api, Routes, Shared, stream::streamed};
+use super::{Api, Routes, Shared, audience::Audience, stream::streamed};
 use crate::{Code, Problem};
 
 /// The most tables that a service sends at once.
@@ -25,11 +30,16 @@ pub(super) fn routes(app: &dyn AnyApp) -> Routes {
     let downloads = Arc::new(Semaphore::new(MAX_DOWNLOADS));
     let add = |routes: Routes, view: Arc<View>| {
         let (path, downloads) = (view.path, downloads.clone());
-        let answer = move |State(api): Shared, RawQuery(query): RawQuery| async move {
-            let query = query.unwrap_or_default();
-            match api.private(move |api| Ok(view.answer(api.service(), &query)?)).await?.0 {
+        let answer = move |State(api): Shared, mut call: Parts| async move {
+            let reader = match view.is_unsigned {
+                true => None,
+                false => Audience::from_request_parts(&mut call, &api).await?.home(),
+            };
+            let query = call.uri.query().unwrap_or_default().to_owned();
+            let answer = move |api: &Api| Ok(view.answer(&ReadBy(api.service(), reader), &query)?);
+            match api.private(answer).await?.0 {
                 Answer::Json(reply) => Ok(Json(reply).into_response()),
-                Answer::Csv(table) => download(api, table, downloads).await,
+                Answer::Csv(table) => download(api, (table, reader), downloads).await,
             }
         };
         routes.route(path, get(answer))
@@ -41,19 +51,20 @@ pub(super) fn routes(app: &dyn AnyApp) -> Routes {
 /// the connection.
 async fn download(
     api: Arc<Api>,
-    mut table: Csv,
+    (mut table, reader): (Csv, Option<F>),
     downloads: Arc<Semaphore>,
 ) -> Result<Response, Problem> {
     let permit = downloads.try_acquire_owned().map_err(|_| {
         Code::Busy.because(format!("a service sends at most {MAX_DOWNLOADS} tables at once"))
     })?;
-    let Json((mut page, mut table)) =
-        api.private(move |api| Ok((table.next_page(api.service())?, table))).await?;
+    let Json((mut page, mut table)) = api
+        .private(move |api| Ok((table.next_page(&ReadBy(api.service(), reader))?, table)))
+        .await?;
     let body = streamed(move |output| {
         let _permit = permit;
         while let Some(rows) = page.take() {
             output.write_all(&rows)?;
-            page = table.next_page(api.service()).map_err(io::Error::other)?;
+            page = table.next_page(&ReadBy(api.service(), reader)).map_err(io::Error::other)?;
         }
         Ok(())
     });

@@ -10,7 +10,11 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use sumac_auditor::http;
 use sumac_circuits::app::Page;
-use sumac_wire::{Code, EpochReport, Health, Problem};
+use sumac_protocol::{F, signature::SecretKey};
+use sumac_wire::{
+    Code, EpochReport, Health, Problem,
+    read::{READ_HEADER, SignedRead, Target},
+};
 use ureq::{
     Agent, Body,
     http::{Request, Response},
@@ -43,6 +47,14 @@ pub struct Api {
     pub(crate) patience: Patience,
     base: String,
     token: Option<String>,
+    pub(crate) reader: Option<Arc<Reader>>,
+}
+
+/// Who signs the reads from a confidential app.
+pub(crate) struct Reader {
+    pub service: F,
+    pub home: F,
+    pub key: SecretKey,
 }
 
 /// What is sent, the same each time.
@@ -68,7 +80,7 @@ impl Api {
     /// Calls the service at `url`, with this bearer token. Each call is tried once.
     pub fn new(url: &str, token: Option<String>) -> Self {
         let base = http::base(url).to_owned();
-        Self { agent: http::agent(), patience: Patience::default(), base, token }
+        Self { agent: http::agent(), patience: Patience::default(), base, token, reader: None }
     }
 
     /// Gives each call this long. In that time it is repeated, with the same bytes, after a broken
@@ -237,6 +249,12 @@ impl Api {
             Request::builder().method(*method).uri(format!("{}/v1{target}", self.base));
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        // Each try is signed afresh, since a signature soon expires.
+        if let (Some(Reader { service, home, key }), "GET") = (self.reader.as_deref(), *method) {
+            let (path, query) = target.split_once('?').unwrap_or((target, ""));
+            let read = SignedRead::new(Target { service: *service, path, query }, *home, key);
+            request = request.header(READ_HEADER, read.to_header());
         }
         let run = || match body.is_empty() {
             true => self.run(request.body(())?, to_start, to_end),

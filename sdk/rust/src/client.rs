@@ -19,7 +19,7 @@ use sumac_protocol::{
 };
 use sumac_wire::{AnyRequest, Code, Home, ReceiptReport};
 
-use crate::{Api, ClientError, Query, Result, nonces::Nonces, patience::TICK};
+use crate::{Api, ClientError, Query, Result, api::Reader, nonces::Nonces, patience::TICK};
 
 /// How long one question about a receipt's status stays open.
 const POLL_SECONDS: u64 = 5;
@@ -70,6 +70,16 @@ impl Client {
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { api: self.api.clone().with_timeout(timeout), ..self.clone() }
+    }
+
+    /// A clone that signs its reads for the record `home`, if the app is confidential. It sees that
+    /// home's receipts, events and views, and no others.
+    #[must_use]
+    pub fn reading_as(&self, home: F, key: &SecretKey) -> Self {
+        let mut client = self.clone();
+        let reader = || Arc::new(Reader { service: self.service.0, home, key: key.clone() });
+        client.api.reader = self.app.confidential().then(reader);
+        client
     }
 
     /// A clone whose calls share one timeout, from now.
@@ -124,7 +134,8 @@ impl Client {
         terms: Terms,
         key: &SecretKey,
     ) -> Result<AnyRequest> {
-        let nonce = self.next_nonce(self.home_of(operation)?)?;
+        let home = self.home_of(operation)?;
+        let nonce = self.reading_as(home, key).next_nonce(home)?;
         self.sign(operation, Terms { nonce, ..terms }, key)
     }
 

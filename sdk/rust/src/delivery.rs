@@ -36,7 +36,8 @@ impl Client {
 
     /// The same, for the legs of a group. It returns a receipt for each.
     pub fn run_group(&self, drafts: &[Draft<'_, impl Serialize>]) -> Result<Vec<ReceiptReport>> {
-        let (client, claims) = (self.begin(), self.claims(drafts)?);
+        let claims = self.claims(drafts)?;
+        let client = self.begin().reading_as(claims[0].home, drafts[0].2);
         if let Some(receipts) = client.earlier(drafts)? {
             return Ok(receipts);
         }
@@ -58,7 +59,8 @@ impl Client {
         key: &SecretKey,
     ) -> Result<AnyRequest> {
         let drafts = [(operation, terms, key)];
-        let (client, claims) = (self.begin(), self.claims(&drafts)?);
+        let claims = self.claims(&drafts)?;
+        let client = self.begin().reading_as(claims[0].home, key);
         let (mut requests, mut lease) = client.sign_drafts(&drafts, &claims)?;
         lease.fates.fill(Fate::Kept);
         Ok(requests.swap_remove(0))
@@ -117,7 +119,7 @@ impl Client {
             let Some(report) = self.receipt_by_reference(asked.home, reference)? else {
                 return Ok(None);
             };
-            if !ask_the_same(&asked, &self.message(&report.request)?) {
+            if !ask_the_same(&asked, &report.request.message(self.app)?) {
                 let seq = report.receipt.seq;
                 let detail =
                     format!("request {seq} has this reference, and another operation or memo");
@@ -180,7 +182,7 @@ impl Client {
             let Some(rival) = self.receipt_by_nonce(sent.home, sent.nonce)? else { continue };
             let repeats =
                 request.reference.is_some() && rival.request.reference == request.reference;
-            if repeats || self.message(&rival.request)? == sent {
+            if repeats || rival.request.message(self.app)? == sent {
                 return Err(ClientError::WrongReceipt);
             }
             *fate = Fate::Lost;

@@ -2,6 +2,7 @@
 //!
 //! Every request has a reference, so a demo that is cut short and run again pays nothing twice.
 
+mod exchange;
 mod payments;
 mod stories;
 
@@ -16,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sumac_auditor::{say, verify};
 use sumac_circuits::{
     app::{App, Registry},
-    apps::{kv::Kv, ledger::Ledger, payments::Payments},
+    apps::{exchange::Exchange, kv::Kv, ledger::Ledger, payments::Payments},
 };
 use sumac_protocol::{
     F,
@@ -63,8 +64,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let (app, sizes) = arguments.circuits.resolve(registry)?;
     let is_ledger = app.name() == Ledger::NAME;
     let is_network = app.name() == Payments::NAME;
+    let is_exchange = app.name() == Exchange::NAME;
     let has_rows = is_ledger || is_network;
-    ensure!(has_rows || app.name().starts_with(Kv::NAME), "the app {} has no demo", app.name());
+    let has_story = has_rows || is_exchange || app.name().starts_with(Kv::NAME);
+    ensure!(has_story, "the app {} has no demo", app.name());
     ensure!(has_rows || arguments.input.is_none(), "only the ledger and payments take --input");
     let table = arguments.input.as_deref().map(import::read).transpose()?;
     if let Some(table) = &table {
@@ -104,12 +107,17 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     say!("   {}\n   listening on {}", selection.reason, daemon.url());
 
     let api = Api::new(&daemon.url(), Some(folder.secret("admin.token")?.expose_as_token()));
-    let client = Client::connect(api.with_timeout(PATIENCE), registry)?;
+    let mut client = Client::connect(api.with_timeout(PATIENCE), registry)?;
     let admin = SecretKey::from_seed(folder.secret("admin.key")?.expose());
     let wallet = Wallet(folder.secret("wallet.seed")?);
     say!("\n2. Send signed requests; each gets a signed receipt at once");
     let followed = match &table {
         None if is_ledger => Some(stories::ledger(&client, &wallet, &admin)?),
+        None if is_exchange => {
+            let followed;
+            (client, followed) = exchange::day(&client, &wallet, &admin)?;
+            Some(followed)
+        }
         None => Some(stories::key_value(&client, &wallet, &admin)?),
         Some(table) => {
             let keys = Keys { wallet, admin: Some(admin) };

@@ -19,12 +19,12 @@ use sumac_prover_daemon::wire::ReceiptReport;
 
 use crate::{client::Client, commands, wallet::Wallet};
 
-fn name(text: &str) -> Name {
+pub(super) fn name(text: &str) -> Name {
     text.parse().expect("a name")
 }
 
 /// Sends `operation` under the reference `what`, and tells of it.
-fn tell<O: Serialize>(
+pub(super) fn tell<O: Serialize>(
     client: &Client,
     (what, operation): (&str, &O),
     key: &SecretKey,

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use sumac_auditor::say;
 use sumac_circuits::{
     app::{App, Registry, Terms},
@@ -106,7 +107,9 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Send { legs, showing, connection } => {
             let mut legs =
                 legs.iter().map(|path| read(path)).collect::<Result<Vec<AnyRequest>>>()?;
-            legs.sort_by_cached_key(|leg| Some(Ledger::leg(&operation(leg).ok()?)?.index));
+            legs.sort_by_cached_key(|leg| {
+                Some(Ledger::leg(&operation(&leg.operation).ok()?)?.index)
+            });
             let client = connect(&connection, registry)?;
             show(&client, client.submit_group(&legs)?, &showing)
         }
@@ -134,11 +137,12 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse().with_context(|| path.display().to_string())
 }
 
-fn operation(request: &AnyRequest) -> Result<Operation> {
-    Ok(serde_json::from_str(request.operation.get())?)
+fn operation(json: &RawValue) -> Result<Operation> {
+    Ok(serde_json::from_str(json.get())?)
 }
 
 fn show(client: &Client, reports: Vec<ReceiptReport>, showing: &Showing) -> Result<ExitCode> {
-    showing
-        .show(client, reports, |report| describe(&client.api, &operation(&report.request)?, report))
+    showing.show(client, reports, |report| {
+        describe(&client.api, &operation(&report.request.operation)?, report)
+    })
 }

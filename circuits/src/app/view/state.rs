@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sumac_protocol::{F, encoding::Element};
 use utoipa::ToSchema;
 
-use crate::app::AnyRequest;
+use crate::app::Reported;
 
 /// A key of an app's index, and its value.
 pub type IndexEntry = (Vec<u8>, Vec<u8>);
@@ -63,7 +63,41 @@ pub trait State {
     }
 
     /// The request at `seq`, which has been executed, and its id.
-    fn request(&self, seq: u64) -> Result<(Element, AnyRequest), StateError> {
+    fn request(&self, seq: u64) -> Result<(Element, Reported), StateError> {
         Err(StateError(format!("there is no request {seq}")))
+    }
+
+    /// The home that has signed this read. A confidential app's views show only what is that home's.
+    fn reader(&self) -> Result<F, StateError> {
+        Err(StateError("this read is not signed".to_owned()))
+    }
+}
+
+/// A state, as it is read for a home, if the read is signed for one.
+pub struct ReadBy<'s>(pub &'s dyn State, pub Option<F>);
+
+impl State for ReadBy<'_> {
+    fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError> {
+        self.0.record(key)
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        self.0.entry(key)
+    }
+
+    fn walk(&self, prefix: &[u8], start: &[u8], order: Order) -> Walk<'_> {
+        self.0.walk(prefix, start, order)
+    }
+
+    fn executed(&self) -> u64 {
+        self.0.executed()
+    }
+
+    fn request(&self, seq: u64) -> Result<(Element, Reported), StateError> {
+        self.0.request(seq)
+    }
+
+    fn reader(&self) -> Result<F, StateError> {
+        self.1.map_or_else(|| self.0.reader(), Ok)
     }
 }

@@ -18,7 +18,7 @@ use super::{
     views::find_account,
 };
 use crate::{
-    app::{Amendment, State, StateError, View, ViewError},
+    app::{Amendment, Lookup, State, StateError, View, ViewError},
     execute::Execution,
 };
 
@@ -99,7 +99,7 @@ pub(super) fn held(state: &dyn State, account: F) -> Result<Amount, StateError> 
 pub(super) fn amend(
     operation: &Operation,
     execution: &Execution,
-    entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+    entry: &mut Lookup<'_>,
 ) -> Vec<Amendment> {
     let (asset, from, to, number, value) = match operation.clone() {
         Operation::Hold { asset, from, to, amount, expires_after } => {

@@ -29,7 +29,9 @@ pub use views::{Account, Asset};
 
 use crate::{
     api::Num,
-    app::{Amendment, App, Encoded, IndexEntry, Invalid, Leg, Shape, State, StateError, View},
+    app::{
+        Amendment, App, Encoded, IndexEntry, Invalid, Leg, Lookup, Shape, State, StateError, View,
+    },
     execute::Execution,
     slot::Slot,
 };
@@ -80,6 +82,12 @@ impl Verdict {
         Self::ExceedsHold,
         Self::GroupFailed,
     ];
+}
+
+impl From<Verdict> for u64 {
+    fn from(verdict: Verdict) -> Self {
+        verdict as Self
+    }
 }
 
 /// The ledger's answer.
@@ -164,7 +172,7 @@ impl App for Ledger {
         Outcome::from_response(response).ok_or_else(|| StateError("not a ledger's response".into()))
     }
 
-    fn hints(operation: &Operation, _: &mut dyn FnMut(F) -> Vec<F>) -> Vec<F> {
+    fn hints(operation: &Operation, _: &mut dyn FnMut(F) -> Vec<F>, _: &mut Lookup<'_>) -> Vec<F> {
         chain(operation).map(|(links, index)| links[index + 1]).into_iter().collect()
     }
 
@@ -180,7 +188,7 @@ impl App for Ledger {
     fn amend(
         operation: &Operation,
         execution: &Execution,
-        entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+        entry: &mut Lookup<'_>,
     ) -> Vec<Amendment> {
         if took_effect(execution) {
             holds::amend(operation.action(), execution, entry)

@@ -12,7 +12,7 @@ use super::{
     request::{AMOUNT_BITS, Code::*, FINISH, PAY, Request},
 };
 use crate::{
-    api::{Bit, Num, Uint},
+    api::{Num, Uint, first_of},
     slot::{OWNER, Slot},
 };
 
@@ -78,13 +78,4 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     let response = vec![status, home.value[AMOUNT]];
     [home, other, hold].into_iter().for_each(|lock| slot.unlock(lock));
     response
-}
-
-/// The status of the first refusal that applies, or 0; and whether none does.
-fn first_of<'c, const N: usize>(refusals: [(Bit<'c>, Verdict); N]) -> (Num<'c>, Bit<'c>) {
-    let none = refusals[0].0.num().cs().constant(0);
-    let pick =
-        |later, (applies, verdict): (Bit<'c>, Verdict)| applies.select(verdict as u64, later);
-    let status = refusals.into_iter().rev().fold(none, pick);
-    (status, status.is_zero())
 }

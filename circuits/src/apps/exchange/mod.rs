@@ -1,0 +1,93 @@
+//! The exchange: a dark pool of limit orders, in strict order of price and then of time.
+//!
+//! Its circuit is in three files: `request` reads an operation, `book` knows a market's lists, and
+//! `rules` runs it. `queue` finds an order's predecessor, and `index` keeps what `views` shows.
+
+mod book;
+mod index;
+mod operation;
+mod outcome;
+mod queue;
+mod records;
+mod request;
+mod rules;
+mod views;
+
+use sumac_protocol::F;
+
+pub use operation::{Operation, Side};
+pub use outcome::{Outcome, Trade, Verdict};
+pub use records::{AMOUNT, asset_key, balance_key, market_key, order_key, trader_key};
+pub use views::{Balance, Fill, Market, OpenOrder, Reserve, Role};
+
+use crate::{
+    api::Num,
+    app::{Amendment, App, Encoded, Invalid, Lookup, Shape, State, StateError, View},
+    execute::Execution,
+    slot::Slot,
+};
+
+/// The most orders that one new order trades with. If it would trade with more, the rest of it is
+/// cancelled. Nothing else runs meanwhile, so this bounds the time and the memory that it can take.
+pub const MAX_FILLS: u64 = 10_000;
+
+/// The exchange app.
+pub struct Exchange;
+
+impl App for Exchange {
+    const NAME: &'static str = "exchange";
+    const VERSION: u32 = 1;
+    const SHAPE: Shape = Shape {
+        max_forced: MAX_FILLS as usize + 1,
+        ..Shape::new(records::KEY_BITS, records::FIELDS, 4)
+    };
+    const CONFIDENTIAL: bool = true;
+
+    type Operation = Operation;
+    type Outcome = Outcome;
+
+    fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
+        rules::step(slot)
+    }
+
+    fn encode(operation: &Operation) -> Result<Encoded, Invalid> {
+        operation.encode()
+    }
+
+    fn outcome(
+        operation: &Operation,
+        response: &[F],
+        _: &dyn State,
+    ) -> Result<Outcome, StateError> {
+        let outcome = Outcome::from_response(operation, response);
+        outcome.ok_or_else(|| StateError("not an exchange's response".into()))
+    }
+
+    fn hints(
+        operation: &Operation,
+        _: &mut dyn FnMut(F) -> Vec<F>,
+        entry: &mut Lookup<'_>,
+    ) -> Vec<F> {
+        queue::predecessor(operation, entry).map(F::from).into_iter().collect()
+    }
+
+    fn forced(cause: &Operation, fields: &[F]) -> Option<Operation> {
+        cause.forced(fields)
+    }
+
+    fn parties(operation: &Operation, execution: &Execution) -> Vec<F> {
+        index::parties(operation, execution)
+    }
+
+    fn amend(
+        operation: &Operation,
+        execution: &Execution,
+        entry: &mut Lookup<'_>,
+    ) -> Vec<Amendment> {
+        index::amend(operation, execution, entry)
+    }
+
+    fn views() -> Vec<View> {
+        views::all()
+    }
+}

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use sumac_circuits::{
     app::{App, Terms},
     apps::{
+        exchange::Exchange,
         kv::{Kv, Kv1, Kv4},
         ledger::Ledger,
+        payments::Payments,
     },
     execute::Call,
     testkit::Rehearsal,
@@ -120,8 +122,19 @@ fn permutation(input: &Value) -> Value {
 /// The hash of `1, 2, 3, …`.
 fn hash(input: &Value) -> Value {
     use Domain::*;
-    let domains =
-        [Service, Message, Challenge, Record, PointCommitment, KeyCommitment, Leaf, Node, Leg];
+    let domains = [
+        Service,
+        Message,
+        Challenge,
+        Record,
+        PointCommitment,
+        KeyCommitment,
+        Leaf,
+        Node,
+        Leg,
+        Note,
+        Due,
+    ];
     let domain = domains.into_iter().find(|&domain| input["tag"] == domain as u64).unwrap();
     let inputs: Vec<F> = (1..=read(&input["length"])).map(F::from).collect();
     json!(Element(poseidon::hash(domain, &inputs)))
@@ -171,6 +184,8 @@ fn service(input: &Value) -> Value {
         Kv::NAME => run::<Kv>(&charter, &input["requests"]),
         Kv4::NAME => run::<Kv4>(&charter, &input["requests"]),
         Kv1::NAME => run::<Kv1>(&charter, &input["requests"]),
+        Payments::NAME => run::<Payments>(&charter, &input["requests"]),
+        Exchange::NAME => run::<Exchange>(&charter, &input["requests"]),
         other => panic!("there is no app {other}"),
     }
 }

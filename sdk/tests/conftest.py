@@ -60,13 +60,25 @@ def store(tmp_path_factory):
         yield daemon
 
 
+@pytest.fixture(scope="session")
+def payments(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("payments") / "service"
+    yield from proxied(Daemon(folder, "payments", "--pause-proving", "--max-backlog=100000"))
+
+
+@pytest.fixture(scope="session")
+def exchange(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exchange") / "service"
+    yield from proxied(Daemon(folder, "exchange", "--pause-proving", "--max-backlog=100000"))
+
+
 @pytest.fixture
-def described(paused, proving, store):
+def described(paused, proving, store, payments, exchange):
     """The environment that tells another language's tests where these services are."""
-    ledgers = {"paused": paused, "proving": proving}
+    daemons = {"paused": paused, "proving": proving, "payments": payments, "exchange": exchange}
     services = {
         name: {"url": d.url, "proxy": d.proxy.url, "secrets": str(d.secrets), "id": d.id}
-        for name, d in ledgers.items()
+        for name, d in daemons.items()
     }
     services["store"] = {"url": store.url, "secrets": str(store.secrets), "ca": str(store.ca_file)}
     return {"SDK_SERVICES": json.dumps(services)}

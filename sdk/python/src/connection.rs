@@ -14,8 +14,8 @@ use serde_json::{json, value::RawValue};
 use sumac_sdk::{
     Client, ClientError, Config, Result, Start, Status, Trust,
     app::{Invalid, Terms},
-    apps::built_in,
-    protocol::{encoding::Element, keys::Pins, name::Name, verifier::Report},
+    apps::{built_in, exchange, payments},
+    protocol::{F, encoding::Element, keys::Pins, name::Name, verifier::Report},
     unless_refused,
     wire::{AnyRequest, ReceiptReport, events::EventId},
 };
@@ -27,6 +27,10 @@ use crate::{
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     Ok(serde_json::from_str(json).map_err(|error| Invalid(error.to_string()))?)
+}
+
+fn name(text: &str) -> PyResult<Name> {
+    text.parse().map_err(|error| raise(ClientError::from(error)))
 }
 
 fn seconds(timeout: f64) -> Result<Duration> {
@@ -173,6 +177,22 @@ impl Connection {
             let requests: Result<Vec<AnyRequest>> = signed.iter().map(|json| parse(json)).collect();
             unless_refused(client.send(&requests?)?)
         })
+    }
+
+    /// The same, signing its reads as a trader, as an asset's custodian, or with neither as the admin.
+    fn reading_as(&self, key: &Key, trader: Option<&str>, asset: Option<&str>) -> PyResult<Self> {
+        let home = match (trader, asset) {
+            (Some(trader), _) => exchange::trader_key(&name(trader)?),
+            (None, Some(asset)) => exchange::asset_key(&name(asset)?),
+            (None, None) => F::default(),
+        };
+        Ok(Self(self.0.reading_as(home, &key.0)))
+    }
+
+    /// The salt of the debit that has this reference.
+    fn salt(&self, key: &Key, asset: &str, payer: &str, reference: &str) -> PyResult<String> {
+        let (asset, payer, reference) = (name(asset)?, name(payer)?, name(reference)?);
+        Ok(payments::salt(&key.0, self.0.service, &asset, &payer, &reference).to_string())
     }
 
     fn id_of(&self, signed: &str) -> PyResult<String> {

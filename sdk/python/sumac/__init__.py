@@ -1,5 +1,6 @@
 """A client of Sumac. It signs requests, sends each once, and verifies receipts and traces."""
 
+from . import exchange, payments
 from ._client import Client, verify_trace
 from ._errors import (
     InvalidInput,
@@ -29,15 +30,19 @@ from ._operations import (
 )
 from ._receipt import Event, Receipt, Signed, Verified
 from ._store import Access, Item, RegisterClient, Store, StoreOutcome, Transact
+from .exchange import Exchange
+from .payments import Bank
 
 __all__ = [
     "Access",
     "Account",
     "Asset",
+    "Bank",
     "Capture",
     "Client",
     "CreateAsset",
     "Event",
+    "Exchange",
     "Group",
     "Hold",
     "InvalidInput",
@@ -71,6 +76,8 @@ __all__ = [
     "Verified",
     "Void",
     "Wallet",
+    "exchange",
     "load_token",
+    "payments",
     "verify_trace",
 ]

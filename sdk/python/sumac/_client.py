@@ -1,4 +1,4 @@
-"""A client of any app. `Ledger` and `Store` add their apps' operations and views."""
+"""A client of any app. Each app's own client adds its operations and views."""
 
 import json
 import os

@@ -2,16 +2,14 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from ._client import Client, Terms
 from ._native import Key
 from ._operations import Move
-from ._receipt import Json, Receipt, Signed
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
+from ._receipt import Json, Outcome, Receipt, Signed
+from ._views import read
 
 Movement: TypeAlias = Literal["issue", "transfer", "retire", "hold", "capture", "void", "release"]
 
@@ -86,22 +84,28 @@ class Line:
     memo: str
 
 
-_View = TypeVar("_View", bound="DataclassInstance")
-_AMOUNTS = ("amount", "balance", "captured", "held", "supply")
+class Accounts(Client[Outcome]):
+    """The views that a ledger and a bank have in common."""
+
+    def asset(self, asset: str) -> Asset:
+        return read(Asset, self._view("/asset", asset=asset))
+
+    def assets(self) -> Iterator[Asset]:
+        return (read(Asset, raw) for raw in self._list("/assets"))
+
+    def account(self, asset: str, account: str) -> Account:
+        return read(Account, self._view("/account", asset=asset, account=account))
+
+    def accounts(self, asset: str) -> Iterator[Account]:
+        return (read(Account, raw) for raw in self._list("/accounts", asset=asset))
 
 
-def _read(view: type[_View], raw: Json) -> _View:
-    members = {field.name: raw[field.name.rstrip("_")] for field in fields(view)}
-    amounts = {name: int(members[name]) for name in _AMOUNTS if members.get(name) is not None}
-    return view(**(members | amounts))
-
-
-class Ledger(Client[LedgerOutcome]):
+class Ledger(Accounts[LedgerOutcome]):
     _APPS = ("ledger",)
 
     @staticmethod
     def _read_outcome(outcome: Json) -> LedgerOutcome:
-        return _read(LedgerOutcome, outcome)
+        return read(LedgerOutcome, outcome)
 
     def group(
         self,
@@ -135,24 +139,12 @@ class Ledger(Client[LedgerOutcome]):
         terms = group._terms(index, memo, valid_until)
         return self.prepare(key, group._leg(index), timeout=timeout, **terms)
 
-    def asset(self, asset: str) -> Asset:
-        return _read(Asset, self._view("/asset", asset=asset))
-
-    def assets(self) -> Iterator[Asset]:
-        return (_read(Asset, raw) for raw in self._list("/assets"))
-
-    def account(self, asset: str, account: str) -> Account:
-        return _read(Account, self._view("/account", asset=asset, account=account))
-
-    def accounts(self, asset: str) -> Iterator[Account]:
-        return (_read(Account, raw) for raw in self._list("/accounts", asset=asset))
-
     def holds(
         self, asset: str, account: str, *, role: Literal["payer", "payee"] = "payer"
     ) -> Iterator[OpenHold]:
         """An account's open holds, oldest first."""
         holds = self._list("/holds", asset=asset, account=account, role=role)
-        return (_read(OpenHold, raw) for raw in holds)
+        return (read(OpenHold, raw) for raw in holds)
 
     def statement(
         self,
@@ -178,4 +170,4 @@ class Ledger(Client[LedgerOutcome]):
             until=until,
             limit=page_size,
         )
-        return (_read(Line, raw) for raw in lines)
+        return (read(Line, raw) for raw in lines)

@@ -15,11 +15,11 @@ class Operation:
         """The operation as the API spells it."""
         members = {field.name.rstrip("_"): getattr(self, field.name) for field in fields(self)}
         members = {name: value for name, value in members.items() if value is not None}
-        if "amount" in members:
-            amount = members["amount"]
+        for name in members.keys() & {"amount", "price", "quantity"}:
+            amount = members[name]
             if not isinstance(amount, int) or isinstance(amount, bool) or not 0 <= amount < 2**128:
                 raise InvalidInput("an amount is an int from 0 to 2**128 - 1")
-            members["amount"] = str(int(amount))
+            members[name] = str(int(amount))
         return {"type": self._TYPE, **members}
 
 

@@ -2,7 +2,7 @@
 //!
 //! | Type | For |
 //! |---|---|
-//! | [`Ledger`], and [`AppClient`] for any other app | Programs. A refusal is an error |
+//! | [`Ledger`], [`Bank`], [`Exchange`], and [`AppClient`] for any other app | Programs. A refusal is an error |
 //! | [`Client`] | An app that is known only at run time, and nonces of your own choosing |
 //! | [`Api`] | Plain calls to any route |
 
@@ -12,6 +12,7 @@ mod config;
 mod delivery;
 mod error;
 mod events;
+pub mod exchange;
 mod keys;
 pub mod ledger;
 mod nonces;
@@ -31,6 +32,7 @@ pub use config::Config;
 pub use delivery::Draft;
 pub use error::{ClientError, Result, unless_refused};
 pub use events::{Events, Start};
+pub use exchange::Exchange;
 pub use keys::{Key, Wallet, load_token};
 pub use ledger::Ledger;
 pub use payments::Bank;

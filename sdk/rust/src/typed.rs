@@ -5,6 +5,7 @@ use std::{marker::PhantomData, slice, time::Duration};
 use serde::Deserialize;
 use sumac_circuits::app::{App, Registry, Terms};
 use sumac_protocol::{
+    F,
     encoding::Element,
     receipt::Status,
     signature::SecretKey,
@@ -94,6 +95,12 @@ impl<A: App> AppClient<A> {
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { client: self.client.with_timeout(timeout), app: PhantomData }
+    }
+
+    /// A clone that signs its reads for the record `home`, if the app is confidential.
+    #[must_use]
+    pub fn reading_as(&self, home: F, key: &SecretKey) -> Self {
+        Self { client: self.client.reading_as(home, key), app: PhantomData }
     }
 
     /// Signs and sends an operation. Anything but success is an error.

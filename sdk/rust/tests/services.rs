@@ -5,10 +5,12 @@ use std::{env, thread, time::Duration};
 
 use serde_json::Value;
 use sumac_sdk::{
-    AppClient, ClientError, Config, Key, Ledger, Options, Receipt, Result, Start, Status, Trust,
+    AppClient, ClientError, Config, Exchange, Key, Ledger, Options, Receipt, Result, Start, Status,
+    Trust,
     apps::kv,
+    exchange::{self, Side},
     ledger::{self, Filter, Movement, Operation, Outcome},
-    load_token,
+    load_token, payments,
 };
 
 const FUNDS: u128 = 1 << 70;
@@ -173,5 +175,57 @@ fn any_app_is_reached_in_its_own_types() -> Result<()> {
     let register = kv::Operation::RegisterClient { client: "rust".parse()?, owner: admin.public() };
     assert_eq!(store.submit(&admin, &register, &plain())?.outcome.result, kv::Verdict::Ok);
     assert!(matches!(store.submit(&admin, &register, &plain()), Err(ClientError::Refused { .. })));
+    Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn a_payment_to_another_bank_is_one_note_however_often_it_is_made() -> Result<()> {
+    let (config, admin) = config("payments", setting("payments", "url"))?;
+    let (bank, key) = (sumac_sdk::Bank::connect(&config)?, Key::generate());
+    let (asset, other) = (&key.public().to_string(), "3d".repeat(32).parse().unwrap());
+    bank.submit(&admin, &ledger::create_asset(asset, key.public(), 2)?.try_into()?, &plain())?;
+    for operation in [
+        ledger::open_account(asset, "zoé", key.public())?.try_into()?,
+        ledger::issue(asset, "zoé", FUNDS)?.try_into()?,
+        payments::link(asset, other, key.public())?,
+    ] {
+        bank.submit(&key, &operation, &plain())?;
+    }
+    let pay = || bank.pay(&key, (asset, "zoé"), (other, "bob"), 5, &Options::reference("rent"));
+    let (first, again) = (pay()?, pay()?);
+    assert_eq!((first.seq, bank.account(asset, "zoé")?.balance.0), (again.seq, FUNDS - 5));
+    let open = bank.open_notes(other).map(|note| Ok(note?.hash)).collect::<Result<Vec<_>>>()?;
+    assert_eq!(open, Vec::from_iter(first.outcome.note));
+    Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn a_trader_places_fills_and_cancels_and_reads_only_when_it_signs() -> Result<()> {
+    let (config, admin) = config("exchange", setting("exchange", "url"))?;
+    let (venue, key) = (Exchange::connect(&config)?, Key::generate());
+    let market @ (ore, eur) = ("rust ORE", "rust €");
+    venue.submit(&admin, &exchange::register("rüst", key.public())?, &plain())?;
+    for asset in [ore, eur] {
+        venue.submit(&admin, &exchange::create_asset(asset, key.public())?, &plain())?;
+        venue.submit(&key, &exchange::deposit("rüst", asset, FUNDS)?, &plain())?;
+    }
+    let opened = venue.submit(&admin, &exchange::open_market(market)?, &plain())?;
+    assert!(venue.as_admin(&admin).client.receipt_by_id(opened.id)?.is_some());
+    assert!(venue.markets().any(|each| each.unwrap().base.as_str() == ore));
+    assert!(venue.balances().next().unwrap().is_err());
+
+    let trader = venue.as_trader("rüst", &key)?;
+    let run = |operation| trader.submit(&key, &operation, &plain());
+    let ask = run(exchange::place("rüst", market, Side::Sell, 10, 7)?)?.seq;
+    let bid = run(exchange::place("rüst", market, Side::Buy, 4, 9)?)?.seq;
+    let fills = trader.fills(bid).map(|fill| fill.map(|f| (f.order, f.quantity.0, f.price.0)));
+    assert_eq!(fills.collect::<Result<Vec<_>>>()?, [(bid, 4, 7), (ask, 4, 7)]);
+    assert_eq!(trader.orders().next().unwrap()?.open.0, 6);
+    run(exchange::cancel("rüst", market, Side::Sell, ask)?)?;
+    run(exchange::withdraw("rüst", ore, 1)?)?;
+    let free = run(exchange::read("rüst", ore)?)?.outcome.balance.unwrap();
+    assert_eq!([free.0, venue.as_custodian(ore, &key)?.reserve(ore)?.deposited.0], [FUNDS - 1; 2]);
     Ok(())
 }

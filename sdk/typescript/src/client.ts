@@ -1,4 +1,4 @@
-/** A client of any app. `Ledger` and `Store` add their apps' operations and views. */
+/** A client of any app. Each app's own client adds its operations and views. */
 
 import type { Deadline } from "./deadline.js";
 import { deliver, earlier, referenceOf } from "./delivery.js";
@@ -106,7 +106,10 @@ export class Client<Operation, Result extends Outcome> {
     const reference = name(draft.reference ?? randomName());
     const expiry = validUntil === undefined ? undefined : counter(validUntil);
     const terms = { operation, reference, memo, valid_until: expiry };
-    return { key, reference, terms, content: await contentOf(this.connection.app, terms) };
+    const content = await contentOf(this.connection.app, terms);
+    const { reader = content.home } = this.connection;
+    if (reader !== content.home) throw new InvalidInput("this operation is for another party to sign");
+    return { key, reference, terms, content };
   }
 
   async #sign(unsigned: readonly Unsigned[], deadline: Deadline): Promise<{ legs: Sealed[]; lease: Lease }> {

@@ -27,6 +27,9 @@ export interface Call {
   readonly onRetry?: () => void;
 }
 
+/** The value of `Sumac-Read` for one try of a GET. */
+export type ReadSigner = (path: string, query: string) => Promise<string>;
+
 export const MAX_ANSWER_CHARACTERS = 64 << 20;
 /** A connection that is silent for this long is dropped, and the call is made again. */
 const PATIENCE_MS = 10_000;
@@ -86,6 +89,8 @@ export class Http {
   readonly #base: string;
   readonly #headers: Record<string, string> = { "content-type": "application/json" };
   readonly #fetch: Fetch;
+  /** Set if the app is confidential. */
+  signRead: ReadSigner | undefined;
 
   constructor(url: string, token: string | undefined, fetcher: Fetch = (...call) => fetch(...call)) {
     if (!/^https?:\/\/[^?#@]+$/.test(url) || !URL.canParse(url)) {
@@ -121,7 +126,9 @@ export class Http {
     try {
       const url = `${this.#base}${call.path}${search && "?"}${search}`;
       const [method, body] = call.body === undefined ? ["GET", null] : ["POST", call.body];
-      const init = { method, body, headers: this.#headers, redirect: "manual", signal: hangUp.signal } as const;
+      const signed = method === "GET" && this.signRead && { "sumac-read": await this.signRead(call.path, search) };
+      const headers = { ...this.#headers, ...signed };
+      const init = { method, body, headers, redirect: "manual", signal: hangUp.signal } as const;
       const response = await patiently(this.#fetch(url, init), deadline);
       if (!response.ok) throw failure(response, await join(read(response, deadline)));
       yield* read(response, whole ? deadline : new Deadline(Infinity, deadline.signal));

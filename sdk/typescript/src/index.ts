@@ -1,5 +1,7 @@
 /** Sumac's client, for any runtime with `fetch` and WebCrypto. `sumac-sdk/node` adds files and private CAs. */
 
+export type { BankMembers, BankOperation, BankOutcome, Note } from "./bank-app.js";
+export { Bank, type BankReceipt, type Link, type Payment } from "./bank.js";
 export { Client, type RequestOptions } from "./client.js";
 export {
   InvalidInput,
@@ -12,6 +14,8 @@ export {
   Unverified,
 } from "./errors.js";
 export type { Event, EventOptions } from "./events.js";
+export type { ExchangeMembers, ExchangeOperation, ExchangeOutcome, Market, Side, Trade } from "./exchange-app.js";
+export { type Balance, Exchange, type ExchangeReceipt, type Fill, type OpenOrder, type Party } from "./exchange.js";
 export type { Fetch } from "./http.js";
 export { Key, Wallet } from "./keys.js";
 export type { LedgerOperation, LedgerOutcome, Members, Move } from "./ledger-app.js";

@@ -20,7 +20,7 @@ export interface Members<Amount = bigint> {
   release: { asset: string; hold: number; from: string; to: string };
 }
 
-type Typed<Type extends keyof Members> = { [T in Type]: { type: T } & Members<bigint | string>[T] }[Type];
+export type Typed<Type extends keyof Members> = { [T in Type]: { type: T } & Members<bigint | string>[T] }[Type];
 
 const MOVES = ["issue", "transfer", "retire", "hold", "capture", "void", "release"] as const;
 
@@ -52,10 +52,10 @@ export interface LedgerOutcome {
 const MAX_DECIMALS = 38;
 const MAX_LEGS = 8;
 
-const assetId = (asset: unknown): Promise<bigint> => nameId("sumac/ledger/asset", asset, 8);
-const accountId = (account: unknown): Promise<bigint> => nameId("sumac/ledger/account", account, 16);
-const assetKey = async (asset: unknown): Promise<bigint> => (1n << 192n) + ((await assetId(asset)) << 128n);
-const accountKey = async (asset: unknown, account: unknown): Promise<bigint> =>
+export const assetId = (asset: unknown): Promise<bigint> => nameId("sumac/ledger/asset", asset, 8);
+export const accountId = (account: unknown): Promise<bigint> => nameId("sumac/ledger/account", account, 16);
+export const assetKey = async (asset: unknown): Promise<bigint> => (1n << 192n) + ((await assetId(asset)) << 128n);
+export const accountKey = async (asset: unknown, account: unknown): Promise<bigint> =>
   (2n << 192n) + ((await assetId(asset)) << 128n) + (await accountId(account));
 
 const head = (code: bigint, count: unknown): bigint => code + (BigInt(counter(count)) << 7n);

@@ -71,8 +71,8 @@ export interface StatementOptions extends CallOptions {
   readonly pageSize?: number;
 }
 
-const readAsset = (raw: Asset): Asset => ({ ...raw, supply: amount(raw.supply) });
-const readAccount = (raw: Account): Account => ({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
+export const readAsset = (raw: Asset): Asset => ({ ...raw, supply: amount(raw.supply) });
+export const readAccount = (raw: Account): Account => ({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
 const readHold = (raw: Hold): Hold => ({ ...raw, amount: amount(raw.amount) });
 const readLine = (raw: Line): Line => ({
   ...raw,

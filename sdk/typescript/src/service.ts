@@ -1,9 +1,10 @@
 /** Reading from a pinned service: receipts, which are checked, and views, which are the operator's word. */
 
 import { Deadline } from "./deadline.js";
-import { element, elementToHex } from "./encoding.js";
+import { bytes, el, element, elementToHex, num, transcriptElement } from "./encoding.js";
 import { InvalidInput, Rejected, Unverified, checking, insist } from "./errors.js";
 import { type Call, type Fetch, Http, type Query } from "./http.js";
+import type { Key } from "./keys.js";
 import { type Charter, Operator, type Upgrade } from "./operator.js";
 import { type Checked, checkReport } from "./receipt.js";
 import type { App, Outcome } from "./request.js";
@@ -29,9 +30,13 @@ export interface ConnectOptions {
 }
 
 const DEFAULT_TIMEOUT_MS = 30_000;
+/** Half of the longest that a read may hold, so that the two clocks may differ as much either way. */
+const READ_SECONDS = 150;
 
 export class Service<Operation, Result extends Outcome> {
   #operator: Operator;
+  /** In a confidential app, the one home whose records this client may read. */
+  reader: bigint | undefined;
 
   private constructor(
     readonly http: Http,
@@ -63,6 +68,17 @@ export class Service<Operation, Result extends Outcome> {
 
   get id(): bigint {
     return this.#operator.service;
+  }
+
+  /** From now on, signs every read as the owner of `home`. */
+  readAs(home: bigint, key: Key): void {
+    this.reader = home;
+    this.http.signRead = async (path, query) => {
+      const expires = Math.floor(Date.now() / 1000) + READ_SECONDS;
+      const items = [el(this.id), el(home), num(expires), bytes(path), bytes(query)];
+      const signature = await key.sign(await transcriptElement("sumac/read/1", ...items));
+      return JSON.stringify({ home: elementToHex(home), expires, signer: key.publicKey, signature });
+    };
   }
 
   deadline({ timeoutMs = this.timeoutMs, signal }: CallOptions): Deadline {

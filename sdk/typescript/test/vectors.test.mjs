@@ -12,6 +12,8 @@ const { Operator, fingerprints, serviceId, verifyEd25519 } = await internal("ope
 const { checkExecuted, checkInEpoch, receiptRoot } = await internal("evidence.js");
 const { contentOf, seal } = await internal("request.js");
 const { ledgerApp } = await internal("ledger-app.js");
+const { bankApp } = await internal("bank-app.js");
+const { exchangeApp } = await internal("exchange-app.js");
 const { storeApps } = await internal("store.js");
 const { Key, Unverified, Wallet } = await import("sumac-sdk");
 
@@ -47,7 +49,7 @@ each("wallet", async ({ seed, kind, names }, out) => {
 each("service", async ({ charter, requests }, out) => {
   const service = await serviceId(charter);
   assert.equal(service, element(out.service));
-  const app = [ledgerApp, ...storeApps].find(({ name }) => name === charter.app);
+  const app = [ledgerApp, bankApp, exchangeApp, ...storeApps].find(({ name }) => name === charter.app);
   for (const [i, { seed, ...terms }] of requests.entries()) {
     const content = await contentOf(app, terms);
     const { id, signed } = await seal(service, await Key.fromSeed(seed), content, terms);

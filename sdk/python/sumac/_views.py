@@ -1,0 +1,22 @@
+"""Turning the API's JSON into the dataclasses that the apps' clients return."""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, TypeVar
+
+from ._receipt import Json
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+_View = TypeVar("_View", bound="DataclassInstance")
+
+
+def read(view: type[_View], raw: Json) -> _View:
+    """Members that are declared as `int` may come as decimal strings. Optional ones may be absent."""
+    members: Json = {}
+    for field in fields(view):
+        name, optional = field.name.rstrip("_"), field.default is None
+        value = raw.get(name) if optional else raw[name]
+        is_number = field.type in (int, int | None)
+        members[field.name] = int(value) if is_number and value is not None else value
+    return view(**members)

@@ -1,0 +1,236 @@
+"""The exchange. Amounts are whole units, and a price is in quote units for one base unit.
+
+It is confidential: a client reads receipts, events and views only as the party that they belong to.
+What the views return is the operator's word.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from ._client import Client
+from ._errors import translated
+from ._native import Key
+from ._operations import Operation
+from ._receipt import Json
+from ._views import read
+
+__all__ = [
+    "Balance",
+    "Cancel",
+    "CreateAsset",
+    "Deposit",
+    "Exchange",
+    "ExchangeOutcome",
+    "Fill",
+    "Market",
+    "OpenMarket",
+    "OpenOrder",
+    "Place",
+    "Read",
+    "Register",
+    "RotateKey",
+    "Side",
+    "Trade",
+    "Withdraw",
+]
+
+Side: TypeAlias = Literal["buy", "sell"]
+
+
+@dataclass(frozen=True)
+class CreateAsset(Operation):
+    """Signed by the admin. `owner` is the custodian's key."""
+
+    _TYPE = "create_asset"
+    asset: str
+    owner: str
+
+
+@dataclass(frozen=True)
+class Register(Operation):
+    """Signed by the admin."""
+
+    _TYPE = "register"
+    trader: str
+    owner: str
+
+
+@dataclass(frozen=True)
+class OpenMarket(Operation):
+    """Signed by the admin."""
+
+    _TYPE = "open_market"
+    base: str
+    quote: str
+
+
+@dataclass(frozen=True)
+class Deposit(Operation):
+    """Signed by the asset's custodian."""
+
+    _TYPE = "deposit"
+    trader: str
+    asset: str
+    amount: int
+
+
+@dataclass(frozen=True)
+class Withdraw(Operation):
+    """Signed by the trader."""
+
+    _TYPE = "withdraw"
+    trader: str
+    asset: str
+    amount: int
+
+
+@dataclass(frozen=True)
+class Read(Operation):
+    """A free balance with a receipt. Signed by the trader."""
+
+    _TYPE = "read"
+    trader: str
+    asset: str
+
+
+@dataclass(frozen=True)
+class Place(Operation):
+    """A limit order, whose number is its receipt's `seq`. Signed by the trader."""
+
+    _TYPE = "place"
+    trader: str
+    base: str
+    quote: str
+    side: Side
+    quantity: int
+    price: int
+
+
+@dataclass(frozen=True)
+class Cancel(Operation):
+    """Signed by the trader."""
+
+    _TYPE = "cancel"
+    trader: str
+    base: str
+    quote: str
+    side: Side
+    order: int
+
+
+@dataclass(frozen=True)
+class RotateKey(Operation):
+    """Signed by the present owner: the trader, the asset's custodian, or with neither the admin."""
+
+    _TYPE = "rotate_key"
+    owner: str
+    trader: str | None = None
+    asset: str | None = None
+
+
+@dataclass(frozen=True)
+class Trade:
+    """What a match traded. `taker` and `maker` are the numbers of the newer and the older order."""
+
+    price: int
+    quantity: int
+    taker: int
+    maker: int
+
+
+@dataclass(frozen=True)
+class ExchangeOutcome:
+    result: str
+    """`ok`, or the name of a refusal."""
+    balance: int | None = None
+    """What is free after this step, of the asset that it reads or that its order pays with."""
+    crossed: bool | None = None
+    """For a new order, whether matches follow it."""
+    cancelled: int | None = None
+    trade: Trade | None = None
+
+
+@dataclass(frozen=True)
+class Market:
+    base: str
+    quote: str
+
+
+@dataclass(frozen=True)
+class Balance:
+    asset: str
+    free: int
+    escrowed: int
+
+
+@dataclass(frozen=True)
+class OpenOrder:
+    order: int
+    base: str
+    quote: str
+    side: Side
+    price: int
+    quantity: int
+    open: int
+    """What is left of `quantity`."""
+
+
+@dataclass(frozen=True)
+class Fill:
+    """One order's side of the match `seq`."""
+
+    seq: int
+    order: int
+    base: str
+    quote: str
+    side: Side
+    role: Literal["taker", "maker"]
+    price: int
+    quantity: int
+
+
+class Exchange(Client[ExchangeOutcome]):
+    _APPS = ("exchange",)
+
+    @staticmethod
+    def _read_outcome(outcome: Json) -> ExchangeOutcome:
+        trade = read(Trade, outcome["trade"]) if "trade" in outcome else None
+        return replace(read(ExchangeOutcome, outcome), trade=trade)
+
+    def _reading_as(self, key: Key, trader: str | None, asset: str | None) -> "Exchange":
+        reader = copy.copy(self)
+        with translated():
+            reader._native = self._native.reading_as(key, trader, asset)
+        return reader
+
+    def as_trader(self, trader: str, key: Key) -> "Exchange":
+        """A copy that reads as this trader. It shares this client's nonces."""
+        return self._reading_as(key, trader, None)
+
+    def as_custodian(self, asset: str, key: Key) -> "Exchange":
+        """A copy that reads as this asset's custodian."""
+        return self._reading_as(key, None, asset)
+
+    def as_admin(self, key: Key) -> "Exchange":
+        """A copy that reads as the admin, who sees only its own requests."""
+        return self._reading_as(key, None, None)
+
+    def markets(self) -> Iterator[Market]:
+        return (read(Market, raw) for raw in self._list("/markets"))
+
+    def balances(self) -> Iterator[Balance]:
+        return (read(Balance, raw) for raw in self._list("/balances"))
+
+    def orders(self) -> Iterator[OpenOrder]:
+        """The trader's open orders, oldest first."""
+        return (read(OpenOrder, raw) for raw in self._list("/orders"))
+
+    def fills(self, *, since: int | None = None) -> Iterator[Fill]:
+        """The trader's fills from the sequence number `since` on, oldest first."""
+        return (read(Fill, raw) for raw in self._list("/fills", since=since))
+
+    def reserve(self, asset: str) -> int:
+        """What the custodian's asset has on deposit."""
+        return int(self._view("/reserve", asset=asset)["deposited"])

@@ -1,0 +1,178 @@
+"""A bank of the payment network. Inside a bank, the ledger's first seven operations work as they are.
+
+`bank` is always the other bank's service id. What the views return is the operator's word.
+"""
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ._errors import Rejected, translated
+from ._ledger import Accounts
+from ._native import Key
+from ._operations import Operation
+from ._receipt import Json, Receipt
+from ._views import read
+
+__all__ = [
+    "AppointRelay",
+    "Bank",
+    "BankOutcome",
+    "Debit",
+    "Link",
+    "LowerLimit",
+    "Note",
+    "OpenLink",
+    "Payment",
+    "RaiseLimit",
+]
+
+
+@dataclass(frozen=True)
+class AppointRelay(Operation):
+    """Names the key that returns notes for which there is no link. Signed by the admin."""
+
+    _TYPE = "appoint_relay"
+    owner: str
+
+
+@dataclass(frozen=True)
+class Link(Operation):
+    """Links an asset to another bank, or changes the link's key. Signed by the asset's owner."""
+
+    _TYPE = "link"
+    asset: str
+    bank: str
+    owner: str
+
+
+@dataclass(frozen=True)
+class RaiseLimit(Operation):
+    """Lets the other bank pay in more. Signed by the asset's owner."""
+
+    _TYPE = "raise_limit"
+    asset: str
+    bank: str
+    amount: int
+
+
+@dataclass(frozen=True)
+class LowerLimit(Operation):
+    """Lets it pay in less. Signed by the asset's owner."""
+
+    _TYPE = "lower_limit"
+    asset: str
+    bank: str
+    amount: int
+
+
+@dataclass(frozen=True)
+class Debit(Operation):
+    """What `Bank.pay` sends, for `prepare`. The salt is 62 secret, random hex digits after `00`."""
+
+    _TYPE = "debit"
+    asset: str
+    from_: str
+    bank: str
+    to: str
+    amount: int
+    salt: str
+
+
+@dataclass(frozen=True)
+class BankOutcome:
+    result: str
+    """`ok`, or the name of a refusal."""
+    balance: int
+    """What the signer can spend afterwards."""
+    note: str | None = None
+    """The hash of the note that the request handled."""
+
+
+@dataclass(frozen=True)
+class OpenLink:
+    asset: str
+    bank: str
+    headroom: int
+    """What the other bank can still pay in."""
+    credited: int
+    settled: int
+    owner: str
+
+
+@dataclass(frozen=True)
+class Note:
+    seq: int
+    """The sequence number of its debit."""
+    to: str
+    asset: str
+    amount: int
+    salt: str
+
+
+@dataclass(frozen=True)
+class Payment:
+    """A note, and the last thing that this bank has done with it, in the request `seq`."""
+
+    hash: str
+    bank: str
+    from_: str | None
+    note: Note
+    state: Literal["debited", "credited", "returned", "refunded", "settled"]
+    seq: int
+    id: str
+
+
+def _payment(raw: Json) -> Payment:
+    return replace(read(Payment, raw), note=read(Note, raw["note"]))
+
+
+class Bank(Accounts[BankOutcome]):
+    _APPS = ("payments",)
+
+    @staticmethod
+    def _read_outcome(outcome: Json) -> BankOutcome:
+        return read(BankOutcome, outcome)
+
+    def pay(
+        self,
+        key: Key,
+        *,
+        asset: str,
+        from_: str,
+        bank: str,
+        to: str,
+        amount: int,
+        reference: str | None = None,
+        memo: str = "",
+        valid_until: int | None = None,
+        timeout: float | None = None,
+    ) -> Receipt[BankOutcome]:
+        """Pays the account `to` at another bank. The outcome has the note's hash.
+
+        The note's salt comes from `key` and the reference, so the same call again is the same payment.
+        """
+        reference = uuid.uuid4().hex if reference is None else reference
+        with translated():
+            salt = self._native.salt(key, asset, from_, reference)
+        debit = Debit(asset, from_, bank, to, amount, salt)
+        return self.submit(
+            key, debit, reference=reference, memo=memo, valid_until=valid_until, timeout=timeout
+        )
+
+    def links(self, asset: str) -> Iterator[OpenLink]:
+        return (read(OpenLink, raw) for raw in self._list("/links", asset=asset))
+
+    def note(self, hash: str) -> Payment | None:
+        """What this bank has done with a note, if it has sent or received it."""
+        try:
+            return _payment(self._view("/note", note=hash))
+        except Rejected as error:
+            if error.code == "not_found":
+                return None
+            raise
+
+    def open_notes(self, bank: str) -> Iterator[Payment]:
+        """The notes to `bank` that are not yet settled or refunded, oldest first."""
+        return map(_payment, self._list("/notes", bank=bank))

@@ -1,0 +1,123 @@
+//! The exchange. Amounts are whole units, and a market is `(base, quote)`.
+//!
+//! It is confidential: a client reads receipts, events and views only [as](Exchange::as_trader) the
+//! party that they belong to. Sending a request needs no more than that request's key.
+
+pub use app::{
+    Balance, Fill, Market, OpenOrder, Operation, Outcome, Reserve, Role, Side, Trade, Verdict,
+};
+use sumac_circuits::{apps::exchange as app, slot::ADMIN_KEY};
+use sumac_protocol::{
+    encoding::Amount,
+    signature::{PublicKey, SecretKey},
+};
+
+use crate::{AppClient, Items, Result};
+
+/// A client of an exchange.
+pub type Exchange = AppClient<app::Exchange>;
+
+/// Makes an asset, whose deposits `custodian` signs. Signed by the admin.
+pub fn create_asset(asset: &str, custodian: PublicKey) -> Result<Operation> {
+    Ok(Operation::CreateAsset { asset: asset.parse()?, owner: custodian })
+}
+
+/// Admits a trader. Signed by the admin.
+pub fn register(trader: &str, owner: PublicKey) -> Result<Operation> {
+    Ok(Operation::Register { trader: trader.parse()?, owner })
+}
+
+/// Opens a market. Signed by the admin.
+pub fn open_market((base, quote): (&str, &str)) -> Result<Operation> {
+    Ok(Operation::OpenMarket { base: base.parse()?, quote: quote.parse()? })
+}
+
+/// Adds to a trader's balance. Signed by the asset's custodian.
+pub fn deposit(trader: &str, asset: &str, amount: u128) -> Result<Operation> {
+    Ok(Operation::Deposit {
+        trader: trader.parse()?,
+        asset: asset.parse()?,
+        amount: Amount(amount),
+    })
+}
+
+/// Takes from it. Signed by the trader.
+pub fn withdraw(trader: &str, asset: &str, amount: u128) -> Result<Operation> {
+    Ok(Operation::Withdraw {
+        trader: trader.parse()?,
+        asset: asset.parse()?,
+        amount: Amount(amount),
+    })
+}
+
+/// A free balance with a receipt. Signed by the trader.
+pub fn read(trader: &str, asset: &str) -> Result<Operation> {
+    Ok(Operation::Read { trader: trader.parse()?, asset: asset.parse()? })
+}
+
+/// A limit order, whose number is its receipt's `seq`. Signed by the trader.
+pub fn place(
+    trader: &str,
+    (base, quote): (&str, &str),
+    side: Side,
+    quantity: u64,
+    price: u64,
+) -> Result<Operation> {
+    let (trader, base, quote) = (trader.parse()?, base.parse()?, quote.parse()?);
+    let (quantity, price) = (Amount(quantity.into()), Amount(price.into()));
+    Ok(Operation::Place { trader, base, quote, side, price, quantity })
+}
+
+/// Takes what is left of an order out of the book. Signed by the trader.
+pub fn cancel(
+    trader: &str,
+    (base, quote): (&str, &str),
+    side: Side,
+    order: u64,
+) -> Result<Operation> {
+    let (trader, base, quote) = (trader.parse()?, base.parse()?, quote.parse()?);
+    Ok(Operation::Cancel { trader, base, quote, side, order })
+}
+
+impl Exchange {
+    /// A clone that reads as this trader.
+    pub fn as_trader(&self, trader: &str, key: &SecretKey) -> Result<Self> {
+        Ok(self.reading_as(app::trader_key(&trader.parse()?), key))
+    }
+
+    /// A clone that reads as this asset's custodian.
+    pub fn as_custodian(&self, asset: &str, key: &SecretKey) -> Result<Self> {
+        Ok(self.reading_as(app::asset_key(&asset.parse()?), key))
+    }
+
+    /// A clone that reads as the admin, who sees only its own requests.
+    #[must_use]
+    pub fn as_admin(&self, key: &SecretKey) -> Self {
+        self.reading_as(ADMIN_KEY, key)
+    }
+
+    /// Every market. Like every view, it is the operator's word.
+    pub fn markets(&self) -> Items<Market> {
+        self.client.api.items("/markets", ())
+    }
+
+    /// What the trader has of each asset.
+    pub fn balances(&self) -> Items<Balance> {
+        self.client.api.items("/balances", ())
+    }
+
+    /// The trader's open orders, oldest first.
+    pub fn orders(&self) -> Items<OpenOrder> {
+        self.client.api.items("/orders", ())
+    }
+
+    /// The trader's fills from the sequence number `since` on, oldest first.
+    pub fn fills(&self, since: u64) -> Items<Fill> {
+        self.client.api.items("/fills", [("since", since)])
+    }
+
+    /// What the custodian's asset has on deposit.
+    pub fn reserve(&self, asset: &str) -> Result<Reserve> {
+        self.client.api.get("/reserve", &[("asset", asset)])
+    }
+}

@@ -1,0 +1,113 @@
+/** A client of a bank of the payment network. */
+
+import { type BankMembers, type BankOperation, type BankOutcome, type Note, bankApp } from "./bank-app.js";
+import { Client, type RequestOptions, randomName } from "./client.js";
+import { amount, bytes, el, elementToHex, fromHex, name, transcriptElement } from "./encoding.js";
+import type { Key } from "./keys.js";
+import { type Account, type Asset, readAccount, readAsset } from "./ledger.js";
+import type { Receipt } from "./receipt.js";
+import { type CallOptions, type ConnectOptions, Service, orAbsent } from "./service.js";
+
+export type BankReceipt = Receipt<BankOperation, BankOutcome>;
+
+export interface Link {
+  readonly asset: string;
+  readonly bank: string;
+  /** What the other bank can still pay in. */
+  readonly headroom: bigint;
+  readonly credited: bigint;
+  readonly settled: bigint;
+  readonly owner: string;
+}
+
+/** A note, and the last thing that this bank has done with it, in the request `seq`. */
+export interface Payment {
+  readonly hash: string;
+  readonly bank: string;
+  readonly from: string | null;
+  readonly note: Note;
+  readonly state: "debited" | "credited" | "returned" | "refunded" | "settled";
+  readonly seq: number;
+  readonly id: string;
+}
+
+const SIGNATURE_BYTES = 48;
+
+const readLink = (raw: Link): Link => ({
+  ...raw,
+  headroom: amount(raw.headroom),
+  credited: amount(raw.credited),
+  settled: amount(raw.settled),
+});
+const readPayment = (raw: Payment): Payment => ({ ...raw, note: { ...raw.note, amount: amount(raw.note.amount) } });
+
+export class Bank extends Client<BankOperation, BankOutcome> {
+  static async connect(options: ConnectOptions): Promise<Bank> {
+    return new Bank(await Service.open([bankApp], options));
+  }
+
+  #method<Type extends keyof BankMembers>(type: Type) {
+    return (key: Key, members: BankMembers[Type], options?: RequestOptions): Promise<BankReceipt> =>
+      this.submit(key, { ...members, type } as BankOperation, options);
+  }
+
+  /** These seven are as on a ledger. */
+  readonly createAsset = this.#method("create_asset");
+  readonly openAccount = this.#method("open_account");
+  readonly issue = this.#method("issue");
+  readonly transfer = this.#method("transfer");
+  readonly retire = this.#method("retire");
+  readonly read = this.#method("read");
+  readonly rotateKey = this.#method("rotate_key");
+  /** Names the key that returns notes for which there is no link. Signed by the admin. */
+  readonly appointRelay = this.#method("appoint_relay");
+  /** Links an asset to another bank, or changes the link's key. Signed by the asset's owner. */
+  readonly link = this.#method("link");
+  /** Lets the other bank pay in more. Signed by the asset's owner. */
+  readonly raiseLimit = this.#method("raise_limit");
+  /** Lets it pay in less. Signed by the asset's owner. */
+  readonly lowerLimit = this.#method("lower_limit");
+
+  /**
+   * Pays the account `to` at another bank. The outcome has the note's hash.
+   * The note's salt comes from `key` and the reference, so the same call again is the same payment.
+   */
+  async pay(key: Key, payment: Omit<BankMembers["debit"], "salt">, options: RequestOptions = {}): Promise<BankReceipt> {
+    const reference = options.reference ?? randomName();
+    const names = [payment.asset, payment.from, reference].map((text) => bytes(name(text)));
+    const message = await transcriptElement("sumac/payments/salt message", el(this.connection.id), ...names);
+    const signature = fromHex(await key.sign(message), SIGNATURE_BYTES);
+    const salt = elementToHex(await transcriptElement("sumac/payments/salt", bytes(signature)));
+    return this.submit(key, { ...payment, type: "debit", salt }, { ...options, reference });
+  }
+
+  asset(asset: string, options: CallOptions = {}): Promise<Asset> {
+    return this.connection.view("/asset", { asset }, readAsset, options);
+  }
+
+  assets(options: CallOptions = {}): AsyncGenerator<Asset> {
+    return this.connection.list("/assets", {}, readAsset, options);
+  }
+
+  account(asset: string, account: string, options: CallOptions = {}): Promise<Account> {
+    return this.connection.view("/account", { asset, account }, readAccount, options);
+  }
+
+  accounts(asset: string, options: CallOptions = {}): AsyncGenerator<Account> {
+    return this.connection.list("/accounts", { asset }, readAccount, options);
+  }
+
+  links(asset: string, options: CallOptions = {}): AsyncGenerator<Link> {
+    return this.connection.list("/links", { asset }, readLink, options);
+  }
+
+  /** What this bank has done with a note, or `undefined` if it has neither sent nor received it. */
+  note(hash: string, options: CallOptions = {}): Promise<Payment | undefined> {
+    return orAbsent(this.connection.view("/note", { note: hash }, readPayment, options));
+  }
+
+  /** The notes to `bank` that are not yet settled or refunded, oldest first. */
+  openNotes(bank: string, options: CallOptions = {}): AsyncGenerator<Payment> {
+    return this.connection.list("/notes", { bank }, readPayment, options);
+  }
+}

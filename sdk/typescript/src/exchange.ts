@@ -1,0 +1,115 @@
+/** A client of the exchange. It acts for one party, and can read nobody else's records. */
+
+import { Client, type RequestOptions } from "./client.js";
+import { amount } from "./encoding.js";
+import type { ExchangeMembers, ExchangeOperation, ExchangeOutcome, Market, Side } from "./exchange-app.js";
+import { assetKey, exchangeApp, traderKey } from "./exchange-app.js";
+import type { Key } from "./keys.js";
+import type { Receipt } from "./receipt.js";
+import { type CallOptions, type ConnectOptions, Service } from "./service.js";
+
+export type ExchangeReceipt = Receipt<ExchangeOperation, ExchangeOutcome>;
+
+/** A trader, the custodian of an asset, or the admin. */
+export type Party = { readonly key: Key } & (
+  | { readonly trader: string }
+  | { readonly asset: string }
+  | { readonly admin: true }
+);
+
+export interface Balance {
+  readonly asset: string;
+  readonly free: bigint;
+  readonly escrowed: bigint;
+}
+
+export interface OpenOrder extends Market {
+  readonly order: number;
+  readonly side: Side;
+  readonly price: bigint;
+  readonly quantity: bigint;
+  /** What is left of `quantity`. */
+  readonly open: bigint;
+}
+
+/** One order's side of the match `seq`. */
+export interface Fill extends Market {
+  readonly seq: number;
+  readonly order: number;
+  readonly side: Side;
+  readonly role: "taker" | "maker";
+  readonly price: bigint;
+  readonly quantity: bigint;
+}
+
+const readBalance = (raw: Balance): Balance => ({ ...raw, free: amount(raw.free), escrowed: amount(raw.escrowed) });
+const readFill = <T extends Fill | OpenOrder>(raw: T): T => ({
+  ...raw,
+  price: amount(raw.price),
+  quantity: amount(raw.quantity),
+});
+const readOrder = (raw: OpenOrder): OpenOrder => ({ ...readFill(raw), open: amount(raw.open) });
+
+export class Exchange extends Client<ExchangeOperation, ExchangeOutcome> {
+  private constructor(
+    connection: Service<ExchangeOperation, ExchangeOutcome>,
+    private readonly party: Party,
+  ) {
+    super(connection);
+  }
+
+  static async connect(options: ConnectOptions, party: Party): Promise<Exchange> {
+    const home = "trader" in party ? traderKey(party.trader) : "asset" in party ? assetKey(party.asset) : 0n;
+    const [service, reader] = await Promise.all([Service.open([exchangeApp], options), home]);
+    service.readAs(reader, party.key);
+    return new Exchange(service, party);
+  }
+
+  /** The party's own name stands for the member `Own`. */
+  #method<Type extends keyof ExchangeMembers, Own extends string = never>(type: Type) {
+    return (members: Omit<ExchangeMembers[Type], Own>, options?: RequestOptions): Promise<ExchangeReceipt> => {
+      const { key, admin: _, ...own } = { admin: true, ...this.party };
+      return this.submit(key, { ...own, ...members, type } as unknown as ExchangeOperation, options);
+    };
+  }
+
+  /** For the admin. `owner` is the custodian's key. */
+  readonly createAsset = this.#method("create_asset");
+  /** For the admin. */
+  readonly register = this.#method("register");
+  /** For the admin. */
+  readonly openMarket = this.#method("open_market");
+  /** For a custodian. */
+  readonly deposit = this.#method<"deposit", "asset">("deposit");
+  readonly withdraw = this.#method<"withdraw", "trader">("withdraw");
+  /** A free balance with a receipt, where `balances` gives the operator's word. */
+  readonly read = this.#method<"read", "trader">("read");
+  /** A limit order. The receipt's `seq` is its number. */
+  readonly place = this.#method<"place", "trader">("place");
+  readonly cancel = this.#method<"cancel", "trader">("cancel");
+  /** Replaces the party's own key. Connect again with the new one. */
+  readonly rotateKey = this.#method<"rotate_key", "trader" | "asset">("rotate_key");
+
+  markets(options: CallOptions = {}): AsyncGenerator<Market> {
+    return this.connection.list("/markets", {}, (raw: Market) => raw, options);
+  }
+
+  balances(options: CallOptions = {}): AsyncGenerator<Balance> {
+    return this.connection.list("/balances", {}, readBalance, options);
+  }
+
+  /** The trader's open orders, oldest first. */
+  orders(options: CallOptions = {}): AsyncGenerator<OpenOrder> {
+    return this.connection.list("/orders", {}, readOrder, options);
+  }
+
+  /** The trader's fills from the sequence number `since` on, oldest first. */
+  fills(options: CallOptions & { readonly since?: number } = {}): AsyncGenerator<Fill> {
+    return this.connection.list("/fills", { since: options.since }, readFill<Fill>, options);
+  }
+
+  /** What the custodian's asset has on deposit. */
+  reserve(asset: string, options: CallOptions = {}): Promise<bigint> {
+    return this.connection.view("/reserve", { asset }, (raw: { deposited: unknown }) => amount(raw.deposited), options);
+  }
+}

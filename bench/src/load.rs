@@ -43,7 +43,6 @@ impl Clients {
 pub struct Load {
     files: Vec<File>,
     per_call: usize,
-    requests: u64,
 }
 
 /// A request that has its receipt.
@@ -58,6 +57,8 @@ pub struct Sent {
 pub struct Run {
     started: Instant,
     pub requests: Vec<Sent>,
+    /// The sequence numbers that they took, with the steps that they forced.
+    pub steps: u64,
     /// The calls that were told to try again.
     pub retries: u64,
     /// Each rise of the number up to which all requests are proven, and when it was seen.
@@ -106,7 +107,7 @@ impl Load {
             Ok(file)
         };
         let files = (0..connections).into_par_iter().map(spool).collect::<Result<_>>()?;
-        Ok(Self { files, per_call, requests })
+        Ok(Self { files, per_call })
     }
 
     /// Sends it all at `rate` requests a second, and none of it twice. Returns how many were admitted.
@@ -137,26 +138,32 @@ impl Load {
 
     /// Sends it all, and waits for the receipts and, unless proving is paused, for the proofs.
     pub fn send(self, service: &Service) -> Result<Run> {
-        let mut last = 0;
+        let mut before = 0;
         service.watch(|health| {
-            last = health.executed + self.requests;
+            before = health.executed;
             true
         })?;
         let (failed, started) = (&AtomicBool::new(false), Instant::now());
         let fail = |_: &anyhow::Error| failed.store(true, Ordering::Relaxed);
-        let mut run = Run { started, requests: Vec::new(), retries: 0, proven: Vec::new() };
+        let mut run =
+            Run { started, requests: Vec::new(), steps: 0, retries: 0, proven: Vec::new() };
         thread::scope(|scope| {
             let connect = |file| {
                 let connection = Connection { service, agent: agent(), failed, retries: 0 };
                 scope.spawn(move || connection.send(file, self.per_call).inspect_err(fail))
             };
             let connections: Vec<_> = self.files.iter().map(connect).collect();
+            let mut all_sent = false;
             let done = |health: &Health| {
                 if run.proven.last().is_none_or(|&(proven, _)| proven < health.proven) {
                     run.proven.push((health.proven, Instant::now()));
                 }
                 let reached = if health.paused { health.executed } else { health.proven };
-                reached >= last || failed.load(Ordering::Relaxed)
+                run.steps = health.executed - before;
+                // Only a health that was read after the last receipt came counts every step.
+                let caught_up = all_sent && reached >= health.executed;
+                all_sent = connections.iter().all(|connection| connection.is_finished());
+                caught_up || failed.load(Ordering::Relaxed)
             };
             service.watch(done).inspect_err(fail)?;
             for connection in connections {

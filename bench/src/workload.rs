@@ -1,5 +1,6 @@
 //! The records that a service starts with, and the requests that it is sent.
 
+mod exchange;
 mod payments;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use sumac_circuits::{
     app::{AnyApp, App, Erased, Terms},
     apps::{
+        exchange::Exchange,
         kv::{self, Access, Kv, Kv1, Value},
         ledger::{self, Ledger},
         payments::Payments,
@@ -39,6 +41,8 @@ pub enum Workload {
     Debit,
     /// A payment from another bank
     Credit,
+    /// A limit order, with the matches that it forces
+    Order,
 }
 
 impl Workload {
@@ -48,6 +52,7 @@ impl Workload {
             Self::Kv1Get | Self::Kv1Put => Erased::<Kv1>::APP,
             Self::Transfer => Erased::<Ledger>::APP,
             Self::Debit | Self::Credit => Erased::<Payments>::APP,
+            Self::Order => Erased::<Exchange>::APP,
         }
     }
 
@@ -73,7 +78,7 @@ pub enum Distribution {
 /// A request, before it is named and signed.
 pub(crate) struct Draw {
     workload: Workload,
-    /// The client, or the paying account or link.
+    /// The client, the trader, or the paying account or link.
     pub signer: u64,
     nonce: u64,
     /// The items, or the account that is paid.
@@ -95,14 +100,19 @@ pub(crate) struct Population {
 const BALANCE: u128 = 1 << 40;
 
 impl Population {
-    /// `size` items or accounts of `app`.
+    /// `size` items or accounts of `app`, or as many traders as have that many records.
     pub fn new(app: &'static dyn AnyApp, size: u64) -> Self {
+        let size =
+            size / if app.name() == Exchange::NAME { exchange::RECORDS_PER_TRADER } else { 1 };
         let keys = (0..(size / 32).clamp(1, 1024)).map(|i| test_key(&i.to_string())).collect();
         Self { app, size, keys, nonces: HashMap::new(), rng: StdRng::seed_from_u64(size) }
     }
 
     /// The number of records: these include the clients' homes, or the asset and its links.
     pub fn records(&self) -> u64 {
+        if self.app.name() == Exchange::NAME {
+            return self.size * exchange::RECORDS_PER_TRADER + exchange::OTHER_RECORDS;
+        }
         self.size + if self.has_accounts() { 1 + self.links() } else { self.keys.len() as u64 }
     }
 
@@ -111,6 +121,7 @@ impl Population {
         let (owner, unused) = (|i| self.key(i).public().to_field(), F::from(0));
         let issued = BALANCE * u128::from(self.size + self.links());
         let (key, mut fields) = match (self.has_accounts(), index.checked_sub(self.size)) {
+            _ if self.app.name() == Exchange::NAME => exchange::record(index, self.size, owner),
             (true, None) => (
                 ledger::account_key(&name("asset", 0), &name("account", index)),
                 vec![owner(index), unused, from_u128(BALANCE)],
@@ -140,6 +151,7 @@ impl Population {
             let mut targets = chooser.distinct(wanted, &mut self.rng);
             let signer = match workload {
                 Workload::Transfer | Workload::Debit => targets.remove(1),
+                Workload::Order => targets[0],
                 Workload::Credit => self.rng.random_range(0..self.links()),
                 _ => self.rng.random_range(0..self.keys.len() as u64),
             };
@@ -175,6 +187,9 @@ impl Population {
 impl Draw {
     /// Its operation, as JSON.
     pub fn operation(&self) -> serde_json::Result<serde_json::Value> {
+        if self.workload == Workload::Order {
+            return serde_json::to_value(exchange::order(self.signer, self.nonce));
+        }
         if let Workload::Debit | Workload::Credit = self.workload {
             let make =
                 if self.workload == Workload::Debit { payments::debit } else { payments::credit };

@@ -146,6 +146,12 @@ fn e2e_proves_a_banks_debits_and_credits() {
 }
 
 #[test]
+fn e2e_proves_orders_and_the_matches_that_they_force() {
+    let json = run(&["e2e", "--workload", "order", "--distribution", "uniform"], "order");
+    assert_positive(&json, &["/orders_per_second", "/workloads/0/forced_steps"]);
+}
+
+#[test]
 fn a_flag_that_a_suite_would_ignore_is_refused() {
     let error = attempt(&["verify", "--records", "100"]).err().unwrap();
     assert_eq!(error.to_string(), "verify takes no --records");

@@ -26,6 +26,8 @@ pub struct Figures {
     transfers_per_second: Option<f64>,
     /// The same for the slower of debits and credits.
     debits_or_credits_per_second: Option<f64>,
+    /// The same for orders. Their matches are proved in that time too, and are not counted.
+    orders_per_second: Option<f64>,
     records: u64,
     workloads: Vec<Measurement>,
 }
@@ -37,6 +39,9 @@ pub struct Measurement {
     pub distribution: Distribution,
     pub log_size: u8,
     pub requests: u64,
+    /// The matches and refunds that they forced.
+    #[serde(default)]
+    pub forced_steps: u64,
     pub operations: u64,
     /// The calls that were told to try again.
     pub retries: u64,
@@ -90,6 +95,7 @@ impl Figures {
             kv_ops_per_second: slowest(&[Workload::KvGet, Workload::KvPut]),
             transfers_per_second: slowest(&[Workload::Transfer]),
             debits_or_credits_per_second: slowest(&[Workload::Debit, Workload::Credit]),
+            orders_per_second: slowest(&[Workload::Order]),
             records,
             workloads,
         }

@@ -9,7 +9,7 @@ pub(super) mod spice;
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use sumac_circuits::app::AnyApp;
 use sumac_protocol::keys::Role;
@@ -40,7 +40,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         for &workload in workloads {
             for &distribution in &distributions {
                 let measurement = measure(bench, &mut service, &keys, (workload, distribution))?;
-                requests += measurement.requests;
+                requests += measurement.requests + measurement.forced_steps;
                 measurements.push(measurement);
             }
         }
@@ -95,6 +95,9 @@ fn measure(
     let (run, busy, audit_seconds, closed) = outcome?;
 
     let (seconds, sent) = (run.seconds_to_proofs(), &run.requests);
+    let forced_steps = run.steps.saturating_sub(requests);
+    let expected = requests + if workload == Workload::Order { forced_steps } else { 0 };
+    ensure!(run.steps == expected, "{requests} requests were sent, and {} ran", run.steps);
     let operations = requests * workload.operations() as u64;
     let rate = operations as f64 / seconds / devices as f64;
     Ok(Measurement {
@@ -102,6 +105,7 @@ fn measure(
         distribution,
         log_size,
         requests,
+        forced_steps,
         operations,
         retries: run.retries,
         seconds,

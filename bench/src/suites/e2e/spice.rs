@@ -8,7 +8,7 @@ pub const AUDIT_SECONDS: f64 = 218.0;
 
 /// On 512 cores, with the audit excluded.
 pub fn operations_per_second(workload: Workload, distribution: Distribution) -> Option<f64> {
-    use Workload::{Credit, Debit, Kv1Get, Kv1Put, KvGet, KvPut, Transfer};
+    use Workload::{Credit, Debit, Kv1Get, Kv1Put, KvGet, KvPut, Order, Transfer};
     match (workload, distribution) {
         // Figure 9.
         (KvGet | Kv1Get, Distribution::Uniform) => Some(1366.0),
@@ -17,6 +17,8 @@ pub fn operations_per_second(workload: Workload, distribution: Distribution) -> 
         (Transfer, Distribution::Uniform) => Some(685.0),
         // About this many, in Figure 10. The text says only that it is over 1,000.
         (Debit | Credit, Distribution::Uniform) => Some(1100.0),
+        // Figure 10, for `submit`.
+        (Order, Distribution::Uniform) => Some(488.0),
         // The low end of its "648–1,370".
         (KvGet | Kv1Get | KvPut | Kv1Put, Distribution::Zipf) => Some(648.0),
         _ => None,

@@ -46,7 +46,8 @@ FROM dependencies AS builder
 ARG SUMAC_CUDA_ARCHS
 COPY . .
 # Cargo goes by timestamps, and the real files may be older than the empty ones.
-RUN find . -type f -exec touch {} + && cargo build --release --locked --package sumac
+RUN find . -type f ! -path './gpu-kernels/*' -exec touch {} + \
+    && cargo build --release --locked --package sumac
 RUN docker/pack /target/release/sumac /out
 
 FROM base AS runtime

@@ -272,7 +272,7 @@ fn exchange(client: Client) -> Result<Client> {
     Ok(client)
 }
 
-fn list<Row: Serialize + DeserializeOwned>(
+fn list<Row: Serialize + DeserializeOwned + Send + 'static>(
     client: Client,
     path: &str,
     query: impl Serialize,

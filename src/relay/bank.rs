@@ -159,7 +159,7 @@ impl Bank {
         let after =
             bookmark.as_ref().map_or(0, |bookmark| bookmark.progress.log.size()).to_string();
         let trace =
-            self.call(|api| api.stream("/trace", &[("after", &*after), ("compact", "true")]))?;
+            self.call(|api| api.stream("/trace", [("after", &*after), ("compact", "true")]))?;
 
         let ((id, trust), mut saved) = (self.access.trust()?, Ok(()));
         ensure!(id == self.id, "its pins now name another service");

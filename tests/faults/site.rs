@@ -128,7 +128,7 @@ pub fn signs_an_end_mark(client: &Client) -> bool {
 }
 
 pub fn checkpoint(client: &Client) -> String {
-    std::io::read_to_string(client.api.stream("/checkpoint", &[]).unwrap()).unwrap()
+    std::io::read_to_string(client.api.stream("/checkpoint", ()).unwrap()).unwrap()
 }
 
 pub fn balance(client: &Client, account: &str) -> u128 {

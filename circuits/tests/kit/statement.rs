@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use serde_json::Value;
 use sumac_circuits::{
-    app::{Answer, AnyRequest, Order, Walk},
+    app::{Answer, Order, Reported, Walk},
     apps::ledger::{Ledger, Operation, statement::Line},
     prelude::*,
     testkit::{Kit, test_key},
@@ -81,7 +81,7 @@ impl State for Watched<'_> {
         self.kit.borrow().executed()
     }
 
-    fn request(&self, seq: u64) -> Result<(Element, AnyRequest), StateError> {
+    fn request(&self, seq: u64) -> Result<(Element, Reported), StateError> {
         self.read(|kit| kit.request(seq))
     }
 }

@@ -58,7 +58,11 @@ fn reading_as(client: &Client, trader: &str) -> Client {
     client.reading_as(trader_key(&name(trader)), &key(trader))
 }
 
-fn list<Row: serde::de::DeserializeOwned>(client: &Client, trader: &str, path: &str) -> Vec<Row> {
+fn list<Row: serde::de::DeserializeOwned + Send + 'static>(
+    client: &Client,
+    trader: &str,
+    path: &str,
+) -> Vec<Row> {
     reading_as(client, trader).api.list(path, &[]).unwrap()
 }
 

@@ -12,7 +12,7 @@ fn a_bank_is_run_from_the_command_line() {
     bank.service.folder.secret_or_new("wallet.seed").unwrap();
     let seed = sumac_protocol::encoding::Transcript::new("sumac/test key").bytes("admin").finish();
     write(&bank.service.folder.secret_path(""), "admin.key", &seed.to_string(), 0o600);
-    let run = |line: &str, status, words| {
+    let run = |line: &str, status, words: &str| {
         let line = line
             .replace("BANK", &other.to_string())
             .replace("KEY", &relay_key().public().to_string());

@@ -84,7 +84,7 @@ fn each_bank_can_run_its_own_relay_over_tls_and_a_stuck_note_holds_up_no_other()
     let daemon =
         Daemon::start(&home.service.folder, &built_in(), &options(|o| o.tls = Some(tls))).unwrap();
     home.url = daemon.url();
-    let once = |at_home: bool, trusted: &str, status, words| {
+    let once = |at_home: bool, trusted: &str, status, words: &str| {
         let tables = [home.table("home", at_home) + trusted, abroad.table("abroad", !at_home)];
         let own = if at_home { &home } else { &abroad };
         expect(own.relay("relay", &tables).arg("--once"), status, words);
@@ -116,7 +116,7 @@ fn a_note_is_carried_only_as_the_verified_trace_lists_it() {
     let twin = home.service.copy();
     home.start_again();
     let note = home.pay("EUR", &abroad, "bob", 7);
-    let once = |url: &str, flags: &[&str], status, words| {
+    let once = |url: &str, flags: &[&str], status, words: &str| {
         let tables =
             [home.table("home", false).replace(&home.url, url), abroad.table("abroad", true)];
         expect(abroad.relay("relay", &tables).arg("--once").args(flags), status, words);

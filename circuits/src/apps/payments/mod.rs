@@ -35,7 +35,7 @@ pub use views::{Link, Payment};
 
 use crate::{
     api::Num,
-    app::{Amendment, App, Emitted, Encoded, Invalid, Shape, State, StateError, View},
+    app::{Amendment, App, Emitted, Encoded, Invalid, Lookup, Shape, State, StateError, View},
     execute::Execution,
     slot::Slot,
 };
@@ -78,6 +78,12 @@ impl Verdict {
         Self::DuplicateNote,
         Self::UnknownNote,
     ];
+}
+
+impl From<Verdict> for u64 {
+    fn from(verdict: Verdict) -> Self {
+        verdict as Self
+    }
 }
 
 /// A bank's answer.
@@ -126,7 +132,7 @@ impl App for Payments {
     fn amend(
         operation: &Operation,
         execution: &Execution,
-        entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+        entry: &mut Lookup<'_>,
     ) -> Vec<Amendment> {
         views::amend(operation, execution, entry)
     }

@@ -21,7 +21,7 @@ use super::{
     request::{AMOUNT_BITS, APPOINT, Code::*, FINISH, KEY_BITS, RECEIVE, Request},
 };
 use crate::{
-    api::{Bit, Num, Uint},
+    api::{Num, Uint, first_of},
     slot::{OWNER, Slot},
 };
 
@@ -63,15 +63,15 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     let pays = op.is([Issue, Transfer, Retire, RaiseLimit, Debit]);
 
     let (status, done) = first_of([
-        (op.is([CreateAsset, OpenAccount]) & exists, Verdict::AlreadyExists as u64),
-        (op.is([Link]) & bank.equals(slot.service()), Verdict::UnknownBank as u64),
-        (op.is([Link]) & exists & !linked, Verdict::AlreadyExists as u64),
-        (op.is([RaiseLimit, LowerLimit, Debit]) & !linked, Verdict::UnknownBank as u64),
-        (op.is([Debit, Credit, Return]) & !fresh, Verdict::DuplicateNote as u64),
-        (finishes & !open, Verdict::UnknownNote as u64),
-        (op.is([Issue, Transfer, Credit]) & !exists, Verdict::UnknownRecipient as u64),
-        (op.is([Credit]) & short, Verdict::OverLimit as u64),
-        ((pays | op.is([LowerLimit])) & short, Verdict::InsufficientFunds as u64),
+        (op.is([CreateAsset, OpenAccount]) & exists, Verdict::AlreadyExists),
+        (op.is([Link]) & bank.equals(slot.service()), Verdict::UnknownBank),
+        (op.is([Link]) & exists & !linked, Verdict::AlreadyExists),
+        (op.is([RaiseLimit, LowerLimit, Debit]) & !linked, Verdict::UnknownBank),
+        (op.is([Debit, Credit, Return]) & !fresh, Verdict::DuplicateNote),
+        (finishes & !open, Verdict::UnknownNote),
+        (op.is([Issue, Transfer, Credit]) & !exists, Verdict::UnknownRecipient),
+        (op.is([Credit]) & short, Verdict::OverLimit),
+        ((pays | op.is([LowerLimit])) & short, Verdict::InsufficientFunds),
     ]);
 
     // A note's hash binds its amount and its asset, so what leaves a note is what was put there.
@@ -106,11 +106,4 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     let response = vec![status, home.value[AMOUNT], listed];
     [home, note, other].into_iter().for_each(|lock| slot.unlock(lock));
     response
-}
-
-fn first_of<'c, const N: usize>(refusals: [(Bit<'c>, u64); N]) -> (Num<'c>, Bit<'c>) {
-    let none = refusals[0].0.num().cs().constant(0);
-    let status =
-        refusals.into_iter().rev().fold(none, |later, (applies, code)| applies.select(code, later));
-    (status, status.is_zero())
 }

@@ -17,7 +17,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{AMOUNT, BANK, Event, Listing, Note, Operation, Outcome, Verdict, link_key};
 use crate::{
-    app::{Amendment, Order, Page, Paging, State, StateError, View, ViewError},
+    app::{Amendment, Lookup, Order, Page, Paging, State, StateError, View, ViewError},
     apps::ledger,
     execute::Execution,
     slot::{NONCES, OWNER},
@@ -130,7 +130,7 @@ fn totals(entry: Option<Vec<u8>>) -> Option<[u128; 2]> {
 pub(super) fn amend(
     operation: &Operation,
     execution: &Execution,
-    entry: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>,
+    entry: &mut Lookup<'_>,
 ) -> Vec<Amendment> {
     let mut changes = Vec::new();
     if let Some(Listing { note: hash, event, .. }) = Listing::from_words(&execution.emitted[..3]) {

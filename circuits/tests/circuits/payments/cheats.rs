@@ -126,7 +126,8 @@ pub fn lists(stopped: &mut Stopped) {
     let listed = listings(&statement).unwrap();
     let returned = 3 * listed.iter().position(|listing| listing.event == Event::Returned).unwrap();
 
-    let alterations: [&dyn Fn(&mut Vec<Element>); 7] = [
+    type Alteration<'a> = &'a dyn Fn(&mut Vec<Element>);
+    let alterations: [Alteration; 7] = [
         &|data| data.clear(),
         &|data| data.truncate(3),
         &|data| data.extend([-F::ONE, F::ZERO, F::ONE].map(Element)),

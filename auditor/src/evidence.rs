@@ -18,7 +18,7 @@ use sumac_protocol::{
 
 use crate::{
     receipt::read_report,
-    source::{self, Source, read_text},
+    source::{self, Source, Takeovers, read_text},
     verdict::{Level, Verdict},
 };
 
@@ -34,6 +34,8 @@ pub struct Arguments {
     /// A checkpoint
     #[arg(long, value_name = "FILE", group = "signed")]
     checkpoint: Vec<PathBuf>,
+    #[command(flatten)]
+    takeovers: Takeovers,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -54,7 +56,9 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
 
     let (mut authority, mut roots, mut leaves) = (None, Vec::new(), vec![None; reports.len()]);
     let input = Source(&arguments.trace).trace(0)?;
-    source::follow(input, &Trust::whatever(), registry, None, &mut |verifier, entry, _| {
+    let trust =
+        Trust { takeovers: arguments.takeovers.accept_takeover.clone(), ..Trust::whatever() };
+    source::follow(input, &trust, registry, None, &mut |verifier, entry, _| {
         roots.resize(verifier.progress().log.size() as usize, verifier.progress().log.root());
         match entry {
             Entry::Epoch(epoch) => {

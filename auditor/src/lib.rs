@@ -12,7 +12,7 @@ pub mod verify;
 
 use std::process::ExitCode;
 
-pub use source::{read_json, write_json};
+pub use source::{Source, Takeovers, TrustArguments, read_json, write_json};
 use sumac_circuits::app::Registry;
 
 /// Prints a line, and does not mind a reader that has gone.

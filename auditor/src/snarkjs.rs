@@ -29,7 +29,7 @@ pub fn export(trace: impl Read, registry: &Registry, folder: &Path) -> Result<us
     let mut written = Ok(0);
     source::follow(
         BufReader::new(trace),
-        &Trust::whatever(),
+        &Trust::everything(),
         registry,
         None,
         &mut |verifier, _, checked| {

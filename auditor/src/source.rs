@@ -10,8 +10,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use sumac_circuits::app::Registry;
-use sumac_protocol::verifier::{
-    AppRules, Bookmark, Observer, Report, TraceError, Trust, follow_trace,
+use sumac_protocol::{
+    upgrade::Takeover,
+    verifier::{AppRules, Bookmark, Observer, Report, TraceError, Trust, follow_trace},
 };
 
 use crate::http;
@@ -22,17 +23,29 @@ pub(crate) const MAX_SMALL_BYTES: u64 = 16 << 20;
 /// How long a service may stay silent in the middle of an answer.
 const STALL: Duration = Duration::from_secs(60);
 
+/// The new operators that a command's user follows.
 #[derive(clap::Args)]
-pub(crate) struct TrustArguments {
+pub struct Takeovers {
+    /// Follow this new operator of a published service, whom the old one did not name
+    #[arg(long, env = "SUMAC_ACCEPT_TAKEOVER", value_delimiter = ',', value_name = "POSITION:KEY")]
+    pub accept_takeover: Vec<Takeover>,
+}
+
+/// What a command's user trusts.
+#[derive(clap::Args)]
+pub struct TrustArguments {
     /// The service and the keys to trust. With several traces, give one for each
     #[arg(long, value_name = "FILE")]
     pins: Vec<PathBuf>,
     /// Accept development keys, for which anyone can forge proofs
     #[arg(long)]
     allow_dev_keys: bool,
+    #[command(flatten)]
+    takeovers: Takeovers,
 }
 
 impl TrustArguments {
+    /// What is trusted of one service.
     pub fn read(&self) -> Result<Trust> {
         ensure!(self.pins.len() <= 1, "one trace takes one --pins");
         Ok(self.read_each()?.swap_remove(0))
@@ -40,24 +53,38 @@ impl TrustArguments {
 
     /// What is trusted of each pinned service; or, if there is none, of any service.
     pub fn read_each(&self) -> Result<Vec<Trust>> {
-        let any = Trust { allow_development_keys: self.allow_dev_keys, ..Trust::default() };
+        let any = Trust {
+            allow_development_keys: self.allow_dev_keys,
+            takeovers: self.takeovers.accept_takeover.clone(),
+            ..Trust::default()
+        };
         let pinned = |path: &PathBuf| Ok(Trust { pins: Some(read_json(path)?), ..any.clone() });
         if self.pins.is_empty() { Ok(vec![any]) } else { self.pins.iter().map(pinned).collect() }
     }
 }
 
 /// A trace file, `-` for standard input, or a service's URL.
-pub(crate) struct Source<'a>(pub &'a str);
+pub struct Source<'a>(pub &'a str);
 
 impl Source<'_> {
+    /// Whether it is a URL.
     pub fn is_live(&self) -> bool {
         self.0.starts_with("http://") || self.0.starts_with("https://")
     }
 
     /// The trace. A live service leaves out what the checkpoint of size `after` covers.
     pub fn trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
+        self.open(&format!("trace?after={after}"))
+    }
+
+    /// The same, and a live service leaves out the leaves too.
+    pub fn compact_trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
+        self.open(&format!("trace?compact=true&after={after}"))
+    }
+
+    fn open(&self, route: &str) -> Result<Box<dyn BufRead>> {
         let input: Box<dyn Read> = match self.0 {
-            _ if self.is_live() => Box::new(self.get(&format!("trace?after={after}"))?),
+            _ if self.is_live() => Box::new(self.get(route)?),
             "-" => Box::new(io::stdin()),
             path => Box::new(File::open(path).with_context(|| path.to_owned())?),
         };

@@ -67,6 +67,10 @@ impl From<Rejection> for Verdict {
                     rejection.fault
                 ),
             ),
+            Fault::Takeover(_) => Self::new(
+                Level::Invalid,
+                format!("{rejection}. If that is who should run it now, see --accept-takeover"),
+            ),
             _ => Self::new(Level::Invalid, &rejection),
         };
         Self {

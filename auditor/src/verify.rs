@@ -140,7 +140,7 @@ impl Arguments {
     ) -> Result<Verdict, Verdict> {
         let (source, trust) = (Source(&self.traces[0]), self.trust.read()?);
         let known = bookmark.as_ref().filter(|_| source.is_live());
-        let latest = known.map(|bookmark| extends(&source, bookmark)).transpose()?;
+        let latest = known.map(|bookmark| extends(&source, bookmark, &trust)).transpose()?;
         let input = source.trace(known.map_or(0, |bookmark| bookmark.progress.log.size()))?;
 
         let (mut saved, mut other_history) = (Ok(()), None);
@@ -219,15 +219,23 @@ impl Arguments {
 }
 
 /// Checks that a live service's latest checkpoint extends the bookmark's, and returns it.
-fn extends(source: &Source<'_>, bookmark: &Bookmark) -> Result<(Checkpoint, String), Verdict> {
+fn extends(
+    source: &Source<'_>,
+    bookmark: &Bookmark,
+    trust: &Trust,
+) -> Result<(Checkpoint, String), Verdict> {
     let upgrades: Vec<Upgrade> =
         serde_json::from_str(&source.text("upgrades")?).context("the upgrades")?;
     let note = source.text("checkpoint")?;
 
     // Only the operator's signature matters here. The trace that follows is held to the user's pins.
-    let authority = Authority::new(&bookmark.genesis, &upgrades, &Trust::whatever());
-    let latest = authority
-        .map_err(|fault| anyhow!(fault))?
+    let trust = Trust { takeovers: trust.takeovers.clone(), ..Trust::whatever() };
+    let epoch = bookmark.progress.epochs + 1;
+    let latest = Authority::new(&bookmark.genesis, &upgrades, &trust)
+        .map_err(|fault| match fault {
+            Fault::Takeover(_) => Verdict::from(Rejection { epoch, check: Check::Entry, fault }),
+            _ => anyhow!(fault).into(),
+        })?
         .open(&note)
         .context("the service's checkpoint")?;
     let (old, new) =

@@ -123,6 +123,7 @@ impl Simulator {
             sealed_at: number,
             batches,
             chunks,
+            changes: Vec::new(),
             balance,
             state,
             checkpoint: String::new(),

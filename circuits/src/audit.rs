@@ -1,15 +1,19 @@
 //! Ψ_audit: a chunk of an epoch's final records has strictly rising keys, and these two sums.
 //!
 //! Public: commitments to the key before the chunk, to its last key, to minus the sum of all its
-//! records, and to the sum of those that are not zero.
+//! records, and to the sum of those that are not zero. In a published service three more follow, which
+//! tie the chunk to its Δ: see `published.rs`.
+
+mod published;
 
 use ff::Field;
 use sumac_protocol::{
     F,
+    changes::Changes,
     commitment::{KeyOpening, PointOpening},
     encoding::Element,
     poseidon::Domain,
-    service::{Blinder, Place},
+    service::{Blinder, Mode, Place},
     trace::ChunkStatement,
 };
 
@@ -36,6 +40,8 @@ pub struct AuditCircuit {
     pub blinder: Blinder,
     /// The chunk's epoch.
     pub epoch: u64,
+    /// In a published service, the epoch's first sequence number.
+    pub first: Option<u64>,
     /// The chunk's position, from 0.
     pub index: u64,
     /// The last key of the chunk before, unless this is the first.
@@ -44,19 +50,21 @@ pub struct AuditCircuit {
     pub records: Vec<(F, Record)>,
 }
 
-/// What a chunk's proof states, and the openings of its two sums.
+/// What a chunk's proof states, the openings of its two sums, and its Δ if it is published.
 #[allow(missing_docs)]
 pub struct ChunkOutput {
     pub statement: ChunkStatement,
     pub all: PointOpening,
     pub live: PointOpening,
+    pub changes: Option<Changes>,
 }
 
 impl AuditCircuit {
     /// A chunk of nothing but padding.
-    pub fn blank(shape: Shape, capacity: usize) -> Self {
-        let (blinder, records) = (Blinder::new(&[0; 32]), Vec::new());
-        Self { shape, capacity, blinder, epoch: 1, index: 0, previous_key: None, records }
+    pub fn blank(shape: Shape, mode: Mode, capacity: usize) -> Self {
+        let (blinder, records) = (Blinder::new(&[0; 32]).in_mode(mode), Vec::new());
+        let first = (mode == Mode::Published).then_some(1);
+        Self { shape, capacity, blinder, epoch: 1, first, index: 0, previous_key: None, records }
     }
 
     fn place(&self, role: &'static str, index: u64) -> Place {
@@ -76,6 +84,7 @@ impl Circuit for AuditCircuit {
         let previous_key = commit_to_key(last, before);
 
         let (mut all, mut live) = (Edwards::identity(cs), Edwards::identity(cs));
+        let mut rows = Vec::new();
         for index in 0..self.capacity {
             cs.scope("record", || {
                 let honest = self.records.get(index);
@@ -94,6 +103,7 @@ impl Circuit for AuditCircuit {
                 let point = hash_record(key, time, &value).when(active);
                 all = all + point;
                 live = live + point.when(!all_zero(&value));
+                rows.push(published::Row { active, key, time, value });
             });
         }
 
@@ -107,12 +117,17 @@ impl Circuit for AuditCircuit {
         cs.publish("the last key is the public one", last_key);
         cs.publish("the sum of all records is the public one", all_hidden);
         cs.publish("the sum of live records is the public one", live_hidden);
+        let commitments = [previous_key, last_key, all_hidden, live_hidden].map(Num::value);
+        let changes = self.changes();
+        if let Some((first, changes)) = self.first.zip(changes.as_ref()) {
+            published::fold(cs, &rows, first, changes.challenge(&commitments, first.into()));
+        }
         let statement = ChunkStatement {
             last_key: Element(last_key.value()),
             all: Element(all_hidden.value()),
             live: Element(live_hidden.value()),
         };
-        ChunkOutput { statement, all, live }
+        ChunkOutput { statement, all, live, changes }
     }
 }
 

@@ -5,7 +5,7 @@
 use sumac_protocol::{
     commitment::PointOpening,
     curve::Point,
-    service::{Blinder, Place},
+    service::{Blinder, Mode, Place},
 };
 
 use crate::{api::Cs, circuit::Circuit, gadgets::edwards::Edwards};
@@ -13,6 +13,8 @@ use crate::{api::Cs, circuit::Circuit, gadgets::edwards::Edwards};
 /// Ψ_combine, with one node's data.
 #[derive(Clone)]
 pub struct CombineCircuit {
+    /// The service's mode.
+    pub mode: Mode,
     /// The number of terms, of which the unused ones are `ZERO`.
     pub capacity: usize,
     /// The terms.
@@ -23,8 +25,8 @@ pub struct CombineCircuit {
 
 impl CombineCircuit {
     /// A sum of nothing.
-    pub fn blank(capacity: usize) -> Self {
-        Self { capacity, terms: Vec::new(), sum: PointOpening::ZERO }
+    pub fn blank(mode: Mode, capacity: usize) -> Self {
+        Self { mode, capacity, terms: Vec::new(), sum: PointOpening::ZERO }
     }
 }
 
@@ -39,7 +41,13 @@ impl Circuit for CombineCircuit {
             term
         });
         let sum = terms.reduce(|sum, term| sum + term).expect("a circuit has terms");
-        cs.publish("the sum is the public one", sum.commit(|_| self.sum).0);
+        let blinding = cs.hint("blinding", self.sum.blinding.0);
+        if self.mode == Mode::Published {
+            // Otherwise an operator could publish every record, and yet leave a state that only it
+            // can open, so that nobody else could prove another epoch.
+            blinding.enforce_equal("a published sum has no blinding", 0);
+        }
+        cs.publish("the sum is the public one", sum.commit_under(blinding));
     }
 }
 
@@ -71,7 +79,12 @@ pub fn tree(
             } else {
                 blinder.point(Place { epoch, role, index: nodes.len() as u64 }, point)
             };
-            nodes.push(CombineCircuit { capacity, terms: terms.to_vec(), sum });
+            nodes.push(CombineCircuit {
+                mode: blinder.mode(),
+                capacity,
+                terms: terms.to_vec(),
+                sum,
+            });
         }
         if is_root {
             return nodes;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use sumac_protocol::keys::Role;
+use sumac_protocol::{keys::Role, service::Mode};
 
 use crate::{
     api::Cs,
@@ -19,6 +19,7 @@ use crate::{
 #[allow(missing_docs)]
 pub struct Blank<'a> {
     pub app: &'a dyn AnyApp,
+    pub mode: Mode,
     pub role: Role,
     pub capacity: usize,
 }
@@ -29,16 +30,18 @@ impl Circuit for Blank<'_> {
     fn define(&self, cs: Cs<'_>) {
         match self.role {
             Role::Request => drop(RequestCircuit::blank(self.app, self.capacity).define(cs)),
-            Role::Audit => _ = AuditCircuit::blank(self.app.shape(), self.capacity).define(cs),
-            Role::Combine => CombineCircuit::blank(self.capacity).define(cs),
+            Role::Audit => {
+                _ = AuditCircuit::blank(self.app.shape(), self.mode, self.capacity).define(cs)
+            }
+            Role::Combine => CombineCircuit::blank(self.mode, self.capacity).define(cs),
         }
     }
 }
 
 impl<'a> Blank<'a> {
     /// The circuit with the greatest capacity among those of at most `2^size` rows, if there is one.
-    pub fn filling(app: &'a dyn AnyApp, role: Role, size: u8) -> Option<Self> {
-        let with = |capacity| Self { app, role, capacity };
+    pub fn filling(app: &'a dyn AnyApp, mode: Mode, role: Role, size: u8) -> Option<Self> {
+        let with = |capacity| Self { app, mode, role, capacity };
         let least = if role == Role::Combine { 2 } else { 1 };
         let (budget, smallest) = (1usize << size, rows(&with(least)));
         // Each further unit costs `step` rows, and now and then a node of the receipt tree as well.
@@ -62,6 +65,8 @@ pub struct Costs {
     pub access: usize,
     /// One record of Ψ_audit.
     pub audited_record: usize,
+    /// The same in a published service, with its place in Δ.
+    pub published_record: usize,
     /// The slot by part.
     pub parts: BTreeMap<String, usize>,
 }
@@ -70,22 +75,23 @@ impl Costs {
     /// Counts them.
     pub fn of(app: &dyn AnyApp) -> Self {
         // The first slot or record starts from constants and is cheaper, so the second is counted.
-        let count = |role, capacity| constraints_by_scope(&Blank { app, role, capacity });
-        let second = |role| {
-            let mut both = count(role, 2);
-            for (path, first) in count(role, 1) {
+        let count =
+            |mode, role, capacity| constraints_by_scope(&Blank { app, mode, role, capacity });
+        let second = |mode, role| {
+            let mut both = count(mode, role, 2);
+            for (path, first) in count(mode, role, 1) {
                 both.entry(path).and_modify(|count| *count -= first);
             }
             both
         };
-        let (request, audit) = (second(Role::Request), second(Role::Audit));
+        let request = second(Mode::Private, Role::Request);
         let part = |(path, &count): (&String, &usize)| {
             Some((path.strip_prefix("slot/").filter(|name| !name.contains('/'))?.to_owned(), count))
         };
         let mut parts: BTreeMap<_, _> = request.iter().filter_map(part).collect();
         parts.insert("rules".to_owned(), request["slot"] - parts.values().sum::<usize>());
         // A large tree has one node for every seven leaves.
-        let share = count(Role::Request, 1)["receipt tree"]
+        let share = count(Mode::Private, Role::Request, 1)["receipt tree"]
             .div_ceil(sumac_protocol::receipt_tree::ARITY - 1);
         parts.insert("receipt tree".to_owned(), share);
 
@@ -95,7 +101,8 @@ impl Costs {
             slot: parts.values().sum(),
             accesses,
             access: all_accesses.map(|(_, count)| count).sum::<usize>().div_ceil(accesses),
-            audited_record: audit["record"],
+            audited_record: second(Mode::Private, Role::Audit)["record"],
+            published_record: second(Mode::Published, Role::Audit)["record"],
             parts,
         }
     }

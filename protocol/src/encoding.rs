@@ -258,6 +258,7 @@ mod schemas {
         Name => "Name", "1 to 255 bytes of UTF-8, compared in NFC", "^[^\\u0000-\\u001f\\u007f-\\u009f]{1,255}$";
         signature::PublicKey => "PublicKey", "A Jubjub key", "^(0[xX])?[0-7][0-9a-fA-F]{63}$";
         signature::Signature => "Signature", "Schnorr: c, then s", "^(0[xX])?[0-9a-fA-F]{96}$";
+        crate::changes::Changes => "Changes", "The changed records of a chunk, packed", "^(0[xX])?([0-9a-fA-F]{2})*$";
         OperatorKey => "OperatorKey", "An Ed25519 key", "^(0[xX])?[0-9a-fA-F]{64}$";
         Proof => "Proof", "A Groth16 proof: A, B, C, compressed", "^(0[xX])?[0-9a-fA-F]{384}$";
     }

@@ -2,6 +2,7 @@
 //!
 //! `docs/protocol.md` is the specification. This crate needs no database, GPU or async runtime.
 
+pub mod changes;
 pub mod checkpoint;
 pub mod commitment;
 pub mod curve;

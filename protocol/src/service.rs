@@ -1,5 +1,8 @@
 //! A service's identity, and the secret from which its blindings come.
 
+use std::{fmt, str::FromStr};
+
+use ff::Field;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -13,13 +16,16 @@ use crate::{
 };
 
 /// What a service shows of its state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub enum Mode {
     /// Nothing.
+    #[default]
     Private,
+    /// Every record: each epoch lists those that it touched, and no commitment is blinded.
+    Published,
 }
 
 impl Mode {
@@ -27,7 +33,23 @@ impl Mode {
     pub fn name(self) -> &'static str {
         match self {
             Self::Private => "private",
+            Self::Published => "published",
         }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Mode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mode = [Self::Private, Self::Published].into_iter().find(|mode| mode.name() == text);
+        mode.ok_or("a mode is private or published")
     }
 }
 
@@ -89,7 +111,10 @@ impl Identity {
 /// Each value depends on its place and on what it hides. So a proof made again has the same public
 /// inputs, and no two different values are ever hidden by one blinding.
 #[derive(Clone)]
-pub struct Blinder(Transcript);
+pub struct Blinder {
+    secret: Transcript,
+    mode: Mode,
+}
 
 /// Where in the trace a commitment stands.
 #[derive(Clone, Copy, Debug)]
@@ -103,26 +128,42 @@ pub struct Place {
 impl Blinder {
     /// The blinder for a service's secret.
     pub fn new(secret: &[u8; 32]) -> Self {
-        Self(Transcript::new("sumac/blinding").bytes(secret))
+        Self { secret: Transcript::new("sumac/blinding").bytes(secret), mode: Mode::Private }
+    }
+
+    /// The same for a service in this mode. A published one has salts, but its blindings are zero.
+    #[must_use]
+    pub fn in_mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// The service's mode.
+    pub fn mode(&self) -> Mode {
+        self.mode
     }
 
     /// The salt in the leaf of request `seq`.
     pub fn salt(&self, seq: u64, message: F) -> F {
-        self.0.clone().bytes("salt").number(seq).element(message).finish_in_field()
+        self.secret.clone().bytes("salt").number(seq).element(message).finish_in_field()
     }
 
     /// Blinds a point.
     pub fn point(&self, place: Place, point: Point) -> PointOpening {
-        let blinding = self.at(place).element(point.u).element(point.v).finish_in_field();
-        PointOpening { point, blinding: Element(blinding) }
+        PointOpening { point, blinding: Element(self.blinding(place, &[point.u, point.v])) }
     }
 
     /// Blinds a key.
     pub fn key(&self, place: Place, key: F) -> KeyOpening {
-        KeyOpening { key, blinding: self.at(place).element(key).finish_in_field() }
+        KeyOpening { key, blinding: self.blinding(place, &[key]) }
     }
 
-    fn at(&self, place: Place) -> Transcript {
-        self.0.clone().bytes(place.role).number(place.epoch).number(place.index)
+    fn blinding(&self, place: Place, content: &[F]) -> F {
+        let at = self.secret.clone().bytes(place.role).number(place.epoch).number(place.index);
+        match self.mode {
+            Mode::Private => {
+                content.iter().copied().fold(at, Transcript::element).finish_in_field()
+            }
+            Mode::Published => F::ZERO,
+        }
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     F,
+    changes::Changes,
     checkpoint::Checkpoint,
     commitment::ZERO,
     encoding::{Element, Hash, Transcript},
@@ -206,6 +207,9 @@ pub struct Epoch {
     pub batches: Vec<Batch>,
     /// Its audit, in key order.
     pub chunks: Vec<Chunk>,
+    /// In a published service, each chunk's Δ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Changes>,
     /// The tree that shows that reads and writes cancel, level by level.
     pub balance: Vec<Combination>,
     /// The tree whose root is the new state, level by level.
@@ -227,7 +231,7 @@ pub struct EpochStatement {
     pub batches: u64,
     /// The root over their statements.
     pub batches_root: Hash,
-    /// The hash of the chunks' statements and of the sums in both trees.
+    /// The hash of the chunks' statements, of the sums in both trees, and of any Δ.
     pub audit: Hash,
 }
 
@@ -249,6 +253,10 @@ impl Epoch {
             })
             .list(&self.balance, sum)
             .list(&self.state, sum);
+        let audit = match &self.changes[..] {
+            [] => audit,
+            changes => audit.list(changes, |transcript, changes| transcript.bytes(&changes.0)),
+        };
         EpochStatement {
             number: self.number,
             sealed_at: self.sealed_at,

@@ -1,5 +1,7 @@
 //! Upgrades: how a service moves, between two epochs, to new proving keys or a new signing key.
 
+use std::{fmt, str::FromStr};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -23,6 +25,35 @@ pub struct Succession {
     pub last_request: u64,
 }
 
+/// A change of operator without the old one's signature, which only a published service can have.
+///
+/// Anyone who holds the state can make one, so it counts only for a verifier whose user names it.
+/// As text it is the position, a colon and the key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Takeover {
+    /// The number of statements before it.
+    pub position: u64,
+    /// The new operator's key.
+    pub key: OperatorKey,
+}
+
+impl fmt::Display for Takeover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.position, self.key.0)
+    }
+}
+
+impl FromStr for Takeover {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |(position, key): (&str, &str)| {
+            Some(Self { position: position.parse().ok()?, key: OperatorKey(key.parse().ok()?) })
+        };
+        text.split_once(':').and_then(parse).ok_or("expected a position, a colon and 64 hex digits")
+    }
+}
+
 /// An entry that changes the keys for all that follows it. The state stays as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,7 +66,7 @@ pub struct Upgrade {
     /// The new signing key, if it changes.
     pub operator: Option<Succession>,
     /// The signature on the statement by the key in force before it. With this a client can follow
-    /// the keys without reading the epochs between.
+    /// the keys without reading the epochs between. In a takeover it is by the new key.
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub signature: OperatorSignature,
     /// The checkpoint over every statement up to this one, by the key in force after it.
@@ -63,6 +94,11 @@ impl Upgrade {
         let checkpoint = trace::append(&mut progress.log.clone(), upgrade.leaf(service));
         upgrade.checkpoint = checkpoint.sign(service, successor.map_or(operator, |(new, _)| new));
         upgrade
+    }
+
+    /// What a verifier has to accept if the new operator has signed this, and not the old one.
+    pub fn takeover(&self) -> Option<Takeover> {
+        self.operator.map(|new| Takeover { position: self.position, key: new.key })
     }
 
     /// The statement's leaf in the log.

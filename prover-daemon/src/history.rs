@@ -27,7 +27,7 @@ pub(crate) struct History {
 impl History {
     /// A log that holds only `genesis`.
     pub fn new(genesis: &Genesis, app: &dyn AppRules) -> Result<Self, Rejection> {
-        let bookmark = Verifier::new(genesis, &Trust::whatever(), app)?.bookmark().clone();
+        let bookmark = Verifier::new(genesis, &Trust::everything(), app)?.bookmark().clone();
         Ok(Self { bookmark, leaves: vec![genesis.leaf()] })
     }
 
@@ -41,7 +41,7 @@ impl History {
 
     /// The keys in force at its end.
     pub fn authority(&self, genesis: &Genesis) -> Result<Authority, StartError> {
-        let authority = Authority::new(genesis, &self.bookmark.upgrades, &Trust::whatever());
+        let authority = Authority::new(genesis, &self.bookmark.upgrades, &Trust::everything());
         authority.map_err(|_| StartError::Foreign("an upgrade in the store"))
     }
 
@@ -64,7 +64,7 @@ impl History {
 impl Service {
     /// A verifier at the end of the log, which checks the daemon's own work before it is stored.
     pub fn verifier(&self) -> Result<Verifier<'static>, Rejection> {
-        Verifier::resume(self.history.read().bookmark.clone(), &Trust::whatever(), self.app)
+        Verifier::resume(self.history.read().bookmark.clone(), &Trust::everything(), self.app)
     }
 
     /// Stores the statement that `verifier` has just accepted, atomically with `also`.

@@ -48,9 +48,15 @@ pub enum KeyError {
     Io(#[from] io::Error),
 }
 
-/// The sizes of a service's circuits, as powers of two.
+/// The largest audit that a published service has unless it asks for another. A chunk then has about
+/// 800 records, whose changes fit one Ethereum transaction.
+const PUBLISHED_AUDIT_SIZE: u8 = 19;
+
+/// The sizes of a service's circuits, as powers of two, and their mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sizes {
+    /// What the service shows of its state.
+    pub mode: Mode,
     /// Ψ_req: a small one keeps an idle service quick, and a large one a busy service efficient.
     pub request: Vec<u8>,
     /// Ψ_audit.
@@ -62,7 +68,8 @@ pub struct Sizes {
 impl Sizes {
     /// The least that `app` can run on: for tests.
     pub fn smallest(app: &dyn AnyApp) -> Self {
-        Self { request: vec![least_size(app, Role::Request).max(14)], audit: 14, combine: 12 }
+        let request = vec![least_size(app, Mode::Private, Role::Request).max(14)];
+        Self { mode: Mode::Private, request, audit: 14, combine: 12 }
     }
 
     /// For a CPU.
@@ -77,6 +84,7 @@ impl Sizes {
             |role| keys.circuits.iter().filter(move |key| key.role == role).map(|key| key.size);
         let only = |role| all(role).next().unwrap_or(0);
         Self {
+            mode: keys.mode,
             request: all(Role::Request).collect(),
             audit: only(Role::Audit),
             combine: only(Role::Combine),
@@ -85,7 +93,14 @@ impl Sizes {
 
     /// For a GPU.
     pub fn production() -> Self {
-        Self { request: vec![18, 20, 22], audit: 22, combine: 14 }
+        Self { mode: Mode::Private, request: vec![18, 20, 22], audit: 22, combine: 14 }
+    }
+
+    /// One of the presets above, for a service in this mode.
+    #[must_use]
+    pub fn in_mode(self, mode: Mode) -> Self {
+        let largest = if mode == Mode::Published { PUBLISHED_AUDIT_SIZE } else { MAX_SIZE };
+        Self { mode, audit: self.audit.min(largest), ..self }
     }
 
     /// The circuits of these sizes, in the order of a [`KeySet`].
@@ -98,17 +113,22 @@ impl Sizes {
         }
         let others = [(Role::Audit, self.audit), (Role::Combine, self.combine)];
         let circuit = |(role, size)| {
-            let blank = (size <= MAX_SIZE).then(|| Blank::filling(app, role, size)).flatten();
-            let unfit =
-                || KeyError::Size { app: app.name(), role, size, least: least_size(app, role) };
+            let blank =
+                (size <= MAX_SIZE).then(|| Blank::filling(app, self.mode, role, size)).flatten();
+            let unfit = || KeyError::Size {
+                app: app.name(),
+                role,
+                size,
+                least: least_size(app, self.mode, role),
+            };
             Ok((size, blank.ok_or_else(unfit)?))
         };
         request.into_iter().map(|size| (Role::Request, size)).chain(others).map(circuit).collect()
     }
 }
 
-fn least_size(app: &dyn AnyApp, role: Role) -> u8 {
-    (10..MAX_SIZE).find(|&size| Blank::filling(app, role, size).is_some()).unwrap_or(MAX_SIZE)
+fn least_size(app: &dyn AnyApp, mode: Mode, role: Role) -> u8 {
+    (10..MAX_SIZE).find(|&size| Blank::filling(app, mode, role, size).is_some()).unwrap_or(MAX_SIZE)
 }
 
 /// Where a setup's secrets come from.
@@ -164,12 +184,8 @@ pub fn write_folder<E: From<KeyError>>(
         let (capacity, key) = (blank.capacity as u32, to_wire(key.verifying_key()));
         circuits.push(CircuitKey { role: blank.role, size, capacity, key });
     }
-    let keys = KeySet {
-        app: app.name().to_owned(),
-        version: app.version(),
-        mode: Mode::Private,
-        circuits,
-    };
+    let keys =
+        KeySet { app: app.name().to_owned(), version: app.version(), mode: sizes.mode, circuits };
     write_json(&folder.join("keys.json"), &keys).map_err(KeyError::Folder)?;
     Ok(keys)
 }

@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use sumac_circuits::app::{Page, Parsed, Registry};
 use sumac_protocol::{
     F,
+    changes::Changes,
     encoding::{elements, scalars},
     log,
     receipt::{InBatch, InEpoch, Receipt, Status},
     receipt_tree::ReceiptTree,
+    service::Mode,
     trace::{End, Entry, Epoch},
     upgrade::Upgrade,
 };
@@ -18,7 +20,10 @@ use crate::{
     Problem, StartError,
     folder::Folder,
     service::{Service, now},
-    stored::{Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode},
+    stored::{
+        Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, changes_key,
+        decode,
+    },
     wire::{BatchReport, EpochReport, ReceiptReport, Reported},
 };
 
@@ -141,7 +146,15 @@ impl Service {
         let batches = batches.map(|batch| Ok(batch?.proven.ok_or(MISSING)?.into_entry(compact)));
         let batches = batches.collect::<Result<_, StoreError>>()?;
         let (number, sealed_at) = (statement.number, statement.sealed_at);
-        Ok(Epoch { number, sealed_at, batches, chunks, balance, state, checkpoint })
+        let changes = self.changes(number, chunks.len())?;
+        Ok(Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint })
+    }
+
+    /// The Δ of each of an epoch's chunks, all of which are proved. A private service has none.
+    pub fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError> {
+        let listed = if self.keys.mode == Mode::Published { chunks as u64 } else { 0 };
+        let load = |index| self.store.get(Table::Notes, &changes_key(epoch, index))?.ok_or(MISSING);
+        (0..listed).map(|index| load(index).map(Changes)).collect()
     }
 
     /// Writes the trace, holding one epoch in memory at a time. After genesis it leaves out the

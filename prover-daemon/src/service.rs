@@ -110,6 +110,7 @@ impl Service {
             marks.halted = Some(reason.to_string());
         }
         let keys = history.authority(&genesis)?.keys;
+        let blinder = Blinder::new(folder.secret("blinding.key")?.expose()).in_mode(keys.mode);
 
         Ok(Self {
             app,
@@ -118,7 +119,7 @@ impl Service {
             keys,
             history: RwLock::new(history),
             operator,
-            blinder: Blinder::new(folder.secret("blinding.key")?.expose()),
+            blinder,
             store,
             filter: None,
             marks: Mutex::new(marks),

@@ -14,6 +14,7 @@
 //! | epochs | number | [`StoredEpoch`] |
 //! | log | position, from 1 | [`Statement`] |
 //! | notes | `cosignatures`, a checkpoint's size | witnesses' signature lines |
+//! | notes | `changes`, an epoch, a chunk's position | the chunk's Δ, in a published service |
 //! | notes | `service` | the service's id |
 //! | notes | `preloaded` | the opening of a declared starting state |
 
@@ -195,6 +196,10 @@ pub fn cosignatures_key(size: u64) -> Vec<u8> {
 
 pub fn chunk_key(epoch: u64, index: u64) -> Vec<u8> {
     [epoch.to_be_bytes(), index.to_be_bytes()].concat()
+}
+
+pub fn changes_key(epoch: u64, index: u64) -> Vec<u8> {
+    [&b"changes"[..], &chunk_key(epoch, index)].concat()
 }
 
 /// A record's value: each field in 32 big-endian bytes.

@@ -18,7 +18,7 @@ use sumac_groth16::{
     ProvingKey, R1cs, Trapdoor,
     ceremony::{self, Ceremony, CeremonyError, Phase1, Phase1Folder, Text, Transcript, Verifier},
 };
-use sumac_protocol::{encoding::Bytes, keys::Role};
+use sumac_protocol::{encoding::Bytes, keys::Role, service::Mode};
 use sumac_prover_daemon::keys::{self, Sizes};
 
 use super::setup::{Circuits, describe_keys, find_app};
@@ -103,7 +103,7 @@ fn new(output: &Path, circuits: &Circuits, phase1: &Path, registry: &Registry) -
     }
     let transcript = ceremony::begin(
         output,
-        subject(app).parse().context("the app's name is too long")?,
+        subject(app, sizes.mode).parse().context("the app's name is too long")?,
         Phase1Folder::new(phase1),
         blanks.iter().map(|(_, blank)| R1cs::compile(Synthesis(blank))),
         &bars(blanks.iter().map(|(size, blank)| (blank.role, *size)).collect()),
@@ -176,21 +176,23 @@ struct Checking {
 }
 
 impl Checking {
-    /// The app and the sizes are the file's word. The constraints come from this build.
+    /// The app, the mode and the sizes are the file's word. The constraints come from this build.
     fn start(check: &Check, registry: &Registry) -> Result<Self> {
         let ceremony = Ceremony::open(&check.input)?;
         let transcript = ceremony.transcript().clone();
         let found = transcript.subject();
         let name = found.unescaped().rsplit_once(VERSION).map_or("", |(name, _)| name);
         let app = find_app(registry, name)?;
-        let built = subject(app);
+        let mode =
+            if found.unescaped().ends_with(PUBLISHED) { Mode::Published } else { Mode::Private };
+        let built = subject(app, mode);
         ensure!(found.unescaped() == built, "the ceremony is for \"{found}\", not {built}");
 
         let domains: Vec<u8> = roles(&transcript).into_iter().map(|(_, size)| size).collect();
         let [ref request @ .., audit, combine] = domains[..] else {
             bail!("the ceremony has too few circuits for a service");
         };
-        let sizes = Sizes { request: request.to_vec(), audit, combine };
+        let sizes = Sizes { mode, request: request.to_vec(), audit, combine };
         let circuits = request.iter().collect::<BTreeSet<_>>().len() + 2;
         let verifier = Verifier::new(ceremony, Phase1Folder::new(&check.phase1), circuits)
             .map_err(CeremonyError::from)?;
@@ -231,8 +233,12 @@ fn verdict(outcome: Result<()>) -> ExitCode {
 /// Separates the app's name from its version, in a ceremony's subject.
 const VERSION: &str = " version ";
 
-fn subject(app: &dyn AnyApp) -> String {
-    format!("{}{VERSION}{}", app.name(), app.version())
+/// Ends the subject of a ceremony for a published service.
+const PUBLISHED: &str = ", published";
+
+fn subject(app: &dyn AnyApp, mode: Mode) -> String {
+    let mode = if mode == Mode::Published { PUBLISHED } else { "" };
+    format!("{}{VERSION}{}{mode}", app.name(), app.version())
 }
 
 /// Each circuit's role and size. They come in the order of [`Sizes::circuits`].

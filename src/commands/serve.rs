@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use sumac_auditor::say;
 use sumac_circuits::app::Registry;
+use sumac_protocol::service::Charter;
 use sumac_prover_daemon::{Daemon, Exit, Server, Tenant};
 
 pub use super::{backend::Backend, logging::log};
@@ -84,7 +85,11 @@ fn prepare(
             folder.secret_path("").display()
         );
     }
-    let app = folder.genesis()?.charter.app;
+    let Charter { app, mode, .. } = folder.genesis()?.charter;
+    ensure!(
+        settings.mode.is_none_or(|wanted| wanted == mode),
+        "{path} holds a {mode} service, and the settings name another mode"
+    );
     ensure!(
         settings.app.as_ref().is_none_or(|wanted| *wanted == app),
         "{path} holds a service of the app {app}, and the settings name another"

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{builder::BoolishValueParser, value_parser};
-use sumac_protocol::{signature::PublicKey, witness::Witness};
+use sumac_protocol::{service::Mode, signature::PublicKey, witness::Witness};
 use sumac_prover_daemon::{
     Broker, DEFAULT_NAME, FarmOptions, Options, ServiceOptions, Tenant, Tls, check_names,
     folder::Folder,
@@ -97,6 +97,9 @@ pub struct ServiceSettings {
     /// Its app [default: the program's first]
     #[arg(long, env = "SUMAC_APP")]
     pub app: Option<String>,
+    /// Its mode: private, or published for a trace that shows every record [default: private]
+    #[arg(long, env = "SUMAC_MODE")]
+    pub mode: Option<Mode>,
     /// A new service's circuits [default: small on the CPU, and otherwise production]
     #[arg(long, env = "SUMAC_SIZES")]
     pub sizes: Option<Preset>,

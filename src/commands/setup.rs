@@ -12,6 +12,7 @@ use sumac_auditor::say;
 use sumac_circuits::app::{AnyApp, Registry};
 use sumac_protocol::{
     keys::{KeySet, Role},
+    service::Mode,
     signature::{PublicKey, SecretKey},
     trace::Genesis,
 };
@@ -33,12 +34,15 @@ pub enum Preset {
     Production,
 }
 
-/// Which app, and at which sizes.
+/// Which app, in which mode, and at which sizes.
 #[derive(Clone, Default, clap::Args)]
 pub struct Circuits {
     /// The app [default: the program's first, or in an upgrade the service's]
     #[arg(long)]
     app: Option<String>,
+    /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
+    #[arg(long)]
+    mode: Option<Mode>,
     /// The circuits' sizes [default: small, or in an upgrade the service's]
     #[arg(long)]
     sizes: Option<Preset>,
@@ -62,7 +66,9 @@ impl Circuits {
             Preset::Small => Sizes::small(app),
             Preset::Production => Sizes::production(),
         };
+        let preset = preset.in_mode(self.mode.unwrap_or_default());
         let sizes = Sizes {
+            mode: preset.mode,
             request: self.request_sizes.clone().unwrap_or(preset.request),
             audit: self.audit_size.unwrap_or(preset.audit),
             combine: self.combine_size.unwrap_or(preset.combine),
@@ -83,7 +89,7 @@ pub fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp> 
 pub struct KeySource {
     #[command(flatten)]
     circuits: Circuits,
-    /// Take the keys, and so the app and the sizes, from a folder that `setup` or `ceremony` made
+    /// Take the keys, and so the app, the mode and the sizes, from a folder that `setup` or `ceremony` made
     #[arg(long, value_name = "DIR", conflicts_with_all = ["dev_keys", "Circuits"])]
     keys: Option<PathBuf>,
     /// Use development keys, which are cached, and for which anyone can forge proofs
@@ -97,7 +103,11 @@ impl KeySource {
         let (keys, dev_keys) = (settings.keys.clone(), settings.dev_keys == Some(true));
         ensure!(keys.is_none() || !dev_keys, "a service takes either keys or dev_keys, not both");
         let (app, sizes) = (settings.app.clone(), Some(settings.sizes.unwrap_or(sizes)));
-        Ok(Self { circuits: Circuits { app, sizes, ..Circuits::default() }, keys, dev_keys })
+        Ok(Self {
+            circuits: Circuits { app, mode: settings.mode, sizes, ..Circuits::default() },
+            keys,
+            dev_keys,
+        })
     }
 
     /// Puts the keys in `folder`, with a bar for each.
@@ -112,7 +122,13 @@ impl KeySource {
         progress: &SetupProgress<'_>,
     ) -> Result<KeySet> {
         if let Some(from) = &self.keys {
-            let app = find_app(registry, &keys::read_set(from)?.app)?;
+            let KeySet { app, mode, .. } = keys::read_set(from)?;
+            ensure!(
+                self.circuits.mode.is_none_or(|named| named == mode),
+                "{} has keys for a {mode} service",
+                from.display()
+            );
+            let app = find_app(registry, &app)?;
             let named = self.circuits.app.as_deref().unwrap_or(app.name());
             ensure!(
                 named == app.name(),
@@ -127,7 +143,7 @@ impl KeySource {
         Ok(keys::generate(app, &sizes, &secrets, folder, progress)?)
     }
 
-    /// The same, with the app and the sizes of `keys` wherever it names none.
+    /// The same, with the app, the mode and the sizes of `keys` wherever it names none.
     pub fn replacing(&self, keys: &KeySet) -> Result<Self> {
         ensure!(
             !self.dev_keys || keys.circuits.iter().any(|key| key.is_development()),
@@ -135,6 +151,8 @@ impl KeySource {
         );
         let (mut source, present) = (self.clone(), Sizes::of(keys));
         source.circuits.app.get_or_insert_with(|| keys.app.clone());
+        let mode = *source.circuits.mode.get_or_insert(keys.mode);
+        ensure!(mode == keys.mode, "the service is {}, and its mode never changes", keys.mode);
         if source.circuits.sizes.is_none() {
             source.circuits.request_sizes.get_or_insert(present.request);
             source.circuits.audit_size.get_or_insert(present.audit);
@@ -184,6 +202,9 @@ pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
         folder.path().display()
     );
     say!("{}", arguments.source.caveat());
+    if genesis.charter.mode == Mode::Published {
+        say!("Its state is published: whoever can read its trace can read every record.");
+    }
     say!(
         "Its tokens are in {}, and its pins in {}.",
         folder.secret_path("").display(),

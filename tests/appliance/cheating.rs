@@ -115,6 +115,7 @@ fn close(service: &mut Rehearsal<Ledger>, first: u64, state: &mut PointOpening) 
         sealed_at: 0,
         batches,
         chunks,
+        changes: Vec::new(),
         balance,
         state: new_state,
         checkpoint: String::new(),

@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use sumac_circuits::sizes::Blank;
-use sumac_protocol::{encoding::scalars, keys::Role};
+use sumac_protocol::{encoding::scalars, keys::Role, service::Mode};
 use sumac_prover_daemon::{
     Broker, FarmOptions, Options,
     farm::{Link, WORKER_TOKEN, WorkerOptions},
@@ -66,7 +66,12 @@ struct Case {
 pub fn run(bench: &Bench) -> Result<Findings> {
     let workers = bench.pick([3, 64, 64]);
     let proof = Duration::from_millis(bench.pick([20, 500, 500]));
-    let full = Blank::filling(Transfer.app(), Role::Request, bench.pick([16, LOG_SIZE, LOG_SIZE]));
+    let full = Blank::filling(
+        Transfer.app(),
+        Mode::Private,
+        Role::Request,
+        bench.pick([16, LOG_SIZE, LOG_SIZE]),
+    );
     let full = full.context("the ledger fits no circuit")?.capacity;
     let many = workers * bench.pick([2, 30, 120]);
     let [dispatch, ceiling, batches] = [

@@ -17,7 +17,7 @@ use sumac_circuits::{
     slot::Record,
     testkit::Rehearsal,
 };
-use sumac_protocol::{F, encoding::elements, keys::Role};
+use sumac_protocol::{F, encoding::elements, keys::Role, service::Mode};
 
 use crate::{
     Bench, Distribution, Workload,
@@ -96,7 +96,7 @@ fn chunk(log_size: u8) -> Result<Timing> {
 fn capacity(workload: Workload, role: Role, log_size: u8) -> Result<usize> {
     let name = workload.app().name();
     progress!("The {role} circuit of {name}");
-    let blank = Blank::filling(workload.app(), role, log_size);
+    let blank = Blank::filling(workload.app(), Mode::Private, role, log_size);
     Ok(blank.with_context(|| format!("{name} needs a size over {log_size}"))?.capacity)
 }
 

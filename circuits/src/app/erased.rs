@@ -75,6 +75,10 @@ impl<A: App> AppRules for Erased<A> {
     fn inputs(&self, batch: &BatchStatement) -> Result<Vec<F>, String> {
         A::inputs(batch)
     }
+
+    fn value_fields(&self) -> Option<usize> {
+        Some(A::SHAPE.value_fields)
+    }
 }
 
 impl<A: App> AnyApp for Erased<A> {
@@ -211,7 +215,7 @@ impl State for Entries {
 }
 
 /// The number of accesses in a slot of `app`, whether they are on or off.
-pub(crate) fn accesses(app: &dyn AnyApp) -> usize {
+pub fn accesses(app: &dyn AnyApp) -> usize {
     let call = Call { message: Message::default(), signature: None, hints: Vec::new() };
     let service = Identity::new(F::default(), F::default());
     execute(app, Position { seq: 1, service, carry: &[] }, &call, |_| None).reads.len()

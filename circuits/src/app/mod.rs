@@ -18,8 +18,7 @@ use sumac_protocol::{
 };
 use utoipa::ToSchema;
 
-pub(crate) use erased::accesses;
-pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas};
+pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas, accesses};
 pub use forced::execute_forced;
 pub use group::{Leg, execute_all};
 pub use report::{AnyRequest, ReceiptReport, ReportError, Reported};

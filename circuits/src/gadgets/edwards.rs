@@ -71,7 +71,12 @@ impl<'c> Edwards<'c> {
     pub fn commit(self, blind: impl FnOnce(Point) -> PointOpening) -> (Num<'c>, PointOpening) {
         let opening = blind(self.value());
         let blinding = self.u.cs().hint("blinding", opening.blinding.0);
-        (hash(Domain::PointCommitment, &[self.u, self.v, blinding]), opening)
+        (self.commit_under(blinding), opening)
+    }
+
+    /// The commitment to this point under `blinding`.
+    pub fn commit_under(self, blinding: Num<'c>) -> Num<'c> {
+        hash(Domain::PointCommitment, &[self.u, self.v, blinding])
     }
 }
 

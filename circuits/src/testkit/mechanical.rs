@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, iter};
 
-use sumac_protocol::{F, field::power_of_two, keys::Role};
+use sumac_protocol::{F, field::power_of_two, keys::Role, service::Mode};
 
 use super::{
     Cheat, Fault, Finding, Findings, Matrices, Rehearsal,
@@ -18,11 +18,11 @@ use crate::{
 
 /// An app's constraints by part, as a table. Each scope that its `step` opens is a part.
 pub fn costs(app: &dyn AnyApp) -> String {
-    let Costs { slot, accesses, access, audited_record, parts } = Costs::of(app);
+    let Costs { slot, accesses, access, audited_record, published_record, parts } = Costs::of(app);
     let parts: String = parts.iter().map(|(part, count)| format!("\n{count:>9}  {part}")).collect();
     format!(
         "{}: {slot} a slot, with {accesses} accesses of {access}; {audited_record} an audited \
-         record{parts}",
+         record, and {published_record} if published{parts}",
         app.name()
     )
 }
@@ -31,12 +31,18 @@ pub fn costs(app: &dyn AnyApp) -> String {
 /// capacity of two, and their hash. Keys are of no use once a circuit changes, so a test should
 /// compare this with a file, and a change to that file needs a new version.
 pub fn pins(app: &dyn AnyApp) -> String {
-    let line = |role| {
-        let matrices = Matrices::compile(&Blank { app, role, capacity: 2 });
-        let (name, version, count) = (app.name(), app.version(), matrices.constraints());
-        format!("{name} {version} {role} {count} {}\n", matrices.digest())
-    };
-    [Role::Request, Role::Audit, Role::Combine].map(line).concat()
+    [Role::Request, Role::Audit, Role::Combine].map(|role| pin(app, Mode::Private, role)).concat()
+}
+
+/// The same for the two circuits that are different in a published service.
+pub fn published_pins(app: &dyn AnyApp) -> String {
+    [Role::Audit, Role::Combine].map(|role| pin(app, Mode::Published, role)).concat()
+}
+
+fn pin(app: &dyn AnyApp, mode: Mode, role: Role) -> String {
+    let matrices = Matrices::compile(&Blank { app, mode, role, capacity: 2 });
+    let (name, version, count) = (app.name(), app.version(), matrices.constraints());
+    format!("{name} {version} {role} {count} {}\n", matrices.digest())
 }
 
 /// What a prover can change in one witness of a circuit.

@@ -13,5 +13,5 @@ mod rehearsal;
 pub use finding::{Fault, Finding};
 pub use kit::Kit;
 pub use matrices::{Attempt, Cheat, Findings, Matrices};
-pub use mechanical::{Examined, costs, examine, pins};
+pub use mechanical::{Examined, costs, examine, pins, published_pins};
 pub use rehearsal::{Rehearsal, test_key};

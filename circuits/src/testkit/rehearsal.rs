@@ -6,7 +6,7 @@ use sumac_protocol::{
     F,
     encoding::{Element, Transcript, elements, scalars},
     request::{Message, NonceWindow},
-    service::{Blinder, Identity},
+    service::{Blinder, Identity, Mode},
     signature::SecretKey,
 };
 
@@ -35,6 +35,8 @@ pub struct Rehearsal<A> {
     pub steps: Vec<Step>,
     /// The open epoch.
     pub epoch: u64,
+    /// Its first sequence number.
+    first: u64,
     carry: Vec<F>,
     app: PhantomData<A>,
 }
@@ -63,9 +65,16 @@ impl<A: App> Rehearsal<A> {
             records,
             steps,
             epoch: 1,
+            first: 1,
             carry,
             app: PhantomData,
         }
+    }
+
+    /// The same service, with its state published.
+    #[must_use]
+    pub fn published(self) -> Self {
+        Self { blinder: self.blinder.in_mode(Mode::Published), ..self }
     }
 
     /// The fields of a record, which are zero if it is absent.
@@ -188,17 +197,18 @@ impl<A: App> Rehearsal<A> {
         let chunk = |(index, chunk): (usize, &[(F, Record)])| AuditCircuit {
             blinder: self.blinder.clone(),
             epoch: self.epoch,
+            first: (self.blinder.mode() == Mode::Published).then_some(self.first),
             index: index as u64,
             previous_key: (index * capacity).checked_sub(1).map(|last| records[last].0),
             records: chunk.to_vec(),
-            ..AuditCircuit::blank(A::SHAPE, capacity)
+            ..AuditCircuit::blank(A::SHAPE, self.blinder.mode(), capacity)
         };
         records.chunks(capacity).enumerate().map(chunk).collect()
     }
 
     /// Opens the next epoch, and drops the deleted records.
     pub fn next_epoch(&mut self) {
-        self.epoch += 1;
+        (self.epoch, self.first) = (self.epoch + 1, self.steps.len() as u64 + 1);
         self.records
             .retain(|_, record| record.value.iter().any(|field| *field != Element::default()));
     }

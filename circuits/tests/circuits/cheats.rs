@@ -25,10 +25,13 @@ use sumac_protocol::{
     encoding::Element,
     field::power_of_two,
     request::Message,
+    service::Mode,
     set_hash::Elligator,
 };
 
-use crate::{exchange, fixtures::*, framework, gadgets::publish_point, groups, holds, payments};
+use crate::{
+    exchange, fixtures::*, framework, gadgets::publish_point, groups, holds, payments, published,
+};
 
 /// The rules that have been shown to stop a cheat.
 #[derive(Default)]
@@ -286,7 +289,7 @@ fn audits(stopped: &mut Stopped) {
     assert_eq!(kept.inputs, matrices.attempt(&single, &[]).inputs);
 
     let off_curve = Cheat::new("u", 0, |u| u + F::ONE);
-    stopped.by("a point is on the curve", &CombineCircuit::blank(2), &[off_curve]);
+    stopped.by("a point is on the curve", &CombineCircuit::blank(Mode::Private, 2), &[off_curve]);
 }
 
 fn set_hashes(stopped: &mut Stopped) {
@@ -340,5 +343,6 @@ suites! {
     a_trader_cannot_wrap_an_amount_or_reach_anothers_records: exchange::cheats::fields,
     a_client_cannot_reach_another_kind_of_record: key_value,
     an_audit_with_doubled_or_dropped_records_is_rejected: audits,
+    no_record_can_be_left_out_of_the_changes_or_added_to_them: published::cheats,
     the_prover_has_no_choice_in_a_set_hash: set_hashes,
 }

@@ -13,3 +13,4 @@ mod mechanical;
 mod memory;
 mod model;
 mod payments;
+mod published;

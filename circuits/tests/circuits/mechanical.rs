@@ -12,7 +12,7 @@ use sumac_circuits::{
     testkit::{Examined, Matrices, examine, pins, test_key},
 };
 use sumac_protocol::{
-    F, commitment::PointOpening, curve::GENERATOR, keys::Role, request::NonceWindow,
+    F, commitment::PointOpening, curve::GENERATOR, keys::Role, request::NonceWindow, service::Mode,
 };
 
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
     fixtures::*,
     framework,
     gadgets::{ladder, publish_point},
+    published,
 };
 
 const ROLES: [Role; 3] = [Role::Request, Role::Audit, Role::Combine];
@@ -48,11 +49,11 @@ fn a_circuit_fills_its_size() {
     let app = built_in().find("ledger").unwrap();
     for (role, size) in ROLES.into_iter().flat_map(|role| [13, 14, 16, 18].map(|size| (role, size)))
     {
-        let blank = Blank::filling(app, role, size).unwrap();
+        let blank = Blank::filling(app, Mode::Private, role, size).unwrap();
         let one_more = Blank { capacity: blank.capacity + 1, ..blank };
         assert!(rows(&blank) <= 1 << size && rows(&one_more) > 1 << size, "{role} {size}");
     }
-    assert!(Blank::filling(app, Role::Request, 12).is_none());
+    assert!(Blank::filling(app, Mode::Private, Role::Request, 12).is_none());
 }
 
 /// A payment, a key-value request, a slot of padding, a chunk, a sum, and a group that fails.
@@ -133,16 +134,22 @@ fn taking_out_any_one_rule_would_let_a_cheat_through() {
         spend(75),
     ];
     let mut needed = cheats::all().0;
-    needed.extend(EXAMINED.iter().chain(&parts).flat_map(|examined| &examined.findings.needed));
+    needed.extend(
+        EXAMINED
+            .iter()
+            .chain(&*published::EXAMINED)
+            .chain(&parts)
+            .flat_map(|examined| &examined.findings.needed),
+    );
 
     let mut rules = slots::<framework::Notices>(2).rules();
     rules.retain(|rule| !rule.contains("half"));
     for &app in built_in().apps() {
-        rules.extend(
-            ROLES
-                .iter()
-                .flat_map(|&role| Matrices::compile(&Blank { app, role, capacity: 2 }).rules()),
-        );
+        let private = ROLES.map(|role| (Mode::Private, role));
+        let published = [Role::Audit, Role::Combine].map(|role| (Mode::Published, role));
+        for (mode, role) in private.into_iter().chain(published) {
+            rules.extend(Matrices::compile(&Blank { app, mode, role, capacity: 2 }).rules());
+        }
     }
     assert_eq!(rules.difference(&needed).collect::<Vec<_>>(), [""; 0].iter().collect::<Vec<_>>());
 }

@@ -8,8 +8,9 @@ use crate::{
     log::Frontier,
     operator::OperatorKey,
     proof::PreparedKey,
+    service::Mode,
     trace::{self, Genesis},
-    upgrade::Upgrade,
+    upgrade::{Takeover, Upgrade},
 };
 
 /// The most circuits in a set of keys.
@@ -29,17 +30,26 @@ pub struct Trust {
     pub allow_preloaded_state: bool,
     /// Accept keys that are not pinned. Proofs then show nothing, but signatures still do.
     pub allow_unpinned_keys: bool,
+    /// The new operators to follow, in a published service whose old one did not name them.
+    pub takeovers: Vec<Takeover>,
+    /// Follow any. A signature then shows nothing, for anyone can take a published service over.
+    pub allow_any_takeover: bool,
 }
 
 impl Trust {
-    /// Trusts whatever keys the operator names: for the operator itself, or to hold it to its word.
+    /// Trusts whatever keys the operator names, so as to hold it to its word.
     pub fn whatever() -> Self {
         Self {
-            pins: None,
             allow_development_keys: true,
             allow_preloaded_state: true,
             allow_unpinned_keys: true,
+            ..Self::default()
         }
+    }
+
+    /// Trusts that too, and whoever claims to be the operator: for reading one's own log.
+    pub fn everything() -> Self {
+        Self { allow_any_takeover: true, ..Self::whatever() }
     }
 
     fn admit(&self, keys: &KeySet) -> Result<(), Fault> {
@@ -127,8 +137,16 @@ impl Authority {
 
     /// Checks an upgrade's signature and keys, and puts them in force.
     pub(super) fn upgrade(&mut self, upgrade: &Upgrade, trust: &Trust) -> Result<(), Fault> {
-        let signed = self.operator.verify(&upgrade.digest(self.service).0, &upgrade.signature);
-        require(signed && (self.since..u64::MAX).contains(&upgrade.position), Fault::Upgrade)?;
+        require((self.since..u64::MAX).contains(&upgrade.position), Fault::Upgrade)?;
+        let signed_by =
+            |key: &OperatorKey| key.verify(&upgrade.digest(self.service).0, &upgrade.signature);
+        if !signed_by(&self.operator) {
+            let possible =
+                |new: &Takeover| self.keys.mode == Mode::Published && signed_by(&new.key);
+            let takeover = upgrade.takeover().filter(possible).ok_or(Fault::Upgrade)?;
+            let accepted = trust.allow_any_takeover || trust.takeovers.contains(&takeover);
+            require(accepted, Fault::Takeover(takeover))?;
+        }
         if let Some(keys) = &upgrade.keys {
             require((&keys.app, keys.mode) == (&self.keys.app, self.keys.mode), Fault::KeySet)?;
             let circuits = Circuits::prepare(keys, trust)?;

@@ -17,6 +17,7 @@ use crate::{
     proof::Claim,
     receipt_tree::ReceiptTree,
     request::MAX_COUNTER,
+    service::Mode,
     trace::{Batch, Chunk, Combination, Epoch},
 };
 
@@ -77,16 +78,28 @@ impl Checks<'_> {
         mismatch.map_or(Ok(last), |index| Err(Fault::Leaves { index }))
     }
 
-    /// Check 3. Each chunk starts from the key at which the one before ended.
-    pub fn audit(&mut self) -> Result<(), Fault> {
-        require(!self.epoch.chunks.is_empty(), Fault::Missing)?;
-        let mut previous_key = *BEFORE_FIRST_KEY;
-        let claims = self.epoch.chunks.iter().map(|Chunk { statement, proof }| {
-            let inputs =
-                statement.inputs(std::mem::replace(&mut previous_key, statement.last_key.0));
-            Claim { proof: proof.groth16, inputs }
-        });
-        self.all_hold(&self.authority.circuits.audit, claims.collect(), |position| position)
+    /// Check 3. Each chunk starts from the key at which the one before ended. In a published service
+    /// its Δ is exactly its records from the request `first` on.
+    pub fn audit(&mut self, first: u64) -> Result<(), Fault> {
+        let Epoch { chunks, changes, .. } = self.epoch;
+        require(!chunks.is_empty(), Fault::Missing)?;
+        let fields = match self.authority.keys.mode {
+            Mode::Private => None,
+            Mode::Published => Some(self.rules.value_fields().ok_or(Fault::Publication)?),
+        };
+        require(changes.len() == fields.map_or(0, |_| chunks.len()), Fault::Publication)?;
+
+        let (mut previous_key, mut claims) = (*BEFORE_FIRST_KEY, Vec::new());
+        for (index, Chunk { statement, proof }) in chunks.iter().enumerate() {
+            let mut inputs = statement.inputs(previous_key);
+            if let Some(fields) = fields {
+                let more = changes[index].inputs(fields, &inputs, first);
+                inputs.extend(more.map_err(|error| Fault::Changes { index, error })?);
+            }
+            previous_key = statement.last_key.0;
+            claims.push(Claim { proof: proof.groth16, inputs });
+        }
+        self.all_hold(&self.authority.circuits.audit, claims, |position| position)
     }
 
     /// Check 4: `previous state + Σ (written − read) − final records = 0`.

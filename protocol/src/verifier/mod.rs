@@ -29,6 +29,11 @@ pub trait AppRules: Send + Sync {
     /// Checks what a batch publishes, and derives the app's own public inputs. These may depend on
     /// the whole statement, as a Fiat–Shamir challenge does.
     fn inputs(&self, batch: &BatchStatement) -> Result<Vec<F>, String>;
+
+    /// The fields of a record. Without them, no published service of the app is accepted.
+    fn value_fields(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// The rules of an app that publishes nothing.
@@ -145,7 +150,7 @@ impl<'a> Verifier<'a> {
 
         let mut checks = Checks { authority, rules: self.rules, epoch, checked: Vec::new() };
         let requests = checks.requests(before.requests).map_err(at(number, Check::Requests))?;
-        checks.audit().map_err(at(number, Check::Audit))?;
+        checks.audit(before.requests + 1).map_err(at(number, Check::Audit))?;
         checks.balance(before.state.0).map_err(at(number, Check::Balance))?;
         let state = checks.state().map_err(at(number, Check::State))?;
 

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use crate::{checkpoint::CheckpointError, encoding::Element, keys::Role, proof::KeyError};
+use crate::{
+    changes::ChangesError, checkpoint::CheckpointError, encoding::Element, keys::Role,
+    proof::KeyError, upgrade::Takeover,
+};
 
 /// The five checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +14,7 @@ pub enum Check {
     Entry = 1,
     /// The batches continue the sequence, and their proofs hold.
     Requests = 2,
-    /// The chunks chain in key order, and their proofs hold.
+    /// The chunks chain in key order, and their proofs hold, for their changes if they list any.
     Audit = 3,
     /// What was read is what was written.
     Balance = 4,
@@ -60,6 +63,8 @@ pub enum Fault {
     PinsVersion(u32),
     #[error("the upgrade is not the operator's for this place in the trace")]
     Upgrade,
+    #[error("a new operator takes over, whom the old one did not name, and {0} is not accepted")]
+    Takeover(Takeover),
     #[error("fork: the operator has signed another history than the one verified before")]
     Fork,
     #[error("rollback: the trace ends before what was verified before")]
@@ -88,6 +93,10 @@ pub enum Fault {
     App { index: usize, reason: String },
     #[error("the proof of {role} {index} does not hold", role = noun(*.role))]
     Proof { role: Role, index: usize },
+    #[error("a published service lists changes for every chunk, and a private one for none")]
+    Publication,
+    #[error("the list of changes of chunk {index} is malformed: {error}")]
+    Changes { index: usize, error: ChangesError },
     #[error("the tree has the wrong number of nodes")]
     TreeShape,
     #[error("reads and writes do not cancel: the store returned something that was not written")]

@@ -1,5 +1,6 @@
 //! The protocol's primitives and formats, each against a plain version or an outside reference.
 
+mod changes;
 mod checkpoint;
 mod consistency;
 mod curve;

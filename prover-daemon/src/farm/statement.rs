@@ -117,13 +117,18 @@ impl Portable for AuditCircuit {
             all: Element(all.commit()),
             live: Element(live.commit()),
         };
-        Ok((ChunkOutput { statement, all, live }, statement.inputs(before.commit())))
+        let (mut inputs, changes) = (statement.inputs(before.commit()), self.changes());
+        if let Some((first, changes)) = self.first.zip(changes.as_ref()) {
+            let more = changes.inputs(self.shape.value_fields, &inputs, first);
+            inputs.extend(more.map_err(|error| format!("of its changes, {error}"))?);
+        }
+        Ok((ChunkOutput { statement, all, live, changes }, inputs))
     }
 
     fn into_input(self) -> Input {
-        let Self { epoch, index, previous_key, records, .. } = self;
+        let Self { epoch, first, index, previous_key, records, .. } = self;
         let records = records.into_iter().map(|(key, record)| (Element(key), record)).collect();
-        Input::Chunk { epoch, index, previous_key: previous_key.map(Element), records }
+        Input::Chunk { epoch, first, index, previous_key: previous_key.map(Element), records }
     }
 }
 

@@ -12,15 +12,16 @@ use sumac_protocol::{
     commitment::PointOpening,
     encoding::Element,
     keys::{CircuitKey, Role},
-    trace::{self, Chunk, Combination, Epoch},
+    service::Mode,
+    trace::{self, Attestation, Chunk, Combination, Epoch},
     verifier::Verifier,
 };
-use sumac_storage::{Key, Seal, StoreError, Table};
+use sumac_storage::{Key, Seal, Store, StoreError, Table};
 
 use super::{Failure, POLL, pool::Pool, wait_for};
 use crate::{
     service::Service,
-    stored::{self, StoredChunk, StoredEpoch, Tables, chunk_key},
+    stored::{self, StoredChunk, StoredEpoch, Tables, changes_key, chunk_key},
 };
 
 /// The most deleted records that one epoch removes from the disk. The rest do no harm there.
@@ -39,7 +40,7 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool) -> Result<(), Failure> {
         let number = verifier.progress().epochs + 1;
         wait_for(service, |_| service.store.durable().1 >= number)?;
         let seal = service.store.seal_of(number)?.ok_or(MISSING)?;
-        let closing = Closing { service, pool, seal };
+        let closing = Closing { service, pool, first: verifier.progress().requests + 1, seal };
         let (chunks, deleted) = closing.audit()?;
         wait_for(service, |marks| marks.proven >= seal.last)?;
         state = closing.close(&mut verifier, state, chunks)?;
@@ -55,9 +56,25 @@ fn finish(service: &Service, seal: &Seal, deleted: &[Key]) -> Result<(), StoreEr
     service.store.release(seal, deleted)
 }
 
+/// Stores a proved chunk. Its Δ is kept apart, for a closed epoch is read for each of its receipts.
+fn store_chunk(
+    store: &Store,
+    (epoch, index): (u64, u64),
+    output: &ChunkOutput,
+    proof: Attestation,
+) -> Result<(), StoreError> {
+    let ChunkOutput { statement, all, live, ref changes } = *output;
+    let chunk = StoredChunk { chunk: Chunk { statement, proof }, all, live };
+    let mut entries = vec![(Table::Chunks, chunk_key(epoch, index), stored::encode(&chunk))];
+    entries.extend(changes.clone().map(|list| (Table::Notes, changes_key(epoch, index), list.0)));
+    store.put(&entries)
+}
+
 struct Closing<'a> {
     service: &'a Arc<Service>,
     pool: &'a Pool,
+    /// The epoch's first request.
+    first: u64,
     seal: Seal,
 }
 
@@ -97,6 +114,7 @@ impl Closing<'_> {
                     capacity,
                     blinder,
                     epoch,
+                    first: (service.keys.mode == Mode::Published).then_some(self.first),
                     index,
                     previous_key,
                     records: chunk,
@@ -108,9 +126,7 @@ impl Closing<'_> {
                     (Role::Audit, key.size),
                     circuit,
                     move |output, proof| {
-                        let &ChunkOutput { statement, all, live } = output;
-                        let chunk = StoredChunk { chunk: Chunk { statement, proof }, all, live };
-                        service.store.save(Table::Chunks, &chunk_key(epoch, index), &chunk)?;
+                        store_chunk(&service.store, (epoch, index), output, proof)?;
                         done.send(()).map_err(|_| Failure::Stopped)
                     },
                 )?;
@@ -133,7 +149,7 @@ impl Closing<'_> {
         state: PointOpening,
         chunks: Vec<StoredChunk>,
     ) -> Result<PointOpening, Failure> {
-        let (Self { service, seal, .. }, first) = (self, verifier.progress().requests + 1);
+        let Self { service, seal, first, .. } = *self;
         let (mut batches, mut terms) = (Vec::new(), vec![state]);
         for batch in service.store.batches_from(first) {
             let batch = batch?;
@@ -156,9 +172,11 @@ impl Closing<'_> {
         let mut balance = self.combine(nodes)?;
         let state = balance.split_off(balance_nodes);
 
+        let changes = service.changes(seal.epoch, chunks.len())?;
         let chunks = chunks.into_iter().map(|stored| stored.chunk).collect();
         let (number, sealed_at, checkpoint) = (seal.epoch, seal.sealed_at, String::new());
-        let mut entry = Epoch { number, sealed_at, batches, chunks, balance, state, checkpoint };
+        let mut entry =
+            Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint };
         let (statement, mut log) = (entry.statement(), verifier.progress().log.clone());
         let log_path = log.next_path();
         entry.checkpoint =

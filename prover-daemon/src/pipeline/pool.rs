@@ -77,7 +77,13 @@ impl Pool {
                 let blinding = *self.blinding.expose();
                 board.submit(move || {
                     let (output, inputs) = attempt(&service, &name, || circuit.state())?;
-                    let task = Task::new(fingerprint, blinding, &inputs, circuit.into_input());
+                    let task = Task::new(
+                        fingerprint,
+                        service.keys.mode,
+                        blinding,
+                        &inputs,
+                        circuit.into_input(),
+                    );
                     let finish = Box::new(|proof| store(output, Ok(proof)));
                     Some(Job { name, key, operations, inputs, task: task.encode().into(), finish })
                 })

@@ -22,6 +22,7 @@ use sumac_circuits::{
 use sumac_protocol::{
     F,
     receipt::Status,
+    service::Mode,
     signature::SecretKey,
     trace::Entry,
     verifier::{TraceError, Trust},
@@ -87,11 +88,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
                 keys::generate(app, &sizes, &secrets, &folder.keys(), &output::circuit_bars())?;
             setup::create(&folder, keys, None)?;
         }
-        ensure!(
-            folder.genesis()?.charter.app == app.name(),
-            "{} holds another app's demo",
-            dir.display()
-        );
+        let charter = folder.genesis()?.charter;
+        ensure!(charter.app == app.name(), "{} holds another app's demo", dir.display());
+        ensure!(charter.mode == sizes.mode, "{} holds a {} demo", dir.display(), charter.mode);
         Ok(folder)
     };
     let folder = found("service")?;
@@ -148,14 +147,19 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         replace(&dir.join("balances.csv"), |file| write_balances(&[&client.api], file))?;
     }
     drop(daemon);
-    audit(&trace, registry, followed.is_some())?;
+    audit(&trace, sizes.mode, registry, followed.is_some())?;
     say!("\nCheck it yourself: sumac verify {} --allow-dev-keys", trace.display());
     Ok(())
 }
 
-fn audit(trace: &Path, registry: &Registry, alter: bool) -> Result<()> {
+fn audit(trace: &Path, mode: Mode, registry: &Registry, alter: bool) -> Result<()> {
     let trust = Trust { allow_development_keys: true, ..Trust::default() };
-    say!("\n4. Verify the trace, which shows no name, key or amount");
+    let shows = if mode == Mode::Published {
+        "every record, for `sumac replica` to follow"
+    } else {
+        "no name, key or amount"
+    };
+    say!("\n4. Verify the trace, which shows {shows}");
     let report = verify::check(File::open(trace)?, &trust, registry)?;
     ensure!(report.is_complete(), "the trace is incomplete");
     say!("   valid: {}", verify::describe(&report));

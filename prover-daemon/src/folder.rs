@@ -9,6 +9,7 @@
 //! | `store/` | RocksDB |
 //! | `archive.json` | where the journal is archived, if it is |
 //! | `restored.json` | present from a restore until it is known to have lost nothing |
+//! | `replica.json` | in place of `genesis.json`, while the folder is a [replica](crate::replica) |
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -39,6 +40,8 @@ pub enum FolderError {
     Empty(PathBuf),
     #[error("{} holds a service already", .0.display())]
     Taken(PathBuf),
+    #[error("{} holds a replica: see `sumac replica`", .0.display())]
+    Replica(PathBuf),
     #[error("the service has format {0}, and this build reads format {TRACE_VERSION}")]
     Version(u32),
     #[error("{}: {source}", path.display())]
@@ -113,11 +116,21 @@ impl Folder {
         self.0.join("genesis.json").exists()
     }
 
-    /// Fails if it holds a service, or part of one that was being restored.
+    /// Whether it holds a replica.
+    pub fn is_replica(&self) -> bool {
+        self.replica_mark().exists() && !self.exists()
+    }
+
+    pub(crate) fn replica_mark(&self) -> PathBuf {
+        self.0.join("replica.json")
+    }
+
+    /// Fails if it holds a service, a replica, or part of a service that was being restored.
     pub fn require_free(&self) -> Result<(), FolderError> {
         match (self.exists(), self.is_unconfirmed()) {
             (true, _) => Err(FolderError::Taken(self.0.clone())),
             (false, true) => Err(FolderError::Restoring(self.0.clone())),
+            _ if self.is_replica() => Err(FolderError::Replica(self.0.clone())),
             (false, false) => Ok(()),
         }
     }

@@ -31,9 +31,9 @@ impl History {
         Ok(Self { bookmark, leaves: vec![genesis.leaf()] })
     }
 
-    /// Adds the statements in `store`.
+    /// Adds the statements in `store` that it lacks.
     pub fn load(&mut self, store: &Store) -> Result<(), StoreError> {
-        for entry in store.scan(Table::Log, &[]) {
+        for entry in store.scan(Table::Log, &(self.leaves.len() as u64).to_be_bytes()) {
             self.push(decode(&entry?.1)?);
         }
         Ok(())

@@ -24,6 +24,7 @@ pub mod monitor;
 mod options;
 mod pipeline;
 pub mod preload;
+pub mod replica;
 mod server;
 mod stop;
 pub mod tokens;

@@ -17,13 +17,10 @@ use sumac_protocol::{
 use sumac_storage::{Seal, StoreError, Table};
 
 use crate::{
-    Problem, StartError,
+    Code, Problem, StartError,
     folder::Folder,
     service::{Service, now},
-    stored::{
-        Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, changes_key,
-        decode,
-    },
+    stored::{Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode},
     wire::{BatchReport, EpochReport, ReceiptReport, Reported},
 };
 
@@ -57,6 +54,9 @@ impl Service {
 
     /// The same, from the journal.
     pub fn receipt(&self, seq: u64) -> Result<ReceiptReport, Problem> {
+        if seq <= self.inherited() {
+            return Err(Code::NotFound.because(format!("an earlier operator ran request {seq}")));
+        }
         let entry: JournalEntry = decode(&self.store.entries(seq..=seq)?[0])?;
         let damaged = || StoreError::Damaged("a journal entry whose request cannot be read");
         let request: Reported = serde_json::from_str(&entry.request).map_err(|_| damaged())?;
@@ -124,6 +124,7 @@ impl Service {
 
     /// The sealed epochs after the epoch `after`.
     pub fn epochs(&self, after: u64, limit: usize) -> Result<Page<EpochReport>, StoreError> {
+        let after = after.max(self.inheritance.map_or(0, |before| before.epochs_unseen));
         let numbers = (after.saturating_add(1)..=self.store.durable().1).take(limit + 1);
         let reports = numbers.filter_map(|number| self.epoch_report(number).transpose());
         Ok(Page::new(reports.collect::<Result<_, _>>()?, limit, |epoch| epoch.number.to_string()))
@@ -140,21 +141,19 @@ impl Service {
     }
 
     /// A closed epoch as the trace holds it.
-    pub fn epoch_entry(&self, epoch: StoredEpoch, compact: bool) -> Result<Epoch, StoreError> {
+    pub fn epoch_entry(&self, number: u64, compact: bool) -> Result<Option<Epoch>, StoreError> {
+        let Some(epoch) = self.epoch(number)? else { return self.store.followed(number, compact) };
         let StoredEpoch { statement, chunks, balance, state, checkpoint, .. } = epoch;
         let batches = self.store.batches_from(epoch.first).take(epoch.batches.len());
         let batches = batches.map(|batch| Ok(batch?.proven.ok_or(MISSING)?.into_entry(compact)));
         let batches = batches.collect::<Result<_, StoreError>>()?;
-        let (number, sealed_at) = (statement.number, statement.sealed_at);
-        let changes = self.changes(number, chunks.len())?;
-        Ok(Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint })
+        let (sealed_at, changes) = (statement.sealed_at, self.changes(number, chunks.len())?);
+        Ok(Some(Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint }))
     }
 
     /// The Δ of each of an epoch's chunks, all of which are proved. A private service has none.
     pub fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError> {
-        let listed = if self.keys.mode == Mode::Published { chunks as u64 } else { 0 };
-        let load = |index| self.store.get(Table::Notes, &changes_key(epoch, index))?.ok_or(MISSING);
-        (0..listed).map(|index| load(index).map(Changes)).collect()
+        self.store.changes(epoch, if self.keys.mode == Mode::Published { chunks } else { 0 })
     }
 
     /// Writes the trace, holding one epoch in memory at a time. After genesis it leaves out the
@@ -178,8 +177,8 @@ impl Service {
             write(match upgrade {
                 Some(upgrade) => Entry::Upgrade(Upgrade { checkpoint, ..upgrade }),
                 None => {
-                    let epoch = self.epoch(progress.epochs)?.ok_or(MISSING)?;
-                    Entry::Epoch(Epoch { checkpoint, ..self.epoch_entry(epoch, compact)? })
+                    let epoch = self.epoch_entry(progress.epochs, compact)?.ok_or(MISSING)?;
+                    Entry::Epoch(Epoch { checkpoint, ..epoch })
                 }
             })?;
         }

@@ -24,7 +24,7 @@ use crate::{
     folder::Folder,
     history::History,
     secret::Secret,
-    stored::{Cut, StoredEpoch, Tables},
+    stored::{Cut, Inheritance, StoredEpoch, Tables},
 };
 
 pub(crate) struct Service {
@@ -37,6 +37,8 @@ pub(crate) struct Service {
     pub operator: Operator,
     pub blinder: Blinder,
     pub store: Store,
+    /// What it has from earlier operators, if it was taken over.
+    pub inheritance: Option<Inheritance>,
     pub filter: Option<Arc<dyn RecordFilter>>,
     marks: Mutex<Marks>,
     /// Both are told of every change to the marks: the first for threads, the second for tasks.
@@ -109,6 +111,9 @@ impl Service {
             tracing::error!(%reason, "the service is halted");
             marks.halted = Some(reason.to_string());
         }
+        let inheritance = store
+            .inheritance()
+            .or_else(|error| marks.halted.as_ref().map(|_| None).ok_or(error))?;
         let keys = history.authority(&genesis)?.keys;
         let blinder = Blinder::new(folder.secret("blinding.key")?.expose()).in_mode(keys.mode);
 
@@ -120,6 +125,7 @@ impl Service {
             history: RwLock::new(history),
             operator,
             blinder,
+            inheritance,
             store,
             filter: None,
             marks: Mutex::new(marks),
@@ -165,6 +171,11 @@ impl Service {
             }
         };
         _ = tokio::time::timeout(limit, waiting).await;
+    }
+
+    /// The last request that an earlier operator ran, or 0. The journal starts after it.
+    pub fn inherited(&self) -> u64 {
+        self.inheritance.map_or(0, |before| before.requests)
     }
 
     /// The closed epoch of this number.

@@ -15,6 +15,8 @@
 //! | log | position, from 1 | [`Statement`] |
 //! | notes | `cosignatures`, a checkpoint's size | witnesses' signature lines |
 //! | notes | `changes`, an epoch, a chunk's position | the chunk's Δ, in a published service |
+//! | notes | `followed`, a number | an epoch that ran elsewhere, but for its Δ: see [`followed_entries`] |
+//! | notes | `inherited` | [`Inheritance`], after a takeover |
 //! | notes | `service` | the service's id |
 //! | notes | `preloaded` | the opening of a declared starting state |
 
@@ -22,14 +24,18 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_circuits::{execute::Step, slot::Record};
 use sumac_protocol::{
     F,
+    changes::Changes,
     commitment::PointOpening,
     encoding::{Bytes, Element, Hash},
     name::Name,
-    trace::{Attestation, Batch, BatchStatement, Chunk, Combination, EpochStatement},
+    trace::{Attestation, Batch, BatchStatement, Chunk, Combination, Epoch, EpochStatement},
     upgrade::Upgrade,
     verifier::Progress,
 };
 use sumac_storage::{Key, Store, StoreError, Table};
+
+/// A table, a key and its new value.
+pub type Put = (Table, Vec<u8>, Vec<u8>);
 
 /// A request that has run.
 #[derive(Serialize, Deserialize)]
@@ -127,6 +133,31 @@ pub struct Statement {
     pub checkpoint: String,
 }
 
+/// What a service had from its earlier operators when it was taken over.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Inheritance {
+    /// The requests that they ran, for which the journal has no entries.
+    pub requests: u64,
+    /// The epochs of which not even the proofs are here.
+    pub epochs_unseen: u64,
+    /// The opening of the state that they left.
+    pub opening: PointOpening,
+}
+
+impl Inheritance {
+    pub const KEY: &[u8] = b"inherited";
+}
+
+/// The entries that keep an epoch which ran elsewhere.
+pub fn followed_entries(epoch: &Epoch) -> Vec<Put> {
+    let Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint } = epoch;
+    let rest = encode(&(sealed_at, batches, chunks, balance, state, checkpoint));
+    let changes =
+        (0..).zip(changes).map(|(index, list)| (changes_key(*number, index), list.0.clone()));
+    let entries = changes.chain([(followed_key(*number), rest)]);
+    entries.map(|(key, value)| (Table::Notes, key, value)).collect()
+}
+
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("every stored type has an encoding")
 }
@@ -146,6 +177,25 @@ pub trait Tables {
         number: u64,
     ) -> Result<Option<T>, StoreError>;
     fn batches_from(&self, first: u64) -> impl Iterator<Item = Result<StoredBatch, StoreError>>;
+
+    fn inheritance(&self) -> Result<Option<Inheritance>, StoreError> {
+        self.load(Table::Notes, Inheritance::KEY)
+    }
+
+    /// The Δ of each of an epoch's first `chunks` chunks.
+    fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError>;
+
+    /// The epoch of this number, if it ran elsewhere and was followed here.
+    fn followed(&self, number: u64, compact: bool) -> Result<Option<Epoch>, StoreError> {
+        let Some((sealed_at, mut batches, chunks, balance, state, checkpoint)) =
+            self.load::<(_, Vec<Batch>, Vec<Chunk>, _, _, _)>(Table::Notes, &followed_key(number))?
+        else {
+            return Ok(None);
+        };
+        batches.iter_mut().filter(|_| compact).for_each(|batch| batch.leaves = None);
+        let changes = self.changes(number, chunks.len())?;
+        Ok(Some(Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint }))
+    }
 }
 
 impl Tables for Store {
@@ -167,6 +217,14 @@ impl Tables for Store {
 
     fn batches_from(&self, first: u64) -> impl Iterator<Item = Result<StoredBatch, StoreError>> {
         self.scan(Table::Batches, &first.to_be_bytes()).map(|entry| decode(&entry?.1))
+    }
+
+    fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError> {
+        let load = |index| {
+            let bytes = self.get(Table::Notes, &changes_key(epoch, index))?;
+            bytes.map(Changes).ok_or(StoreError::Damaged("the changes of a chunk are missing"))
+        };
+        (0..chunks as u64).map(load).collect()
     }
 }
 
@@ -200,6 +258,10 @@ pub fn chunk_key(epoch: u64, index: u64) -> Vec<u8> {
 
 pub fn changes_key(epoch: u64, index: u64) -> Vec<u8> {
     [&b"changes"[..], &chunk_key(epoch, index)].concat()
+}
+
+fn followed_key(epoch: u64) -> Vec<u8> {
+    [&b"followed"[..], &epoch.to_be_bytes()].concat()
 }
 
 /// A record's value: each field in 32 big-endian bytes.

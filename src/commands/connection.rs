@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use sumac_auditor::Takeovers;
 use sumac_circuits::app::Registry;
 use sumac_protocol::{encoding::Element, signature::SecretKey};
 use sumac_prover_daemon::{folder::Folder, secret::Secret};
@@ -41,6 +42,8 @@ pub struct Connection {
     #[arg(long, env = "SUMAC_SERVICE", value_name = "ID")]
     pub service: Option<Element>,
     #[command(flatten)]
+    takeovers: Takeovers,
+    #[command(flatten)]
     pub directory: Directory,
 }
 
@@ -67,7 +70,11 @@ impl Connection {
     }
 
     pub fn client(&self, registry: &Registry) -> Result<Client> {
-        let client = Client::connect(self.with_token("app.token")?, registry)?;
+        let client = Client::connect_accepting(
+            self.with_token("app.token")?,
+            registry,
+            &self.takeovers.accept_takeover,
+        )?;
         self.require_service(client.service)?;
         Ok(client)
     }

@@ -19,6 +19,7 @@ mod payments;
 mod ready;
 mod receipt;
 mod relay;
+mod replica;
 mod request;
 mod send;
 mod serve;
@@ -95,6 +96,9 @@ enum Command {
     Export(export::Arguments),
     #[command(flatten)]
     Auditor(sumac_auditor::Command),
+    /// Follow a published service, or take it over
+    #[command(subcommand)]
+    Replica(replica::Command),
     /// Make proving keys, as an auditor, to hand to an operator
     Setup(setup::Setup),
     /// Make proving keys among several parties, of whom one has to be honest
@@ -179,6 +183,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Receipt(arguments) => receipt::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
         Command::Auditor(command) => return Ok(command.run(registry)),
+        Command::Replica(command) => return replica::run(command, registry),
         Command::Setup(arguments) => setup::setup(&arguments, registry),
         Command::Ceremony(command) => return ceremony::run(command, registry),
         Command::Upgrade(arguments) => upgrade::run(&arguments, registry),

@@ -43,6 +43,8 @@ pub(crate) enum Change {
     Forget(u64, Vec<Key>),
     /// Drops this epoch's snapshot.
     Release(u64),
+    /// Epochs that ran elsewhere, up to this seal: the records that they left, and entries.
+    Adopt(Seal, Vec<(Key, Record)>, Vec<(Table, Vec<u8>, Vec<u8>)>),
 }
 
 /// A frame's place in the order.
@@ -104,6 +106,7 @@ impl Frame {
         let Mark { seq, step } = previous.mark;
         let mark = match change {
             Change::Requests(commits) => Mark { seq: seq + commits.len() as u64, step: 0 },
+            Change::Adopt(seal, ..) => Mark { seq: seal.last, step: 0 },
             _ => Mark { seq, step: step + 1 },
         };
         let (bytes, hash) = key.sign(Purpose::Frame, &(previous, mark, change));

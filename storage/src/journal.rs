@@ -170,6 +170,28 @@ impl Store {
         self.seal_of(head.epochs)
     }
 
+    /// Moves on to the end of an epoch that ran elsewhere, with the records that have changed since
+    /// the last seal and with `entries`, in one durable write. The journal has no entries for those
+    /// requests, and there is no snapshot. If it fails, the write may still be made later.
+    pub fn adopt(
+        &self,
+        seal: Seal,
+        records: Vec<(Key, Record)>,
+        entries: Vec<(Table, Vec<u8>, Vec<u8>)>,
+    ) -> Result<(), StoreError> {
+        self.sync_if_failing()?;
+        let mut order = self.journal.order.lock();
+        let Position { seq, epoch, last_seal } = order.next();
+        if seq - 1 > last_seal || seal.last < seq || seal.epoch < epoch {
+            let reason = "an epoch from elsewhere has to come after the store's last seal";
+            return Err(StoreError::Held(reason.to_owned()));
+        }
+        let mark = order.push(&self.key, &Change::Adopt(seal, records, entries));
+        (order.head.epochs, order.head.last_seal) = (seal.epoch, seal.last);
+        drop(order);
+        self.write_until(mark)
+    }
+
     /// Where the next request will stand.
     pub fn position(&self) -> Position {
         self.journal.order.lock().next()

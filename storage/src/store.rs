@@ -8,10 +8,11 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock};
+use rocksdb::Direction;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    KeyGuard, Point, StoreError, StoreKey,
+    Entry, KeyGuard, Point, StoreError, StoreKey,
     database::{Database, Family, Head, Sums},
     files::{Lock, Reached},
     frame::Change,
@@ -42,6 +43,12 @@ impl Record {
 
     pub(crate) fn encode(&self) -> Vec<u8> {
         [&self.time.to_be_bytes()[..], &self.value].concat()
+    }
+
+    pub(crate) fn under_key(entry: Result<Entry, StoreError>) -> Result<(Key, Self), StoreError> {
+        let (key, value) = entry?;
+        let key = key.try_into().map_err(|_| StoreError::Damaged("a malformed key"))?;
+        Ok((key, Self::decode(&value)?))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
@@ -150,6 +157,14 @@ impl Store {
     /// The latest durable record under `key`.
     pub fn record(&self, key: &Key) -> Result<Option<Record>, StoreError> {
         self.value(Family::Records, key)?.map(|bytes| Record::decode(&bytes)).transpose()
+    }
+
+    /// The durable records from `start` on. Those that are written meanwhile may be among them.
+    pub fn records<'a>(
+        &'a self,
+        start: &Key,
+    ) -> impl Iterator<Item = Result<(Key, Record), StoreError>> + use<'a> {
+        self.walk(Family::Records, start, Direction::Forward).map(Record::under_key)
     }
 
     /// Writes records that no request made. An audit passes only if genesis declares them.

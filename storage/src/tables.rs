@@ -59,7 +59,7 @@ impl Store {
         table: Table,
         start: &[u8],
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
-        self.walk(table, start, Direction::Forward)
+        self.walk(Family::Table(table), start, Direction::Forward)
     }
 
     /// The same for the entries that are not after `start`, from the last one down.
@@ -68,7 +68,7 @@ impl Store {
         table: Table,
         start: &[u8],
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
-        self.walk(table, start, Direction::Reverse)
+        self.walk(Family::Table(table), start, Direction::Reverse)
     }
 
     /// The last entry that is not after `key`.
@@ -77,13 +77,13 @@ impl Store {
     }
 
     /// Reads ever longer pages, so that no caller keeps the database from being opened again.
-    fn walk<'a>(
+    pub(crate) fn walk<'a>(
         &'a self,
-        table: Table,
+        family: Family,
         start: &[u8],
         direction: Direction,
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
-        let (family, mut next) = (Family::Table(table), Some((start.to_vec(), 1)));
+        let mut next = Some((start.to_vec(), 1));
         let pages = iter::from_fn(move || {
             let (from, length) = next.take()?;
             let page = self.read(family, |database| {

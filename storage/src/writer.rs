@@ -166,6 +166,17 @@ impl<'a> Draft<'a> {
                     }
                 }
             }
+            Change::Adopt(seal, records, entries) => {
+                for (key, record) in records {
+                    let value = record.outlives(seal.last).then(|| record.encode());
+                    set(Family::Records, key.into(), value);
+                }
+                for (table, key, value) in entries {
+                    set(Family::Table(table), key, Some(value));
+                }
+                set(Family::Seals, seal.epoch.to_be_bytes().into(), Some(seal.encode()));
+                self.seal = Some((seal.epoch, seal.last));
+            }
             Change::Release(epoch) => files::remove(&store.snapshot_path(epoch))?,
         }
         Ok(())

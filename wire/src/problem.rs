@@ -54,6 +54,10 @@ pub enum Code {
     Storage,
     /// The daemon is starting or stopping.
     Unavailable,
+    /// This is a replica, which runs no request.
+    ReadOnly,
+    /// This is a replica, and the answer is not in the service's records.
+    NotReplicated,
     /// A code from a later version.
     #[serde(other)]
     Unknown,
@@ -85,6 +89,8 @@ impl Code {
             Self::Halted => (503, false, "Service halted"),
             Self::Storage => (503, true, "Storage unavailable"),
             Self::Unavailable => (503, true, "Daemon starting or stopping"),
+            Self::ReadOnly => (405, false, "Replica takes no requests"),
+            Self::NotReplicated => (404, false, "Not on a replica"),
             Self::Unknown => (500, false, "Internal error"),
         }
     }

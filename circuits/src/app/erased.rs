@@ -36,6 +36,8 @@ pub trait AnyApp: AppRules {
     fn data(&self, emitted: &[Vec<F>]) -> Vec<F>;
     fn finish<'c>(&self, emitted: &[Emitted<'c>], inputs: &[Num<'c>]);
     fn views(&self) -> Vec<View>;
+    fn replica_views(&self) -> Vec<View>;
+    fn reindex(&self, key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry>;
 
     /// Reads an operation from JSON.
     fn parse(&self, operation: &str) -> Result<Box<dyn Parsed>, Invalid>;
@@ -112,6 +114,14 @@ impl<A: App> AnyApp for Erased<A> {
 
     fn views(&self) -> Vec<View> {
         A::views()
+    }
+
+    fn replica_views(&self) -> Vec<View> {
+        A::replica_views()
+    }
+
+    fn reindex(&self, key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry> {
+        A::reindex(key, read)
     }
 
     fn parse(&self, operation: &str) -> Result<Box<dyn Parsed>, Invalid> {

@@ -181,6 +181,19 @@ pub trait App: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// The routes of a replica, which has the records and no index. One that reads the index there
+    /// answers that it cannot.
+    fn replica_views() -> Vec<View> {
+        Self::views()
+    }
+
+    /// Index entries that follow from the record under `key`, and from others that it leads to. An
+    /// operator that takes a published service over starts with these and no others, so they have to
+    /// cover whatever [`Self::hints`] looks up.
+    fn reindex(_key: F, _read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry> {
+        Vec::new()
+    }
+
     /// What a batch publishes in the trace, given what each of its requests emitted.
     fn data(_emitted: &[Vec<F>]) -> Vec<F> {
         Vec::new()

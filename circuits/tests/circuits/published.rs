@@ -88,9 +88,9 @@ fn every_published_circuit_is_the_one_that_was_pinned() {
 
 #[test]
 fn only_what_the_verifier_supplies_or_the_balance_vouches_for_is_free() {
-    // A blinded sum of a chunk could be opened only by a node whose own sum has no blinding.
+    // A chunk or a term may be blinded: only a sum can become the state.
     let expected: [&[&str]; 2] =
-        [&["blinding", "challenge", "first", "key", "time", "value"], &["blinding", "u", "v"]];
+        [&["blinding", "challenge", "key", "time", "value"], &["blinding", "u", "v"]];
     for (examined, expected) in EXAMINED.iter().zip(expected) {
         assert_eq!(examined.findings.free, expected.iter().copied().collect());
         assert!(examined.unconstrained.is_subset(&["inverse, unless zero"].into()));

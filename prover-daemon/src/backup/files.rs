@@ -80,7 +80,7 @@ pub(super) fn copy(from: &Path, to: &Path) -> Result<(), FolderError> {
 }
 
 /// Removes a file durably, if it is there.
-pub(super) fn remove(path: &Path) -> Result<(), FolderError> {
+pub(crate) fn remove(path: &Path) -> Result<(), FolderError> {
     if !path.exists() {
         return Ok(());
     }
@@ -89,7 +89,7 @@ pub(super) fn remove(path: &Path) -> Result<(), FolderError> {
 }
 
 /// Reads a file of JSON, whose `version` is looked at before anything else in it.
-pub(super) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<T, FolderError> {
+pub(crate) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<T, FolderError> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,

@@ -29,7 +29,8 @@ use sumac_storage::{Archive, Point, Segments, StoreError, StoreKey};
 
 pub use guard::{Assurance, GuardError, confirm};
 
-use self::files::{in_journal, read_versioned};
+use self::files::in_journal;
+pub(crate) use self::files::{read_versioned, remove as remove_file};
 use crate::{
     folder::{Folder, FolderError, at, write_json},
     keys::KeyError,

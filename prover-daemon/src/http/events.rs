@@ -94,7 +94,7 @@ async fn events(
         Code::Busy.because(format!("a service has at most {MAX_EVENT_STREAMS} streams of events"))
     })?;
 
-    let sent = [since.unwrap_or(1).saturating_sub(1); 3];
+    let sent = [since.unwrap_or(1).saturating_sub(1).max(api.service().inherited()); 3];
     let at = match after {
         Some(id) => api.private(move |api| require_known(api.service(), audience, id)).await?.0,
         None => EventId { sent, tag: Bytes([0; 8]) },
@@ -123,6 +123,8 @@ fn require_known(service: &Service, audience: Audience, id: EventId) -> Result<E
     let ([executed, proven, finalised], [durable, ..]) = (id.sent, reached(service));
     let problem = if executed == 0 || proven > executed || finalised > proven {
         "no stream has sent this id".to_owned()
+    } else if executed <= service.inherited() || finalised < service.inherited() {
+        "the id is from an earlier operator's stream".to_owned()
     } else if executed > durable {
         format!(
             "the id is at request {executed}, and the service at {durable}: it is another \

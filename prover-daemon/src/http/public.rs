@@ -206,9 +206,8 @@ pub(super) async fn epoch(
         let service = api.service();
         let missing = || Code::NotFound.because(format!("epoch {number} is not sealed"));
         let report = service.epoch_report(number)?.ok_or_else(missing)?;
-        let entry =
-            service.epoch(number)?.map(|epoch| service.epoch_entry(epoch, true)).transpose()?;
-        Ok(EpochReport { closed: entry.is_some(), entry, ..report })
+        let entry = service.epoch_entry(number, true)?;
+        Ok(EpochReport { closed: report.closed || entry.is_some(), entry, ..report })
     })
     .await
 }

@@ -31,7 +31,8 @@ const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
 
 pub(super) fn run(service: &Arc<Service>, pool: &Pool) -> Result<(), Failure> {
     let mut verifier = service.verifier()?;
-    let mut state = service.store.load(Table::Notes, b"preloaded")?.unwrap_or(PointOpening::ZERO);
+    let preloaded = service.store.load(Table::Notes, b"preloaded")?.unwrap_or(PointOpening::ZERO);
+    let mut state = service.inheritance.map_or(preloaded, |before| before.opening);
     if let Some(last) = service.store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)? {
         state = last.opening;
         finish(service, &service.store.seal_of(last.statement.number)?.ok_or(MISSING)?, &[])?;

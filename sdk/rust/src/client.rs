@@ -14,7 +14,7 @@ use sumac_protocol::{
     request::Message,
     signature::SecretKey,
     trace::Genesis,
-    upgrade::Upgrade,
+    upgrade::{Takeover, Upgrade},
     verifier::{Authority, Trust},
 };
 use sumac_wire::{AnyRequest, Code, Home, ReceiptReport};
@@ -44,25 +44,41 @@ pub struct Client {
 
 pub(crate) struct Shared {
     genesis: Genesis,
+    takeovers: Vec<Takeover>,
     succession: RwLock<(Vec<Upgrade>, Authority)>,
     pub nonces: Nonces,
 }
 
 /// Whether the proving keys deserve trust is a question for [`verify`](crate::verify).
-fn authority(genesis: &Genesis, upgrades: &[Upgrade]) -> Result<Authority> {
-    Ok(Authority::new(genesis, upgrades, &Trust::whatever())?)
+fn authority(genesis: &Genesis, upgrades: &[Upgrade], takeovers: &[Takeover]) -> Result<Authority> {
+    let trust = Trust { takeovers: takeovers.to_vec(), ..Trust::whatever() };
+    Ok(Authority::new(genesis, upgrades, &trust)?)
 }
 
 impl Client {
     /// Connects to whichever service answers. [`Config`](crate::Config) can insist on one.
     pub fn connect(api: Api, registry: &Registry) -> Result<Self> {
+        Self::connect_accepting(api, registry, &[])
+    }
+
+    /// The same, and it follows these takeovers of a published service.
+    pub fn connect_accepting(
+        api: Api,
+        registry: &Registry,
+        takeovers: &[Takeover],
+    ) -> Result<Self> {
         let genesis: Genesis = api.get("/genesis", &[])?;
         let upgrades: Vec<Upgrade> = api.get("/upgrades", &[])?;
-        let authority = authority(&genesis, &upgrades)?;
+        let authority = authority(&genesis, &upgrades, takeovers)?;
         let (service, name) = (genesis.service, &genesis.charter.app);
         let app = registry.find(name).ok_or_else(|| ClientError::UnknownApp(name.clone()))?;
         let succession = RwLock::new((upgrades, authority));
-        let shared = Arc::new(Shared { genesis, succession, nonces: Nonces::default() });
+        let shared = Arc::new(Shared {
+            genesis,
+            takeovers: takeovers.to_vec(),
+            succession,
+            nonces: Nonces::default(),
+        });
         Ok(Self { api, app, service, trust_operator: false, shared })
     }
 
@@ -212,7 +228,7 @@ impl Client {
             // Only what follows the known ones counts: a key that was replaced cannot come back.
             if let Some(new @ [_, ..]) = upgrades.get(succession.0.len()..) {
                 let all = [&succession.0[..], new].concat();
-                let later = authority(&self.shared.genesis, &all)?;
+                let later = authority(&self.shared.genesis, &all, &self.shared.takeovers)?;
                 *succession = (all, later);
             }
             drop(succession);

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use sumac_auditor::http;
 use sumac_circuits::app::Registry;
-use sumac_protocol::encoding::Element;
+use sumac_protocol::{encoding::Element, upgrade::Takeover};
 
 use crate::{Api, Client, ClientError, Result};
 
@@ -24,13 +24,23 @@ pub struct Config {
     pub timeout: Duration,
     /// Sign again when the operator says that a nonce is gone, even with no receipt to show it.
     pub trust_operator: bool,
+    /// The new operators to follow, in a published service whose old one did not name them.
+    pub takeovers: Vec<Takeover>,
 }
 
 impl Config {
     /// The defaults, for the service at `url`.
     pub fn new(url: impl Into<String>, token: impl Into<Option<String>>) -> Self {
         let (url, token, timeout) = (url.into(), token.into(), Duration::from_secs(30));
-        Self { url, token, service: None, ca_file: None, timeout, trust_operator: false }
+        Self {
+            url,
+            token,
+            service: None,
+            ca_file: None,
+            timeout,
+            trust_operator: false,
+            takeovers: Vec::new(),
+        }
     }
 
     /// Insists on the service with this id.
@@ -52,7 +62,7 @@ impl Config {
 
     /// Connects to a service of any app in `registry`.
     pub fn connect(&self, registry: &Registry) -> Result<Client> {
-        let mut client = Client::connect(self.api()?, registry)?;
+        let mut client = Client::connect_accepting(self.api()?, registry, &self.takeovers)?;
         client.trust_operator = self.trust_operator;
         match self.service {
             Some(pinned) if pinned != client.service => {

@@ -290,7 +290,7 @@ fn clear(banks: &[Bank], relay: &Relay) -> Result<()> {
 }
 
 fn audit(dir: &Path, registry: &Registry) -> Result<()> {
-    say!("\n4. Verify the traces together, which show no name, key or amount");
+    say!("\n4. Verify the traces together");
     let trust = Trust { allow_development_keys: true, ..Trust::default() };
     let mut banks = Network::default();
     for [name, trace] in BANKS {

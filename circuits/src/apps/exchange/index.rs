@@ -21,7 +21,7 @@ use crate::{
 /// The index, with the changes that one step has made so far.
 pub(super) struct Index<'a, 'e> {
     entry: &'a mut Lookup<'e>,
-    changed: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    pub changed: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
 }
 
 impl<'a, 'e> Index<'a, 'e> {

@@ -22,7 +22,7 @@ pub use views::{Balance, Fill, Market, OpenOrder, Reserve, Role};
 
 use crate::{
     api::Num,
-    app::{Amendment, App, Encoded, Invalid, Lookup, Shape, State, StateError, View},
+    app::{Amendment, App, Encoded, IndexEntry, Invalid, Lookup, Shape, State, StateError, View},
     execute::Execution,
     slot::Slot,
 };
@@ -85,6 +85,10 @@ impl App for Exchange {
         entry: &mut Lookup<'_>,
     ) -> Vec<Amendment> {
         index::amend(operation, execution, entry)
+    }
+
+    fn reindex(key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry> {
+        queue::rebuild(key, read)
     }
 
     fn views() -> Vec<View> {

@@ -10,10 +10,14 @@
 //! | `q`, the side, all 8 bytes | The number of the last order at that price |
 //! | `p`, an order's number | The number of the order ahead of it, unless it is the best |
 
-use sumac_protocol::name::Name;
+use sumac_protocol::{F, field::to_limbs, name::Name};
 
-use super::{Operation, Side, index::Index, records::asset_id};
-use crate::app::Lookup;
+use super::{
+    Operation, Side,
+    index::Index,
+    records::{self, Kind, WORD_BITS, asset_id},
+};
+use crate::app::{IndexEntry, Lookup};
 
 /// An order's number and its price. The number 0 stands for no order.
 pub(super) type Place = (u64, u64);
@@ -28,6 +32,29 @@ pub(super) fn predecessor(operation: &Operation, entry: &mut Lookup<'_>) -> Opti
         Operation::Cancel { order, .. } => ahead_of(index, *order),
         _ => None,
     }
+}
+
+/// The entries of both sides of the market whose record is under `key`, if one is.
+pub(super) fn rebuild(key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry> {
+    let [_, quote, base, kind] = to_limbs(key);
+    if kind != Kind::Market as u64 {
+        return Vec::new();
+    }
+    let (market, mut nothing) = (read(key), |_: &[u8]| None);
+    let (mut index, word) = (Index::over(&mut nothing), |field: F| to_limbs(field)[0]);
+    for (side, kind, best) in
+        [(Side::Buy, Kind::Bid, market[0]), (Side::Sell, Kind::Ask, market[3])]
+    {
+        let (queue, mut ahead, mut number) = (Queue::of_ids(base, quote, side), (0, 0), word(best));
+        while number != 0 {
+            let rest = u128::from(quote) << WORD_BITS | u128::from(number);
+            let order = read(records::key(kind, base.into(), rest));
+            let place = (number, word(order[1]));
+            queue.insert(&mut index, [ahead, place, (0, 0)]);
+            (ahead, number) = (place, word(order[3]));
+        }
+    }
+    index.changed.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 fn ahead_key(number: u64) -> Vec<u8> {
@@ -60,7 +87,11 @@ pub(super) struct Queue {
 
 impl Queue {
     pub fn of(base: &Name, quote: &Name, side: Side) -> Self {
-        let [base, quote] = [base, quote].map(|asset| (asset_id(asset) as u64).to_be_bytes());
+        Self::of_ids(asset_id(base) as u64, asset_id(quote) as u64, side)
+    }
+
+    fn of_ids(base: u64, quote: u64, side: Side) -> Self {
+        let [base, quote] = [base, quote].map(u64::to_be_bytes);
         Self { prefix: [&b"q"[..], &base, &quote, &[u8::from(side == Side::Buy)]].concat(), side }
     }
 

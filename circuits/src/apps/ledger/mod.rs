@@ -6,6 +6,7 @@
 mod group;
 mod holds;
 mod operation;
+mod replica;
 mod request;
 mod ring;
 mod rules;
@@ -193,11 +194,15 @@ impl App for Ledger {
         if took_effect(execution) {
             holds::amend(operation.action(), execution, entry)
         } else {
-            Vec::new()
+            replica::learn_name(operation, execution, entry)
         }
     }
 
     fn views() -> Vec<View> {
         views::all().into_iter().chain(holds::views()).chain(statement::views()).collect()
+    }
+
+    fn replica_views() -> Vec<View> {
+        Self::views().into_iter().chain([replica::balance_view()]).collect()
     }
 }

@@ -1,0 +1,68 @@
+//! A published ledger without its operator's index: on a replica, and after a takeover.
+
+use serde::{Deserialize, Serialize};
+use sumac_protocol::{
+    encoding::{Amount, Element},
+    field::low_u128,
+    name::Name,
+    request::NonceWindow,
+};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{AMOUNT, Operation, Outcome, Verdict, account_key, views};
+use crate::{
+    app::{Amendment, Lookup, State, View, ViewError},
+    execute::Execution,
+    slot::{NONCES, OWNER},
+};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct BalanceQuery {
+    asset: Name,
+    account: Name,
+}
+
+/// What an account's own record says.
+#[derive(Serialize, ToSchema)]
+struct Balance {
+    /// What it can spend, in the asset's smallest unit.
+    balance: Amount,
+    /// The key that spends from it.
+    owner: Element,
+    /// The key of its record.
+    home: Element,
+    /// The lowest nonce above all that its owner has used.
+    next_nonce: u64,
+}
+
+pub(crate) fn balance_view() -> View {
+    View::new("/balance", "An account's balance", balance)
+}
+
+fn balance(
+    state: &dyn State,
+    BalanceQuery { asset, account }: BalanceQuery,
+) -> Result<Balance, ViewError> {
+    let home = account_key(&asset, &account);
+    let missing = || ViewError::NotFound(format!("\"{asset}\" has no account \"{account}\""));
+    let value = state.record(home)?.ok_or_else(missing)?;
+    Ok(Balance {
+        balance: Amount(low_u128(value[AMOUNT])),
+        owner: Element(value[OWNER]),
+        home: Element(home),
+        next_nonce: NonceWindow::from_field(value[NONCES]).next(),
+    })
+}
+
+/// A new operator has records without names. To create an asset or open an account again is refused,
+/// but it tells the name, and is signed by the key that could have given it in the first place.
+pub(super) fn learn_name(
+    operation: &Operation,
+    execution: &Execution,
+    entry: &mut Lookup<'_>,
+) -> Vec<Amendment> {
+    let result = Outcome::from_response(&execution.response).map(|outcome| outcome.result);
+    let name = views::index(operation).filter(|_| result == Some(Verdict::AlreadyExists));
+    name.filter(|(key, _)| entry(key).is_none()).map(|(k, v)| (k, Some(v))).into_iter().collect()
+}

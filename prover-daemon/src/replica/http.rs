@@ -1,0 +1,290 @@
+//! A replica's routes. All that it holds is public, so none needs a token.
+
+use std::{cell::Cell, io, sync::Arc, thread, time::Duration};
+
+use axum::{
+    Json, Router,
+    extract::{RawQuery, State},
+    http::{Method, StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use serde::{Deserialize, Serialize};
+use sumac_circuits::app::{self, Answer, Order, Page, StateError, View, Walk, page_limit};
+use sumac_protocol::{
+    F,
+    encoding::{Element, scalars},
+    verifier::TraceError,
+};
+use tokio::sync::Semaphore;
+
+use super::{Replica, ReplicaError};
+use crate::{
+    Code, Problem, Server,
+    http::{
+        blocking, busy,
+        extract::{Path, Query},
+        stream::streamed,
+    },
+    service::now,
+};
+
+/// The most reads, and the most traces, that are in progress at once.
+const MAX_READS: usize = 256;
+const MAX_STREAMS: usize = 8;
+
+/// How a replica stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReplicaHealth {
+    /// The id of the service that it follows.
+    pub service: Element,
+    /// That service's app.
+    pub app: String,
+    /// The epochs that it has verified and applied.
+    pub epochs: u64,
+    /// The requests in them.
+    pub requests: u64,
+    /// The commitment to its records.
+    pub state: Element,
+    /// When it last read its source to the end, in seconds since 1970.
+    pub followed_at: Option<u64>,
+    /// Why it has not since, if it has tried.
+    pub trouble: Option<String>,
+    /// Whether that is because the source has sent something invalid.
+    pub rejected: bool,
+}
+
+/// A record, as of some verified epoch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplicatedRecord {
+    /// Its key.
+    pub key: Element,
+    /// The last request that touched it.
+    pub time: u64,
+    /// Its fields.
+    pub value: Vec<Element>,
+}
+
+/// What came of following, most recently.
+#[derive(Default)]
+pub(super) struct Trouble {
+    followed_at: Option<u64>,
+    reason: Option<String>,
+    rejected: bool,
+}
+
+#[derive(Clone)]
+struct Api {
+    replica: Arc<Replica>,
+    reads: Arc<Semaphore>,
+    streams: Arc<Semaphore>,
+}
+
+impl Replica {
+    /// How it stands.
+    pub fn health(&self) -> ReplicaHealth {
+        let (progress, trouble) = (self.progress(), self.trouble.lock());
+        ReplicaHealth {
+            service: self.genesis.service,
+            app: self.app.name().to_owned(),
+            epochs: progress.epochs,
+            requests: progress.requests,
+            state: progress.state,
+            followed_at: trouble.followed_at,
+            trouble: trouble.reason.clone(),
+            rejected: trouble.rejected,
+        }
+    }
+
+    /// Serves reads until a signal comes, and meanwhile calls `follow`, with `pause` between calls.
+    /// Whatever goes wrong there, it goes on serving the last epoch that it verified.
+    pub fn serve(
+        self,
+        server: Server,
+        pause: Duration,
+        mut follow: impl FnMut(&Self) -> Result<(), ReplicaError> + Send + 'static,
+    ) -> io::Result<()> {
+        let (replica, stop) = (Arc::new(self), server.front.stop.clone());
+        server.stop_on_signal()?;
+        server.open(routes(replica.clone()));
+        // Nothing waits for this thread, which may be waiting for its source: any moment is a safe one
+        // to end it.
+        thread::Builder::new().name("follower".to_owned()).spawn(move || {
+            replica.note(follow(&replica));
+            while stop.sleep(pause) {
+                replica.note(follow(&replica));
+            }
+        })?;
+        server.runtime.block_on(server.front.stop.wait());
+        Ok(())
+    }
+
+    fn note(&self, outcome: Result<(), ReplicaError>) {
+        let mut trouble = self.trouble.lock();
+        let Err(error) = outcome else {
+            *trouble = Trouble { followed_at: Some(now()), ..Trouble::default() };
+            return;
+        };
+        // A source that has lied and then gone silent has still lied.
+        let rejected = matches!(error, ReplicaError::Trace(TraceError::Invalid(_)));
+        let reason = Some(error.to_string());
+        if (rejected || !trouble.rejected) && reason != trouble.reason {
+            tracing::error!(%error, "cannot follow; the last verified epoch is still served");
+            (trouble.reason, trouble.rejected) = (reason, rejected);
+        }
+    }
+}
+
+fn routes(replica: Arc<Replica>) -> Router {
+    let mut routes = Router::new()
+        .route("/health", get(health))
+        .route("/genesis", get(async |State(api): State<Api>| Json(api.replica.genesis.clone())))
+        .route("/checkpoint", get(checkpoint))
+        .route("/trace", get(trace))
+        .route("/records", get(records))
+        .route("/records/{key}", get(record));
+    for view in replica.app.replica_views().into_iter().map(Arc::new) {
+        let path = view.path;
+        let answer = move |State(api): State<Api>, RawQuery(query): RawQuery| {
+            api.read(move |replica| answer(replica, &view, &query.unwrap_or_default()))
+        };
+        routes = routes.route(path, get(answer));
+    }
+    let [reads, streams] = [MAX_READS, MAX_STREAMS].map(|limit| Arc::new(Semaphore::new(limit)));
+    let absent = async |method: Method| match method {
+        Method::GET | Method::HEAD => Code::NotFound.because("a replica has no such route"),
+        _ => Code::ReadOnly.because("this is a replica: send requests to the service's operator"),
+    };
+    let routes = Router::new().nest("/v1", routes).with_state(Api { replica, reads, streams });
+    routes.fallback(absent).method_not_allowed_fallback(absent)
+}
+
+impl Api {
+    /// Answers from the records of one epoch, and says in a header which.
+    async fn read<T: IntoResponse>(
+        self,
+        work: impl FnOnce(&Replica) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<Response, Problem> {
+        let permit = self.reads.try_acquire_owned().map_err(busy)?;
+        blocking(move || {
+            let (_permit, history) = (permit, self.replica.history.read());
+            let epoch = [("sumac-epoch", history.bookmark.progress.epochs.to_string())];
+            Ok((epoch, work(&self.replica)).into_response())
+        })
+        .await
+    }
+}
+
+async fn health(State(api): State<Api>) -> Result<impl IntoResponse, Problem> {
+    let permit = api.reads.try_acquire_owned().map_err(busy)?;
+    let health = blocking(move || Ok((api.replica.health(), permit).0)).await?;
+    let status = if health.rejected { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
+    Ok((status, Json(health)))
+}
+
+async fn checkpoint(State(api): State<Api>) -> Result<String, Problem> {
+    let permit = api.reads.try_acquire_owned().map_err(busy)?;
+    blocking(move || Ok((api.replica.history.read().bookmark.checkpoint.clone(), permit).0)).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Form {
+    #[serde(default)]
+    compact: bool,
+    #[serde(default)]
+    after: u64,
+}
+
+async fn trace(
+    State(api): State<Api>,
+    Query(Form { compact, after }): Query<Form>,
+) -> Result<impl IntoResponse, Problem> {
+    let permit = api.streams.try_acquire_owned().map_err(busy)?;
+    let body = streamed(move |output| {
+        let _permit = permit;
+        api.replica.write_trace(compact, after, output).map_err(io::Error::other)
+    });
+    Ok(([(CONTENT_TYPE, "application/jsonl")], body))
+}
+
+async fn record(State(api): State<Api>, Path(key): Path<Element>) -> Result<Response, Problem> {
+    let absent = || Code::NotFound.because("there is no record under this key");
+    api.read(move |replica| replica.record(key)?.map(Json).ok_or_else(absent)).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Paging {
+    cursor: Option<Element>,
+    limit: Option<usize>,
+}
+
+async fn records(
+    State(api): State<Api>,
+    Query(Paging { cursor, limit }): Query<Paging>,
+) -> Result<Response, Problem> {
+    api.read(move |replica| {
+        let (limit, after) = (page_limit(limit)?, cursor.map(|key| key.0.to_bytes_be()));
+        let records = replica.store.records(&after.unwrap_or_default());
+        let later = records.filter(|record| !matches!(record, Ok((key, _)) if Some(*key) == after));
+        let page = later.take(limit + 1).map(|record| replica.shown(record?));
+        let page = page.collect::<Result<_, _>>()?;
+        Ok(Json(Page::new(page, limit, |record| record.key.to_string())))
+    })
+    .await
+}
+
+/// A view's answer, unless it looks past the records. It would then take an empty index for the truth.
+fn answer(replica: &Replica, view: &View, query: &str) -> Result<Json<serde_json::Value>, Problem> {
+    let state = Records { replica, strayed: Cell::new(false) };
+    match (view.answer(&state, query), state.strayed.get()) {
+        (Ok(Answer::Json(reply)), false) => Ok(Json(reply)),
+        (Err(error), false) => Err(error.into()),
+        _ => {
+            Err(Code::NotReplicated
+                .because("it needs the operator's index, which is not published"))
+        }
+    }
+}
+
+/// A state that has only records, and notes whether anything else is asked of it.
+struct Records<'a> {
+    replica: &'a Replica,
+    strayed: Cell<bool>,
+}
+
+impl Records<'_> {
+    fn stray<T>(&self) -> Result<T, StateError> {
+        self.strayed.set(true);
+        Err(StateError("a replica has only records".to_owned()))
+    }
+}
+
+impl app::State for Records<'_> {
+    fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError> {
+        let record = self.replica.record(Element(key)).map_err(|e| StateError(e.to_string()))?;
+        Ok(record.map(|record| scalars(&record.value)))
+    }
+
+    fn entry(&self, _: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
+        self.stray()
+    }
+
+    fn walk(&self, _: &[u8], _: &[u8], _: Order) -> Walk<'_> {
+        Box::new([self.stray()].into_iter())
+    }
+
+    fn executed(&self) -> u64 {
+        self.replica.store.durable().0
+    }
+
+    fn request(&self, _: u64) -> Result<(Element, app::Reported), StateError> {
+        self.stray()
+    }
+
+    fn reader(&self) -> Result<F, StateError> {
+        self.stray()
+    }
+}

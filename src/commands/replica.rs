@@ -1,0 +1,161 @@
+//! `replica`: following a published service, and taking it over. `docs/published.md` is the manual.
+
+use std::{io::BufRead, net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Result, ensure};
+use clap::value_parser;
+use sumac_auditor::{Source, TrustArguments, say};
+use sumac_circuits::app::Registry;
+use sumac_protocol::verifier::TraceError;
+use sumac_prover_daemon::{
+    Options, Server, Tls,
+    folder::Folder,
+    replica::{Replica, ReplicaError},
+};
+
+use super::{logging::Logging, setup::KeySource};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Verify a published service's epochs, keep its records, and serve reads of them
+    Follow(Follow),
+    /// Make a stopped replica the service, under a new operator's key
+    Promote(Promote),
+}
+
+#[derive(clap::Args)]
+pub struct Directory {
+    /// The replica's folder
+    #[arg(long, env = "SUMAC_REPLICA_DIR", default_value = "sumac-replica")]
+    dir: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Follow {
+    /// The URL of the service or of another replica, or a trace file
+    source: String,
+    #[command(flatten)]
+    directory: Directory,
+    #[command(flatten)]
+    trust: TrustArguments,
+    /// Catch up, and serve nothing. Exit 0 done, 1 invalid, 2 unreadable
+    #[arg(long)]
+    once: bool,
+    /// Keep and check each receipt's leaf too, so as to serve the full trace
+    #[arg(long)]
+    leaves: bool,
+    /// The pause before the source is asked again
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
+    every: u64,
+    /// Where to listen. Port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7371")]
+    listen: SocketAddr,
+    /// Speak HTTPS, with this chain of certificates in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+#[derive(clap::Args)]
+pub struct Promote {
+    #[command(flatten)]
+    directory: Directory,
+    #[command(flatten)]
+    source: KeySource,
+    /// Make new proving keys here, if nobody has kept the service's
+    #[arg(long, conflicts_with_all = ["keys", "dev_keys"])]
+    new_keys: bool,
+}
+
+pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
+    match command {
+        Command::Follow(arguments) if arguments.once => Ok(arguments.once(registry)),
+        Command::Follow(arguments) => arguments.logging.clone().run(|| arguments.serve(registry)),
+        Command::Promote(arguments) => arguments.promote(registry).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+impl Follow {
+    fn once(&self, registry: &Registry) -> ExitCode {
+        let caught_up = self.open(registry).and_then(|replica| {
+            let followed = self.follow(&replica);
+            let health = replica.health();
+            say!("The replica is at epoch {}, after {} requests.", health.epochs, health.requests);
+            Ok(followed?)
+        });
+        let Err(error) = caught_up else { return ExitCode::SUCCESS };
+        let invalid =
+            matches!(error.downcast_ref(), Some(ReplicaError::Trace(TraceError::Invalid(_))));
+        eprintln!("{}: {}", if invalid { "invalid" } else { "error" }, super::explain(&error));
+        ExitCode::from(if invalid { 1 } else { 2 })
+    }
+
+    fn serve(self, registry: &Registry) -> Result<()> {
+        let mut options = Options::default();
+        options.listen = self.listen;
+        let files = self.tls_cert.clone().zip(self.tls_key.clone());
+        options.tls = files.map(|(certificate, key)| Tls { certificate, key });
+        let server = Server::listen(&options)?;
+        let replica = self.open(registry)?;
+        tracing::info!(
+            "a replica of {} is listening on {}",
+            replica.health().service,
+            server.url()
+        );
+        let pause = Duration::from_secs(self.every);
+        Ok(replica.serve(server, pause, move |replica| self.follow(replica))?)
+    }
+
+    /// A replica that exists opens whether or not its source is there.
+    fn open(&self, registry: &Registry) -> Result<Replica> {
+        ensure!(self.source != "-", "a replica reads a URL or a file, and not standard input");
+        let (folder, trust) = (Folder::new(&self.directory.dir), self.trust.read()?);
+        if folder.is_replica() {
+            return Ok(Replica::open(&folder, registry)?);
+        }
+        folder.require_free()?;
+        Ok(Replica::create(&folder, registry, &trust, self.trace(i64::MAX as u64)?)?)
+    }
+
+    /// Reads the pins afresh, so that it goes on once an upgrade's keys are pinned.
+    fn follow(&self, replica: &Replica) -> Result<(), ReplicaError> {
+        let unreadable = |error| ReplicaError::Source(super::explain(&error));
+        let trust = self.trust.read().map_err(unreadable)?;
+        replica.follow(self.trace(replica.progress().log.size()).map_err(unreadable)?, &trust)
+    }
+
+    fn trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
+        let source = Source(&self.source);
+        if self.leaves { source.trace(after) } else { source.compact_trace(after) }
+    }
+}
+
+impl Promote {
+    fn promote(&self, registry: &Registry) -> Result<()> {
+        ensure!(
+            self.new_keys || self.source.is_named(),
+            "say where the proving keys come from: --keys, --new-keys or --dev-keys"
+        );
+        let replica = Replica::open(&Folder::new(&self.directory.dir), registry)?;
+        let health = replica.health();
+        let upgrade = replica
+            .promote(|_, keys, folder| self.source.replacing(keys)?.provide(registry, folder))?;
+        let (dir, takeover) = (self.directory.dir.display(), upgrade.takeover());
+        let takeover = takeover.expect("a takeover names a new operator");
+        say!(
+            "{dir} now holds the service {}, from request {} on: run `sumac serve --dir {dir}`.",
+            health.service,
+            health.requests + 1
+        );
+        if upgrade.keys.is_some() {
+            say!("It has new proving keys, which auditors have to pin. {}", self.source.caveat());
+        }
+        say!("Its auditors, replicas and clients reject it until they pass:");
+        say!("--accept-takeover {takeover}");
+        Ok(())
+    }
+}

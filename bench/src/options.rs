@@ -24,6 +24,8 @@ pub enum Suite {
     Audit,
     /// The verifier's time and memory
     Verify,
+    /// A replica's CPU time for a transfer, beside one Ed25519 check
+    Replica,
     /// Signed requests over HTTP until they are final
     E2e,
     /// Dispatch to 64 workers, whose proving times are simulated. It needs nats-server

@@ -4,6 +4,8 @@
 //! the verifier does the same work on these traces as on a service's, and takes them only as those
 //! of development keys.
 
+pub mod published;
+
 use std::io::Write;
 
 use anyhow::Result;

@@ -51,6 +51,15 @@ fn kernels_times_both_groups_and_the_ntt_and_claims_no_card() {
 }
 
 #[test]
+fn replica_times_each_part_and_a_signature_check() {
+    let json = run(&["replica"], "one Ed25519 check");
+    let parts = ["parse", "verify_proofs", "fold_changes", "apply"];
+    let parts = parts.map(|part| format!("/parts/{part}_seconds"));
+    assert_positive(&json, &parts.each_ref().map(String::as_str));
+    assert_positive(&json, &["/share_of_ed25519", "/ed25519_seconds", "/proofs", "/changes_bytes"]);
+}
+
+#[test]
 fn prover_runs_three_provers_on_one_circuit() {
     let json = run(&["prover"], "Against bellman");
     assert_positive(&json, &["/speedup_over_bellman", "/setup_speedup_over_bellman"]);

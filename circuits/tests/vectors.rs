@@ -18,6 +18,7 @@ use sumac_circuits::{
 };
 use sumac_protocol::{
     F,
+    changes::{Change, Changes},
     commitment::{BEFORE_FIRST_KEY, KeyOpening, PointOpening, ZERO},
     curve::{EDWARDS_D, GENERATOR, MONTGOMERY_SCALE},
     encoding::{Bytes, Element, Hash, Transcript, elements, scalars},
@@ -41,7 +42,7 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/test-vectors.js
 /// Computes a vector's `out` from its `in`.
 type Compute = fn(&Value) -> Value;
 
-const SECTIONS: [(&str, Compute); 13] = [
+const SECTIONS: [(&str, Compute); 16] = [
     ("constants", constants),
     ("permutation", permutation),
     ("hash", hash),
@@ -55,6 +56,9 @@ const SECTIONS: [(&str, Compute); 13] = [
     ("receipt_tree", receipt_tree),
     ("statements", statements),
     ("upgrade", upgrade),
+    ("changes", changes),
+    ("published_statements", statements),
+    ("takeover", upgrade),
 ];
 
 #[test]
@@ -287,6 +291,24 @@ fn statements(input: &Value) -> Value {
         "epochs": epochs,
         "end": End::sign(service, &frontier, read(&input["ended_at"]), &operator),
     })
+}
+
+/// A chunk's Δ, and the inputs that it gives Ψ_audit.
+fn changes(input: &Value) -> Value {
+    let change = |record: &Value| Change {
+        key: field(&record["key"]),
+        time: read(&record["time"]),
+        value: fields(&record["value"]),
+    };
+    let records: Vec<_> = input["records"].as_array().unwrap().iter().map(change).collect();
+    let packed = Changes::pack(read(&input["fields"]), &records);
+    let inputs = packed.inputs(
+        read(&input["fields"]),
+        &fields(&input["commitments"]),
+        read(&input["first"]),
+    );
+    let [_, z, y] = inputs.unwrap().map(Element);
+    json!({ "changes": packed, "z": z, "y": y })
 }
 
 /// The upgrade that follows a log of these leaves.

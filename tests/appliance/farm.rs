@@ -17,7 +17,7 @@ use sumac_prover_daemon::{
 };
 use tempfile::TempDir;
 
-use crate::{exchange, harness::*, process::*};
+use crate::{exchange, harness::*, process::*, published};
 
 struct Nats {
     process: Process,
@@ -107,6 +107,22 @@ fn a_worker_proves_groups_and_holds_and_outlasts_a_wiped_broker_and_a_restarted_
     );
     worker.after("taking jobs");
     assert_eq!(worker.terminate().matches("fetching").count(), 3);
+}
+
+#[test]
+fn a_worker_states_a_published_epoch_as_its_daemon_does() {
+    let nats = Nats::start("-1", &[]);
+    let service = Service::with(&published::KEYS, nats.farm());
+    let _worker = Process::start(&mut nats.worker(&service, "one"));
+    // In the second epoch the admin's record is an old one.
+    for operation in [create(), open("alice")] {
+        service.run(&operation);
+        service.close();
+    }
+    assert_eq!(
+        (verify(&service.trace()).unwrap().progress.epochs, fleet(&service).rejected),
+        (2, 0)
+    );
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod monitoring;
 mod payments;
 mod pipeline;
 mod process;
+mod published;
 mod routes;
 mod second_opinion;
 mod settings;

@@ -7,6 +7,7 @@ mod farm;
 mod kernels;
 mod overload;
 mod prover;
+pub(crate) mod replica;
 mod verify;
 mod witness;
 
@@ -22,6 +23,7 @@ pub(crate) fn run(bench: &Bench) -> Result<Findings> {
         Suite::Execute => execute::run(bench),
         Suite::Audit => audit::run(bench),
         Suite::Verify => verify::run(bench),
+        Suite::Replica => replica::run(bench),
         Suite::E2e => e2e::run(bench),
         Suite::Farm => farm::run(bench),
         Suite::Overload => overload::run(bench),

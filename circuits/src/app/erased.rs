@@ -236,6 +236,11 @@ pub fn accesses(app: &dyn AnyApp) -> usize {
 pub struct Registry(Vec<&'static dyn AnyApp>);
 
 impl Registry {
+    /// Only `app`.
+    pub fn of(app: &'static dyn AnyApp) -> Self {
+        Self(vec![app])
+    }
+
     /// Adds `A`, in place of any app of the same name.
     #[must_use]
     pub fn with<A: App>(mut self) -> Self {

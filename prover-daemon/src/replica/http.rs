@@ -1,6 +1,12 @@
 //! A replica's routes. All that it holds is public, so none needs a token.
 
-use std::{cell::Cell, io, sync::Arc, thread, time::Duration};
+use std::{
+    cell::Cell,
+    io, mem,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Json, Router,
@@ -32,6 +38,9 @@ use crate::{
 /// The most reads, and the most traces, that are in progress at once.
 const MAX_READS: usize = 256;
 const MAX_STREAMS: usize = 8;
+
+/// How long a round of following gets to finish when the replica stops.
+const FOLLOWER_GRACE: Duration = Duration::from_secs(2);
 
 /// How a replica stands.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,7 +107,8 @@ impl Replica {
     }
 
     /// Serves reads until a signal comes, and meanwhile calls `follow`, with `pause` between calls.
-    /// Whatever goes wrong there, it goes on serving the last epoch that it verified.
+    /// Whatever goes wrong there, it goes on serving the last epoch that it verified. The process
+    /// should end once this returns.
     pub fn serve(
         self,
         server: Server,
@@ -108,15 +118,24 @@ impl Replica {
         let (replica, stop) = (Arc::new(self), server.front.stop.clone());
         server.stop_on_signal()?;
         server.open(routes(replica.clone()));
-        // Nothing waits for this thread, which may be waiting for its source: any moment is a safe one
-        // to end it.
-        thread::Builder::new().name("follower".to_owned()).spawn(move || {
-            replica.note(follow(&replica));
+        let following = replica.clone();
+        let follower = thread::Builder::new().name("follower".to_owned()).spawn(move || {
+            following.note(follow(&following));
             while stop.sleep(pause) {
-                replica.note(follow(&replica));
+                following.note(follow(&following));
             }
         })?;
         server.runtime.block_on(server.front.stop.wait());
+        drop(server);
+
+        let deadline = Instant::now() + FOLLOWER_GRACE;
+        while !follower.is_finished() && Instant::now() < deadline {
+            thread::sleep(FOLLOWER_GRACE / 100);
+        }
+        if !follower.is_finished() {
+            // It is waiting for its source, or verifying. It must not be in RocksDB as the process ends.
+            mem::forget(replica.history.write());
+        }
         Ok(())
     }
 

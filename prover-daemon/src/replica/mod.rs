@@ -87,6 +87,15 @@ impl From<Rejection> for ReplicaError {
     }
 }
 
+/// How far a replica has come with an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// It has passed the five checks.
+    Verified,
+    /// Its changes are durable.
+    Applied,
+}
+
 /// `replica.json`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -183,6 +192,16 @@ impl Replica {
     /// Verifies what `trace` adds to what the replica has, and applies each entry that holds. After
     /// genesis the trace may leave out the statements that the replica has.
     pub fn follow(&self, trace: impl BufRead, trust: &Trust) -> Result<(), ReplicaError> {
+        self.follow_watched(trace, trust, &mut |_| ())
+    }
+
+    /// The same, and tells `watch` as each epoch gets further.
+    pub fn follow_watched(
+        &self,
+        trace: impl BufRead,
+        trust: &Trust,
+        watch: &mut dyn FnMut(Stage),
+    ) -> Result<(), ReplicaError> {
         if self.store.inheritance()?.is_some() {
             return Err(ReplicaError::Promoting);
         }
@@ -196,7 +215,7 @@ impl Replica {
             Some(start),
             &mut |after, entry, _| {
                 if applied.is_ok() {
-                    applied = self.apply(entry, after.bookmark());
+                    applied = self.apply(entry, after.bookmark(), watch);
                 }
             },
         );
@@ -205,9 +224,17 @@ impl Replica {
     }
 
     /// Stores an entry that has been verified, and where the verifier stands `after` it.
-    fn apply(&self, entry: &Entry, after: &Bookmark) -> Result<(), ReplicaError> {
+    fn apply(
+        &self,
+        entry: &Entry,
+        after: &Bookmark,
+        watch: &mut dyn FnMut(Stage),
+    ) -> Result<(), ReplicaError> {
         match entry {
-            Entry::Epoch(epoch) => self.apply_epoch(epoch, after),
+            Entry::Epoch(epoch) => {
+                watch(Stage::Verified);
+                self.apply_epoch(epoch, after).inspect(|()| watch(Stage::Applied))
+            }
             Entry::Upgrade(upgrade) => {
                 let leaf = upgrade.leaf(self.genesis.service.0);
                 let entry =

@@ -67,7 +67,8 @@ pub fn take_over(
     records.retain(|_, record| record.outlives(u64::MAX));
 
     let Standing { epochs, requests, state } = standing;
-    let opening = replica.open_state(records.clone().into_iter().map(Ok), state)?;
+    let opening = replica
+        .open_state(records.iter().map(|(key, record)| Ok((*key, record.clone()))), state)?;
     match replica.store.durable() {
         found if found == (requests, epochs) => {}
         (0, 0) => {

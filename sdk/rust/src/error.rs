@@ -66,7 +66,7 @@ pub enum ClientError {
     #[error("the service's answer cannot be read: {0}")]
     Answer(String),
     /// The service's genesis or upgrades fail a check.
-    #[error("the service's genesis is unsound: {0}")]
+    #[error("the service's genesis or upgrades fail a check: {0}")]
     Genesis(#[from] Fault),
     /// A receipt or its evidence fails a check.
     #[error(transparent)]

@@ -192,3 +192,28 @@ fn a_long_scan_returns_each_entry_once_in_either_direction() {
     assert!(store.scan(Table::Log, &keys[3]).map(key).eq(keys[3..].iter().cloned()));
     assert!(store.scan_back(Table::Log, &[0xff]).map(key).eq(keys.iter().rev().cloned()));
 }
+
+#[test]
+fn an_epoch_from_elsewhere_moves_the_order_on_and_survives_a_rebuild() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, seal) = (create(folder.path()), |epoch, last| Seal { epoch, last, sealed_at: 1 });
+    let record = |byte, time, value| (key(byte), Record { time, value: vec![value] });
+    let note = vec![(Table::Notes, vec![1], vec![2])];
+    store.adopt(seal(1, 4), vec![record(1, 3, 5), record(2, 4, 6)], note).unwrap();
+    store.adopt(seal(3, 9), vec![record(1, 9, 0)], Vec::new()).unwrap();
+    for stale in [seal(3, 10), seal(4, 9)] {
+        assert!(store.adopt(stale, Vec::new(), Vec::new()).is_err());
+    }
+    assert_eq!(write(&store, 3, 7), 10);
+    assert!(store.adopt(seal(4, 20), Vec::new(), Vec::new()).is_err());
+    store.seal(2).unwrap();
+    drop(store);
+
+    sumac_storage::rebuild(folder.path(), &secret(), None).unwrap();
+    let store = open(folder.path());
+    let records: Vec<_> = store.records(&key(0)).map(Result::unwrap).collect();
+    assert_eq!(records, [record(2, 4, 6), record(3, 10, 7)]);
+    assert_eq!(audited(&store, 4), [(2, 4, 6), (3, 10, 7)]);
+    assert_eq!(store.entries(10..=10).unwrap(), [[3, 7]]);
+    assert_eq!(store.get(Table::Notes, &[1]).unwrap(), Some(vec![2]));
+}

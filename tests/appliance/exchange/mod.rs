@@ -1,6 +1,7 @@
 //! The exchange through a daemon: sweeps, races, crashes, a lying store and the commands.
 
 mod secrecy;
+mod takeover;
 
 use std::{
     path::PathBuf,

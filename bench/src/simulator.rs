@@ -1,27 +1,20 @@
-//! Traces of any length, without a prover.
-//!
-//! Whoever has a key's secrets can make a proof of anything, distributed just as a real one is. So
-//! the verifier does the same work on these traces as on a service's, and takes them only as those
-//! of development keys.
+//! Traces of any length, without a prover: see [`sumac_protocol::forgery`].
 
 pub mod published;
 
 use std::io::Write;
 
 use anyhow::Result;
-use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
-use ff::Field;
-use group::Group;
 use rayon::prelude::*;
 use sumac_circuits::testkit::test_key;
 use sumac_protocol::{
     F,
     commitment::{BEFORE_FIRST_KEY, ZERO},
-    encoding::{Bytes, Element, elements},
-    keys::{CircuitKey, KeySet, Role, development_secrets},
+    encoding::{Element, elements},
+    forgery::{ForgingKey as Key, random},
+    keys::{KeySet, Role},
     log::Frontier,
     operator::Operator,
-    proof::{Proof, VerifyingKey},
     receipt_tree::ReceiptTree,
     service::Mode,
     trace::{
@@ -166,7 +159,8 @@ impl Forger {
     pub fn new(capacities: [usize; 3]) -> Self {
         let keys = [REQUEST_INPUTS, AUDIT_INPUTS, capacities[2] + 1].map(Key::new);
         let roles = [Role::Request, Role::Audit, Role::Combine];
-        let circuits = (0..3).map(|i| keys[i].published(roles[i], capacities[i])).collect();
+        let circuits =
+            (0..3).map(|i| keys[i].published(roles[i], LOG_SIZE, capacities[i])).collect();
         let app = Workload::Transfer.app();
         let (app, version) = (app.name().to_owned(), app.version());
         Self { set: KeySet { app, version, mode: Mode::Private, circuits }, keys }
@@ -176,44 +170,4 @@ impl Forger {
     pub fn prove(&self, key: usize, inputs: &[F]) -> Attestation {
         self.keys[key].prove(inputs)
     }
-}
-
-/// A verifying key with the development secrets, as the logarithms of its points.
-struct Key {
-    secrets: [F; 5],
-    ic: Vec<F>,
-}
-
-impl Key {
-    fn new(inputs: usize) -> Self {
-        Self { secrets: development_secrets(), ic: (0..=inputs).map(|_| random()).collect() }
-    }
-
-    fn published(&self, role: Role, capacity: usize) -> CircuitKey {
-        let [_, alpha, beta, gamma, delta] = self.secrets;
-        let [beta, gamma, delta] = [beta, gamma, delta].map(|x| Bytes(g2(x).to_compressed()));
-        let ic = self.ic.iter().map(|&x| Bytes(g1(x).to_compressed())).collect();
-        let key = VerifyingKey { alpha: Bytes(g1(alpha).to_compressed()), beta, gamma, delta, ic };
-        CircuitKey { role, size: LOG_SIZE, capacity: capacity as u32, key }
-    }
-
-    /// Picks `a` and `b`, and solves `a·b = α·β + γ·(ic₀ + Σ xᵢ·icᵢ) + δ·c`.
-    fn prove(&self, inputs: &[F]) -> Attestation {
-        let ([_, alpha, beta, gamma, delta], a, b) = (self.secrets, random(), random());
-        let public = self.ic[0] + inputs.iter().zip(&self.ic[1..]).map(|(x, ic)| x * ic).sum::<F>();
-        let c = (a * b - alpha * beta - gamma * public) * delta.invert().expect("δ is not zero");
-        Attestation { groth16: Proof::new(&g1(a), &g2(b), &g1(c)), backend: "simulator".to_owned() }
-    }
-}
-
-fn random() -> F {
-    F::random(&mut rand::rng())
-}
-
-fn g1(logarithm: F) -> G1Affine {
-    (G1Projective::generator() * logarithm).into()
-}
-
-fn g2(logarithm: F) -> G2Affine {
-    (G2Projective::generator() * logarithm).into()
 }

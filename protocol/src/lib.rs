@@ -8,6 +8,7 @@ pub mod commitment;
 pub mod curve;
 pub mod encoding;
 pub mod field;
+pub mod forgery;
 pub mod keys;
 pub mod log;
 pub mod name;

@@ -37,10 +37,10 @@ impl Publisher {
         let inputs =
             [REQUEST_INPUTS + app.shape().batch_inputs, AUDIT_INPUTS + 3, blanks[2].1.capacity + 1];
         let keys = Vec::from(inputs.map(Key::new));
-        let circuits = blanks.iter().zip(&keys).map(|(&(size, blank), key)| CircuitKey {
-            size,
-            ..key.published(blank.role, blank.capacity)
-        });
+        let circuits = blanks
+            .iter()
+            .zip(&keys)
+            .map(|(&(size, blank), key)| key.published(blank.role, size, blank.capacity));
         let (name, version, mode) = (app.name().to_owned(), app.version(), sizes.mode);
         let set = KeySet { app: name.clone(), version, mode, circuits: circuits.collect() };
 

@@ -4,6 +4,7 @@ pub mod exchange;
 pub mod kv;
 pub mod ledger;
 pub mod payments;
+pub mod token;
 
 use crate::app::Registry;
 
@@ -11,5 +12,5 @@ use crate::app::Registry;
 pub fn built_in() -> Registry {
     let registry = Registry::default().with::<ledger::Ledger>();
     let registry = registry.with::<kv::Kv>().with::<kv::Kv4>().with::<kv::Kv1>();
-    registry.with::<payments::Payments>().with::<exchange::Exchange>()
+    registry.with::<payments::Payments>().with::<exchange::Exchange>().with::<token::Token>()
 }

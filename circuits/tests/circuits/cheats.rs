@@ -31,6 +31,7 @@ use sumac_protocol::{
 
 use crate::{
     exchange, fixtures::*, framework, gadgets::publish_point, groups, holds, payments, published,
+    token,
 };
 
 /// The rules that have been shown to stop a cheat.
@@ -341,6 +342,8 @@ suites! {
     no_order_can_be_put_out_of_its_turn: exchange::cheats::priority,
     nothing_but_the_right_match_follows_a_crossing_order: exchange::cheats::matches,
     a_trader_cannot_wrap_an_amount_or_reach_anothers_records: exchange::cheats::fields,
+    nobody_mints_a_token_or_takes_anothers: token::cheats::requests,
+    a_batch_cannot_omit_add_or_alter_a_crossing: token::cheats::lists,
     a_client_cannot_reach_another_kind_of_record: key_value,
     an_audit_with_doubled_or_dropped_records_is_rejected: audits,
     no_record_can_be_left_out_of_the_changes_or_added_to_them: published::cheats,

@@ -14,3 +14,4 @@ mod memory;
 mod model;
 mod payments;
 mod published;
+mod token;

@@ -1,0 +1,150 @@
+//! The transaction that creates a service's bridge: the compiled contract, then the service's keys.
+//!
+//! Its data is a function of the service's genesis entry, which it holds. So whoever has this build
+//! can check a contract whole, from the chain alone, and with no compiler.
+
+use alloy_primitives::{Address, Bytes, U256, hex};
+use alloy_sol_types::{SolEvent, SolValue};
+use serde_json::json;
+use sumac_circuits::{app::App, apps::token::Token};
+use sumac_protocol::{
+    commitment::{BEFORE_FIRST_KEY, ZERO},
+    keys::{CircuitKey, KeySet, Role},
+    service::Mode,
+    trace::Genesis,
+    verifier::{Authority, Trust},
+};
+
+use crate::{
+    Anchor, ChainError, Node, Receipt, Result, Wallet,
+    abi::{self, DEPLOYED_INCall, Deployed, word},
+    node::Transaction,
+};
+
+/// The contract's ABI, as JSON.
+pub const ABI: &str = include_str!("../../contracts/build/bridge.abi.json");
+
+const CODE: &str = include_str!("../../contracts/build/bridge.hex");
+
+/// The contract's limits. Within them its creation, and each call, fit one transaction.
+const MAX_SIZES: usize = 3;
+const MAX_SLOTS: u32 = 1024;
+const MAX_RECORDS: u32 = 1024;
+const MAX_TERMS: u32 = 64;
+
+/// Fails unless the contract can verify with `keys`, and take each proof in one transaction.
+pub fn require_fit(keys: &KeySet) -> Result<()> {
+    let unfit = |why: String| Err(ChainError::Unfit(why));
+    if (&*keys.app, keys.version, keys.mode) != (Token::NAME, Token::VERSION, Mode::Published) {
+        return unfit(format!("it needs keys for version {} of token, published", Token::VERSION));
+    }
+    if keys.circuits.iter().filter(|key| key.role == Role::Request).count() > MAX_SIZES {
+        return unfit(format!("the contract takes at most {MAX_SIZES} sizes of request circuit"));
+    }
+    for &CircuitKey { role, size, capacity, .. } in &keys.circuits {
+        let most = match role {
+            Role::Request => MAX_SLOTS,
+            Role::Audit => MAX_RECORDS,
+            Role::Combine => MAX_TERMS,
+        };
+        if capacity > most {
+            return unfit(format!(
+                "its {role} circuit of size 2^{size} holds {capacity}, and the contract takes {most}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The data of the transaction.
+pub fn data(genesis: &Genesis) -> Result<Bytes> {
+    with_text(genesis, serde_json::to_vec(genesis).expect("a genesis entry is JSON").into())
+}
+
+fn with_text(genesis: &Genesis, text: Bytes) -> Result<Bytes> {
+    require_fit(&genesis.keys)?;
+    let from_empty = Trust { allow_preloaded_state: false, ..Trust::whatever() };
+    Authority::new(genesis, &[], &from_empty).map_err(|why| ChainError::Unfit(why.to_string()))?;
+    let Anchor { token, operator, timeout_seconds, .. } = Anchor::of(&genesis.charter)?;
+
+    let circuits = |role| {
+        let circuit = |key: &CircuitKey| abi::Circuit {
+            capacity: U256::from(key.capacity),
+            key: abi::key(&key.key).expect("the authority has checked it").into(),
+        };
+        genesis.keys.circuits.iter().filter(|key| key.role == role).map(circuit).collect::<Vec<_>>()
+    };
+    let arguments = (
+        token,
+        operator,
+        U256::from(timeout_seconds),
+        word(genesis.service.0),
+        word(*ZERO),
+        word(*BEFORE_FIRST_KEY),
+        circuits(Role::Request),
+        circuits(Role::Audit).remove(0),
+        circuits(Role::Combine).remove(0),
+        text,
+    );
+    Ok([code(CODE), arguments.abi_encode_params()].concat().into())
+}
+
+pub(crate) fn code(text: &str) -> Vec<u8> {
+    hex::decode(text.trim()).expect("the compiler writes hex")
+}
+
+/// Creates the bridge, with the first transaction of `operator`. Returns `None` if it is there.
+pub fn deploy(node: &Node, operator: &Wallet, genesis: &Genesis) -> Result<Option<Receipt>> {
+    let (anchor, from) = (Anchor::of(&genesis.charter)?, operator.address());
+    require_chain(node, &anchor)?;
+    match read(node, anchor.contract) {
+        Err(ChainError::NotDeployed(_)) => {}
+        Ok(found) if found == *genesis => return Ok(None),
+        Ok(_) => return Err(ChainError::NotBridge(anchor.contract, "it is another's".to_owned())),
+        Err(error) => return Err(error),
+    }
+    if from.create(node.nonce(from, json!("pending"))?) != anchor.contract {
+        return Err(ChainError::Unfit(format!(
+            "only the first transaction of {} creates it, and that has been sent. If it is not \
+             still waiting to be mined, make a new service",
+            anchor.operator
+        )));
+    }
+    operator.transact(node, None, data(genesis)?).map(Some)
+}
+
+pub(crate) fn require_chain(node: &Node, anchor: &Anchor) -> Result<()> {
+    match node.chain()? {
+        found if found == anchor.chain => Ok(()),
+        found => Err(ChainError::OtherChain { wanted: anchor.chain, found }),
+    }
+}
+
+/// The genesis entry of the service whose bridge `contract` is. It fails unless the contract was
+/// created by exactly the transaction for that entry. Whether its keys deserve trust is not checked.
+pub fn read(node: &Node, contract: Address) -> Result<Genesis> {
+    let not = |why: &str| ChainError::NotBridge(contract, why.to_owned());
+    let block = match node.view(contract, &DEPLOYED_INCall {}) {
+        Err(ChainError::Reverted(_)) => return Err(not("it is another kind of contract")),
+        block => block?.saturating_to(),
+    };
+    let mut found = None;
+    node.logs(contract, &[Deployed::SIGNATURE_HASH], block..=block, |log| {
+        found = Some(log);
+        Ok(())
+    })?;
+    let log = found.ok_or_else(|| not("the node has no log of its creation"))?;
+    let text = log.decode::<Deployed>()?.genesis;
+    let genesis: Genesis =
+        serde_json::from_slice(&text).map_err(|_| not("its genesis entry cannot be read"))?;
+
+    let place = json!([log.block_number, log.transaction_index]);
+    let Transaction { from, to, nonce, input } =
+        node.ask("eth_getTransactionByBlockNumberAndIndex", place)?;
+    if to.is_some() || from.create(nonce) != contract || input != with_text(&genesis, text)? {
+        return Err(not("its code or its keys are not those for its genesis entry"));
+    }
+    let anchor = Anchor::of(&genesis.charter)?;
+    require_chain(node, &anchor)?;
+    (anchor.contract == contract).then_some(genesis).ok_or_else(|| not("the service names another"))
+}

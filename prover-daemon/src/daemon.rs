@@ -18,6 +18,7 @@ use crate::{
     monitor::{self, Monitor, Status, Watched},
     pipeline::{self, Pool, Provers},
     service::Service,
+    settler,
     tokens::Tokens,
 };
 
@@ -124,7 +125,8 @@ impl Daemon {
         for (index, (tenant, keys)) in tenants.iter().zip(keys).enumerate() {
             let (service, provers) =
                 (monitor.services[index].service.clone(), monitor.provers.clone());
-            let own = http::router(api(tenant, &service, &provers)?);
+            let api = api(tenant, &service, &provers)?;
+            let (executor, own) = (api.executor.clone(), http::router(api));
             routes = routes.nest(&format!("/services/{}", tenant.name), own.clone());
             routes = if index == 0 { routes.merge(own) } else { routes };
 
@@ -133,6 +135,7 @@ impl Daemon {
                 Pool { service, provers, keys, blinding: tenant.folder.secret("blinding.key")? };
             let _span = tracing::error_span!("service", name = tenant.name).entered();
             pipeline::start(pool, &tenant.options, &mut daemon.threads)?;
+            daemon.threads.extend(settler::start(tenant, executor)?);
         }
         daemon.threads.push(monitor.clone().watch(daemon.server.front.stop.clone())?);
         daemon.server.open(http::with_fallbacks(routes.merge(monitor::routes(&monitor))));
@@ -226,7 +229,7 @@ fn api(tenant: &Tenant, service: &Arc<Service>, provers: &Provers) -> Result<Api
     let slots = circuits.map(|key| u64::from(key.capacity)).max().unwrap_or(0);
     let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));
     let threads = rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
-    let executor = Executor::new(service.clone(), max_backlog, threads);
+    let executor = Arc::new(Executor::new(service.clone(), max_backlog, threads));
     let files = ["admin.token", "app.token"].map(|name| tenant.folder.secret_path(name));
     Ok(Api::new(executor, Tokens::open(files.into())?, backend))
 }

@@ -14,6 +14,7 @@
 mod admit;
 mod frame;
 mod order;
+mod unsigned;
 
 use std::sync::{Arc, atomic::AtomicU64};
 

@@ -143,6 +143,17 @@ impl Folder {
         admin: PublicKey,
         preloaded: Option<Element>,
     ) -> Result<Genesis, FolderError> {
+        self.create_with(keys, admin, preloaded, Vec::new())
+    }
+
+    /// The same, with parameters of the app's in its charter.
+    pub fn create_with(
+        &self,
+        keys: KeySet,
+        admin: PublicKey,
+        preloaded: Option<Element>,
+        parameters: Vec<Element>,
+    ) -> Result<Genesis, FolderError> {
         self.require_free()?;
         let operator = Operator::from_seed(self.secret_or_new("operator.key")?.expose());
         for name in ["blinding.key", "app.token", "admin.token"] {
@@ -154,7 +165,7 @@ impl Folder {
             version: keys.version,
             mode: keys.mode,
             admin,
-            parameters: Vec::new(),
+            parameters,
             operator: operator.public(),
             random: Bytes::random(),
         };

@@ -26,6 +26,7 @@ mod pipeline;
 pub mod preload;
 pub mod replica;
 mod server;
+mod settler;
 mod stop;
 pub mod tokens;
 
@@ -41,6 +42,7 @@ pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECON
 pub use options::{Broker, FarmOptions, Options, RecordFilter, ServiceOptions, Tls};
 pub use reports::export;
 pub use server::{MAX_BODY_BYTES_HELD, Server};
+pub use settler::{SETTLER_KEY, SettlerOptions};
 pub use stop::Exit;
 pub use sumac_wire::secret;
 pub use sumac_wire::{self as wire, Code, Problem};

@@ -123,6 +123,8 @@ pub struct ServiceOptions {
     pub paused: bool,
     /// Witnesses to ask for cosignatures, each with the URL under which it has `add-checkpoint`.
     pub witnesses: Vec<(Witness, String)>,
+    /// For a token service: how it reaches its chain.
+    pub settler: Option<crate::SettlerOptions>,
     /// For tests: makes the store lie.
     pub filter: Option<Arc<dyn RecordFilter>>,
 }
@@ -136,6 +138,7 @@ impl Default for ServiceOptions {
             max_backlog: None,
             paused: false,
             witnesses: Vec::new(),
+            settler: None,
             filter: None,
         }
     }

@@ -3,6 +3,7 @@
 mod backend;
 mod backup;
 mod bench;
+mod bridge;
 mod ceremony;
 mod circuits;
 mod config;
@@ -90,6 +91,9 @@ enum Command {
     /// Use an exchange
     #[command(subcommand)]
     Exchange(exchange::Command),
+    /// Hold a token on Ethereum, and move it here
+    #[command(subcommand)]
+    Bridge(bridge::Command),
     /// Fetch and check a receipt
     Receipt(receipt::Arguments),
     /// Write a service's trace
@@ -137,6 +141,7 @@ fn hide_absent_apps(command: clap::Command, registry: &Registry) -> clap::Comman
     command.mut_subcommands(|command| {
         let app = match command.get_name() {
             "kv" => "kv",
+            "bridge" => "token",
             "payments" | "relay" => "payments",
             name if is_ledgers(name) => "ledger",
             _ => return command,
@@ -180,6 +185,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Payments(command) => return payments::run(command, registry),
         Command::Relay(arguments) => return relay::run(&arguments),
         Command::Exchange(command) => return exchange::run(command, registry),
+        Command::Bridge(command) => return bridge::run(command, registry),
         Command::Receipt(arguments) => receipt::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
         Command::Auditor(command) => return Ok(command.run(registry)),

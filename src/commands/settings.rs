@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{builder::BoolishValueParser, value_parser};
 use sumac_protocol::{service::Mode, signature::PublicKey, witness::Witness};
 use sumac_prover_daemon::{
-    Broker, DEFAULT_NAME, FarmOptions, Options, ServiceOptions, Tenant, Tls, check_names,
-    folder::Folder,
+    Broker, DEFAULT_NAME, FarmOptions, Options, ServiceOptions, SettlerOptions, Tenant, Tls,
+    check_names, folder::Folder,
 };
 
 use super::{
@@ -130,6 +130,12 @@ pub struct ServiceSettings {
     /// Gather cosignatures from this witness: its verifier key, a comma, and its URL
     #[arg(long, env = "SUMAC_WITNESS", value_name = "KEY,URL", value_parser = witness)]
     witness: Vec<(Witness, String)>,
+    /// A token service's Ethereum node, which it asks for deposits and gives its epochs
+    #[arg(long, env = "SUMAC_ETHEREUM_RPC", hide_env_values = true, value_name = "URL")]
+    ethereum_rpc: Option<String>,
+    /// The most that it pays for a unit of gas [default: 100]
+    #[arg(long, env = "SUMAC_MAX_FEE_GWEI", value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    max_fee_gwei: Option<u64>,
 }
 
 fn witness(text: &str) -> Result<(Witness, String)> {
@@ -148,6 +154,14 @@ impl ServiceSettings {
         options.max_backlog =
             self.max_backlog.map(|limit| if limit == 0 { u64::MAX } else { limit });
         options.witnesses.clone_from(&self.witness);
+        options.settler = self.ethereum_rpc.as_deref().map(|url| {
+            let mut settler = SettlerOptions::new(url);
+            set(
+                &mut settler.max_fee,
+                self.max_fee_gwei.map(|gwei| u128::from(gwei) * 1_000_000_000),
+            );
+            settler
+        });
         Tenant { name, folder: Folder::new(self.dir()), options }
     }
 

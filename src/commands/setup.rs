@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use sumac_auditor::say;
-use sumac_circuits::app::{AnyApp, Registry};
+use sumac_circuits::{
+    app::{AnyApp, App, Registry},
+    apps::token::Token,
+};
 use sumac_protocol::{
     keys::{KeySet, Role},
     service::Mode,
@@ -66,7 +69,10 @@ impl Circuits {
             Preset::Small => Sizes::small(app),
             Preset::Production => Sizes::production(),
         };
-        let preset = preset.in_mode(self.mode.unwrap_or_default());
+        let is_token = app.name() == Token::NAME;
+        let mode = self.mode.unwrap_or(if is_token { Mode::Published } else { Mode::default() });
+        ensure!(!is_token || mode == Mode::Published, "a token's state is always published");
+        let preset = preset.in_mode(mode);
         let sizes = Sizes {
             mode: preset.mode,
             request: self.request_sizes.clone().unwrap_or(preset.request),
@@ -108,6 +114,13 @@ impl KeySource {
             keys,
             dev_keys,
         })
+    }
+
+    /// The same, for this app and no other.
+    pub fn for_app(mut self, app: &str) -> Result<Self> {
+        let named = self.circuits.app.get_or_insert_with(|| app.to_owned());
+        ensure!(named == app, "this command is for the app {app}");
+        Ok(self)
     }
 
     /// Puts the keys in `folder`, with a bar for each.
@@ -193,6 +206,7 @@ pub struct Init {
 pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
     let folder = arguments.directory.folder();
     folder.require_free()?;
+    refuse_token(arguments.source.circuits.app.as_deref().unwrap_or_default())?;
     let genesis =
         create(&folder, arguments.source.provide(registry, &folder.keys())?, arguments.admin)?;
     say!(
@@ -215,12 +229,18 @@ pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
 
 /// Founds a service, with a seed and, unless one is named, an admin key for the command line.
 pub fn create(folder: &Folder, keys: KeySet, admin: Option<PublicKey>) -> Result<Genesis> {
+    refuse_token(&keys.app)?;
     let admin = match admin {
         Some(admin) => admin,
         None => SecretKey::from_seed(folder.secret_or_new("admin.key")?.expose()).public(),
     };
     folder.secret_or_new("wallet.seed")?;
     Ok(folder.create(keys, admin, None)?)
+}
+
+fn refuse_token(app: &str) -> Result<()> {
+    ensure!(app != Token::NAME, "a token service needs a chain: use `sumac bridge init`");
+    Ok(())
 }
 
 /// Logs each key's start and end, and every few seconds how far it has come.

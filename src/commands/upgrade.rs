@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use sumac_auditor::say;
 use sumac_circuits::app::Registry;
+use sumac_ethereum::Anchor;
 
 use super::{connection::Directory, setup::KeySource};
 
@@ -28,6 +29,10 @@ pub fn run(
     ensure!(
         replaces_keys || *rotate_operator_key,
         "say what changes: --keys, --new-keys, --dev-keys or --rotate-operator-key"
+    );
+    ensure!(
+        !replaces_keys || Anchor::of(&directory.folder().genesis()?.charter).is_err(),
+        "the service's contract takes no other proving keys than those that it was deployed with"
     );
     let upgrade = sumac_prover_daemon::upgrade(
         &directory.folder(),

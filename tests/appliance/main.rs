@@ -27,5 +27,6 @@ mod routes;
 mod second_opinion;
 mod settings;
 mod statements;
+mod token;
 mod versions;
 mod witnesses;

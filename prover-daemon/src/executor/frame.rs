@@ -62,6 +62,9 @@ impl<'s> Frame<'s> {
     ) -> Result<(), Problem> {
         let Admitted { request, json, operation, message, id, content } = admitted;
         let (signer, execution) = (Element::from(request.signer), &run.1);
+        if execution.signer.is_none() {
+            return Err(Code::Unprovable.because("no signature makes this operation run"));
+        }
         require_provable(execution, Some(signer.0), is_last)?;
         if execution.due.is_some() && !is_last {
             return Err(Code::Unprovable.because("it forces a step in the middle of its group"));
@@ -72,7 +75,7 @@ impl<'s> Frame<'s> {
         self.add((*id, json.clone()), &**operation, run, lookups)
     }
 
-    /// Adds a forced step.
+    /// Adds a step that nobody signs.
     pub fn push_forced(
         &mut self,
         operation: &dyn Parsed,

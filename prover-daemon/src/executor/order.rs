@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Records by key, as they are on the disk or on their way there.
-type Records = BTreeMap<Key, Option<sumac_storage::Record>>;
+pub(super) type Records = BTreeMap<Key, Option<sumac_storage::Record>>;
 
 impl Executor {
     /// Places all of `requests` at consecutive sequence numbers, or none.
@@ -197,7 +197,7 @@ impl Executor {
         Err(Code::Unprovable.because(format!("it would force more than {most} steps")))
     }
 
-    fn at(&self, seq: u64) -> execute::Position<'static> {
+    pub(super) fn at(&self, seq: u64) -> execute::Position<'static> {
         execute::Position { seq, service: self.service.identity, carry: &[] }
     }
 
@@ -221,7 +221,7 @@ impl Executor {
     }
 
     /// The record that counts as stored under `key` at `position`.
-    fn read(
+    pub(super) fn read(
         &self,
         records: &mut Records,
         key: F,

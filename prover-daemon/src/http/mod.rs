@@ -41,7 +41,7 @@ const MAX_PUBLIC_CALLS: usize = 64;
 const MAX_STREAMS: usize = 8;
 
 pub(crate) struct Api {
-    executor: Executor,
+    pub executor: Arc<Executor>,
     /// The admin token, then the application token.
     tokens: Tokens,
     backend: &'static str,
@@ -55,7 +55,7 @@ type Shared = State<Arc<Api>>;
 type Routes = Router<Arc<Api>>;
 
 impl Api {
-    pub fn new(executor: Executor, tokens: Tokens, backend: &'static str) -> Self {
+    pub fn new(executor: Arc<Executor>, tokens: Tokens, backend: &'static str) -> Self {
         let openapi = openapi(executor.service.app).to_json().expect("the document is JSON");
         let [private_calls, public_calls, streams] =
             [MAX_PRIVATE_CALLS, MAX_PUBLIC_CALLS, MAX_STREAMS].map(|n| Arc::new(Semaphore::new(n)));

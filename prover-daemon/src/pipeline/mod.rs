@@ -109,7 +109,7 @@ impl Drop for Watch {
 }
 
 /// Starts a thread of a service. What it logs says which service.
-fn spawn(
+pub(crate) fn spawn(
     name: &'static str,
     service: &Arc<Service>,
     run: impl FnOnce(&Arc<Service>) + Send + 'static,

@@ -5,6 +5,7 @@
 mod exchange;
 mod payments;
 mod stories;
+mod token;
 
 use std::{
     fs::{self, File},
@@ -17,7 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sumac_auditor::{say, verify};
 use sumac_circuits::{
     app::{App, Registry},
-    apps::{exchange::Exchange, kv::Kv, ledger::Ledger, payments::Payments},
+    apps::{exchange::Exchange, kv::Kv, ledger::Ledger, payments::Payments, token::Token},
 };
 use sumac_protocol::{
     F,
@@ -67,7 +68,8 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let is_network = app.name() == Payments::NAME;
     let is_exchange = app.name() == Exchange::NAME;
     let has_rows = is_ledger || is_network;
-    let has_story = has_rows || is_exchange || app.name().starts_with(Kv::NAME);
+    let is_token = app.name() == Token::NAME;
+    let has_story = has_rows || is_token || is_exchange || app.name().starts_with(Kv::NAME);
     ensure!(has_story, "the app {} has no demo", app.name());
     ensure!(has_rows || arguments.input.is_none(), "only the ledger and payments take --input");
     let table = arguments.input.as_deref().map(import::read).transpose()?;
@@ -93,10 +95,14 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         ensure!(charter.mode == sizes.mode, "{} holds a {} demo", dir.display(), charter.mode);
         Ok(folder)
     };
-    let folder = found("service")?;
     let mut options = Options::default();
     options.listen.set_port(0);
     (options.devices, options.batch_deadline) = (selection.devices, Duration::from_secs(2));
+    if is_token {
+        say!("   {}", selection.reason);
+        return token::run(&dir, (app, &sizes), options, registry);
+    }
+    let folder = found("service")?;
     if is_network {
         say!("   {}", selection.reason);
         let folders = [folder, found("service-others")?];

@@ -1,0 +1,127 @@
+//! The thread that ties a token service to its chain. [`sumac_ethereum::settler`] has the logic.
+
+use std::{
+    fmt::Display,
+    sync::Arc,
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use sumac_circuits::apps::token::{Operation, Queue};
+use sumac_ethereum::{
+    Anchor, Bridge, ChainError, Node, Result, Wallet,
+    settler::{Host, Settler},
+};
+use sumac_protocol::trace::Epoch;
+
+use crate::{StartError, Tenant, executor::Executor, pipeline, service::now};
+
+/// The secret with which a settler pays for its transactions.
+pub const SETTLER_KEY: &str = "settler.key";
+
+/// The longest pause after a failure, and how often the same one is logged.
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+
+/// How a service reaches its chain.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct SettlerOptions {
+    /// The node, which is trusted for what is deposited and what is final.
+    pub node: Node,
+    /// The most that a unit of gas may cost, in wei.
+    pub max_fee: u128,
+    /// The pause between two looks at the chain.
+    pub pause: Duration,
+}
+
+impl SettlerOptions {
+    /// Through the node at `url`.
+    pub fn new(url: &str) -> Self {
+        Self { node: Node::new(url), max_fee: 100_000_000_000, pause: Duration::from_secs(4) }
+    }
+}
+
+/// Starts the settler, if the service has a bridge. It ends when the service is stopped or halted.
+pub(crate) fn start(
+    Tenant { folder, options, .. }: &Tenant,
+    executor: Arc<Executor>,
+) -> Result<Option<JoinHandle<()>>, StartError> {
+    let service = executor.service.clone();
+    if Anchor::of(&service.genesis.charter).is_err() {
+        return Ok(None);
+    }
+    let Some(options) = options.settler.clone() else {
+        tracing::warn!("without ethereum_rpc, no deposit runs and no epoch is settled");
+        return Ok(None);
+    };
+    let wallet = Wallet::new(folder.secret(SETTLER_KEY)?.expose())
+        .map_err(|error| StartError::Setting(format!("{SETTLER_KEY}: {error}")))?;
+    Ok(Some(pipeline::spawn("settler", &service, move |_| run(&executor, &wallet, &options))?))
+}
+
+fn run(executor: &Executor, wallet: &Wallet, options: &SettlerOptions) {
+    let (service, mut settler) = (&executor.service, None);
+    let mut round = || match &mut settler {
+        Some(settler) => Settler::round(settler, executor),
+        None => {
+            let bridge = Bridge::of(&options.node, service.genesis.clone())?;
+            tracing::info!(contract = %bridge.anchor.contract, from = %wallet.address(), "settling");
+            settler.insert(Settler::new(bridge, wallet.clone(), options.max_fee)).round(executor)
+        }
+    };
+    let (mut pause, mut said) = (options.pause, None::<(String, Instant)>);
+    loop {
+        pause = match round() {
+            Ok(()) => options.pause,
+            // Whatever it signed from here on could never be settled.
+            Err(error @ ChainError::Diverged(_)) => return service.halt(error.to_string()),
+            Err(error) => {
+                let error = error.to_string();
+                if said.as_ref().is_none_or(|(last, at)| *last != error || at.elapsed() > MAX_PAUSE)
+                {
+                    tracing::warn!(error, "the settler will try again");
+                    said = Some((error, Instant::now()));
+                }
+                MAX_PAUSE.min(16 * options.pause).min(2 * pause)
+            }
+        };
+        if !service.wait(pause, |_| false) {
+            return;
+        }
+    }
+}
+
+impl Host for Executor {
+    fn entries(&self) -> Result<u64> {
+        // An entry whose write has failed is still queued, and is not to be run a second time.
+        self.service.store.sync_all().map_err(local)?;
+        Ok(Queue::of(&*self.service).map_err(local)?.executed)
+    }
+
+    fn run(&self, entries: &[Operation]) -> Result<()> {
+        let parse = |entry| {
+            let json = serde_json::to_string(entry).expect("an operation is JSON");
+            self.service.app.parse(&json).map_err(local)
+        };
+        self.run_unsigned(&entries.iter().map(parse).collect::<Result<Vec<_>>>()?).map_err(local)
+    }
+
+    fn seal(&self) -> Result<()> {
+        if self.service.store.position().epoch == self.closed() + 1 {
+            self.service.store.seal(now()).map_err(local)?;
+        }
+        Ok(())
+    }
+
+    fn closed(&self) -> u64 {
+        self.service.marks(|marks| marks.epochs_closed)
+    }
+
+    fn epoch(&self, number: u64) -> Result<Option<Epoch>> {
+        self.service.epoch_entry(number, true).map_err(local)
+    }
+}
+
+fn local(error: impl Display) -> ChainError {
+    ChainError::Host(error.to_string())
+}

@@ -32,6 +32,8 @@ pub enum Suite {
     Farm,
     /// Memory under five times the load that can be proved
     Overload,
+    /// The token's gas and bytes on an EVM, for Piperine's workload
+    Ethereum,
 }
 
 /// How much a suite does.

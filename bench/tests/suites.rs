@@ -201,3 +201,18 @@ fn every_kept_result_is_from_real_hardware_and_under_its_own_name() {
         }
     }
 }
+
+#[test]
+fn ethereum_settles_an_epoch_and_its_figures_are_its_transactions_over_its_transfers() {
+    let json = run(&["ethereum"], "Made up: the proofs");
+    assert_eq!(
+        column(&json, "epoch", "call"),
+        json!(["begin", "batch", "chunk", "combine", "close", "settle"])
+    );
+    for (figure, field) in [("gas_per_transfer", "gas"), ("bytes_per_transfer", "bytes")] {
+        let all = column(&json, "epoch", field);
+        let total: f64 = all.as_array().unwrap().iter().map(|n| n.as_f64().unwrap()).sum();
+        assert_eq!(json[figure], total / json["transfers"].as_f64().unwrap());
+    }
+    assert_positive(&json, &["/gas_per_transfer", "/replica_share_of_ed25519", "/others/0/gas"]);
+}

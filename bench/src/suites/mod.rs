@@ -2,6 +2,7 @@
 
 mod audit;
 mod e2e;
+mod ethereum;
 mod execute;
 mod farm;
 mod kernels;
@@ -25,6 +26,7 @@ pub(crate) fn run(bench: &Bench) -> Result<Findings> {
         Suite::Verify => verify::run(bench),
         Suite::Replica => replica::run(bench),
         Suite::E2e => e2e::run(bench),
+        Suite::Ethereum => ethereum::run(bench),
         Suite::Farm => farm::run(bench),
         Suite::Overload => overload::run(bench),
     }

@@ -2,9 +2,14 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 ENV := source scripts/env;
-SCRIPTS := .ci/run bench/run-steps gpu-kernels/count-multiplications $(filter-out %.txt %.py,$(wildcard scripts/*))
+# Puts the tests' build of `sumac` on the path.
+WITH_SUMAC := $(ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
+SCRIPTS := .ci/run bench/run-steps gpu-kernels/count-multiplications \
+	$(filter-out %.txt %.py,$(wildcard scripts/*)) \
+	$(addprefix docker/,bootstrap pack test-farm test-image test/common.sh)
 
-.PHONY: build demo test lint test-gpu test-install test-ceremony bench-gpu prepare prepare-checks
+.PHONY: build demo test lint test-gpu test-sdk test-ceremony test-faults test-outside test-load \
+	test-image test-farm test-install bench-gpu prepare prepare-checks
 
 # target/release/sumac, with CUDA if nvcc is found.
 build: prepare
@@ -24,6 +29,7 @@ lint: prepare-checks
 	shellcheck --external-sources $(SCRIPTS)
 	$(ENV) ruff check --no-cache .; ruff format --no-cache --check .; \
 	mypy --strict --cache-dir "$$sumac_cache/mypy" scripts/*.py
+	sdk/lint
 
 # On a card, or as `cuda-on-cpu/run make test-gpu`. A test that finds no GPU fails.
 test-gpu: prepare
@@ -31,11 +37,30 @@ test-gpu: prepare
 
 GPU_TESTS := --test 'cuda*' $(patsubst gpu-kernels/tests/%.rs,--test %,$(wildcard gpu-kernels/tests/*.rs))
 
-test-install: prepare
-	$(ENV) scripts/test-install
+test-sdk: prepare-checks
+	$(WITH_SUMAC) sdk/test
 
 test-ceremony: prepare-checks
-	$(ENV) cargo build --workspace --all-targets --locked; PATH=$$CARGO_TARGET_DIR/debug:$$PATH scripts/test-ceremony
+	$(WITH_SUMAC) scripts/test-ceremony
+
+test-faults: prepare-checks
+	$(ENV) cargo test --workspace --locked --test faults -- --include-ignored
+
+test-outside:
+	scripts/prepare --outside
+	$(WITH_SUMAC) PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider --quiet tests/outside
+
+test-load: build
+	target/release/sumac bench overload --quick
+
+test-image:
+	docker/test-image
+
+test-farm:
+	docker/test-farm
+
+test-install: prepare
+	$(ENV) scripts/test-install
 
 # A bundle that runs the GPU tests and the benchmarks on a host with only a driver.
 bench-gpu: build

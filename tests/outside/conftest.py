@@ -14,9 +14,7 @@ class Daemon:
     def __init__(self, folder, services):
         self.folder = folder
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("SUMAC_")}
-        tables = [
-            f"[[service]]\nname = '{name}'\napp = '{app}'\n" for name, app in services
-        ]
+        tables = [f"[[service]]\nname = '{name}'\napp = '{app}'\n" for name, app in services]
         settings = "init = true\ndev_keys = true\nsizes = 'smallest'\ndir = '.'\n"
         (folder / "sumac.toml").write_text(settings + "".join(tables))
         serve = [
@@ -48,9 +46,7 @@ class Daemon:
 
     def sumac(self, service, *arguments):
         where = ["--url", self.base(service), "--dir", self.folder / service]
-        return subprocess.check_output(
-            ["sumac", *arguments, *where], env=self.env, text=True
-        )
+        return subprocess.check_output(["sumac", *arguments, *where], env=self.env, text=True)
 
     def token(self, service, kind="admin"):
         return (self.folder / service / "secrets" / f"{kind}.token").read_text().strip()
@@ -62,17 +58,13 @@ class Daemon:
             headers={"Authorization": f"Bearer {self.token(service)}"},
             method=method,
         )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            request
-        ) as answer:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             return json.load(answer)
 
     def pay(self, service, rows):
         """Imports rows of `op,from,to,amount,reference` in euros."""
         table = self.folder / "rows.csv"
-        table.write_text(
-            "op,from,to,amount,reference,asset\n" + "".join(f"{r},EUR\n" for r in rows)
-        )
+        table.write_text("op,from,to,amount,reference,asset\n" + "".join(f"{r},EUR\n" for r in rows))
         self.sumac(service, "import", table)
 
     def stop(self):

@@ -46,9 +46,7 @@ def test_a_receipt_is_followed_from_executed_to_final(start, page):
     daemon = start(("bank", "ledger"), ("other", "ledger"))
     daemon.call("bank", "PUT", "/proving", {"paused": True})
     payments = [f"transfer,alice,bob,1,p{n}" for n in range(9)]
-    daemon.pay(
-        "bank", ["issue,,alice,100,start", *payments, f"transfer,alice,{MARKUP},1,odd"]
-    )
+    daemon.pay("bank", ["issue,,alice,100,start", *payments, f"transfer,alice,{MARKUP},1,odd"])
     addresses = []
     page.on("request", lambda request: addresses.append(request.url))
 
@@ -96,9 +94,7 @@ def test_a_receipt_is_followed_from_executed_to_final(start, page):
 
     daemon.stop()
     expect(page.locator("#alarm")).to_contain_text("does not answer")
-    assert all(
-        url.startswith(daemon.url + "/") and token not in url for url in addresses
-    )
+    assert all(url.startswith(daemon.url + "/") and token not in url for url in addresses)
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0
 
 

@@ -33,13 +33,9 @@ def populate(daemon, app):
     """Gives the service a closed epoch, and returns parameters that name what is in it."""
     if app == "ledger":
         daemon.pay(app, ["issue,,alice,100,start", "transfer,alice,bob,1,rent"])
-        daemon.sumac(
-            app, "hold", "--asset=EUR", "--from=alice", "--to=bob", "--amount=1"
-        )
+        daemon.sumac(app, "hold", "--asset=EUR", "--from=alice", "--to=bob", "--amount=1")
         home = daemon.call(app, "GET", "/account?asset=EUR&account=alice")["home"]
-        receipt = daemon.call(app, "GET", f"/receipts?home={home}&reference=rent")[
-            "receipt"
-        ]
+        receipt = daemon.call(app, "GET", f"/receipts?home={home}&reference=rent")["receipt"]
         known = {"asset": "EUR", "account": "alice", "hold": 6, "id": receipt["id"]}
         known |= {"home": home, "path.key": home, "reference": "rent"}
     elif app == "kv1":
@@ -77,9 +73,7 @@ def schemathesis(daemon, app, parameters, *flags):
 def test_the_daemon_keeps_to_its_document(start, app):
     daemon = start((app, app))
     known = populate(daemon, app)
-    schemathesis(
-        daemon, app, {}, "--phases", "coverage,fuzzing", "--max-examples", "25"
-    )
+    schemathesis(daemon, app, {}, "--phases", "coverage,fuzzing", "--max-examples", "25")
     # Again with names that exist, so that real receipts, proofs and records meet their schemas.
     reads = ["--include-method", "GET", "--mode", "positive", "--phases", "fuzzing"]
     schemathesis(daemon, app, known, *reads, "--max-examples", "8")

@@ -16,12 +16,6 @@ def test_the_metrics_are_well_formed(start):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     text = direct.open(f"{daemon.url}/metrics").read().decode()
     assert text.count("sumac_oldest_unproved_age_seconds{") == 2
-    found = subprocess.run(
-        ["promtool", "check", "metrics"], input=text, capture_output=True, text=True
-    )
+    found = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
     # It reads the format before OpenMetrics, in which a counter's help is under the name with _total.
-    assert [
-        line
-        for line in found.stderr.splitlines()
-        if not line.endswith("_total no help text")
-    ] == []
+    assert [line for line in found.stderr.splitlines() if not line.endswith("_total no help text")] == []

@@ -47,15 +47,19 @@ pub(crate) fn start(
     executor: Arc<Executor>,
 ) -> Result<Option<JoinHandle<()>>, StartError> {
     let service = executor.service.clone();
-    if Anchor::of(&service.genesis.charter).is_err() {
-        return Ok(None);
-    }
+    let Ok(anchor) = Anchor::of(&service.genesis.charter) else { return Ok(None) };
     let Some(options) = options.settler.clone() else {
         tracing::warn!("without ethereum_rpc, no deposit runs and no epoch is settled");
         return Ok(None);
     };
-    let wallet = Wallet::new(folder.secret(SETTLER_KEY)?.expose())
+    // A replica that was promoted has none yet.
+    let wallet = Wallet::new(folder.secret_or_new(SETTLER_KEY)?.expose())
         .map_err(|error| StartError::Setting(format!("{SETTLER_KEY}: {error}")))?;
+    if wallet.address() != anchor.operator {
+        tracing::warn!(
+            "{SETTLER_KEY} is not the bridge's operator, and settles only after a timeout"
+        );
+    }
     Ok(Some(pipeline::spawn("settler", &service, move |_| run(&executor, &wallet, &options))?))
 }
 

@@ -13,7 +13,7 @@ use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 use sumac_circuits::{
     app::{App, Registry},
-    apps::payments::Payments,
+    apps::{payments::Payments, token::Token},
 };
 use sumac_protocol::{
     checkpoint::Checkpoint,
@@ -198,6 +198,9 @@ impl Arguments {
         let mut facts = format!("{}; {} service {}", describe(report), report.app, report.service);
         if report.app == Payments::NAME && self.traces.len() == 1 {
             facts += "; no note was matched, which takes the other banks' traces too";
+        }
+        if report.app == Token::NAME {
+            facts += "; no deposit or exit was matched with the chain's queue, which only the contract does";
         }
         let verdict = match gap {
             None => Verdict::new(Level::Valid, facts),

@@ -26,6 +26,9 @@ pub const ABI: &str = include_str!("../../contracts/build/bridge.abi.json");
 
 const CODE: &str = include_str!("../../contracts/build/bridge.hex");
 
+/// The shortest timeout, but with development keys: a day.
+pub const MIN_TIMEOUT_SECONDS: u64 = 86_400;
+
 /// The contract's limits. Within them its creation, and each call, fit one transaction.
 const MAX_SIZES: usize = 3;
 const MAX_SLOTS: u32 = 1024;
@@ -54,6 +57,17 @@ pub fn require_fit(keys: &KeySet) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Fails if a bridge with these keys would have too short a timeout to be trusted with funds.
+///
+/// An entry has to become final, be proved and be settled before it is overdue. If that cannot be
+/// done, a stream of cheap entries leaves an overdue one behind every draft, and nobody can settle.
+pub fn require_time(keys: &KeySet, timeout_seconds: u64) -> Result<()> {
+    let is_trial = keys.circuits.iter().all(CircuitKey::is_development);
+    (is_trial || timeout_seconds >= MIN_TIMEOUT_SECONDS)
+        .then_some(())
+        .ok_or(ChainError::Timeout(timeout_seconds))
 }
 
 /// The data of the transaction.

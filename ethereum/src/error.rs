@@ -32,6 +32,8 @@ pub enum ChainError {
     NotBridge(Address, String),
     #[error("the service cannot have a bridge: {0}")]
     Unfit(String),
+    #[error("a timeout of {0} s could leave nobody able to settle: it has to be at least a day")]
+    Timeout(u64),
     #[error("epoch {0} cannot be put to the contract: it is malformed")]
     Epoch(u64),
     #[error(

@@ -8,7 +8,7 @@
 
 use alloy_primitives::{B256, U256};
 use alloy_sol_types::{SolCall, SolEvent};
-use serde_json::json;
+use serde_json::{Value, json};
 use sumac_circuits::apps::token::{self, Operation};
 use sumac_protocol::{encoding::Amount, trace::Epoch};
 
@@ -57,6 +57,8 @@ pub struct Settler {
     max_fee: u128,
     /// The first finalised block whose logs it has not read.
     unread: u64,
+    /// The entries from the blocks before that, which have not run yet.
+    held: Vec<Operation>,
     /// The positions last found to be the host's own.
     agreed: Vec<Position>,
     /// The steps of an epoch, under its number and the number of the first.
@@ -76,6 +78,7 @@ impl Settler {
             wallet,
             max_fee,
             unread,
+            held: Vec::new(),
             agreed,
             steps: None,
             waiting: None,
@@ -85,7 +88,15 @@ impl Settler {
 
     /// Does what can be done now, and waits for nothing. Only [`ChainError::Diverged`] is final.
     pub fn round(&mut self, host: &impl Host) -> Result<()> {
-        self.follow(host)?;
+        if let Err(error) = self.follow(host) {
+            // Entries that were read and have not run are read again.
+            if !std::mem::take(&mut self.held).is_empty()
+                || matches!(error, ChainError::Malformed(_))
+            {
+                self.unread = self.bridge.created;
+            }
+            return Err(error);
+        }
         let (node, sender) = (self.bridge.node.clone(), self.wallet.address());
         let head = node.block("latest")?;
         let (nonce, mut fees) = (node.nonce(sender, at(head.number))?, Fees::market(&node, head)?);
@@ -118,7 +129,7 @@ impl Settler {
     fn follow(&mut self, host: &impl Host) -> Result<()> {
         let Bridge { node, anchor, .. } = &self.bridge;
         let last = node.block("finalized")?.number.min(self.unread.saturating_add(MAX_BLOCKS));
-        let (first, mut entries, mut settled) = (host.entries()?, Vec::new(), None);
+        let (first, entries, mut settled) = (host.entries()?, &mut self.held, None);
         let events = [Queued::SIGNATURE_HASH, Settled::SIGNATURE_HASH];
         node.logs(anchor.contract, &events, self.unread..=last, |log| {
             if log.is::<Settled>() {
@@ -129,11 +140,10 @@ impl Settler {
             match queued.index.checked_sub(U256::from(first)) {
                 None => {}
                 Some(place) if place == U256::from(entries.len()) => entries.push(entry(&queued)?),
-                Some(_) => return Err(ChainError::Refused("logs that leave an entry out".into())),
+                Some(_) => return Err(ChainError::Malformed("a queue with a gap")),
             }
             Ok(())
-        })
-        .inspect_err(|_| self.unread = self.bridge.created)?;
+        })?;
 
         if let Some(Settled { prover, position, .. }) = settled {
             let position = Position::try_from(position)?;
@@ -149,7 +159,11 @@ impl Settler {
                 return Err(ChainError::Diverged(position.epochs));
             }
         }
-        host.run(&entries)?;
+        // A stranger that ran entries while it waits would close epoch after epoch, and pay for them all.
+        if !self.held.is_empty() && self.may_settle(json!("latest"))? {
+            host.run(&self.held)?;
+            self.held.clear();
+        }
         self.unread = self.unread.max(last.saturating_add(1));
         Ok(())
     }
@@ -159,8 +173,7 @@ impl Settler {
         let timeout = U256::from(self.bridge.anchor.timeout_seconds);
         let is_operator = self.wallet.address() == self.bridge.anchor.operator;
         let settled = Position::try_from(self.view(head, &abi::positionCall {})?)?;
-        let may_settle = is_operator || self.view(head, &abi::is_openCall {})?;
-        if !may_settle || !self.agrees(host, settled)? {
+        if !self.may_settle(at(head.number))? || !self.agrees(host, settled)? {
             return Ok(Vec::new());
         }
 
@@ -221,6 +234,12 @@ impl Settler {
             tracing::info!(call = name, nonce, %hash, "sent a transaction");
         }
         Ok(())
+    }
+
+    fn may_settle(&self, block: Value) -> Result<bool> {
+        let Bridge { node, anchor, .. } = &self.bridge;
+        Ok(self.wallet.address() == anchor.operator
+            || node.view_at(block, anchor.contract, &abi::is_openCall {})?)
     }
 
     /// Whether the host's history passes through `position`.

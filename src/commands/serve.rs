@@ -28,7 +28,7 @@ pub fn run(arguments: &Layered<Settings>, registry: &Registry) -> Result<ExitCod
 }
 
 fn serve(
-    Plan { settings, mut options, tenants, services }: Plan,
+    Plan { settings, mut options, mut tenants, services }: Plan,
     registry: &Registry,
 ) -> Result<()> {
     if options.farm.is_none() {
@@ -41,9 +41,10 @@ fn serve(
 
     let server = Server::listen(&options)?;
     server.stop_on_signal()?;
-    for (tenant, service) in tenants.iter().zip(&services) {
+    for (tenant, service) in tenants.iter_mut().zip(&services) {
         let _span = tracing::error_span!("service", name = tenant.name).entered();
         prepare(tenant, service, sizes, registry)?;
+        service.complete(tenant)?;
     }
     let daemon = Daemon::host(server, &tenants, registry, &options)?;
     let url = daemon.url();

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{builder::BoolishValueParser, value_parser};
+use sumac_ethereum::Anchor;
 use sumac_protocol::{service::Mode, signature::PublicKey, witness::Witness};
 use sumac_prover_daemon::{
     Broker, DEFAULT_NAME, FarmOptions, Options, ServiceOptions, SettlerOptions, Tenant, Tls,
@@ -115,7 +116,7 @@ pub struct ServiceSettings {
     /// How long a request waits for its batch to fill [default: 1000]
     #[arg(long, env = "SUMAC_BATCH_DEADLINE_MS", value_name = "MS")]
     batch_deadline_ms: Option<u64>,
-    /// Seal an epoch after this long [default: 600]
+    /// Seal an epoch after this long [default: 600, or a quarter of a token's timeout]
     #[arg(long, env = "SUMAC_EPOCH_SECONDS", value_name = "SECONDS")]
     epoch_seconds: Option<u64>,
     /// Seal an epoch once it has this many requests [default: 4000000]
@@ -163,6 +164,17 @@ impl ServiceSettings {
             settler
         });
         Tenant { name, folder: Folder::new(self.dir()), options }
+    }
+
+    /// Sets the defaults that depend on the service, once it exists.
+    pub fn complete(&self, tenant: &mut Tenant) -> Result<()> {
+        // On a chain each epoch costs an audit of every account.
+        if let (None, Ok(anchor)) =
+            (self.epoch_seconds, Anchor::of(&tenant.folder.genesis()?.charter))
+        {
+            tenant.options.epoch_interval = Duration::from_secs(anchor.timeout_seconds) / 4;
+        }
+        Ok(())
     }
 
     fn dir(&self) -> PathBuf {

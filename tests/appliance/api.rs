@@ -347,8 +347,8 @@ fn the_reference_has_one_true_row_for_every_error_and_every_refusal() {
             &format!("{} | {} |", problem.status, if problem.retryable { "yes" } else { "no" }),
         );
     }
-    let apps = ["ledger", "payments", "exchange", "kv"];
-for name in apps.into_iter().flat_map(|app| names(app, "Verdict")) {
+    let apps = ["ledger", "payments", "exchange", "kv", "token"];
+    for name in apps.into_iter().flat_map(|app| names(app, "Verdict")) {
         if name != "ok" {
             take(&name, "");
         }

@@ -1,6 +1,6 @@
 //! The token on an EVM, with real proofs. `ethereum/tests` has the contract's own cases.
 
-use std::{path::Path, sync::Mutex, thread, time::Duration};
+use std::{path::Path, process::Stdio, sync::Mutex, thread, time::Duration};
 
 use sumac::client::{Api, Client};
 use sumac_circuits::{
@@ -34,6 +34,10 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
+        Self::with_timeout(TIMEOUT)
+    }
+
+    fn with_timeout(timeout: u64) -> Self {
         let (chain, scratch) = (TestChain::start(0).unwrap(), tempfile::tempdir().unwrap());
         let run = |line: &str, status, words| {
             let mut command = command(&line.split(' ').collect::<Vec<_>>());
@@ -44,7 +48,7 @@ impl Site {
             )
         };
         let token = chain.create_token().unwrap();
-        let terms = format!("--chain-id {CHAIN_ID} --erc20 {token} --timeout-seconds {TIMEOUT}");
+        let terms = format!("--chain-id {CHAIN_ID} --erc20 {token} --timeout-seconds {timeout}");
         let making = KEYS.lock();
         run(
             &format!("bridge init {terms} --dev-keys --sizes smallest"),
@@ -151,6 +155,12 @@ fn tokens_go_in_and_out_and_a_stranger_pays_a_holder_whom_the_operator_has_left(
         (api.health().unwrap().executed, report.progress.state),
         (4, site.bridge.position().unwrap().state)
     );
+    site.sumac(
+        None,
+        &format!("verify {} --allow-dev-keys", daemon.url()),
+        0,
+        "only the contract does",
+    );
     site.sumac(None, "bridge claim --wallet alice", 0, "Payout 0 of 50");
     site.sumac(None, "bridge claim --wallet alice", 0, "Nothing");
     drop(daemon);
@@ -166,10 +176,11 @@ fn tokens_go_in_and_out_and_a_stranger_pays_a_holder_whom_the_operator_has_left(
     );
     let takeover = said.split_whitespace().next_back().unwrap();
     let (stranger, api) = site.serve("stranger", false);
-    entries_have_run(&api, 2);
+
     let line =
         format!("bridge withdraw 300 --wallet alice --dir stranger --accept-takeover {takeover}");
     site.sumac(Some(&stranger), &line, 0, "300 is paid out");
+    assert_eq!(api.get::<Queue>("/queue", &[]).unwrap().executed, 1);
     site.chain.mine(TIMEOUT + 1);
     site.settled(&api, 2);
     site.sumac(None, "bridge claim --wallet alice", 0, "of 300");
@@ -241,6 +252,35 @@ fn deposits_race_with_transfers_and_no_client_can_post_one() {
 }
 
 #[test]
+fn serve_seals_at_a_quarter_of_the_timeout_and_settles_through_the_node_in_its_settings() {
+    let site = Site::with_timeout(20);
+    let alice = site.holder("alice", 5);
+    site.bridge.deposit(&alice, 5, None).unwrap();
+    let mut serve = command(&[
+        "serve",
+        "--listen",
+        "127.0.0.1:0",
+        "--backend",
+        "cpu",
+        "--ethereum-rpc",
+        site.chain.url(),
+    ]);
+    let mut child = serve
+        .current_dir(&site.scratch)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    // The chain's clock stands still, so only the daemon's own can end the epoch.
+    let settled = (0..3000).any(|_| {
+        thread::sleep(Duration::from_millis(100));
+        site.bridge.position().is_ok_and(|position| position.entries == 1)
+    });
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(settled);
+}
+
+#[test]
 fn the_commands_refuse_what_cannot_work() {
     let scratch = tempfile::tempdir().unwrap();
     let dir = scratch.path().to_str().unwrap();
@@ -257,6 +297,19 @@ fn the_commands_refuse_what_cannot_work() {
     init(&token, &["--app", "ledger"], 1, "is for the app token");
     init(&token, &["--mode", "private"], 1, "published");
     init(&token, &["--timeout-seconds", "0"], 2, "timeout-seconds");
+    let hasty = [
+        "bridge",
+        "init",
+        "--dir",
+        dir,
+        "--chain-id",
+        "1",
+        "--erc20",
+        &token,
+        "--timeout-seconds",
+        "86399",
+    ];
+    sumac(&hasty, 1, "at least a day");
     sumac(&["init", "--dir", dir, "--app", "token", "--dev-keys"], 1, "use `sumac bridge init`");
     sumac(&["bridge", "check", "--contract", &token], 2, "--ethereum-rpc");
     assert!(!Path::new(dir).join("genesis.json").exists());

@@ -104,6 +104,15 @@ fn the_most_and_widest_keys_fit_a_deployment() {
     assert_eq!(Bridge::open(&chain.node(), anchor.contract).unwrap().genesis, genesis);
 }
 
+#[test]
+fn only_development_keys_may_have_a_timeout_under_a_day() {
+    let mut keys = planned(&TestChain::start(0).unwrap(), CHAIN_ID, [8, 4, 2]).1.keys;
+    deployment::require_time(&keys, 1).unwrap();
+    keys.circuits[0].key.delta = keys.circuits[0].key.beta;
+    fails(deployment::require_time(&keys, 86_399), "at least a day");
+    deployment::require_time(&keys, 86_400).unwrap();
+}
+
 /// A service, an epoch of it, and the hashes of its deployment and of each of the epoch's calls.
 #[derive(Serialize, Deserialize)]
 struct Fixture {

@@ -215,17 +215,20 @@ fn a_stranger_spends_nothing_before_its_time_and_the_operator_then_stops() {
     let [own, other] = [(); 2].map(|()| Service::of(&world));
     let [mut operator, mut stranger] = ["operator", "stranger"].map(|name| settler(&world, name));
     other.close(0);
-    rounds(&mut stranger, &other, 2);
-    assert_eq!(paid(&world, "stranger"), 0);
+    for _ in 0..2 {
+        world.deposit("alice", 1);
+        rounds(&mut stranger, &other, 2);
+    }
+    assert_eq!((paid(&world, "stranger"), other.ran.borrow().len()), (0, 0));
 
     world.chain.mine(TIMEOUT + 1);
     world.chain.hold_finality(true);
-    rounds(&mut stranger, &other, 7);
+    rounds(&mut stranger, &other, 14);
     own.close(0);
     rounds(&mut operator, &own, 2);
-    assert_eq!((settled(&world), paid(&world, "operator")), (1, 0));
+    assert_eq!((settled(&world), paid(&world, "operator"), other.ran.borrow().len()), (2, 0, 2));
     world.chain.hold_finality(false);
-    assert!(matches!(operator.round(&own), Err(ChainError::Diverged(1))));
+    assert!(matches!(operator.round(&own), Err(ChainError::Diverged(2))));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use sumac_circuits::{
     app::{App, Registry},
     apps::token::{self, Account, Operation, Outcome, Token, Verdict},
 };
-use sumac_ethereum::{Address, Bridge, Position, Receipt, U256, Wallet, abi};
+use sumac_ethereum::{Address, Bridge, Position, Receipt, U256, Wallet, abi, deployment};
 use sumac_protocol::{
     encoding::{Amount, DecodeError},
     signature::PublicKey,
@@ -67,6 +67,7 @@ impl Check {
         let (trust, bridge) = (self.trust.read()?, self.contract.open()?);
         Authority::new(&bridge.genesis, &[], &trust)
             .map_err(|fault| anyhow!("the contract's service is not trusted: {fault}"))?;
+        deployment::require_time(&bridge.genesis.keys, bridge.anchor.timeout_seconds)?;
         Ok(bridge)
     }
 

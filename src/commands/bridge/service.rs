@@ -14,7 +14,7 @@ use sumac_circuits::{
     apps::token::Token,
 };
 use sumac_ethereum::{
-    Address, Anchor, Bridge, Node, Position, Wallet, deployment,
+    Address, Anchor, Bridge, ChainError, Node, Position, Wallet, deployment,
     testing::{CHAIN_ID, TestChain},
 };
 use sumac_protocol::{keys::KeySet, signature::SecretKey, trace::Genesis, upgrade::Takeover};
@@ -49,7 +49,7 @@ pub struct Init {
     /// The ERC-20 token's address there
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     erc20: Address,
-    /// Anyone may settle once the operator, or an entry of the queue, has waited this long
+    /// Anyone may settle once the operator, or an entry of the queue, has waited this long: a day or more, but with development keys
     #[arg(long, value_name = "N", default_value_t = 7 * DAY, value_parser = value_parser!(u64).range(1..=365 * DAY))]
     timeout_seconds: u64,
     #[command(flatten)]
@@ -62,6 +62,10 @@ impl Init {
     pub fn run(&self, registry: &Registry) -> Result<()> {
         let (folder, source) = (self.directory.folder(), self.source.clone().for_app(Token::NAME)?);
         folder.require_free()?;
+        // Said before keys are made, which takes long. Those that are named may be for development.
+        if !source.is_named() && self.timeout_seconds < deployment::MIN_TIMEOUT_SECONDS {
+            return Err(ChainError::Timeout(self.timeout_seconds).into());
+        }
         let keys = source.provide(registry, &folder.keys())?;
         let genesis = found(&folder, keys, self.chain_id, self.erc20, self.timeout_seconds)?;
         let Anchor { contract, operator, .. } = Anchor::of(&genesis.charter)?;
@@ -82,6 +86,7 @@ pub fn found(
     timeout_seconds: u64,
 ) -> Result<Genesis> {
     deployment::require_fit(&keys)?;
+    deployment::require_time(&keys, timeout_seconds)?;
     let anchor = Anchor::new(chain, token, settler(folder)?.address(), timeout_seconds);
     // The rules let the admin do nothing, so its key is not kept.
     let admin = SecretKey::from_seed(Secret::random().expose()).public();

@@ -156,7 +156,10 @@ fn e2e_proves_a_banks_debits_and_credits() {
 
 #[test]
 fn e2e_proves_orders_and_the_matches_that_they_force() {
-    let json = run(&["e2e", "--workload", "order", "--distribution", "uniform"], "order");
+    let json = run(
+        &["e2e", "--workload", "order", "--distribution", "uniform", "--log-size", "15"],
+        "order",
+    );
     assert_positive(&json, &["/orders_per_second", "/workloads/0/forced_steps"]);
 }
 

@@ -21,7 +21,7 @@ use crate::{
     execute::{Step, values},
     forced::Due,
     gadgets::{edwards::Edwards, poseidon::hash, set_hash::hash_record, signature},
-    slot::{Access, Context, Effects, Slot},
+    slot::{Access, Context, Effects, Record, Slot},
 };
 
 /// Ψ_req, with one batch's data.
@@ -44,6 +44,9 @@ pub struct RequestCircuit<'a> {
     /// The requests, at most one a slot.
     pub steps: Vec<Step>,
 }
+
+/// Answers an access, given its slot, its key unless it is off, and the record that its step lists.
+pub(crate) type Reads<'r> = dyn Fn(usize, Option<F>, Option<Record>) -> Option<Record> + 'r;
 
 /// What a batch's proof states, and what lies behind that.
 pub struct BatchOutput {
@@ -68,6 +71,7 @@ impl<'a> RequestCircuit<'a> {
         index: usize,
         context: Context<'c>,
         delta: &mut Edwards<'c>,
+        read: &Reads<'_>,
     ) -> (Num<'c>, Effects<'c>) {
         let Context { active, seq, service, .. } = context;
         let cs = service.cs();
@@ -75,7 +79,7 @@ impl<'a> RequestCircuit<'a> {
         let call = step.map(|step| &step.call);
 
         let mut reads = step.map_or(&[][..], |step| &step.reads).iter();
-        let mut reader = |_| reads.next().cloned().flatten();
+        let mut reader = |key| read(index, key, reads.next().cloned().flatten());
         let (message, hints) = (call.map(|c| &c.message), call.map_or(&[][..], |c| &c.hints));
         let effects = Slot::run(self.app, context, message, hints, &mut reader);
 
@@ -102,12 +106,9 @@ impl<'a> RequestCircuit<'a> {
         });
         (leaf, effects)
     }
-}
 
-impl Circuit for RequestCircuit<'_> {
-    type Output = BatchOutput;
-
-    fn define(&self, cs: Cs<'_>) -> BatchOutput {
+    /// The circuit. Only the test kit reads anything but what the steps list.
+    pub(crate) fn define_reading(&self, cs: Cs<'_>, read: &Reads<'_>) -> BatchOutput {
         let admin = cs.hint("admin key", self.identity.admin);
         let service = hash(Domain::Service, &[admin, cs.hint("charter", self.identity.rest)]);
         let first = cs.hint("first", self.first.into());
@@ -129,7 +130,7 @@ impl Circuit for RequestCircuit<'_> {
                 let (seq, carried) = (first + index as u64, std::mem::take(&mut carry));
                 let context =
                     Context { active, seq, service, admin, carry: carried, due: due.take() };
-                let (leaf, effects) = self.slot(index, context, &mut delta);
+                let (leaf, effects) = self.slot(index, context, &mut delta, read);
                 leaves.push(leaf);
                 emitted.push(Emitted { active, values: effects.emitted });
                 (carry, due) = (effects.carry, effects.due);
@@ -171,5 +172,13 @@ impl Circuit for RequestCircuit<'_> {
 
         let tree = ReceiptTree { levels: levels.iter().map(|level| values(level)).collect() };
         BatchOutput { statement, delta: opening, tree }
+    }
+}
+
+impl Circuit for RequestCircuit<'_> {
+    type Output = BatchOutput;
+
+    fn define(&self, cs: Cs<'_>) -> BatchOutput {
+        self.define_reading(cs, &|_, _, listed| listed)
     }
 }

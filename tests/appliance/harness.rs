@@ -216,8 +216,9 @@ pub fn mock(answer: impl Fn(&str, &str) -> (u16, String) + Send + 'static) -> St
             });
             let body = std::io::read_to_string((&mut stream).take(length.unwrap_or(0))).unwrap();
             let (status, text) = answer(&head[0], &body);
+            let kind = if status == 200 { "application/json" } else { "text/plain" };
             let head = format!(
-                "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}",
+                "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-type: {kind}\r\ncontent-length: {}",
                 text.len()
             );
             _ = write!(stream.get_mut(), "{head}\r\n\r\n{text}");

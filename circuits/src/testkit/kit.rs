@@ -89,16 +89,17 @@ impl<A: App> Kit<A> {
 
         let mut replay = Rehearsal::<A>::default();
         for &slots in &self.batches {
-            let before = replay.steps.len();
+            let (before, mut stores) = (replay.steps.len(), Vec::new());
             for step in &self.service.steps[before..][..slots] {
                 if step.call.forced_operation(A::SHAPE).is_none() {
                     mechanical::fields_are_checked(&replay, &step.call)?;
                 }
+                stores.push(replay.records.clone());
                 replay.force(step.call.clone());
             }
             let batch = replay.batch(before as u64 + 1, slots);
             mechanical::satisfies(&compiled[&slots], &batch, A::SHAPE.at, Fault::Rule)?;
-            mechanical::hints_are_bound(&batch, &self.allowed)?;
+            mechanical::hints_are_bound(&mechanical::Audited { batch, stores }, &self.allowed)?;
         }
         Ok(())
     }

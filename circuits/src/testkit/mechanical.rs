@@ -1,6 +1,9 @@
 //! Checks that need no insight into a circuit: its size, its hash, and what its hints can move.
 
-use std::{collections::BTreeSet, iter};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter,
+};
 
 use sumac_protocol::{F, field::power_of_two, keys::Role, service::Mode};
 
@@ -9,11 +12,13 @@ use super::{
     matrices::{CHANGES, Solution},
 };
 use crate::{
-    api::{Assumption, Source},
+    api::{Assumption, Cs, Source},
     app::{AnyApp, App},
     circuit::Circuit,
     execute::Call,
+    request::RequestCircuit,
     sizes::{Blank, Costs},
+    slot::Record,
 };
 
 /// An app's constraints by part, as a table. Each scope that its `step` opens is a part.
@@ -95,6 +100,22 @@ pub(super) fn satisfies(
             Fault::DependsOnValue.at(so_far.rev().find(|at| in_app(at)).unwrap_or(app))
         }
     })
+}
+
+/// A batch whose accesses get what is really stored under their keys, as the audit makes them. A hint
+/// that picks a key would otherwise seem free, by bringing one key's record along to another.
+pub(super) struct Audited<'a> {
+    pub batch: RequestCircuit<'a>,
+    /// The records before each slot.
+    pub stores: Vec<BTreeMap<F, Record>>,
+}
+
+impl Circuit for Audited<'_> {
+    type Output = ();
+
+    fn define(&self, cs: Cs<'_>) {
+        self.batch.define_reading(cs, &|slot, key, _| self.stores[slot].get(&key?).cloned());
+    }
 }
 
 /// Changes each of the app's own hints in several ways. None may lead to another statement and

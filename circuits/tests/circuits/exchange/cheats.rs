@@ -255,8 +255,9 @@ fn a_match_on_a_false_reading_of_the_book_does_not_balance() {
 fn only_hints_that_the_epochs_sum_vouches_for_can_change_a_batch_with_a_match() {
     let service = then(then(crossed(), &matching(Buy)), &refund("bo"));
     let examined = examine(&service.batch(LOW_BID + 1, 2));
-    // Nobody signs a forced step's text, which like a salt only hides its leaf.
-    let free = ["blinding", "first", "salt", "text", "time read", "value read"];
+    // Nobody signs a forced step's text, which like a salt only hides its leaf. Its nonce fixes
+    // the first sequence number.
+    let free = ["a record is stored or not", "blinding", "salt", "text", "time read", "value read"];
     assert_eq!(examined.findings.free, free.into());
     assert!(
         examined.unconstrained.is_subset(&["inverse, unless zero"].into()),

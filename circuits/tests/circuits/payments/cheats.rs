@@ -88,10 +88,10 @@ pub fn ranges(stopped: &mut Stopped) {
     }
 
     // Two credits, less three refunds, and two settlements have a credit's code too.
-    let (rule, again) = ("the bank's operation is a known one", credit(2, &note(1, "nobody", 0)));
+    let (rule, note) = ("the bank's operation is a known one", note(1, "nobody", 0));
     let blend = [(12, F::from(2)), (14, -F::from(3)), (15, F::from(2))];
     let blend = blend.map(|(code, weight)| Cheat::new(rule, code - 2, move |_| weight));
-    stopped.by(rule, &bank(1, 2, &[again.clone(), again]).latest(), &blend);
+    stopped.by(rule, &bank(1, 2, &[turn_away(2, &note), credit(2, &note)]).latest(), &blend);
 }
 
 pub fn second_credits(stopped: &mut Stopped) {

@@ -80,7 +80,9 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
             authority.all_keys().map(verify).fold(Err(ReceiptError::Signature), Result::or);
         under_any.with_context(|| format!("request {seq}"))?;
         if !authority.receipt_keys(seq).any(|key| verify(key).is_ok()) {
-            findings.push(disowned(&format!("the receipt for request {seq}")));
+            let signer = authority.all_keys().find(|key| verify(key).is_ok());
+            let undone = signer.is_some_and(|key| authority.was_taken_over(key));
+            findings.push(disowned(&format!("the receipt for request {seq}"), undone));
             continue;
         }
         let twice = reports[..index]
@@ -108,10 +110,11 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
     for note in &notes {
         let under_any = authority
             .all_keys()
-            .find_map(|key| Checkpoint::open(note, authority.service, key).ok());
+            .find_map(|key| Some((key, Checkpoint::open(note, authority.service, key).ok()?)));
         match (authority.open(note), under_any) {
-            (Err(_), Some(found)) => {
-                findings.push(disowned(&format!("a checkpoint of size {}", found.size)))
+            (Err(_), Some((key, Checkpoint { size, .. }))) => {
+                let what = format!("a checkpoint of size {size}");
+                findings.push(disowned(&what, authority.was_taken_over(key)));
             }
             (opened, _) => checkpoints.push(opened.context("a checkpoint")?),
         }
@@ -139,7 +142,11 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
 }
 
 /// A key that signed for its own end has signed something later too. Rotating a key erases no receipt.
-fn disowned(what: &str) -> (Level, String) {
+fn disowned(what: &str, taken_over: bool) -> (Level, String) {
+    if taken_over {
+        let finding = format!("{what} was undone by a takeover, which is no fault of its signer");
+        return (Level::Incomplete, finding);
+    }
     let cause = "the operator has rewritten its history, or that key was stolen";
     (
         Level::Invalid,

@@ -25,6 +25,9 @@ const ED25519: u8 = 1;
 /// The most signature lines that a note may have.
 const MAX_SIGNATURES: usize = 100;
 
+/// The longest note. Nothing signs the lines of other signers, so anyone can add to them.
+const MAX_NOTE_BYTES: usize = 256 << 10;
+
 /// Why a note is not a checkpoint of the service.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
@@ -99,7 +102,7 @@ type SignatureLine<'a> = (&'a str, Vec<u8>);
 
 /// A note's text and its signature lines.
 pub(crate) fn split_note(note: &str) -> Option<(&str, Vec<SignatureLine<'_>>)> {
-    if note.contains(|c: char| c.is_control() && c != '\n') {
+    if note.len() > MAX_NOTE_BYTES || note.contains(|c: char| c.is_control() && c != '\n') {
         return None;
     }
     let end = note.rfind("\n\n")? + 1;

@@ -96,8 +96,14 @@ pub fn append(log: &mut Frontier, leaf: Hash) -> Checkpoint {
 pub struct Attestation {
     /// The proof.
     pub groth16: Proof,
-    /// The prover's back end, such as `cuda`. Nothing signs or checks this.
+    /// The prover's back end, such as `cuda`. Nothing signs or checks this, but for its length.
+    #[serde(deserialize_with = "short_name")]
     pub backend: String,
+}
+
+fn short_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let name = Some(String::deserialize(deserializer)?).filter(|name| name.len() <= 64);
+    name.ok_or_else(|| serde::de::Error::custom("a back end's name has at most 64 bytes"))
 }
 
 /// The public inputs of Ψ_req, but for the service's id.

@@ -22,6 +22,7 @@ use sumac_protocol::{
     keys::{KeySet, Role},
     log::Frontier,
     operator::Operator,
+    receipt::Receipt,
     service::Mode,
     trace::{self, Entry, Epoch, Genesis},
     upgrade::{Takeover, Upgrade},
@@ -32,6 +33,7 @@ use sumac_prover_daemon::{
     folder::Folder,
     keys::{self, Secrets, Sizes},
     replica::{Replica, ReplicaError, ReplicaHealth, ReplicatedRecord, Standing, take_over},
+    wire::ReceiptReport,
 };
 use sumac_sdk::Start;
 
@@ -432,7 +434,12 @@ fn a_promoted_replica_proves_the_next_epoch_for_those_who_accept_it() {
     service.close();
     service.finalised(&reports[0]);
 
-    let (url, elsewhere) = (service.url(), Takeover { position: 2, ..takeover });
+    // Accepting one takeover rules out whatever else is in its place, the old operator's epoch too.
+    let earlier = Takeover { position: 2, ..takeover };
+    let line = format!("verify trace --allow-dev-keys --accept-takeover {earlier}");
+    run(dir, &line, 1, "another entry in its place");
+
+    let (url, elsewhere) = (service.url(), Takeover { position: 9, ..takeover });
     for line in [
         format!("verify {url} --allow-dev-keys"),
         format!("verify {url} --allow-dev-keys --state state.json"),
@@ -456,6 +463,44 @@ fn a_promoted_replica_proves_the_next_epoch_for_those_who_accept_it() {
         let signed = sumac_prover_daemon::export(folder, &built_in(), false, &mut exported);
         assert_eq!(signed.is_err(), folder.is_unconfirmed());
         assert!(String::from_utf8(exported).unwrap().lines().take(5).eq(trace.lines().take(5)));
+    }
+}
+
+#[test]
+fn what_a_takeover_undoes_is_no_evidence_and_an_old_hold_leaves_the_new_ones_listed() {
+    let (scratch, folder) = scratch_folder();
+    let dir = &scratch.path().to_owned();
+    let copy = |app, _: &KeySet, to: &_| {
+        keys::adopt(app, &KEYS.0, to, &|_, _, _, _| ()).map_err(ReplicaError::from)
+    };
+    let takeover = replicate(&folder, &PAST.trace).0.promote(copy).unwrap().takeover().unwrap();
+    let service = succeed(scratch, folder, takeover);
+    let made = service.run(&hold("alice", "bob", 50, None));
+    for operation in [create(), open("alice"), capture(5, "alice", "bob", None)] {
+        service.run(&operation);
+    }
+    let (api, alice) = (&service.client.api, [("asset", "EUR"), ("account", "alice")]);
+    assert_eq!(api.get::<Value>("/account", &alice).unwrap()["held"], "50");
+    assert_eq!(api.list::<Value>("/holds", &alice).unwrap()[0]["hold"], made.receipt.seq);
+
+    // The old operator had signed for a request 8 of its own, which never became final.
+    let (service_id, one) = (PAST.genesis.service.0, F::from(1));
+    let receipt = Receipt::sign(service_id, 8, one, &[one], one, &PAST.operator);
+    fs::write(dir.join("undone"), json!(ReceiptReport { receipt, ..made }).to_string()).unwrap();
+    let line = format!("evidence {} --receipt undone --accept-takeover {takeover}", service.url());
+    run(dir, &line, 3, "undone by a takeover");
+}
+
+#[test]
+fn a_source_cannot_pad_an_epoch_with_what_nobody_signs() {
+    let mut padded = [PAST.epochs[1].clone(), PAST.epochs[1].clone()];
+    padded[0].batches[0].proof.backend = "x".repeat(65);
+    padded[1].checkpoint += &format!("— {} AAAAAAAA\n", "x".repeat(256 << 10));
+    for (epoch, fault) in padded.into_iter().zip(["at most 64 bytes", "well-formed"]) {
+        let start: String = PAST.trace.split_inclusive('\n').take(2).collect();
+        let error = verify(&format!("{start}{}\n", json!(Entry::Epoch(epoch)))).unwrap_err();
+        let said = format!("{:#}", anyhow::Error::from(error));
+        assert!(said.contains(fault), "{said}");
     }
 }
 

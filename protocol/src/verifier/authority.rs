@@ -89,6 +89,8 @@ struct Retired {
     key: OperatorKey,
     last_request: u64,
     last_size: u64,
+    /// Whether it was replaced without its own signature.
+    taken_over: bool,
 }
 
 /// The keys in force at some point of a trace, and those that were before.
@@ -140,7 +142,8 @@ impl Authority {
         require((self.since..u64::MAX).contains(&upgrade.position), Fault::Upgrade)?;
         let signed_by =
             |key: &OperatorKey| key.verify(&upgrade.digest(self.service).0, &upgrade.signature);
-        if !signed_by(&self.operator) {
+        let taken_over = !signed_by(&self.operator);
+        if taken_over {
             let possible =
                 |new: &Takeover| self.keys.mode == Mode::Published && signed_by(&new.key);
             let takeover = upgrade.takeover().filter(possible).ok_or(Fault::Upgrade)?;
@@ -167,6 +170,7 @@ impl Authority {
                 key,
                 last_request: new.last_request,
                 last_size: upgrade.position,
+                taken_over,
             });
         }
         self.since = upgrade.position + 1;
@@ -183,6 +187,12 @@ impl Authority {
     /// Every key that the operator has had.
     pub fn all_keys(&self) -> impl Iterator<Item = &OperatorKey> {
         self.receipt_keys(0)
+    }
+
+    /// Whether `key` lost its place to a takeover. What it signed past there is then undone, and is
+    /// no lie: it never signed for its own end.
+    pub fn was_taken_over(&self, key: &OperatorKey) -> bool {
+        self.retired.iter().any(|old| old.taken_over && old.key == *key)
     }
 
     /// Reads any checkpoint of the service, past or present, and checks its signature likewise.

@@ -20,8 +20,9 @@ use crate::{
     checkpoint::Checkpoint,
     encoding::Element,
     log::Frontier,
+    service::Mode,
     trace::{self, BatchStatement, End, Epoch, Genesis},
-    upgrade::Upgrade,
+    upgrade::{Takeover, Upgrade},
 };
 
 /// An app's part in verification.
@@ -143,6 +144,7 @@ impl<'a> Verifier<'a> {
         let (number, mut log) = (before.epochs + 1, before.log.clone());
         let expected = trace::append(&mut log, epoch.statement().leaf());
         require(epoch.number == number, Fault::OutOfPlace(format!("epoch {}", epoch.number)))
+            .and_then(|()| self.may_come_next(None))
             .and_then(|()| {
                 covers(&epoch.checkpoint, authority.service, &authority.operator, expected)
             })
@@ -168,6 +170,7 @@ impl<'a> Verifier<'a> {
         let next = upgrade.position == log.size() && !disowns;
         let expected = trace::append(&mut log, upgrade.leaf(service));
         require(next, Fault::Upgrade)
+            .and_then(|()| self.may_come_next(upgrade.takeover()))
             .and_then(|()| covers(&upgrade.checkpoint, service, &operator, expected))
             .and_then(|()| self.authority.upgrade(upgrade, &self.trust))
             .map_err(|fault| self.reject_next(fault))?;
@@ -176,6 +179,15 @@ impl<'a> Verifier<'a> {
         self.bookmark.checkpoint.clone_from(&upgrade.checkpoint);
         self.bookmark.upgrades.push(upgrade.clone());
         Ok(())
+    }
+
+    /// Whoever accepts a takeover has chosen its history, so the old operator cannot go on there.
+    fn may_come_next(&self, successor: Option<Takeover>) -> Result<(), Fault> {
+        let Trust { takeovers, .. } = &self.trust;
+        let due = takeovers.iter().find(|accepted| accepted.position == self.progress().log.size());
+        let is_accepted = successor.is_some_and(|successor| takeovers.contains(&successor));
+        due.filter(|_| self.authority.keys.mode == Mode::Published && !is_accepted)
+            .map_or(Ok(()), |due| Err(Fault::NotTakenOver(*due)))
     }
 
     /// Checks that the operator ended the trace here.

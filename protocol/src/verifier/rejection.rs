@@ -65,6 +65,8 @@ pub enum Fault {
     Upgrade,
     #[error("a new operator takes over, whom the old one did not name, and {0} is not accepted")]
     Takeover(Takeover),
+    #[error("the takeover {0} is accepted, and this history has another entry in its place")]
+    NotTakenOver(Takeover),
     #[error("fork: the operator has signed another history than the one verified before")]
     Fork,
     #[error("rollback: the trace ends before what was verified before")]

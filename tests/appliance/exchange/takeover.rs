@@ -1,5 +1,6 @@
 //! A published exchange under a new operator, who has the orders but not the index that finds them.
 
+use serde_json::{Value, json};
 use sumac_prover_daemon::{folder::Folder, keys, replica::ReplicaError};
 
 use super::*;
@@ -33,4 +34,8 @@ fn a_new_operator_finds_each_orders_place_in_the_books_that_it_inherits() {
     let cancel = Operation::Cancel { trader, base, quote, side: Sell, order: 7 };
     let later = [cancel, place("ann", "ORE", Sell, 1, 10), place("ann", "ORE", Buy, 1, 4)];
     assert_eq!(results(&later.map(|operation| run(&new.client, &operation))), ["ok"; 3]);
+
+    // Ann's free balance is right, and her escrow counts only the order that is new.
+    let balances: Vec<Value> = list(&new.client, "ann", "/balances");
+    assert_eq!(balances[1], json!({ "asset": "ORE", "free": "97", "escrowed": "1" }));
 }

@@ -160,6 +160,8 @@ impl Step<'_, '_> {
             [ahead.unwrap_or_default(), (number, price as u64), (word(next), word(next_price))];
         let (queue, index) = (Queue::of(base, quote, side), &mut self.index);
         let row_key = List::Orders.row(home(trader), &number.to_be_bytes());
+        // An order from before a takeover has no row, and is in no total of escrow.
+        let counted = was == 0 || index.get(&row_key).is_some();
         if was == 0 {
             queue.insert(index, places);
             let (base, quote, price, all) =
@@ -175,7 +177,8 @@ impl Step<'_, '_> {
         }
 
         let (pays, each) = if side == Side::Buy { (quote, price) } else { (base, 1) };
-        self.balance(trader, pays, [was, is].map(|quantity| quantity.saturating_mul(each)));
+        let escrow = |quantity: u128| if counted { quantity.saturating_mul(each) } else { 0 };
+        self.balance(trader, pays, [was, is].map(escrow));
         Some(trader)
     }
 

@@ -112,6 +112,10 @@ pub(super) fn amend(
         | Operation::Release { asset, hold, from, to } => (asset, from, to, hold, None),
         _ => return Vec::new(),
     };
+    // A hold from before a takeover is in no list and no total.
+    if value.is_none() && entry(&entry_key(number)).is_none() {
+        return Vec::new();
+    }
     let (payer, payee) = (account_key(&asset, &from), account_key(&asset, &to));
 
     let record = execution.changes.last().expect("the last access is to the hold");

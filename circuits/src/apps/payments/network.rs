@@ -32,6 +32,8 @@ pub struct Breach {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Gap {
+    /// The bank that lists them. Its word is all that there is for the epochs that they cite.
+    pub cited_by: Element,
     /// The bank that they name.
     pub bank: Element,
     /// The epochs in its trace, unless that is missing.
@@ -44,14 +46,17 @@ pub struct Gap {
 
 impl std::fmt::Display for Gap {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { bank, epochs, needed, listings } = self;
+        let Self { cited_by, bank, epochs, needed, listings } = self;
         match epochs {
             None => write!(f, "the trace of bank {bank} is missing")?,
             Some(epochs) => {
                 write!(f, "the trace of bank {bank} is older: it ends at epoch {epochs}")?
             }
         }
-        write!(f, ", and {listings} of the listed notes cite it up to epoch {needed}")
+        write!(
+            f,
+            ", and {listings} of the notes that bank {cited_by} lists cite it up to epoch {needed}"
+        )
     }
 }
 
@@ -138,7 +143,7 @@ impl Network {
     /// Finds the cause of every listing, and counts them.
     pub fn check(&self) -> Result<Tally, Box<Breach>> {
         self.first_repeat.clone().map_or(Ok(()), Err)?;
-        let (mut tally, mut gaps) = (Tally::default(), BTreeMap::<Hash, Gap>::new());
+        let (mut tally, mut gaps) = (Tally::default(), BTreeMap::<[Hash; 2], Gap>::new());
         for seen in self.seen.values() {
             let Listing { note, event, bank, epoch } = seen.listing;
             let at = |event| self.seen.get(&(note.into(), stage(event)));
@@ -165,8 +170,8 @@ impl Network {
                     "but bank {bank} has not {cause} it, in epoch {epoch} as cited or in any other"
                 )))?,
                 None => {
-                    let new = Gap { bank, epochs, needed: 0, listings: 0 };
-                    let gap = gaps.entry(bank.into()).or_insert(new);
+                    let new = Gap { cited_by: seen.bank, bank, epochs, needed: 0, listings: 0 };
+                    let gap = gaps.entry([seen.bank.into(), bank.into()]).or_insert(new);
                     (gap.needed, gap.listings) = (gap.needed.max(epoch), gap.listings + 1);
                 }
             }

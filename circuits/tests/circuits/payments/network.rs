@@ -65,6 +65,7 @@ fn a_listing_that_lacks_its_cause_or_repeats_one_is_a_breach() {
 fn a_cause_beyond_the_traces_is_a_gap_and_no_breach() {
     let gap = |row| {
         let gaps = check(&[row]).unwrap().gaps;
+        assert_eq!(gaps[0].cited_by, id(2));
         (gaps[0].bank, gaps[0].epochs, gaps[0].needed)
     };
     assert_eq!(gap((2, Credited, 1, 3)), (id(1), Some(2), 3));

@@ -4,7 +4,7 @@ SHELL := bash
 ENV := source scripts/env;
 # Puts the tests' build of `sumac` on the path.
 WITH_SUMAC := $(ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
-SCRIPTS := .ci/run bench/run-steps gpu-kernels/count-multiplications \
+SCRIPTS := .ci/run bench/run-steps contracts/compile gpu-kernels/count-multiplications \
 	$(filter-out %.txt %.py,$(wildcard scripts/*)) \
 	$(addprefix docker/,bootstrap pack test-farm test-image test/common.sh)
 
@@ -29,6 +29,7 @@ lint: prepare-checks
 	shellcheck --external-sources $(SCRIPTS)
 	$(ENV) ruff check --no-cache .; ruff format --no-cache --check .; \
 	mypy --strict --cache-dir "$$sumac_cache/mypy" scripts/*.py
+	$(ENV) contracts/compile --check
 	sdk/lint
 
 # On a card, or as `cuda-on-cpu/run make test-gpu`. A test that finds no GPU fails.

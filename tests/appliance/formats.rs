@@ -1,10 +1,12 @@
 //! What format 1 stored still opens. The fixtures are never made again: a new format gets its own.
 //!
 //! `fixtures/1/service` is a ledger on development keys, without the key files, with one closed
-//! epoch, an upgrade, a sealed epoch and an open one. The other files were exported from it.
+//! epoch, an upgrade, a sealed epoch and an open one. The files beside it were exported from it.
+//! `fixtures/1/demos` has what each other app's demo left, again without the key files.
 
 use std::{fs, path::PathBuf};
 
+use serde_json::Value;
 use sumac::client::{Api, Client};
 use sumac_circuits::apps::built_in;
 use sumac_protocol::receipt::Status;
@@ -51,7 +53,44 @@ fn a_service_and_an_auditors_state_of_format_1_carry_on() {
     }
     let balances =
         expect(command(&["balances", "--url", &daemon.url(), "--dir"]).arg(folder.path()), 0, "");
-    assert_eq!(balances, "account,asset,balance\nalice,EUR,94.00\nbob,EUR,6.00\n");
+    assert_eq!(balances, "account,asset,balance\nalice,EUR,90.00\nbob,EUR,6.00\n");
+    let alice = [("asset", "EUR"), ("account", "alice")];
+    let column = |path, member| -> Vec<Value> {
+        client
+            .api
+            .list::<Value>(path, &alice)
+            .unwrap()
+            .iter()
+            .map(|row| row[member].clone())
+            .collect()
+    };
+    assert_eq!(column("/statement", "balance"), ["10000", "9900", "9700", "9400", "9000"]);
+    assert_eq!(column("/holds", "hold"), [8]);
     let mut audit = command(&["verify", &daemon.url(), "--allow-dev-keys", "--state"]);
-    expect(audit.arg(state), 0, "7 requests in 3 epochs");
+    expect(audit.arg(state), 0, "8 requests in 3 epochs");
+}
+
+/// A demo that is run again finds each request by its reference, and reads its app's index.
+#[test]
+fn the_other_apps_services_of_format_1_carry_on() {
+    let both = &["service", "service-others"][..];
+    for (app, services, words) in [
+        ("kv1", &both[..1], "is final"),
+        ("payments", both, "0 in flight"),
+        ("exchange", &both[..1], "mine has"),
+    ] {
+        let scratch = tempfile::tempdir().unwrap();
+        let (dir, keys) = (scratch.path().join(app), make_keys(app, &[14]).0);
+        copy_folder(fixture(&format!("demos/{app}")).as_ref(), &dir);
+        for service in services {
+            std::os::unix::fs::symlink(&keys, Folder::new(dir.join(service)).keys()).unwrap();
+        }
+        let epochs = || {
+            let trace = fs::read_to_string(dir.join("trace.jsonl")).unwrap();
+            trace.trim_end().rsplit_once('\n').unwrap().0.to_owned()
+        };
+        let before = epochs();
+        expect(command(&["demo", "--app", app, "--backend", "cpu", "--dir"]).arg(&dir), 0, words);
+        assert_eq!(epochs(), before, "{app}");
+    }
 }

@@ -333,7 +333,7 @@ fn the_reference_has_one_true_row_for_every_error_and_every_refusal() {
     let rows = include_str!("../../docs/errors.md").lines().filter_map(|l| l.strip_prefix("| `"));
     let mut rows: Vec<_> = rows.map(|row| row.split_once("` | ").unwrap()).collect();
     let names = |app, schema: &str| {
-        let document = json!(sumac_prover_daemon::openapi(built_in().find(app).unwrap()));
+        let document = sumac_prover_daemon::openapi(built_in().find(app).unwrap());
         Vec::<String>::deserialize(&document["components"]["schemas"][schema]["enum"]).unwrap()
     };
     let mut take = |name: &str, start: &str| {
@@ -354,6 +354,15 @@ fn the_reference_has_one_true_row_for_every_error_and_every_refusal() {
         }
     }
     assert_eq!(rows, []);
+}
+
+#[test]
+fn an_apps_type_does_not_replace_one_of_the_daemons_that_has_its_name() {
+    let document = sumac_prover_daemon::openapi(built_in().find("exchange").unwrap());
+    let schemas = &document["components"]["schemas"];
+    assert_eq!(schemas["Role"]["enum"], json!(["request", "audit", "combine"]));
+    assert_eq!(schemas["AppRole"]["enum"], json!(["taker", "maker"]));
+    assert!(document["paths"]["/v1/fills"].to_string().contains("/schemas/AppRole"));
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn every_documented_route_exists_and_needs_the_token_that_it_says() {
 #[test]
 fn every_schema_that_a_document_refers_to_is_in_it() {
     for &app in built_in().apps() {
-        let text = openapi(app).to_json().unwrap();
+        let text = openapi(app).to_string();
         let document: Value = serde_json::from_str(&text).unwrap();
         let names = text
             .split("\"#/components/schemas/")

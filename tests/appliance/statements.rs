@@ -220,7 +220,7 @@ fn csv_has_exact_amounts_and_keeps_users_text_as_text() {
 
 #[test]
 fn the_openapi_document_offers_no_null_that_a_query_cannot_say() {
-    let document = json!(openapi(built_in().find("ledger").unwrap()));
+    let document = openapi(built_in().find("ledger").unwrap());
     for route in ["statement", "statement.csv", "events", "assets", "accounts", "holds"] {
         let parameters = &document["paths"][format!("/v1/{route}")]["get"]["parameters"];
         assert!(parameters.is_array() && !parameters.to_string().contains("\"null\""), "{route}");

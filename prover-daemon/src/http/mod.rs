@@ -56,7 +56,7 @@ type Routes = Router<Arc<Api>>;
 
 impl Api {
     pub fn new(executor: Arc<Executor>, tokens: Tokens, backend: &'static str) -> Self {
-        let openapi = openapi(executor.service.app).to_json().expect("the document is JSON");
+        let openapi = openapi(executor.service.app).to_string();
         let [private_calls, public_calls, streams] =
             [MAX_PRIVATE_CALLS, MAX_PUBLIC_CALLS, MAX_STREAMS].map(|n| Arc::new(Semaphore::new(n)));
         Self { executor, tokens, backend, openapi, private_calls, public_calls, streams }

@@ -1,11 +1,14 @@
 //! The OpenAPI document: the daemon's own routes, and the app's types and views.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
 use sumac_circuits::app::AnyApp;
 use sumac_protocol::request::SignedRequest;
 use utoipa::{
     OpenApi, PartialSchema,
     openapi::{
-        self, Content, Ref, RefOr, ResponseBuilder, Schema,
+        Content, Ref, RefOr, ResponseBuilder, Schema,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -40,8 +43,9 @@ use crate::Problem;
 )]
 struct Routes;
 
-/// The document for a service of `app`.
-pub fn openapi(app: &dyn AnyApp) -> openapi::OpenApi {
+/// The document for a service of `app`. Where one of the app's types has the name of another of the
+/// daemon's, such as `Role`, it is called `AppRole`.
+pub fn openapi(app: &dyn AnyApp) -> Value {
     let mut document = Routes::openapi();
     for part in [private::Document::openapi(), events::Document::openapi()] {
         document.merge(part);
@@ -51,7 +55,11 @@ pub fn openapi(app: &dyn AnyApp) -> openapi::OpenApi {
         components
             .add_security_scheme(name, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     }
-    components.schemas.extend(app.schemas());
+    let of_views = app.views().into_iter().flat_map(|view| view.schemas.into_iter().skip(1));
+    let of_app: BTreeMap<_, _> = of_views.chain(app.schemas()).collect();
+    let differs =
+        |name: &&String| components.schemas.get(*name).is_some_and(|own| *own != of_app[*name]);
+    let clashes: BTreeSet<String> = of_app.keys().filter(differs).cloned().collect();
     let mut request = SignedRequest::<String>::schema();
     if let RefOr::T(Schema::Object(object)) = &mut request {
         object.properties.insert("operation".to_owned(), Ref::from_schema_name("Operation").into());
@@ -78,5 +86,32 @@ pub fn openapi(app: &dyn AnyApp) -> openapi::OpenApi {
             operation.tags = None;
         }
     }
+
+    let mut document = json!(document);
+    for view in app.views() {
+        rename_references(&mut document["paths"][format!("/v1{}", view.path)], &clashes);
+    }
+    for (name, schema) in of_app {
+        let name = if clashes.contains(&name) { format!("App{name}") } else { name };
+        let entry = &mut document["components"]["schemas"][name];
+        *entry = json!(schema);
+        rename_references(entry, &clashes);
+    }
     document
+}
+
+fn rename_references(value: &mut Value, clashes: &BTreeSet<String>) {
+    const SCHEMAS: &str = "#/components/schemas/";
+    match value {
+        Value::String(text) => {
+            if let Some(name) = text.strip_prefix(SCHEMAS).filter(|name| clashes.contains(*name)) {
+                *text = format!("{SCHEMAS}App{name}");
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| rename_references(item, clashes)),
+        Value::Object(members) => {
+            members.values_mut().for_each(|member| rename_references(member, clashes))
+        }
+        _ => {}
+    }
 }

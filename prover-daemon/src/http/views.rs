@@ -72,12 +72,11 @@ async fn download(
     Ok((headers, body).into_response())
 }
 
-/// Adds them to an OpenAPI document.
+/// Adds them to an OpenAPI document, but not the schemas that they refer to.
 pub(super) fn describe(app: &dyn AnyApp, document: &mut OpenApi) {
     for view in app.views() {
-        let mut schemas = view.schemas.into_iter();
-        let (_, reply) = schemas.next().expect("a view's first schema is its reply");
-        document.components.get_or_insert_default().schemas.extend(schemas);
+        let first = view.schemas.into_iter().next();
+        let (_, reply) = first.expect("a view's first schema is its reply");
         let response = ResponseBuilder::new()
             .description(view.summary)
             .content(view.media_type, Content::new(Some(reply)));

@@ -77,6 +77,9 @@ pub enum Command {
         condition: Condition,
     },
     /// Write an item
+    #[command(
+        override_usage = "sumac kv put [OPTIONS] --client <CLIENT> <KEY> <VALUE|--value-file <FILE>>"
+    )]
     Put {
         #[command(flatten)]
         target: Target,
@@ -86,6 +89,9 @@ pub enum Command {
         condition: Condition,
     },
     /// Write an item that does not exist. Exit 3 if it does
+    #[command(
+        override_usage = "sumac kv insert [OPTIONS] --client <CLIENT> <KEY> <VALUE|--value-file <FILE>>"
+    )]
     Insert {
         #[command(flatten)]
         target: Target,

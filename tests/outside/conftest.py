@@ -17,28 +17,15 @@ class Daemon:
         tables = [f"[[service]]\nname = '{name}'\napp = '{app}'\n" for name, app in services]
         settings = "init = true\ndev_keys = true\nsizes = 'smallest'\ndir = '.'\n"
         (folder / "sumac.toml").write_text(settings + "".join(tables))
-        serve = [
-            "sumac",
-            "serve",
-            "--config",
-            folder / "sumac.toml",
-            "--backend",
-            "cpu",
-        ]
-        self.process = subprocess.Popen(
-            [
-                *serve,
-                "--listen",
-                "127.0.0.1:0",
-                "--log",
-                "warn",
-                "--batch-deadline-ms",
-                "200",
-            ],
-            stdout=subprocess.PIPE,
-            env=self.env,
-            text=True,
-        )
+        for name in (name for name, app in services if app == "token"):
+            # A token belongs to a chain, which is never called here.
+            bridge = ["--chain-id=1", f"--erc20={'11' * 20}", "--dev-keys", "--sizes=smallest"]
+            subprocess.run(
+                ["sumac", "bridge", "init", "--dir", folder / name, *bridge], env=self.env, check=True
+            )
+        serve = ["sumac", "serve", "--config", folder / "sumac.toml", "--backend=cpu", "--log=warn"]
+        serve += ["--listen=127.0.0.1:0", "--batch-deadline-ms=200"]
+        self.process = subprocess.Popen(serve, stdout=subprocess.PIPE, env=self.env, text=True)
         self.url = self.process.stdout.readline().split()[-1]
 
     def base(self, service):

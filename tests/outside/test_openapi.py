@@ -39,7 +39,7 @@ def populate(daemon, app):
         known = {"asset": "EUR", "account": "alice", "hold": 6, "id": receipt["id"]}
         known |= {"home": home, "path.key": home, "reference": "rent"}
     elif app == "kv1":
-        daemon.sumac(app, "kv", "register", "--client=c")
+        daemon.sumac(app, "kv", "register", "c")
         daemon.sumac(app, "kv", "put", "--client=c", "k", "v")
         known = {"query.key": "k"}
     else:
@@ -52,19 +52,8 @@ def schemathesis(daemon, app, parameters, *flags):
     lines = [f'"{name}" = {json.dumps(value)}' for name, value in parameters.items()]
     config = daemon.folder / "schemathesis.toml"
     config.write_text(SETTINGS + "\n".join(lines))
-    command = [
-        "schemathesis",
-        "--config-file",
-        config,
-        "run",
-        f"{daemon.base(app)}/v1/openapi.json",
-    ]
-    command += [
-        "--url",
-        daemon.base(app),
-        "--header",
-        f"Authorization: Bearer {daemon.token(app)}",
-    ]
+    command = ["schemathesis", "--config-file", config, "run", f"{daemon.base(app)}/v1/openapi.json"]
+    command += ["--url", daemon.base(app), "--header", f"Authorization: Bearer {daemon.token(app)}"]
     command += ["--seed", "1", "--generation-database", "none"]
     subprocess.run([*command, *flags], cwd=daemon.folder, check=True)
 

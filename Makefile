@@ -8,7 +8,7 @@ SCRIPTS := .ci/run bench/run-steps contracts/compile gpu-kernels/count-multiplic
 	$(filter-out %.txt %.py,$(wildcard scripts/*)) \
 	$(addprefix docker/,bootstrap pack test-farm test-image test/common.sh)
 
-.PHONY: build demo test lint test-gpu test-sdk test-ceremony test-faults test-outside test-load \
+.PHONY: build demo test lint test-gpu test-sdk test-ceremony test-slow test-faults test-outside test-load \
 	test-image test-farm test-install bench-gpu prepare prepare-checks
 
 # target/release/sumac, with CUDA if nvcc is found.
@@ -43,6 +43,9 @@ test-sdk: prepare-checks
 
 test-ceremony: prepare-checks
 	$(WITH_SUMAC) scripts/test-ceremony
+
+test-slow: prepare-checks
+	$(ENV) cargo test --workspace --locked --test appliance -- --ignored
 
 test-faults: prepare-checks
 	$(ENV) cargo test --workspace --locked --test faults -- --include-ignored

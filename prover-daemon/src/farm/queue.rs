@@ -176,7 +176,9 @@ impl Subscription {
             message.ack().await?;
             Ok::<_, Error>(str::from_utf8(&message.payload).ok().and_then(|id| id.parse().ok()))
         };
-        let id = timeout(PAUSE + PATIENCE, pull).await??;
+        // A pull can go unanswered on a sound broker. If it is gone, the next look-up says so.
+        let Ok(id) = timeout(PAUSE + PATIENCE, pull).await else { return Ok(None) };
+        let id = id?;
         self.consumer = Some(consumer);
         Ok(id)
     }

@@ -362,7 +362,7 @@ fn an_apps_type_does_not_replace_one_of_the_daemons_that_has_its_name() {
     let schemas = &document["components"]["schemas"];
     assert_eq!(schemas["Role"]["enum"], json!(["request", "audit", "combine"]));
     assert_eq!(schemas["AppRole"]["enum"], json!(["taker", "maker"]));
-    assert!(document["paths"]["/v1/fills"].to_string().contains("/schemas/AppRole"));
+    assert!(schemas["Fill"].to_string().contains("/schemas/AppRole"));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 /** A client of a bank of the payment network. */
 
 import { type BankMembers, type BankOperation, type BankOutcome, type Note, bankApp } from "./bank-app.js";
-import { Client, type RequestOptions, randomName } from "./client.js";
+import { type RequestOptions, randomName } from "./client.js";
 import { amount, bytes, el, elementToHex, fromHex, name, transcriptElement } from "./encoding.js";
 import type { Key } from "./keys.js";
-import { type Account, type Asset, readAccount, readAsset } from "./ledger.js";
+import { Accounts } from "./ledger.js";
 import type { Receipt } from "./receipt.js";
 import { type CallOptions, type ConnectOptions, Service, orAbsent } from "./service.js";
 
@@ -41,7 +41,7 @@ const readLink = (raw: Link): Link => ({
 });
 const readPayment = (raw: Payment): Payment => ({ ...raw, note: { ...raw.note, amount: amount(raw.note.amount) } });
 
-export class Bank extends Client<BankOperation, BankOutcome> {
+export class Bank extends Accounts<BankOperation, BankOutcome> {
   static async connect(options: ConnectOptions): Promise<Bank> {
     return new Bank(await Service.open([bankApp], options));
   }
@@ -79,22 +79,6 @@ export class Bank extends Client<BankOperation, BankOutcome> {
     const signature = fromHex(await key.sign(message), SIGNATURE_BYTES);
     const salt = elementToHex(await transcriptElement("sumac/payments/salt", bytes(signature)));
     return this.submit(key, { ...payment, type: "debit", salt }, { ...options, reference });
-  }
-
-  asset(asset: string, options: CallOptions = {}): Promise<Asset> {
-    return this.connection.view("/asset", { asset }, readAsset, options);
-  }
-
-  assets(options: CallOptions = {}): AsyncGenerator<Asset> {
-    return this.connection.list("/assets", {}, readAsset, options);
-  }
-
-  account(asset: string, account: string, options: CallOptions = {}): Promise<Account> {
-    return this.connection.view("/account", { asset, account }, readAccount, options);
-  }
-
-  accounts(asset: string, options: CallOptions = {}): AsyncGenerator<Account> {
-    return this.connection.list("/accounts", { asset }, readAccount, options);
   }
 
   links(asset: string, options: CallOptions = {}): AsyncGenerator<Link> {

@@ -6,7 +6,7 @@ import { InvalidInput } from "./errors.js";
 import type { Key } from "./keys.js";
 import { type LedgerOperation, type LedgerOutcome, type Members, type Move, ledgerApp } from "./ledger-app.js";
 import type { Receipt } from "./receipt.js";
-import type { Signed } from "./request.js";
+import type { Outcome, Signed } from "./request.js";
 import { type CallOptions, type ConnectOptions, Service } from "./service.js";
 
 export type LedgerReceipt = Receipt<LedgerOperation, LedgerOutcome>;
@@ -71,8 +71,8 @@ export interface StatementOptions extends CallOptions {
   readonly pageSize?: number;
 }
 
-export const readAsset = (raw: Asset): Asset => ({ ...raw, supply: amount(raw.supply) });
-export const readAccount = (raw: Account): Account => ({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
+const readAsset = (raw: Asset): Asset => ({ ...raw, supply: amount(raw.supply) });
+const readAccount = (raw: Account): Account => ({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
 const readHold = (raw: Hold): Hold => ({ ...raw, amount: amount(raw.amount) });
 const readLine = (raw: Line): Line => ({
   ...raw,
@@ -87,7 +87,26 @@ function legOf(key: Key, { name: group, legs }: Group, index: number, options: L
   return { ...options, key, operation: { type: "leg", group, legs, index }, reference: `${name(group)}/${index}` };
 }
 
-export class Ledger extends Client<LedgerOperation, LedgerOutcome> {
+/** The views that a ledger and a bank have in common. */
+export abstract class Accounts<Operation, Result extends Outcome> extends Client<Operation, Result> {
+  asset(asset: string, options: CallOptions = {}): Promise<Asset> {
+    return this.connection.view("/asset", { asset }, readAsset, options);
+  }
+
+  assets(options: CallOptions = {}): AsyncGenerator<Asset> {
+    return this.connection.list("/assets", {}, readAsset, options);
+  }
+
+  account(asset: string, account: string, options: CallOptions = {}): Promise<Account> {
+    return this.connection.view("/account", { asset, account }, readAccount, options);
+  }
+
+  accounts(asset: string, options: CallOptions = {}): AsyncGenerator<Account> {
+    return this.connection.list("/accounts", { asset }, readAccount, options);
+  }
+}
+
+export class Ledger extends Accounts<LedgerOperation, LedgerOutcome> {
   static async connect(options: ConnectOptions): Promise<Ledger> {
     return new Ledger(await Service.open([ledgerApp], options));
   }
@@ -132,22 +151,6 @@ export class Ledger extends Client<LedgerOperation, LedgerOutcome> {
   async prepareLeg(key: Key, group: Group, index: number, options: LegOptions = {}): Promise<Signed> {
     const draft = legOf(key, group, index, options);
     return this.prepare(key, draft.operation, draft);
-  }
-
-  asset(asset: string, options: CallOptions = {}): Promise<Asset> {
-    return this.connection.view("/asset", { asset }, readAsset, options);
-  }
-
-  assets(options: CallOptions = {}): AsyncGenerator<Asset> {
-    return this.connection.list("/assets", {}, readAsset, options);
-  }
-
-  account(asset: string, account: string, options: CallOptions = {}): Promise<Account> {
-    return this.connection.view("/account", { asset, account }, readAccount, options);
-  }
-
-  accounts(asset: string, options: CallOptions = {}): AsyncGenerator<Account> {
-    return this.connection.list("/accounts", { asset }, readAccount, options);
   }
 
   /** An account's open holds, oldest first: those that it pays unless `role` says otherwise. */

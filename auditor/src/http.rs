@@ -25,12 +25,12 @@ pub fn roots() -> io::Result<RootCerts> {
 
 /// The certificates in a PEM file.
 pub fn roots_in(path: &Path) -> io::Result<RootCerts> {
-    let pem = std::fs::read(path)?;
+    let pem = sumac_wire::text::read(path, 16)?;
     let certificate = |item| match item {
         Ok(PemItem::Certificate(certificate)) => Some(certificate),
         _ => None,
     };
-    match &parse_pem(&pem).filter_map(certificate).collect::<Vec<_>>()[..] {
+    match &parse_pem(pem.as_bytes()).filter_map(certificate).collect::<Vec<_>>()[..] {
         [] => Err(io::Error::other("it holds no certificate in PEM")),
         certificates => Ok(RootCerts::new_with_certs(certificates)),
     }

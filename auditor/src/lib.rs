@@ -3,6 +3,7 @@
 mod evidence;
 pub mod http;
 pub mod network;
+pub mod output;
 mod pin;
 pub mod receipt;
 pub mod snarkjs;
@@ -12,17 +13,8 @@ pub mod verify;
 
 use std::process::ExitCode;
 
-pub use source::{Source, Takeovers, TrustArguments, read_json, write_json};
+pub use source::{Source, Takeovers, TrustArguments, read_json, read_text, write_json};
 use sumac_circuits::app::Registry;
-
-/// Prints a line, and does not mind a reader that has gone.
-#[macro_export]
-macro_rules! say {
-    ($($argument:tt)*) => {{
-        use std::io::Write as _;
-        _ = writeln!(std::io::stdout(), $($argument)*);
-    }};
-}
 
 /// What an auditor can do.
 #[derive(clap::Subcommand)]
@@ -40,13 +32,14 @@ pub enum Command {
 }
 
 impl Command {
-    /// Runs the command.
+    /// Runs the command, and reports any output that it could not write.
     pub fn run(self, registry: &Registry) -> ExitCode {
-        match self {
+        let status = match self {
             Self::Verify(arguments) => verify::run(&arguments, registry),
             Self::VerifyReceipt(arguments) => receipt::run(&arguments, registry),
             Self::Evidence(arguments) => evidence::run(&arguments, registry),
             Self::Pin(arguments) => pin::run(&arguments),
-        }
+        };
+        output::finish(status, verdict::Level::Unreadable as u8)
     }
 }

@@ -5,7 +5,6 @@
 //! receipt's has been verified.
 
 use std::{
-    fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -16,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sumac_circuits::app::{ReceiptReport, Registry};
 use sumac_protocol::{receipt::Status, trace::Entry};
+use sumac_wire::text;
 
 use crate::{
     source::{self, MAX_SMALL_BYTES, TrustArguments, read_json},
@@ -45,7 +45,7 @@ pub fn write(
 /// The report in the file, and the trace that follows it.
 fn open(path: &Path) -> Result<(ReceiptReport, impl BufRead + use<>)> {
     let read = || {
-        let (mut input, mut line) = (BufReader::new(File::open(path)?), String::new());
+        let (mut input, mut line) = (BufReader::new(text::open(path)?), String::new());
         (&mut input).take(MAX_SMALL_BYTES).read_line(&mut line)?;
         let Header { version, report } = serde_json::from_str(&line)?;
         ensure!(version == VERSION, "it has format {version}, which this build does not read");

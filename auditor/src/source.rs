@@ -1,21 +1,22 @@
 //! Where an auditor's input comes from, and what they trust.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use serde::{Serialize, de::DeserializeOwned};
-use sumac_circuits::app::Registry;
+use sumac_circuits::app::{Registry, from_json};
 use sumac_protocol::{
     upgrade::Takeover,
     verifier::{AppRules, Bookmark, Observer, Report, TraceError, Trust, follow_trace},
 };
 
-use crate::http;
+use sumac_wire::text;
+
+use crate::{http, output};
 
 /// The longest file or answer that is not a trace.
 pub(crate) const MAX_SMALL_BYTES: u64 = 16 << 20;
@@ -85,8 +86,7 @@ impl Source<'_> {
     fn open(&self, route: &str) -> Result<Box<dyn BufRead>> {
         let input: Box<dyn Read> = match self.0 {
             _ if self.is_live() => Box::new(self.get(route)?),
-            "-" => Box::new(io::stdin()),
-            path => Box::new(File::open(path).with_context(|| path.to_owned())?),
+            path => text::open(path.as_ref()).with_context(|| path.to_owned())?,
         };
         Ok(Box::new(BufReader::new(input)))
     }
@@ -127,23 +127,18 @@ pub(crate) fn follow(
     )
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let read = || io::read_to_string(File::open(path)?.take(MAX_SMALL_BYTES));
-    read().with_context(|| path.display().to_string())
+/// Reads a text file of at most 16 MiB.
+pub fn read_text(path: &Path) -> Result<String> {
+    text::read(path, MAX_SMALL_BYTES >> 20).with_context(|| path.display().to_string())
 }
 
-/// Reads a file of at most 16 MiB.
+/// Reads a file of JSON of at most 16 MiB.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_text(path)?).with_context(|| path.display().to_string())
+    from_json(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
-/// Writes a file whole or not at all.
+/// Writes JSON to a place that a user has named, as [`output::write_to`] does.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let write = || -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
-        writeln!(file, "{}", serde_json::to_string_pretty(value)?)?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    write().with_context(|| path.display().to_string())
+    let json = serde_json::to_string_pretty(value)?;
+    output::write_to(path, 0o666, |file| Ok(writeln!(file, "{json}")?))
 }

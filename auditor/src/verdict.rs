@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 use sumac_protocol::verifier::{Fault, Rejection, TraceError};
 
-use crate::say;
+use crate::{remark, say};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Level {
@@ -42,7 +42,7 @@ impl Verdict {
         } else if matches!(self.level, Level::Valid | Level::Incomplete) {
             say!("{}: {}", self.result, self.message);
         } else {
-            eprintln!("{}: {}", self.result, self.message);
+            remark!("{}: {}", self.result, self.message);
         }
         ExitCode::from(self.level as u8)
     }

@@ -19,6 +19,8 @@ pub enum DecodeError {
     Amount,
     #[error("not a public key: no point of large order has this coordinate")]
     PublicKey,
+    #[error("the key's capitals are a checksum, which fails: it was mistyped or changed")]
+    Checksum,
 }
 
 /// `N` bytes. As text they are hex, read in either case, with or without `0x`.

@@ -15,8 +15,8 @@ use std::{fmt, iter, str::FromStr, sync::LazyLock};
 
 use ff::PrimeField;
 use jubjub::{AffineNielsPoint, AffinePoint, ExtendedPoint, Fr};
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha512};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use sha2::{Digest, Sha256, Sha512};
 use subtle::{ConditionallySelectable, ConstantTimeEq};
 
 use crate::{
@@ -41,8 +41,11 @@ pub struct SecretKey {
 }
 
 /// A point that is on the curve, is not of small order and has an even `u`.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "Element", try_from = "Element")]
+///
+/// It prints with a checksum in the case of its letters, and JSON has it in lower case. Both forms
+/// are read, and any other use of capitals is an error.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(into = "Element")]
 pub struct PublicKey(Point);
 
 /// A signature. On the wire it is `c` in 16 big-endian bytes, then `s` in 32.
@@ -185,13 +188,35 @@ impl FromStr for PublicKey {
     type Err = DecodeError;
 
     fn from_str(text: &str) -> Result<Self, DecodeError> {
-        text.parse::<Element>()?.try_into()
+        let key = Self::try_from(text.parse::<Element>()?)?;
+        let digits = &text[text.len() - 64..]; // It may start with `0x`.
+        if digits.contains(char::is_uppercase) && digits != key.to_string() {
+            return Err(DecodeError::Checksum);
+        }
+        Ok(key)
     }
 }
 
+impl<'de> Deserialize<'de> for PublicKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        } else {
+            Element::deserialize(deserializer)?.try_into().map_err(de::Error::custom)
+        }
+    }
+}
+
+/// As in EIP-55, digit `i` is a capital if digit `i` of the hash of the lower-case text is 8 or more.
+/// The hash here is SHA-256.
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Element::from(*self).fmt(f)
+        let lower = Element::from(*self).to_string();
+        let hash = hex::encode(Sha256::digest(&lower));
+        let cased = |(digit, of_hash): (char, char)| {
+            if of_hash >= '8' { digit.to_ascii_uppercase() } else { digit }
+        };
+        f.write_str(&lower.chars().zip(hash.chars()).map(cased).collect::<String>())
     }
 }
 

@@ -119,7 +119,7 @@ impl Executor {
     ) -> Result<ReceiptReport, Problem> {
         synced.clone()?;
         match placed {
-            Placed::Before(seq) => self.service.report(seq),
+            Placed::Before(seq) => Ok(ReceiptReport { repeat: true, ..self.service.report(seq)? }),
             Placed::Now(seq, admitted, response) => {
                 let Admitted { request, operation, id, .. } = *admitted;
                 self.service.executed(seq, id, &response, request.into(), &*operation)
@@ -158,10 +158,23 @@ pub(crate) fn panicked() -> Problem {
     Code::Unknown.because("the call panicked")
 }
 
-/// One answer for both causes, so that it does not tell which home records exist.
+/// The problem with a request whose signature is not its signer's.
 fn bad_signature() -> Problem {
-    Code::BadSignature
-        .because("the request is not signed, for this service, by the owner of its home record")
+    Code::BadSignature.because(
+        "the signature is not the signer's, for this request and this service: check the service's id",
+    )
+}
+
+/// The problem with a request that is well signed, but not by `owner`, the key of its home record.
+/// A confidential app gives one answer for both causes, so as not to tell which home records exist.
+fn not_the_owner(service: &Service, owner: F) -> Problem {
+    Code::BadSignature.because(if service.app.confidential() {
+        "the signer's key does not own the sender's home record, or there is no such record"
+    } else if owner == F::default() {
+        "the sender is unknown: there is no such home record"
+    } else {
+        "the sender exists, but has another key than the one that signed"
+    })
 }
 
 /// Names the request at `index` as the cause of a problem, if it is one of several `legs`.

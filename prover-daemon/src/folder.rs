@@ -215,7 +215,7 @@ impl Folder {
 
 /// Reads a file of JSON.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, FolderError> {
-    let read = || Ok(serde_json::from_reader(BufReader::new(File::open(path)?))?);
+    let read = || Ok(serde_json::from_reader(BufReader::new(sumac_wire::text::open(path)?))?);
     read().map_err(at(path))
 }
 

@@ -8,6 +8,7 @@ use sumac_protocol::{
     changes::Changes,
     encoding::{elements, scalars},
     log,
+    name::Name,
     receipt::{InBatch, InEpoch, Receipt, Status},
     receipt_tree::ReceiptTree,
     service::Mode,
@@ -20,9 +21,15 @@ use crate::{
     Code, Problem, StartError,
     folder::Folder,
     service::{Service, now},
-    stored::{Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode},
+    stored::{
+        Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode, nonce_key,
+        nonces_of, reference_key,
+    },
     wire::{BatchReport, EpochReport, ReceiptReport, Reported},
 };
+
+/// A page of receipts ends once it has this much JSON.
+const PAGE_BYTES: usize = 4 << 20;
 
 const MISSING: StoreError = StoreError::Damaged("a closed epoch or one of its batches is missing");
 
@@ -48,8 +55,9 @@ impl Service {
     ) -> Result<ReceiptReport, Problem> {
         let salt = self.blinder.salt(seq, id);
         let receipt = Receipt::sign(self.identity.id, seq, id, response, salt, &self.operator);
-        let outcome = operation.outcome(response, self)?;
-        Ok(ReceiptReport { status: Status::Executed, outcome, receipt, request, batch: None })
+        let outcome = operation.outcome(response, &self.state())?;
+        let (status, batch, repeat) = (Status::Executed, None, false);
+        Ok(ReceiptReport { status, outcome, receipt, request, batch, repeat })
     }
 
     /// The same, from the journal.
@@ -79,6 +87,44 @@ impl Service {
     /// The sequence number of the durable request that the index has under `key`.
     pub fn find(&self, key: &[u8]) -> Result<Option<u64>, StoreError> {
         Ok(self.store.load::<Earlier>(Table::Index, key)?.map(|earlier| earlier.seq))
+    }
+
+    /// A page of a home's receipts: by nonce, or by reference those whose references have `prefix`.
+    /// A cursor is the last nonce or reference sent.
+    pub fn history(
+        &self,
+        home: F,
+        prefix: Option<&Name>,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<ReceiptReport>, Problem> {
+        let key_of = |cursor: &str| match prefix {
+            Some(_) => cursor.parse().ok().map(|reference| reference_key(home, &reference)),
+            None => cursor.parse().ok().map(|nonce| nonce_key(home, nonce)),
+        };
+        let range = prefix.map_or_else(|| nonces_of(home), |prefix| reference_key(home, prefix));
+        let start = match cursor.map(key_of) {
+            None => range.clone(),
+            Some(Some(last)) if last.starts_with(&range) => [&last[..], &[0]].concat(),
+            Some(_) => Err(Code::Malformed.because("the cursor is not the `next` of this list"))?,
+        };
+        let (mut items, mut bytes) = (Vec::<ReceiptReport>::new(), 0);
+        for entry in self.store.scan(Table::Index, &start) {
+            let (key, value) = entry?;
+            if !key.starts_with(&range) {
+                break;
+            }
+            if let Some(last) = items.last().filter(|_| items.len() == limit || bytes > PAGE_BYTES)
+            {
+                let reference = last.request.reference.as_ref().filter(|_| prefix.is_some());
+                let next = reference.map_or(last.request.nonce.to_string(), Name::to_string);
+                return Ok(Page { items, next: Some(next) });
+            }
+            let report = self.receipt(decode::<Earlier>(&value)?.seq)?;
+            bytes += serde_json::to_vec(&report).expect("a report is JSON").len();
+            items.push(report);
+        }
+        Ok(Page { items, next: None })
     }
 
     /// The batch that holds a request, if it has been cut.

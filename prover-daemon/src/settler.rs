@@ -99,7 +99,7 @@ impl Host for Executor {
     fn entries(&self) -> Result<u64> {
         // An entry whose write has failed is still queued, and is not to be run a second time.
         self.service.store.sync_all().map_err(local)?;
-        Ok(Queue::of(&*self.service).map_err(local)?.executed)
+        Ok(Queue::of(&self.service.state()).map_err(local)?.executed)
     }
 
     fn run(&self, entries: &[Operation]) -> Result<()> {

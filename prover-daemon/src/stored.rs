@@ -243,8 +243,13 @@ pub fn reference_key(home: F, reference: &Name) -> Vec<u8> {
     [b"r", &home.to_bytes_be()[..], reference.as_str().as_bytes()].concat()
 }
 
+/// What the keys of all of a home's nonces begin with.
+pub fn nonces_of(home: F) -> Vec<u8> {
+    [b"n", &home.to_bytes_be()[..]].concat()
+}
+
 pub fn nonce_key(home: F, nonce: u64) -> Vec<u8> {
-    [b"n", &home.to_bytes_be()[..], &nonce.to_be_bytes()].concat()
+    [&nonces_of(home)[..], &nonce.to_be_bytes()].concat()
 }
 
 pub fn party_key(home: F, seq: u64) -> Vec<u8> {

@@ -13,6 +13,7 @@ use crate::{
     Entry, Point, StoreError, StoreKey, Table,
     frame::{Frame, Frames, Mark},
     key::{Hash, Purpose},
+    moments::Engine,
     weighed::Weighed,
 };
 
@@ -80,7 +81,7 @@ pub(crate) type Sums = [u128; 8];
 pub(crate) type Checks = [Hash; 8];
 
 pub(crate) struct Database {
-    db: DB,
+    pub db: Engine,
     pub key: StoreKey,
 }
 
@@ -108,8 +109,10 @@ impl Database {
         options.set_keep_log_file_num(4);
         let families = Family::all().map(Family::name).into_iter().chain([JOURNAL]);
         let families = families.map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
-        let database =
-            Self { db: DB::open_cf_descriptors(&options, path, families)?, key: key.clone() };
+        let database = Self {
+            db: DB::open_cf_descriptors(&options, path, families)?.into(),
+            key: key.clone(),
+        };
 
         if create && database.db.get("format")?.is_none() {
             let mut batch = WriteBatch::default();
@@ -125,7 +128,7 @@ impl Database {
         let mut options = Options::default();
         options.set_paranoid_checks(false);
         let db = DB::open_cf_for_read_only(&options, path, [family], false)?;
-        Self { db, key: key.clone() }.of_this_format_and_key()
+        Self { db: db.into(), key: key.clone() }.of_this_format_and_key()
     }
 
     /// If either cannot be read, then neither can the head, and the damage is reported for that.
@@ -139,16 +142,26 @@ impl Database {
     }
 
     pub fn head(&self) -> Result<(Head, Checks), StoreError> {
+        self.decode_head(self.db.get("head")?)
+    }
+
+    pub fn decode_head(&self, stored: Option<Vec<u8>>) -> Result<(Head, Checks), StoreError> {
         let decode =
             |bytes: Vec<u8>| postcard::from_bytes(self.key.open(Purpose::Head, &bytes)?.0).ok();
-        self.db
-            .get("head")?
-            .and_then(decode)
-            .ok_or(StoreError::Damaged("its head has been altered"))
+        stored.and_then(decode).ok_or(StoreError::Damaged("its head has been altered"))
     }
 
     pub fn get(&self, family: Family, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        let stored = self.db.get_pinned_cf(self.handle(family.name()), key)?;
+        self.get_with(family, key, &ReadOptions::default())
+    }
+
+    pub fn get_with(
+        &self,
+        family: Family,
+        key: &[u8],
+        options: &ReadOptions,
+    ) -> Result<Option<Vec<u8>>, StoreError> {
+        let stored = self.db.get_pinned_cf_opt(self.handle(family.name()), key, options)?;
         stored.map(|stored| Ok(self.authentic(family, key, &stored)?.0.to_vec())).transpose()
     }
 
@@ -164,9 +177,10 @@ impl Database {
         family: Family,
         start: &[u8],
         direction: Direction,
+        options: ReadOptions,
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
         let mode = IteratorMode::From(start, direction);
-        self.db.iterator_cf(self.handle(family.name()), mode).map(move |entry| {
+        self.db.iterator_cf_opt(self.handle(family.name()), options, mode).map(move |entry| {
             let (key, stored) = entry?;
             let value = self.authentic(family, &key, &stored)?.0.to_vec();
             Ok((key.into(), value))
@@ -243,11 +257,12 @@ impl Database {
         batch.put("head", self.key.sign(Purpose::Head, &(head, Family::all().map(check))).0);
         let mut options = WriteOptions::default();
         options.set_sync(true);
+        self.db.expire_moments();
         Ok(self.db.write_opt(batch, &options)?)
     }
 
     pub fn checkpoint(&self, path: &Path) -> Result<(), StoreError> {
-        Ok(Checkpoint::new(&self.db)?.create_checkpoint(path)?)
+        Ok(Checkpoint::new(&*self.db)?.create_checkpoint(path)?)
     }
 
     /// A stored value without its tag, and its weight.

@@ -49,9 +49,8 @@ impl Snapshot {
     /// The records that the epoch has to account for, in key order: those that are not deleted, and
     /// those that it deleted itself.
     pub fn records(&self) -> impl Iterator<Item = Result<(Key, Record), StoreError>> + '_ {
-        let all =
-            self.database.walk(Family::Records, &[], Direction::Forward).map(Record::under_key);
-        all.filter(|entry| {
+        let all = self.database.walk(Family::Records, &[], Direction::Forward, Default::default());
+        all.map(Record::under_key).filter(|entry| {
             entry.as_ref().map_or(true, |(_, record)| record.outlives(self.previous_seal))
         })
     }

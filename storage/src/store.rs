@@ -159,7 +159,7 @@ impl Store {
 
     /// The latest durable record under `key`.
     pub fn record(&self, key: &Key) -> Result<Option<Record>, StoreError> {
-        self.value(Family::Records, key)?.map(|bytes| Record::decode(&bytes)).transpose()
+        self.reading(None).record(key)
     }
 
     /// The durable records from `start` on. Those that are written meanwhile may be among them.
@@ -167,7 +167,7 @@ impl Store {
         &'a self,
         start: &Key,
     ) -> impl Iterator<Item = Result<(Key, Record), StoreError>> + use<'a> {
-        self.walk(Family::Records, start, Direction::Forward).map(Record::under_key)
+        self.walk(Family::Records, start, Direction::Forward, None).map(Record::under_key)
     }
 
     /// Writes records that no request made. An audit passes only if genesis declares them.

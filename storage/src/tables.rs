@@ -34,7 +34,7 @@ pub enum Table {
 impl Store {
     /// The value under `key`.
     pub fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        self.value(Family::Table(table), key)
+        self.reading(None).get(table, key)
     }
 
     /// Writes entries, atomically and durably. If that fails, they may still be written later, though
@@ -59,7 +59,7 @@ impl Store {
         table: Table,
         start: &[u8],
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
-        self.walk(Family::Table(table), start, Direction::Forward)
+        self.walk(Family::Table(table), start, Direction::Forward, None)
     }
 
     /// The same for the entries that are not after `start`, from the last one down.
@@ -68,7 +68,7 @@ impl Store {
         table: Table,
         start: &[u8],
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
-        self.walk(Family::Table(table), start, Direction::Reverse)
+        self.walk(Family::Table(table), start, Direction::Reverse, None)
     }
 
     /// The last entry that is not after `key`.
@@ -76,12 +76,15 @@ impl Store {
         self.scan_back(table, key).next().transpose()
     }
 
+    /// Walks the moment `at`, or without one the present.
+    ///
     /// Reads ever longer pages, so that no caller keeps the database from being opened again.
     pub(crate) fn walk<'a>(
         &'a self,
         family: Family,
         start: &[u8],
         direction: Direction,
+        at: Option<u64>,
     ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a> {
         let mut next = Some((start.to_vec(), 1));
         let pages = iter::from_fn(move || {
@@ -89,9 +92,11 @@ impl Store {
             let page = self.read(family, |database| {
                 // Every page but the first starts from a key that has been returned.
                 let is_seen = |(key, _): &Entry| length > 1 && *key == from;
-                let entries = database.walk(family, &from, direction);
-                let entries = entries.skip_while(|entry| entry.as_ref().is_ok_and(is_seen));
-                entries.take(length).collect::<Result<Vec<_>, _>>()
+                database.db.reading(at, |options| {
+                    let entries = database.walk(family, &from, direction, options);
+                    let entries = entries.skip_while(|entry| entry.as_ref().is_ok_and(is_seen));
+                    entries.take(length).collect::<Result<Vec<_>, _>>()
+                })
             });
             Some(page.map_or_else(
                 |error| vec![Err(error)],

@@ -160,7 +160,12 @@ impl<'a> Draft<'a> {
                 }
             }
             Change::Remove(table, start, end) => {
-                for entry in database.walk(Family::Table(table), &start, Direction::Forward) {
+                for entry in database.walk(
+                    Family::Table(table),
+                    &start,
+                    Direction::Forward,
+                    Default::default(),
+                ) {
                     match entry? {
                         (key, _) if key < end => set(Family::Table(table), key, None),
                         _ => break,

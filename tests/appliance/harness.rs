@@ -328,7 +328,11 @@ pub fn command(arguments: &[impl AsRef<OsStr>]) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("SUMAC_")) {
         command.env_remove(name);
     }
-    command.args(arguments).env("XDG_CACHE_HOME", CACHE).current_dir(CACHE);
+    command
+        .args(arguments)
+        .env("XDG_CACHE_HOME", CACHE)
+        .env("XDG_STATE_HOME", CACHE)
+        .current_dir(CACHE);
     command
 }
 

@@ -6,6 +6,8 @@ pub mod read;
 pub mod secret;
 #[cfg(feature = "server")]
 mod server;
+pub mod state;
+pub mod text;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -34,6 +34,8 @@ pub enum Code {
     ReferenceConflict,
     /// The service is past the request's `valid_until`.
     Expired,
+    /// The snapshot that `as_of` names is no longer kept.
+    SnapshotExpired,
     /// The body has too many bytes or items.
     TooLarge,
     /// The app's rules do not allow the request to run at all.
@@ -79,6 +81,7 @@ impl Code {
             Self::NonceTooOld => (409, false, "Nonce too old"),
             Self::ReferenceConflict => (409, false, "Reference already used"),
             Self::Expired => (410, false, "Request expired"),
+            Self::SnapshotExpired => (410, false, "Snapshot expired"),
             Self::TooLarge => (413, false, "Request too large"),
             Self::Unprovable => (422, false, "Request cannot be proved"),
             Self::BadGroup => (422, false, "Not a whole group"),

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::fs::MetadataExt,
     path::Path,
 };
@@ -11,11 +11,13 @@ use subtle::ConstantTimeEq;
 use sumac_protocol::encoding::Bytes;
 use tempfile::NamedTempFile;
 
+use crate::text;
+
 /// Reads a file of text that only its owner can change, and only its owner and group can read.
 pub fn read_private(path: &Path) -> io::Result<String> {
     let file = File::open(path)?;
     match file.metadata()?.mode() & 0o777 {
-        mode if mode & 0o027 == 0 => io::read_to_string(file.take(1 << 20)),
+        mode if mode & 0o027 == 0 => text::read_all(text::decoded(file), 1),
         mode => Err(io::Error::new(
             io::ErrorKind::PermissionDenied,
             format!(

@@ -14,7 +14,7 @@ use utoipa::{
 
 use super::{
     Amendment, App, Emitted, Encoded, IndexEntry, Invalid, Leg, Lookup, Shape, State, StateError,
-    View,
+    View, ViewError, from_json,
 };
 use crate::{
     api::Num,
@@ -35,6 +35,7 @@ pub trait AnyApp: AppRules {
     fn step<'c>(&self, slot: &mut Slot<'c, '_>) -> Vec<Num<'c>>;
     fn data(&self, emitted: &[Vec<F>]) -> Vec<F>;
     fn finish<'c>(&self, emitted: &[Emitted<'c>], inputs: &[Num<'c>]);
+    fn refusal(&self, outcome: &Value) -> Option<String>;
     fn views(&self) -> Vec<View>;
     fn replica_views(&self) -> Vec<View>;
     fn reindex(&self, key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry>;
@@ -50,6 +51,7 @@ pub trait AnyApp: AppRules {
 #[allow(missing_docs)]
 pub trait Parsed: Send + Sync {
     fn encode(&self) -> Result<Encoded, Invalid>;
+    fn screen(&self, state: &dyn State) -> Result<(), ViewError>;
     fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>, entry: &mut Lookup<'_>) -> Vec<F>;
     fn forced(&self, fields: &[F]) -> Option<Box<dyn Parsed>>;
     fn parties(&self, execution: &Execution) -> Vec<F>;
@@ -112,6 +114,10 @@ impl<A: App> AnyApp for Erased<A> {
         A::finish(emitted, inputs);
     }
 
+    fn refusal(&self, outcome: &Value) -> Option<String> {
+        A::refusal(&A::Outcome::deserialize(outcome).ok()?)
+    }
+
     fn views(&self) -> Vec<View> {
         A::views()
     }
@@ -125,8 +131,7 @@ impl<A: App> AnyApp for Erased<A> {
     }
 
     fn parse(&self, operation: &str) -> Result<Box<dyn Parsed>, Invalid> {
-        let operation = serde_json::from_str(operation).map_err(|e| Invalid(e.to_string()))?;
-        Ok(Box::new(Operation::<A>(operation)))
+        Ok(Box::new(Operation::<A>(from_json(operation)?)))
     }
 
     fn schemas(&self) -> Schemas {
@@ -163,6 +168,10 @@ impl<A: App> Parsed for Operation<A> {
         // The circuit hashes exactly this many, so with any other number no signature would hold.
         let whole = encoded.fields.len() == A::SHAPE.operation_fields;
         whole.then_some(encoded).ok_or_else(|| Invalid(format!("{} miscounts its fields", A::NAME)))
+    }
+
+    fn screen(&self, state: &dyn State) -> Result<(), ViewError> {
+        A::screen(&self.0, state)
     }
 
     fn hints(&self, read: &mut dyn FnMut(F) -> Vec<F>, entry: &mut Lookup<'_>) -> Vec<F> {

@@ -3,6 +3,7 @@
 mod erased;
 mod forced;
 mod group;
+mod json;
 mod report;
 mod view;
 
@@ -21,6 +22,7 @@ use utoipa::ToSchema;
 pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas, accesses};
 pub use forced::execute_forced;
 pub use group::{Leg, execute_all};
+pub use json::from_json;
 pub use report::{AnyRequest, ReceiptReport, ReportError, Reported};
 pub use view::*;
 
@@ -133,6 +135,19 @@ pub trait App: Send + Sync + 'static {
         response: &[F],
         state: &dyn State,
     ) -> Result<Self::Outcome, StateError>;
+
+    /// Why the request with this outcome was refused, if it was. Commands exit 3 on a refusal. The
+    /// default is the outcome's member `result`, unless that is absent or `ok`.
+    fn refusal(outcome: &Self::Outcome) -> Option<String> {
+        let outcome = serde_json::to_value(outcome).ok()?;
+        outcome["result"].as_str().filter(|result| *result != "ok").map(str::to_owned)
+    }
+
+    /// Turns away a signed request that the rules would run, but that the index shows to be a
+    /// mistake. This is not proved, and `state` may lack the latest requests.
+    fn screen(_: &Self::Operation, _: &dyn State) -> Result<(), ViewError> {
+        Ok(())
+    }
 
     /// Works out what [`Slot::hint`] will return. It is asked again once the request has its place.
     fn hints(

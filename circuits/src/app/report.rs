@@ -56,6 +56,15 @@ impl Reported {
         let terms = Terms { nonce: self.nonce, valid_until: self.valid_until, reference, memo };
         terms.message(app.parse(self.operation.get())?.encode()?)
     }
+
+    /// Whether the key that it names has signed it, or else it has the form of a forced step.
+    fn is_signed(&self, receipt: &Receipt) -> bool {
+        match (&self.signer, &self.signature) {
+            (Some(signer), Some(signature)) => signer.verify(receipt.id.0, signature),
+            (None, None) => self.nonce == receipt.seq,
+            _ => false,
+        }
+    }
 }
 
 impl From<AnyRequest> for Reported {
@@ -81,6 +90,10 @@ pub struct ReceiptReport {
     pub request: Reported,
     /// The evidence for a status past `executed`.
     pub batch: Option<InBatch>,
+    /// Whether the request had run before the call that got this answer, so that the call moved
+    /// nothing and the outcome is an old one. It describes the call, and is not signed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeat: bool,
 }
 
 fn operation_schema() -> Ref {
@@ -102,6 +115,8 @@ pub enum ReportError {
     Malformed(#[from] Invalid),
     #[error("the receipt is for another request than comes with it")]
     Request,
+    #[error("the request that comes with the receipt is not signed by the key that it names")]
+    Signer,
     #[error("the receipt says otherwise than the outcome that comes with it")]
     Outcome,
     #[error("the evidence shows another status than comes with it")]
@@ -110,12 +125,17 @@ pub enum ReportError {
 
 impl ReceiptReport {
     /// Checks every part against what the operator signed. Returns the request's message.
+    ///
+    /// The request's own signature is checked too. A receipt does not say which key owned the home
+    /// record, so compare `request.signer` with the key that you expect.
     pub fn check(&self, authority: &Authority, app: &dyn AnyApp) -> Result<Message, ReportError> {
-        let Self { status, outcome, receipt, request, batch } = self;
+        let Self { status, outcome, receipt, request, batch, repeat: _ } = self;
         let shown = receipt::check(receipt, batch.as_ref(), authority, app)?;
         let (operation, message) = (app.parse(request.operation.get())?, request.message(app)?);
         if message.id(authority.service) != receipt.id.0 {
             Err(ReportError::Request)
+        } else if !request.is_signed(receipt) {
+            Err(ReportError::Signer)
         } else if !operation.has_outcome(&scalars(&receipt.response), outcome) {
             Err(ReportError::Outcome)
         } else if shown != *status {

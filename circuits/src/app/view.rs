@@ -17,7 +17,7 @@ use utoipa::{
 
 pub use list::{Page, Paging, page_limit};
 pub use state::{IndexEntry, Order, ReadBy, State, StateError, Walk};
-pub use table::{Csv, csv_rows, decimal};
+pub use table::{Csv, NO_BREAK_SPACES, csv_rows, decimal, unguarded};
 
 use super::{Schemas, erased::add_schema};
 

@@ -1,5 +1,6 @@
 //! The apps that come with Sumac.
 
+mod asset_names;
 pub mod exchange;
 pub mod kv;
 pub mod ledger;

@@ -121,6 +121,10 @@ impl App for Auction {
         Ok(Outcome { done: done == F::from(1), sale: Sale::new(paddle, price) })
     }
 
+    fn refusal(outcome: &Outcome) -> Option<String> {
+        (!outcome.done).then(|| "not_done".to_owned())
+    }
+
     fn views() -> Vec<View> {
         vec![View::new("/sale", "A lot's winner and price", |state, SaleQuery { lot }| {
             let record = state.record(F::from(1 << NUMBER_BITS | u64::from(lot)))?;

@@ -1,6 +1,6 @@
 //! Admission: the checks that need no lock.
 
-use sumac_circuits::app::{Leg, Parsed, Terms};
+use sumac_circuits::app::{Leg, Parsed, Terms, from_json};
 use sumac_protocol::{
     F,
     encoding::{Hash, Transcript},
@@ -70,8 +70,7 @@ impl Executor {
         if body.len() > crate::MAX_REQUEST_BYTES {
             return Err(Code::TooLarge.because("a request cannot be longer than 1 MiB"));
         }
-        let mut request: AnyRequest =
-            serde_json::from_str(body).map_err(|error| Code::Malformed.because(error))?;
+        let mut request: AnyRequest = from_json(body)?;
         let operation = self.service.app.parse(request.operation.get())?;
         let message = Terms::of(&request).message(operation.encode()?)?;
         let id = message.id(self.service.identity.id);

@@ -14,7 +14,7 @@ use sumac_protocol::{
 };
 use sumac_storage::{Commit, StoreError};
 
-use super::{Admitted, bad_signature};
+use super::Admitted;
 use crate::{
     Code, Problem,
     service::Service,
@@ -135,7 +135,9 @@ fn require_provable(
 ) -> Result<(), Problem> {
     match execution {
         Execution { flaw: Some(flaw), .. } => Err(Code::Unprovable.because(flaw)),
-        Execution { signer: Some(needed), .. } if Some(*needed) != signer => Err(bad_signature()),
+        Execution { signer: Some(needed), .. } if Some(*needed) != signer => {
+            Err(Code::BadSignature.because("the app's rules want the signature of another key"))
+        }
         _ if is_last && carries(execution) => {
             Err(Code::Unprovable.because("a batch could not end after it"))
         }

@@ -19,7 +19,7 @@ use sumac_circuits::{
 use sumac_protocol::{F, encoding::scalars, keys::Role};
 use sumac_storage::{Key, Position, StoreError};
 
-use super::{Admitted, Executor, Placed, bad_signature, blame, frame::Frame};
+use super::{Admitted, Executor, Placed, blame, frame::Frame, not_the_owner};
 use crate::{
     Code, Problem,
     service::Service,
@@ -108,13 +108,16 @@ impl Executor {
                 code.because(format!("it ran as request {seq}, with other legs than these"));
             return Err(blame(index, requests.len())(problem));
         }
-        for (index, Admitted { request, message, .. }) in requests.iter().enumerate() {
+        for (index, Admitted { request, message, operation, .. }) in requests.iter().enumerate() {
             let (owner, nonces) = homes.get_mut(&message.home).expect("every home was read");
-            let spent = match *owner == request.signer.to_field() {
-                true => nonces.spend(message.nonce).map_err(Problem::from),
-                false => Err(bad_signature()),
+            let mut spend = || {
+                if *owner != request.signer.to_field() {
+                    return Err(not_the_owner(&self.service, *owner));
+                }
+                *nonces = nonces.spend(message.nonce)?;
+                Ok(operation.screen(&self.service.state())?)
             };
-            *nonces = spent.map_err(blame(index, requests.len()))?;
+            spend().map_err(blame(index, requests.len()))?;
         }
         Ok(None)
     }
@@ -129,7 +132,7 @@ impl Executor {
                 continue;
             }
             if ![signer.0, owner].contains(&admitted.request.signer.to_field()) {
-                return Err(bad_signature());
+                return Err(not_the_owner(&self.service, owner));
             }
             if content != admitted.content {
                 let detail =

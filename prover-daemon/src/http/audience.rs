@@ -50,8 +50,9 @@ impl FromRequestParts<Arc<Api>> for Audience {
             let (service, key) = (api.service(), read.home.0);
             let (path, query) = (uri.path(), uri.query().unwrap_or_default());
             let is_signed = read.is_for(Target { service: service.identity.id, path, query });
-            let owner =
-                || service.record(key).map(|value| api.executor.home(key, value.as_deref()).0);
+            let owner = || {
+                service.state().record(key).map(|value| api.executor.home(key, value.as_deref()).0)
+            };
             if is_signed && owner()? == read.signer.to_field() {
                 return Ok(Self::Home { key, expires: read.expires });
             }

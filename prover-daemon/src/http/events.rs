@@ -132,7 +132,7 @@ fn require_known(service: &Service, audience: Audience, id: EventId) -> Result<E
              service's, or this one has lost requests"
         )
     } else if !audience.sees(service, executed)?
-        || EventId::tag(service.request(executed)?.0) != id.tag
+        || EventId::tag(service.state().request(executed)?.0) != id.tag
     {
         format!("the id is another service's, or this one has had another request {executed}")
     } else {
@@ -220,7 +220,7 @@ impl Reader {
         let service = self.api.service();
         self.at.sent[status as usize] = seq;
         if status != Status::Executed {
-            return Ok(Event::new(self.at, status, service.request(seq)?.0, None));
+            return Ok(Event::new(self.at, status, service.state().request(seq)?.0, None));
         }
         let report = service.receipt(seq)?;
         self.at.tag = EventId::tag(report.receipt.id);

@@ -9,6 +9,7 @@ use axum::{
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
+use sumac_circuits::app::from_json;
 
 use super::MAX_WAIT_SECONDS;
 use crate::{Code, Problem, server::Allowance};
@@ -66,7 +67,7 @@ impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
 }
 
 pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
-    serde_json::from_str(text).map_err(|error| Code::Malformed.because(error))
+    Ok(from_json(text)?)
 }
 
 /// How long to wait, given a query's `timeout`.

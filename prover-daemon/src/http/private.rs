@@ -13,7 +13,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::value::RawValue;
-use sumac_circuits::app::State as _;
+use sumac_circuits::app::{Page, State as _, page_limit};
 use sumac_protocol::{encoding::Element, name::Name, receipt::Status};
 use utoipa::{IntoParams, OpenApi};
 
@@ -30,7 +30,7 @@ use crate::{
 };
 
 #[derive(OpenApi)]
-#[openapi(paths(submit, submit_bulk, submit_group, receipt, receipt_by_home, home))]
+#[openapi(paths(submit, submit_bulk, submit_group, receipt, receipt_by_home, home, history))]
 pub(super) struct Document;
 
 pub(super) fn routes() -> Routes {
@@ -41,6 +41,7 @@ pub(super) fn routes() -> Routes {
         .route("/receipts", get(receipt_by_home))
         .route("/receipts/{id}", get(receipt))
         .route("/homes/{key}", get(home))
+        .route("/homes/{key}/receipts", get(history))
 }
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
@@ -74,7 +75,7 @@ pub(super) struct ByHome {
 /// Run a signed request
 ///
 /// The receipt comes once the request is durable. A refusal, such as for insufficient funds, has a
-/// receipt too. The same request again gets its first receipt.
+/// receipt too. The same request again gets its first receipt, marked as a `repeat`.
 #[utoipa::path(post, path = "/v1/requests", params(Wait), security(("token" = [])),
     request_body(content = ref("#/components/schemas/SignedRequest"), content_type = "application/json"),
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
@@ -89,7 +90,8 @@ pub(super) async fn submit(
     if wait.wait.is_none_or(|wanted| report.status >= wanted) {
         return Ok(Json(report));
     }
-    wait_and_report(&api, report.receipt.seq, wait).await
+    let Json(later) = wait_and_report(&api, report.receipt.seq, wait).await?;
+    Ok(Json(ReceiptReport { repeat: report.repeat, ..later }))
 }
 
 /// Run several, in the order given
@@ -133,8 +135,10 @@ pub(super) async fn submit_group(
     // The legs are in one batch, so they reach each status together.
     wait_for(&api, receipts[0].receipt.seq, wait).await?;
     api.private(move |api| {
-        let receipts = receipts.iter().map(|report| api.service().report(report.receipt.seq));
-        Ok(GroupReceipts { receipts: receipts.collect::<Result<_, _>>()? })
+        let later = |report: &ReceiptReport| {
+            Ok(ReceiptReport { repeat: report.repeat, ..api.service().report(report.receipt.seq)? })
+        };
+        Ok(GroupReceipts { receipts: receipts.iter().map(later).collect::<Result<_, Problem>>()? })
     })
     .await
 }
@@ -193,13 +197,46 @@ pub(super) async fn home(
     Path(key): Path<Element>,
 ) -> Result<Json<Home>, Problem> {
     api.private(move |api| {
-        let (owner, nonces) = api.executor.home(key.0, api.service().record(key.0)?.as_deref());
+        let (owner, nonces) =
+            api.executor.home(key.0, api.service().state().record(key.0)?.as_deref());
         let home = Some(Home { owner: Element(owner), next_nonce: nonces.next() });
         let is_shown = audience.home().is_none_or(|own| own == key.0);
         let home = home.filter(|home| is_shown && home.owner != Element::default());
         home.ok_or_else(|| Code::NotFound.because("there is no such home record"))
     })
     .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct History {
+    /// Only the requests whose references begin with this, in the order of their references.
+    prefix: Option<Name>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    /// The most items to return.
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+}
+
+/// A home record's receipts, in the order of their nonces
+///
+/// They come without the evidence for a status past `executed`. A page of long requests may end early.
+#[utoipa::path(get, path = "/v1/homes/{key}/receipts", params(("key" = Element, Path), History), security(("token" = [])),
+    responses((status = 200, description = "A page", body = inline(Page<ReceiptReport>))))]
+pub(super) async fn history(
+    State(api): Shared,
+    audience: Audience,
+    Path(key): Path<Element>,
+    Query(History { prefix, cursor, limit }): Query<History>,
+) -> Result<Json<Page<ReceiptReport>>, Problem> {
+    if audience.home().is_some_and(|own| own != key.0) {
+        return Err(Code::NotFound.because("there is no such home record"));
+    }
+    let limit = page_limit(limit)?;
+    api.private(move |api| api.service().history(key.0, prefix.as_ref(), cursor.as_deref(), limit))
+        .await
 }
 
 async fn find_and_report(

@@ -1,7 +1,8 @@
 //! A server's certificate.
 
-use std::{fs, io, sync::Arc};
+use std::{io, sync::Arc};
 
+use sumac_wire::text;
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
@@ -24,8 +25,9 @@ impl Tls {
 
     pub(super) fn acceptor(&self) -> io::Result<TlsAcceptor> {
         let unfit = |path, why: &str| naming(path)(io::Error::other(why.to_owned()));
-        let pem = fs::read(&self.certificate).map_err(naming(&self.certificate))?;
-        let chain = CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().ok();
+        let pem = text::read(&self.certificate, 1).map_err(naming(&self.certificate))?;
+        let chain =
+            CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
         let chain = chain
             .filter(|chain| !chain.is_empty())
             .ok_or_else(|| unfit(&self.certificate, "it holds no certificate in PEM"))?;

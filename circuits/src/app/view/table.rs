@@ -5,15 +5,28 @@ use super::{Lister, Paging, State, ViewError};
 /// What a spreadsheet takes for the start of a formula, in ASCII and at full width.
 const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-/// Rows as CSV. A cell that a spreadsheet would run as a formula gets an apostrophe before it.
-pub fn csv_rows<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<u8> {
-    let as_text = |cell: String| match cell.trim_start().starts_with(FORMULA) {
-        true => format!("'{cell}"),
-        false => cell,
-    };
+/// The spaces that spreadsheets put in place of plain ones.
+pub const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
+
+/// Whether a cell needs an apostrophe before it: so that no spreadsheet runs it as a formula, or so
+/// that a reader which tidies spaces, or takes such an apostrophe off, gets it back unchanged.
+fn needs_guard(cell: &str) -> bool {
+    let text = cell.trim_start_matches('\'');
+    text.starts_with(FORMULA) || text.trim() != text || text.contains(NO_BREAK_SPACES)
+}
+
+/// The text that [`csv_rows`] wrote as `cell`, if it put an apostrophe before it.
+pub fn unguarded(cell: &str) -> Option<&str> {
+    cell.strip_prefix('\'').filter(|text| needs_guard(text))
+}
+
+/// Rows of one length as CSV. A cell that a spreadsheet would run as a formula gets an apostrophe
+/// before it, and so does one whose spaces would be lost.
+pub fn csv_rows(rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -> Vec<u8> {
+    let as_text = |cell: String| if needs_guard(&cell) { format!("'{cell}") } else { cell };
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
-        writer.write_record(row.map(as_text)).expect("rows of one length, into memory");
+        writer.write_record(row.into_iter().map(as_text)).expect("rows of one length, into memory");
     }
     writer.into_inner().expect("into memory")
 }

@@ -14,7 +14,8 @@ use super::{
     views::{self, List},
 };
 use crate::{
-    app::{Amendment, Lookup},
+    app::{Amendment, Lookup, State, ViewError},
+    apps::asset_names,
     execute::{Change, Execution},
 };
 
@@ -80,6 +81,23 @@ pub(super) fn parties(operation: &Operation, execution: &Execution) -> Vec<F> {
     }
 }
 
+/// Fails if `operation` has a name that is not an asset's, but has the id of one.
+pub(super) fn refuse_aliases(operation: &Operation, state: &dyn State) -> Result<(), ViewError> {
+    use Operation::{Cancel, CreateAsset, Deposit, OpenMarket, Place, Read, RotateKey, Withdraw};
+    let check = |asset| asset_names::check(state, asset_id(asset), asset).map(drop);
+    match operation {
+        CreateAsset { asset, .. }
+        | Deposit { asset, .. }
+        | Withdraw { asset, .. }
+        | Read { asset, .. }
+        | RotateKey { asset: Some(asset), .. } => check(asset),
+        OpenMarket { base, quote } | Place { base, quote, .. } | Cancel { base, quote, .. } => {
+            check(base).and_then(|()| check(quote))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn amend(
     operation: &Operation,
     execution: &Execution,
@@ -87,6 +105,13 @@ pub(super) fn amend(
 ) -> Vec<Amendment> {
     let Some(outcome) = outcome(operation, execution) else { return Vec::new() };
     let mut step = Step { index: Index::over(entry), execution };
+    // An asset from a store of format 1, or from before a takeover, is named by its custodian.
+    if let Operation::CreateAsset { asset, .. } | Operation::Deposit { asset, .. } = operation {
+        let (key, name) = asset_names::entry(asset_id(asset), asset);
+        if step.index.get(&key).is_none() {
+            step.index.set(key, Some(name));
+        }
+    }
     match operation {
         Operation::OpenMarket { base, quote } => {
             let market = Market { base: base.clone(), quote: quote.clone() };

@@ -22,7 +22,10 @@ pub use views::{Balance, Fill, Market, OpenOrder, Reserve, Role};
 
 use crate::{
     api::Num,
-    app::{Amendment, App, Encoded, IndexEntry, Invalid, Lookup, Shape, State, StateError, View},
+    app::{
+        Amendment, App, Encoded, IndexEntry, Invalid, Lookup, Shape, State, StateError, View,
+        ViewError,
+    },
     execute::Execution,
     slot::Slot,
 };
@@ -61,6 +64,10 @@ impl App for Exchange {
     ) -> Result<Outcome, StateError> {
         let outcome = Outcome::from_response(operation, response);
         outcome.ok_or_else(|| StateError("not an exchange's response".into()))
+    }
+
+    fn screen(operation: &Operation, state: &dyn State) -> Result<(), ViewError> {
+        index::refuse_aliases(operation, state)
     }
 
     fn hints(

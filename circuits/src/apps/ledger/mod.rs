@@ -32,6 +32,7 @@ use crate::{
     api::Num,
     app::{
         Amendment, App, Encoded, IndexEntry, Invalid, Leg, Lookup, Shape, State, StateError, View,
+        ViewError,
     },
     execute::Execution,
     slot::Slot,
@@ -173,6 +174,10 @@ impl App for Ledger {
         Outcome::from_response(response).ok_or_else(|| StateError("not a ledger's response".into()))
     }
 
+    fn screen(operation: &Operation, state: &dyn State) -> Result<(), ViewError> {
+        operation.asset().map_or(Ok(()), |asset| views::refuse_alias(state, asset))
+    }
+
     fn hints(operation: &Operation, _: &mut dyn FnMut(F) -> Vec<F>, _: &mut Lookup<'_>) -> Vec<F> {
         chain(operation).map(|(links, index)| links[index + 1]).into_iter().collect()
     }
@@ -182,8 +187,8 @@ impl App for Ledger {
     }
 
     fn index(operation: &Operation, execution: &Execution) -> Vec<IndexEntry> {
-        let names = views::index(operation).filter(|_| took_effect(execution));
-        names.into_iter().chain(statement::index(operation, execution)).collect()
+        let names = views::index(operation).into_iter().filter(|_| took_effect(execution));
+        names.chain(statement::index(operation, execution)).collect()
     }
 
     fn amend(

@@ -63,6 +63,9 @@ pub(super) fn learn_name(
     entry: &mut Lookup<'_>,
 ) -> Vec<Amendment> {
     let result = Outcome::from_response(&execution.response).map(|outcome| outcome.result);
-    let name = views::index(operation).filter(|_| result == Some(Verdict::AlreadyExists));
-    name.filter(|(key, _)| entry(key).is_none()).map(|(k, v)| (k, Some(v))).into_iter().collect()
+    let names = views::index(operation);
+    if result != Some(Verdict::AlreadyExists) || names.iter().any(|(key, _)| entry(key).is_some()) {
+        return Vec::new();
+    }
+    names.into_iter().map(|(key, value)| (key, Some(value))).collect()
 }

@@ -13,9 +13,10 @@ use sumac_protocol::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{AMOUNT, Operation, account_key, asset_key, holds};
+use super::{AMOUNT, Operation, account_key, asset_id, asset_key, holds};
 use crate::{
-    app::{IndexEntry, State, StateError, View, ViewError},
+    app::{IndexEntry, Order, State, StateError, View, ViewError},
+    apps::asset_names,
     slot::{NONCES, OWNER},
 };
 
@@ -25,17 +26,36 @@ fn accounts_of(asset: &Name) -> String {
     format!("account\0{asset}\0")
 }
 
-/// The entry for what `operation` makes, if it makes anything.
-pub(crate) fn index(operation: &Operation) -> Option<IndexEntry> {
+/// The entries for what `operation` makes, if it makes anything.
+pub(crate) fn index(operation: &Operation) -> Vec<IndexEntry> {
     match operation {
-        Operation::CreateAsset { asset, decimals, .. } => {
-            Some((format!("{ASSETS}{asset}").into(), vec![*decimals]))
-        }
+        Operation::CreateAsset { asset, decimals, .. } => vec![
+            (format!("{ASSETS}{asset}").into(), vec![*decimals]),
+            asset_names::entry(asset_id(asset), asset),
+        ],
         Operation::OpenAccount { asset, account, .. } => {
-            Some((format!("{}{account}", accounts_of(asset)).into(), Vec::new()))
+            vec![(format!("{}{account}", accounts_of(asset)).into(), Vec::new())]
         }
-        _ => None,
+        _ => Vec::new(),
     }
+}
+
+/// Fails if `asset` is not an asset's name, but has the id of one.
+pub(crate) fn refuse_alias(state: &dyn State, asset: &Name) -> Result<(), ViewError> {
+    let id = asset_id(asset);
+    if asset_names::check(state, id, asset)?
+        || state.entry(format!("{ASSETS}{asset}").as_bytes())?.is_some()
+        || state.record(asset_key(asset))?.is_none()
+    {
+        return Ok(());
+    }
+    // A store of format 1 may have an asset's name only in the list of names.
+    for entry in state.walk(ASSETS.as_bytes(), &[], Order::Oldest) {
+        if asset_id(&name_in(&entry?.0)?) == id {
+            return Err(asset_names::collision(asset));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn all() -> Vec<View> {

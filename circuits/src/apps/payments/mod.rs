@@ -35,7 +35,11 @@ pub use views::{Link, Payment};
 
 use crate::{
     api::Num,
-    app::{Amendment, App, Emitted, Encoded, Invalid, Lookup, Shape, State, StateError, View},
+    app::{
+        Amendment, App, Emitted, Encoded, Invalid, Lookup, Shape, State, StateError, View,
+        ViewError,
+    },
+    apps::ledger,
     execute::Execution,
     slot::Slot,
 };
@@ -127,6 +131,19 @@ impl App for Payments {
 
     fn outcome(_: &Operation, response: &[F], _: &dyn State) -> Result<Outcome, StateError> {
         Outcome::from_response(response).ok_or_else(|| StateError("not a bank's response".into()))
+    }
+
+    fn screen(operation: &Operation, state: &dyn State) -> Result<(), ViewError> {
+        // A note has to be settled or returned whatever asset it names, so it is not screened.
+        let inside = operation.in_ledger();
+        let asset = match operation {
+            Operation::Link { asset, .. }
+            | Operation::RaiseLimit { asset, .. }
+            | Operation::LowerLimit { asset, .. }
+            | Operation::Debit { asset, .. } => Some(asset),
+            _ => inside.as_ref().and_then(ledger::Operation::asset),
+        };
+        asset.map_or(Ok(()), |asset| ledger::views::refuse_alias(state, asset))
     }
 
     fn amend(

@@ -161,9 +161,10 @@ pub(super) fn amend(
         Operation::Link { asset, bank, .. } => add(asset, *bank, [0, 0]),
         Operation::Credit { bank, note, .. } => add(&note.asset, *bank, [note.amount.0, 0]),
         Operation::Settle { bank, note, .. } => add(&note.asset, *bank, [0, note.amount.0]),
-        _ => operation.in_ledger().as_ref().and_then(ledger::views::index),
+        _ => None,
     };
-    changes.extend(written.map(|(key, value)| (key, Some(value))));
+    let names = operation.in_ledger().as_ref().map(ledger::views::index).unwrap_or_default();
+    changes.extend(written.into_iter().chain(names).map(|(key, value)| (key, Some(value))));
     changes
 }
 

@@ -1,0 +1,139 @@
+//! A command's output. A failure to write it fails the command, unless its reader has only gone away.
+
+use std::{
+    fmt,
+    fs::{self, File, Permissions},
+    io::{self, BufWriter, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::OnceLock,
+};
+
+use anyhow::{Context, Result};
+
+/// Prints a line on standard output. [`finish`](crate::output::finish) reports any failure.
+#[macro_export]
+macro_rules! say {
+    ($($argument:tt)*) => {
+        $crate::output::line(format_args!($($argument)*))
+    };
+}
+
+/// Prints a line on standard error, and does not panic if that is closed.
+#[macro_export]
+macro_rules! remark {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        _ = writeln!(std::io::stderr(), $($argument)*);
+    }};
+}
+
+/// The most symbolic links that are followed, as in Linux.
+const MAX_LINKS: usize = 40;
+
+/// The first failure to write standard output.
+static FAILURE: OnceLock<io::Error> = OnceLock::new();
+
+/// Standard output, which remembers its first failure for [`finish`].
+pub struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).inspect_err(remember)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush().inspect_err(remember)
+    }
+}
+
+fn remember(error: &io::Error) {
+    if error.kind() != io::ErrorKind::Interrupted {
+        FAILURE.get_or_init(|| io::Error::new(error.kind(), error.to_string()));
+    }
+}
+
+/// What [`say`] calls.
+pub fn line(text: fmt::Arguments<'_>) {
+    _ = Stdout.write_all(format!("{text}\n").as_bytes());
+}
+
+/// Whether standard output can take no more, so that a command which only prints can stop.
+pub fn is_closed() -> bool {
+    FAILURE.get().is_some()
+}
+
+/// Why output was lost, if it was. A reader such as `head` that has seen enough loses nothing.
+pub fn lost() -> Option<&'static io::Error> {
+    FAILURE.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+}
+
+/// The exit status of a command that ended with `status`. If output was lost, it says so, and
+/// `failure` replaces a status of success.
+pub fn finish(status: ExitCode, failure: u8) -> ExitCode {
+    _ = Stdout.flush();
+    let Some(error) = lost() else { return status };
+    remark!("error: standard output cannot be written: {error}");
+    if status == ExitCode::SUCCESS { failure.into() } else { status }
+}
+
+/// Whether `path` is `-`, which stands for standard output.
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Writes to the place that a user has named.
+///
+/// `-` is standard output, and a pipe or a device is written through. A file, also at the end of a
+/// symbolic link, is replaced only once `write` has succeeded. It keeps its mode, and a new one gets
+/// `mode` less the umask.
+pub fn write_to(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let buffered = |output: &mut dyn Write| {
+        let mut output = BufWriter::new(output);
+        write(&mut output).and_then(|()| Ok(output.flush()?))
+    };
+    if is_stdout(path) {
+        return buffered(&mut Stdout);
+    }
+    let naming = || path.display().to_string();
+    let (existing, target) = (fs::metadata(path).ok(), end_of_links(path).with_context(naming)?);
+    // `/dev/stdout` leads through `/proc` to a file that is already open, and cannot be replaced.
+    if existing.as_ref().is_some_and(|found| !found.is_file()) || target.starts_with("/proc") {
+        return buffered(&mut File::options().append(true).open(path).with_context(naming)?);
+    }
+
+    let folder = target.with_file_name(".");
+    let draft = tempfile::Builder::new()
+        .suffix(".partial")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(&folder);
+    let mut draft = draft.with_context(naming)?;
+    if let Some(existing) = existing {
+        draft.as_file().set_permissions(existing.permissions()).with_context(naming)?;
+    }
+    buffered(draft.as_file_mut())?;
+    let replace = || {
+        draft.as_file().sync_all()?;
+        draft.persist(&target)?;
+        File::open(&folder)?.sync_all()
+    };
+    replace().with_context(naming)
+}
+
+/// Where `path` leads, whether or not a file is there yet. It follows no link in `/proc`.
+fn end_of_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        path = path.with_file_name(".").canonicalize()?.join(path.file_name().unwrap_or_default());
+        match fs::read_link(&path) {
+            Ok(next) if !path.starts_with("/proc") => path = path.with_file_name(next),
+            _ => return Ok(path),
+        }
+    }
+    Err(io::Error::other("its symbolic links go round in a circle"))
+}

@@ -1,0 +1,100 @@
+//! The user's state folder, where clients keep what they must not take from an operator again.
+//!
+//! Each service has a folder in it, named by the service's id. `docs/state.md` lists the contents.
+//! Only the user can read any of it.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+use sumac_protocol::encoding::Element;
+use tempfile::NamedTempFile;
+
+use crate::secret::sync_folder_of;
+
+/// The variable that names the state folder.
+pub const STATE_VARIABLE: &str = "SUMAC_STATE_DIR";
+
+/// The state folder, or a folder inside it. Nothing is made on disk before the first write.
+#[derive(Clone, Debug)]
+pub struct StateFolder(PathBuf);
+
+impl StateFolder {
+    /// The state folder at `path`.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    /// `$SUMAC_STATE_DIR`, or else `$XDG_STATE_HOME/sumac`, or else `~/.local/state/sumac`.
+    pub fn of_user() -> io::Result<Self> {
+        let variable = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let home = || Some(env::home_dir()?.join(".local/state"));
+        let shared = || Some(variable("XDG_STATE_HOME").or_else(home)?.join("sumac"));
+        let path = variable(STATE_VARIABLE).or_else(shared);
+        path.map(Self).ok_or_else(|| {
+            io::Error::other(format!("the user has no home folder: set {STATE_VARIABLE}"))
+        })
+    }
+
+    /// The folder of one service.
+    #[must_use]
+    pub fn service(&self, service: Element) -> Self {
+        self.folder(&service.to_string())
+    }
+
+    /// The folder `name` inside this one.
+    #[must_use]
+    pub fn folder(&self, name: &str) -> Self {
+        Self(self.0.join(name))
+    }
+
+    /// Where the folder is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Makes the folder durably, with any missing folders above it.
+    pub fn create(&self) -> io::Result<()> {
+        let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+        let missing: Vec<_> = self.0.ancestors().take_while(is_missing).collect();
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        made.and_then(|()| missing.into_iter().try_for_each(sync_folder_of)).map_err(self.naming())
+    }
+
+    /// The JSON in the file `name`, unless there is no such file.
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
+        let read = || match fs::read(self.0.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
+        };
+        read().map_err(self.folder(name).naming())
+    }
+
+    /// Writes JSON to the file `name`: durably, and whole or not at all.
+    pub fn write(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        self.create()?;
+        let write = || {
+            // A temporary file is made with mode 0600.
+            let mut draft = NamedTempFile::new_in(&self.0)?;
+            draft.write_all((serde_json::to_string(value)? + "\n").as_bytes())?;
+            draft.as_file().sync_all()?;
+            draft.persist(self.0.join(name))?;
+            File::open(&self.0)?.sync_all()
+        };
+        write().map_err(self.folder(name).naming())
+    }
+
+    /// Adds this path to an error, and how to choose another state folder.
+    pub fn naming(&self) -> impl Fn(io::Error) -> io::Error + use<> {
+        let path = self.0.display().to_string();
+        move |error| {
+            let message = format!("{path}, in the state folder ({STATE_VARIABLE}): {error}");
+            io::Error::new(error.kind(), message)
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use sumac_auditor::Takeovers;
+use sumac_auditor::{Takeovers, read_json};
 use sumac_circuits::app::Registry;
 use sumac_protocol::{encoding::Element, signature::SecretKey};
 use sumac_prover_daemon::{folder::Folder, secret::Secret};
@@ -41,6 +41,9 @@ pub struct Connection {
     /// Stop unless the service has this id
     #[arg(long, env = "SUMAC_SERVICE", value_name = "ID")]
     pub service: Option<Element>,
+    /// The service and the keys under which `final` is verified [default: the keys first seen]
+    #[arg(long, env = "SUMAC_PINS", value_name = "FILE")]
+    pins: Option<PathBuf>,
     #[command(flatten)]
     takeovers: Takeovers,
     #[command(flatten)]
@@ -70,12 +73,15 @@ impl Connection {
     }
 
     pub fn client(&self, registry: &Registry) -> Result<Client> {
-        let client = Client::connect_accepting(
+        let mut client = Client::connect_accepting(
             self.with_token("app.token")?,
             registry,
             &self.takeovers.accept_takeover,
         )?;
         self.require_service(client.service)?;
+        client.pins = self.pins.as_deref().map(read_json).transpose()?;
+        let is_pinned = client.pins.as_ref().is_none_or(|pins| pins.service == client.service);
+        ensure!(is_pinned, "this is another service than the pinned one: {}", client.service);
         Ok(client)
     }
 

@@ -2,14 +2,12 @@
 
 use std::{
     io::Read,
-    iter,
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
 use sumac_auditor::http;
-use sumac_circuits::app::Page;
 use sumac_protocol::{F, signature::SecretKey};
 use sumac_wire::{
     Code, EpochReport, Health, Problem,
@@ -37,9 +35,6 @@ const STALL: Duration = Duration::from_secs(60);
 /// A query's parameters.
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
-/// The items of a list, whose pages are fetched as they are needed. It ends after an error.
-pub type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
-
 /// Plain calls to a service.
 #[derive(Clone)]
 pub struct Api {
@@ -59,9 +54,9 @@ pub(crate) struct Reader {
 
 /// What is sent, the same each time.
 pub(crate) struct Call<'a> {
-    method: &'a str,
-    target: String,
-    body: Vec<u8>,
+    pub method: &'a str,
+    pub target: String,
+    pub body: Vec<u8>,
 }
 
 impl<'a> Call<'a> {
@@ -107,40 +102,6 @@ impl Api {
             Err(ClientError::Problem(Problem { code: Code::NotFound, .. })) => Ok(None),
             result => result.map(Some),
         }
-    }
-
-    /// Every item of a list that comes in pages.
-    pub fn list<T: DeserializeOwned + Send + 'static>(
-        &self,
-        path: &str,
-        query: Query<'_>,
-    ) -> Result<Vec<T>> {
-        self.items(path, query).collect()
-    }
-
-    /// The same, one at a time.
-    pub fn items<T: DeserializeOwned + Send + 'static, Q: Serialize>(
-        &self,
-        path: &str,
-        query: Q,
-    ) -> Items<T> {
-        let (api, first) = (self.clone(), Call::get(path, query).target + "&limit=1000");
-        let mut next = Some(first.clone());
-        let page = move || {
-            let call = Call { method: "GET", target: next.take()?, body: Vec::new() };
-            Some(api.json(&call, &mut false).and_then(|page: Page<T>| {
-                let encode = |cursor| serde_urlencoded::to_string([("cursor", cursor)]);
-                next = page.next.map(|c| format!("{first}&{}", encode(c).expect("it is text")));
-                match next.take_if(|next| *next == call.target) {
-                    Some(_) => Err(ClientError::Answer("the list does not advance".to_owned())),
-                    None => Ok(page.items),
-                }
-            }))
-        };
-        Box::new(iter::from_fn(page).flat_map(|page| match page {
-            Ok(items) => items.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
-        }))
     }
 
     /// Sends JSON to `/v1{path}`.

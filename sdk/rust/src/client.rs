@@ -9,20 +9,17 @@ use sumac_circuits::app::{AnyApp, Encoded, Invalid, Registry, Terms};
 use sumac_protocol::{
     F,
     encoding::Element,
+    keys::Pins,
     name::Name,
-    receipt::Status,
     request::Message,
     signature::SecretKey,
     trace::Genesis,
     upgrade::{Takeover, Upgrade},
     verifier::{Authority, Trust},
 };
-use sumac_wire::{AnyRequest, Code, Home, ReceiptReport};
+use sumac_wire::{AnyRequest, Home, ReceiptReport, state::StateFolder};
 
-use crate::{Api, ClientError, Query, Result, api::Reader, nonces::Nonces, patience::TICK};
-
-/// How long one question about a receipt's status stays open.
-const POLL_SECONDS: u64 = 5;
+use crate::{Api, ClientError, Query, Result, api::Reader, nonces::Nonces};
 
 /// A client of one service, whose genesis it has checked. It checks every receipt that it returns.
 ///
@@ -39,13 +36,17 @@ pub struct Client {
     pub service: Element,
     /// Sign again when the operator says that a nonce is gone, even with no receipt to show it.
     pub trust_operator: bool,
+    /// This service's folder in the user's state folder.
+    pub state: StateFolder,
+    /// The keys under which `final` is verified. Without them, it is the keys that were first seen.
+    pub pins: Option<Pins>,
     pub(crate) shared: Arc<Shared>,
 }
 
 pub(crate) struct Shared {
-    genesis: Genesis,
-    takeovers: Vec<Takeover>,
-    succession: RwLock<(Vec<Upgrade>, Authority)>,
+    pub genesis: Genesis,
+    pub takeovers: Vec<Takeover>,
+    pub succession: RwLock<(Vec<Upgrade>, Authority)>,
     pub nonces: Nonces,
 }
 
@@ -79,7 +80,8 @@ impl Client {
             succession,
             nonces: Nonces::default(),
         });
-        Ok(Self { api, app, service, trust_operator: false, shared })
+        let state = StateFolder::of_user().map_err(ClientError::State)?.service(service);
+        Ok(Self { api, app, service, trust_operator: false, state, pins: None, shared })
     }
 
     /// A clone whose calls have another [timeout](Api::with_timeout).
@@ -153,39 +155,6 @@ impl Client {
         let home = self.home_of(operation)?;
         let nonce = self.reading_as(home, key).next_nonce(home)?;
         self.sign(operation, Terms { nonce, ..terms }, key)
-    }
-
-    /// The receipt of the request `id`, once it has the status `wanted`, however long that takes.
-    /// The timeout is for each question to the service.
-    pub fn receipt(&self, id: Element, wanted: Status) -> Result<ReceiptReport> {
-        let waiting = format!("the receipt is not yet {wanted}");
-        loop {
-            let left = self.api.patience.left(&waiting)?;
-            let seconds = left.map_or(POLL_SECONDS, |left| POLL_SECONDS.min(left.as_secs() / 2));
-            let query = [("wait", &*wanted.to_string()), ("timeout", &seconds.to_string())];
-            let report = self.api.get(&format!("/receipts/{id}"), &query)?;
-            self.check(&report)?;
-            if report.receipt.id != id {
-                return Err(ClientError::WrongReceipt);
-            }
-            if report.status >= wanted {
-                return Ok(report);
-            }
-            self.api.health()?.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
-            self.api.patience.pause(TICK, &waiting)?;
-        }
-    }
-
-    /// The same receipt, once it has the status `wanted`, if that takes no longer than `timeout`.
-    pub fn wait(
-        &self,
-        held: &ReceiptReport,
-        wanted: Status,
-        timeout: Duration,
-    ) -> Result<ReceiptReport> {
-        let report = self.with_timeout(timeout).begin().receipt(held.receipt.id, wanted)?;
-        let same = report.receipt.leaf == held.receipt.leaf;
-        same.then_some(report).ok_or(ClientError::WrongReceipt)
     }
 
     /// The receipt of the request `id` as it stands, if the service knows of one.

@@ -4,7 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use sumac_auditor::http;
 use sumac_circuits::app::Registry;
-use sumac_protocol::{encoding::Element, upgrade::Takeover};
+use sumac_protocol::{encoding::Element, keys::Pins, upgrade::Takeover};
+use sumac_wire::state::StateFolder;
 
 use crate::{Api, Client, ClientError, Result};
 
@@ -26,6 +27,12 @@ pub struct Config {
     pub trust_operator: bool,
     /// The new operators to follow, in a published service whose old one did not name them.
     pub takeovers: Vec<Takeover>,
+    /// The state folder, in place of `SUMAC_STATE_DIR` or `~/.local/state/sumac`.
+    pub state_dir: Option<PathBuf>,
+    /// The keys under which `final` is verified. Without them, it is the keys that were first seen.
+    pub pins: Option<Pins>,
+    /// Send the token over plain HTTP to another host than this one.
+    pub plain_http: bool,
 }
 
 impl Config {
@@ -40,6 +47,9 @@ impl Config {
             timeout,
             trust_operator: false,
             takeovers: Vec::new(),
+            state_dir: None,
+            pins: None,
+            plain_http: false,
         }
     }
 
@@ -64,7 +74,11 @@ impl Config {
     pub fn connect(&self, registry: &Registry) -> Result<Client> {
         let mut client = Client::connect_accepting(self.api()?, registry, &self.takeovers)?;
         client.trust_operator = self.trust_operator;
-        match self.service {
+        client.pins.clone_from(&self.pins);
+        if let Some(path) = &self.state_dir {
+            client.state = StateFolder::new(path).service(client.service);
+        }
+        match self.service.or(self.pins.as_ref().map(|pins| pins.service)) {
             Some(pinned) if pinned != client.service => {
                 Err(ClientError::OtherService(client.service))
             }

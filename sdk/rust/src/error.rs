@@ -56,6 +56,9 @@ pub enum ClientError {
     /// A key, a token or a certificate cannot be read or written.
     #[error("{}: {}", .0.display(), .1)]
     File(PathBuf, io::Error),
+    /// The user's state folder cannot be read or written.
+    #[error(transparent)]
+    State(io::Error),
     /// The service runs an app that the caller does not speak.
     #[error("the service runs the app {0:?}, which this client does not have")]
     UnknownApp(String),

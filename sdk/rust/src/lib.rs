@@ -16,17 +16,19 @@ pub mod exchange;
 mod keys;
 pub mod ledger;
 mod nonces;
+mod pages;
 mod patience;
 pub mod payments;
 mod submit;
 mod typed;
 mod verify;
+mod waiting;
 
 pub use sumac_circuits::{app, apps};
 pub use sumac_protocol::{self as protocol, receipt::Status, verifier::Trust};
 pub use sumac_wire as wire;
 
-pub use api::{Api, Items, Query};
+pub use api::{Api, Query};
 pub use client::{Client, sign};
 pub use config::Config;
 pub use delivery::Draft;
@@ -35,6 +37,7 @@ pub use events::{Events, Start};
 pub use exchange::Exchange;
 pub use keys::{Key, Wallet, load_token};
 pub use ledger::Ledger;
+pub use pages::Items;
 pub use payments::Bank;
 pub use typed::{AppClient, Options, Receipt};
 pub use verify::verify;

@@ -83,7 +83,11 @@ impl Executor {
     /// Runs the legs of a group at consecutive sequence numbers, and returns once they are durable.
     pub fn submit_group(&self, bodies: &[&str]) -> Result<Vec<ReceiptReport>, Problem> {
         let legs = self.admit_group(bodies, &self.has_room(self.service.store.position()))?;
-        self.finish(self.place(legs)?.into_iter().map(Ok).collect()).into_iter().collect()
+        let placed = match self.place(legs) {
+            Ok(placed) => placed.into_iter().map(Ok).collect(),
+            Err(problem) => vec![Err(problem)],
+        };
+        self.finish(placed).into_iter().collect()
     }
 
     /// The owner and the nonces of a home record. The owner of an absent one is 0, which is no key.
@@ -106,7 +110,14 @@ impl Executor {
     /// Returns once all of `placed` that have a sequence number are durable.
     fn sync(&self, placed: &[Result<Placed, Problem>]) -> Result<(), Problem> {
         let seqs = placed.iter().flatten().map(|(Placed::Now(seq, ..) | Placed::Before(seq))| *seq);
-        let synced = self.service.store.sync(seqs.max().unwrap_or(0));
+        // A client that is told of a used nonce asks for the receipt of the request that used it.
+        let has_rival =
+            |problem: &Problem| matches!(problem.code, Code::NonceUsed | Code::NonceTooOld);
+        let synced = if placed.iter().any(|placed| placed.as_ref().is_err_and(has_rival)) {
+            self.service.store.sync_all()
+        } else {
+            self.service.store.sync(seqs.max().unwrap_or(0))
+        };
         self.service.executed.send_replace(());
         Ok(synced?)
     }

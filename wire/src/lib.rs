@@ -87,6 +87,13 @@ pub struct Home {
     pub next_nonce: u64,
 }
 
+/// A snapshot that the service keeps for a while, so that several reads agree.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Snapshot {
+    /// The number of requests in it. A view takes this as its parameter `as_of`.
+    pub as_of: u64,
+}
+
 /// A batch that has been cut.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct BatchReport {

@@ -26,11 +26,20 @@ use super::{
 use crate::{
     Code, Problem,
     stored::{id_key, nonce_key, reference_key},
-    wire::{Bulk, BulkResult, BulkResults, Group, GroupReceipts, Home, ReceiptReport},
+    wire::{Bulk, BulkResult, BulkResults, Group, GroupReceipts, Home, ReceiptReport, Snapshot},
 };
 
 #[derive(OpenApi)]
-#[openapi(paths(submit, submit_bulk, submit_group, receipt, receipt_by_home, home, history))]
+#[openapi(paths(
+    submit,
+    submit_bulk,
+    submit_group,
+    receipt,
+    receipt_by_home,
+    home,
+    history,
+    snapshot
+))]
 pub(super) struct Document;
 
 pub(super) fn routes() -> Routes {
@@ -42,6 +51,7 @@ pub(super) fn routes() -> Routes {
         .route("/receipts/{id}", get(receipt))
         .route("/homes/{key}", get(home))
         .route("/homes/{key}/receipts", get(history))
+        .route("/snapshots", post(snapshot))
 }
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
@@ -237,6 +247,20 @@ pub(super) async fn history(
     let limit = page_limit(limit)?;
     api.private(move |api| api.service().history(key.0, prefix.as_ref(), cursor.as_deref(), limit))
         .await
+}
+
+/// Keep a snapshot of the present
+///
+/// It lasts ten minutes from its last use, and not past a restart.
+#[utoipa::path(post, path = "/v1/snapshots", security(("token" = [])),
+    responses((status = 200, description = "The snapshot", body = Snapshot)))]
+pub(super) async fn snapshot(State(api): Shared) -> Result<Json<Snapshot>, Problem> {
+    api.private(|api| {
+        let as_of = api.service().store.keep_moment()?;
+        api.service().store.renew_moment(as_of)?;
+        Ok(Snapshot { as_of })
+    })
+    .await
 }
 
 async fn find_and_report(

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 use sumac_circuits::app::{AnyApp, Encoded, Invalid, Registry, Terms};
@@ -19,7 +19,7 @@ use sumac_protocol::{
 };
 use sumac_wire::{AnyRequest, Home, ReceiptReport, state::StateFolder};
 
-use crate::{Api, ClientError, Query, Result, api::Reader, nonces::Nonces};
+use crate::{Api, ClientError, Query, Result, api::Reader, assets::History, nonces::Nonces};
 
 /// A client of one service, whose genesis it has checked. It checks every receipt that it returns.
 ///
@@ -40,6 +40,8 @@ pub struct Client {
     pub state: StateFolder,
     /// The keys under which `final` is verified. Without them, it is the keys that were first seen.
     pub pins: Option<Pins>,
+    /// The snapshot that its views show, if it is a [`snapshot`](Self::snapshot).
+    pub as_of: Option<u64>,
     pub(crate) shared: Arc<Shared>,
 }
 
@@ -48,7 +50,11 @@ pub(crate) struct Shared {
     pub takeovers: Vec<Takeover>,
     pub succession: RwLock<(Vec<Upgrade>, Authority)>,
     pub nonces: Nonces,
+    pub admin_history: Mutex<History>,
 }
+
+/// A receipt that has been checked, and the message of its request.
+type Found = (ReceiptReport, Message);
 
 /// Whether the proving keys deserve trust is a question for [`verify`](crate::verify).
 fn authority(genesis: &Genesis, upgrades: &[Upgrade], takeovers: &[Takeover]) -> Result<Authority> {
@@ -79,9 +85,19 @@ impl Client {
             takeovers: takeovers.to_vec(),
             succession,
             nonces: Nonces::default(),
+            admin_history: Mutex::default(),
         });
         let state = StateFolder::of_user().map_err(ClientError::State)?.service(service);
-        Ok(Self { api, app, service, trust_operator: false, state, pins: None, shared })
+        Ok(Self {
+            api,
+            app,
+            service,
+            trust_operator: false,
+            state,
+            pins: None,
+            as_of: None,
+            shared,
+        })
     }
 
     /// A clone whose calls have another [timeout](Api::with_timeout).
@@ -112,8 +128,10 @@ impl Client {
         self.api.find(&format!("/homes/{}", Element(key)), &[])
     }
 
-    pub(crate) fn next_nonce(&self, home: F) -> Result<u64> {
-        Ok(self.home(home)?.map_or(0, |home| home.next_nonce))
+    /// Whether the service has had a takeover, which loses the receipts and references before it.
+    pub fn was_taken_over(&self) -> bool {
+        let authority = &self.shared.succession.read().1;
+        authority.all_keys().any(|key| authority.was_taken_over(key))
     }
 
     /// The key of the home record of `operation`.
@@ -145,7 +163,7 @@ impl Client {
         Ok(sign(self.app, self.service, &to_json(operation)?, terms, key)?)
     }
 
-    /// Signs `operation` with the nonce that the service says is next, and keeps no note of it.
+    /// Signs `operation` with its home's [next nonce](Self::next_nonce), and keeps no note of it.
     pub fn sign_next(
         &self,
         operation: &impl Serialize,
@@ -153,38 +171,53 @@ impl Client {
         key: &SecretKey,
     ) -> Result<AnyRequest> {
         let home = self.home_of(operation)?;
-        let nonce = self.reading_as(home, key).next_nonce(home)?;
+        let nonce = self.reading_as(home, key).next_nonce(home, key.public())?;
         self.sign(operation, Terms { nonce, ..terms }, key)
     }
 
     /// The receipt of the request `id` as it stands, if the service knows of one.
     pub fn receipt_by_id(&self, id: Element) -> Result<Option<ReceiptReport>> {
-        self.find_receipt(&format!("/receipts/{id}"), &[], |report, _| report.receipt.id == id)
+        let is_right = |report: &ReceiptReport, _: &Message| report.receipt.id == id;
+        Ok(self.hand_over(self.find_receipt(&format!("/receipts/{id}"), &[], is_right)?))
     }
 
     /// The receipt that a home record has under `reference`, if it has one.
     pub fn receipt_by_reference(&self, home: F, reference: &Name) -> Result<Option<ReceiptReport>> {
+        Ok(self.hand_over(self.find_by_reference(home, reference)?))
+    }
+
+    /// The receipt of the request that has used `nonce` of a home record, if one has.
+    pub fn receipt_by_nonce(&self, home: F, nonce: u64) -> Result<Option<ReceiptReport>> {
+        let query = [("home", &*Element(home).to_string()), ("nonce", &nonce.to_string())];
+        let is_right = |_: &ReceiptReport, ran: &Message| (ran.home, ran.nonce) == (home, nonce);
+        Ok(self.find_receipt("/receipts", &query, is_right)?.map(|(report, _)| report))
+    }
+
+    pub(crate) fn find_by_reference(&self, home: F, reference: &Name) -> Result<Option<Found>> {
         let query = [("home", &*Element(home).to_string()), ("reference", reference.as_str())];
         self.find_receipt("/receipts", &query, |report, message| {
             message.home == home && report.request.reference.as_ref() == Some(reference)
         })
     }
 
-    /// The receipt of the request that has used `nonce` of a home record, if one has.
-    pub fn receipt_by_nonce(&self, home: F, nonce: u64) -> Result<Option<ReceiptReport>> {
-        let query = [("home", &*Element(home).to_string()), ("nonce", &nonce.to_string())];
-        self.find_receipt("/receipts", &query, |_, ran| (ran.home, ran.nonce) == (home, nonce))
+    /// A receipt for the caller who asked for it. Its request is then no longer unanswered.
+    fn hand_over(&self, found: Option<Found>) -> Option<ReceiptReport> {
+        let (report, message) = found?;
+        self.acknowledge(message.home, &report);
+        Some(report)
     }
 
     fn find_receipt(
         &self,
         path: &str,
         query: Query<'_>,
-        is_right: impl Fn(&ReceiptReport, Message) -> bool,
-    ) -> Result<Option<ReceiptReport>> {
+        is_right: impl Fn(&ReceiptReport, &Message) -> bool,
+    ) -> Result<Option<Found>> {
         let Some(report) = self.api.find(path, query)? else { return Ok(None) };
-        let right = is_right(&report, self.check(&report)?);
-        right.then_some(Some(report)).ok_or(ClientError::WrongReceipt)
+        let message = self.check(&report)?;
+        is_right(&report, &message)
+            .then_some(Some((report, message)))
+            .ok_or(ClientError::WrongReceipt)
     }
 
     /// Checks every part of a report against what the operator has signed, and returns its request's

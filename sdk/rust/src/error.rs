@@ -10,6 +10,8 @@ use sumac_protocol::{
 };
 use sumac_wire::{AnyRequest, Problem, ReceiptReport};
 
+use crate::AssetError;
+
 /// A result of this crate.
 pub type Result<T, E = ClientError> = std::result::Result<T, E>;
 
@@ -77,6 +79,17 @@ pub enum ClientError {
     /// A receipt holds, but is not the one that was asked for.
     #[error("the service answered with another request's receipt")]
     WrongReceipt,
+    /// The request that is said to have taken a nonce is not signed by the key that is signing.
+    #[error("request {0} is said to have taken the nonce, but this key did not sign it")]
+    ForeignRival(u64),
+    /// The operator names a next nonce that it has no evidence for.
+    #[error(
+        "the service says that the next nonce is {0}, but shows no request of this key before it"
+    )]
+    UnfoundedNonce(u64),
+    /// An asset's decimals cannot be believed.
+    #[error(transparent)]
+    Asset(#[from] AssetError),
     /// A trace cannot be read, or fails a check.
     #[error(transparent)]
     Trace(#[from] TraceError),

@@ -98,26 +98,26 @@ impl Exchange {
 
     /// Every market. Like every view, it is the operator's word.
     pub fn markets(&self) -> Items<Market> {
-        self.client.api.items("/markets", ())
+        self.client.items("/markets", ())
     }
 
     /// What the trader has of each asset.
     pub fn balances(&self) -> Items<Balance> {
-        self.client.api.items("/balances", ())
+        self.client.items("/balances", ())
     }
 
     /// The trader's open orders, oldest first.
     pub fn orders(&self) -> Items<OpenOrder> {
-        self.client.api.items("/orders", ())
+        self.client.items("/orders", ())
     }
 
     /// The trader's fills from the sequence number `since` on, oldest first.
     pub fn fills(&self, since: u64) -> Items<Fill> {
-        self.client.api.items("/fills", [("since", since)])
+        self.client.history("/fills", [("since", since)])
     }
 
     /// What the custodian's asset has on deposit.
     pub fn reserve(&self, asset: &str) -> Result<Reserve> {
-        self.client.api.get("/reserve", &[("asset", asset)])
+        self.client.view("/reserve", &[("asset", asset)])
     }
 }

@@ -12,7 +12,7 @@ use sumac_protocol::{
 };
 use sumac_wire::AnyRequest;
 
-use crate::{AppClient, Items, Options, Receipt, Result, delivery::random_name};
+use crate::{AppClient, Client, Delivered, Items, Options, Receipt, Result};
 
 /// A client of a ledger.
 pub type Ledger = AppClient<app::Ledger>;
@@ -103,6 +103,38 @@ fn leg(
     Ok((Operation::Leg { group: name.clone(), legs: legs.to_vec(), index }, options.terms()?))
 }
 
+impl Client {
+    /// Runs all of a ledger's legs or none. The reference in `options` is the group's name.
+    pub fn run_legs(
+        &self,
+        legs: &[(&SecretKey, Operation)],
+        options: &Options,
+    ) -> Result<Delivered> {
+        let (keys, moves): (Vec<_>, Vec<_>) = legs.iter().cloned().unzip();
+        self.run_named(options.terms()?.reference.as_ref(), |name| {
+            let draft =
+                |(index, &key)| leg(name, &moves, index, options).map(|(o, terms)| (o, terms, key));
+            keys.iter().enumerate().map(draft).collect()
+        })
+    }
+
+    /// An asset of a ledger or a bank, whose decimals have been [checked](Self::decimals).
+    pub fn asset(&self, asset: &str) -> Result<Asset> {
+        let found: Asset = self.view("/asset", &[("asset", asset)])?;
+        self.check_decimals(&asset.parse()?, found.decimals).map(|_| found)
+    }
+
+    /// Every asset of a ledger or a bank, with decimals that have been [checked](Self::decimals).
+    pub fn assets(&self) -> Items<Asset> {
+        let client = self.clone();
+        Box::new(self.items("/assets", ()).map(move |found: Result<Asset>| {
+            found.and_then(|found| {
+                client.check_decimals(&found.asset, found.decimals).map(|_| found)
+            })
+        }))
+    }
+}
+
 impl Ledger {
     /// Runs all of the legs or none. The reference in `options` is the group's name.
     pub fn group(
@@ -110,12 +142,7 @@ impl Ledger {
         legs: &[(&SecretKey, Operation)],
         options: &Options,
     ) -> Result<Vec<Receipt<Outcome>>> {
-        let name = options.terms()?.reference.unwrap_or_else(random_name);
-        let (keys, moves): (Vec<_>, Vec<_>) = legs.iter().cloned().unzip();
-        let draft =
-            |(index, key)| leg(&name, &moves, index, options).map(|(leg, terms)| (leg, terms, key));
-        let drafts = keys.into_iter().enumerate().map(draft).collect::<Result<Vec<_>>>()?;
-        Self::successes(self.client.run_group(&drafts)?)
+        Self::successes(self.client.run_legs(legs, options)?.acknowledge())
     }
 
     /// Signs one leg of a group that others sign too, under the name that they have agreed on. Whoever
@@ -131,38 +158,38 @@ impl Ledger {
         self.client.prepare(&leg, terms, key)
     }
 
-    /// An asset. Like every view, it is the operator's word.
+    /// An asset. Its decimals are checked. The rest, like every view, is the operator's word.
     pub fn asset(&self, asset: &str) -> Result<Asset> {
-        self.client.api.get("/asset", &[("asset", asset)])
+        self.client.asset(asset)
     }
 
     /// Every asset.
     pub fn assets(&self) -> Items<Asset> {
-        self.client.api.items("/assets", ())
+        self.client.assets()
     }
 
     /// An account.
     pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
-        self.client.api.get("/account", &[("asset", asset), ("account", account)])
+        self.client.view("/account", &[("asset", asset), ("account", account)])
     }
 
     /// Every account of an asset.
     pub fn accounts(&self, asset: &str) -> Items<Account> {
-        self.client.api.items("/accounts", [("asset", asset)])
+        self.client.items("/accounts", [("asset", asset)])
     }
 
     /// The open holds on an account's funds, oldest first.
     pub fn holds_from(&self, asset: &str, account: &str) -> Items<Hold> {
-        self.client.api.items("/holds", [("asset", asset), ("account", account), ("role", "payer")])
+        self.client.items("/holds", [("asset", asset), ("account", account), ("role", "payer")])
     }
 
     /// The open holds that an account can capture, oldest first.
     pub fn holds_to(&self, asset: &str, account: &str) -> Items<Hold> {
-        self.client.api.items("/holds", [("asset", asset), ("account", account), ("role", "payee")])
+        self.client.items("/holds", [("asset", asset), ("account", account), ("role", "payee")])
     }
 
     /// The lines of an account's statement.
     pub fn statement(&self, filter: &Filter) -> Items<Line> {
-        self.client.api.items("/statement", filter)
+        self.client.history("/statement", filter)
     }
 }

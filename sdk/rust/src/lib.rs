@@ -7,15 +7,18 @@
 //! | [`Api`] | Plain calls to any route |
 
 mod api;
+mod assets;
 mod client;
 mod config;
 mod delivery;
 mod error;
 mod events;
+mod evidence;
 pub mod exchange;
 mod keys;
 pub mod ledger;
 mod nonces;
+mod outbox;
 mod pages;
 mod patience;
 pub mod payments;
@@ -29,14 +32,17 @@ pub use sumac_protocol::{self as protocol, receipt::Status, verifier::Trust};
 pub use sumac_wire as wire;
 
 pub use api::{Api, Query};
+pub use assets::AssetError;
 pub use client::{Client, sign};
 pub use config::Config;
-pub use delivery::Draft;
+pub use delivery::{Delivered, Draft};
 pub use error::{ClientError, Result, unless_refused};
 pub use events::{Events, Start};
+pub use evidence::MAX_PLAUSIBLE_NONCE;
 pub use exchange::Exchange;
 pub use keys::{Key, Wallet, load_token};
 pub use ledger::Ledger;
+pub use outbox::Bindings;
 pub use pages::Items;
 pub use payments::Bank;
 pub use typed::{AppClient, Options, Receipt};

@@ -1,35 +1,64 @@
 //! The nonces of home records, shared among concurrent calls.
 //!
-//! A request that is signed but has no receipt may be in the operator's hands. Two rules keep it
-//! from running beside a second copy. Its reference keeps its nonce, so that asking again signs the
-//! same bytes. And its nonce is given to another request before the window can pass it, so that
-//! there is always a receipt to settle it.
+//! A request that is signed but has no receipt may be in the operator's hands, so the outbox binds
+//! its reference to its nonce. That nonce is given to another request before the window can pass it,
+//! so that there is always a receipt to settle it.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 
 use parking_lot::{Condvar, Mutex};
-use sumac_protocol::{
-    F,
-    name::Name,
-    request::{MAX_COUNTER, WINDOW},
-};
+use sumac_protocol::{F, name::Name, request::WINDOW, signature::PublicKey};
 
 use crate::{
-    Result,
+    Bindings, Result,
     patience::{Patience, TICK},
 };
 
 /// How far apart a client's outstanding nonces may be. The rest of the window is for other signers.
 const SPAN: u64 = WINDOW / 2;
 
-/// The most references of one home whose nonces are remembered.
-const MAX_REMEMBERED: usize = 4096;
+/// Past this many homes, those that are idle are forgotten.
+const MAX_HOMES: usize = 1 << 16;
 
-/// A request with a reference that needs a nonce, or a signed one that needs room for its own.
+/// Which nonce a request needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    /// Any that is free.
+    New,
+    /// The one that the outbox has bound its reference to.
+    Bound(u64),
+    /// The one that it came signed with. It may be anyone's forgery, so it has no say in later nonces.
+    Signed(u64),
+}
+
+/// A request that needs a nonce, or room for the one that it has.
+#[derive(Clone)]
 pub(crate) struct Claim {
     pub home: F,
+    /// Only a request that comes signed may lack one.
     pub reference: Option<Name>,
-    pub nonce: Option<u64>,
+    pub signer: PublicKey,
+    pub nonce: Wanted,
+}
+
+impl Claim {
+    /// What the outbox files a request of this client's under.
+    pub fn filed(&self) -> (F, Name) {
+        (self.home, self.reference.clone().expect("the client gives each request a reference"))
+    }
+
+    /// Wants the nonce that its reference is bound to, if there is one.
+    pub fn recall(&mut self, bindings: &Bindings) {
+        let (home, reference) = self.filed();
+        self.nonce = bindings.nonce(home, &reference).map_or(Wanted::New, Wanted::Bound);
+    }
+
+    fn known(&self) -> Option<u64> {
+        match self.nonce {
+            Wanted::New => None,
+            Wanted::Bound(nonce) | Wanted::Signed(nonce) => Some(nonce),
+        }
+    }
 }
 
 /// What became of a request's nonce.
@@ -55,35 +84,23 @@ struct Home {
     /// Whether the service has been asked for `next`, and no other signer has been seen since.
     current: bool,
     flying: Vec<u64>,
-    /// Oldest first.
-    remembered: VecDeque<(Name, u64)>,
     gaps: BTreeMap<u64, Fate>,
+    /// One past the highest nonce of a request that was prepared and has no receipt yet, or 0.
+    kept: u64,
 }
 
 impl Home {
-    fn known(&self, claim: &Claim) -> Option<u64> {
-        let mut remembered = self.remembered.iter();
-        let found = remembered.find(|(reference, _)| Some(reference) == claim.reference.as_ref());
-        claim.nonce.or(found.map(|&(_, nonce)| nonce))
-    }
-
     fn has_room(&self, claim: &Claim) -> bool {
-        let nonce = self.known(claim).unwrap_or(self.next);
+        let nonce = claim.known().unwrap_or(self.next);
         self.flying.iter().all(|flying| nonce < flying + SPAN)
     }
 
     fn take(&mut self, claim: &Claim) -> u64 {
-        let nonce = self.known(claim).or_else(|| self.gap()).unwrap_or(self.next);
+        let nonce = claim.known().or_else(|| self.gap()).unwrap_or(self.next);
         self.gaps.remove(&nonce);
         self.flying.push(nonce);
-        // A request that comes signed may be anyone's forgery, so it has no say in later nonces.
-        if let (Some(reference), None) = (&claim.reference, claim.nonce) {
+        if !matches!(claim.nonce, Wanted::Signed(_)) {
             self.next = self.next.max(nonce + 1);
-            self.remembered.retain(|(other, _)| other != reference);
-            self.remembered.push_back((reference.clone(), nonce));
-            if self.remembered.len() > MAX_REMEMBERED {
-                self.remembered.pop_front();
-            }
         }
         nonce
     }
@@ -105,16 +122,20 @@ impl Home {
             _ => self.gaps.remove(&nonce),
         };
         self.current &= fate != Fate::Lost;
+        match fate {
+            Fate::Kept => self.kept = self.kept.max(nonce + 1),
+            Fate::Ran if nonce + 1 >= self.kept => self.kept = 0,
+            _ => {}
+        }
     }
 
-    fn forget(&mut self, claim: &Claim, nonce: u64) {
-        let own =
-            |(name, held): &(Name, u64)| *held == nonce && claim.reference.as_ref() == Some(name);
-        self.remembered.retain(|entry| !own(entry));
+    /// Whether the service can tell a client all that is known here.
+    fn is_idle(&self) -> bool {
+        self.claims == 0 && self.kept == 0 && self.gaps.is_empty()
     }
 }
 
-/// Every home of which a client knows more than the service can tell it again.
+/// The homes that a client has signed for lately.
 #[derive(Default)]
 pub(crate) struct Nonces {
     homes: Mutex<HashMap<[u8; 32], Home>>,
@@ -124,7 +145,7 @@ pub(crate) struct Nonces {
 /// The nonces of one request or one group, which are settled when it is dropped.
 pub(crate) struct Lease<'a> {
     from: &'a Nonces,
-    claims: &'a [Claim],
+    claims: Vec<Claim>,
     pub nonces: Vec<u64>,
     pub fates: Vec<Fate>,
 }
@@ -135,24 +156,25 @@ fn home<'a>(homes: &'a mut HashMap<[u8; 32], Home>, claim: &Claim) -> &'a mut Ho
 
 impl Nonces {
     /// Waits until all the claims have room, and gives each a nonce. `ask` gets a home's next one
-    /// from the service.
-    pub fn lease<'a>(
-        &'a self,
-        claims: &'a [Claim],
+    /// from the service, given the highest that is believed so far.
+    pub fn lease(
+        &self,
+        claims: &[Claim],
         patience: &Patience,
-        ask: impl Fn(F) -> Result<u64>,
-    ) -> Result<Lease<'a>> {
+        ask: impl Fn(&Claim, u64) -> Result<u64>,
+    ) -> Result<Lease<'_>> {
         let fates = vec![Fate::Unknown; claims.len()];
-        let mut lease = Lease { from: self, claims, nonces: Vec::new(), fates };
+        let mut lease = Lease { from: self, claims: claims.to_vec(), nonces: Vec::new(), fates };
         let mut homes = self.homes.lock();
         claims.iter().for_each(|claim| home(&mut homes, claim).claims += 1);
 
-        for claim in claims.iter().filter(|claim| claim.nonce.is_none()) {
+        for claim in claims.iter().filter(|claim| claim.nonce == Wanted::New) {
             let state = home(&mut homes, claim);
             if !state.current || state.flying.is_empty() {
-                let next = parking_lot::MutexGuard::unlocked(&mut homes, || ask(claim.home))?;
+                let known = state.next;
+                let next = parking_lot::MutexGuard::unlocked(&mut homes, || ask(claim, known))?;
                 let state = home(&mut homes, claim);
-                (state.next, state.current) = (state.next.max(next.min(MAX_COUNTER + 1)), true);
+                (state.next, state.current) = (state.next.max(next), true);
             }
         }
         while !claims.iter().all(|claim| home(&mut homes, claim).has_room(claim)) {
@@ -171,14 +193,11 @@ impl Drop for Lease<'_> {
             let state = home(&mut homes, claim);
             if let Some((&nonce, &fate)) = self.nonces.get(leg).zip(self.fates.get(leg)) {
                 state.settle(nonce, fate);
-                if matches!(fate, Fate::Ran | Fate::Lost) {
-                    state.forget(claim, nonce);
-                }
             }
             state.claims -= 1;
-            if state.claims == 0 && state.remembered.is_empty() && state.gaps.is_empty() {
-                homes.remove(&claim.home.to_bytes_be());
-            }
+        }
+        if homes.len() > MAX_HOMES && homes.len() == homes.capacity() {
+            homes.retain(|_, home| !home.is_idle());
         }
         self.from.landed.notify_all();
     }
@@ -188,63 +207,65 @@ impl Drop for Lease<'_> {
 mod tests {
     use std::time::Duration;
 
+    use sumac_protocol::{request::MAX_COUNTER, signature::SecretKey};
+
     use super::*;
     use crate::ClientError;
 
-    fn claim(reference: impl ToString) -> [Claim; 1] {
-        [Claim { home: F::from(1), reference: reference.to_string().parse().ok(), nonce: None }]
+    fn claim(nonce: Wanted) -> [Claim; 1] {
+        let signer = SecretKey::from_seed(&[1; 32]).public();
+        [Claim { home: F::from(1), reference: None, signer, nonce }]
     }
 
     /// The nonce that one request gets when the service says `next`.
-    fn once(nonces: &Nonces, reference: impl ToString, next: u64, fate: Fate) -> u64 {
-        let claims = claim(reference);
-        let mut lease = nonces.lease(&claims, &Patience::default(), |_| Ok(next)).unwrap();
+    fn once(nonces: &Nonces, wanted: Wanted, next: u64, fate: Fate) -> u64 {
+        let mut lease =
+            nonces.lease(&claim(wanted), &Patience::default(), |_, _| Ok(next)).unwrap();
         lease.fates = vec![fate];
         lease.nonces[0]
     }
 
     #[test]
-    fn a_reference_without_a_receipt_keeps_its_nonce_whatever_the_service_says() {
-        for fate in [Fate::Unknown, Fate::Unused, Fate::Kept] {
-            let nonces = Nonces::default();
-            assert_eq!(once(&nonces, "rent", 5, fate), 5);
-            assert_eq!(once(&nonces, "rent", 500, Fate::Lost), 5);
-            assert_eq!(once(&nonces, "rent", 500, Fate::Ran), 500);
-            assert!(nonces.homes.lock().is_empty());
-        }
+    fn a_bound_nonce_is_kept_whatever_the_service_says_and_a_lost_one_never_comes_back() {
+        let nonces = Nonces::default();
+        assert_eq!(once(&nonces, Wanted::Bound(5), 500, Fate::Lost), 5);
+        assert_eq!(once(&nonces, Wanted::New, 5, Fate::Lost), 6);
+        assert_eq!(once(&nonces, Wanted::New, 0, Fate::Ran), 7);
     }
 
     #[test]
     fn a_nonce_in_doubt_is_used_again_only_when_the_span_is_about_to_pass_it() {
         let nonces = Nonces::default();
-        once(&nonces, "doubtful", 0, Fate::Unknown);
-        let later: Vec<u64> = (0..=SPAN).map(|i| once(&nonces, i, 0, Fate::Ran)).collect();
+        once(&nonces, Wanted::New, 0, Fate::Unknown);
+        let later: Vec<u64> =
+            (0..=SPAN).map(|_| once(&nonces, Wanted::New, 0, Fate::Ran)).collect();
         assert_eq!(later, (1..SPAN).chain([0, SPAN]).collect::<Vec<_>>());
     }
 
     #[test]
     fn a_rejected_nonce_goes_to_the_next_request() {
         let nonces = Nonces::default();
-        assert_eq!(once(&nonces, "rejected", 3, Fate::Unused), 3);
-        assert_eq!(once(&nonces, "next", 3, Fate::Ran), 3);
+        assert_eq!(once(&nonces, Wanted::New, 3, Fate::Unused), 3);
+        assert_eq!(once(&nonces, Wanted::New, 3, Fate::Ran), 3);
     }
 
     #[test]
     fn a_forged_leg_cannot_choose_the_nonce_of_a_later_request() {
         let nonces = Nonces::default();
-        let forged = claim("deal").map(|claim| Claim { nonce: Some(MAX_COUNTER - 1), ..claim });
-        let _under_way = nonces.lease(&forged, &Patience::default(), |_| Ok(3)).unwrap();
-        assert_eq!(once(&nonces, "deal", 3, Fate::Ran), 3);
+        let forged = claim(Wanted::Signed(MAX_COUNTER - 1));
+        let _under_way = nonces.lease(&forged, &Patience::default(), |_, _| Ok(3)).unwrap();
+        assert_eq!(once(&nonces, Wanted::New, 3, Fate::Ran), 3);
     }
 
     #[test]
     fn one_slow_request_holds_back_those_that_would_leave_it_behind() {
-        let (nonces, slow, late) = (Nonces::default(), claim("slow"), claim("late"));
+        let (nonces, new) = (Nonces::default(), claim(Wanted::New));
         let hurried = Patience { timeout: Some(Duration::ZERO), ..Patience::default() };
-        let lease = nonces.lease(&slow, &hurried, |_| Ok(0)).unwrap();
-        (1..SPAN).for_each(|i| assert_eq!(once(&nonces, i, 0, Fate::Ran), i));
-        assert!(matches!(nonces.lease(&late, &hurried, |_| Ok(0)), Err(ClientError::Timeout(_))));
-        drop(lease);
-        assert!(nonces.lease(&late, &hurried, |_| Ok(0)).is_ok());
+        let lease = || nonces.lease(&new, &hurried, |_, _| Ok(0));
+        let slow = lease().unwrap();
+        (1..SPAN).for_each(|i| assert_eq!(once(&nonces, Wanted::New, 0, Fate::Ran), i));
+        assert!(matches!(lease(), Err(ClientError::Timeout(_))));
+        drop(slow);
+        assert!(lease().is_ok());
     }
 }

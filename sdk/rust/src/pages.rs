@@ -1,17 +1,25 @@
-//! Lists that come in pages.
+//! Lists that come in pages, and reading views as of one snapshot.
 
 use std::iter;
 
-use serde::{Serialize, de::DeserializeOwned};
-use sumac_circuits::app::Page;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sumac_protocol::{F, encoding::Element, name::Name};
+use sumac_wire::{ReceiptReport, Snapshot};
 
-use crate::{Api, ClientError, Query, Result, api::Call};
+use crate::{Api, Client, ClientError, Query, Result, api::Call};
 
 /// The items of a list, whose pages are fetched as they are needed. It ends after an error.
 pub type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
+#[derive(Deserialize)]
+struct Page<T> {
+    items: Vec<T>,
+    next: Option<String>,
+    as_of: Option<u64>,
+}
+
 impl Api {
-    /// Every item of a list that comes in pages.
+    /// Every item of a list that comes in pages, each page as it stands when it is fetched.
     pub fn list<T: DeserializeOwned + Send + 'static>(
         &self,
         path: &str,
@@ -20,28 +28,83 @@ impl Api {
         self.items(path, query).collect()
     }
 
-    /// The same, one at a time.
+    /// The items that [`list`](Self::list) returns, one at a time.
     pub fn items<T: DeserializeOwned + Send + 'static, Q: Serialize>(
         &self,
         path: &str,
         query: Q,
     ) -> Items<T> {
-        let (api, first) = (self.clone(), Call::get(path, query).target + "&limit=1000");
-        let mut next = Some(first.clone());
+        self.pages(Call::get(path, query).target, None)
+    }
+
+    /// The items at `target`. If `as_of` is given, the later pages are from the first one's snapshot.
+    fn pages<T: DeserializeOwned + Send + 'static>(
+        &self,
+        target: String,
+        as_of: Option<String>,
+    ) -> Items<T> {
+        let (api, mut next) = (self.clone(), Some((as_of, None::<String>)));
         let page = move || {
-            let call = Call { method: "GET", target: next.take()?, body: Vec::new() };
+            let (as_of, cursor) = next.take()?;
+            let paging = [("as_of", &as_of), ("cursor", &cursor)];
+            let paging = serde_urlencoded::to_string(paging).expect("it is text");
+            let target = format!("{target}&limit=1000&{paging}");
+            let call = Call { method: "GET", target, body: Vec::new() };
             Some(api.json(&call, &mut false).and_then(|page: Page<T>| {
-                let encode = |cursor| serde_urlencoded::to_string([("cursor", cursor)]);
-                next = page.next.map(|c| format!("{first}&{}", encode(c).expect("it is text")));
-                match next.take_if(|next| *next == call.target) {
-                    Some(_) => Err(ClientError::Answer("the list does not advance".to_owned())),
-                    None => Ok(page.items),
+                if page.next.is_some() && page.next == cursor {
+                    return Err(ClientError::Answer("the list does not advance".to_owned()));
                 }
+                let as_of = page.as_of.map(|seq| seq.to_string());
+                next = page.next.map(|cursor| (as_of, Some(cursor)));
+                Ok(page.items)
             }))
         };
         Box::new(iter::from_fn(page).flat_map(|page| match page {
             Ok(items) => items.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         }))
+    }
+}
+
+impl Client {
+    /// A clone whose views all show the service as it is now. Its [`as_of`](Self::as_of) is the
+    /// number of requests so far. The service keeps a snapshot for ten minutes from its last use.
+    pub fn snapshot(&self) -> Result<Self> {
+        let call = Call { method: "POST", ..Call::get("/snapshots", ()) };
+        let Snapshot { as_of } = self.api.json(&call, &mut false)?;
+        Ok(Self { as_of: Some(as_of), ..self.clone() })
+    }
+
+    /// One of the app's views.
+    pub fn view<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T> {
+        let as_of = self.as_of.map(|seq| seq.to_string());
+        let as_of = as_of.as_deref().map(|seq| ("as_of", seq));
+        self.api.get(path, &[query, as_of.as_slice()].concat())
+    }
+
+    /// One of the app's lists, as it stood at its first page.
+    pub fn items<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+        query: impl Serialize,
+    ) -> Items<T> {
+        let as_of = self.as_of.map_or("now".to_owned(), |seq| seq.to_string());
+        self.api.pages(Call::get(path, query).target, Some(as_of))
+    }
+
+    /// One of the app's lists whose items never change, such as a statement. It needs no snapshot,
+    /// so it can be read at any pace.
+    pub fn history<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+        query: impl Serialize,
+    ) -> Items<T> {
+        self.api.pages(Call::get(path, query).target, self.as_of.map(|seq| seq.to_string()))
+    }
+
+    /// A home record's receipts: all of them, or those whose references begin with `prefix`. Pass
+    /// each one that you rely on to [`check`](Self::check).
+    pub fn unchecked_receipts(&self, home: F, prefix: Option<&Name>) -> Items<ReceiptReport> {
+        self.api.items(&format!("/homes/{}/receipts", Element(home)), [("prefix", prefix)])
     }
 }

@@ -61,11 +61,16 @@ impl Patience {
         if self.timeout.is_none() || !failure.error.is_transient() {
             return Err(failure.error);
         }
-        let longest = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(earlier_failures));
-        let jitter = 0.5 + f32::from(Bytes::<1>::random().0[0]) / 512.0;
-        let length = longest.min(LONGEST_PAUSE).mul_f32(jitter);
+        let length = pause_after(earlier_failures);
         self.pause(length.saturating_add(failure.retry_after), &failure.error.to_string())
     }
+}
+
+/// A pause of random length, which doubles with each earlier failure up to a limit.
+pub(crate) fn pause_after(earlier_failures: u32) -> Duration {
+    let longest = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(earlier_failures));
+    let jitter = 0.5 + f32::from(Bytes::<1>::random().0[0]) / 512.0;
+    longest.min(LONGEST_PAUSE).mul_f32(jitter)
 }
 
 /// One try that failed.

@@ -10,10 +10,10 @@ use sumac_protocol::{
     encoding::{Amount, Element},
     signature::{PublicKey, SecretKey},
 };
+use sumac_wire::Code;
 
 use crate::{
-    AppClient, Options, Receipt, Result,
-    delivery::random_name,
+    AppClient, Client, ClientError, Delivered, Options, Receipt, Result,
     ledger::{Account, Asset},
 };
 
@@ -40,6 +40,26 @@ pub fn lower_limit(asset: &str, bank: Element, amount: u128) -> Result<Operation
     Ok(Operation::LowerLimit { asset: asset.parse()?, bank, amount: Amount(amount) })
 }
 
+impl Client {
+    /// Runs the debit of [`Bank::pay`]. A refusal is a receipt like any other.
+    pub fn pay(
+        &self,
+        key: &SecretKey,
+        (asset, from): (&str, &str),
+        (bank, to): (Element, &str),
+        amount: u128,
+        options: &Options,
+    ) -> Result<Delivered> {
+        let terms = options.terms()?;
+        self.run_named(terms.reference.as_ref(), |reference| {
+            let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
+            let salt = salt(key, self.service, &asset, &from, reference);
+            let debit = Operation::Debit { asset, from, bank, to, amount: Amount(amount), salt };
+            Ok(vec![(debit, terms.clone(), key)])
+        })
+    }
+}
+
 impl Bank {
     /// Pays the account `to` at another bank. The outcome has the note's hash.
     ///
@@ -52,44 +72,40 @@ impl Bank {
         amount: u128,
         options: &Options,
     ) -> Result<Receipt<Outcome>> {
-        let reference = options.terms()?.reference.unwrap_or_else(random_name);
-        let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
-        let salt = salt(key, self.client.service, &asset, &from, &reference);
-        let debit = Operation::Debit { asset, from, bank, to, amount: Amount(amount), salt };
-        self.submit(
-            key,
-            &debit,
-            &Options { reference: Some(reference.to_string()), ..options.clone() },
-        )
+        let delivered = self.client.pay(key, (asset, from), (bank, to), amount, options)?;
+        Ok(Self::successes(delivered.acknowledge())?.swap_remove(0))
     }
 
-    /// An asset. Like every view, it is the operator's word.
+    /// An asset. Its decimals are checked. The rest, like every view, is the operator's word.
     pub fn asset(&self, asset: &str) -> Result<Asset> {
-        self.client.api.get("/asset", &[("asset", asset)])
+        self.client.asset(asset)
     }
 
     /// An account.
     pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
-        self.client.api.get("/account", &[("asset", asset), ("account", account)])
+        self.client.view("/account", &[("asset", asset), ("account", account)])
     }
 
     /// Every account of an asset.
     pub fn accounts(&self, asset: &str) -> impl Iterator<Item = Result<Account>> {
-        self.client.api.items("/accounts", [("asset", asset)])
+        self.client.items("/accounts", [("asset", asset)])
     }
 
     /// Every link of an asset.
     pub fn links(&self, asset: &str) -> impl Iterator<Item = Result<Link>> {
-        self.client.api.items("/links", [("asset", asset)])
+        self.client.items("/links", [("asset", asset)])
     }
 
     /// What this bank has done with a note, if it has sent or received it.
     pub fn note(&self, hash: Element) -> Result<Option<Payment>> {
-        self.client.api.find("/note", &[("note", &hash.to_string())])
+        match self.client.view("/note", &[("note", &hash.to_string())]) {
+            Err(ClientError::Problem(problem)) if problem.code == Code::NotFound => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     /// The notes to `bank` that are not yet settled or refunded, oldest first.
     pub fn open_notes(&self, bank: Element) -> impl Iterator<Item = Result<Payment>> + use<> {
-        self.client.api.items("/notes", [("bank", bank)])
+        self.client.items("/notes", [("bank", bank)])
     }
 }

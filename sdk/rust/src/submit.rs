@@ -10,7 +10,7 @@ use sumac_wire::{
     AnyRequest, Bulk, BulkResult, BulkResults, Group, GroupReceipts, Problem, ReceiptReport,
 };
 
-use crate::{Client, ClientError, Result, api::Call};
+use crate::{Bindings, Client, ClientError, Result, api::Call, outbox::Envelope};
 
 fn raw(requests: &[impl Serialize]) -> Vec<Box<RawValue>> {
     requests.iter().map(|request| to_raw_value(request).expect("a request is JSON")).collect()
@@ -86,6 +86,34 @@ impl Client {
             }
         }
         Ok(results)
+    }
+
+    /// Does what [`submit_all`](Self::submit_all) does, once the requests are in the outbox.
+    ///
+    /// Their references must be among the `bindings`, and must never have been signed before. If
+    /// another program has signed one meanwhile, nothing is sent, and no results come back.
+    pub fn submit_all_once(
+        &self,
+        requests: &[AnyRequest],
+        bindings: &mut Bindings,
+        waiting: impl Fn(&Problem),
+    ) -> Result<Vec<Result<ReceiptReport, Problem>>> {
+        let mut wanted = Vec::new();
+        for request in requests {
+            if let Some(reference) = &request.reference {
+                wanted.push((self.home_of(&request.operation)?, reference, request.nonce));
+            }
+        }
+        let Some(&(home, first, _)) = wanted.first() else {
+            return self.submit_all(requests, waiting);
+        };
+        let is_new = |&(home, reference, _): &(_, _, _)| bindings.nonce(home, reference).is_none();
+        if !wanted.iter().all(is_new) || !bindings.bind(&wanted)? {
+            return Ok(Vec::new());
+        }
+        let mut envelope = Envelope::of(&self.state, home, first);
+        envelope.add(requests)?;
+        self.submit_all(requests, waiting).inspect(|_| envelope.close())
     }
 
     /// Checks that `report` is for `request`, or for an earlier signing of it under its reference.

@@ -19,7 +19,7 @@ use crate::{Client, ClientError, Config, Result, unless_refused};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Your name for the request, which its home record uses once. The default is random.
+    /// Your name for the request, which its home record uses once. Without one, the outbox names it.
     pub reference: Option<String>,
     /// Free text.
     pub memo: String,
@@ -64,6 +64,8 @@ pub struct Receipt<Outcome> {
     pub status: Status,
     /// The response that the operator has signed, in the app's terms.
     pub outcome: Outcome,
+    /// Whether the request had run before this call, which then moved nothing. The outcome is old.
+    pub repeat: bool,
     /// The answer as it came. Keep its JSON: it is evidence against the operator.
     pub report: ReceiptReport,
 }
@@ -101,6 +103,11 @@ impl<A: App> AppClient<A> {
     #[must_use]
     pub fn reading_as(&self, home: F, key: &SecretKey) -> Self {
         Self { client: self.client.reading_as(home, key), app: PhantomData }
+    }
+
+    /// A clone whose views all show the service as it is now: see [`Client::snapshot`].
+    pub fn snapshot(&self) -> Result<Self> {
+        Ok(Self { client: self.client.snapshot()?, app: PhantomData })
     }
 
     /// Signs and sends an operation. Anything but success is an error.
@@ -165,6 +172,6 @@ impl<A: App> AppClient<A> {
         let outcome = A::Outcome::deserialize(&report.outcome);
         let outcome = outcome.map_err(|error| ClientError::Answer(error.to_string()))?;
         let (seq, id, status) = (report.receipt.seq, report.receipt.id, report.status);
-        Ok(Receipt { seq, id, status, outcome, report })
+        Ok(Receipt { seq, id, status, outcome, repeat: report.repeat, report })
     }
 }

@@ -1,0 +1,62 @@
+//! What a client has to see before it believes the operator about a nonce.
+
+use sumac_protocol::{F, request::WINDOW, signature::PublicKey};
+use sumac_wire::{AnyRequest, ReceiptReport};
+
+use crate::{Client, ClientError, Result};
+
+/// The highest next nonce that is believed without the signer's own signature on the nonce before.
+/// It covers nonces that count milliseconds, and leaves a home fifteen sixteenths of its nonces.
+pub const MAX_PLAUSIBLE_NONCE: u64 = 1 << 44;
+
+impl Client {
+    /// The next nonce of a home record that `signer` owns, or 0 if there is no such record.
+    ///
+    /// A request with a very high nonce would leave the home none to use. So a jump is believed only
+    /// with a receipt for the nonce before it.
+    pub fn next_nonce(&self, home: F, signer: PublicKey) -> Result<u64> {
+        self.next_nonce_after(home, signer, 0)
+    }
+
+    /// [`Self::next_nonce`], for a client that already believes in the nonce `known`.
+    pub(crate) fn next_nonce_after(&self, home: F, signer: PublicKey, known: u64) -> Result<u64> {
+        let next = self.home(home)?.map_or(0, |home| home.next_nonce);
+        if next <= known + WINDOW {
+            return Ok(next);
+        }
+        let is_believed = match self.receipt_by_nonce(home, next - 1)? {
+            Some(last) if last.request.signer == Some(signer) => true,
+            // The key may have been replaced since, and a takeover loses the receipts before it.
+            last => (last.is_some() || self.was_taken_over()) && next <= MAX_PLAUSIBLE_NONCE,
+        };
+        is_believed.then_some(next).ok_or(ClientError::UnfoundedNonce(next))
+    }
+
+    /// The first of `requests` whose nonce another request has taken, and the receipt of that rival.
+    ///
+    /// A request that was signed again on the operator's word could run twice. A receipt for a rival
+    /// commits the operator to a history in which the first copy has no place, so it is kept. The
+    /// rival has to be signed by one of that request's `signers`, or the operator could make it up.
+    pub(crate) fn rival(
+        &self,
+        requests: &[AnyRequest],
+        signers: &[Vec<PublicKey>],
+    ) -> Result<Option<(usize, ReceiptReport)>> {
+        for (leg, (request, signers)) in requests.iter().zip(signers).enumerate() {
+            let sent = self.message(request)?;
+            let Some(rival) = self.receipt_by_nonce(sent.home, sent.nonce)? else { continue };
+            let is_same =
+                request.reference.is_some() && rival.request.reference == request.reference;
+            if is_same || rival.request.message(self.app)? == sent {
+                continue;
+            }
+            if !rival.request.signer.is_some_and(|signer| signers.contains(&signer)) {
+                return Err(ClientError::ForeignRival(rival.receipt.seq));
+            }
+            let name = format!("{}.json", rival.receipt.id);
+            self.state.folder("rivals").write(&name, &rival).map_err(ClientError::State)?;
+            return Ok(Some((leg, rival)));
+        }
+        Ok(None)
+    }
+}

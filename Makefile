@@ -2,8 +2,10 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 ENV := source scripts/env;
+# Tests leave the user's own state folder alone.
+TEST_ENV := $(ENV) export SUMAC_STATE_DIR=$$(mktemp -d); trap 'rm -rf "$$SUMAC_STATE_DIR"' EXIT;
 # Puts the tests' build of `sumac` on the path.
-WITH_SUMAC := $(ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
+WITH_SUMAC := $(TEST_ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
 SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) contracts/compile \
 	gpu-kernels/count-multiplications \
 	$(addprefix gpu-kernels/emulator/,install-nvcc nvcc-shim run selftest/run) \
@@ -24,7 +26,7 @@ demo: build
 	target/release/sumac demo
 
 test: prepare-checks
-	$(ENV) cargo test --workspace --locked
+	$(TEST_ENV) cargo test --workspace --locked
 
 lint: prepare-checks
 	$(ENV) cargo fmt --all --check
@@ -54,10 +56,10 @@ test-ceremony: prepare-checks
 	$(WITH_SUMAC) scripts/test-ceremony
 
 test-slow: prepare-checks
-	$(ENV) cargo test --workspace --locked --test appliance -- --ignored
+	$(TEST_ENV) cargo test --workspace --locked --test appliance -- --ignored
 
 test-faults: prepare-checks
-	$(ENV) cargo test --workspace --locked --test faults -- --include-ignored
+	$(TEST_ENV) cargo test --workspace --locked --test faults -- --include-ignored
 
 test-outside:
 	scripts/prepare --outside
@@ -73,7 +75,7 @@ test-farm:
 	docker/test-farm
 
 test-install: prepare
-	$(ENV) scripts/test-install
+	$(TEST_ENV) scripts/test-install
 
 # A bundle that runs the GPU tests and the benchmarks on a host with only a driver.
 bench-gpu: build

@@ -28,14 +28,54 @@ pub struct Decimal {
     whole: String,
     fraction: String,
     /// It was written like `1.250`, which in much of the world is 1250.
-    pub could_be_thousands: bool,
+    could_be_thousands: bool,
+}
+
+/// What is known of the mark that sets off an amount's decimals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// It is a point, and so a comma sets off thousands.
+    Point,
+    /// It is a comma, and so a point sets off thousands.
+    Comma,
+    /// A point is one, and a comma may be either.
+    PointAlone,
+}
+
+impl Mark {
+    /// The decimal mark that an amount shows beyond doubt, as `1.5` and `1,234,567` do.
+    pub fn shown_by(text: &str) -> Option<Self> {
+        let last = text.rfind(['.', ','])?;
+        let amount = Decimal::parse(text).ok().filter(|amount| !amount.could_be_thousands);
+        let sets_off_thousands = text[..last].contains(&text[last..=last]);
+        let is_point = text[last..].starts_with('.') != sets_off_thousands;
+        amount.map(|_| if is_point { Self::Point } else { Self::Comma })
+    }
 }
 
 impl FromStr for Decimal {
     type Err = AmountError;
 
-    /// Takes a decimal point or comma, and marks between groups of three digits.
     fn from_str(text: &str) -> Result<Self, AmountError> {
+        Self::read(text, Some(Mark::PointAlone))
+    }
+}
+
+impl Decimal {
+    /// Reads an amount. One like `1,250`, which could be either, is read by what `mark` says.
+    pub fn read(text: &str, mark: Option<Mark>) -> Result<Self, AmountError> {
+        let amount = Self::parse(text)?;
+        match (amount.could_be_thousands, mark, text.contains('.')) {
+            (false, ..)
+            | (_, Some(Mark::Point | Mark::PointAlone), true)
+            | (_, Some(Mark::Comma), false) => Ok(amount),
+            (_, Some(Mark::Point | Mark::Comma), _) => Self::parse(&text.replace(['.', ','], "")),
+            _ => Err(AmountError::Ambiguous),
+        }
+    }
+
+    /// Takes a decimal point or comma, and marks between groups of three digits.
+    fn parse(text: &str) -> Result<Self, AmountError> {
         if text.starts_with(['-', '−', '(']) || text.ends_with('-') {
             return Err(AmountError::Negative);
         }
@@ -61,15 +101,10 @@ impl FromStr for Decimal {
         }
 
         let could_be_thousands = groups.len() == 1 && leads && fraction.len() == 3;
-        if could_be_thousands && text.contains(',') {
-            return Err(AmountError::Ambiguous);
-        }
         let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
         Ok(Self { whole: whole.to_owned(), fraction: fraction.to_owned(), could_be_thousands })
     }
-}
 
-impl Decimal {
     /// The amount in units of `10^−decimals`. It is never rounded.
     pub fn units(&self, decimals: u8) -> Result<u128, AmountError> {
         let places = usize::from(decimals);

@@ -73,11 +73,15 @@ pub fn json(value: &impl Serialize) {
 }
 
 /// Writes a table, in which users' text stays text.
-pub fn csv<const N: usize>(
+pub fn csv(
     mut output: impl Write,
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+    header: &[&str],
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> Result<()> {
-    output.write_all(&csv_rows([header.map(String::from)].into_iter().chain(rows)))?;
+    output.write_all(&csv_rows([header.iter().map(|&name| name.to_owned())]))?;
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        output.write_all(&csv_rows(rows.by_ref().take(1000)))?;
+    }
     Ok(output.flush()?)
 }

@@ -1,6 +1,7 @@
 //! The auditor's commands. `sumac` offers them too, but here they need no database or GPU.
 
 mod evidence;
+pub mod flags;
 pub mod http;
 pub mod network;
 pub mod output;

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Checks a Sumac service from outside.
 #[derive(Parser)]
@@ -13,5 +13,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    Arguments::parse().command.run(&sumac_circuits::apps::built_in())
+    let matches = sumac_auditor::flags::tidy(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    arguments.command.run(&sumac_circuits::apps::built_in())
 }

@@ -171,7 +171,7 @@ fn inspect(command: Inspect) -> Result<()> {
                 [number.to_string(), made_at.to_string(), requests.to_string(), service.to_string()]
             };
             let rows = Backups::new(backups).list()?.into_iter().map(row);
-            output::csv(io::stdout(), ["number", "made_at", "requests", "service"], rows)?;
+            output::csv(io::stdout(), &["number", "made_at", "requests", "service"], rows)?;
         }
         Inspect::Check(choice) => {
             let (backups, backup) = choice.open()?;

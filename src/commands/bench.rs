@@ -23,7 +23,7 @@ pub struct Arguments {
 pub fn run(Arguments { options, backend, verbosity, json }: &Arguments) -> Result<()> {
     verbosity.start();
     let selection = backend.select()?;
-    eprintln!("{}", selection.reason);
+    sumac_auditor::remark!("{}", selection.reason);
     let platform = Platform {
         devices: selection.devices,
         secrets: development_secrets(),

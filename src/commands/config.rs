@@ -5,17 +5,21 @@
 
 use std::{
     any::TypeId,
-    env, fs,
+    env,
     marker::PhantomData,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use sumac_wire::{
+    state::{STATE_VARIABLE, with_home},
+    text,
+};
 use toml::{Table, Value};
 
-/// The longest file of settings.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+/// The longest file of settings, in MiB.
+const MAX_FILE_MIB: u64 = 1;
 
 /// The flags of `T`, every one of which is optional, and `--config`.
 pub struct Layered<T> {
@@ -34,23 +38,8 @@ pub struct Section {
 impl<T: Args + Default> Layered<T> {
     /// The file of settings, which is empty if none was named.
     pub fn file(&self) -> Result<Section> {
-        let Some(file) = self.matches.get_one::<PathBuf>("config").cloned() else {
-            return Ok(Section::default());
-        };
-        let read = || {
-            let text = std::io::read_to_string(std::io::Read::take(
-                fs::File::open(&file)?,
-                MAX_FILE_BYTES + 1,
-            ))?;
-            ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is longer than 1 MiB");
-            // The parser's own message quotes the line, and the file may be a secret named by mistake.
-            text.parse().map_err(|error: toml::de::Error| {
-                let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-                let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
-                anyhow!("line {line} is not TOML: {}", error.message())
-            })
-        };
-        Ok(Section { table: read().with_context(|| file.display().to_string())?, file })
+        let file = self.matches.get_one::<PathBuf>("config");
+        file.map_or_else(|| Ok(Section::default()), |file| Section::read(file))
     }
 
     /// What `file` says, and over that the environment and the flags.
@@ -67,6 +56,32 @@ impl<T: Args + Default> Layered<T> {
 }
 
 impl Section {
+    /// Reads a whole file.
+    pub fn read(file: &Path) -> Result<Self> {
+        let read = || {
+            let text = text::read(file, MAX_FILE_MIB)?;
+            // The parser's own message quotes the line, and the file may be a secret named by mistake.
+            text.parse().map_err(|error: toml::de::Error| {
+                let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+                let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+                anyhow!("line {line} is not TOML: {}", error.message())
+            })
+        };
+        Ok(Self {
+            table: read().with_context(|| file.display().to_string())?,
+            file: file.to_owned(),
+        })
+    }
+
+    /// The path under `key`, if there is one.
+    pub fn path(&self, key: &str) -> Result<Option<PathBuf>> {
+        self.table.get(key).and_then(Value::as_str).map(|path| self.resolve(path)).transpose()
+    }
+
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        Ok(self.file.parent().unwrap_or(Path::new("")).join(with_home(path.into())?))
+    }
+
     /// Takes out the tables written `[[key]]`.
     pub fn take_tables(&mut self, key: &str) -> Result<Vec<Self>> {
         let tables = self.table.remove(key).map(Value::try_into::<Vec<Table>>).transpose();
@@ -101,6 +116,12 @@ impl Section {
     }
 
     fn as_flags(&self, flag: &Arg, value: &Value) -> Result<Vec<String>> {
+        let long = flag.get_long().expect("every setting is a long flag");
+        Ok(self.values(flag, value)?.iter().map(|value| format!("--{long}={value}")).collect())
+    }
+
+    /// `value`, as it would be written after `flag`.
+    pub fn values(&self, flag: &Arg, value: &Value) -> Result<Vec<String>> {
         let values = match value {
             Value::Array(values) if matches!(flag.get_action(), ArgAction::Append) => &values[..],
             value => std::slice::from_ref(value),
@@ -108,14 +129,13 @@ impl Section {
         let is_path = flag.get_value_parser().type_id() == TypeId::of::<PathBuf>();
         let text = |value: &Value| match value {
             Value::String(path) if is_path && !path.is_empty() => {
-                Ok(self.file.parent().unwrap_or(Path::new("")).join(path).display().to_string())
+                Ok(self.resolve(path)?.display().to_string())
             }
             Value::String(text) => Ok(text.clone()),
             Value::Integer(_) | Value::Boolean(_) if !is_path => Ok(value.to_string()),
             _ => bail!("its value cannot be of the type {}", value.type_str()),
         };
-        let long = flag.get_long().expect("every setting is a long flag");
-        values.iter().map(|value| Ok(format!("--{long}={}", text(value)?))).collect()
+        values.iter().map(text).collect()
     }
 }
 
@@ -126,20 +146,16 @@ fn reason(error: clap::Error) -> anyhow::Error {
     anyhow!(first.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// The flag that names the file of settings.
+pub fn config_flag() -> Arg {
+    let help = "A TOML file, in which the flag --x-y is the key x_y. Flags and variables beat it";
+    let config = Arg::new("config").long("config").value_name("FILE").help(help);
+    config.env("SUMAC_CONFIG").value_parser(value_parser!(PathBuf))
+}
+
 impl<T: Args> Args for Layered<T> {
     fn augment_args(command: Command) -> Command {
-        let config = Arg::new("config").long("config").env("SUMAC_CONFIG").value_name("FILE");
-        let config = config.value_parser(value_parser!(PathBuf));
-        let help =
-            "A TOML file, in which the flag --x-y is the key x_y. Flags and variables beat it";
-        // Compose passes on a variable that is not set as one that is empty.
-        let is_empty = |name| env::var_os(name).is_some_and(|value| value.is_empty());
-        T::augment_args(command.arg(config.help(help))).mut_args(|flag| {
-            match flag.get_env().map(ToOwned::to_owned) {
-                Some(name) if is_empty(name.clone()) => flag.env(None),
-                _ => flag.hide_env_values(true),
-            }
-        })
+        T::augment_args(command.arg(config_flag())).mut_args(|flag| flag.hide_env_values(true))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -170,6 +186,8 @@ pub fn stray_variables() -> Vec<String> {
     let ours = set
         .filter_map(|(name, _)| name.into_string().ok())
         .filter(|name| name.starts_with("SUMAC_"));
-    let elsewhere = |name: &str| name == "SUMAC_CA_FILE" || name.starts_with("SUMAC_CUDA_");
+    let elsewhere = |name: &str| {
+        ["SUMAC_CA_FILE", STATE_VARIABLE].contains(&name) || name.starts_with("SUMAC_CUDA_")
+    };
     ours.filter(|name| !elsewhere(name) && !reads(&command, name)).collect()
 }

@@ -1,10 +1,10 @@
 //! `exchange`: the dark pool's operations, and what a trader reads of its own.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use serde::{Serialize, de::DeserializeOwned};
-use sumac_auditor::say;
+use sumac_auditor::{output::Stdout, say};
 use sumac_circuits::{
     app::{App, Registry},
     apps::exchange::{
@@ -23,7 +23,8 @@ use sumac_prover_daemon::wire::ReceiptReport;
 
 use super::{
     connection::{Connection, read_key},
-    request::Sending,
+    request::{Sending, tense},
+    rotation::{self, NewKey},
 };
 use crate::{client::Client, wallet::Wallet};
 
@@ -172,17 +173,19 @@ pub enum Command {
         #[command(flatten)]
         sending: Sending,
     },
-    /// Replace a trader's key or a custodian's, or with neither named the admin's
+    /// Replace the key of a trader, of an asset's custodian, or of the admin
     RotateKey {
-        /// The trader
-        #[arg(long, conflicts_with = "asset")]
+        /// The trader whose key changes
+        #[arg(long, env = "SUMAC_TRADER", required_unless_present_any = ["asset", "admin"])]
         trader: Option<Name>,
-        /// The custodian's asset
-        #[arg(long)]
+        /// Change the key of this asset's custodian instead
+        #[arg(long, visible_alias = "custodian", conflicts_with = "trader")]
         asset: Option<Name>,
-        /// The new public key
-        #[arg(long, value_name = "KEY")]
-        owner: PublicKey,
+        /// Change the admin's key instead
+        #[arg(long, conflicts_with_all = ["trader", "asset"])]
+        admin: bool,
+        #[command(flatten)]
+        new: NewKey,
         #[command(flatten)]
         sending: Sending,
     },
@@ -258,12 +261,21 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             (Operation::Cancel { trader, base, quote, side, order }, sending)
         }
         Command::Read { trader, asset, sending } => (Operation::Read { asset, trader }, sending),
-        Command::RotateKey { trader, asset, owner, sending } => {
-            (Operation::RotateKey { asset, trader, owner }, sending)
+        Command::RotateKey { trader, asset, admin, new, sending } => {
+            let trader = trader.filter(|_| !admin && asset.is_none());
+            (Operation::RotateKey { asset, trader, owner: new.public()? }, sending)
         }
     };
     let client = exchange(sending.connection.client(registry)?)?;
     let key = sending.key(signer(&operation))?;
+    if let Operation::RotateKey { asset, trader, owner } = &operation {
+        let whom = match (asset, trader) {
+            (Some(asset), _) => format!("the custodian of {asset}"),
+            (_, Some(trader)) => format!("the trader {trader}"),
+            _ => "the admin".to_owned(),
+        };
+        return rotation::send(&sending, &client, (&operation, &key), (&whom, *owner));
+    }
     sending.send(&client, &operation, &key, describe)
 }
 
@@ -277,8 +289,8 @@ fn list<Row: Serialize + DeserializeOwned + Send + 'static>(
     path: &str,
     query: impl Serialize,
 ) -> Result<ExitCode> {
-    for row in exchange(client)?.api.items::<Row, _>(path, query) {
-        say!("{}", serde_json::to_string(&row?)?);
+    for row in exchange(client)?.items::<Row>(path, query) {
+        writeln!(Stdout, "{}", serde_json::to_string(&row?)?)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -305,16 +317,18 @@ pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
         let reason = report.outcome["result"].as_str().unwrap_or_default().replace('_', " ");
         return Ok((false, format!("refused: {reason}")));
     }
-    let seq = report.receipt.seq;
+    let (seq, is) = (report.receipt.seq, tense(report, "is", "was"));
     let mut text = match outcome {
-        Outcome { crossed: Some(true), .. } => format!("order {seq} trades at once"),
-        Outcome { crossed: Some(false), .. } => format!("order {seq} is in the book"),
+        Outcome { crossed: Some(true), .. } => {
+            format!("order {seq} {} at once", tense(report, "trades", "traded"))
+        }
+        Outcome { crossed: Some(false), .. } => format!("order {seq} {is} in the book"),
         Outcome { cancelled: Some(left), .. } => format!("cancelled {}", left.0),
         Outcome { trade: Some(Trade { price, quantity, taker, maker }), .. } => {
             format!("order {taker} takes {} at {} from order {maker}", quantity.0, price.0)
         }
         _ => "done".to_owned(),
     };
-    text.extend(outcome.balance.map(|balance| format!("; {} is free", balance.0)));
+    text.extend(outcome.balance.map(|balance| format!("; {} {is} free", balance.0)));
     Ok((true, text))
 }

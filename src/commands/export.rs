@@ -1,14 +1,17 @@
 //! `export`.
 
 use std::{
-    fs::{self, File},
     io::{self, BufWriter, Seek, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
-use sumac_auditor::{say, snarkjs};
+use anyhow::{Context, Result, ensure};
+use sumac_auditor::{
+    output::{is_stdout, write_to},
+    say, snarkjs,
+};
 use sumac_circuits::app::Registry;
+use sumac_wire::text;
 
 use super::connection::Connection;
 
@@ -25,7 +28,7 @@ pub struct Arguments {
     /// What to write
     #[arg(long, default_value = "trace", requires_if("snarkjs", "output"))]
     format: Format,
-    /// The file to write, or for snarkjs the folder [default: standard output]
+    /// The file to write, or for snarkjs the folder [default: -, which is standard output]
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Leave out the receipts' leaves
@@ -45,7 +48,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let Arguments { format, output, compact, offline, from, connection } = arguments;
     let write = |output: &mut dyn Write| {
         if let Some(path) = from {
-            io::copy(&mut File::open(path).with_context(|| path.display().to_string())?, output)?;
+            io::copy(&mut text::open(path).with_context(|| path.display().to_string())?, output)?;
         } else if *offline {
             connection.require_service(connection.directory.folder().genesis()?.service)?;
             sumac_prover_daemon::export(
@@ -61,8 +64,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     };
     match output {
         Some(folder) if *format == Format::Snarkjs => {
-            let mut trace = tempfile::tempfile()?;
-            write(&mut BufWriter::new(&trace))?;
+            ensure!(!is_stdout(folder), "the snarkjs format is a folder, and cannot be printed");
+            let mut trace = BufWriter::new(tempfile::tempfile()?);
+            write(&mut trace)?;
+            let mut trace = trace.into_inner()?;
             trace.rewind()?;
             say!(
                 "wrote {} proofs to {}",
@@ -71,18 +76,11 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             );
             Ok(())
         }
-        Some(path) => replace(path, write),
-        None => write(&mut BufWriter::new(io::stdout())),
+        path => replace(path.as_deref().unwrap_or("-".as_ref()), write),
     }
 }
 
-/// Writes a file, and leaves any that was there alone unless that succeeds.
+/// Writes something public to the place that a user has named, as [`write_to`] does.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let partial = path.with_added_extension("partial");
-    let mut file =
-        BufWriter::new(File::create(&partial).with_context(|| path.display().to_string())?);
-    let written = write(&mut file).and_then(|()| Ok(file.flush()?));
-    written
-        .and_then(|()| Ok(fs::rename(&partial, path)?))
-        .inspect_err(|_| _ = fs::remove_file(&partial))
+    write_to(path, 0o666, write)
 }

@@ -1,19 +1,16 @@
 //! `import`.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sumac_auditor::say;
+use sumac_auditor::{output::Stdout, remark, say};
 use sumac_circuits::{app::Registry, apps::ledger::MAX_DECIMALS};
 use sumac_protocol::name::Name;
 
 use super::{connection::Connection, ledger::verdict};
 use crate::{
     decimal,
-    import::{self, ImportError, Keys, Row, Summary, Table},
+    import::{self, Keys, Plan, Row, Settings, Summary, Table},
     output,
 };
 
@@ -22,12 +19,24 @@ pub const DECIMALS: u8 = 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file with the columns op, from, to, asset, amount, reference
+    /// A file with the columns op, from, to, asset, amount, reference and memo, or `-` for standard input
     #[arg(value_name = "CSV")]
     file: PathBuf,
-    /// Send nothing, and print the rows as they are understood. This needs no daemon
+    /// Send nothing, and print the rows as they are understood. With a service, also list what would be opened
     #[arg(long)]
     check: bool,
+    /// Create no asset and open no account: one that is missing is an error
+    #[arg(long)]
+    no_create: bool,
+    /// Name this run, such as 2026-02. Its rows without references are new payments, even if another file had the same
+    #[arg(long, value_name = "NAME")]
+    batch: Option<Name>,
+    /// Leave out the rows that may have run before, instead of stopping at them
+    #[arg(long)]
+    skip_doubtful: bool,
+    /// State that no row of the file ran before the service was taken over
+    #[arg(long)]
+    new_since_takeover: bool,
     /// The decimal places of new assets
     #[arg(long, default_value_t = DECIMALS, value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_DECIMALS)))]
     decimals: u8,
@@ -42,55 +51,86 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    let Arguments { file, check, decimals, seed, admin_key, connection } = arguments;
-    let (table, in_file) = (read(file)?, || file.display().to_string());
-    if *check {
-        let rows = cells(&table, *decimals).with_context(in_file)?;
-        return output::csv(
-            io::stdout(),
-            ["op", "from", "to", "asset", "amount", "reference"],
-            rows,
-        );
+    let Arguments { file, connection, .. } = arguments;
+    let (mut table, in_file) = (read(file)?, || file.display().to_string());
+    if let Some(batch) = &arguments.batch {
+        table = table.in_batch(batch);
     }
-    let admin = connection.admin_key(admin_key.as_deref(), "--admin-key");
-    let admin = if admin_key.is_some() { Some(admin?) } else { admin.ok() };
-    let (client, wallet) = (connection.client(registry)?, connection.wallet(seed.as_deref())?);
-    let summary =
-        import::send(&client, &table, &Keys { wallet, admin }, *decimals).with_context(in_file)?;
-    report(&table, &summary);
+    let client = match connection.client(registry) {
+        Err(error) if arguments.check => {
+            remark!("This is not checked against a service: {}", super::explain(&error));
+            table.check_alone(arguments.decimals).with_context(in_file)?;
+            return print(&table, |_| arguments.decimals);
+        }
+        client => client?,
+    };
+    let plan = Plan::new(&client, &table, arguments.settings()).with_context(in_file)?;
+    if arguments.check {
+        if let Ok(keys) = arguments.keys() {
+            plan.check_keys(&keys).with_context(in_file)?;
+        }
+        describe(&plan, table.len());
+        return print(&table, |asset| plan.decimals(asset));
+    }
+    report(&table, &import::send(plan, &arguments.keys()?).with_context(in_file)?);
     Ok(())
+}
+
+impl Arguments {
+    fn settings(&self) -> Settings {
+        let Self { decimals, skip_doubtful, new_since_takeover, .. } = *self;
+        Settings { decimals, create: !self.no_create, skip_doubtful, new_since_takeover }
+    }
+
+    fn keys(&self) -> Result<Keys> {
+        let admin = self.connection.admin_key(self.admin_key.as_deref(), "--admin-key");
+        let admin = if self.admin_key.is_some() { Some(admin?) } else { admin.ok() };
+        Ok(Keys { wallet: self.connection.wallet(self.seed.as_deref())?, admin })
+    }
 }
 
 /// Reads a file, and says which of its columns are ignored.
 pub fn read(file: &Path) -> Result<Table> {
     let table = Table::read(file).with_context(|| file.display().to_string())?;
-    table.ignored.iter().for_each(|column| eprintln!("warning: the column {column:?} is ignored"));
-    for (earlier, line, name) in table.lookalikes() {
-        eprintln!(
-            "warning: line {line}: \"{name}\" is another account than its lookalike on line {earlier}"
-        );
-    }
+    table.ignored().for_each(|column| remark!("warning: the column {column:?} is ignored"));
     Ok(table)
 }
 
-/// The rows as they are understood, for assets of so many decimals.
-pub fn cells(table: &Table, decimals: u8) -> Result<Vec<[String; 6]>, ImportError> {
-    let cells = |row: &Row| {
-        let (op, from, to) = row.movement.columns();
-        let [from, to] = [from, to].map(|name| name.map(Name::to_string).unwrap_or_default());
-        let amount = decimal::format(row.units(decimals)?, decimals);
-        Ok([op.to_owned(), from, to, row.asset.to_string(), amount, row.reference.to_string()])
-    };
-    table.rows.iter().map(cells).collect()
+/// Says on standard error what a plan would do.
+fn describe(plan: &Plan<'_>, rows: usize) {
+    for asset in plan.new_assets() {
+        remark!("would create the asset \"{asset}\", with {} decimals", plan.decimals(asset));
+    }
+    for (line, asset, account) in plan.new_accounts() {
+        remark!("would open the account \"{account}\" in \"{asset}\", for line {line}");
+    }
+    remark!("would run {} of {rows} rows", plan.pending_rows().count());
 }
 
-pub fn report(table: &Table, Summary { opened, repeated, refused }: &Summary) {
+/// Prints the rows as they are understood, as a file that can itself be imported.
+fn print(table: &Table, decimals: impl Fn(&Name) -> u8) -> Result<()> {
+    let header = ["op", "from", "to", "asset", "amount", "reference", "memo"];
+    let columns = header.len() - usize::from(!table.has_memos());
+    let cells = |row: Row| {
+        let (op, from, to) = row.movement.columns();
+        let [from, to] = [from, to].map(|name| name.map(Name::to_string).unwrap_or_default());
+        let decimals = decimals(&row.asset);
+        let amount = decimal::format(row.units(decimals).expect("it was checked"), decimals);
+        let (asset, reference) = (row.asset.to_string(), row.reference.to_string());
+        [op.to_owned(), from, to, asset, amount, reference, row.memo].into_iter().take(columns)
+    };
+    output::csv(Stdout, &header[..columns], table.rows().map(cells))
+}
+
+pub fn report(table: &Table, Summary { opened, repeated, skipped, refused }: &Summary) {
     for (line, &reason) in refused {
         say!("line {line}: {}", verdict(reason));
     }
-    let (rows, refused) = (table.rows.len(), refused.len());
+    let (rows, refused) = (table.len(), refused.len());
+    let left_out =
+        if *skipped > 0 { format!("; {skipped} left out as doubtful") } else { String::new() };
     say!(
-        "{rows} rows: {} done and {refused} refused, of which {repeated} had run before; {opened} assets and accounts opened",
-        rows - refused
+        "{rows} rows: {} done and {refused} refused, of which {repeated} had run before{left_out}; {opened} assets and accounts opened",
+        rows - refused - skipped
     );
 }

@@ -4,13 +4,16 @@ use std::{fs, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use sumac_circuits::{
-    app::{App, Registry},
+    app::{App, Registry, from_json},
     apps::kv::{Access, Item, Kv, Operation, Outcome, Value, Verdict},
 };
 use sumac_protocol::{name::Name, signature::PublicKey};
 use sumac_prover_daemon::wire::ReceiptReport;
 
-use super::request::Sending;
+use super::{
+    request::{Sending, tense},
+    rotation::{self, NewKey},
+};
 use crate::wallet::Wallet;
 
 #[derive(clap::Args)]
@@ -42,6 +45,7 @@ pub struct Condition {
 #[group(required = true, multiple = false)]
 pub struct Content {
     /// The value
+    #[arg(allow_hyphen_values = true)]
     value: Option<String>,
     /// A file whose bytes are the value
     #[arg(long, value_name = "FILE")]
@@ -112,14 +116,16 @@ pub enum Command {
         #[command(flatten)]
         signer: Signer,
     },
-    /// Replace a client's key, or with none named the admin's
+    /// Replace the key of a client, or of the admin
     RotateKey {
-        /// The client
-        #[arg(long)]
+        /// The client whose key changes
+        #[arg(long, env = "SUMAC_CLIENT", required_unless_present = "admin")]
         client: Option<Name>,
-        /// The new public key
-        #[arg(long, value_name = "KEY")]
-        owner: PublicKey,
+        /// Change the admin's key instead
+        #[arg(long, conflicts_with = "client")]
+        admin: bool,
+        #[command(flatten)]
+        new: NewKey,
         #[command(flatten)]
         sending: Sending,
     },
@@ -135,8 +141,9 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
                 owner.map_or_else(|| sending.wallet().map(|w| w.client(&client).public()), Ok)?;
             (None, Operation::RegisterClient { client, owner }, sending)
         }
-        Command::RotateKey { client, owner, sending } => {
-            (client.clone(), Operation::RotateKey { client, owner }, sending)
+        Command::RotateKey { client, admin, new, sending } => {
+            let client = client.filter(|_| !admin);
+            (client.clone(), Operation::RotateKey { client, owner: new.public()? }, sending)
         }
         Command::Get { target: Target { key, signer }, condition: Condition { if_version } } => {
             transact(signer, vec![Access::Get { key, if_version }])
@@ -153,12 +160,17 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             transact(signer, vec![Access::Delete { key, if_version }])
         }
         Command::Transact { accesses, signer } => {
-            transact(signer, serde_json::from_str(&accesses).context("the accesses")?)
+            transact(signer, from_json(&accesses).context("the accesses")?)
         }
     };
     let client = sending.connection.client(registry)?;
     ensure!(client.app.name().starts_with(Kv::NAME), "the service is not a key-value store");
     let key = sending.key(signer.map(|name| move |wallet: &Wallet| wallet.client(&name)))?;
+    if let Operation::RotateKey { client: name, owner } = &operation {
+        let whom =
+            name.as_ref().map_or("the admin".to_owned(), |name| format!("the client {name}"));
+        return rotation::send(&sending, &client, (&operation, &key), (&whom, *owner));
+    }
     sending.send(&client, &operation, &key, describe)
 }
 
@@ -176,7 +188,8 @@ pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
             (0, _) => format!("; {key} was absent"),
             (_, None) => format!("; {key} was at version {version}"),
             (_, Some(value)) => {
-                format!("; {key} is {} at version {version}", serde_json::to_string(value)?)
+                let (is, value) = (tense(report, "is", "was"), serde_json::to_string(value)?);
+                format!("; {key} {is} {value} at version {version}")
             }
         };
     }

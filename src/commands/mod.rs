@@ -8,6 +8,7 @@ mod ceremony;
 mod circuits;
 mod config;
 mod connection;
+mod defaults;
 mod demo;
 mod doctor;
 mod exchange;
@@ -22,6 +23,7 @@ mod receipt;
 mod relay;
 mod replica;
 mod request;
+mod rotation;
 mod send;
 mod serve;
 mod settings;
@@ -31,10 +33,11 @@ mod token;
 mod upgrade;
 mod worker;
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use sumac_auditor::{flags, output, remark, say};
 use sumac_circuits::app::Registry;
 
 use self::config::Layered;
@@ -120,12 +123,37 @@ enum Command {
 
 /// Runs the command line of this process, over the apps in `registry`.
 pub fn run(registry: &Registry) -> ExitCode {
-    let matches = hide_absent_apps(command(), registry).get_matches();
-    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    dispatch(arguments.command, registry).unwrap_or_else(|error| {
-        eprintln!("error: {}", explain(&error));
-        ExitCode::FAILURE
-    })
+    let status = match parse(registry) {
+        // An auditor's command has exit statuses of its own, also for output that is lost.
+        Ok(Command::Auditor(command)) => return command.run(registry),
+        parsed => parsed.and_then(|command| dispatch(command, registry)),
+    };
+    output::finish(status.unwrap_or_else(|error| report(&error)), 1)
+}
+
+fn parse(registry: &Registry) -> Result<Command> {
+    let command = flags::tidy(defaults::apply(hide_absent_apps(command(), registry))?);
+    let command = Arguments::from_arg_matches(&command.try_get_matches()?)?.command;
+    sumac_auditor::http::roots()?;
+    Ok(command)
+}
+
+/// Says what has ended a command, and returns its exit status.
+fn report(error: &anyhow::Error) -> ExitCode {
+    let is_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    let is_output = output::is_closed()
+        && (output::lost().is_some() || error.downcast_ref().is_some_and(is_pipe));
+    match error.downcast_ref::<clap::Error>() {
+        Some(flags) if flags.use_stderr() => flags.exit(),
+        Some(help) => say!("{}", help.render().to_string().trim_end()),
+        // `finish` knows what a failure of standard output means.
+        None if is_output && error.is::<io::Error>() => {}
+        None => {
+            remark!("error: {}", explain(error));
+            return ExitCode::FAILURE;
+        }
+    }
+    ExitCode::SUCCESS
 }
 
 fn command() -> clap::Command {
@@ -163,7 +191,6 @@ fn explain(error: &anyhow::Error) -> String {
 }
 
 fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
-    sumac_auditor::http::roots()?;
     let done = match command {
         Command::Demo(arguments) => demo::run(&arguments, registry),
         Command::Init(arguments) => setup::init(&arguments, registry),

@@ -1,15 +1,15 @@
 //! What a bank does with other banks. Inside one, the ledger's commands serve.
 
-use std::{collections::BTreeMap, io, process::ExitCode};
+use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
+use sumac_auditor::output::Stdout;
 use sumac_circuits::{
     app::{App, Registry},
     apps::payments::{Link, Operation, Outcome, Payment, Payments, Verdict, salt},
 };
 use sumac_protocol::{
-    encoding::{Element, Hash, scalars},
-    field::from_digest,
+    encoding::{Element, scalars},
     name::Name,
     signature::PublicKey,
 };
@@ -17,11 +17,11 @@ use sumac_prover_daemon::wire::ReceiptReport;
 
 use super::{
     connection::Connection,
-    ledger::{decimals, units},
-    request::Sending,
+    ledger::{balance, units},
+    request::{Sending, answer},
 };
 use crate::{
-    client::{Api, Client},
+    client::Client,
     decimal::{self, Decimal},
     output,
     wallet::Wallet,
@@ -116,7 +116,7 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     };
     let as_issuer = |client: &Client, sending: &Sending, asset: &Name, operation| {
         let key = sending.key(Some(|wallet: &Wallet| wallet.asset(asset)))?;
-        sending.send(client, &operation, &key, |report| describe(&client.api, &operation, report))
+        sending.send(client, &operation, &key, |report| describe(client, &operation, report))
     };
     let raises = matches!(command, Command::RaiseLimit(_));
     match command {
@@ -124,8 +124,7 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             let (client, operation) =
                 (connect(&sending.connection)?, Operation::AppointRelay { owner });
             let key = sending.key(None::<fn(&Wallet) -> _>)?;
-            return sending
-                .send(&client, &operation, &key, |r| describe(&client.api, &operation, r));
+            return sending.send(&client, &operation, &key, |r| describe(&client, &operation, r));
         }
         Command::Link { pair: Pair { asset, bank }, owner, sending } => {
             let operation = Operation::Link { asset: asset.clone(), bank, owner };
@@ -133,7 +132,7 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         }
         Command::RaiseLimit(sum) | Command::LowerLimit(sum) => {
             let (client, Pair { asset, bank }) = (connect(&sum.sending.connection)?, sum.pair);
-            let amount = units(&client.api, &asset, &sum.amount)?;
+            let amount = units(&client, &asset, &sum.amount)?;
             let operation = match raises {
                 true => Operation::RaiseLimit { asset: asset.clone(), bank, amount },
                 false => Operation::LowerLimit { asset: asset.clone(), bank, amount },
@@ -147,8 +146,8 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             let query = [("note", &*note.to_string())];
             output::json(&connect(&connection)?.api.get::<Payment>("/note", &query)?);
         }
-        Command::Notes { bank, connection } => write_notes(&connect(&connection)?.api, bank)?,
-        Command::Links { asset, connection } => write_links(&connect(&connection)?.api, &asset)?,
+        Command::Notes { bank, connection } => write_notes(&connect(&connection)?, bank)?,
+        Command::Links { asset, connection } => write_links(&connect(&connection)?, &asset)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -161,24 +160,31 @@ fn pay(
 ) -> Result<ExitCode> {
     let Pair { asset, bank } = pair;
     let key = sending.key(Some(|wallet: &Wallet| wallet.account(&asset, &from)))?;
-    // Under a reference the same command has to make the same operation.
-    let salt = match sending.reference() {
-        Some(reference) => salt(&key, client.service, &asset, &from, reference),
-        None => Element(from_digest(&Hash::random().0)),
+    let amount = units(client, &asset, &amount)?;
+    let describe = |report: &ReceiptReport| {
+        describe(client, &serde_json::from_str(report.request.operation.get())?, report)
     };
-    let amount = units(&client.api, &asset, &amount)?;
-    let debit = Operation::Debit { asset, from, bank, to, amount, salt };
-    sending.send(client, &debit, &key, |report| describe(&client.api, &debit, report))
+    // The same command has to make the same operation, so the salt comes from what names it.
+    if let Some(nonce) = sending.terms.nonce {
+        let name =
+            sending.reference().cloned().map_or_else(|| format!("nonce/{nonce}").parse(), Ok)?;
+        let salt = salt(&key, client.service, &asset, &from, &name);
+        let debit = Operation::Debit { asset, from, bank, to, amount, salt };
+        return sending.send(client, &debit, &key, describe);
+    }
+    let (payer, payee) = ((asset.as_str(), from.as_str()), (bank, to.as_str()));
+    let delivered = client.pay(&key, payer, payee, amount.0, &sending.terms.options());
+    sending.showing.show(client, answer(delivered)?, describe)
 }
 
 /// Whether an operation was done, and that in words. Both come from what the operator signed.
 pub fn describe(
-    api: &Api,
+    client: &Client,
     operation: &Operation,
     report: &ReceiptReport,
 ) -> Result<(bool, String)> {
     let outcome = Outcome::from_response(&scalars(&report.receipt.response));
-    let Outcome { result, balance, note, .. } = outcome.context("not a bank's receipt")?;
+    let Outcome { result, balance: left, note, .. } = outcome.context("not a bank's receipt")?;
     let mut text = match result {
         Verdict::Ok => "done",
         Verdict::InsufficientFunds => "refused: insufficient funds",
@@ -189,38 +195,34 @@ pub fn describe(
     }
     .to_owned();
     if let Operation::Debit { asset, from, .. } = operation {
-        text +=
-            &format!("; {from} has {} {asset}", decimal::format(balance.0, decimals(api, asset)?));
+        text += &format!("; {}", balance(client, report, (asset, from), left));
     }
     text.extend(note.map(|note| format!("\nnote {note}")));
     Ok((result == Verdict::Ok, text))
 }
 
-fn write_notes(api: &Api, bank: Element) -> Result<()> {
+fn write_notes(client: &Client, bank: Element) -> Result<()> {
     let (mut rows, mut places) = (Vec::new(), BTreeMap::new());
-    for Payment { hash, from, note, .. } in api.list("/notes", &[("bank", &bank.to_string())])? {
+    for payment in client.items("/notes", [("bank", bank)]) {
+        let Payment { hash, from, note, .. } = payment?;
         if !places.contains_key(&note.asset) {
-            places.insert(note.asset.clone(), decimals(api, &note.asset)?);
+            places.insert(note.asset.clone(), client.decimals(&note.asset)?);
         }
         let amount = decimal::format(note.amount.0, places[&note.asset]);
         let from = from.as_ref().map(Name::to_string).unwrap_or_default();
         let (to, asset) = (note.to.to_string(), note.asset.to_string());
         rows.push([note.seq.to_string(), from, to, asset, amount, hash.to_string()]);
     }
-    output::csv(io::stdout(), ["seq", "from", "to", "asset", "amount", "note"], rows)
+    output::csv(Stdout, &["seq", "from", "to", "asset", "amount", "note"], rows)
 }
 
-fn write_links(api: &Api, asset: &Name) -> Result<()> {
-    let places = decimals(api, asset)?;
+fn write_links(client: &Client, asset: &Name) -> Result<()> {
+    let places = client.decimals(asset)?;
     let row = |Link { bank, headroom, credited, settled, .. }| {
         let [headroom, credited, settled] =
             [headroom, credited, settled].map(|amount| decimal::format(amount.0, places));
         [bank.to_string(), headroom, credited, settled]
     };
-    let links = api.list("/links", &[("asset", asset.as_str())])?;
-    output::csv(
-        io::stdout(),
-        ["bank", "headroom", "credited", "settled"],
-        links.into_iter().map(row),
-    )
+    let links = client.items("/links", [("asset", asset)]).collect::<Result<Vec<_>, _>>()?;
+    output::csv(Stdout, &["bank", "headroom", "credited", "settled"], links.into_iter().map(row))
 }

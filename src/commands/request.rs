@@ -1,13 +1,14 @@
 //! `keygen` and `sign`, and what every command that sends a request shares.
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
-use sumac_auditor::say;
+use sumac_auditor::{output::lost, remark, say};
 use sumac_circuits::app::{Registry, Terms};
 use sumac_protocol::{name::Name, receipt::Status, signature::SecretKey};
-use sumac_prover_daemon::{secret::Secret, wire::ReceiptReport};
+use sumac_sdk::{ClientError, Delivered, Options};
+use sumac_wire::{ReceiptReport, secret::Secret, text};
 
 use super::{
     connection::{Connection, read_key},
@@ -46,7 +47,7 @@ pub struct TermsArguments {
     #[arg(long)]
     reference: Option<Name>,
     /// Free text, which is signed too
-    #[arg(long, default_value = "", hide_default_value = true)]
+    #[arg(long, default_value = "", hide_default_value = true, allow_hyphen_values = true)]
     memo: String,
     /// The nonce [default: the next one, which the service is asked for]
     #[arg(long)]
@@ -61,6 +62,70 @@ impl TermsArguments {
         let (reference, memo) = (self.reference.clone(), self.memo.clone());
         Terms { nonce: self.nonce.unwrap_or(0), valid_until: self.valid_until, reference, memo }
     }
+
+    /// The same terms, for a call that chooses its own nonces.
+    pub fn options(&self) -> Options {
+        let mut options = Options::default().memo(&self.memo);
+        options.reference = self.reference.as_ref().map(Name::to_string);
+        options.valid_until = self.valid_until;
+        options
+    }
+
+    /// Signs and sends `operation`: through the outbox, unless the user has chosen its nonce.
+    pub fn run(
+        &self,
+        client: &Client,
+        operation: &impl Serialize,
+        key: &SecretKey,
+    ) -> Result<Answer> {
+        if self.nonce.is_some() {
+            return Ok(Answer::Sent(vec![client.submit(&client.sign(
+                operation,
+                self.terms(),
+                key,
+            )?)?]));
+        }
+        answer(
+            client.run_named(self.reference.as_ref(), |_| Ok(vec![(operation, self.terms(), key)])),
+        )
+    }
+}
+
+/// Receipts that are still to be shown.
+pub enum Answer {
+    /// Of requests whose nonces the user has chosen.
+    Sent(Vec<ReceiptReport>),
+    /// Of requests that stay in the outbox until then.
+    Delivered(Delivered),
+}
+
+/// The answer to a call through the outbox. If its outcome is unknown, the error says the way on.
+pub fn answer(result: Result<Delivered, ClientError>) -> Result<Answer> {
+    match result {
+        Err(ClientError::OutcomeUnknown { requests, cause }) => {
+            let reference = requests[0].reference.as_ref().map_or("", Name::as_str);
+            let name =
+                reference.strip_suffix("/0").filter(|_| requests.len() > 1).unwrap_or(reference);
+            Err(anyhow!(
+                "{cause}. The request may have run. Run the same command again, which cannot make \
+                 it run twice. Its reference is {name}"
+            ))
+        }
+        result => Ok(Answer::Delivered(result?)),
+    }
+}
+
+/// An operation's JSON: `argument` itself, or standard input if that is `-`.
+pub fn operation_json(argument: &str) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument.to_owned());
+    }
+    text::read("-".as_ref(), 1).context("standard input")
+}
+
+/// The words for a fact on a receipt: `present`, or `past` if the receipt is an old one.
+pub fn tense<'w>(report: &ReceiptReport, present: &'w str, past: &'w str) -> &'w str {
+    if report.repeat { past } else { present }
 }
 
 #[derive(clap::Args)]
@@ -83,13 +148,17 @@ pub fn sign(
     Sign { operation, key, app, terms, connection }: &Sign,
     registry: &Registry,
 ) -> Result<()> {
-    let json = if operation == "-" { io::read_to_string(io::stdin())? } else { operation.clone() };
-    let key = read_key(key)?;
+    let (json, key) = (operation_json(operation)?, read_key(key)?);
     let request = if let (Some(app), Some(service)) = (app, connection.service) {
         client::sign(find_app(registry, app)?, service, &json, terms.terms(), &key)?
     } else {
         let client = connection.client(registry)?;
-        let sign = if terms.nonce.is_some() { Client::sign } else { Client::sign_next };
+        let sign = match terms {
+            TermsArguments { nonce: Some(_), .. } => Client::sign,
+            // The outbox gives a reference the same nonce each time.
+            TermsArguments { reference: Some(_), .. } => Client::prepare,
+            _ => Client::sign_next,
+        };
         sign(&client, &client.app.parse(&json)?.to_json(), terms.terms(), &key)?
     };
     say!("{}", serde_json::to_string(&request)?);
@@ -156,11 +225,7 @@ impl Sending {
         describe: impl Fn(&ReceiptReport) -> Result<(bool, String)>,
     ) -> Result<ExitCode> {
         let client = &client.reading_as(client.home_of(operation)?, key);
-        let report = match self.terms.nonce {
-            Some(_) => client.submit(&client.sign(operation, self.terms.terms(), key)?)?,
-            None => client.run(operation, self.terms.terms(), key)?,
-        };
-        self.showing.show(client, vec![report], describe)
+        self.showing.show(client, self.terms.run(client, operation, key)?, describe)
     }
 }
 
@@ -176,28 +241,51 @@ pub struct Showing {
 }
 
 impl Showing {
-    /// Shows the receipt of a request, or those of a group.
+    /// Shows the receipt of a request, or those of a group, and then waits for the status wanted.
+    /// `describe` makes no call, so that nothing can fail between a payment and its receipt.
+    ///
+    /// A command that fails here leaves its request in the outbox, so to run it again is a repeat.
     pub fn show(
         &self,
         client: &Client,
-        mut reports: Vec<ReceiptReport>,
+        answer: Answer,
         describe: impl Fn(&ReceiptReport) -> Result<(bool, String)>,
     ) -> Result<ExitCode> {
-        let mut all_done = true;
-        for report in &mut reports {
-            if report.status < self.wait.into() {
-                *report = client.receipt(report.receipt.id, self.wait.into())?;
-            }
-            let (done, description) = describe(report)?;
+        let mut reports = match &answer {
+            Answer::Sent(reports) | Answer::Delivered(Delivered { reports, .. }) => reports.clone(),
+        };
+        let (wanted, mut all_done) = (Status::from(self.wait), true);
+        for report in &reports {
+            let (done, mut description) = describe(report)?;
             all_done &= done;
+            if report.repeat {
+                let end = description.find('\n').unwrap_or(description.len());
+                description.insert_str(end, " (a repeat: it had run before, and nothing ran now)");
+            }
             if !self.json {
                 say!("{description}\n{}", summary(report));
+            } else if report.status < wanted {
+                remark!("{}", summary(report));
             }
         }
+
+        let waited =
+            reports.iter_mut().filter(|report| report.status < wanted).try_for_each(|report| {
+                let later = client.receipt(report.receipt.id, wanted)?;
+                *report = ReceiptReport { repeat: report.repeat, ..later };
+                if !self.json {
+                    say!("{}", summary(report));
+                }
+                anyhow::Ok(())
+            });
         match &reports[..] {
             _ if !self.json => {}
             [report] => output::json(report),
             legs => output::json(&legs),
+        }
+        waited.with_context(|| format!("it has run, but is not known to be {wanted}"))?;
+        if let (Answer::Delivered(delivered), None) = (answer, lost()) {
+            delivered.acknowledge();
         }
         Ok(ExitCode::from(if all_done { 0 } else { REFUSED }))
     }

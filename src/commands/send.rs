@@ -1,12 +1,12 @@
 //! `send`: one request to a service of any app.
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use sumac_circuits::app::Registry;
 use sumac_protocol::signature::SecretKey;
 
-use super::request::Sending;
+use super::request::{Sending, operation_json};
 use crate::wallet::Wallet;
 
 #[derive(clap::Args)]
@@ -19,11 +19,13 @@ pub struct Arguments {
     sending: Sending,
 }
 
-/// Prints the outcome. Only the app knows which outcomes are refusals, so every receipt is a success.
+/// Prints the outcome. The app says which outcomes are refusals.
 pub fn run(Arguments { operation, sending }: &Arguments, registry: &Registry) -> Result<ExitCode> {
-    let json = if operation == "-" { io::read_to_string(io::stdin())? } else { operation.clone() };
+    let json = operation_json(operation)?;
     let client = sending.connection.client(registry)?;
     let operation = client.app.parse(&json)?.to_json();
     let key = sending.key(None::<fn(&Wallet) -> SecretKey>)?;
-    sending.send(&client, &operation, &key, |report| Ok((true, report.outcome.to_string())))
+    sending.send(&client, &operation, &key, |report| {
+        Ok((client.app.refusal(&report.outcome).is_none(), report.outcome.to_string()))
+    })
 }

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
+use sumac_auditor::output::Stdout;
 use sumac_circuits::{
     app::{Order, Registry},
     apps::ledger::statement::{Direction, Filter, Line, Movement},
@@ -84,16 +85,10 @@ fn variant<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
 }
 
 pub fn run(command: Command, registry: &Registry) -> Result<()> {
-    let printed = match command {
+    match command {
         Command::Statement(arguments) => statement(arguments),
         Command::Events(arguments) => events(&arguments, registry),
-    };
-    // A reader such as `head` has seen enough.
-    let has_gone = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    printed.or_else(|error| match error.downcast_ref().is_some_and(has_gone) {
-        true => Ok(()),
-        false => Err(error),
-    })
+    }
 }
 
 fn statement(arguments: Statement) -> Result<()> {
@@ -102,7 +97,7 @@ fn statement(arguments: Statement) -> Result<()> {
     (filter.order, filter.direction, filter.operation) = (order, direction, operation);
     (filter.since, filter.until) = (since, until);
 
-    let (api, mut output) = (arguments.connection.with_token("app.token")?, io::stdout().lock());
+    let (api, mut output) = (arguments.connection.with_token("app.token")?, Stdout);
     if arguments.json {
         for line in api.items::<Line, _>("/statement", &filter) {
             writeln!(output, "{}", serde_json::to_string(&line?)?)?;
@@ -141,7 +136,7 @@ fn events(arguments: &Events, registry: &Registry) -> Result<()> {
             }
             None => format!("{cursor} request {seq} is {status}: {id}"),
         };
-        writeln!(io::stdout(), "{line}")?;
+        writeln!(Stdout, "{line}")?;
     }
     Ok(())
 }

@@ -1,198 +1,180 @@
-//! Turning rows into signed requests, and sending them.
-//!
-//! Everything is checked against the service first, so an error there means that nothing was sent.
+//! Signing a plan's rows and sending them, in order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
 use rayon::prelude::*;
 use sumac_circuits::{
-    app::{App, Terms},
-    apps::{
-        ledger::{Asset, Ledger, Operation, Outcome, Verdict, account_key, asset_key},
-        payments::Payments,
-    },
-    slot::ADMIN_KEY,
+    app::Terms,
+    apps::ledger::{Operation, Outcome, Verdict},
 };
-use sumac_protocol::{F, encoding::scalars, name::Name, signature::SecretKey};
-use sumac_prover_daemon::{
-    MAX_BULK_ITEMS,
-    wire::{Home, ReceiptReport},
+use sumac_protocol::{F, encoding::scalars, signature::SecretKey};
+use sumac_sdk::{Bindings, Client};
+use sumac_wire::{Code, ReceiptReport};
+
+use super::{
+    Keys, Plan,
+    plan::{Key, chunks, key},
+    repeats,
 };
-
-use super::{Row, Table, rows::likeness};
-use crate::{client::Client, output::bar, wallet::Wallet};
-
-/// The keys that an import signs with.
-pub struct Keys {
-    /// For assets and accounts.
-    pub wallet: Wallet,
-    /// Needed only if an asset has to be created.
-    pub admin: Option<SecretKey>,
-}
+use crate::output::bar;
 
 /// What an import did.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Summary {
     /// The assets and accounts that it opened.
     pub opened: usize,
     /// The rows that had run before.
     pub repeated: usize,
+    /// The rows that may have run before, and that the user has said to leave out.
+    pub skipped: usize,
     /// The rows that were refused, now or before, by line.
     pub refused: BTreeMap<u64, Verdict>,
 }
 
-/// A request to send.
-struct Item<'a> {
-    /// `None` if it opens something.
-    row: Option<&'a Row>,
-    operation: Operation,
-    nonce: u64,
-}
-
-/// Opens what `table` needs, and runs those of its rows that have not run. New assets get `decimals`.
-pub fn send(client: &Client, table: &Table, keys: &Keys, decimals: u8) -> Result<Summary> {
-    ensure!(
-        [Ledger::NAME, Payments::NAME].contains(&client.app.name()),
-        "the service is not a ledger or a bank"
-    );
-    let mut summary = Summary::default();
-    let items = plan(client, &table.rows, keys, decimals, &mut summary)?;
-
-    let bar = bar("importing", items.len() as u64);
-    for items in items.chunks(MAX_BULK_ITEMS) {
-        let sign = |Item { row, operation, nonce }: &Item<'_>| {
-            let terms = Terms {
-                nonce: *nonce,
-                reference: row.map(|r| r.reference.clone()),
-                ..Terms::default()
-            };
-            Ok(client.sign(operation, terms, &signer(operation, keys)?)?)
-        };
-        let requests = items.par_iter().map(sign).collect::<Result<Vec<_>>>()?;
-        let results =
-            client.submit_all(&requests, |problem| bar.set_message(problem.title.clone()))?;
-        for (item, result) in items.iter().zip(results) {
-            let place = || {
-                item.row.map_or("opening an account".to_owned(), |row| format!("line {}", row.line))
-            };
-            let report =
-                result.with_context(|| format!("{} (it is safe to import again)", place()))?;
-            match item.row {
-                Some(row) => summary.record(row, &report)?,
-                None => summary.opened += 1,
-            }
-        }
-        bar.set_message("");
-        bar.inc(items.len() as u64);
-    }
-    Ok(summary)
-}
-
-fn plan<'a>(
-    client: &Client,
-    rows: &'a [Row],
-    keys: &Keys,
-    decimals: u8,
-    summary: &mut Summary,
-) -> Result<Vec<Item<'a>>> {
-    let assets: Vec<Asset> = client.api.list("/assets", &[])?;
-    let (mut wanted, mut places) = (Vec::new(), BTreeMap::new());
-    for asset in rows.iter().map(|row| &row.asset).collect::<BTreeSet<_>>() {
-        let found = assets.iter().find(|found| found.asset == *asset);
-        if let (None, Some(near)) =
-            (found, assets.iter().find(|near| likeness(&near.asset) == likeness(asset)))
-        {
-            bail!(
-                "the service has the asset \"{}\": spell \"{asset}\" that way, or create it first",
-                near.asset
-            );
-        }
-        places.insert(asset, found.map_or(decimals, |found| found.decimals));
-        let owner = keys.wallet.asset(asset).public();
-        wanted.extend(
-            found
-                .is_none()
-                .then(|| (None, Operation::CreateAsset { asset: asset.clone(), owner, decimals })),
-        );
-    }
-    let operations =
-        rows.iter().map(|row| row.operation(places[&row.asset])).collect::<Result<Vec<_>, _>>()?;
-
-    let accounts = rows.iter().flat_map(|row| {
-        let (_, from, to) = row.movement.columns();
-        from.into_iter().chain(to).map(|account| (&row.asset, account))
-    });
-    let accounts: BTreeSet<(&Name, &Name)> = accounts.collect();
-    let records = accounts.iter().map(|(asset, account)| account_key(asset, account));
-    let records: Vec<F> =
-        records.chain(places.keys().map(|asset| asset_key(asset))).chain([ADMIN_KEY]).collect();
-    let bar = bar("checking", (records.len() + rows.len()) as u64);
-    let look_up = |key: F| client.home(key).map(|home| (key, home)).inspect(|_| bar.inc(1));
-    let mut homes: BTreeMap<F, Option<Home>> =
-        records.into_par_iter().map(look_up).collect::<Result<_, _>>()?;
-
-    let missing = accounts
-        .par_iter()
-        .filter(|(asset, account)| homes[&account_key(asset, account)].is_none());
-    wanted.par_extend(missing.map(|&(asset, account)| {
-        let owner = keys.wallet.account(asset, account).public();
-        (None, Operation::OpenAccount { asset: asset.clone(), account: account.clone(), owner })
-    }));
-
-    let earlier = rows.par_iter().zip(&operations).map(|(row, operation)| {
-        let home = Ledger::encode(operation)?.home;
-        let has_signed = homes[&home].as_ref().is_some_and(|home| home.next_nonce > 0);
-        bar.inc(1);
-        Ok(has_signed
-            .then(|| client.receipt_by_reference(home, &row.reference))
-            .transpose()?
-            .flatten())
-    });
-    let earlier = earlier.collect::<Result<Vec<_>>>()?;
-    for ((row, operation), earlier) in rows.iter().zip(operations).zip(earlier) {
-        let Some(report) = earlier else {
-            wanted.push((Some(row), operation));
-            continue;
-        };
-        let (seq, ran) = (
-            report.receipt.seq,
-            serde_json::from_str::<Operation>(report.request.operation.get())?,
-        );
-        ensure!(
-            ran == operation,
-            row.error(format!("request {seq} has this reference and another operation"))
-        );
-        summary.record(row, &report)?;
-        summary.repeated += 1;
-    }
-
-    let item = |(row, operation): (Option<&'a Row>, Operation)| {
-        let key = signer(&operation, keys)?.public().into();
-        let home = homes.entry(Ledger::encode(&operation)?.home).or_default();
-        let home = home.get_or_insert(Home { owner: key, next_nonce: 0 });
-        let reason = "its signer's key is not the one that this seed or admin key gives";
-        ensure!(
-            home.owner == key,
-            row.map_or(anyhow!("an opening: {reason}"), |r| r.error(reason).into())
-        );
-        home.next_nonce += 1;
-        Ok(Item { row, operation, nonce: home.next_nonce - 1 })
-    };
-    wanted.into_iter().map(item).collect()
-}
-
-fn signer(operation: &Operation, keys: &Keys) -> Result<SecretKey> {
-    let admin =
-        || keys.admin.clone().context("a new asset needs the admin's key: pass --admin-key");
-    keys.wallet.ledger_signer(operation).map_or_else(admin, Ok)
-}
-
 impl Summary {
-    fn record(&mut self, row: &Row, report: &ReceiptReport) -> Result<()> {
-        let outcome = Outcome::from_response(&scalars(&report.receipt.response));
-        let verdict = outcome.context("the receipt is not a ledger's")?.result;
-        self.refused.extend((verdict != Verdict::Ok).then_some((row.line, verdict)));
+    pub(super) fn record(&mut self, line: u64, report: &ReceiptReport) -> Result<()> {
+        let verdict = verdict(report)?;
+        self.refused.extend((verdict != Verdict::Ok).then_some((line, verdict)));
+        self.repeated += usize::from(report.repeat);
         Ok(())
     }
+}
+
+fn verdict(report: &ReceiptReport) -> Result<Verdict> {
+    let outcome = Outcome::from_response(&scalars(&report.receipt.response));
+    Ok(outcome.context("the receipt is not a ledger's")?.result)
+}
+
+/// A request to send. One without a reference opens an account, which cannot happen twice.
+struct Item {
+    line: u64,
+    operation: Operation,
+    terms: Terms,
+    home: F,
+    key: SecretKey,
+}
+
+/// Opens what the plan needs, and runs its pending rows.
+pub fn send(plan: Plan<'_>, keys: &Keys) -> Result<Summary> {
+    plan.check_keys(keys)?;
+    let (client, mut summary) = (plan.client, plan.summary.clone());
+    let rows = plan.pending.iter().filter(|pending| **pending).count();
+    if rows == 0 {
+        return Ok(summary);
+    }
+    repeats::remember(&plan)?;
+    for asset in plan.new_assets() {
+        let (owner, decimals) = (keys.wallet.asset(asset).public(), plan.decimals(asset));
+        let create = Operation::CreateAsset { asset: asset.clone(), owner, decimals };
+        let report = client.run(&create, Terms::default(), &keys.signer(&create)?)?;
+        summary.opened += usize::from(verdict(&report)? == Verdict::Ok);
+        // Someone else may have created it meanwhile.
+        client.check_decimals(asset, decimals)?;
+    }
+
+    let openings = plan.new_accounts().map(|(line, asset, account)| {
+        let owner = keys.wallet.account(&asset, &account).public();
+        Ok((line, Operation::OpenAccount { asset, account, owner }, Terms::default()))
+    });
+    let payments =
+        plan.pending_rows().map(|row| Ok((row.line, plan.operation(&row)?, row.terms())));
+    let item = |unsigned: Result<(u64, Operation, Terms)>| {
+        let (line, operation, terms) = unsigned?;
+        let (home, key) = (client.home_of(&operation)?, keys.signer(&operation)?);
+        Ok(Item { line, operation, terms, home, key })
+    };
+    let bindings = client.bindings(plan.pending_rows().map(|row| (row.home(), row.reference)))?;
+    let bar = bar("importing", (plan.new_accounts().count() + rows) as u64);
+    let mut sender = Sender { client, bindings, nonces: HashMap::new(), summary, bar };
+    for unsigned in chunks(openings.chain(payments)) {
+        sender.send(&unsigned.into_par_iter().map(item).collect::<Result<Vec<_>>>()?)?;
+    }
+    Ok(sender.summary)
+}
+
+struct Sender<'a> {
+    client: &'a Client,
+    bindings: Bindings,
+    /// The next nonce of each home that no other signer has been seen to use.
+    nonces: HashMap<Key, u64>,
+    summary: Summary,
+    bar: ProgressBar,
+}
+
+impl Sender<'_> {
+    /// Sends in bulk what has never been signed. Any other item goes alone, because its nonce may
+    /// change only on the evidence of a rival.
+    fn send(&mut self, mut items: &[Item]) -> Result<()> {
+        while !items.is_empty() {
+            let fresh = items.iter().take_while(|item| !self.was_signed(item)).count();
+            let mut done = self.send_in_bulk(&items[..fresh])?;
+            if let Some(item) = items.get(done) {
+                let report = self.client.run(&item.operation, item.terms.clone(), &item.key);
+                self.record(item, &report.with_context(|| place(item))?)?;
+                self.nonces.remove(&key(item.home));
+                done += 1;
+            }
+            items = &items[done..];
+        }
+        Ok(())
+    }
+
+    fn was_signed(&self, item: &Item) -> bool {
+        let reference = item.terms.reference.as_ref();
+        reference.is_some_and(|reference| self.bindings.nonce(item.home, reference).is_some())
+    }
+
+    /// Returns how many of `items` ran before another signer took a nonce.
+    fn send_in_bulk(&mut self, items: &[Item]) -> Result<usize> {
+        let Some(first) = items.first() else { return Ok(0) };
+        let client = self.client;
+        let unknown = items.iter().filter(|item| !self.nonces.contains_key(&key(item.home)));
+        let unknown: HashMap<_, _> = unknown.map(|item| (key(item.home), item)).collect();
+        let ask = |(home, item): (Key, &Item)| {
+            Ok((home, client.next_nonce(item.home, item.key.public())?))
+        };
+        self.nonces.extend(unknown.into_par_iter().map(ask).collect::<Result<Vec<_>>>()?);
+
+        let mut take = |item: &Item| {
+            let next = self.nonces.entry(key(item.home)).or_default();
+            std::mem::replace(next, *next + 1)
+        };
+        let nonces: Vec<_> = items.iter().map(&mut take).collect();
+        let sign = |(item, nonce): (&Item, u64)| {
+            Ok(client.sign(&item.operation, Terms { nonce, ..item.terms.clone() }, &item.key)?)
+        };
+        let requests = items.par_iter().zip(nonces).map(sign).collect::<Result<Vec<_>>>()?;
+        let waiting = |problem: &sumac_wire::Problem| self.bar.set_message(problem.title.clone());
+        let results = client.submit_all_once(&requests, &mut self.bindings, waiting);
+        let results = results.with_context(|| place(first))?;
+        self.bar.set_message("");
+
+        let mut done = 0;
+        for (item, result) in items.iter().zip(results) {
+            match result {
+                Err(problem) if matches!(problem.code, Code::NonceUsed | Code::NonceTooOld) => {
+                    break;
+                }
+                result => self.record(item, &result.with_context(|| place(item))?)?,
+            }
+            done += 1;
+        }
+        items[done..].iter().for_each(|item| _ = self.nonces.remove(&key(item.home)));
+        Ok(done)
+    }
+
+    fn record(&mut self, item: &Item, report: &ReceiptReport) -> Result<()> {
+        self.bar.inc(1);
+        if item.terms.reference.is_some() {
+            return self.summary.record(item.line, report);
+        }
+        self.summary.opened += usize::from(verdict(report)? == Verdict::Ok);
+        Ok(())
+    }
+}
+
+fn place(item: &Item) -> String {
+    format!("line {} (it is safe to import the same file again)", item.line)
 }

@@ -98,7 +98,7 @@ fn a_ledger_is_run_from_the_command_line_through_a_kill() {
     daemon.run("read --asset EUR --account alice --key bob.key", 0, "alice has 87.50 EUR");
     assert_eq!(
         daemon.run("balances", 0, ""),
-        "account,asset,balance\nalice,EUR,87.50\nbob,EUR,12.00"
+        "account,asset,balance,held,as_of\nalice,EUR,87.50,0.00,9\nbob,EUR,12.00,0.00,9"
     );
 
     daemon.run(&format!("seal --service {:064}", 0), 1, "another service");

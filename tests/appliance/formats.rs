@@ -53,7 +53,8 @@ fn a_service_and_an_auditors_state_of_format_1_carry_on() {
     }
     let balances =
         expect(command(&["balances", "--url", &daemon.url(), "--dir"]).arg(folder.path()), 0, "");
-    assert_eq!(balances, "account,asset,balance\nalice,EUR,90.00\nbob,EUR,6.00\n");
+    let rows: Vec<_> = balances.lines().map(|row| row.rsplit_once(',').unwrap().0).collect();
+    assert_eq!(rows, ["account,asset,balance,held", "alice,EUR,90.00,4.00", "bob,EUR,6.00,0.00"]);
     let alice = [("asset", "EUR"), ("account", "alice")];
     let column = |path, member| -> Vec<Value> {
         client

@@ -98,7 +98,7 @@ fn a_mutated_table_is_read_or_names_a_line_that_it_has() {
     let text = "Title\r\n\r\nop;from;to;asset;amount;reference\r\nissue;;\"é;\";EUR;1.234,50;r\r\n;a;b;EUR;2;\r\n";
     let (mut rng, mut read) = (SmallRng::seed_from_u64(3), 0);
     for _ in 0..5000 {
-        match Table::parse(&String::from_utf8_lossy(&mutate(&mut rng, text))) {
+        match Table::parse(String::from_utf8_lossy(&mutate(&mut rng, text))) {
             Ok(_) => read += 1,
             Err(sumac::import::ImportError::Line { line, .. }) => assert!((1..=7).contains(&line)),
             Err(_) => {}

@@ -39,9 +39,25 @@ use sumac_prover_daemon::{
     secret::Secret,
     wire::{AnyRequest, ReceiptReport},
 };
+use sumac_wire::state::StateFolder;
 use tempfile::TempDir;
 
 const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
+
+thread_local! {
+    static STATE: TempDir = tempfile::tempdir().unwrap();
+}
+
+/// The state folder of the test's user, whom its commands and its clients share.
+pub fn state() -> StateFolder {
+    STATE.with(|folder| StateFolder::new(folder.path()))
+}
+
+/// `client`, with the state folder of the test's user.
+pub fn with_state(mut client: Client) -> Client {
+    client.state = state().service(client.service);
+    client
+}
 
 /// The seed of [`wallet`].
 const SEED: [u8; 32] = [1; 32];
@@ -77,7 +93,7 @@ fn launch(folder: &Folder, options: &Options) -> (Daemon, Client) {
     let daemon = Daemon::start(folder, &built_in(), options).unwrap();
     let api =
         Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));
-    (daemon, Client::connect(api, &built_in()).unwrap())
+    (daemon, with_state(Client::connect(api, &built_in()).unwrap()))
 }
 
 impl Service {
@@ -151,13 +167,19 @@ impl Service {
     /// Runs the command, with the words of `line` as its arguments, against this service.
     #[track_caller]
     pub fn sumac(&self, line: &str, status: i32, words: &str) -> String {
+        expect(&mut self.command(line), status, words)
+    }
+
+    /// The command, with the words of `line` as its arguments, set to call this service.
+    pub fn command(&self, line: &str) -> Command {
         let seed = self.scratch.path().join("seed");
         if !seed.exists() {
             Secret::from(SEED).write(&seed).unwrap();
         }
         let mut command = command(&line.split(' ').collect::<Vec<_>>());
         command.env("SUMAC_URL", self.url()).env("SUMAC_DIR", self.folder.path());
-        expect(command.env("SUMAC_SEED", seed).current_dir(self.scratch.path()), status, words)
+        command.env("SUMAC_SEED", seed).current_dir(self.scratch.path());
+        command
     }
 
     pub fn executed(&self) -> u64 {
@@ -204,7 +226,7 @@ pub fn mock(answer: impl Fn(&str, &str) -> (u16, String) + Send + 'static) -> St
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
-        for stream in listener.incoming().take(100) {
+        for stream in listener.incoming().take(5000) {
             let mut stream = BufReader::new(stream.unwrap());
             let head: Vec<_> = (&mut stream)
                 .lines()
@@ -331,7 +353,7 @@ pub fn command(arguments: &[impl AsRef<OsStr>]) -> Command {
     command
         .args(arguments)
         .env("XDG_CACHE_HOME", CACHE)
-        .env("XDG_STATE_HOME", CACHE)
+        .env("SUMAC_STATE_DIR", state().path())
         .current_dir(CACHE);
     command
 }

@@ -121,7 +121,7 @@ pub fn succeed(scratch: tempfile::TempDir, folder: Folder, takeover: Takeover) -
     let api =
         Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));
     assert!(Client::connect(api.clone(), &built_in()).is_err());
-    let client = Client::connect_accepting(api, &built_in(), &[takeover]).unwrap();
+    let client = with_state(Client::connect_accepting(api, &built_in(), &[takeover]).unwrap());
     Service { daemon: Some(daemon), folder, client, scratch }
 }
 

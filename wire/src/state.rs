@@ -20,6 +20,24 @@ use crate::secret::sync_folder_of;
 /// The variable that names the state folder.
 pub const STATE_VARIABLE: &str = "SUMAC_STATE_DIR";
 
+/// `path`, with the user's home folder in place of a leading `~`. Another user's is an error.
+pub fn with_home(path: PathBuf) -> io::Result<PathBuf> {
+    if let Ok(rest) = path.strip_prefix("~") {
+        let home =
+            env::home_dir().ok_or_else(|| io::Error::other("the user has no home folder"))?;
+        return Ok(home.join(rest));
+    }
+    let mut parts = path.iter();
+    if parts.next().is_some_and(|first| first.as_encoded_bytes().starts_with(b"~"))
+        && parts.next().is_some()
+    {
+        return Err(io::Error::other(
+            "only `~/` is expanded: write the folder out, or put `./` first",
+        ));
+    }
+    Ok(path)
+}
+
 /// The state folder, or a folder inside it. Nothing is made on disk before the first write.
 #[derive(Clone, Debug)]
 pub struct StateFolder(PathBuf);
@@ -36,9 +54,8 @@ impl StateFolder {
         let home = || Some(env::home_dir()?.join(".local/state"));
         let shared = || Some(variable("XDG_STATE_HOME").or_else(home)?.join("sumac"));
         let path = variable(STATE_VARIABLE).or_else(shared);
-        path.map(Self).ok_or_else(|| {
-            io::Error::other(format!("the user has no home folder: set {STATE_VARIABLE}"))
-        })
+        let homeless = || io::Error::other(format!("the user has no home: set {STATE_VARIABLE}"));
+        with_home(path.ok_or_else(homeless)?).map(Self)
     }
 
     /// The folder of one service.

@@ -52,7 +52,9 @@ pub fn blocking<T: Send + 'static>(
 pub fn raise(error: ClientError) -> PyErr {
     let message = error.to_string();
     let (kind, details) = match error {
-        ClientError::File(_, error) => return io::Error::new(error.kind(), message).into(),
+        ClientError::File(_, error) | ClientError::State(error) => {
+            return io::Error::new(error.kind(), message).into();
+        }
         ClientError::Refused { leg, receipts, .. } => ("refused", json!([leg, receipts])),
         ClientError::OutcomeUnknown { requests, .. } => {
             ("unknown", json!(requests.iter().map(to_json).collect::<Vec<_>>()))

@@ -12,10 +12,16 @@ use pyo3::prelude::*;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{json, value::RawValue};
 use sumac_sdk::{
-    Client, ClientError, Config, Result, Start, Status, Trust,
-    app::{Invalid, Terms},
-    apps::{built_in, exchange, payments},
-    protocol::{F, encoding::Element, keys::Pins, name::Name, verifier::Report},
+    Client, ClientError, Config, Options, Result, Start, Status, Trust,
+    app::{Invalid, Terms, from_json},
+    apps::{built_in, exchange},
+    protocol::{
+        F,
+        encoding::{Amount, Element},
+        keys::Pins,
+        name::Name,
+        verifier::Report,
+    },
     unless_refused,
     wire::{AnyRequest, ReceiptReport, events::EventId},
 };
@@ -26,7 +32,7 @@ use crate::{
 };
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
-    Ok(serde_json::from_str(json).map_err(|error| Invalid(error.to_string()))?)
+    Ok(from_json(json)?)
 }
 
 fn name(text: &str) -> PyResult<Name> {
@@ -47,6 +53,9 @@ struct Settings {
     ca_file: Option<PathBuf>,
     timeout: f64,
     trust_operator: bool,
+    state_dir: Option<PathBuf>,
+    pins: Option<Pins>,
+    plain_http: bool,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +69,31 @@ struct Draft {
 fn draft(json: &str) -> Result<(Box<RawValue>, Terms)> {
     let Draft { operation, reference, memo, valid_until } = parse(json)?;
     Ok((operation, Terms { nonce: 0, valid_until, reference, memo }))
+}
+
+/// What a call says besides its operations.
+#[derive(Deserialize)]
+struct Extras {
+    reference: Option<String>,
+    memo: String,
+    valid_until: Option<u64>,
+}
+
+fn options(json: &str) -> Result<Options> {
+    let Extras { reference, memo, valid_until } = parse(json)?;
+    let mut options = Options::default().memo(memo);
+    (options.reference, options.valid_until) = (reference, valid_until);
+    Ok(options)
+}
+
+/// A payment to another bank.
+#[derive(Deserialize)]
+struct Debit {
+    asset: String,
+    from: String,
+    bank: Element,
+    to: String,
+    amount: Amount,
 }
 
 #[derive(Deserialize)]
@@ -124,11 +158,13 @@ impl Connection {
     #[new]
     fn new(py: Python<'_>, settings: String) -> PyResult<Self> {
         blocking(py, &Arc::default(), move || {
-            let Settings { url, token, service, ca_file, timeout, trust_operator } =
-                parse(&settings)?;
-            let mut config = Config::new(url, token);
-            (config.service, config.ca_file) = (service, ca_file);
-            (config.timeout, config.trust_operator) = (seconds(timeout)?, trust_operator);
+            let settings: Settings = parse(&settings)?;
+            let mut config = Config::new(settings.url, settings.token);
+            (config.service, config.ca_file) = (settings.service, settings.ca_file);
+            (config.state_dir, config.pins) = (settings.state_dir, settings.pins);
+            (config.trust_operator, config.plain_http) =
+                (settings.trust_operator, settings.plain_http);
+            config.timeout = seconds(settings.timeout)?;
             config.connect(&built_in()).map(Self)
         })
     }
@@ -146,16 +182,58 @@ impl Connection {
     fn run(
         &self,
         py: Python<'_>,
-        drafts: Vec<(Py<Key>, String)>,
+        key: &Key,
+        unsigned: String,
         timeout: Option<f64>,
     ) -> PyResult<String> {
-        let drafts: Vec<_> =
-            drafts.into_iter().map(|(key, json)| (key.get().0.clone(), json)).collect();
+        let key = key.0.clone();
         self.call(py, timeout, move |client| {
-            let parsed =
-                drafts.iter().map(|(key, json)| draft(json).map(|(op, terms)| (op, terms, &**key)));
-            unless_refused(client.run_group(&parsed.collect::<Result<Vec<_>>>()?)?)
+            let (operation, terms) = draft(&unsigned)?;
+            unless_refused(vec![client.run(&operation, terms, &key)?])
         })
+    }
+
+    fn group(
+        &self,
+        py: Python<'_>,
+        legs: Vec<(Py<Key>, String)>,
+        terms: String,
+        timeout: Option<f64>,
+    ) -> PyResult<String> {
+        let legs: Vec<_> =
+            legs.into_iter().map(|(key, json)| (key.get().0.clone(), json)).collect();
+        self.call(py, timeout, move |client| {
+            let legs = legs.iter().map(|(key, json)| Ok((&**key, parse(json)?)));
+            let legs = legs.collect::<Result<Vec<_>>>()?;
+            unless_refused(client.run_legs(&legs, &options(&terms)?)?.acknowledge())
+        })
+    }
+
+    fn pay(
+        &self,
+        py: Python<'_>,
+        key: &Key,
+        debit: String,
+        terms: String,
+        timeout: Option<f64>,
+    ) -> PyResult<String> {
+        let key = key.0.clone();
+        self.call(py, timeout, move |client| {
+            let Debit { asset, from, bank, to, amount } = parse(&debit)?;
+            let paid =
+                client.pay(&key, (&asset, &from), (bank, &to), amount.0, &options(&terms)?)?;
+            unless_refused(paid.acknowledge())
+        })
+    }
+
+    /// Fails unless the admin has signed these decimals for the asset.
+    fn check_decimals(&self, py: Python<'_>, asset: String, decimals: u8) -> PyResult<String> {
+        self.call(py, None, move |client| client.check_decimals(&asset.parse()?, decimals))
+    }
+
+    /// The number of requests in a new snapshot.
+    fn snapshot(&self, py: Python<'_>) -> PyResult<String> {
+        self.call(py, None, |client| Ok(client.snapshot()?.as_of))
     }
 
     fn prepare(
@@ -187,12 +265,6 @@ impl Connection {
             (None, None) => F::default(),
         };
         Ok(Self(self.0.reading_as(home, &key.0)))
-    }
-
-    /// The salt of the debit that has this reference.
-    fn salt(&self, key: &Key, asset: &str, payer: &str, reference: &str) -> PyResult<String> {
-        let (asset, payer, reference) = (name(asset)?, name(payer)?, name(reference)?);
-        Ok(payments::salt(&key.0, self.0.service, &asset, &payer, &reference).to_string())
     }
 
     fn id_of(&self, signed: &str) -> PyResult<String> {

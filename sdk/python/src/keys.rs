@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use pyo3::{exceptions::PyValueError, prelude::*};
-use sumac_sdk::{protocol::name::Name, wire::secret::Secret};
+use sumac_sdk::{
+    app::Invalid, protocol::name::Name, protocol::signature::PublicKey, wire::secret::Secret,
+};
 
 use crate::call::raise;
 
@@ -53,7 +55,7 @@ impl Key {
         self.0.seed().expose()
     }
 
-    /// The public key in hex, as an operation's `owner` takes it.
+    /// The public key, as an operation's `owner` takes it. The case of its letters is a checksum.
     #[getter]
     fn public_key(&self) -> String {
         self.0.public().to_string()
@@ -120,4 +122,11 @@ impl Wallet {
     fn client(&self, client: &str) -> PyResult<Key> {
         self.derive("client", &[client])
     }
+}
+
+/// A public key as it is printed, with the checksum in the case of its letters.
+#[pyfunction]
+pub fn checksummed(key: &str) -> PyResult<String> {
+    let key = key.parse::<PublicKey>().map_err(|error| Invalid(error.to_string()));
+    key.map(|key| key.to_string()).map_err(|error| raise(error.into()))
 }

@@ -12,6 +12,6 @@ mod _native {
     use super::{
         call::Failure,
         connection::{Connection, Events, verify_trace},
-        keys::{Key, Wallet, load_token},
+        keys::{Key, Wallet, checksummed, load_token},
     };
 }

@@ -1,10 +1,11 @@
 """A client of any app. Each app's own client adds its operations and views."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypedDict, overload
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypedDict, TypeVar, overload
 
 from . import _native
 from ._errors import InvalidInput, Unverified, to_json, translated
@@ -12,6 +13,7 @@ from ._native import Key
 from ._receipt import Event, Json, Outcome, Receipt, Signed, Verified, read_receipt
 
 StrPath: TypeAlias = str | os.PathLike[str]
+_Self = TypeVar("_Self", bound="Client[Any]")
 
 
 class Encodable(Protocol):
@@ -33,10 +35,13 @@ def _draft(operation: AnyOperation, terms: Terms) -> str:
     return to_json({"operation": members, **terms})
 
 
+def _read_pins(path: StrPath | None) -> object:
+    return None if path is None else json.loads(Path(path).read_bytes())
+
+
 def _audit(pins: StrPath | None, allow_dev_keys: bool, receipts: Iterable[Receipt[Any]]) -> str:
-    pinned = None if pins is None else json.loads(Path(pins).read_bytes())
     reports = [receipt.report for receipt in receipts]
-    return to_json({"pins": pinned, "allow_dev_keys": allow_dev_keys, "receipts": reports})
+    return to_json({"pins": _read_pins(pins), "allow_dev_keys": allow_dev_keys, "receipts": reports})
 
 
 def verify_trace(
@@ -57,6 +62,9 @@ class Client(Generic[Outcome]):
 
     _APPS: ClassVar[tuple[str, ...]]
 
+    as_of: int | None = None
+    """The number of requests in the snapshot that its views show, if it came from `snapshot`."""
+
     def __init__(
         self,
         url: str,
@@ -66,11 +74,16 @@ class Client(Generic[Outcome]):
         ca_file: StrPath | None = None,
         timeout: float = 30,
         trust_operator: bool = False,
+        state_dir: StrPath | None = None,
+        pins: StrPath | None = None,
+        plain_http: bool = False,
     ) -> None:
         """Connects, and checks the service's genesis and upgrades.
 
         Without `service`, the service that answers now is pinned. With `trust_operator`, a request is
         signed again when the operator says that its nonce is gone, even with no receipt to show it.
+        `state_dir` replaces the user's state folder. `pins` is a file of the keys under which `final` is
+        verified. With `plain_http`, the token may go to another host without TLS.
         """
         settings = {
             "url": url,
@@ -79,6 +92,9 @@ class Client(Generic[Outcome]):
             "ca_file": None if ca_file is None else os.fspath(ca_file),
             "timeout": timeout,
             "trust_operator": trust_operator,
+            "state_dir": None if state_dir is None else os.fspath(state_dir),
+            "pins": _read_pins(pins),
+            "plain_http": plain_http,
         }
         with translated():
             self._native = _native.Connection(to_json(settings))
@@ -97,6 +113,13 @@ class Client(Generic[Outcome]):
         """The pinned id, in hex."""
         return self._native.service
 
+    def snapshot(self: _Self) -> _Self:
+        """A copy whose views all show the service as it is now, for ten minutes from their last use."""
+        frozen = copy.copy(self)
+        with translated():
+            frozen.as_of = json.loads(self._native.snapshot())
+        return frozen
+
     def submit(
         self,
         key: Key,
@@ -109,17 +132,12 @@ class Client(Generic[Outcome]):
     ) -> Receipt[Outcome]:
         """Signs and sends an operation. Anything but success raises.
 
-        `reference` is your name for the request, which its signer uses once. The default is random.
+        `reference` is your name for the request, which its signer uses once. Without one, two alike
+        both run, unless the first got no receipt: this call then finishes that one instead.
         """
         terms = Terms(reference=reference, memo=memo, valid_until=valid_until)
-        return self._run([(key, operation, terms)], timeout)[0]
-
-    def _run(
-        self, drafts: Iterable[tuple[Key, AnyOperation, Terms]], timeout: float | None
-    ) -> list[Receipt[Outcome]]:
-        unsigned = [(key, _draft(operation, terms)) for key, operation, terms in drafts]
         with translated(self._read_outcome):
-            return self._receipts(self._native.run(unsigned, timeout))
+            return self._receipts(self._native.run(key, _draft(operation, terms), timeout))[0]
 
     def prepare(
         self,
@@ -160,7 +178,7 @@ class Client(Generic[Outcome]):
             return next(iter(self._receipts(self._native.receipt(id, timeout))), None)
 
     def wait_final(self, receipt: Receipt[Any], *, timeout: float = 1800) -> Receipt[Outcome]:
-        """Waits until a signed checkpoint covers the receipt, and checks the evidence."""
+        """Waits until the receipt's epoch is closed, and verifies the trace up to that epoch."""
         with translated():
             report = self._native.wait_final(to_json(receipt.report), timeout)
         return read_receipt(json.loads(report), self._read_outcome)
@@ -198,18 +216,27 @@ class Client(Generic[Outcome]):
                 yield Event(event["cursor"], event["status"], event["seq"], event["id"], receipt)
 
     def _view(self, path: str, **query: object) -> Json:
+        query = {"as_of": self.as_of, **query}
         pairs = [(name, str(value)) for name, value in query.items() if value is not None]
         with translated():
             answer: Json = json.loads(self._native.get(path, pairs, None))
         return answer
 
     def _list(self, path: str, **query: object) -> Iterator[Json]:
+        """A list as it stood at its first page."""
+        return self._pages(path, "now" if self.as_of is None else self.as_of, query)
+
+    def _history(self, path: str, **query: object) -> Iterator[Json]:
+        """A list whose items never change. It needs no snapshot, so it can be read at any pace."""
+        return self._pages(path, self.as_of, query)
+
+    def _pages(self, path: str, as_of: int | str | None, query: Json) -> Iterator[Json]:
         cursor = None
         while True:
-            page = self._view(path, cursor=cursor, **query)
+            page = self._view(path, as_of=as_of, cursor=cursor, **query)
             yield from page["items"]
             if page["next"] is None:
                 return
             if page["next"] == cursor:
                 raise Unverified("the list does not advance")
-            cursor = page["next"]
+            as_of, cursor = page.get("as_of"), page["next"]

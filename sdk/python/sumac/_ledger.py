@@ -1,11 +1,11 @@
 """A client of the ledger. What its views return is the operator's word."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ._client import Client, Terms
+from ._errors import to_json, translated
 from ._native import Key
 from ._operations import Move
 from ._receipt import Json, Outcome, Receipt, Signed
@@ -88,10 +88,18 @@ class Accounts(Client[Outcome]):
     """The views that a ledger and a bank have in common."""
 
     def asset(self, asset: str) -> Asset:
-        return read(Asset, self._view("/asset", asset=asset))
+        """An asset. Its decimals are checked against what the admin has signed."""
+        return self._checked(asset, self._view("/asset", asset=asset))
 
     def assets(self) -> Iterator[Asset]:
-        return (read(Asset, raw) for raw in self._list("/assets"))
+        """Every asset, with decimals that are checked against what the admin has signed."""
+        return (self._checked(raw["asset"], raw) for raw in self._list("/assets"))
+
+    def _checked(self, name: str, raw: Json) -> Asset:
+        asset = read(Asset, raw)
+        with translated():
+            self._native.check_decimals(name, asset.decimals)
+        return asset
 
     def account(self, asset: str, account: str) -> Account:
         return read(Account, self._view("/account", asset=asset, account=account))
@@ -117,13 +125,10 @@ class Ledger(Accounts[LedgerOutcome]):
         timeout: float | None = None,
     ) -> list[Receipt[LedgerOutcome]]:
         """Runs all of the legs or none. `reference` is the group's name."""
-        name = uuid.uuid4().hex if reference is None else reference
-        group = Group(name, [move for _, move in legs])
-        drafts = [
-            (key, group._leg(index), group._terms(index, memo, valid_until))
-            for index, (key, _) in enumerate(legs)
-        ]
-        return self._run(drafts, timeout)
+        terms = to_json(Terms(reference=reference, memo=memo, valid_until=valid_until))
+        moves = [(key, to_json(move.to_json())) for key, move in legs]
+        with translated(self._read_outcome):
+            return self._receipts(self._native.group(moves, terms, timeout))
 
     def prepare_leg(
         self,
@@ -159,7 +164,7 @@ class Ledger(Accounts[LedgerOutcome]):
         page_size: int | None = None,
     ) -> Iterator[Line]:
         """An account's lines. `since` and `until` are sequence numbers, both included."""
-        lines = self._list(
+        lines = self._history(
             "/statement",
             asset=asset,
             account=account,

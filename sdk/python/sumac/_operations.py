@@ -85,12 +85,23 @@ class Read(Operation):
 
 @dataclass(frozen=True)
 class RotateKey(Operation):
-    """Signed by the present owner of the account, of the asset, or with neither by the admin."""
+    """Signed by the present owner of an `asset`'s `account`, of an `asset` as its `issuer`, or by the `admin`."""
 
     _TYPE = "rotate_key"
     owner: str
     asset: str | None = None
     account: str | None = None
+    issuer: bool = False
+    admin: bool = False
+
+    def to_json(self) -> Json:
+        targets = [self.account is not None, self.issuer, self.admin]
+        if targets.count(True) != 1 or (self.asset is None) != self.admin:
+            raise InvalidInput(
+                "name whose key changes: an asset and an account, an asset and issuer=True, or admin=True"
+            )
+        members = super().to_json()
+        return {name: value for name, value in members.items() if name not in ("issuer", "admin")}
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,14 @@ class Receipt(Generic[Outcome]):
     outcome: Outcome
     report: Json = field(repr=False, compare=False)
     """The answer as it came. Keep its JSON: it is evidence against the operator."""
+    repeat: bool = field(default=False, compare=False)
+    """Whether the request had run before this call, which then moved nothing. The outcome is old."""
 
 
 def read_receipt(report: Json, read_outcome: Callable[[Json], Outcome]) -> Receipt[Outcome]:
     signed = report["receipt"]
     outcome = read_outcome(report["outcome"])
-    return Receipt(signed["seq"], signed["id"], report["status"], outcome, report)
+    return Receipt(signed["seq"], signed["id"], report["status"], outcome, report, report.get("repeat", False))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from ._client import Client
-from ._errors import translated
+from ._errors import InvalidInput, translated
 from ._native import Key
 from ._operations import Operation
 from ._receipt import Json
@@ -122,12 +122,18 @@ class Cancel(Operation):
 
 @dataclass(frozen=True)
 class RotateKey(Operation):
-    """Signed by the present owner: the trader, the asset's custodian, or with neither the admin."""
+    """Signed by the present owner: a `trader`, an `asset`'s custodian, or the `admin`. Name one."""
 
     _TYPE = "rotate_key"
     owner: str
     trader: str | None = None
     asset: str | None = None
+    admin: bool = False
+
+    def to_json(self) -> Json:
+        if [self.trader is not None, self.asset is not None, self.admin].count(True) != 1:
+            raise InvalidInput("name whose key changes: a trader, an asset, or admin=True")
+        return {name: value for name, value in super().to_json().items() if name != "admin"}
 
 
 @dataclass(frozen=True)
@@ -229,7 +235,7 @@ class Exchange(Client[ExchangeOutcome]):
 
     def fills(self, *, since: int | None = None) -> Iterator[Fill]:
         """The trader's fills from the sequence number `since` on, oldest first."""
-        return (read(Fill, raw) for raw in self._list("/fills", since=since))
+        return (read(Fill, raw) for raw in self._history("/fills", since=since))
 
     def reserve(self, asset: str) -> int:
         """What the custodian's asset has on deposit."""

@@ -3,12 +3,12 @@
 `bank` is always the other bank's service id. What the views return is the operator's word.
 """
 
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ._errors import Rejected, translated
+from ._client import Terms
+from ._errors import Rejected, to_json, translated
 from ._ledger import Accounts
 from ._native import Key
 from ._operations import Operation
@@ -153,13 +153,11 @@ class Bank(Accounts[BankOutcome]):
 
         The note's salt comes from `key` and the reference, so the same call again is the same payment.
         """
-        reference = uuid.uuid4().hex if reference is None else reference
-        with translated():
-            salt = self._native.salt(key, asset, from_, reference)
-        debit = Debit(asset, from_, bank, to, amount, salt)
-        return self.submit(
-            key, debit, reference=reference, memo=memo, valid_until=valid_until, timeout=timeout
-        )
+        terms = to_json(Terms(reference=reference, memo=memo, valid_until=valid_until))
+        # The native call puts the salt in.
+        debit = to_json(Debit(asset, from_, bank, to, amount, salt="").to_json())
+        with translated(self._read_outcome):
+            return self._receipts(self._native.pay(key, debit, terms, timeout))[0]
 
     def links(self, asset: str) -> Iterator[OpenLink]:
         return (read(OpenLink, raw) for raw in self._list("/links", asset=asset))

@@ -116,7 +116,9 @@ impl Client {
         if let Wanted::Bound(_) = claims[0].nonce {
             let (requests, mut lease) = client.sign_drafts(&drafts, &mut claims, &mut bindings)?;
             let signers = [vec![key.public()]];
-            if client.rival(&requests, &signers)?.is_none() {
+            let (home, reference) = claims[0].filed();
+            let has_run = client.find_by_reference(home, &reference)?.is_some();
+            if has_run || client.rival(&requests, &signers)?.is_none() {
                 lease.fates.fill(Fate::Kept);
                 return Ok(requests[0].clone());
             }

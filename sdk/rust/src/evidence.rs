@@ -48,7 +48,7 @@ impl Client {
             let is_same =
                 request.reference.is_some() && rival.request.reference == request.reference;
             if is_same || rival.request.message(self.app)? == sent {
-                continue;
+                return Err(ClientError::WrongReceipt);
             }
             if !rival.request.signer.is_some_and(|signer| signers.contains(&signer)) {
                 return Err(ClientError::ForeignRival(rival.receipt.seq));

@@ -20,7 +20,7 @@ use sumac_prover_daemon::wire::ReceiptReport;
 use super::{Contract, address, read_wallet};
 use crate::commands::{
     connection::{Connection, read_key},
-    request::{Showing, TermsArguments},
+    request::{Showing, TermsArguments, tense},
 };
 
 fn amount(text: &str) -> Result<Amount, DecodeError> {
@@ -175,11 +175,7 @@ impl Payment {
         let derived = || Ok(wallet.signing_key(client.service));
         let key = self.key.as_deref().map_or_else(derived, read_key)?;
         let operation = operation(account(wallet.address()), self.amount);
-        let report = match self.terms.nonce {
-            Some(_) => client.submit(&client.sign(&operation, self.terms.terms(), &key)?)?,
-            None => client.run(&operation, self.terms.terms(), &key)?,
-        };
-        self.showing.show(&client, vec![report], describe)
+        self.showing.show(&client, self.terms.run(&client, &operation, &key)?, describe)
     }
 }
 
@@ -222,10 +218,11 @@ impl Withdraw {
 pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
     let Outcome { result, balance: Amount(balance), paid_out, .. } =
         Outcome::deserialize(&report.outcome)?;
+    let is = tense(report, "is", "was");
     let text = match (result, paid_out.0) {
-        (Verdict::Ok, 0) => format!("ok; the balance is {balance}"),
-        (Verdict::Ok, paid) => format!("ok; the balance is {balance}, and {paid} is paid out"),
-        (Verdict::InsufficientFunds, _) => format!("refused: the balance is only {balance}"),
+        (Verdict::Ok, 0) => format!("ok; the balance {is} {balance}"),
+        (Verdict::Ok, paid) => format!("ok; the balance {is} {balance}, and {paid} {is} paid out"),
+        (Verdict::InsufficientFunds, _) => format!("refused: the balance {is} only {balance}"),
         _ => "refused: the recipient's balance would be too large".to_owned(),
     };
     Ok((result == Verdict::Ok, text))

@@ -20,7 +20,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use sumac_auditor::{say, verify};
+use sumac_auditor::{output::write_to, say, verify};
 use sumac_circuits::{
     app::{App, Registry},
     apps::{exchange::Exchange, kv::Kv, ledger::Ledger, payments::Payments, token::Token},
@@ -34,6 +34,7 @@ use sumac_protocol::{
     verifier::{TraceError, Trust},
 };
 use sumac_prover_daemon::{Daemon, Options, folder::Folder, keys};
+use sumac_wire::state::StateFolder;
 
 use super::{
     backend::Backend,
@@ -45,7 +46,7 @@ use super::{
 };
 use crate::{
     client::{Api, Client},
-    import::{Keys, Table},
+    import::{Keys, Plan, Settings, Table},
     output,
     wallet::Wallet,
 };
@@ -84,7 +85,8 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     ensure!(has_rows || arguments.input.is_none(), "only the ledger and payments take --input");
     let table = arguments.input.as_deref().map(import::read).transpose()?;
     if let Some(table) = &table {
-        ensure!(!import::cells(table, DECIMALS)?.is_empty(), "the input has no rows");
+        ensure!(!table.is_empty(), "the input has no rows");
+        table.check_alone(DECIMALS)?;
     }
     let selection = arguments.backend.select()?;
 
@@ -163,6 +165,7 @@ fn transact(
     table: Option<&Table>,
     dir: &Path,
 ) -> Result<bool> {
+    client.state = state_in(dir, &client);
     let is_ledger = client.app.name() == Ledger::NAME;
     let is_exchange = client.app.name() == Exchange::NAME;
     let admin = SecretKey::from_seed(folder.secret("admin.key")?.expose());
@@ -179,7 +182,9 @@ fn transact(
         None => Some(stories::key_value(&client, &wallet, &admin)?),
         Some(table) => {
             let keys = Keys { wallet, admin: Some(admin) };
-            import::report(table, &crate::import::send(&client, table, &keys, DECIMALS)?);
+            let plan =
+                Plan::new(&client, table, Settings { decimals: DECIMALS, ..Settings::default() })?;
+            import::report(table, &crate::import::send(plan, &keys)?);
             None
         }
     };
@@ -203,9 +208,14 @@ fn transact(
 
     replace(&dir.join(TRACE), |file| Ok(io::copy(&mut client.api.trace(false)?, file).map(drop)?))?;
     if is_ledger {
-        replace(&dir.join("balances.csv"), |file| write_balances(&[&client.api], file))?;
+        write_to(&dir.join("balances.csv"), 0o600, |file| write_balances(&[&client], file))?;
     }
     Ok(followed.is_some())
+}
+
+/// A demo's clients keep their state beside its services, and leave the user's own folder alone.
+fn state_in(dir: &Path, client: &Client) -> StateFolder {
+    StateFolder::new(dir.join("state")).service(client.service)
 }
 
 fn audit(trace: &Path, mode: Mode, registry: &Registry, alter: bool) -> Result<()> {

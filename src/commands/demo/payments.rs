@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sumac_auditor::{network, say, verify};
+use sumac_auditor::{network, output::write_to, say, verify};
 use sumac_circuits::{
     app::{Page, Registry, Terms},
     apps::{
@@ -97,11 +97,11 @@ pub fn run(
     options: &Options,
     registry: &Registry,
 ) -> Result<()> {
-    let row = |row: &crate::import::Row| -> Result<Row> {
+    let row = |row: crate::import::Row| -> Result<Row> {
         let (label, reference) = (format!("line {}", row.line), row.reference.clone());
         Ok(Row { label, reference, operation: row.operation(DECIMALS)? })
     };
-    let rows = table.map_or_else(|| Ok(story()), |table| table.rows.iter().map(row).collect())?;
+    let rows = table.map_or_else(|| Ok(story()), |table| table.rows().map(row).collect())?;
     let tenants = [0, 1].map(|bank| Tenant {
         name: BANKS[bank][0].to_owned(),
         folder: folders[bank].clone(),
@@ -114,7 +114,8 @@ pub fn run(
     for tenant in tenants {
         let url = format!("{}/services/{}", daemon.url(), tenant.name);
         say!("   the bank {} is at {url}", tenant.name);
-        let bank = Bank::connect(tenant, &url, registry)?;
+        let mut bank = Bank::connect(tenant, &url, registry)?;
+        bank.client.state = super::state_in(dir, &bank.client);
         relayed.push(relay::Bank::open(bank.access(url), &state)?);
         banks.push(bank);
     }
@@ -131,8 +132,8 @@ pub fn run(
             Ok(io::copy(&mut bank.client.api.trace(false)?, file).map(drop)?)
         })?;
     }
-    let apis: Vec<_> = banks.iter().map(|bank| &bank.client.api).collect();
-    replace(&dir.join("balances.csv"), |file| write_balances(&apis, file))?;
+    let clients: Vec<_> = banks.iter().map(|bank| &bank.client).collect();
+    write_to(&dir.join("balances.csv"), 0o600, |file| write_balances(&clients, file))?;
     drop(daemon);
     audit(dir, registry)
 }
@@ -196,6 +197,7 @@ fn open(banks: &[Bank], rows: &[Row], is_story: bool) -> Result<()> {
                 };
                 bank.run(None, &create, &bank.admin)?;
             }
+            bank.client.check_decimals(&asset(), DECIMALS)?;
             bank.run(
                 Some(name("demo/link")),
                 &Operation::Link { asset: asset(), bank: other, owner },
@@ -250,8 +252,7 @@ fn send(banks: &[Bank], relay: &Relay, rows: &[Row], is_story: bool) -> Result<(
         };
         let report =
             bank.run(Some(reference.clone()), &operation, &key).with_context(|| label.clone())?;
-        let (done, said) =
-            crate::commands::payments::describe(&bank.client.api, &operation, &report)?;
+        let (done, said) = crate::commands::payments::describe(&bank.client, &operation, &report)?;
         if is_story || !done {
             say!("   {label}: {}", said.replace('\n', "\n      "));
         }

@@ -50,7 +50,10 @@ pub fn ledger(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<Ele
     };
     let send = |what: &str, operation: Operation| {
         let key = wallet.ledger_signer(&operation).unwrap_or_else(|| admin.clone());
-        let describe = |report: &_| commands::ledger::describe(&client.api, &operation, report);
+        let describe = |report: &_| {
+            client.decimals(&asset())?;
+            commands::ledger::describe(client, &operation, report)
+        };
         Ok::<_, anyhow::Error>(tell(client, (what, &operation), &key, describe)?.receipt.id)
     };
 

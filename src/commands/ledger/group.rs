@@ -1,8 +1,6 @@
 //! Signing and sending groups.
 
 use std::{
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -12,21 +10,18 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use sumac_auditor::say;
 use sumac_circuits::{
-    app::{App, Registry, Terms},
+    app::{App, Registry, Terms, from_json},
     apps::ledger::{Ledger, Operation},
 };
-use sumac_protocol::{encoding::Bytes, name::Name};
-use sumac_prover_daemon::{
-    MAX_REQUEST_BYTES,
-    wire::{AnyRequest, ReceiptReport},
-};
+use sumac_protocol::name::Name;
+use sumac_wire::{AnyRequest, text};
 
-use super::{connect, describe, key_for};
+use super::{connect, describe, key_for, learn_decimals};
 use crate::{
     client::Client,
     commands::{
         connection::Connection,
-        request::{Sending, Showing},
+        request::{Answer, Sending, Showing, answer},
     },
 };
 
@@ -72,22 +67,23 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     match command {
         Command::Run { legs, name, sending } => {
             ensure!(sending.terms.nonce.is_none(), "to choose a leg's nonce, use `group sign`");
-            let terms = sending.terms.terms();
-            let name = name.or_else(|| terms.reference.clone());
-            let name = name.map_or_else(|| Bytes::<16>::random().to_string().parse(), Ok)?;
-            let legs = legs_of(&name, &legs)?;
+            let legs = read_legs(&legs)?;
             let keys = legs.iter().map(|leg| key_for(leg, &sending)).collect::<Result<Vec<_>>>()?;
-            let mut drafts = Vec::new();
-            for (index, (leg, key)) in legs.iter().zip(&keys).enumerate() {
-                let reference = terms.reference.as_ref().map(|r| format!("{r}/{index}").parse());
-                let reference = reference.transpose().context("a leg's reference")?;
-                drafts.push((leg, Terms { reference, ..terms.clone() }, key));
-            }
             let client = connect(&sending.connection, registry)?;
-            show(&client, client.run_group(&drafts)?, &sending.showing)
+            legs.iter().try_for_each(|leg| learn_decimals(&client, leg))?;
+            let terms = Terms { reference: None, ..sending.terms.terms() };
+            let delivered = client.run_named(sending.reference(), |reference| {
+                let legs = Operation::group(name.as_ref().unwrap_or(reference), &legs);
+                Ok(legs
+                    .into_iter()
+                    .zip(&keys)
+                    .map(|(leg, key)| (leg, terms.clone(), key))
+                    .collect())
+            });
+            show(&client, answer(delivered)?, &sending.showing)
         }
         Command::Sign { legs, name, leg, sending } => {
-            let legs = legs_of(&name, &legs)?;
+            let legs = Operation::group(&name, &read_legs(&legs)?);
             let own =
                 legs.get(leg).with_context(|| format!("there is no leg {leg}: count from 0"))?;
             let (client, home) =
@@ -96,12 +92,13 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             let shares_home =
                 |other: &&Operation| Ledger::encode(other).is_ok_and(|e| e.home == home);
             let before = legs[..leg].iter().filter(shares_home).count() as u64;
-            let next = || client.home(home).map(|home| home.map_or(0, |h| h.next_nonce) + before);
+            let key = key_for(own, &sending)?;
+            let next = || client.next_nonce(home, key.public()).map(|next| next + before);
             let terms = Terms {
                 nonce: sending.terms.nonce.map_or_else(next, Ok)?,
                 ..sending.terms.terms()
             };
-            say!("{}", serde_json::to_string(&client.sign(own, terms, &key_for(own, &sending)?)?)?);
+            say!("{}", serde_json::to_string(&client.sign(own, terms, &key)?)?);
             Ok(ExitCode::SUCCESS)
         }
         Command::Send { legs, showing, connection } => {
@@ -111,38 +108,32 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
                 Some(Ledger::leg(&operation(&leg.operation).ok()?)?.index)
             });
             let client = connect(&connection, registry)?;
-            show(&client, client.submit_group(&legs)?, &showing)
+            for leg in &legs {
+                learn_decimals(&client, &operation(&leg.operation)?)?;
+            }
+            show(&client, Answer::Sent(client.submit_group(&legs)?), &showing)
         }
     }
 }
 
-fn legs_of(name: &Name, path: &Path) -> Result<Vec<Operation>> {
+fn read_legs(path: &Path) -> Result<Vec<Operation>> {
     let legs: Vec<Operation> = read(path)?;
     // This checks the list, before each leg gets a copy of it.
-    Ledger::encode(&Operation::Leg { group: name.clone(), legs: legs.clone(), index: 0 })?;
-    Ok(Operation::group(name, &legs))
+    Ledger::encode(&Operation::Leg { group: "any".parse()?, legs: legs.clone(), index: 0 })?;
+    Ok(legs)
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let parse = || -> Result<T> {
-        let input: Box<dyn Read> = if path == Path::new("-") {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        let text = io::read_to_string(input.take(MAX_REQUEST_BYTES as u64 + 1))?;
-        ensure!(text.len() <= MAX_REQUEST_BYTES, "it is longer than 1 MiB");
-        Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
-    };
+    let parse = || -> Result<T> { Ok(from_json(&text::read(path, 1)?)?) };
     parse().with_context(|| path.display().to_string())
 }
 
 fn operation(json: &RawValue) -> Result<Operation> {
-    Ok(serde_json::from_str(json.get())?)
+    Ok(from_json(json.get())?)
 }
 
-fn show(client: &Client, reports: Vec<ReceiptReport>, showing: &Showing) -> Result<ExitCode> {
-    showing.show(client, reports, |report| {
-        describe(&client.api, &operation(&report.request.operation)?, report)
+fn show(client: &Client, answer: Answer, showing: &Showing) -> Result<ExitCode> {
+    showing.show(client, answer, |report| {
+        describe(client, &operation(&report.request.operation)?, report)
     })
 }

@@ -1,17 +1,18 @@
 //! Making, finishing and listing holds.
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use sumac_auditor::output::Stdout;
 use sumac_circuits::{
     app::Registry,
     apps::ledger::{Hold, Operation},
 };
 use sumac_protocol::{encoding::Amount, name::Name};
 
-use super::{Sum, connect, decimals, send, units};
+use super::{Sum, connect, send, units};
 use crate::{
-    client::Api,
+    client::Client,
     commands::{connection::Connection, request::Sending},
     decimal::{self, Decimal},
     output,
@@ -87,7 +88,7 @@ impl Which {
     fn finish(
         self,
         registry: &Registry,
-        make: impl FnOnce(&Api, u64, [Name; 3]) -> Result<Operation>,
+        make: impl FnOnce(&Client, u64, [Name; 3]) -> Result<Operation>,
     ) -> Result<ExitCode> {
         let Self { hold, asset, from, to, sending } = self;
         let client = connect(&sending.connection, registry)?;
@@ -103,7 +104,7 @@ impl Which {
             })?;
             [asset, from, to]
         };
-        send(&client, &make(&client.api, hold, names)?, &sending)
+        send(&client, &make(&client, hold, names)?, &sending)
     }
 }
 
@@ -111,12 +112,12 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     match command {
         Command::Hold { from, to, sum: Sum { asset, amount }, expires_after, sending } => {
             let client = connect(&sending.connection, registry)?;
-            let amount = units(&client.api, &asset, &amount)?;
+            let amount = units(&client, &asset, &amount)?;
             send(&client, &Operation::Hold { asset, from, to, amount, expires_after }, &sending)
         }
         Command::Capture { amount, which } => {
-            which.finish(registry, |api, hold, [asset, from, to]| {
-                let amount = amount.map(|amount| units(api, &asset, &amount)).transpose()?;
+            which.finish(registry, |client, hold, [asset, from, to]| {
+                let amount = amount.map(|amount| units(client, &asset, &amount)).transpose()?;
                 Ok(Operation::Capture { asset, hold, from, to, amount })
             })
         }
@@ -127,9 +128,12 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             Ok(Operation::Release { asset, hold, from, to })
         }),
         Command::Holds { asset, account, role, connection } => {
-            let api = connection.with_token("app.token")?;
+            let client = connect(&connection, registry)?;
             let query = [("asset", asset.as_str()), ("account", account.as_str()), ("role", &role)];
-            let (holds, decimals) = (api.list("/holds", &query)?, decimals(&api, &asset)?);
+            let (holds, decimals) = (
+                client.items("/holds", query).collect::<Result<Vec<_>, _>>()?,
+                client.decimals(&asset)?,
+            );
             let row = |Hold { hold, from, to, amount: Amount(amount), expires_after, .. }| {
                 let expiry = expires_after.map(|seq| seq.to_string()).unwrap_or_default();
                 [
@@ -141,7 +145,7 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
                 ]
             };
             let header = ["hold", "from", "to", "amount", "expires_after"];
-            output::csv(io::stdout(), header, holds.into_iter().map(row))?;
+            output::csv(Stdout, &header, holds.into_iter().map(row))?;
             Ok(ExitCode::SUCCESS)
         }
     }

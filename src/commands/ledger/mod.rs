@@ -1,15 +1,18 @@
 //! The ledger's operations, and its balances.
 
+mod balances;
 mod group;
 mod holds;
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+pub use balances::write_balances;
+use sumac_auditor::say;
 use sumac_circuits::{
     app::{App, Registry},
     apps::{
-        ledger::{Account, Asset, Ledger, MAX_DECIMALS, Operation, Outcome, Verdict},
+        ledger::{Ledger, MAX_DECIMALS, Operation, Outcome, Verdict, asset_key},
         payments::Payments,
     },
 };
@@ -18,13 +21,18 @@ use sumac_protocol::{
     name::Name,
     signature::{PublicKey, SecretKey},
 };
-use sumac_prover_daemon::wire::ReceiptReport;
+use sumac_sdk::{AssetError, ClientError};
+use sumac_wire::ReceiptReport;
 
-use super::{connection::Connection, request::Sending};
+use super::{
+    connection::Connection,
+    import::DECIMALS,
+    request::{Sending, tense},
+    rotation::{self, NewKey},
+};
 use crate::{
-    client::{Api, Client},
+    client::Client,
     decimal::{self, Decimal},
-    output,
     wallet::Wallet,
 };
 
@@ -45,14 +53,25 @@ pub enum Command {
         /// Its name
         #[arg(long)]
         asset: Name,
-        /// Its decimal places
-        #[arg(long, default_value = "2", value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_DECIMALS)))]
-        decimals: u8,
+        /// Its decimal places [default: 2]
+        #[arg(long, value_parser = places())]
+        decimals: Option<u8>,
         /// The public key that opens its accounts and issues it [default: the seed's]
         #[arg(long, value_name = "KEY")]
         owner: Option<PublicKey>,
         #[command(flatten)]
         sending: Sending,
+    },
+    /// Print an asset's decimals, as its admin signed them
+    Asset {
+        /// Its name
+        #[arg(long)]
+        asset: Name,
+        /// State its decimal places yourself, if a takeover has lost the admin's request
+        #[arg(long, value_parser = places())]
+        decimals: Option<u8>,
+        #[command(flatten)]
+        connection: Connection,
     },
     /// Open an account, as its asset's owner
     OpenAccount {
@@ -112,17 +131,23 @@ pub enum Command {
         #[command(flatten)]
         sending: Sending,
     },
-    /// Replace the key of an account, of an asset, or with neither named of the admin
+    /// Replace the key of an account, of an asset's issuer, or of the admin
+    #[command(group = clap::ArgGroup::new("whose").required(true))]
     RotateKey {
-        /// The asset
+        /// The asset of the account or of the issuer
         #[arg(long)]
         asset: Option<Name>,
-        /// The account
-        #[arg(long, requires = "asset")]
+        /// Change the key of this account
+        #[arg(long, group = "whose", requires = "asset")]
         account: Option<Name>,
-        /// The new public key
-        #[arg(long, value_name = "KEY")]
-        owner: PublicKey,
+        /// Change the key that issues the asset and opens its accounts
+        #[arg(long, group = "whose", requires = "asset")]
+        issuer: bool,
+        /// Change the admin's key
+        #[arg(long, group = "whose", conflicts_with = "asset")]
+        admin: bool,
+        #[command(flatten)]
+        new: NewKey,
         #[command(flatten)]
         sending: Sending,
     },
@@ -131,7 +156,7 @@ pub enum Command {
     /// Run several moves, all or nothing
     #[command(subcommand)]
     Group(group::Command),
-    /// Print every balance as CSV, on the operator's word
+    /// Print every balance as CSV, from one snapshot, on the operator's word
     Balances(Connection),
 }
 
@@ -140,7 +165,13 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Holds(command) => return holds::run(command, registry),
         Command::Group(command) => return group::run(command, registry),
         Command::Balances(connection) => {
-            write_balances(&[&connection.with_token("app.token")?], io::stdout())?;
+            balances::print(&connect(&connection, registry)?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        Command::Asset { asset, decimals, connection } => {
+            let client = connect(&connection, registry)?;
+            decimals.map_or(Ok(()), |decimals| client.state_decimals(&asset, decimals))?;
+            say!("{asset} has {} decimals", client.decimals(&asset)?);
             return Ok(ExitCode::SUCCESS);
         }
         Command::CreateAsset { ref sending, .. }
@@ -153,6 +184,10 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     };
     let client = connect(&sending.connection, registry)?;
     send(&client, &operation(&command, &client)?, sending)
+}
+
+fn places() -> impl clap::builder::TypedValueParser<Value = u8> {
+    clap::value_parser!(u8).range(..=i64::from(MAX_DECIMALS))
 }
 
 fn connect(connection: &Connection, registry: &Registry) -> Result<Client> {
@@ -175,18 +210,47 @@ fn key_for(operation: &Operation, sending: &Sending) -> Result<SecretKey> {
 
 fn send(client: &Client, operation: &Operation, sending: &Sending) -> Result<ExitCode> {
     let key = key_for(operation, sending)?;
-    sending.send(client, operation, &key, |report| describe(&client.api, operation, report))
+    if let Operation::RotateKey { asset, account, owner } = operation {
+        let whom = match (asset, account) {
+            (Some(asset), Some(account)) => format!("the account {account} in {asset}"),
+            (Some(asset), None) => format!("the issuer of {asset}"),
+            (None, _) => "the admin".to_owned(),
+        };
+        return rotation::send(sending, client, (operation, &key), (&whom, *owner));
+    }
+    learn_decimals(client, operation)?;
+    sending.send(client, operation, &key, |report| describe(client, operation, report))
+}
+
+/// Learns the decimals that the receipt of `operation` will be shown in, before it is sent. An asset
+/// that has none yet is no error here, because the operation has no amount that depends on them.
+fn learn_decimals(client: &Client, operation: &Operation) -> Result<()> {
+    let Some((asset, _)) = shown_balance(operation) else { return Ok(()) };
+    if client.known_decimals(asset).is_some() {
+        return Ok(());
+    }
+    match client.decimals(asset) {
+        Ok(_) | Err(ClientError::Asset(AssetError::Unproved(_)) | ClientError::Problem(_)) => {
+            Ok(())
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 fn operation(command: &Command, client: &Client) -> Result<Operation> {
     let units = |Sum { asset, amount }: &Sum| {
-        units(&client.api, asset, amount).map(|units| (asset.clone(), units))
+        units(client, asset, amount).map(|units| (asset.clone(), units))
     };
     Ok(match command {
         Command::CreateAsset { asset, decimals, owner, sending } => {
             let owner =
                 owner.map_or_else(|| sending.wallet().map(|w| w.asset(asset).public()), Ok)?;
-            Operation::CreateAsset { asset: asset.clone(), owner, decimals: *decimals }
+            // After a takeover this request tells every client the decimals of the old asset.
+            let may_be_old = decimals.is_none() && client.was_taken_over();
+            let is_old = may_be_old && client.home(asset_key(asset))?.is_some();
+            ensure!(!is_old, "\"{asset}\" exists already: pass its --decimals");
+            let decimals = decimals.unwrap_or(DECIMALS);
+            Operation::CreateAsset { asset: asset.clone(), owner, decimals }
         }
         Command::OpenAccount { asset, account, owner, sending } => {
             let derived = || sending.wallet().map(|wallet| wallet.account(asset, account).public());
@@ -208,24 +272,52 @@ fn operation(command: &Command, client: &Client) -> Result<Operation> {
         Command::Read { asset, account, .. } => {
             Operation::Read { asset: asset.clone(), account: account.clone() }
         }
-        Command::RotateKey { asset, account, owner, .. } => {
-            Operation::RotateKey { asset: asset.clone(), account: account.clone(), owner: *owner }
+        Command::RotateKey { asset, account, new, .. } => Operation::RotateKey {
+            asset: asset.clone(),
+            account: account.clone(),
+            owner: new.public()?,
+        },
+        Command::Holds(_) | Command::Group(_) | Command::Balances(_) | Command::Asset { .. } => {
+            unreachable!("it has run")
         }
-        Command::Holds(_) | Command::Group(_) | Command::Balances(_) => unreachable!("it has run"),
     })
 }
 
-pub fn decimals(api: &Api, asset: &Name) -> Result<u8> {
-    Ok(api.get::<Asset>("/asset", &[("asset", asset.as_str())])?.decimals)
+/// `amount` in the asset's smallest unit, by the decimals that its admin signed.
+pub fn units(client: &Client, asset: &Name, amount: &Decimal) -> Result<Amount> {
+    Ok(Amount(amount.units(client.decimals(asset)?).context("the amount")?))
 }
 
-pub fn units(api: &Api, asset: &Name, amount: &Decimal) -> Result<Amount> {
-    Ok(Amount(amount.units(decimals(api, asset)?).context("the amount")?))
+/// What an account had after a request, in words. This makes no call.
+pub fn balance(
+    client: &Client,
+    report: &ReceiptReport,
+    (asset, account): (&Name, &Name),
+    units: Amount,
+) -> String {
+    let amount = match client.known_decimals(asset) {
+        Some(decimals) => decimal::format(units.0, decimals),
+        None => format!("{} of the smallest unit of", units.0),
+    };
+    format!("{account} {} {amount} {asset}", tense(report, "has", "then had"))
+}
+
+/// The asset and the account whose balance the receipt of `operation` has.
+fn shown_balance(operation: &Operation) -> Option<(&Name, &Name)> {
+    match operation.action() {
+        Operation::Transfer { asset, from: account, .. }
+        | Operation::Retire { asset, from: account, .. }
+        | Operation::Hold { asset, from: account, .. }
+        | Operation::Release { asset, from: account, .. }
+        | Operation::Capture { asset, to: account, .. }
+        | Operation::Read { asset, account } => Some((asset, account)),
+        _ => None,
+    }
 }
 
 /// Whether an operation was done, and that in words. Both come from what the operator signed.
 pub fn describe(
-    api: &Api,
+    client: &Client,
     operation: &Operation,
     report: &ReceiptReport,
 ) -> Result<(bool, String)> {
@@ -235,15 +327,8 @@ pub fn describe(
     if let (Operation::Hold { .. }, Verdict::Ok) = (operation.action(), outcome.result) {
         text = format!("{text}: hold {}", report.receipt.seq);
     }
-    if let Operation::Transfer { asset, from: account, .. }
-    | Operation::Retire { asset, from: account, .. }
-    | Operation::Hold { asset, from: account, .. }
-    | Operation::Release { asset, from: account, .. }
-    | Operation::Capture { asset, to: account, .. }
-    | Operation::Read { asset, account } = operation.action()
-    {
-        let balance = decimal::format(outcome.balance.0, decimals(api, asset)?);
-        text = format!("{text}; {account} has {balance} {asset}");
+    if let Some(whose) = shown_balance(operation) {
+        text = format!("{text}; {}", balance(client, report, whose, outcome.balance));
     }
     Ok((outcome.result == Verdict::Ok, text))
 }
@@ -261,24 +346,4 @@ pub fn verdict(verdict: Verdict) -> &'static str {
         Verdict::GroupFailed => "refused: another leg failed",
         _ => "refused",
     }
-}
-
-/// Writes `account,asset,balance`, in the order of the accounts' names.
-pub fn write_balances(services: &[&Api], output: impl io::Write) -> Result<()> {
-    let mut rows = Vec::new();
-    for api in services {
-        for Asset { asset, decimals, .. } in api.list("/assets", &[])? {
-            for Account { account, balance, .. } in
-                api.list("/accounts", &[("asset", asset.as_str())])?
-            {
-                rows.push([
-                    account.to_string(),
-                    asset.to_string(),
-                    decimal::format(balance.0, decimals),
-                ]);
-            }
-        }
-    }
-    rows.sort();
-    output::csv(output, ["account", "asset", "balance"], rows)
 }

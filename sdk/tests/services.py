@@ -2,9 +2,15 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+# Every client of these tests shares one state folder, which is not the user's.
+_STATE = tempfile.TemporaryDirectory(prefix="sumac-state-")
+os.environ.pop("SUMAC_STATE_DIR", None)
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 # The command must see only the settings that a test gives it.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("SUMAC_")}

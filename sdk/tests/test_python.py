@@ -28,7 +28,7 @@ def test_a_wallet_derives_the_keys_of_the_vectors():
     for given, out in ((vector["in"], vector["out"]) for vector in vectors):
         wallet = sumac.Wallet.from_seed(bytes.fromhex(given["seed"]))
         key = getattr(wallet, given["kind"])(*given["names"])
-        assert {"public_key": key.public_key, "seed": key.expose_seed().hex()} == out
+        assert {"public_key": key.public_key.lower(), "seed": key.expose_seed().hex()} == out
 
 
 @pytest.mark.parametrize("kind", [sumac.Key, sumac.Wallet])

@@ -68,6 +68,7 @@ def test_a_caller_that_trusts_the_operator_signs_again_on_its_word(paused, open_
 
 def test_a_request_is_signed_again_on_the_receipt_of_the_one_that_took_its_nonce(bank):
     bank.pay(1)
+    bank.ledger = sumac.Ledger(bank.url, bank.daemon.token)
     bank.become("stale")
     assert bank.pay(5).report["request"]["nonce"] == 1
     assert (len(bank.copies()), bank.received()) == (2, 6)

@@ -12,7 +12,7 @@ use super::PAY;
 use crate::{gateway::Gateway, harness::*};
 
 /// Two names with one 64-bit id, found by a birthday search.
-const TWINS: [&str; 2] = ["TWIN_ONE", "TWIN_TWO"];
+const TWINS: [&str; 2] = ["DNGDAKKHLINDKACF", "GHHJJOBBGJJCCFNE"];
 
 fn create_as(asset: &str, decimals: u8) -> Operation {
     Operation::CreateAsset {

@@ -122,7 +122,17 @@ fn print(table: &Table, decimals: impl Fn(&Name) -> u8) -> Result<()> {
     output::csv(Stdout, &header[..columns], table.rows().map(cells))
 }
 
-pub fn report(table: &Table, Summary { opened, repeated, skipped, refused }: &Summary) {
+pub fn report(table: &Table, summary: &Summary) {
+    let Summary { opened, repeated, repeated_lines, skipped, refused } = summary;
+    // In a file that is partly new, an old row may be a reference that was used twice by mistake.
+    for &(first, last) in repeated_lines.iter().filter(|_| *repeated < table.len()) {
+        let lines = if first == last {
+            format!("line {first}")
+        } else {
+            format!("lines {first} to {last}")
+        };
+        say!("{lines} had run before");
+    }
     for (line, &reason) in refused {
         say!("line {line}: {}", verdict(reason));
     }

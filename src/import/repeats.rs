@@ -99,7 +99,9 @@ fn imports(client: &Client) -> StateFolder {
 
 /// The file that holds the [`Remarks`] with which these rows were sent.
 fn remarks_file(table: &Table) -> String {
-    format!("{}{}.json", table.scope, table.hash)
+    // A batch does not change the references that a file gives itself.
+    let scope = if table.hash == table.bare_hash { &table.scope } else { DERIVED };
+    format!("{scope}{}.json", table.hash)
 }
 
 /// The file that says that these rows were sent with references of their own.

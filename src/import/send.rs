@@ -27,6 +27,8 @@ pub struct Summary {
     pub opened: usize,
     /// The rows that had run before.
     pub repeated: usize,
+    /// Their lines, as runs from a first line to a last.
+    pub repeated_lines: Vec<(u64, u64)>,
     /// The rows that may have run before, and that the user has said to leave out.
     pub skipped: usize,
     /// The rows that were refused, now or before, by line.
@@ -38,6 +40,11 @@ impl Summary {
         let verdict = verdict(report)?;
         self.refused.extend((verdict != Verdict::Ok).then_some((line, verdict)));
         self.repeated += usize::from(report.repeat);
+        match self.repeated_lines.last_mut() {
+            _ if !report.repeat => {}
+            Some((_, last)) if *last + 1 == line => *last = line,
+            _ => self.repeated_lines.push((line, line)),
+        }
         Ok(())
     }
 }

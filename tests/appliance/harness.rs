@@ -182,6 +182,13 @@ impl Service {
         command
     }
 
+    /// Saves the admin's key, and returns its path.
+    pub fn admin_key(&self) -> String {
+        let seed = sumac_protocol::encoding::Transcript::new("sumac/test key").bytes("admin");
+        Secret::from(seed.finish().0).replace(self.path("admin.key").as_ref()).unwrap();
+        self.path("admin.key")
+    }
+
     pub fn executed(&self) -> u64 {
         self.client.api.health().unwrap().executed
     }

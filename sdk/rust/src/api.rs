@@ -217,7 +217,9 @@ impl Api {
             let read = SignedRead::new(Target { service: *service, path, query }, *home, key);
             request = request.header(READ_HEADER, read.to_header());
         }
-        let run = || match body.is_empty() {
+        // A `POST` without a length is sent in chunks. A server that has no use for its body then
+        // closes the connection, under the next call.
+        let run = || match *method == "GET" {
             true => self.run(request.body(())?, to_start, to_end),
             false => {
                 let request = request.header("Content-Type", "application/json");

@@ -79,7 +79,7 @@ would open the account \"dan\" in \"USD\", for line 4
 would run 3 of 3 rows";
     service.sumac("keygen other.key", 0, "");
     service.import(&file, " --check --admin-key other.key", 1, "is not the admin's");
-    service.import(&file, " --check", 0, listed);
+    service.import(&file, &format!(" --check --admin-key {}", service.admin_key()), 0, listed);
     assert_eq!(service.executed(), 4);
     service.import(&paying(&["bob"]), " --no-create", 0, "1 done");
 }

@@ -108,7 +108,8 @@ fn a_file_that_gains_or_loses_its_references_is_not_paid_again() {
     service.import(&file("0.01", "rent"), "", 1, "an earlier import made the same payment");
     service.import(&file("0.02", "car"), "", 0, "1 done");
     service.import(&file("0.02", ""), "", 1, "imported before, with references");
-    service.import(&file("0.02", "next car"), "", 0, "0 had run before");
+    let both = file("0.02", "next car") + "transfer,alice,bob,EUR,0.02,car\n";
+    service.import(&both, "", 0, "line 3 had run before\n2 rows");
 
     // What `--check` prints has the references that the file itself would get.
     service.import(

@@ -109,7 +109,11 @@ fn a_name_that_only_shares_an_assets_id_is_refused_by_the_daemon_and_by_the_clie
     let open = |asset| Operation::OpenAccount { asset: name(asset), account: name("carol"), owner };
     assert_eq!(code(service.client.run(&open(twin), Terms::default(), &key)), Code::Malformed);
     service.client.run(&open(real), Terms::default(), &key).unwrap();
-    service.sumac(&format!("create-asset --asset {twin}"), 1, "");
+    service.sumac(
+        &format!("create-asset --asset {twin} --key {}", service.admin_key()),
+        1,
+        "64-bit id",
+    );
 
     // The first time from the admin's receipts, and the second from what is remembered.
     for _ in 0..2 {

@@ -3,18 +3,14 @@
 use sumac_circuits::testkit::test_key;
 use sumac_protocol::{encoding::DecodeError, signature::PublicKey};
 use sumac_sdk::Key;
-use sumac_wire::secret::Secret;
 
 use crate::harness::*;
 
 /// A service of `app`, and the flag that gives a command its admin's key.
 fn with_admin(app: &str) -> (Service, String) {
     let service = Service::with(&make_keys(app, &[14]), |options| options.paused = true);
-    let file = service.path("admin.key");
-    let seed = sumac_protocol::encoding::Transcript::new("sumac/test key").bytes("admin").finish();
-    Secret::from(seed.0).write(file.as_ref()).unwrap();
-    assert_eq!(Key::load(&file).unwrap().public(), test_key("admin").public());
-    (service, format!("--key {file}"))
+    let flag = format!("--key {}", service.admin_key());
+    (service, flag)
 }
 
 #[test]

@@ -112,6 +112,31 @@ class Behaviours:
         else:
             self.collects()
 
+    def denies(self):
+        """Says that no request has run, and offers the nonce after the true next one."""
+        if self.route.startswith("/v1/receipts"):
+            self.problem(404, "not_found")
+        elif self.route.startswith("/v1/homes/"):
+            home = self.forward()[1]
+            self.answer(200, home | {"next_nonce": home["next_nonce"] + 1})
+        else:
+            self.honest()
+
+    def inflates(self):
+        """Names a next nonce that would leave the home none to use."""
+        if self.route.startswith("/v1/homes/"):
+            self.answer(200, self.forward()[1] | {"next_nonce": 2**48 - 2})
+        else:
+            self.honest()
+
+    def rescales(self):
+        """Says in its views that every asset has five decimals."""
+        status, answer = self.forward()
+        if self.route.startswith("/v1/asset") and status == 200:
+            for asset in answer.get("items", [answer]):
+                asset["decimals"] = 5
+        self.answer(status, answer)
+
     def replays(self):
         """Answers with the receipt of an earlier request."""
         self.answer(200, self.session.last_receipt) if self.tries else self.honest()

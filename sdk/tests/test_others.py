@@ -4,7 +4,10 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from services import REPOSITORY, run
+
+TYPESCRIPT_TESTS = REPOSITORY / "sdk/typescript/test"
 
 RIVAL = """
 import { Ledger } from "sumac-sdk";
@@ -22,16 +25,16 @@ process.stdin.destroy();
 """
 
 
-def test_the_typescript_package(installed, described):
-    tests = shutil.copytree(REPOSITORY / "sdk/typescript/test", installed / "node/test")
-    vectors = {"SDK_VECTORS": str(REPOSITORY / "docs/test-vectors.json")}
-    files = sorted(tests.glob("*.test.mjs"))
-    # One at a time, since some of them restart a daemon.
-    print(run("node", "--test", "--test-concurrency=1", *files, env=described | vectors))
+@pytest.mark.parametrize("name", sorted(path.name for path in TYPESCRIPT_TESTS.glob("*.test.mjs")))
+def test_the_typescript_package(installed, described, tmp_path, name):
+    tests = shutil.copytree(TYPESCRIPT_TESTS, installed / "node/test", dirs_exist_ok=True)
+    files = {"SDK_VECTORS": str(REPOSITORY / "docs/test-vectors.json"), "SUMAC_STATE_DIR": str(tmp_path)}
+    print(run("node", "--test", tests / name, env=described | files))
 
 
-def test_the_rust_package(installed, described):
-    output = run(installed / "rust/tests", "--ignored", "--test-threads=1", env=described)
+def test_the_rust_package(installed, described, tmp_path):
+    state = {"SUMAC_STATE_DIR": str(tmp_path)}
+    output = run(installed / "rust/tests", "--ignored", "--test-threads=1", env=described | state)
     assert " 0 passed" not in output
 
 

@@ -2,7 +2,10 @@
 
 import { amount, counter, element, elementToHex, name } from "./encoding.js";
 import { InvalidInput } from "./errors.js";
-import { type Members, type Typed, accountId, accountKey, assetId, assetKey, ledgerApp } from "./ledger-app.js";
+import type { Members, Typed } from "./ledger-app.js";
+import { ROTATION_TARGETS, accountId, accountKey, assetId, assetKey, ledgerApp } from "./ledger-app.js";
+import { toWire } from "./operation.js";
+import { publicKey } from "./public-key.js";
 import { type App, type Encoded, statusName } from "./request.js";
 
 const INSIDE = ["read", "create_asset", "open_account", "issue", "transfer", "retire", "rotate_key"] as const;
@@ -64,12 +67,12 @@ const tag = (bank: bigint): bigint => BigInt.asUintN(96, bank);
 async function encode(op: BankOperation): Promise<Encoded> {
   switch (op.type) {
     case "appoint_relay":
-      return { home: 0n, fields: [7n, 0n, 0n, 0n, 0n, element(op.owner)], text: [] };
+      return { home: 0n, fields: [7n, 0n, 0n, 0n, 0n, await publicKey(op.owner)], text: [] };
     case "link":
     case "raise_limit":
     case "lower_limit": {
       const bank = element(op.bank);
-      const [value, last] = op.type === "link" ? [0n, element(op.owner)] : [amount(op.amount), 0n];
+      const [value, last] = op.type === "link" ? [0n, await publicKey(op.owner)] : [amount(op.amount), 0n];
       const fields = [CODES[op.type] + (tag(bank) << 4n), 0n, value, bank, 0n, last];
       return { home: await assetKey(op.asset), fields, text: [name(op.asset)] };
     }
@@ -100,6 +103,7 @@ async function encode(op: BankOperation): Promise<Encoded> {
 
 export const bankApp: App<BankOperation, BankOutcome> = {
   name: "payments",
+  toWire: (operation) => toWire(operation, ROTATION_TARGETS),
   encode,
   outcome: (_, response) => ({
     result: statusName(RESULTS, response),

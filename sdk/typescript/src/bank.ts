@@ -1,11 +1,14 @@
 /** A client of a bank of the payment network. */
 
 import { type BankMembers, type BankOperation, type BankOutcome, type Note, bankApp } from "./bank-app.js";
-import { type RequestOptions, randomName } from "./client.js";
+import type { RequestOptions } from "./client.js";
 import { amount, bytes, el, elementToHex, fromHex, name, transcriptElement } from "./encoding.js";
 import type { Key } from "./keys.js";
-import { Accounts } from "./ledger.js";
+import type { Rotation } from "./ledger-app.js";
+import { Accounts, owned } from "./ledger.js";
+import { SIGNATURE_BYTES } from "./public-key.js";
 import type { Receipt } from "./receipt.js";
+import { frozen } from "./sender.js";
 import { type CallOptions, type ConnectOptions, Service, orAbsent } from "./service.js";
 
 export type BankReceipt = Receipt<BankOperation, BankOutcome>;
@@ -31,14 +34,8 @@ export interface Payment {
   readonly id: string;
 }
 
-const SIGNATURE_BYTES = 48;
-
-const readLink = (raw: Link): Link => ({
-  ...raw,
-  headroom: amount(raw.headroom),
-  credited: amount(raw.credited),
-  settled: amount(raw.settled),
-});
+const readLink = (raw: Link): Promise<Link> =>
+  owned({ ...raw, headroom: amount(raw.headroom), credited: amount(raw.credited), settled: amount(raw.settled) });
 const readPayment = (raw: Payment): Payment => ({ ...raw, note: { ...raw.note, amount: amount(raw.note.amount) } });
 
 export class Bank extends Accounts<BankOperation, BankOutcome> {
@@ -58,7 +55,8 @@ export class Bank extends Accounts<BankOperation, BankOutcome> {
   readonly transfer = this.#method("transfer");
   readonly retire = this.#method("retire");
   readonly read = this.#method("read");
-  readonly rotateKey = this.#method("rotate_key");
+  readonly rotateKey: (key: Key, rotation: Rotation, options?: RequestOptions) => Promise<BankReceipt> =
+    this.#method("rotate_key");
   /** Names the key that returns notes for which there is no link. Signed by the admin. */
   readonly appointRelay = this.#method("appoint_relay");
   /** Links an asset to another bank, or changes the link's key. Signed by the asset's owner. */
@@ -73,25 +71,29 @@ export class Bank extends Accounts<BankOperation, BankOutcome> {
    * The note's salt comes from `key` and the reference, so the same call again is the same payment.
    */
   async pay(key: Key, payment: Omit<BankMembers["debit"], "salt">, options: RequestOptions = {}): Promise<BankReceipt> {
-    const reference = options.reference ?? randomName();
-    const names = [payment.asset, payment.from, reference].map((text) => bytes(name(text)));
-    const message = await transcriptElement("sumac/payments/salt message", el(this.connection.id), ...names);
-    const signature = fromHex(await key.sign(message), SIGNATURE_BYTES);
-    const salt = elementToHex(await transcriptElement("sumac/payments/salt", bytes(signature)));
-    return this.submit(key, { ...payment, type: "debit", salt }, { ...options, reference });
+    const terms = frozen(payment);
+    const debit = async (reference: string) => {
+      const names = [terms.asset, terms.from, reference].map((text) => bytes(name(text)));
+      const message = await transcriptElement("sumac/payments/salt message", el(this.connection.id), ...names);
+      const signature = fromHex(await key.sign(message), SIGNATURE_BYTES);
+      const salt = elementToHex(await transcriptElement("sumac/payments/salt", bytes(signature)));
+      return [{ ...options, key, operation: { ...terms, type: "debit", salt } as const, reference }];
+    };
+    const [receipt] = await this.submitNamed(debit, options);
+    return receipt!;
   }
 
   links(asset: string, options: CallOptions = {}): AsyncGenerator<Link> {
-    return this.connection.list("/links", { asset }, readLink, options);
+    return this.views.list("/links", { asset }, readLink, options);
   }
 
   /** What this bank has done with a note, or `undefined` if it has neither sent nor received it. */
   note(hash: string, options: CallOptions = {}): Promise<Payment | undefined> {
-    return orAbsent(this.connection.view("/note", { note: hash }, readPayment, options));
+    return orAbsent(this.views.one("/note", { note: hash }, readPayment, options));
   }
 
   /** The notes to `bank` that are not yet settled or refunded, oldest first. */
   openNotes(bank: string, options: CallOptions = {}): AsyncGenerator<Payment> {
-    return this.connection.list("/notes", { bank }, readPayment, options);
+    return this.views.list("/notes", { bank }, readPayment, options);
   }
 }

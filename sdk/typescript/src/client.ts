@@ -1,46 +1,29 @@
 /** A client of any app. Each app's own client adds its operations and views. */
 
-import type { Deadline } from "./deadline.js";
-import { deliver, earlier, referenceOf } from "./delivery.js";
-import { counter, element, elementToHex, name, toHex, toJson } from "./encoding.js";
-import { InvalidInput, OutcomeUnknown, Refused, checking, insist } from "./errors.js";
+import { element, elementToHex } from "./encoding.js";
+import { Refused, insist } from "./errors.js";
 import { type Event, type EventOptions, events } from "./events.js";
-import { Key, randomBytes } from "./keys.js";
-import { Homes, type Lease } from "./nonces.js";
+import type { Key } from "./keys.js";
 import type { Receipt } from "./receipt.js";
-import type { App, Content, Outcome, Sealed, Signed, Terms } from "./request.js";
-import { contentOf, seal, unseal } from "./request.js";
-import { type CallOptions, type ConnectOptions, Service, orAbsent } from "./service.js";
+import { type App, type Outcome, type Signed, unseal } from "./request.js";
+import { type Drafting, Sender, frozen } from "./sender.js";
+import { type CallOptions, type ConnectOptions, Service } from "./service.js";
+import { Views } from "./views.js";
+import { waitForCheckpoint } from "./waiting.js";
 
 export interface RequestOptions extends CallOptions {
-  /** Your name for the request, which its home record uses once. The default is random. */
+  /**
+   * Your name for the request, which its home record uses once. Without one the request is new, unless an earlier
+   * call with the same operation and memo ended without a receipt: then this call finishes that one.
+   */
   readonly reference?: string | undefined;
   readonly memo?: string | undefined;
   /** The last sequence number at which it may run. */
   readonly validUntil?: number | undefined;
 }
 
-/** A request that is yet to be signed. */
-export interface Draft<Operation> extends Pick<RequestOptions, "reference" | "memo" | "validUntil"> {
-  readonly key: Key;
-  readonly operation: Operation;
-}
-
-interface Unsigned {
-  readonly key: Key;
-  readonly reference: string;
-  readonly terms: Omit<Terms, "nonce">;
-  readonly content: Content;
-}
-
 /** An epoch lasts ten minutes unless its operator says otherwise. */
 const FINAL_TIMEOUT_MS = 30 * 60_000;
-const LONG_POLL_SECONDS = 20;
-const POLL_PAUSE_MS = 100;
-
-export function randomName(): string {
-  return toHex(randomBytes(16));
-}
 
 /** Returns receipts that are all `ok`, or throws with the one that has the reason. */
 function unlessRefused<R extends Receipt>(receipts: R[]): R[] {
@@ -51,12 +34,13 @@ function unlessRefused<R extends Receipt>(receipts: R[]): R[] {
 }
 
 export class Client<Operation, Result extends Outcome> {
-  readonly #homes = new Homes(async (home, deadline) => {
-    const answer = await orAbsent(this.connection.http.json({ path: `/homes/${elementToHex(home)}` }, deadline));
-    return answer === undefined ? 0 : checking(() => counter((answer as { next_nonce: unknown }).next_nonce));
-  });
+  #sender: Sender<Operation, Result>;
+  protected views: Views;
 
-  protected constructor(protected readonly connection: Service<Operation, Result>) {}
+  protected constructor(protected readonly connection: Service<Operation, Result>) {
+    this.#sender = new Sender(connection);
+    this.views = new Views(connection);
+  }
 
   /** Connects to a service of an app of your own. */
   static async open<Operation, Result extends Outcome>(
@@ -71,67 +55,50 @@ export class Client<Operation, Result extends Outcome> {
     return elementToHex(this.connection.id);
   }
 
+  /** If this client came from `snapshot`, the number of requests that its views show. */
+  get asOf(): number | undefined {
+    return this.views.asOf;
+  }
+
+  /**
+   * A client whose views all show the service as it is now. The service keeps a snapshot for ten minutes from its
+   * last use, and after that a view is `Rejected` with the code `snapshot_expired`.
+   */
+  async snapshot(options: CallOptions = {}): Promise<this & { readonly asOf: number }> {
+    const twin = this.twin();
+    twin.#sender = this.#sender;
+    twin.views = await this.views.snapshot(options);
+    return twin as this & { readonly asOf: number };
+  }
+
+  /** A new client of this class on the same connection. */
+  protected twin(): this {
+    return new (this.constructor as new (connection: Service<Operation, Result>) => this)(this.connection);
+  }
+
   /** Signs and sends an operation. Anything but success throws. */
   async submit(key: Key, operation: Operation, options: RequestOptions = {}): Promise<Receipt<Operation, Result>> {
-    const [receipt] = await this.submitAll([{ ...options, key, operation }], options);
+    const draft = { ...options, key, operation: frozen(operation) };
+    const [receipt] = await this.submitNamed((reference) => [{ ...draft, reference }], options);
     return receipt!;
   }
 
-  /** Signs and sends one request, or the legs of one group. */
-  protected async submitAll(
-    drafts: readonly Draft<Operation>[],
-    options: CallOptions,
+  /** Signs and sends what `make` makes of a name, which is the reference in `options` or one from the outbox. */
+  protected async submitNamed(
+    make: Drafting<Operation>,
+    options: RequestOptions,
   ): Promise<Receipt<Operation, Result>[]> {
     const deadline = this.connection.deadline(options);
-    const unsigned = await Promise.all(drafts.map((draft) => this.#hash(draft)));
-    if (drafts.every(({ reference }) => reference !== undefined)) {
-      const receipts = await earlier(this.connection, unsigned, deadline);
-      if (receipts) return unlessRefused(receipts);
-    }
-    for (;;) {
-      const { legs, lease } = await this.#sign(unsigned, deadline);
-      const delivery = await deliver(this.connection, legs, deadline);
-      lease.settle(delivery.fate);
-      if ("receipts" in delivery) return unlessRefused(delivery.receipts);
-      if (!delivery.maySignAgain) throw delivery.error;
-    }
+    return unlessRefused(await this.#sender.run(options.reference ?? undefined, make, deadline));
   }
 
-  /** Finds any fault of a draft before it takes a nonce. */
-  async #hash(draft: Draft<Operation>): Promise<Unsigned> {
-    const { key, memo, validUntil } = draft;
-    if (!(key instanceof Key)) throw new InvalidInput("a request is signed with a Key");
-    // A copy, so that what is sent is what was hashed, whatever the caller does to its object.
-    const operation = JSON.parse(toJson(draft.operation)) as Operation;
-    const reference = name(draft.reference ?? randomName());
-    const expiry = validUntil === undefined ? undefined : counter(validUntil);
-    const terms = { operation, reference, memo, valid_until: expiry };
-    const content = await contentOf(this.connection.app, terms);
-    const { reader = content.home } = this.connection;
-    if (reader !== content.home) throw new InvalidInput("this operation is for another party to sign");
-    return { key, reference, terms, content };
-  }
-
-  async #sign(unsigned: readonly Unsigned[], deadline: Deadline): Promise<{ legs: Sealed[]; lease: Lease }> {
-    const claims = unsigned.map(({ content, reference }) => ({ home: content.home, reference }));
-    const lease = await this.#homes.lease(claims, deadline);
-    const legs = unsigned.map(({ key, content, terms }, leg) =>
-      seal(this.connection.id, key, content, { ...terms, nonce: lease.nonces[leg]! }),
-    );
-    try {
-      return { legs: await Promise.all(legs), lease };
-    } catch (error) {
-      lease.settle(() => "unknown");
-      throw error;
-    }
-  }
-
-  /** Signs an operation without sending it, so that it can be stored first or handed to another party. */
+  /**
+   * Signs an operation without sending it, so that it can be stored first or handed to another party. Under the
+   * same reference it gets the same nonce again, unless a rival has taken that.
+   */
   async prepare(key: Key, operation: Operation, options: RequestOptions = {}): Promise<Signed> {
-    const unsigned = await this.#hash({ ...options, key, operation });
-    const { legs, lease } = await this.#sign([unsigned], this.connection.deadline(options));
-    lease.settle(() => "kept");
-    return legs[0]!.signed;
+    const [draft, deadline] = [{ ...options, key, operation: frozen(operation) }, this.connection.deadline(options)];
+    return this.#sender.prepare(options.reference ?? undefined, (reference) => ({ ...draft, reference }), deadline);
   }
 
   /** Sends a signed request, or the legs of a group. It never signs, so it is always safe to call again. */
@@ -142,23 +109,7 @@ export class Client<Operation, Result extends Outcome> {
     options?: CallOptions,
   ): Promise<Receipt<Operation, Result> | Receipt<Operation, Result>[]>;
   async send(signed: Signed | readonly Signed[], options: CallOptions = {}): Promise<unknown> {
-    const { app, id } = this.connection;
-    const deadline = this.connection.deadline(options);
-    const legs = await Promise.all([signed].flat().map((leg) => unseal(id, app, leg)));
-    if (legs.length === 0) throw new InvalidInput("there is nothing to send");
-    const claims = legs.map(({ content, terms }) => ({
-      home: content.home,
-      reference: referenceOf(terms),
-      nonce: terms.nonce,
-    }));
-    const lease = await this.#homes.lease(claims, deadline).catch((cause: unknown) => {
-      throw new OutcomeUnknown(signed, cause);
-    });
-    const delivery = await deliver(this.connection, legs, deadline);
-    // The caller still has these bytes, so their nonces are not handed straight on.
-    lease.settle((leg) => (delivery.fate(leg) === "unused" ? "unknown" : delivery.fate(leg)));
-    if ("error" in delivery) throw delivery.error;
-    const receipts = unlessRefused(delivery.receipts);
+    const receipts = unlessRefused(await this.#sender.send(signed, this.connection.deadline(options)));
     return typeof signed === "string" ? receipts[0] : receipts;
   }
 
@@ -168,33 +119,28 @@ export class Client<Operation, Result extends Outcome> {
     return this.receipt(elementToHex(id), options);
   }
 
-  /** The same, by the request's id. A refusal throws here too. */
+  /** The receipt of the request `id`, or `undefined` if the service knows of none. A refusal throws here too. */
   async receipt(id: string, options: CallOptions = {}): Promise<Receipt<Operation, Result> | undefined> {
     const wanted = elementToHex(element(id));
     const found = await this.connection.receipt({ path: `/receipts/${wanted}` }, this.connection.deadline(options));
-    insist(!found || found.receipt.id === wanted, "the receipt is for another request");
-    return found && unlessRefused([found.receipt])[0];
+    if (!found) return undefined;
+    insist(found.receipt.id === wanted, "the receipt is for another request");
+    await this.#sender.acknowledge(found.content.home, found.receipt);
+    return unlessRefused([found.receipt])[0];
   }
 
-  /** Waits until a signed checkpoint covers the receipt, for 30 minutes unless told otherwise. */
+  /**
+   * Waits until the receipt is `claimedFinal`, for 30 minutes unless told otherwise. No proof and no audit is
+   * verified here: `sumac verify-receipt` does that.
+   */
   async waitFinal(
-    { id, report }: Receipt,
+    receipt: Receipt,
     { timeoutMs = FINAL_TIMEOUT_MS, signal }: CallOptions = {},
   ): Promise<Receipt<Operation, Result>> {
-    const deadline = this.connection.deadline({ timeoutMs, signal });
-    const query = { wait: "final", timeout: LONG_POLL_SECONDS };
-    const call = { path: `/receipts/${elementToHex(element(id))}`, query, silenceMs: 1000 * LONG_POLL_SECONDS };
-    for (;;) {
-      const found = await this.connection.receipt(call, deadline);
-      insist(found !== undefined, "the service denies a receipt that it has signed");
-      const same = element(found.receipt.report.receipt.leaf) === element(report.receipt.leaf);
-      insist(same, "the service has signed two different receipts for one request");
-      if (found.receipt.status === "final") return found.receipt;
-      await deadline.pause(POLL_PAUSE_MS, "the receipt is not yet final");
-    }
+    return waitForCheckpoint(this.connection, receipt, this.connection.deadline({ timeoutMs, signal }));
   }
 
-  /** Every request's receipt, refusals included, and its changes of status. */
+  /** Every request's receipt, refusals included, and what the operator later claims of it. */
   events(options: EventOptions = {}): AsyncGenerator<Event<Operation, Result>> {
     return events(this.connection, options);
   }

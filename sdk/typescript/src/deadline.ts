@@ -4,6 +4,13 @@ import { InvalidInput, Timeout } from "./errors.js";
 
 /** Timers take no more than this. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
+const FIRST_PAUSE_MS = 25;
+const LONGEST_PAUSE_MS = 2_000;
+
+/** A pause of random length, in milliseconds, which doubles with each earlier failure up to a limit. */
+export function pauseAfter(failures: number): number {
+  return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+}
 
 export class Deadline {
   readonly #at: number;

@@ -1,34 +1,39 @@
 /** Sending signed requests, and telling what became of them from what the operator can show. */
 
 import type { Deadline } from "./deadline.js";
-import { elementToHex, name } from "./encoding.js";
+import { elementToHex } from "./encoding.js";
 import { OutcomeUnknown, Rejected, Superseded, checking, insist } from "./errors.js";
+import { findRival } from "./nonce-evidence.js";
 import type { Fate } from "./nonces.js";
 import type { Receipt } from "./receipt.js";
-import { type Content, type Outcome, type Sealed, type Terms, sameContent } from "./request.js";
+import { type Content, type Outcome, type Sealed, sameContent } from "./request.js";
 import type { Service } from "./service.js";
 
 export type Delivery<Operation, Result extends Outcome> = {
-  /** What became of each leg's nonce. */
+  /** What became of each leg's nonce. A leg may be signed again only if its nonce is `lost`. */
   readonly fate: (leg: number) => Fate;
-} & (
-  | { readonly receipts: Receipt<Operation, Result>[] }
-  | { readonly error: Error; readonly maySignAgain: boolean }
-);
+} & ({ readonly receipts: Receipt<Operation, Result>[] } | { readonly error: Error });
+
+/** What the outbox knows of requests that the call itself has signed. */
+export interface Signing {
+  /** The keys that have signed each leg. An earlier copy may be under a key that has since been replaced. */
+  signers(): Promise<bigint[][]>;
+}
 
 const NONCE_GONE = ["nonce_used", "nonce_too_old"];
 /** The daemon gives these only after it has looked for an earlier receipt, so they speak for every try. */
 const CONCLUSIVE = [...NONCE_GONE, "expired", "reference_conflict"];
 
-export function referenceOf({ reference }: Omit<Terms, "nonce">): string | undefined {
-  return reference == null ? undefined : name(reference);
-}
+const UNPROVED =
+  "the service says that the nonce is gone, but shows no receipt for it. The request may have " +
+  "run, so it is not signed again. If you find that it has not, use a new reference";
 
-/** Sends one request, or the legs of one group. */
+/** Sends one request, or the legs of one group. `signing` is absent if they came to the call already signed. */
 export async function deliver<Operation, Result extends Outcome>(
   service: Service<Operation, Result>,
   legs: readonly Sealed[],
   deadline: Deadline,
+  signing?: Signing,
 ): Promise<Delivery<Operation, Result>> {
   const signed = legs.map((leg) => leg.signed);
   const alone = signed.length === 1 ? signed[0] : undefined;
@@ -41,13 +46,18 @@ export async function deliver<Operation, Result extends Outcome>(
     } catch (error) {
       if (!(error instanceof Rejected) || error.status >= 500) throw error;
       if (retried && !CONCLUSIVE.includes(error.code)) throw error;
-      if (!NONCE_GONE.includes(error.code)) return { error, maySignAgain: false, fate: () => "unused" };
-      return await contest(service, legs, error, deadline);
+      if (!NONCE_GONE.includes(error.code)) return { error, fate: () => "unused" };
+      if (service.trustOperator) return { error, fate: () => "lost" };
+      const found = await findRival(service, legs, (await signing?.signers()) ?? [], deadline);
+      insist(found !== "itself", "the request that took the nonce is this very one");
+      if (!found) return { error: new Rejected(error.status, error.code, UNPROVED), fate: () => "unknown" };
+      return { error: new Superseded(found.rival), fate: (leg) => (leg === found.leg ? "lost" : "unknown") };
     }
     const reports = alone ? [answer] : await checking(() => [...(answer as { receipts: unknown[] }).receipts]);
-    return await accept(service, legs, reports, deadline);
+    // A request that ran at an earlier try of the call that signed it is no repeat to that call's caller.
+    return await accept(service, legs, reports, retried && signing !== undefined, deadline);
   } catch (cause) {
-    return { error: new OutcomeUnknown(alone ?? signed, cause), maySignAgain: false, fate: () => "unknown" };
+    return { error: new OutcomeUnknown(alone ?? signed, cause), fate: () => "unknown" };
   }
 }
 
@@ -56,44 +66,21 @@ async function accept<Operation, Result extends Outcome>(
   service: Service<Operation, Result>,
   legs: readonly Sealed[],
   reports: readonly unknown[],
+  isOwnRetry: boolean,
   deadline: Deadline,
 ): Promise<Delivery<Operation, Result>> {
   insist(reports.length === legs.length, "the answer does not have a receipt for each leg");
   const receipts: Receipt<Operation, Result>[] = [];
-  const own = (leg: number): boolean => receipts[leg]!.id === elementToHex(legs[leg]!.id);
   for (const [i, leg] of legs.entries()) {
     const { receipt, content } = await service.check(reports[i], deadline);
-    receipts.push(receipt);
-    const repeats = leg.terms.reference != null && sameContent(content, leg.content);
-    insist(own(i) || repeats, "the receipt is for another request");
+    const isOwn = receipt.id === elementToHex(leg.id);
+    const isEarlierCopy = leg.terms.reference != null && sameContent(content, leg.content);
+    insist(isOwn || isEarlierCopy, "the receipt is for another request");
+    receipts.push({ ...receipt, repeat: !isOwn || (receipt.report.repeat === true && !isOwnRetry) });
     insist(receipt.seq === receipts[0]!.seq + i, "the legs did not run together");
   }
-  return { receipts, fate: (leg) => (own(leg) ? "ran" : "unused") };
-}
-
-/**
- * The operator says that a nonce is gone. Were the request signed again on that word, it could run both copies.
- * A receipt for another request with that nonce commits it to a history in which the first copy has no place.
- */
-async function contest<Operation, Result extends Outcome>(
-  service: Service<Operation, Result>,
-  legs: readonly Sealed[],
-  error: Rejected,
-  deadline: Deadline,
-): Promise<Delivery<Operation, Result>> {
-  if (service.trustOperator) return { error, maySignAgain: true, fate: () => "lost" };
-  for (const [lost, { id, content, terms }] of legs.entries()) {
-    const query = { home: elementToHex(content.home), nonce: terms.nonce };
-    const rival = await service.receipt({ path: "/receipts", query }, deadline);
-    if (!rival) continue;
-    const { request } = rival.receipt.report;
-    insist(rival.content.home === content.home && request.nonce === terms.nonce, "the receipt has another nonce");
-    const repeats = terms.reference != null && referenceOf(request) === referenceOf(terms);
-    insist(!repeats && rival.receipt.id !== elementToHex(id), "the request that took the nonce is this very one");
-    const fate = (leg: number): Fate => (leg === lost ? "lost" : "unknown");
-    return { error: new Superseded(rival.receipt), maySignAgain: true, fate };
-  }
-  return { error, maySignAgain: false, fate: () => "unknown" };
+  const hasRun = (leg: number): boolean => receipts[leg]!.report.request.nonce === legs[leg]!.terms.nonce;
+  return { receipts, fate: (leg) => (hasRun(leg) ? "ran" : "unused") };
 }
 
 /**
@@ -114,7 +101,7 @@ export async function earlier<Operation, Result extends Outcome>(
       const detail = `request ${found.receipt.seq} has this reference, and another operation or memo`;
       throw new Rejected(409, "reference_conflict", detail);
     }
-    receipts.push(found.receipt);
+    receipts.push({ ...found.receipt, repeat: true });
   }
   return receipts;
 }

@@ -79,7 +79,9 @@ export function amount(value: unknown): bigint {
 }
 
 export function utf8(text: unknown): Bytes {
-  if (typeof text !== "string" || /\p{Surrogate}/u.test(text)) throw new InvalidInput("expected well-formed text");
+  if (typeof text !== "string") throw new InvalidInput(`expected text, not a value of the type ${typeof text}`);
+  const half = text.search(/\p{Surrogate}/u);
+  if (half >= 0) throw new InvalidInput(`the text has a lone surrogate at index ${half}, which UTF-8 cannot hold`);
   return new TextEncoder().encode(text);
 }
 

@@ -61,6 +61,9 @@ export class Superseded extends SumacError {
 /** An answer fails a check: a signature, a path, or that it answers what was asked. */
 export class Unverified extends SumacError {}
 
+/** The state folder, or the store in its place, cannot be read or written. No request of this call can run. */
+export class StateError extends SumacError {}
+
 /** The time ran out, and no request of this call can run. */
 export class Timeout extends SumacError {}
 

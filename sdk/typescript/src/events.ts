@@ -17,14 +17,14 @@ export interface EventOptions extends CallOptions {
   readonly follow?: boolean | undefined;
 }
 
-/** Only `executed` is checked. The other two are the operator's word, and `waitFinal` gets the evidence. */
+/** Only `executed` is checked. The other two are the operator's word, and nothing here verifies a proof. */
 export type Event<Operation = unknown, Result extends Outcome = Outcome> = {
   readonly cursor: string;
   readonly seq: number;
   readonly id: string;
 } & (
   | { readonly status: "executed"; readonly receipt: Receipt<Operation, Result> }
-  | { readonly status: "proven" | "final" }
+  | { readonly status: "claimed_proven" | "claimed_final" }
 );
 
 const KEEP_ALIVE_SECONDS = 10;
@@ -50,7 +50,7 @@ function readEvent<Operation, Result extends Outcome>(
     const { cursor, status, seq, id, report } = JSON.parse(data) as Record<string, unknown>;
     insist(typeof cursor === "string", "an event has no cursor");
     const event = { cursor, seq: counter(seq), id: elementToHex(element(id)) };
-    if (status === "proven" || status === "final") return { ...event, status };
+    if (status === "proven" || status === "final") return { ...event, status: `claimed_${status}` as const };
     const { receipt } = await service.check(report, deadline);
     insist(receipt.seq === event.seq && receipt.id === event.id, "an event has the receipt of another request");
     return { ...event, status: "executed", receipt };

@@ -1,4 +1,4 @@
-/** The checks that make a receipt `executed`, and then `final`. Groth16 proofs are left to the trace's verifier. */
+/** The checks of what the operator has signed: a receipt, and a checkpoint over it. No proof is verified here. */
 
 import {
   type Bytes,
@@ -117,7 +117,7 @@ export async function checkInEpoch(operator: Operator, batch: BatchStatement, ep
 }
 
 /** Checks the way from a receipt that `checkExecuted` has passed up to a signed checkpoint. */
-export async function checkFinal(
+export async function checkUnderCheckpoint(
   operator: Operator,
   receipt: SignedReceipt,
   { statement, path }: InBatch,

@@ -1,7 +1,9 @@
 /** The exchange's operations, and their encoding. */
 
-import { amount, counter, element, name, nameId } from "./encoding.js";
+import { amount, counter, name, nameId } from "./encoding.js";
 import { InvalidInput } from "./errors.js";
+import { toWire } from "./operation.js";
+import { publicKey } from "./public-key.js";
 import { type App, type Encoded, statusName } from "./request.js";
 
 export type Side = "buy" | "sell";
@@ -21,7 +23,8 @@ export interface ExchangeMembers<Amount = bigint> {
   withdraw: { trader: string; asset: string; amount: Amount };
   place: Market & { trader: string; side: Side; price: Amount; quantity: Amount };
   cancel: Market & { trader: string; side: Side; order: number };
-  rotate_key: { owner: string; trader?: string; asset?: string };
+  /** To sign it, give exactly one of `trader`, `asset` and `admin`. A receipt shows it without `admin`. */
+  rotate_key: { owner: string; trader?: string; asset?: string; admin?: true };
   match: Market & { side: Side };
   refund: Market & { trader: string; order: number };
   stop: Market & { trader: string; side: Side; order: number };
@@ -60,6 +63,8 @@ export interface ExchangeOutcome {
   readonly cancelled?: bigint;
   readonly trade?: Trade;
 }
+
+export const PARTIES = [["trader"], ["asset"], ["admin"]];
 
 const assetId = (asset: unknown): Promise<bigint> => nameId("sumac/exchange/asset", asset, 8);
 const traderId = (trader: unknown): Promise<bigint> => nameId("sumac/exchange/trader", trader, 16);
@@ -110,12 +115,13 @@ async function encode(op: ExchangeOperation): Promise<Encoded> {
   const id = async (hash: typeof assetId, text: unknown): Promise<bigint> => (text == null ? 0n : hash(text));
   const buys = side === "buy" || op.type === "refund" ? 1n : 0n;
   const head = code + (buys << 4n) + ((await id(assetId, base)) << 5n) + ((await id(assetId, quote)) << 69n);
-  const fields = [head, await id(traderId, trader), value, owner == null ? 0n : element(owner)];
+  const fields = [head, await id(traderId, trader), value, owner == null ? 0n : await publicKey(owner)];
   return { home, fields, text: [base, quote, trader].filter((text) => text != null).map(name) };
 }
 
 export const exchangeApp: App<ExchangeOperation, ExchangeOutcome> = {
   name: "exchange",
+  toWire: (operation) => toWire(operation, PARTIES),
   encode,
   outcome({ type }, response) {
     const [result, balance] = [statusName(RESULTS, response), amount(response[1])];

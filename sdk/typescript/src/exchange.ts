@@ -3,8 +3,9 @@
 import { Client, type RequestOptions } from "./client.js";
 import { amount } from "./encoding.js";
 import type { ExchangeMembers, ExchangeOperation, ExchangeOutcome, Market, Side } from "./exchange-app.js";
-import { assetKey, exchangeApp, traderKey } from "./exchange-app.js";
+import { PARTIES, assetKey, exchangeApp, traderKey } from "./exchange-app.js";
 import type { Key } from "./keys.js";
+import { requireTarget } from "./operation.js";
 import type { Receipt } from "./receipt.js";
 import { type CallOptions, type ConnectOptions, Service } from "./service.js";
 
@@ -59,10 +60,16 @@ export class Exchange extends Client<ExchangeOperation, ExchangeOutcome> {
   }
 
   static async connect(options: ConnectOptions, party: Party): Promise<Exchange> {
-    const home = "trader" in party ? traderKey(party.trader) : "asset" in party ? assetKey(party.asset) : 0n;
+    requireTarget(party, ["key"], PARTIES);
+    const { trader, asset } = party as { trader?: string; asset?: string };
+    const home = trader !== undefined ? traderKey(trader) : asset !== undefined ? assetKey(asset) : 0n;
     const [service, reader] = await Promise.all([Service.open([exchangeApp], options), home]);
     service.readAs(reader, party.key);
     return new Exchange(service, party);
+  }
+
+  protected override twin(): this {
+    return new Exchange(this.connection, this.party) as this;
   }
 
   /** The party's own name stands for the member `Own`. */
@@ -87,29 +94,33 @@ export class Exchange extends Client<ExchangeOperation, ExchangeOutcome> {
   /** A limit order. The receipt's `seq` is its number. */
   readonly place = this.#method<"place", "trader">("place");
   readonly cancel = this.#method<"cancel", "trader">("cancel");
-  /** Replaces the party's own key. Connect again with the new one. */
-  readonly rotateKey = this.#method<"rotate_key", "trader" | "asset">("rotate_key");
+
+  /** Replaces the key of the party that this client was connected as. Connect again with the new one. */
+  rotateKey(members: { owner: string }, options?: RequestOptions): Promise<ExchangeReceipt> {
+    const { key, ...target } = this.party;
+    return this.submit(key, { ...target, ...members, type: "rotate_key" }, options);
+  }
 
   markets(options: CallOptions = {}): AsyncGenerator<Market> {
-    return this.connection.list("/markets", {}, (raw: Market) => raw, options);
+    return this.views.list("/markets", {}, (raw: Market) => raw, options);
   }
 
   balances(options: CallOptions = {}): AsyncGenerator<Balance> {
-    return this.connection.list("/balances", {}, readBalance, options);
+    return this.views.list("/balances", {}, readBalance, options);
   }
 
   /** The trader's open orders, oldest first. */
   orders(options: CallOptions = {}): AsyncGenerator<OpenOrder> {
-    return this.connection.list("/orders", {}, readOrder, options);
+    return this.views.list("/orders", {}, readOrder, options);
   }
 
   /** The trader's fills from the sequence number `since` on, oldest first. */
   fills(options: CallOptions & { readonly since?: number } = {}): AsyncGenerator<Fill> {
-    return this.connection.list("/fills", { since: options.since }, readFill<Fill>, options);
+    return this.views.history("/fills", { since: options.since }, readFill<Fill>, options);
   }
 
   /** What the custodian's asset has on deposit. */
   reserve(asset: string, options: CallOptions = {}): Promise<bigint> {
-    return this.connection.view("/reserve", { asset }, (raw: { deposited: unknown }) => amount(raw.deposited), options);
+    return this.views.one("/reserve", { asset }, (raw: { deposited: unknown }) => amount(raw.deposited), options);
   }
 }

@@ -1,6 +1,7 @@
 /** Calls to the API, each repeated with the same bytes until it is answered or its time runs out. */
 
-import { Deadline } from "./deadline.js";
+import { Deadline, pauseAfter } from "./deadline.js";
+import { utf8 } from "./encoding.js";
 import { InvalidInput, Rejected, SumacError, Unverified, checking, describe, insist } from "./errors.js";
 
 export type Query = Readonly<Record<string, string | number | boolean | undefined>>;
@@ -14,6 +15,16 @@ export interface Init {
   readonly body: string | null;
   readonly redirect: "manual";
   readonly signal: AbortSignal;
+}
+
+export interface HttpOptions {
+  /** Such as `https://sumac.example` or `https://sumac.example/services/eur`. It is used as given. */
+  readonly url: string;
+  readonly token?: string | undefined;
+  /** Send the token over plain HTTP beyond loopback, where anyone on the way can read it. */
+  readonly plainHttp?: boolean | undefined;
+  /** In place of the global one, as for a private CA. */
+  readonly fetch?: Fetch | undefined;
 }
 
 export interface Call {
@@ -33,8 +44,8 @@ export type ReadSigner = (path: string, query: string) => Promise<string>;
 export const MAX_ANSWER_CHARACTERS = 64 << 20;
 /** A connection that is silent for this long is dropped, and the call is made again. */
 const PATIENCE_MS = 10_000;
-const FIRST_PAUSE_MS = 25;
-const LONGEST_PAUSE_MS = 2_000;
+/** `URL` has already put every other spelling of these hosts into this form. */
+const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
 
 /** An answer that says to try again. */
 class Busy extends Error {
@@ -81,8 +92,8 @@ export async function backOff(error: unknown, failures: number, deadline: Deadli
   deadline.signal?.throwIfAborted();
   if (error instanceof SumacError) throw error;
   if (isBadCertificate(error)) throw new Unverified(`the service is not trusted: ${describe(error)}`, { cause: error });
-  const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
-  await deadline.pause(pauseMs + (error instanceof Busy ? Math.max(error.afterMs, 0) : 0), describe(error));
+  const askedMs = error instanceof Busy ? Math.max(error.afterMs, 0) : 0;
+  await deadline.pause(pauseAfter(failures) + askedMs, describe(error));
 }
 
 export class Http {
@@ -92,12 +103,16 @@ export class Http {
   /** Set if the app is confidential. */
   signRead: ReadSigner | undefined;
 
-  constructor(url: string, token: string | undefined, fetcher: Fetch = (...call) => fetch(...call)) {
+  constructor({ url, token, plainHttp, fetch: fetcher = (...call) => fetch(...call) }: HttpOptions) {
     if (!/^https?:\/\/[^?#@]+$/.test(url) || !URL.canParse(url)) {
       throw new InvalidInput("a service's URL is http:// or https://, a host, and perhaps a path");
     }
     if (token !== undefined) {
       if (!/^[!-~]+$/.test(token.trim())) throw new InvalidInput("a token is one word of ASCII");
+      const { protocol, hostname } = new URL(url);
+      if (protocol === "http:" && !LOOPBACK.test(hostname) && plainHttp !== true) {
+        throw new InvalidInput(`the token would go to ${hostname} unencrypted: use https://, or \`plainHttp: true\``);
+      }
       this.#headers["authorization"] = `Bearer ${token.trim()}`;
     }
     this.#base = `${url.replace(/\/+$/, "")}/v1`;
@@ -107,6 +122,8 @@ export class Http {
   /** One try: the body as it comes. `deadline` bounds the wait for the headers, or with `whole` for all of it. */
   async *stream(call: Call, deadline: Deadline, whole: boolean): AsyncGenerator<string> {
     const query = Object.entries(call.query ?? {}).filter(([, value]) => value !== undefined);
+    // `URLSearchParams` would replace a lone surrogate, and so ask about another name.
+    for (const [, value] of query) utf8(String(value));
     const search = new URLSearchParams(query.map(([key, value]) => [key, String(value)])).toString();
     const hangUp = new AbortController();
     const patiently = async <T>(work: Promise<T>, limit: Deadline): Promise<T> => {
@@ -137,11 +154,16 @@ export class Http {
     }
   }
 
+  /** One try of a call whose answer is JSON. */
+  async once(call: Call, deadline: Deadline): Promise<unknown> {
+    const text = await join(this.stream(call, deadline, true));
+    return checking((): unknown => JSON.parse(text));
+  }
+
   async json(call: Call, deadline: Deadline): Promise<unknown> {
     for (let failures = 0; ; failures++) {
       try {
-        const text = await join(this.stream(call, deadline, true));
-        return await checking((): unknown => JSON.parse(text));
+        return await this.once(call, deadline);
       } catch (error) {
         await backOff(error, failures, deadline);
         call.onRetry?.();

@@ -1,12 +1,23 @@
-/** Multiples of Jubjub's generator, which is all that a signer needs of the curve. */
+/** As much of the Jubjub curve as it takes to make and to check a signature. */
 
 import { P } from "./encoding.js";
-import { invert } from "./poseidon.js";
+import { invert, power } from "./poseidon.js";
 
 /** The order of the generator. */
 export const R = 0x0e7db4ea6533afa906673b0101343b00a6682093ccc81082d0970e5ed6f72cb7n;
 
 const D = ((P - 10240n) * invert(10241n)) % P;
+
+/** `P − 1` is `ODD_PART · 2^TWO_ADICITY`. */
+const TWO_ADICITY = 32;
+const ODD_PART = (P - 1n) >> BigInt(TWO_ADICITY);
+/** An element of order `2^TWO_ADICITY`, since 7 is not a square. */
+const ROOT_OF_UNITY = power(7n, ODD_PART);
+
+export interface Point {
+  readonly u: bigint;
+  readonly v: bigint;
+}
 
 /** The point `(u/z, v/z)`. */
 type Projective = readonly [u: bigint, v: bigint, z: bigint];
@@ -42,10 +53,55 @@ function tabulate(): Projective[][] {
 
 let table: Projective[][] | undefined;
 
-/** `scalar·G`, for a scalar below `R`. BigInt arithmetic does not take constant time. */
-export function timesGenerator(scalar: bigint): { u: bigint; v: bigint } {
-  table ??= tabulate();
-  const [u, v, z] = table.reduce((sum, row, i) => add(sum, row[Number((scalar >> BigInt(4 * i)) & 15n)]!), IDENTITY);
+function affine([u, v, z]: Projective): Point {
   const scale = invert(z);
   return { u: (u * scale) % P, v: (v * scale) % P };
+}
+
+function fromTable(scalar: bigint): Projective {
+  table ??= tabulate();
+  return table.reduce((sum, row, i) => add(sum, row[Number((scalar >> BigInt(4 * i)) & 15n)]!), IDENTITY);
+}
+
+function times(scalar: bigint, { u, v }: Point): Projective {
+  let sum = IDENTITY;
+  for (const bit of scalar.toString(2)) {
+    sum = add(sum, sum);
+    if (bit === "1") sum = add(sum, [u, v, 1n]);
+  }
+  return sum;
+}
+
+/** `scalar·G`, for a scalar below `R`. BigInt arithmetic does not take constant time. */
+export function timesGenerator(scalar: bigint): Point {
+  return affine(fromTable(scalar));
+}
+
+/** `s·G − multiplier·key`, for an `s` below `R`. */
+export function commitment(s: bigint, multiplier: bigint, { u, v }: Point): Point {
+  return affine(add(fromTable(s), times(multiplier, { u: P - u, v })));
+}
+
+/** A square root in `F` if there is one, by the method of Tonelli and Shanks. */
+function squareRoot(square: bigint): bigint | undefined {
+  const half = power(square, ODD_PART / 2n);
+  // Throughout, root² = square · excess. For a square, each round halves the bound on the order of `excess`.
+  let root = (square * half) % P;
+  let excess = (root * half) % P;
+  let unity = ROOT_OF_UNITY;
+  for (let bits = TWO_ADICITY - 2; bits >= 0; bits--) {
+    const squared = (unity * unity) % P;
+    if (power(excess, 1n << BigInt(bits)) !== 1n) [root, excess] = [(root * unity) % P, (excess * squared) % P];
+    unity = squared;
+  }
+  return (root * root) % P === square ? root : undefined;
+}
+
+/** The point of the public key `v`, whose `u` is even. There is none off the curve, or of small order. */
+export function keyPoint(v: bigint): Point | undefined {
+  const vv = (v * v) % P;
+  const root = squareRoot(((vv + P - 1n) * invert((D * vv + 1n) % P)) % P);
+  if (root === undefined) return undefined;
+  const point = { u: root % 2n === 0n ? root : P - root, v };
+  return times(8n, point)[0] === 0n ? undefined : point;
 }

@@ -5,7 +5,6 @@ import {
   bytes,
   concat,
   el,
-  elementToHex,
   fromHex,
   list,
   name,
@@ -15,8 +14,8 @@ import {
   transcript,
   utf8,
 } from "./encoding.js";
-import { R, timesGenerator } from "./jubjub.js";
-import { Tag, poseidon } from "./poseidon.js";
+import { type Point, R, timesGenerator } from "./jubjub.js";
+import { challenge, multiplier, withChecksum } from "./public-key.js";
 
 /** The protocol's `S(bytes)`. */
 async function hashToScalar(...parts: readonly Uint8Array[]): Promise<bigint> {
@@ -29,23 +28,26 @@ function readSeed(seed: Uint8Array | string): Bytes {
   return fromHex(seed instanceof Uint8Array ? toHex(seed) : seed, 32);
 }
 
-export function randomBytes(length: number): Bytes {
+function randomBytes(length: number): Bytes {
   return crypto.getRandomValues(new Uint8Array(length));
 }
 
+export function randomHex(byteCount: number): string {
+  return toHex(randomBytes(byteCount));
+}
+
 export class Key {
-  /** The public key in hex, as an operation's `owner` takes it. */
+  /** The public key in hex, with a checksum in the case of its letters. An operation's `owner` takes it. */
   readonly publicKey: string;
   readonly #seed: Bytes;
   readonly #scalar: bigint;
   readonly #v: bigint;
 
-  private constructor(seed: Bytes, scalar: bigint) {
-    const { u, v } = timesGenerator(scalar);
+  private constructor(seed: Bytes, scalar: bigint, { u, v }: Point, publicKey: string) {
     this.#seed = seed;
     this.#scalar = u % 2n === 0n ? scalar : R - scalar;
     this.#v = v;
-    this.publicKey = elementToHex(v);
+    this.publicKey = publicKey;
   }
 
   static generate(): Promise<Key> {
@@ -54,7 +56,9 @@ export class Key {
 
   static async fromSeed(seed: Uint8Array | string): Promise<Key> {
     const copy = readSeed(seed);
-    return new Key(copy, await hashToScalar(utf8("sumac/key"), copy));
+    const scalar = await hashToScalar(utf8("sumac/key"), copy);
+    const point = timesGenerator(scalar);
+    return new Key(copy, scalar, point, await withChecksum(point.v));
   }
 
   /** The secret, for a store of your own. */
@@ -67,11 +71,9 @@ export class Key {
     const prefix = concat(utf8("sumac/nonce"), toBytes(this.#scalar, 32).reverse(), el(message));
     for (let attempt = 0n; ; attempt++) {
       const k = await hashToScalar(prefix, toBytes(attempt, 4));
-      const { u, v } = timesGenerator(k);
-      const h = poseidon(Tag.challenge, [u, v, this.#v, message]);
-      if (h >> 254n !== 0n) continue;
-      const c = BigInt.asUintN(128, h);
-      const s = (k + ((1n << 128n) + 2n * c + 1n) * this.#scalar) % R;
+      const c = challenge(timesGenerator(k), this.#v, message);
+      if (c === undefined) continue;
+      const s = (k + multiplier(c) * this.#scalar) % R;
       return toHex(concat(toBytes(c, 16), toBytes(s, 32)));
     }
   }

@@ -1,8 +1,10 @@
 /** The ledger's operations, and their encoding. */
 
-import { MAX_COUNTER, amount, bytes, counter, element, list, name, nameId, transcriptElement } from "./encoding.js";
+import { MAX_COUNTER, amount, bytes, counter, list, name, nameId, transcriptElement } from "./encoding.js";
 import { InvalidInput } from "./errors.js";
+import { toWire } from "./operation.js";
 import { Tag, poseidon } from "./poseidon.js";
+import { publicKey } from "./public-key.js";
 import { type App, type Encoded, statusName } from "./request.js";
 
 /** The members of each operation. `Amount` is `bigint`, or `string` in an operation that has been through JSON. */
@@ -13,12 +15,22 @@ export interface Members<Amount = bigint> {
   issue: { asset: string; to: string; amount: Amount };
   transfer: { asset: string; from: string; to: string; amount: Amount };
   retire: { asset: string; from: string; amount: Amount };
-  rotate_key: { owner: string; asset?: string; account?: string };
+  /** To sign it, give the members of a `Rotation`. A receipt shows it without `issuer` and `admin`. */
+  rotate_key: { owner: string; asset?: string; account?: string; issuer?: true; admin?: true };
   hold: { asset: string; from: string; to: string; amount: Amount; expires_after?: number };
   capture: { asset: string; hold: number; from: string; to: string; amount?: Amount };
   void: { asset: string; hold: number; from: string; to: string };
   release: { asset: string; hold: number; from: string; to: string };
 }
+
+/** A new key, and whose it is to be: an account's, an asset's issuer's, or the admin's. */
+export type Rotation = { owner: string } & (
+  | { asset: string; account: string }
+  | { asset: string; issuer: true }
+  | { admin: true }
+);
+
+export const ROTATION_TARGETS = [["asset", "account"], ["asset", "issuer"], ["admin"]];
 
 export type Typed<Type extends keyof Members> = { [T in Type]: { type: T } & Members<bigint | string>[T] }[Type];
 
@@ -69,9 +81,9 @@ async function row(op: Typed<keyof Members>): Promise<Row> {
       return [await account(op.account), 0n, 0n, 0n, 0n];
     case "create_asset":
       if (counter(op.decimals) > MAX_DECIMALS) throw new InvalidInput(`an asset has at most ${MAX_DECIMALS} decimals`);
-      return [0n, 1n, await assetId(op.asset), 0n, element(op.owner)];
+      return [0n, 1n, await assetId(op.asset), 0n, await publicKey(op.owner)];
     case "open_account":
-      return [await assetKey(op.asset), 2n, await accountId(op.account), 0n, element(op.owner)];
+      return [await assetKey(op.asset), 2n, await accountId(op.account), 0n, await publicKey(op.owner)];
     case "issue":
       return [await assetKey(op.asset), 3n, await accountId(op.to), amount(op.amount), 0n];
     case "transfer":
@@ -80,7 +92,7 @@ async function row(op: Typed<keyof Members>): Promise<Row> {
       return [await account(op.from), 5n, 0n, amount(op.amount), 0n];
     case "rotate_key": {
       const home = op.account != null ? await account(op.account) : op.asset != null ? await assetKey(op.asset) : 0n;
-      return [home, 6n, 0n, 0n, element(op.owner)];
+      return [home, 6n, 0n, 0n, await publicKey(op.owner)];
     }
     case "hold": {
       const expiring = head(7n, op.expires_after ?? MAX_COUNTER);
@@ -118,6 +130,8 @@ async function encodeLeg(group: string, legs: readonly Move[], index: number): P
 
 export const ledgerApp: App<LedgerOperation, LedgerOutcome> = {
   name: "ledger",
+
+  toWire: (operation) => toWire(operation, ROTATION_TARGETS),
 
   async encode(operation) {
     if (operation.type === "leg") return encodeLeg(operation.group, operation.legs, operation.index);

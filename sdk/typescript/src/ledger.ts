@@ -1,12 +1,16 @@
 /** A client of the ledger. */
 
-import { Client, type Draft, type RequestOptions, randomName } from "./client.js";
-import { amount, name } from "./encoding.js";
-import { InvalidInput } from "./errors.js";
+import { Client, type RequestOptions } from "./client.js";
+import { Decimals } from "./decimals.js";
+import { amount, element, name } from "./encoding.js";
+import { InvalidInput, insist } from "./errors.js";
 import type { Key } from "./keys.js";
-import { type LedgerOperation, type LedgerOutcome, type Members, type Move, ledgerApp } from "./ledger-app.js";
+import type { LedgerOperation, LedgerOutcome, Members, Move, Rotation } from "./ledger-app.js";
+import { ledgerApp } from "./ledger-app.js";
+import { withChecksum } from "./public-key.js";
 import type { Receipt } from "./receipt.js";
 import type { Outcome, Signed } from "./request.js";
+import { type Draft, frozen } from "./sender.js";
 import { type CallOptions, type ConnectOptions, Service } from "./service.js";
 
 export type LedgerReceipt = Receipt<LedgerOperation, LedgerOutcome>;
@@ -19,6 +23,7 @@ export interface Group {
 
 export interface Asset {
   readonly asset: string;
+  /** These are checked against the `create_asset` that the admin has signed. */
   readonly decimals: number;
   readonly supply: bigint;
   readonly owner: string;
@@ -71,8 +76,14 @@ export interface StatementOptions extends CallOptions {
   readonly pageSize?: number;
 }
 
-const readAsset = (raw: Asset): Asset => ({ ...raw, supply: amount(raw.supply) });
-const readAccount = (raw: Account): Account => ({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
+/** A view whose `owner` is spelled as a `Key` spells its `publicKey`, so that the two can be compared. */
+export async function owned<View extends { readonly owner: string }>(view: View): Promise<View> {
+  return { ...view, owner: await withChecksum(element(view.owner)) };
+}
+
+const readAsset = (raw: Asset): Promise<Asset> => owned({ ...raw, asset: name(raw.asset), supply: amount(raw.supply) });
+const readAccount = (raw: Account): Promise<Account> =>
+  owned({ ...raw, balance: amount(raw.balance), held: amount(raw.held) });
 const readHold = (raw: Hold): Hold => ({ ...raw, amount: amount(raw.amount) });
 const readLine = (raw: Line): Line => ({
   ...raw,
@@ -89,20 +100,28 @@ function legOf(key: Key, { name: group, legs }: Group, index: number, options: L
 
 /** The views that a ledger and a bank have in common. */
 export abstract class Accounts<Operation, Result extends Outcome> extends Client<Operation, Result> {
-  asset(asset: string, options: CallOptions = {}): Promise<Asset> {
-    return this.connection.view("/asset", { asset }, readAsset, options);
+  readonly #decimals = new Decimals(this.connection);
+
+  async asset(asset: string, options: CallOptions = {}): Promise<Asset> {
+    const found = await this.views.one("/asset", { asset: name(asset) }, readAsset, options);
+    await this.#decimals.check(asset, found.decimals, options);
+    insist(found.asset === name(asset), "the answer is about another asset");
+    return found;
   }
 
-  assets(options: CallOptions = {}): AsyncGenerator<Asset> {
-    return this.connection.list("/assets", {}, readAsset, options);
+  async *assets(options: CallOptions = {}): AsyncGenerator<Asset> {
+    for await (const found of this.views.list("/assets", {}, readAsset, options)) {
+      await this.#decimals.check(found.asset, found.decimals, options);
+      yield found;
+    }
   }
 
   account(asset: string, account: string, options: CallOptions = {}): Promise<Account> {
-    return this.connection.view("/account", { asset, account }, readAccount, options);
+    return this.views.one("/account", { asset, account }, readAccount, options);
   }
 
   accounts(asset: string, options: CallOptions = {}): AsyncGenerator<Account> {
-    return this.connection.list("/accounts", { asset }, readAccount, options);
+    return this.views.list("/accounts", { asset }, readAccount, options);
   }
 }
 
@@ -128,8 +147,9 @@ export class Ledger extends Accounts<LedgerOperation, LedgerOutcome> {
   readonly retire = this.#method("retire");
   /** A balance with a receipt, where `account` gives the operator's word. */
   readonly read = this.#method("read");
-  /** Signed by the present owner of the account, of the asset, or with neither of the admin's record. */
-  readonly rotateKey = this.#method("rotate_key");
+  /** Signed by the key that it replaces. */
+  readonly rotateKey: (key: Key, rotation: Rotation, options?: RequestOptions) => Promise<LedgerReceipt> =
+    this.#method("rotate_key");
   /** Sets funds of `from` aside for `to`. The receipt's `seq` is the hold's number. */
   readonly hold = this.#method("hold");
   /** Signed by the payee, who gets `amount`, or without one all. The rest goes back. */
@@ -141,10 +161,9 @@ export class Ledger extends Accounts<LedgerOperation, LedgerOutcome> {
 
   /** Runs all of the legs or none. `reference` is the group's name. */
   async group(legs: readonly (readonly [Key, Move])[], options: RequestOptions = {}): Promise<LedgerReceipt[]> {
-    const group = { name: options.reference ?? randomName(), legs: legs.map(([, move]) => move) };
     if (legs.length === 0) throw new InvalidInput("a group has legs");
-    const drafts = legs.map(([key], index) => legOf(key, group, index, options));
-    return this.submitAll(drafts, options);
+    const [keys, moves] = [legs.map(([key]) => key), legs.map(([, move]) => frozen(move))];
+    return this.submitNamed((name) => keys.map((key, i) => legOf(key, { name, legs: moves }, i, options)), options);
   }
 
   /** Signs one leg of a group that others sign too. Whoever has them all passes them to `send`, in order. */
@@ -159,12 +178,12 @@ export class Ledger extends Accounts<LedgerOperation, LedgerOutcome> {
     account: string,
     options: CallOptions & { readonly role?: "payer" | "payee" } = {},
   ): AsyncGenerator<Hold> {
-    return this.connection.list("/holds", { asset, account, role: options.role }, readHold, options);
+    return this.views.list("/holds", { asset, account, role: options.role }, readHold, options);
   }
 
   statement(asset: string, account: string, options: StatementOptions = {}): AsyncGenerator<Line> {
     const { order, direction, operation, since, until, pageSize: limit } = options;
     const query = { asset, account, order, direction, operation, since, until, limit };
-    return this.connection.list("/statement", query, readLine, options);
+    return this.views.history("/statement", query, readLine, options);
   }
 }

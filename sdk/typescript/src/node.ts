@@ -12,6 +12,12 @@ import { Key, Wallet } from "./keys.js";
 /** Others may not read or write the file, nor its group write it. */
 const LOOSE = 0o027;
 
+/** The text of a file, which is UTF-8 unless a byte-order mark says UTF-16. The decoder drops the mark. */
+function decode(content: Uint8Array): string {
+  const mark = toHex(content.subarray(0, 2));
+  return new TextDecoder(mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8").decode(content);
+}
+
 /** A bearer token, from a file that is private. */
 export async function loadToken(path: string): Promise<string> {
   const file = await open(path, "r");
@@ -19,7 +25,7 @@ export async function loadToken(path: string): Promise<string> {
     if ((await file.stat()).mode & LOOSE) {
       throw new InvalidInput(`${path} holds a secret, and its mode lets others in: run \`chmod 600\` on it`);
     }
-    return (await file.readFile("utf8")).trim();
+    return decode(await file.readFile()).trim();
   } finally {
     await file.close();
   }
@@ -46,7 +52,7 @@ export async function save(secret: Key | Wallet, path: string): Promise<void> {
 
 /** For the option `fetch`: HTTPS that trusts the certificates in a PEM file, and no others. */
 export async function trusting(caFile: string): Promise<Fetch> {
-  const ca = await readFile(caFile, "utf8");
+  const ca = decode(await readFile(caFile));
   if (!ca.includes("-----BEGIN CERTIFICATE-----")) throw new InvalidInput(`${caFile} holds no certificate in PEM`);
   const agent = new Agent({ ca, keepAlive: true });
   return async (url, { method, headers, body, signal }) => {

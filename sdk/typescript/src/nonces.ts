@@ -1,21 +1,30 @@
 /**
- * The nonces of one home record, shared among concurrent calls.
+ * The nonces of home records, shared among concurrent calls.
  *
- * A request that is signed but has no receipt may be in the operator's hands. Two rules keep it from running
- * beside a second copy. Its reference keeps its nonce, so that asking again signs the same bytes. And its nonce
- * is given to another request before the window can pass it, so that there is always a receipt to settle it.
+ * A request that is signed but has no receipt may be in the operator's hands, so the outbox binds its reference to
+ * its nonce. That nonce is given to another request before the window can pass it, so that there is always a
+ * receipt to settle it.
  */
 
 import type { Deadline } from "./deadline.js";
 
-/** How far apart this client's outstanding nonces may be: half the window, with the rest left to other signers. */
-const SPAN = 32;
-const MAX_REMEMBERED = 4096;
+/** How many nonces below its next one a home record still takes. */
+export const WINDOW = 64;
+/** How far apart this client's outstanding nonces may be. The rest of the window is left to other signers. */
+const SPAN = WINDOW / 2;
+/** Past this many homes, those that are idle are forgotten. */
+const MAX_HOMES = 4096;
 
+/** A request that needs a nonce, or room for the one that it has. */
 export interface Claim {
-  readonly reference: string | undefined;
-  /** Set if the request is signed already. */
-  readonly nonce?: number;
+  readonly home: bigint;
+  readonly signer: bigint;
+  /** The nonce that the outbox has bound its reference to. */
+  readonly bound?: number;
+  /** The nonce that it came signed with. It may be anyone's forgery, so it has no say in later nonces. */
+  readonly signed?: number;
+  /** The nonce that it has lost to a rival. Its new one is higher, so that no rival serves twice. */
+  readonly above?: number;
 }
 
 export type Fate =
@@ -30,11 +39,16 @@ export type Fate =
   /** It was not sent, and may be later. */
   | "kept";
 
-export class Nonces {
+/** Gets a home's next nonce from the service, given the highest that is believed so far. */
+type Ask = (claim: Claim, known: number, deadline: Deadline) => Promise<number>;
+
+/** The nonces of one home record. */
+class Nonces {
   #next = 0;
   #stale = true;
-  #flying: number[] = [];
-  readonly #remembered = new Map<string, number>();
+  /** One past the highest nonce of a request that was prepared and has no receipt yet, or 0. */
+  #kept = 0;
+  readonly #flying: number[] = [];
   readonly #gaps = new Map<number, "unused" | "unknown">();
   #queue: Promise<unknown> = Promise.resolve();
   #queued = 0;
@@ -42,11 +56,11 @@ export class Nonces {
 
   /** Whether it holds nothing that the service cannot tell again. */
   get idle(): boolean {
-    return this.#queued + this.#flying.length + this.#remembered.size + this.#gaps.size === 0;
+    return this.#queued + this.#flying.length + this.#kept + this.#gaps.size === 0;
   }
 
   /** A nonce for each claim, once there is room. Callers are served in turn, and `settle` each nonce. */
-  async take(claims: readonly Claim[], ask: () => Promise<number>, deadline: Deadline): Promise<number[]> {
+  async take(claims: readonly Claim[], ask: Ask, deadline: Deadline): Promise<number[]> {
     const ahead = this.#queue;
     let leave = (): void => {};
     const left = new Promise<void>((resolve) => (leave = resolve));
@@ -54,54 +68,45 @@ export class Nonces {
     this.#queued++;
     try {
       await deadline.race(ahead, "a nonce");
-      const unsigned = claims.some(({ nonce }) => nonce === undefined);
-      if (unsigned && (this.#stale || this.#flying.length === 0)) {
-        const next = await ask();
-        this.#next = Math.max(this.#next, next);
-        this.#stale = false;
+      const needy = claims.find(({ bound, signed }) => (bound ?? signed) === undefined);
+      const lacksRoom = (claim: Claim): boolean =>
+        this.#flying.some((nonce) => nonce <= (claim.bound ?? claim.signed ?? this.#next) - SPAN);
+      for (let hasAsked = false; ; hasAsked = true) {
+        if (needy && (this.#stale || (!hasAsked && this.#flying.length === 0))) {
+          const next = await ask(needy, this.#next, deadline);
+          [this.#next, this.#stale] = [Math.max(this.#next, next), false];
+        }
+        if (!claims.some(lacksRoom)) return claims.map((claim) => this.#choose(claim));
+        await deadline.race(new Promise<void>((resolve) => (this.#landed = resolve)), "a nonce");
       }
-      const nonces = await this.#choose(claims, deadline);
-      this.#flying.push(...nonces);
-      return nonces;
     } finally {
       this.#queued--;
       leave();
     }
   }
 
-  async #choose(claims: readonly Claim[], deadline: Deadline): Promise<number[]> {
-    const nonces = [];
-    for (const { reference, nonce: signedWith } of claims) {
-      const known = signedWith ?? (reference === undefined ? undefined : this.#remembered.get(reference));
-      while (this.#flying.some((nonce) => nonce <= (known ?? this.#next) - SPAN)) {
-        await deadline.race(new Promise<void>((resolve) => (this.#landed = resolve)), "a nonce");
-      }
-      const nonce = known ?? this.#gap() ?? this.#next;
-      this.#gaps.delete(nonce);
-      nonces.push(nonce);
-      // A request that comes signed may be anyone's forgery, so it has no say in later nonces.
-      if (signedWith !== undefined) continue;
-      this.#next = Math.max(this.#next, nonce + 1);
-      if (reference !== undefined) this.#remembered.set(reference, nonce);
-      if (this.#remembered.size > MAX_REMEMBERED) this.#remembered.delete(this.#remembered.keys().next().value!);
-    }
-    return nonces;
+  #choose({ bound, signed, above = -1 }: Claim): number {
+    const nonce = bound ?? signed ?? this.#gap(above) ?? Math.max(this.#next, above + 1);
+    this.#gaps.delete(nonce);
+    this.#flying.push(nonce);
+    if (signed === undefined) this.#next = Math.max(this.#next, nonce + 1);
+    return nonce;
   }
 
   /** A nonce to use again: at once if it is said to be unused, and otherwise at the last moment. */
-  #gap(): number | undefined {
+  #gap(above: number): number | undefined {
     const edge = this.#next - SPAN;
     for (const nonce of this.#gaps.keys()) if (nonce < edge) this.#gaps.delete(nonce);
-    return this.#gaps.has(edge) ? edge : [...this.#gaps].find(([, fate]) => fate === "unused")?.[0];
+    if (edge > above && this.#gaps.has(edge)) return edge;
+    return [...this.#gaps].find(([nonce, fate]) => nonce > above && fate === "unused")?.[0];
   }
 
-  settle({ reference }: Claim, nonce: number, fate: Fate): void {
+  settle(nonce: number, fate: Fate): void {
     this.#flying.splice(this.#flying.indexOf(nonce), 1);
     if ((fate === "unused" || fate === "unknown") && nonce < this.#next) this.#gaps.set(nonce, fate);
-    if (fate === "ran" || fate === "lost") {
-      this.#gaps.delete(nonce);
-      if (reference !== undefined && this.#remembered.get(reference) === nonce) this.#remembered.delete(reference);
-    }
+    else this.#gaps.delete(nonce);
+    if (fate === "kept") this.#kept = Math.max(this.#kept, nonce + 1);
+    if (fate === "ran" && nonce + 1 >= this.#kept) this.#kept = 0;
     this.#stale ||= fate === "lost";
     this.#landed();
   }
@@ -115,22 +120,23 @@ export interface Lease {
 
 export class Homes {
   readonly #homes = new Map<bigint, Nonces>();
+  #sweepAt = MAX_HOMES;
 
-  constructor(private readonly ask: (home: bigint, deadline: Deadline) => Promise<number>) {}
+  constructor(private readonly ask: Ask) {}
 
   /** Homes are taken in the order of their keys, so that two groups never wait for each other. */
-  async lease(claims: readonly (Claim & { readonly home: bigint })[], deadline: Deadline): Promise<Lease> {
+  async lease(claims: readonly Claim[], deadline: Deadline): Promise<Lease> {
     const nonces: number[] = [];
     const settle = (fate: (leg: number) => Fate): void => {
-      nonces.forEach((nonce, leg) => this.#homes.get(claims[leg]!.home)!.settle(claims[leg]!, nonce, fate(leg)));
-      for (const { home } of claims) if (this.#homes.get(home)?.idle) this.#homes.delete(home);
+      nonces.forEach((nonce, leg) => this.#homes.get(claims[leg]!.home)!.settle(nonce, fate(leg)));
+      if (this.#homes.size > this.#sweepAt) this.#sweep();
     };
     try {
       for (const home of new Set(claims.map(({ home }) => home).sort((a, b) => (a < b ? -1 : 1)))) {
         const own = claims.filter((claim) => claim.home === home);
         const state = this.#homes.get(home) ?? new Nonces();
         this.#homes.set(home, state);
-        const taken = await state.take(own, () => this.ask(home, deadline), deadline);
+        const taken = await state.take(own, this.ask, deadline);
         own.forEach((claim, i) => (nonces[claims.indexOf(claim)] = taken[i]!));
       }
     } catch (error) {
@@ -138,5 +144,10 @@ export class Homes {
       throw error;
     }
     return { nonces, settle };
+  }
+
+  #sweep(): void {
+    for (const [home, state] of this.#homes) if (state.idle) this.#homes.delete(home);
+    this.#sweepAt = Math.max(MAX_HOMES, 2 * this.#homes.size);
   }
 }

@@ -13,14 +13,18 @@ interface Constants {
   readonly matrix: readonly (readonly bigint[])[];
 }
 
-/** The inverse in `F`, by Fermat's little theorem. */
-export function invert(value: bigint): bigint {
+export function power(base: bigint, exponent: bigint): bigint {
   let result = 1n;
-  for (const bit of (P - 2n).toString(2)) {
+  for (const bit of exponent.toString(2)) {
     result = (result * result) % P;
-    if (bit === "1") result = (result * value) % P;
+    if (bit === "1") result = (result * base) % P;
   }
   return result;
+}
+
+/** The inverse in `F`, by Fermat's little theorem. */
+export function invert(value: bigint): bigint {
+  return power(value, P - 2n);
 }
 
 /** Returns a source of the 255-bit integers that the Grain register gives for a width. */

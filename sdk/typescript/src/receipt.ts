@@ -2,25 +2,39 @@
 
 import { element, elementToHex } from "./encoding.js";
 import { checking, insist } from "./errors.js";
-import { type InBatch, type SignedReceipt, checkExecuted, checkFinal } from "./evidence.js";
+import { type InBatch, type SignedReceipt, checkExecuted, checkUnderCheckpoint } from "./evidence.js";
 import type { Operator } from "./operator.js";
-import { type App, type Content, type Outcome, type SignedRequest, contentOf, requestId } from "./request.js";
+import { verify } from "./public-key.js";
+import { type App, type Content, type Outcome, type Terms, contentOf, requestId } from "./request.js";
 
 /** The API's answer for a request. */
 export interface Report<Operation = unknown> {
+  /** The operator's word, which may be `proven` or `final`. Nothing in this package verifies either. */
   readonly status: string;
   readonly outcome: unknown;
   readonly receipt: SignedReceipt;
-  readonly request: SignedRequest<Operation>;
+  /** A step that the app forces has no signer. */
+  readonly request: Terms<Operation> & { readonly signer?: string | null; readonly signature?: string | null };
   readonly batch?: InBatch | null;
+  readonly repeat?: boolean;
 }
 
 export interface Receipt<Operation = unknown, Result extends Outcome = Outcome> {
   readonly seq: number;
   /** The request's id, in hex. */
   readonly id: string;
-  /** As far as has been checked here. A `proven` receipt counts as `executed`, since no proof is verified. */
-  readonly status: "executed" | "final";
+  /** What has been checked here: the operator has signed that the request ran. No proof is verified. */
+  readonly status: "executed";
+  /**
+   * Whether the operator has signed a checkpoint that covers the receipt, and so claims that it is final. To verify
+   * the proofs and the audit behind that claim, give the JSON of `report` to `sumac verify-receipt`.
+   */
+  readonly claimedFinal: boolean;
+  /**
+   * Whether the call that sent the request only got an old receipt back. The call then moved nothing, and a balance
+   * in `outcome` is the one after request `seq`, and not the present one.
+   */
+  readonly repeat: boolean;
   /** Read from the response that the operator has signed. */
   readonly outcome: Result;
   /** The answer as it came. Keep its JSON: it is evidence against the operator. */
@@ -30,6 +44,25 @@ export interface Receipt<Operation = unknown, Result extends Outcome = Outcome> 
 export interface Checked<Operation, Result extends Outcome> {
   readonly receipt: Receipt<Operation, Result>;
   readonly content: Content;
+}
+
+/** A checked report as the state folder keeps it, without members that would make the `sumac` command refuse it. */
+export function forKeeping({ outcome, receipt, request }: Report): Report {
+  const { version, service, seq, id, response, salt, leaf, signature } = receipt;
+  const { operation, nonce, valid_until, reference, memo, signer } = request;
+  const terms = { operation, nonce, valid_until, reference, memo: memo ?? undefined };
+  return {
+    status: "executed",
+    outcome,
+    receipt: { version, service, seq, id, response, salt, leaf, signature },
+    request: { ...terms, signer: signer ?? null, signature: request.signature ?? null },
+    batch: null,
+  };
+}
+
+/** Whether the key that a request names has signed it, or else it has the form of a forced step. */
+async function isSigned({ request: { signer, signature, nonce }, receipt }: Report, id: bigint): Promise<boolean> {
+  return signer == null && signature == null ? nonce === receipt.seq : verify(signer, id, signature);
 }
 
 export function checkReport<Operation, Result extends Outcome>(
@@ -44,11 +77,12 @@ export function checkReport<Operation, Result extends Outcome>(
     const content = await contentOf(app, request);
     const id = requestId(operator.service, content, request);
     insist(id === element(receipt.id), "the receipt is not that of the request beside it");
+    insist(await isSigned(report, id), "the request beside the receipt is not signed by the key that it names");
 
-    if (batch?.epoch) await checkFinal(operator, receipt, batch, batch.epoch);
+    if (batch?.epoch) await checkUnderCheckpoint(operator, receipt, batch, batch.epoch);
     else insist(report.status !== "final", "the receipt is said to be final, without evidence");
-    const status = batch?.epoch ? "final" : "executed";
+    const standing = { status: "executed", claimedFinal: Boolean(batch?.epoch), repeat: false } as const;
     const outcome = await app.outcome(request.operation, receipt.response.map(element), report.outcome);
-    return { receipt: { seq: receipt.seq, id: elementToHex(id), status, outcome, report }, content };
+    return { receipt: { seq: receipt.seq, id: elementToHex(id), ...standing, outcome, report }, content };
   });
 }

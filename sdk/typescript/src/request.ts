@@ -4,6 +4,8 @@ import {
   MAX_COUNTER,
   bytes,
   counter,
+  element,
+  elementToHex,
   list,
   name,
   toJson,
@@ -13,6 +15,7 @@ import {
 import { InvalidInput, insist } from "./errors.js";
 import type { Key } from "./keys.js";
 import { Tag, poseidon } from "./poseidon.js";
+import { publicKey } from "./public-key.js";
 
 /** A signed request: the JSON text that is sent. Any of the SDKs can send what another has signed. */
 export type Signed = string;
@@ -33,6 +36,8 @@ export interface Outcome {
 export interface App<Operation = unknown, Result extends Outcome = Outcome> {
   /** The `app` of its services' charters. */
   readonly name: string;
+  /** Turns a caller's operation into the one that is signed and sent, if the two can differ. */
+  toWire?(operation: Operation): Promise<Operation>;
   /** Also gets operations that have been through JSON, where a `bigint` has become a decimal string. */
   encode(operation: Operation): Promise<Encoded>;
   /** Reads a signed response. `reported` is the operator's reading, which nothing signs. */
@@ -68,6 +73,10 @@ export function statusName<Name extends string>(names: readonly Name[], response
   return status;
 }
 
+export function referenceOf({ reference }: Omit<Terms, "nonce">): string | undefined {
+  return reference == null ? undefined : name(reference);
+}
+
 export async function contentOf<Operation>(
   app: App<Operation>,
   { operation, reference, memo }: Omit<Terms<Operation>, "nonce">,
@@ -93,21 +102,23 @@ export interface Sealed {
   readonly terms: Terms;
   readonly content: Content;
   readonly id: bigint;
+  readonly signer: bigint;
 }
 
 export async function seal(service: bigint, key: Key, content: Content, terms: Terms): Promise<Sealed> {
-  const id = requestId(service, content, terms);
-  return { signed: toJson({ ...terms, signer: key.publicKey, signature: await key.sign(id) }), terms, content, id };
+  const [id, signer] = [requestId(service, content, terms), element(key.publicKey)];
+  const signed = toJson({ ...terms, signer: elementToHex(signer), signature: await key.sign(id) });
+  return { signed, terms, content, id, signer };
 }
 
 export async function unseal<Operation>(service: bigint, app: App<Operation>, signed: Signed): Promise<Sealed> {
-  let terms: Terms<Operation> | null;
+  let terms: SignedRequest<Operation> | null;
   try {
-    terms = JSON.parse(signed) as Terms<Operation> | null;
+    terms = JSON.parse(signed) as SignedRequest<Operation> | null;
   } catch (cause) {
     throw new InvalidInput("a signed request is JSON text", { cause });
   }
   if (!terms?.operation) throw new InvalidInput("a signed request has an operation");
   const content = await contentOf(app, terms);
-  return { signed, terms, content, id: requestId(service, content, terms) };
+  return { signed, terms, content, id: requestId(service, content, terms), signer: await publicKey(terms.signer) };
 }

@@ -1,13 +1,14 @@
-/** Reading from a pinned service: receipts, which are checked, and views, which are the operator's word. */
+/** A connection to a pinned service, and the checking of its receipts. */
 
 import { Deadline } from "./deadline.js";
 import { bytes, el, element, elementToHex, num, transcriptElement } from "./encoding.js";
 import { InvalidInput, Rejected, Unverified, checking, insist } from "./errors.js";
-import { type Call, type Fetch, Http, type Query } from "./http.js";
+import { type Call, Http, type HttpOptions } from "./http.js";
 import type { Key } from "./keys.js";
 import { type Charter, Operator, type Upgrade } from "./operator.js";
 import { type Checked, checkReport } from "./receipt.js";
 import type { App, Outcome } from "./request.js";
+import { type StateOptions, type StateStore, chooseStore, folderOf } from "./state.js";
 
 export interface CallOptions {
   /** The time for the whole call, retries included. */
@@ -15,18 +16,13 @@ export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface ConnectOptions {
-  /** Such as `https://sumac.example` or `https://sumac.example/services/eur`. */
-  readonly url: string;
-  readonly token?: string | undefined;
+export interface ConnectOptions extends HttpOptions, StateOptions {
   /** The service's id. Without it, the service that answers now is pinned. */
   readonly service?: string | undefined;
   /** The time that a call has unless it says otherwise: 30 seconds. */
   readonly timeoutMs?: number | undefined;
   /** Sign again when the operator says that a nonce is gone, even with no receipt to show it. */
   readonly trustOperator?: boolean | undefined;
-  /** In place of the global one, as for a private CA. */
-  readonly fetch?: Fetch | undefined;
 }
 
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -43,6 +39,10 @@ export class Service<Operation, Result extends Outcome> {
     readonly app: App<Operation, Result>,
     readonly timeoutMs: number,
     readonly trustOperator: boolean,
+    /** This service's folder in the client's state. */
+    readonly state: StateStore,
+    /** The admin's key at genesis. */
+    readonly firstAdmin: bigint,
     operator: Operator,
   ) {
     this.#operator = operator;
@@ -51,17 +51,19 @@ export class Service<Operation, Result extends Outcome> {
   /** `apps` are those that the caller can speak to. */
   static async open<Operation, Result extends Outcome>(
     apps: readonly App<Operation, Result>[],
-    { url, token, service, fetch, timeoutMs = DEFAULT_TIMEOUT_MS, trustOperator = false }: ConnectOptions,
+    options: ConnectOptions,
   ): Promise<Service<Operation, Result>> {
+    const { service, timeoutMs = DEFAULT_TIMEOUT_MS, trustOperator = false } = options;
     const pinned = service === undefined ? undefined : element(service);
-    const [http, deadline] = [new Http(url, token, fetch), new Deadline(timeoutMs)];
+    const [http, store, deadline] = [new Http(options), chooseStore(options), new Deadline(timeoutMs)];
     const genesis = (await http.json({ path: "/genesis" }, deadline)) as { charter: Charter };
     const operator = await checking(() => Operator.of(genesis.charter));
     const found = operator.service;
     insist(found === (pinned ?? found), `this is the service ${elementToHex(found)}, and not the pinned one`);
     const app = apps.find(({ name }) => name === genesis.charter.app);
     if (!app) throw new InvalidInput(`this service runs the app ${genesis.charter.app}`);
-    const opened = new Service(http, app, timeoutMs, trustOperator, operator);
+    const [state, admin] = [folderOf(store, found), element(genesis.charter.admin)];
+    const opened = new Service(http, app, timeoutMs, trustOperator, state, admin, operator);
     await opened.#learnUpgrades(deadline);
     return opened;
   }
@@ -77,7 +79,7 @@ export class Service<Operation, Result extends Outcome> {
       const expires = Math.floor(Date.now() / 1000) + READ_SECONDS;
       const items = [el(this.id), el(home), num(expires), bytes(path), bytes(query)];
       const signature = await key.sign(await transcriptElement("sumac/read/1", ...items));
-      return JSON.stringify({ home: elementToHex(home), expires, signer: key.publicKey, signature });
+      return JSON.stringify({ home: elementToHex(home), expires, signer: key.publicKey.toLowerCase(), signature });
     };
   }
 
@@ -106,23 +108,6 @@ export class Service<Operation, Result extends Outcome> {
   async receipt(call: Call, deadline: Deadline): Promise<Checked<Operation, Result> | undefined> {
     const report = await orAbsent(this.http.json(call, deadline));
     return report === undefined ? undefined : this.check(report, deadline);
-  }
-
-  async view<Raw, T>(path: string, query: Query, read: (raw: Raw) => T, options: CallOptions): Promise<T> {
-    const raw = (await this.http.json({ path, query }, this.deadline(options))) as Raw;
-    return checking(() => read(raw));
-  }
-
-  /** Every item of a list. Each page has a timeout of its own. */
-  async *list<Raw, T>(path: string, query: Query, read: (raw: Raw) => T, options: CallOptions): AsyncGenerator<T> {
-    const readPage = (page: { items: Raw[]; next: string | null }) => ({ ...page, items: page.items.map(read) });
-    let cursor: string | undefined;
-    do {
-      const { items, next } = await this.view(path, { ...query, cursor }, readPage, options);
-      insist(next !== cursor, "the list does not advance");
-      yield* items;
-      cursor = next ?? undefined;
-    } while (cursor !== undefined);
   }
 }
 

@@ -6,7 +6,6 @@ import {
   bytes,
   concat,
   counter,
-  element,
   fromBase64,
   name,
   nameId,
@@ -17,6 +16,8 @@ import {
 } from "./encoding.js";
 import { InvalidInput, insist } from "./errors.js";
 import type { Key } from "./keys.js";
+import { toWire } from "./operation.js";
+import { publicKey } from "./public-key.js";
 import type { Receipt } from "./receipt.js";
 import { type App, statusName } from "./request.js";
 import { type ConnectOptions, Service } from "./service.js";
@@ -32,7 +33,8 @@ export type Access =
 export type StoreOperation =
   | { type: "transact"; client: string; accesses: readonly Access[] }
   | { type: "register_client"; client: string; owner: string }
-  | { type: "rotate_key"; client?: string; owner: string };
+  /** To sign it, give either `client` or `admin`. A receipt shows it without `admin`. */
+  | { type: "rotate_key"; client?: string; admin?: true; owner: string };
 
 /** An item as it was before the request. */
 export interface Item {
@@ -93,9 +95,9 @@ async function row(op: StoreOperation, width: number): Promise<[home: bigint, ..
       return [await clientKey(op.client), 0n, ...(await Promise.all(op.accesses.map(accessFields))).flat()];
     }
     case "register_client":
-      return [0n, 1n, (3n << 160n) + (await clientKey(op.client)), 0n, element(op.owner)];
+      return [0n, 1n, (3n << 160n) + (await clientKey(op.client)), 0n, await publicKey(op.owner)];
     case "rotate_key":
-      return [op.client == null ? 0n : await clientKey(op.client), 2n, 0n, 0n, element(op.owner)];
+      return [op.client == null ? 0n : await clientKey(op.client), 2n, 0n, 0n, await publicKey(op.owner)];
     default:
       throw new InvalidInput(`the store has no operation ${String((op as { type: unknown }).type)}`);
   }
@@ -113,6 +115,8 @@ async function readItem(access: Access, i: number, response: readonly bigint[], 
 export const storeApps = Object.entries({ kv: 16, kv4: 4, kv1: 1 }).map(
   ([app, width]): App<StoreOperation, StoreOutcome> => ({
     name: app,
+
+    toWire: (operation) => toWire(operation, [["client"], ["admin"]]),
 
     async encode(operation) {
       const [home, ...fields] = await row(operation, width);

@@ -4,15 +4,9 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 
-import { Bank, Exchange, InvalidInput, Key, Refused } from "sumac-sdk";
-import { loadKey, loadToken } from "sumac-sdk/node";
+import { Bank, Exchange, InvalidInput, Key, OutcomeUnknown, Refused } from "sumac-sdk";
 
-import { all, failure, services } from "./bank.mjs";
-
-async function reach({ proxy, secrets }) {
-  const options = { url: `${proxy}/${randomUUID()}`, token: await loadToken(`${secrets}/app.token`) };
-  return [options, await loadKey(`${secrets}/admin.key`)];
-}
+import { all, failure, reach, services } from "./bank.mjs";
 
 test("a debit becomes a note, and a refund repays it once", async () => {
   const [options, admin] = await reach(services.payments);
@@ -23,7 +17,8 @@ test("a debit becomes a note, and a refund repays it once", async () => {
   await bank.issue(key, { asset, to: "zoé", amount });
   await bank.link(key, { asset, bank: other, owner });
   await bank.raiseLimit(key, { asset, bank: other, amount: 42n });
-  assert.equal((await all(bank.links(asset)))[0].headroom, 42n);
+  const [link] = await all(bank.links(asset));
+  assert.deepEqual([link.headroom, link.owner], [42n, owner]);
 
   const { outcome } = await bank.pay(key, { asset, from: "zoé", bank: other, to: "böb", amount });
   const [open, ...more] = await all(bank.openNotes(other));
@@ -34,6 +29,23 @@ test("a debit becomes a note, and a refund repays it once", async () => {
   assert.equal((await bank.note(open.hash)).state, "refunded");
   assert.equal((await bank.account(asset, "zoé")).balance, amount);
   assert.equal(await bank.note("00".repeat(32)), undefined);
+});
+
+test("a bank's payment whose answer was lost is not made again", async () => {
+  const [options, admin] = await reach(services.payments);
+  const [bank, key, asset, other] = [await Bank.connect(options), await Key.generate(), randomUUID(), "3d".repeat(32)];
+  await bank.createAsset(admin, { asset, owner: key.publicKey, decimals: 0 });
+  await bank.openAccount(key, { asset, account: "zoé", owner: key.publicKey });
+  await bank.issue(key, { asset, to: "zoé", amount: 100n });
+  await bank.link(key, { asset, bank: other, owner: key.publicKey });
+  const payment = { asset, from: "zoé", bank: other, to: "böb", amount: 7n };
+
+  await fetch(`${options.url}/v1/_become/revokes`);
+  await assert.rejects(bank.pay(key, payment), OutcomeUnknown);
+  await fetch(`${options.url}/v1/_become/honest`);
+  const finished = await (await Bank.connect(options)).pay(key, payment);
+  const another = await bank.pay(key, payment);
+  assert.deepEqual([finished, another].map(({ repeat, outcome }) => [repeat, outcome.balance]), [[true, 93n], [false, 86n]]);
 });
 
 test("two traders trade over dropped connections, and each sees only its own", async () => {
@@ -70,6 +82,7 @@ test("two traders trade over dropped connections, and each sees only its own", a
   assert.equal((await all(seller.orders()))[0].open, 6n);
   assert.equal((await all(seller.balances())).find(({ asset }) => asset === base).escrowed, 6n);
 
+  const before = await seller.snapshot();
   assert.equal(await seller.receipt(bid.id), undefined);
   assert.ok((await failure(buyer.cancel({ base, quote, side: "sell", order: ask.seq }))) instanceof Refused);
   assert.ok((await failure(seller.openMarket({ base: quote, quote: base }))) instanceof InvalidInput);
@@ -77,6 +90,7 @@ test("two traders trade over dropped connections, and each sees only its own", a
   await seller.withdraw({ asset: quote, amount: price });
   assert.equal((await seller.read({ asset: quote })).outcome.balance, 3n * price);
   assert.equal(await custodian.reserve(quote), 2n ** 70n - price);
+  assert.deepEqual([(await all(before.orders())).length, (await all(seller.orders())).length], [1, 0]);
   await seller.rotateKey({ owner: key.publicKey });
   assert.equal((await failure(seller.read({ asset: quote }))).code, "bad_signature");
 });

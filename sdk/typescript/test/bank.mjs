@@ -1,6 +1,7 @@
 // The services that sdk/tests has started. sdk/tests/proxy.py has the behaviours.
 
 import { randomUUID } from "node:crypto";
+import { readdir } from "node:fs/promises";
 
 import { Ledger } from "sumac-sdk";
 import { loadKey, loadToken, loadWallet } from "sumac-sdk/node";
@@ -12,7 +13,8 @@ export const FUNDS = 2n ** 70n;
 export async function openBank({ proxy, secrets, id } = services.paused, options = {}) {
   const [url, asset] = [`${proxy}/${randomUUID()}`, `€ ${randomUUID()}`];
   const token = await loadToken(`${secrets}/app.token`);
-  const ledger = await Ledger.connect({ url, token, service: id, ...options });
+  const connect = (more) => Ledger.connect({ url, token, service: id, ...options, ...more });
+  const ledger = await connect();
   const wallet = await loadWallet(`${secrets}/wallet.seed`);
   const issuer = await wallet.asset(asset);
   const [zoe, bob] = [await wallet.account(asset, "zoé"), await wallet.account(asset, "bob")];
@@ -25,11 +27,34 @@ export async function openBank({ proxy, secrets, id } = services.paused, options
   const control = async (route) => (await fetch(`${url}/v1/_${route}`)).json();
   const transfer = (amount) => ({ type: "transfer", asset, from: "zoé", to: "bob", amount });
   return {
-    ...{ ledger, asset, zoe, bob, control, transfer },
+    ...{ url, connect, ledger, asset, issuer, zoe, bob, control, transfer },
     pay: (amount, options) => ledger.submit(zoe, transfer(amount), options),
     received: async () => (await ledger.account(asset, "bob")).balance,
     become: (behaviour) => control(`become/${behaviour}`),
     copies: async () => [...new Set((await control("seen")).map(([, body]) => body))],
+  };
+}
+
+/** What it takes to connect to a service by its proxy, and the key of its admin. */
+export async function reach({ proxy, secrets }) {
+  const options = { url: `${proxy}/${randomUUID()}`, token: await loadToken(`${secrets}/app.token`) };
+  return [options, await loadKey(`${secrets}/admin.key`)];
+}
+
+/** The path of a state folder that no other client has. */
+export const newStateDir = () => `${process.env.SUMAC_STATE_DIR}/${randomUUID()}`;
+
+/** The paths of all that is in a folder, at any depth. */
+export const pathsIn = async (folder) => (await readdir(folder, { recursive: true })).map((path) => `${folder}/${path}`);
+
+/** A `fetch` that passes each JSON answer whose URL matches `pattern` through `change`, which alters it in place. */
+export function altering(pattern, change) {
+  return async (url, init) => {
+    const response = await fetch(url, init);
+    if (!response.ok || !pattern.test(url)) return response;
+    const answer = await response.json();
+    await change(answer);
+    return Response.json(answer);
   };
 }
 

@@ -1,12 +1,12 @@
 // The package against honest services.
 
 import assert from "node:assert/strict";
-import { chmod, mkdtemp, rm, stat } from "node:fs/promises";
+import { chmod, mkdtemp, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { test } from "node:test";
 import { inspect } from "node:util";
 
-import { InvalidInput, Key, Ledger, Refused, Store, Timeout, Unverified, Wallet, binary } from "sumac-sdk";
+import { InvalidInput, Key, Ledger, Refused, Store, Unverified, Wallet, binary } from "sumac-sdk";
 import { loadKey, loadToken, loadWallet, save, trusting } from "sumac-sdk/node";
 
 import { FUNDS, all, failure, openBank, services } from "./bank.mjs";
@@ -25,6 +25,48 @@ test("a secret is saved privately and never shown", async (t) => {
     await chmod(path, 0o644);
     await assert.rejects(load(path), /chmod 600/);
   }
+});
+
+test("a file's byte-order mark is honoured", async (t) => {
+  const folder = await mkdtemp(`${tmpdir()}/sumac-`);
+  t.after(() => rm(folder, { recursive: true }));
+  const { url, secrets, ca } = services.store;
+  const [token, admin] = [await loadToken(`${secrets}/app.token`), await loadKey(`${secrets}/admin.key`)];
+  const wide = (text) => Buffer.from(text, "utf16le");
+  for (const encode of [(text) => Buffer.from(text), wide, (text) => wide(text).swap16()]) {
+    const marked = async (path) => {
+      await writeFile(`${folder}/marked`, encode(`\ufeff${await readFile(path, "utf8")}`), { mode: 0o600 });
+      return `${folder}/marked`;
+    };
+    assert.equal(await loadToken(await marked(`${secrets}/app.token`)), token);
+    assert.equal((await loadKey(await marked(`${secrets}/admin.key`))).publicKey, admin.publicKey);
+    await assert.doesNotReject(Store.connect({ url, fetch: await trusting(await marked(ca)) }));
+  }
+});
+
+test("a token goes over plain HTTP only to loopback, unless that is asked for", async () => {
+  // Whatever host is named, this reaches the test's own daemon.
+  const asked = [];
+  const fetch = (url, init) => {
+    asked.push(url);
+    return globalThis.fetch(`${services.paused.url}/v1/${url.split("/").at(-1)}`, init);
+  };
+  for (const host of ["sumac.invalid", "192.0.2.1", "127.0.0.1.invalid", "localhost.invalid", "[2001:db8::1]"]) {
+    const options = { url: `http://${host}:7370`, token: "secret", fetch };
+    await assert.rejects(Ledger.connect(options), { name: "InvalidInput", message: /plainHttp/ });
+    await assert.rejects(Ledger.connect({ ...options, plainHttp: "false" }), InvalidInput);
+  }
+  assert.deepEqual(asked, []);
+  for (const options of [
+    ...["127.8.9.10", "LOCALHOST", "[0:0:0:0:0:0:0:1]"].map((host) => ({ url: `http://${host}`, token: "secret" })),
+    { url: "https://sumac.invalid", token: "secret" },
+    { url: "http://sumac.invalid", token: "secret", plainHttp: true },
+    { url: "http://sumac.invalid" },
+  ]) {
+    assert.equal((await Ledger.connect({ ...options, fetch })).service, services.paused.id);
+  }
+  await Ledger.connect({ url: "https://sumac.invalid/api/v1/eur/", fetch });
+  assert.equal(asked.at(-1), "https://sumac.invalid/api/v1/eur/v1/upgrades");
 });
 
 test("another service or app is refused at connection", async () => {
@@ -50,6 +92,18 @@ test("a large payment between names in any normal form is exact", async () => {
   assert.deepEqual([oldest.operation, oldest.balance], ["issue", FUNDS]);
 });
 
+test("a memo may be any text, and half a character is a clear error", async () => {
+  const { ledger, asset, pay } = await openBank();
+  for (const memo of ["\ufeff-5 \0\r\n\t\"\\ \u2028 e\u0301 🧾", "--help", " "]) {
+    const { seq } = await pay(1n, { memo });
+    assert.equal((await all(ledger.statement(asset, "bob", { since: seq })))[0].memo, memo);
+    assert.equal((await all(ledger.events({ since: seq, follow: false })))[0].receipt.report.request.memo, memo);
+  }
+  const error = { name: "InvalidInput", message: /lone surrogate at index 1/ };
+  await assert.rejects(pay(1n, { memo: "a🧾".slice(0, 2) }), error);
+  await assert.rejects(ledger.account(asset, "a🧾".slice(0, 2)), error);
+});
+
 test("bad input is never sent", async () => {
   const { ledger, asset, bob, pay, become, copies } = await openBank();
   await become("honest");
@@ -67,7 +121,7 @@ test("a refusal throws every time, and keeps its receipt", async () => {
   const first = await failure(pay(FUNDS + 1n, { reference: "too much" }));
   assert.ok(first instanceof Refused);
   assert.deepEqual([first.reason, first.receipt.outcome.balance], ["insufficient_funds", FUNDS]);
-  await assert.rejects(pay(FUNDS + 1n, { reference: "too much" }), { receipt: first.receipt });
+  await assert.rejects(pay(FUNDS + 1n, { reference: "too much" }), { receipt: { ...first.receipt, repeat: true } });
   await assert.rejects(ledger.receipt(first.receipt.id), Refused);
 });
 
@@ -75,7 +129,9 @@ test("a reference runs once, and is not signed again", async () => {
   const { pay, become, copies, received } = await openBank();
   const [first, twin] = await Promise.all([pay(5n, { reference: "rent" }), pay(5n, { reference: "rent" })]);
   await become("honest");
-  assert.deepEqual([twin, await pay(5n, { reference: "rent" })], [first, first]);
+  const later = await pay(5n, { reference: "rent" });
+  assert.deepEqual([twin.id, later.id], [first.id, first.id]);
+  assert.deepEqual([[first.repeat, twin.repeat].sort(), later.repeat], [[false, true], true]);
   await assert.rejects(pay(6n, { reference: "rent" }), { code: "reference_conflict" });
   assert.deepEqual([await received(), await copies()], [5n, []]);
 });
@@ -127,19 +183,22 @@ test("more promises than the window has nonces each sign once, even if the first
   assert.deepEqual([await received(), (await copies()).length], [100n, 100]);
 });
 
-test("a wait ends at its timeout, or when it is aborted", async () => {
+test("a wait ends at its timeout and says that proving is paused, or ends when it is aborted", async () => {
   const { ledger, pay } = await openBank();
   const receipt = await pay(1n);
-  await assert.rejects(ledger.waitFinal(receipt, { timeoutMs: 200 }), Timeout);
+  await assert.rejects(ledger.waitFinal(receipt, { timeoutMs: 3000 }), { name: "Timeout", message: /paused proving/ });
   await assert.rejects(ledger.waitFinal(receipt, { signal: AbortSignal.timeout(200) }), { name: "TimeoutError" });
   const events = ledger.events({ since: receipt.seq, signal: AbortSignal.timeout(200) });
   await assert.rejects(all(events), { name: "TimeoutError" });
 });
 
-test("a receipt becomes final only on evidence", async () => {
+test("a receipt is claimed final only under a signed checkpoint, and is never called verified", async () => {
   const { ledger, pay, become } = await openBank(services.proving);
   const receipt = await pay(1n);
-  assert.deepEqual([receipt.status, (await ledger.waitFinal(receipt)).status], ["executed", "final"]);
+  const standings = [receipt, await ledger.waitFinal(receipt)].map(({ status, claimedFinal }) => [status, claimedFinal]);
+  assert.deepEqual(standings, [["executed", false], ["executed", true]]);
+  const events = await all(ledger.events({ since: receipt.seq, follow: false }));
+  assert.deepEqual(events.map(({ status }) => status), ["executed", "claimed_proven", "claimed_final"]);
   for (const lie of ["hurries", "misplaces"]) {
     await become(lie);
     await assert.rejects(ledger.waitFinal(receipt), Unverified);

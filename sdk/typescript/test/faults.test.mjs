@@ -10,7 +10,7 @@ import { FUNDS, all, failure, openBank, services } from "./bank.mjs";
 test("dropped connections are retried with the same bytes", async () => {
   const { pay, become, control, copies, received } = await openBank();
   await become("flaky");
-  await pay(5n);
+  assert.equal((await pay(5n)).repeat, false);
   assert.deepEqual([(await control("seen")).length, (await copies()).length, await received()], [4, 1, 5n]);
 });
 
@@ -27,11 +27,12 @@ for (const fault of ["deaf", "mute", "revokes", "forges", "replays"]) {
   test(`the outcome is unknown until the same bytes are sent: ${fault}`, async () => {
     const { ledger, pay, become, copies, received } = await openBank();
     await become(fault);
-    const unknown = await failure(pay(5n, { timeoutMs: 1000 }));
+    const unknown = await failure(pay(5n, { timeoutMs: 3000 }));
     assert.ok(unknown instanceof OutcomeUnknown, unknown);
     assert.deepEqual(await copies(), [unknown.signed]);
     await become("honest");
-    assert.deepEqual(await ledger.send(unknown.signed), await ledger.send(unknown.signed));
+    const [first, again] = [await ledger.send(unknown.signed), await ledger.send(unknown.signed)];
+    assert.deepEqual([again.id, first.repeat, again.repeat], [first.id, fault !== "deaf" && fault !== "replays", true]);
     assert.equal(await received(), 5n);
   });
 }
@@ -83,7 +84,7 @@ test("a leg is signed again on the receipt of the request that took its nonce, a
 test("a request in doubt is settled by a receipt, however many follow it", async () => {
   const { ledger, pay, become, received } = await openBank();
   await become("deaf");
-  const { signed } = await failure(pay(1000n, { timeoutMs: 1000 }));
+  const { signed } = await failure(pay(1000n, { timeoutMs: 3000 }));
   await become("honest");
   await Promise.all(Array.from({ length: 70 }, () => pay(1n, { timeoutMs: 120_000 })));
   await assert.rejects(ledger.send(signed), Superseded);

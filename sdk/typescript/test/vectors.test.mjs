@@ -4,10 +4,12 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
-const internal = (module) => import(new URL(module, import.meta.resolve("sumac-sdk")));
-const { element, elementToHex, fromHex, toHex } = await internal("encoding.js");
+import { internal } from "./internal.mjs";
+
+const { P, element, elementToHex, fromHex, toHex } = await internal("encoding.js");
 const { permute, poseidon } = await internal("poseidon.js");
-const { timesGenerator } = await internal("jubjub.js");
+const { R, keyPoint, timesGenerator } = await internal("jubjub.js");
+const { verify } = await internal("public-key.js");
 const { Operator, fingerprints, serviceId, verifyEd25519 } = await internal("operator.js");
 const { checkExecuted, checkInEpoch, receiptRoot } = await internal("evidence.js");
 const { contentOf, seal } = await internal("request.js");
@@ -38,12 +40,28 @@ each("hash", ({ tag, length }, out) => assert.equal(poseidon(tag, upTo(length, 1
 
 each("signature", async ({ seed, message }, out) => {
   const key = await Key.fromSeed(seed);
-  assert.deepEqual({ public_key: key.publicKey, signature: await key.sign(element(message)) }, out);
+  assert.deepEqual({ public_key: key.publicKey.toLowerCase(), signature: await key.sign(element(message)) }, out);
+
+  const { public_key, signature } = out;
+  const unreduced = signature.slice(0, 32) + elementToHex(BigInt(`0x${signature.slice(32)}`) + R);
+  assert.ok(await verify(public_key, element(message), signature));
+  assert.ok(!(await verify(public_key, element(message) ^ 1n, signature)));
+  assert.ok(!(await verify((await Key.generate()).publicKey, element(message), signature)));
+  for (const wrong of [flip(signature), unreduced]) assert.ok(!(await verify(public_key, element(message), wrong)));
+});
+
+test("a key's point is found again from its v, and a point of small order is no key", () => {
+  for (const scalar of upTo(40, 1)) {
+    const { u, v } = timesGenerator(scalar);
+    assert.deepEqual(keyPoint(v), { u: u % 2n === 0n ? u : P - u, v });
+  }
+  // The first three have the orders 1, 2 and 4, and no point has the last.
+  for (const v of [1n, P - 1n, 0n, 2n]) assert.equal(keyPoint(v), undefined);
 });
 
 each("wallet", async ({ seed, kind, names }, out) => {
   const key = await Wallet.fromSeed(seed)[kind](...names);
-  assert.deepEqual({ public_key: key.publicKey, seed: toHex(key.exposeSeed()) }, out);
+  assert.deepEqual({ public_key: key.publicKey.toLowerCase(), seed: toHex(key.exposeSeed()) }, out);
 });
 
 each("service", async ({ charter, requests }, out) => {

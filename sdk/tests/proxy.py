@@ -137,6 +137,13 @@ class Behaviours:
                 asset["decimals"] = 5
         self.answer(status, answer)
 
+    def withholds(self):
+        """Lists no receipt for any home, and so none for the creation of an asset."""
+        if self.route.startswith("/v1/homes/") and "/receipts" in self.route:
+            self.answer(200, {"items": [], "next": None})
+        else:
+            self.honest()
+
     def replays(self):
         """Answers with the receipt of an earlier request."""
         self.answer(200, self.session.last_receipt) if self.tries else self.honest()

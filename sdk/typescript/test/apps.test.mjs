@@ -45,7 +45,8 @@ test("a bank's payment whose answer was lost is not made again", async () => {
   await fetch(`${options.url}/v1/_become/honest`);
   const finished = await (await Bank.connect(options)).pay(key, payment);
   const another = await bank.pay(key, payment);
-  assert.deepEqual([finished, another].map(({ repeat, outcome }) => [repeat, outcome.balance]), [[true, 93n], [false, 86n]]);
+  const answers = [finished, another].map(({ repeat, outcome }) => [repeat, outcome.balance]);
+  assert.deepEqual(answers, [[true, 93n], [false, 86n]]);
 });
 
 test("two traders trade over dropped connections, and each sees only its own", async () => {

@@ -92,7 +92,8 @@ test("a key is taken with its checksum or in lower case, and is sent in lower ca
 });
 
 test("a miscopied key is refused wherever a key is taken", async () => {
-  const [ledger, bank] = [await Ledger.connect((await reach(services.paused))[0]), await Bank.connect((await reach(services.payments))[0])];
+  const ledger = await Ledger.connect((await reach(services.paused))[0]);
+  const bank = await Bank.connect((await reach(services.payments))[0]);
   const exchange = await Exchange.connect((await reach(services.exchange))[0], { admin: true, key });
   const [[store], asset] = [await openStore(), "EUR"];
   const common = [

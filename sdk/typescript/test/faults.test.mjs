@@ -73,10 +73,10 @@ test("a caller that trusts the operator signs again on its word", async () => {
 });
 
 test("a leg is signed again on the receipt of the request that took its nonce, and the other is not", async () => {
-  const { ledger, zoe, pay, transfer, become, copies, received } = await openBank();
+  const { connect, zoe, pay, transfer, become, copies, received } = await openBank();
   await pay(1n);
   await become("stale");
-  await ledger.group([[zoe, transfer(5n)], [zoe, transfer(5n)]]);
+  await (await connect()).group([[zoe, transfer(5n)], [zoe, transfer(5n)]]);
   const nonces = (await copies()).map((body) => JSON.parse(body).requests.map(({ nonce }) => nonce));
   assert.deepEqual([nonces, await received()], [[[0, 1], [2, 1]], 11n]);
 });

@@ -26,7 +26,8 @@ pub enum Status {
     Executed,
     /// Its batch has a proof, but what it read from storage is not yet checked.
     Proven,
-    /// Its epoch is closed. Once a trace verifies up to there, this carries the promise of soundness.
+    /// From a service: its epoch is closed. From a client that checks proofs: every epoch up to
+    /// that one has been verified, audit included. Only the latter carries the promise of soundness.
     Final,
 }
 

@@ -91,6 +91,14 @@ struct Retired {
     last_size: u64,
     /// Whether it was replaced without its own signature.
     taken_over: bool,
+    /// The last request that the first takeover since its time kept, if there has been one.
+    last_kept: Option<u64>,
+}
+
+impl Retired {
+    fn is_undone(&self, seq: u64) -> bool {
+        self.last_kept.is_some_and(|last| seq > last)
+    }
 }
 
 /// The keys in force at some point of a trace, and those that were before.
@@ -142,7 +150,7 @@ impl Authority {
         require((self.since..u64::MAX).contains(&upgrade.position), Fault::Upgrade)?;
         let signed_by =
             |key: &OperatorKey| key.verify(&upgrade.digest(self.service).0, &upgrade.signature);
-        let taken_over = !signed_by(&self.operator);
+        let taken_over = !self.has_signed(upgrade);
         if taken_over {
             let possible =
                 |new: &Takeover| self.keys.mode == Mode::Published && signed_by(&new.key);
@@ -171,17 +179,35 @@ impl Authority {
                 last_request: new.last_request,
                 last_size: upgrade.position,
                 taken_over,
+                last_kept: None,
             });
+            if taken_over {
+                // An earlier key may have signed for requests that were not yet final.
+                for old in &mut self.retired {
+                    old.last_kept.get_or_insert(new.last_request);
+                }
+            }
         }
         self.since = upgrade.position + 1;
         Ok(())
     }
 
+    /// Whether the operator in force has signed `upgrade`.
+    pub(super) fn has_signed(&self, upgrade: &Upgrade) -> bool {
+        self.operator.verify(&upgrade.digest(self.service).0, &upgrade.signature)
+    }
+
     /// The keys under which a receipt for request `seq` counts. A key that has been replaced, and
     /// may have been stolen, cannot speak for what came after it.
     pub fn receipt_keys(&self, seq: u64) -> impl Iterator<Item = &OperatorKey> {
-        let retired = self.retired.iter().filter(move |old| seq <= old.last_request);
-        retired.map(|old| &old.key).chain([&self.operator])
+        let counts = move |old: &&Retired| seq <= old.last_request && !old.is_undone(seq);
+        self.retired.iter().filter(counts).map(|old| &old.key).chain([&self.operator])
+    }
+
+    /// Whether a takeover has undone what `key` was entitled to sign for request `seq`.
+    pub fn has_undone(&self, key: &OperatorKey, seq: u64) -> bool {
+        let was_entitled = |old: &Retired| old.taken_over || seq <= old.last_request;
+        self.retired.iter().any(|old| old.key == *key && was_entitled(old) && old.is_undone(seq))
     }
 
     /// Every key that the operator has had.

@@ -172,6 +172,7 @@ impl<'a> Verifier<'a> {
         require(next, Fault::Upgrade)
             .and_then(|()| self.may_come_next(upgrade.takeover()))
             .and_then(|()| covers(&upgrade.checkpoint, service, &operator, expected))
+            .and_then(|()| self.takes_over_this_state(upgrade))
             .and_then(|()| self.authority.upgrade(upgrade, &self.trust))
             .map_err(|fault| self.reject_next(fault))?;
 
@@ -179,6 +180,16 @@ impl<'a> Verifier<'a> {
         self.bookmark.checkpoint.clone_from(&upgrade.checkpoint);
         self.bookmark.upgrades.push(upgrade.clone());
         Ok(())
+    }
+
+    /// A takeover goes on from the last verified request. If it could name a later one, the old
+    /// operator's undone receipts would count, and the new history would contradict them.
+    fn takes_over_this_state(&self, upgrade: &Upgrade) -> Result<(), Fault> {
+        let is_takeover =
+            self.authority.keys.mode == Mode::Published && !self.authority.has_signed(upgrade);
+        let Some(new) = upgrade.operator.filter(|_| is_takeover) else { return Ok(()) };
+        let (claimed, verified) = (new.last_request, self.progress().requests);
+        require(claimed == verified, Fault::LastRequest { claimed, verified })
     }
 
     /// Whoever accepts a takeover has chosen its history, so the old operator cannot go on there.

@@ -67,6 +67,8 @@ pub enum Fault {
     Takeover(Takeover),
     #[error("the takeover {0} is accepted, and this history has another entry in its place")]
     NotTakenOver(Takeover),
+    #[error("the takeover goes on from request {claimed}, and the trace has {verified} before it")]
+    LastRequest { claimed: u64, verified: u64 },
     #[error("fork: the operator has signed another history than the one verified before")]
     Fork,
     #[error("rollback: the trace ends before what was verified before")]

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use sumac_auditor::say;
+use sumac_auditor::{remark, say};
 use sumac_circuits::{
     app::{AnyApp, Registry},
     sizes::Blank,
@@ -45,7 +45,7 @@ pub enum Command {
         #[arg(long)]
         name: Text,
     },
-    /// Check a ceremony against this build's circuits; exits 0 if valid, 1 if not, 2 if unreadable
+    /// Check a ceremony against this build's circuits; exits 0 if valid, 1 if not, 2 if unreadable, 3 if its phase 1 is unknown
     Verify(Check),
     /// Verify a ceremony, and write its keys for `sumac init --keys`
     Finish {
@@ -74,7 +74,19 @@ pub struct Check {
     /// Refuse the ceremony unless it has the contribution with this hash; may be repeated
     #[arg(long, value_name = "HASH")]
     expect: Vec<Bytes<32>>,
+    /// Trust the file of phase 1 with this hash, as `b2sum` prints it; may be repeated
+    #[arg(long, value_name = "HASH", value_delimiter = ',')]
+    phase1_hash: Vec<Bytes<64>>,
 }
+
+/// The files of phase 1 that nobody has vouched for.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the contributions and the keys hold, but whoever made phase 1 may be able to forge proofs. No \
+     published hash is known for {}: get each from a source that you trust, and pass --phase1-hash",
+    .0.join(", ")
+)]
+struct UnknownPhase1(Vec<String>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("no contribution has the hash {0}")]
@@ -108,7 +120,6 @@ fn new(output: &Path, circuits: &Circuits, phase1: &Path, registry: &Registry) -
         &bars(blanks.iter().map(|(size, blank)| (blank.role, *size)).collect()),
     )?;
     describe(&transcript);
-    say!("Compare phase 1's hashes with the published ones.");
     say!("Give {} to the first contributor.", output.display());
     Ok(())
 }
@@ -129,7 +140,8 @@ fn verify(check: &Check, registry: &Registry) -> Result<()> {
     for (_, blank) in checking.sizes.circuits(checking.app)? {
         checking.next_key(&blank)?;
     }
-    checking.conclude();
+    checking.require_known_phase1(&check.phase1_hash)?;
+    say!("{VALID}");
     Ok(())
 }
 
@@ -143,8 +155,9 @@ fn finish(check: &Check, output: &Path, registry: &Registry) -> Result<()> {
     let (folder, sizes) = (draft.path().join("keys"), checking.sizes.clone());
     let keys =
         keys::write_folder(checking.app, &sizes, &folder, |_, blank| checking.next_key(blank))?;
+    checking.require_known_phase1(&check.phase1_hash)?;
     fs::rename(folder, output).with_context(|| output.display().to_string())?;
-    checking.conclude();
+    say!("{VALID}");
     describe_keys(&keys, output);
     Ok(())
 }
@@ -208,23 +221,34 @@ impl Checking {
         Ok(self.verifier.next_key(r1cs, &bars(roles(&self.transcript)))?)
     }
 
-    fn conclude(self) {
+    /// Shows the transcript, and fails unless each file of its phase 1 has a published or `given` hash.
+    fn require_known_phase1(&self, given: &[Bytes<64>]) -> Result<(), UnknownPhase1> {
         describe(&self.transcript);
-        say!(
-            "VALID. Trust its keys if phase 1's hashes are the published ones, and you trust one \
-             contributor who published a hash above."
-        );
+        let unknown = self.transcript.circuits().iter().filter(|circuit| {
+            !ceremony::is_published(circuit.log_domain, &circuit.phase1)
+                && !given.contains(&Bytes(circuit.phase1))
+        });
+        let sizes: BTreeSet<u32> = unknown.map(|circuit| circuit.log_domain).collect();
+        let files: Vec<_> = sizes.iter().map(|size| format!("phase1radix2m{size}")).collect();
+        if files.is_empty() { Ok(()) } else { Err(UnknownPhase1(files)) }
     }
 }
 
-/// 0 for a valid ceremony, 1 for an invalid one, and 2 if there is no telling.
+const VALID: &str =
+    "VALID. Its keys are sound if one contributor above has destroyed their secrets.";
+
+/// 0 for a valid ceremony, 1 for an invalid one, 2 if there is no telling, and 3 if only its phase 1
+/// is left to check.
 fn verdict(outcome: Result<()>) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     if error.is::<Missing>() || matches!(error.downcast_ref(), Some(CeremonyError::Invalid(_))) {
         say!("INVALID: {error}");
         ExitCode::from(1)
+    } else if error.is::<UnknownPhase1>() {
+        say!("INCOMPLETE: {error}");
+        ExitCode::from(3)
     } else {
-        eprintln!("error: {error:#}");
+        remark!("error: {error:#}");
         ExitCode::from(2)
     }
 }

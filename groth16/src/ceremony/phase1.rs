@@ -26,8 +26,8 @@ use crate::{F, MAX_LOG_DOMAIN};
 
 /// One file of phase 1, checked: its points have the form above for some `τ`, `α` and `β`.
 ///
-/// No check can show that those are unknown. For that, compare [`hash`](Self::hash) with the one
-/// that was published.
+/// No check can show that those are unknown. For that, its [`hash`](Self::hash) has to be
+/// [a published one](super::is_published), or one that the user vouches for.
 pub struct Phase1 {
     log_domain: u32,
     hash: [u8; 64],

@@ -1,24 +1,28 @@
-//! `evidence`: whether the operator has signed two things that cannot both be true.
+//! `evidence`: whether an operator has signed two things that cannot both be true.
 //!
 //! Only signatures matter here, so no key has to be pinned. A contradiction that is found stands
-//! whoever supplied the files.
+//! whoever supplied the files. What a takeover has undone is set aside before anything is compared.
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use serde_json::json;
-use sumac_circuits::app::Registry;
+use sumac_circuits::app::{AnyApp, ReceiptReport, Registry};
 use sumac_protocol::{
+    F,
     checkpoint::Checkpoint,
-    encoding::Element,
+    encoding::{Element, Hash},
+    operator::OperatorKey,
     receipt::{Receipt, ReceiptError},
+    request::Message,
     trace::{Entry, Epoch},
-    verifier::Trust,
+    verifier::{Authority, Trust},
 };
 
 use crate::{
+    examine::examine,
     receipt::read_report,
-    source::{self, Source, Takeovers, read_text},
+    source::{Source, Takeovers, read_text},
     verdict::{Level, Verdict},
 };
 
@@ -26,7 +30,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("signed").required(true).multiple(true))]
 pub struct Arguments {
-    /// A full trace, or a service's URL. For two checkpoints of one size, its first line is enough
+    /// A full trace, or a service's URL. For two files that contradict each other, its first line is enough
     trace: String,
     /// A receipt, as the API returned it or as `sumac receipt` wrote it
     #[arg(long, value_name = "FILE", group = "signed")]
@@ -54,121 +58,200 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
         reports.iter().filter_map(|r| Some(r.batch.as_ref()?.epoch.as_ref()?.checkpoint.clone())),
     );
 
-    let (mut authority, mut roots, mut leaves) = (None, Vec::new(), vec![None; reports.len()]);
+    let (mut roots, mut leaves) = (Vec::new(), vec![None; reports.len()]);
     let input = Source(&arguments.trace).trace(0)?;
     let trust =
         Trust { takeovers: arguments.takeovers.accept_takeover.clone(), ..Trust::whatever() };
-    source::follow(input, &trust, registry, None, &mut |verifier, entry, _| {
-        roots.resize(verifier.progress().log.size() as usize, verifier.progress().log.root());
-        match entry {
-            Entry::Epoch(epoch) => {
-                for (leaf, report) in leaves.iter_mut().zip(&reports) {
-                    *leaf = leaf.or(leaf_of(epoch, report.receipt.seq));
-                }
+    let examined = examine(input, &trust, registry, None, &mut |standing, entry| {
+        let log = &standing.bookmark.progress.log;
+        roots.resize(log.size() as usize, log.root());
+        if let Entry::Epoch(epoch) = entry {
+            for (leaf, report) in leaves.iter_mut().zip(&reports) {
+                *leaf = leaf.or(leaf_of(epoch, report.receipt.seq));
             }
-            _ => authority = Some(verifier.authority().clone()),
         }
     })
     .context("the trace does not verify, so it shows nothing")?;
-    let authority = authority.expect("genesis was accepted");
 
-    let mut findings = Vec::new();
-    for (index, (report, leaf)) in reports.iter().zip(leaves).enumerate() {
-        let Receipt { seq, leaf: signed, .. } = report.receipt;
-        let verify = |key| report.receipt.verify(authority.service, key);
-        let under_any =
-            authority.all_keys().map(verify).fold(Err(ReceiptError::Signature), Result::or);
-        under_any.with_context(|| format!("request {seq}"))?;
-        if !authority.receipt_keys(seq).any(|key| verify(key).is_ok()) {
-            let signer = authority.all_keys().find(|key| verify(key).is_ok());
-            let undone = signer.is_some_and(|key| authority.was_taken_over(key));
-            findings.push(disowned(&format!("the receipt for request {seq}"), undone));
-            continue;
-        }
-        let twice = reports[..index]
-            .iter()
-            .any(|other| other.receipt.seq == seq && other.receipt.leaf != signed);
-        findings.push(match leaf {
-            _ if twice => {
-                (Level::Invalid, format!("the operator signed two receipts for request {seq}"))
-            }
-            Some(leaf) if leaf == signed => {
-                (Level::Valid, format!("the trace has the receipt for request {seq}"))
-            }
-            Some(_) => (
-                Level::Invalid,
-                format!("the trace has another request {seq} than the operator signed for"),
-            ),
-            None => (
-                Level::Incomplete,
-                format!("the trace has no leaf for request {seq}: it is compact, or ends before"),
-            ),
-        });
+    let app = registry.find(&examined.report.app).expect("the trace was read with its rules");
+    let mut case = Case { authority: &examined.authority, app, findings: Vec::new() };
+    let mut counted = Vec::new();
+    for (report, leaf) in reports.iter().zip(leaves) {
+        let weighed = case.weigh_receipt(report, leaf, &counted)?;
+        counted.extend(weighed);
     }
-
     let mut checkpoints = Vec::new();
     for note in &notes {
-        let under_any = authority
-            .all_keys()
-            .find_map(|key| Some((key, Checkpoint::open(note, authority.service, key).ok()?)));
-        match (authority.open(note), under_any) {
-            (Err(_), Some((key, Checkpoint { size, .. }))) => {
-                let what = format!("a checkpoint of size {size}");
-                findings.push(disowned(&what, authority.was_taken_over(key)));
-            }
-            (opened, _) => checkpoints.push(opened.context("a checkpoint")?),
-        }
+        let weighed = case.weigh_checkpoint(note, &roots, &checkpoints)?;
+        checkpoints.extend(weighed);
     }
-    for (index, &Checkpoint { size, root }) in checkpoints.iter().enumerate() {
-        let twice =
-            checkpoints[..index].iter().any(|other| other.size == size && other.root != root);
-        findings.push(match size.checked_sub(1).and_then(|last| roots.get(last as usize)) {
-            _ if twice => {
-                (Level::Invalid, format!("the operator signed two checkpoints of size {size}"))
-            }
-            Some(found) if *found == root => {
-                (Level::Valid, format!("the trace has the checkpoint of size {size}"))
-            }
-            Some(_) => (
-                Level::Invalid,
-                format!("the trace has another history than the checkpoint of size {size}"),
-            ),
-            None => {
-                (Level::Incomplete, format!("the trace ends before the checkpoint of size {size}"))
-            }
-        });
-    }
-    Ok(conclude(&findings, Element(authority.service)))
+    Ok(case.conclude())
 }
 
-/// A key that signed for its own end has signed something later too. Rotating a key erases no receipt.
-fn disowned(what: &str, taken_over: bool) -> (Level, String) {
-    if taken_over {
-        let finding = format!("{what} was undone by a takeover, which is no fault of its signer");
-        return (Level::Incomplete, finding);
+/// A receipt that counts in the trace's history.
+struct Counted<'a> {
+    receipt: &'a Receipt,
+    key: OperatorKey,
+    /// The home and the nonce that it has used, if its request shows that.
+    spent: Option<(F, u64)>,
+}
+
+/// What has been found so far.
+struct Case<'a> {
+    authority: &'a Authority,
+    app: &'static dyn AnyApp,
+    findings: Vec<Verdict>,
+}
+
+impl Case<'_> {
+    /// Compares a receipt with the trace's `leaf` for its request, and with the `earlier` ones.
+    fn weigh_receipt<'r>(
+        &mut self,
+        report: &'r ReceiptReport,
+        leaf: Option<Element>,
+        earlier: &[Counted<'_>],
+    ) -> anyhow::Result<Option<Counted<'r>>> {
+        let (authority, receipt, seq) = (self.authority, &report.receipt, report.receipt.seq);
+        let under = |key: &OperatorKey| receipt.verify(authority.service, key).map(|()| *key);
+        let key = authority.all_keys().map(under).fold(Err(ReceiptError::Signature), Result::or);
+        let key = key.with_context(|| format!("request {seq}"))?;
+        let is_undone = authority.has_undone(&key, seq);
+        if is_undone || !authority.receipt_keys(seq).any(|counts| *counts == key) {
+            self.disowned(&format!("the receipt for request {seq}"), &key, is_undone);
+            return Ok(None);
+        }
+
+        let message = report.request.message(self.app).ok();
+        let message = message.filter(|message| message.id(authority.service) == receipt.id.0);
+        if message.is_none() {
+            let finding = format!("the receipt for request {seq} comes with another request");
+            self.findings.push(Verdict::new(Level::Unreadable, finding));
+        }
+        let spent = message.filter(|message| !may_be_forced(report, message));
+        let spent = spent.map(|message| (message.home, message.nonce));
+
+        let rivals = earlier.iter().filter(|other| other.receipt.leaf != receipt.leaf);
+        for other in rivals {
+            let (who, other_seq) = (self.who(&other.key, &key), other.receipt.seq);
+            if other_seq == seq {
+                self.contradiction(format!("{who} signed two receipts for request {seq}"));
+            } else if let Some((home, nonce)) = spent.filter(|_| other.spent == spent) {
+                self.contradiction(format!(
+                    "{who} signed receipts for requests {other_seq} and {seq}, which both use the \
+                     nonce {nonce} of the home {}",
+                    Element(home)
+                ));
+            }
+        }
+        match leaf {
+            Some(leaf) if leaf == receipt.leaf => {
+                self.agreement(format!("the trace has the receipt for request {seq}"));
+            }
+            Some(_) => self.contradiction(format!(
+                "the trace has another request {seq} than {} signed for",
+                self.who(&key, &key)
+            )),
+            None => self.findings.push(Verdict::incomplete(format!(
+                "the trace has no leaf for request {seq}: it is compact, or ends before"
+            ))),
+        }
+        Ok(Some(Counted { receipt, key, spent }))
     }
-    let cause = "the operator has rewritten its history, or that key was stolen";
-    (
-        Level::Invalid,
-        format!("{what} is signed by a former key, past the point where it was replaced: {cause}"),
-    )
+
+    /// Compares a checkpoint with the trace's `roots`, and with the `earlier` ones.
+    fn weigh_checkpoint(
+        &mut self,
+        note: &str,
+        roots: &[Hash],
+        earlier: &[(Checkpoint, OperatorKey)],
+    ) -> anyhow::Result<Option<(Checkpoint, OperatorKey)>> {
+        let authority = self.authority;
+        let under = |key: &OperatorKey| {
+            Checkpoint::open(note, authority.service, key).map(|opened| (opened, *key))
+        };
+        let signed = authority.all_keys().map(under).reduce(Result::or);
+        let (checkpoint, key) = signed.expect("there is a key").context("a checkpoint")?;
+        let Checkpoint { size, root } = checkpoint;
+        if authority.open(note).is_err() {
+            let what = format!("a checkpoint of size {size}");
+            self.disowned(&what, &key, authority.was_taken_over(&key));
+            return Ok(None);
+        }
+
+        let rival = earlier.iter().find(|(other, _)| other.size == size && other.root != root);
+        if let Some((_, other_key)) = rival {
+            let who = self.who(other_key, &key);
+            self.contradiction(format!("{who} signed two checkpoints of size {size}"));
+        }
+        match size.checked_sub(1).and_then(|last| roots.get(last as usize)) {
+            Some(found) if *found == root => {
+                self.agreement(format!("the trace has the checkpoint of size {size}"));
+            }
+            Some(_) => self.contradiction(format!(
+                "the trace has another history than the checkpoint of size {size} that {} signed",
+                self.who(&key, &key)
+            )),
+            None => self.findings.push(Verdict::incomplete(format!(
+                "the trace ends before the checkpoint of size {size}"
+            ))),
+        }
+        Ok(Some((checkpoint, key)))
+    }
+
+    /// Who answers for what these two keys have signed. After a takeover there are several operators.
+    fn who(&self, first: &OperatorKey, second: &OperatorKey) -> String {
+        if !self.authority.all_keys().any(|key| self.authority.was_taken_over(key)) {
+            "the operator".to_owned()
+        } else if first == second {
+            format!("the operator with the key {}", first.0)
+        } else {
+            format!("the keys {} and {}, of which one may be honest, have", first.0, second.0)
+        }
+    }
+
+    /// Notes something that `key` signed past the point where it was replaced.
+    fn disowned(&mut self, what: &str, key: &OperatorKey, is_undone: bool) {
+        if is_undone {
+            let finding =
+                format!("{what} was undone by a takeover, which is no fault of its signer");
+            return self.findings.push(Verdict::incomplete(finding));
+        }
+        // The key signed for its own end, and rotating a key erases no receipt.
+        self.contradiction(format!(
+            "{what} is signed by a former key, past the point where it was replaced: {} has \
+             rewritten its history, or that key was stolen",
+            self.who(key, key)
+        ));
+    }
+
+    fn contradiction(&mut self, finding: String) {
+        self.findings.push(Verdict::new(Level::Invalid, finding));
+    }
+
+    fn agreement(&mut self, finding: String) {
+        self.findings.push(Verdict::new(Level::Valid, finding));
+    }
+
+    fn conclude(&self) -> Verdict {
+        let (level, service) = (Level::worst(&self.findings), Element(self.authority.service));
+        let result = ["consistent", "contradiction", "unreadable", "undecided"][level as usize];
+        let decisive = self.findings.iter().filter(|finding| finding.level == level);
+        let reasons: Vec<_> = decisive.map(|finding| &*finding.message).collect();
+        let message = format!("{}; service {service}", reasons.join("; "));
+        let details = json!({ "service": service, "findings": reasons });
+        Verdict { result, details, ..Verdict::new(level, message) }
+    }
+}
+
+/// Whether a request has the form of a forced step, which uses no nonce. Its signature cannot tell,
+/// because anyone can add one.
+fn may_be_forced(report: &ReceiptReport, message: &Message) -> bool {
+    let request = &report.request;
+    message.nonce == report.receipt.seq && request.reference.is_none() && request.memo.is_empty()
 }
 
 /// The leaf of request `seq`, which the verifier has tied to a signed root.
 fn leaf_of(epoch: &Epoch, seq: u64) -> Option<Element> {
     let batch = epoch.batches.iter().rfind(|batch| batch.statement.first <= seq)?;
     batch.leaves.as_ref()?.get((seq - batch.statement.first) as usize).copied()
-}
-
-fn conclude(findings: &[(Level, String)], service: Element) -> Verdict {
-    let any = |level| findings.iter().any(|finding| finding.0 == level);
-    let (level, result) = match (any(Level::Invalid), any(Level::Incomplete)) {
-        (true, _) => (Level::Invalid, "contradiction"),
-        (false, true) => (Level::Incomplete, "undecided"),
-        (false, false) => (Level::Valid, "consistent"),
-    };
-    let reasons: Vec<_> =
-        findings.iter().filter(|finding| finding.0 == level).map(|finding| &*finding.1).collect();
-    let message = format!("{}; service {service}", reasons.join("; "));
-    Verdict { level, result, message, details: json!({ "service": service, "findings": reasons }) }
 }

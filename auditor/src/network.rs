@@ -10,13 +10,17 @@ use sumac_circuits::{
 };
 use sumac_protocol::{
     encoding::Element,
-    trace::Entry,
+    trace::{Entry, Genesis},
     verifier::{Report, TraceError, Trust},
 };
 
 use crate::{
-    source::{self, MAX_SMALL_BYTES, Source, TrustArguments},
+    cited::Cited,
+    examine::{Standing, examine},
+    reading::Reading,
+    source::{self, MAX_SMALL_BYTES},
     verdict::{Level, Verdict},
+    verify::Audit,
 };
 
 /// Verifies one trace. If it is a bank's, each epoch that holds is added to `network`.
@@ -26,15 +30,39 @@ pub fn check(
     registry: &Registry,
     network: &mut Network,
 ) -> Result<Report, TraceError> {
-    let mut bank = None;
-    source::follow(input, trust, registry, None, &mut |_, entry, _| match (entry, bank) {
-        (Entry::Genesis(genesis), _) if genesis.charter.app == Payments::NAME => {
-            network.add_bank(genesis.service);
-            bank = Some(genesis.service);
-        }
-        (Entry::Epoch(epoch), Some(bank)) => network.add_epoch(bank, epoch),
-        _ => {}
+    source::follow(input, trust, registry, None, &mut |verifier, entry, _| {
+        add(network, &verifier.bookmark().genesis, entry);
     })
+}
+
+/// Adds an entry that holds to `network`, if it is a bank's.
+pub fn note(network: &mut Network, standing: &Standing, entry: &Entry) {
+    add(network, &standing.bookmark.genesis, entry);
+}
+
+fn add(network: &mut Network, genesis: &Genesis, entry: &Entry) {
+    match entry {
+        _ if genesis.charter.app != Payments::NAME => {}
+        Entry::Epoch(epoch) => network.add_epoch(genesis.service, epoch),
+        _ => network.add_bank(genesis.service),
+    }
+}
+
+/// What is left to check of a bank's trace that is verified alone.
+pub(crate) fn missing_banks(cited: &Cited) -> Vec<Verdict> {
+    let missing = |bank| {
+        format!("the trace of bank {bank} is missing, and this bank has taken notes from there")
+    };
+    cited.banks.iter().map(missing).map(Verdict::incomplete).collect()
+}
+
+/// What is trusted of `service`. Another service's pins make its trace invalid, as they would alone.
+pub(crate) fn trust_for(trusts: &[Trust], service: Element) -> &Trust {
+    trusts.iter().find(|trust| pinned(trust) == Some(service)).unwrap_or(&trusts[0])
+}
+
+fn pinned(trust: &Trust) -> Option<Element> {
+    trust.pins.as_ref().map(|pins| pins.service)
 }
 
 /// What the banks' lists showed, in one line.
@@ -46,21 +74,18 @@ pub fn describe(tally: &Tally) -> String {
     )
 }
 
-/// The verdict on all of `traces`. `judge` gives that on one whose entries all hold.
-pub(crate) fn verify(
-    traces: &[String],
-    trust: &TrustArguments,
-    registry: &Registry,
-    judge: impl Fn(&Report) -> Verdict,
-) -> Result<Verdict, Verdict> {
-    let (trusts, mut network, mut services) = (trust.read_each()?, Network::default(), Vec::new());
-    let pinned = |trust: &Trust| trust.pins.as_ref().map(|pins| pins.service);
+/// The verdict on all of `traces`.
+pub(crate) fn verify(audit: &Audit<'_>, traces: &[String], trusts: &[Trust]) -> Verdict {
+    let (mut network, mut services) = (Network::default(), Vec::new());
     let mut one = |trace: &String| -> Result<Verdict, Verdict> {
-        let (service, input) = open(trace, &mut services)?;
-        // Another service's pins make the trace invalid, as they would alone.
-        let trust =
-            trusts.iter().find(|trust| pinned(trust) == Some(service)).unwrap_or(&trusts[0]);
-        Ok(judge(&check(input, trust, registry, &mut network)?))
+        let mut reading = Reading::begin(trace, true)?;
+        let (service, input) = open(reading.open(None)?, &mut services)?;
+        let trust = trust_for(trusts, service);
+        let examined = examine(input, trust, audit.registry, None, &mut |standing, entry| {
+            reading.observe(standing);
+            note(&mut network, standing, entry);
+        })?;
+        audit.judge(&reading, &examined, trust, Vec::new())
     };
     let each: Vec<_> = traces.iter().map(|trace| one(trace).unwrap_or_else(|v| v)).collect();
 
@@ -82,19 +107,20 @@ pub(crate) fn verify(
         }
     }
 
-    let found = |level: &Level| each.iter().chain(&together).any(|v| v.level == *level);
-    let worst = [Level::Invalid, Level::Unreadable, Level::Incomplete].into_iter().find(found);
     let summary: Vec<_> = together.iter().map(|verdict| verdict.message.as_str()).collect();
     let mut message = summary.join("; ");
-    for (trace, Verdict { result, message: said, .. }) in traces.iter().zip(&each) {
-        message += &format!("\n  {trace} is {result}: {said}");
+    for (trace, verdict) in traces.iter().zip(&each) {
+        message += &format!("\n  {trace} is {verdict}");
     }
-    Ok(Verdict { details, ..Verdict::new(worst.unwrap_or(Level::Valid), message) })
+    Verdict { details, ..Verdict::new(Level::worst(each.iter().chain(&together)), message) }
 }
 
 /// A trace, and the service that its first line names, which joins `services`.
-fn open(trace: &str, services: &mut Vec<Element>) -> Result<(Element, impl BufRead + use<>)> {
-    let (mut input, mut line) = (Source(trace).trace(0)?, Vec::new());
+pub(crate) fn open<R: BufRead>(
+    mut input: R,
+    services: &mut Vec<Element>,
+) -> Result<(Element, impl BufRead + use<R>)> {
+    let mut line = Vec::new();
     (&mut input).take(MAX_SMALL_BYTES).read_until(b'\n', &mut line)?;
     let Ok(Entry::Genesis(genesis)) = serde_json::from_slice(&line) else {
         bail!("its first line is not a genesis entry");

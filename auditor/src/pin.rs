@@ -1,18 +1,25 @@
-//! `pin`.
+//! `pin`, and the user's record of the keys that they have pinned on purpose.
+//!
+//! The record is in the state folder. It cannot be in the pin file, which anyone may have written.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{io, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use sumac_protocol::{
     encoding::Element,
-    keys::{KeySet, PINS_VERSION, Pins},
+    keys::{KeySet, PINS_VERSION, Pin, Pins},
 };
+use sumac_wire::state::StateFolder;
 
 use crate::{
+    memory::lock,
     say,
     source::{read_json, write_json},
     verdict::Verdict,
 };
+
+const CHOSEN: &str = "pinned.json";
+const LOCK: &str = "pinned.lock";
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -22,9 +29,15 @@ pub struct Arguments {
     /// The service's id. A new file needs it
     #[arg(long, value_name = "ID")]
     service: Option<Element>,
-    /// The keys.json of your own setup, or of a ceremony that you verified; or its folder
+    /// The keys.json of your own setup, or of a ceremony that you verified; or its folder. Without
+    /// it, you trust whoever made the keys that the file has
     #[arg(long, value_name = "PATH")]
-    keys: PathBuf,
+    keys: Option<PathBuf>,
+}
+
+/// The keys that the user has pinned on purpose. `service` is a service's folder in the state folder.
+pub fn chosen(service: &StateFolder) -> io::Result<Vec<Pin>> {
+    Ok(service.read(CHOSEN)?.unwrap_or_default())
 }
 
 pub(crate) fn run(arguments: &Arguments) -> ExitCode {
@@ -32,12 +45,14 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
 }
 
 fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
-    let keys: KeySet =
-        read_json(&if keys.is_dir() { keys.join("keys.json") } else { keys.clone() })?;
+    let in_folder =
+        |path: &PathBuf| if path.is_dir() { path.join("keys.json") } else { path.clone() };
+    let keys: Option<KeySet> = keys.as_ref().map(|path| read_json(&in_folder(path))).transpose()?;
     let mut pins = if file.exists() {
         read_json(file)?
     } else {
         let service = service.context("a new pin file needs --service")?;
+        ensure!(keys.is_some(), "a new pin file needs --keys");
         Pins { version: PINS_VERSION, service, keys: Vec::new() }
     };
     ensure!(
@@ -50,11 +65,27 @@ fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
         "the file pins the service {}",
         pins.service
     );
-    for pin in keys.pins() {
-        if !pins.keys.contains(&pin) {
-            say!("pinned {:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
-            pins.keys.push(pin);
-        }
+
+    // With --keys, whatever else the file holds does not become the user's choice.
+    let wanted = keys.map_or_else(|| pins.keys.clone(), |keys| keys.pins());
+    let state = StateFolder::of_user()?.service(pins.service);
+    let _lock = lock(&state, LOCK)?;
+    let mut record = chosen(&state)?;
+    if add(&mut record, &wanted) {
+        state.write(CHOSEN, &record)?;
     }
-    write_json(file, &pins)
+    if add(&mut pins.keys, &wanted) {
+        write_json(file, &pins)?;
+    }
+    for pin in wanted {
+        say!("pinned {:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
+    }
+    Ok(())
+}
+
+/// Adds those of `wanted` that `list` lacks. Returns whether there were any.
+fn add(list: &mut Vec<Pin>, wanted: &[Pin]) -> bool {
+    let new: Vec<_> = wanted.iter().filter(|pin| !list.contains(pin)).cloned().collect();
+    list.extend_from_slice(&new);
+    !new.is_empty()
 }

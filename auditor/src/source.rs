@@ -16,7 +16,10 @@ use sumac_protocol::{
 
 use sumac_wire::text;
 
-use crate::{http, output};
+use crate::{
+    grounds::{Grounds, ReadQueue},
+    http, output,
+};
 
 /// The longest file or answer that is not a trace.
 pub(crate) const MAX_SMALL_BYTES: u64 = 16 << 20;
@@ -30,6 +33,21 @@ pub struct Takeovers {
     /// Follow this new operator of a published service, whom the old one did not name
     #[arg(long, env = "SUMAC_ACCEPT_TAKEOVER", value_delimiter = ',', value_name = "POSITION:KEY")]
     pub accept_takeover: Vec<Takeover>,
+}
+
+/// Where a command's user reads a token's queue.
+#[derive(clap::Args)]
+pub(crate) struct Chain {
+    /// An Ethereum node's JSON-RPC, at which `sumac` matches a token's deposits and exits
+    #[arg(long, env = "SUMAC_ETHEREUM_RPC", hide_env_values = true, value_name = "URL")]
+    ethereum_rpc: Option<String>,
+}
+
+impl Chain {
+    /// The node, if one is named and this program can `read` from it.
+    pub fn with(&self, read: Option<ReadQueue>) -> Option<(String, ReadQueue)> {
+        self.ethereum_rpc.clone().filter(|url| !url.is_empty()).zip(read)
+    }
 }
 
 /// What a command's user trusts.
@@ -50,6 +68,13 @@ impl TrustArguments {
     pub fn read(&self) -> Result<Trust> {
         ensure!(self.pins.len() <= 1, "one trace takes one --pins");
         Ok(self.read_each()?.swap_remove(0))
+    }
+
+    /// What the user has besides the pins. An operator's pin file lies in its service's folder.
+    pub fn grounds(&self) -> Grounds {
+        let mut grounds = Grounds::default();
+        grounds.folders = self.pins.iter().map(|path| path.with_file_name(".")).collect();
+        grounds
     }
 
     /// What is trusted of each pinned service; or, if there is none, of any service.

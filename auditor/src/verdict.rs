@@ -1,51 +1,112 @@
 //! What an auditor's command concludes: a line or an object to print, and an exit status.
 
-use std::process::ExitCode;
+use std::{fmt, process::ExitCode};
 
 use serde_json::{Value, json};
 use sumac_protocol::verifier::{Fault, Rejection, TraceError};
 
 use crate::{remark, say};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Level {
+/// The kind of a verdict, which is also its exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// Nothing is left to check.
     Valid = 0,
+    /// Something is false.
     Invalid = 1,
+    /// Some input cannot be read, or cannot be had.
     Unreadable = 2,
+    /// Nothing is false so far, and something is left to check.
     Incomplete = 3,
 }
 
-pub(crate) struct Verdict {
+impl Level {
+    /// The level that decides among `verdicts`.
+    pub(crate) fn worst<'a>(verdicts: impl IntoIterator<Item = &'a Verdict> + Clone) -> Self {
+        let is_found = |level: &Self| verdicts.clone().into_iter().any(|v| v.level == *level);
+        let worst = [Self::Invalid, Self::Unreadable, Self::Incomplete].into_iter().find(is_found);
+        worst.unwrap_or(Self::Valid)
+    }
+}
+
+/// What a check concludes.
+#[derive(Debug)]
+pub struct Verdict {
+    /// Its kind.
     pub level: Level,
     /// The word for it, such as `valid`.
-    pub result: &'static str,
+    pub(crate) result: &'static str,
+    /// For a file, the date up to which the verdict speaks.
+    pub(crate) as_of: Option<String>,
+    /// What was found.
     pub message: String,
     /// An object of further facts, for `--json`.
-    pub details: Value,
+    pub(crate) details: Value,
 }
 
 impl Verdict {
-    pub fn new(level: Level, message: impl ToString) -> Self {
+    pub(crate) fn new(level: Level, message: impl ToString) -> Self {
         let result = ["valid", "invalid", "unreadable", "incomplete"][level as usize];
-        Self { level, result, message: message.to_string(), details: json!({}) }
+        Self { level, result, as_of: None, message: message.to_string(), details: json!({}) }
     }
 
-    pub fn to_json(&self) -> Value {
+    pub(crate) fn incomplete(message: impl ToString) -> Self {
+        Self::new(Level::Incomplete, message)
+    }
+
+    /// The verdicts of the deciding level as one, unless all are valid.
+    pub fn worst(verdicts: Vec<Self>) -> Option<Self> {
+        let level = Level::worst(&verdicts);
+        let decisive = verdicts.into_iter().filter(|verdict| verdict.level == level);
+        let messages: Vec<_> = decisive.map(|verdict| verdict.message).collect();
+        (level != Level::Valid).then(|| Self::new(level, messages.join("; ")))
+    }
+
+    /// This verdict, with the name of the other trace that it is about.
+    pub(crate) fn about(self, trace: &str) -> Self {
+        Self { message: format!("in {trace}, {}", self.message), ..self }
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
         let mut object = self.details.clone();
         (object["result"], object["message"]) = (self.result.into(), self.message.as_str().into());
         object
     }
 
-    pub fn print(&self, as_json: bool) -> ExitCode {
+    pub(crate) fn print(&self, as_json: bool) -> ExitCode {
         if as_json {
-            say!("{}", self.to_json());
+            say!("{}", tame(&self.to_json().to_string()));
         } else if matches!(self.level, Level::Valid | Level::Incomplete) {
-            say!("{}: {}", self.result, self.message);
+            say!("{self}");
         } else {
-            remark!("{}: {}", self.result, self.message);
+            remark!("{self}");
         }
         ExitCode::from(self.level as u8)
     }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.as_of {
+            Some(date) => write!(f, "{} as of {date}: {}", self.result, self.message),
+            None => write!(f, "{}: {}", self.result, self.message),
+        }
+    }
+}
+
+/// JSON on one line, with every control or invisible character escaped. It is still the same JSON.
+pub fn tame(json: &str) -> String {
+    // After a letter, `escape_debug` leaves a combining mark as it is.
+    let is_visible = |c: char| format!("a{c}").escape_debug().count() == 2;
+    let mut text = String::new();
+    for c in json.chars() {
+        if c.is_ascii_graphic() || is_visible(c) {
+            text.push(c);
+        } else {
+            text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    text
 }
 
 impl From<Rejection> for Verdict {
@@ -56,7 +117,7 @@ impl From<Rejection> for Verdict {
                 format!("{rejection}. To check it anyway, pass --allow-dev-keys"),
             ),
             Fault::Unpinned { .. } if rejection.epoch == 0 => {
-                Self::new(Level::Invalid, format!("{rejection}. Pass --pins: see `sumac pin`"))
+                Self::new(Level::Invalid, format!("{rejection}. See `sumac pin`"))
             }
             Fault::Unpinned { .. } => Self::new(
                 Level::Incomplete,

@@ -1,35 +1,28 @@
 //! `verify`: a file or a live service, once or for good, from genesis or from a bookmark.
 
 use std::{
-    cmp::Ordering,
     io::{BufReader, Read},
     path::PathBuf,
     process::ExitCode,
     thread,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use serde_json::json;
-use sumac_circuits::{
-    app::{App, Registry},
-    apps::{payments::Payments, token::Token},
-};
+use sumac_circuits::app::Registry;
 use sumac_protocol::{
-    checkpoint::Checkpoint,
-    encoding::Hash,
-    log,
-    trace::Entry,
-    upgrade::Upgrade,
-    verifier::{
-        Authority, BOOKMARK_VERSION, Bookmark, Check, Fault, Rejection, Report, TraceError, Trust,
-    },
+    verifier::{Bookmark, Check, Fault, Rejection, Report, TraceError, Trust},
     witness::Witness,
 };
 
 use crate::{
-    network,
-    source::{self, Source, TrustArguments, read_json, write_json},
+    ending::date,
+    examine::{Examined, Standing, examine},
+    grounds::{Grounds, ReadQueue},
+    network, output,
+    reading::Reading,
+    source::{self, Chain, Source, TrustArguments},
     verdict::{Level, Verdict},
 };
 
@@ -41,7 +34,10 @@ pub struct Arguments {
     traces: Vec<String>,
     #[command(flatten)]
     trust: TrustArguments,
-    /// Carry on from this file, and keep it up to date. A rollback or a fork is then invalid
+    #[command(flatten)]
+    chain: Chain,
+    /// Carry on from this file, and keep it up to date [default: verify it all, and hold a URL's
+    /// service to the checkpoint in the state folder]
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
     /// Ask the service again every so many seconds, until something is invalid
@@ -50,7 +46,8 @@ pub struct Arguments {
     /// Count the trace as incomplete unless this witness has cosigned its last checkpoint
     #[arg(long, value_name = "KEY")]
     witness: Vec<Witness>,
-    /// Count the trace as incomplete if the operator ended it longer ago than this
+    /// Count the trace as incomplete if the operator ended it longer ago than this [default: 300 for
+    /// a URL, and no limit for a file]
     #[arg(long, value_name = "SECONDS")]
     max_age: Option<u64>,
     /// Print JSON, an object a line
@@ -58,7 +55,7 @@ pub struct Arguments {
     json: bool,
 }
 
-/// Verifies the trace in `input`.
+/// Checks the entries of the trace in `input`. A verdict takes [`Grounds`] too.
 pub fn check(input: impl Read, trust: &Trust, registry: &Registry) -> Result<Report, TraceError> {
     source::follow(BufReader::new(input), trust, registry, None, &mut |_, _, _| ())
 }
@@ -81,130 +78,144 @@ pub fn describe(report: &Report) -> String {
     text
 }
 
-pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
+pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
+    let mut grounds = arguments.trust.grounds();
+    grounds.chain = arguments.chain.with(read);
+    let audit = Audit { arguments, registry, grounds };
     if arguments.traces.len() > 1 {
-        return arguments.several(registry).unwrap_or_else(|verdict| verdict).print(arguments.json);
+        return audit.several().unwrap_or_else(|verdict| verdict).print(arguments.json);
     }
-    let mut bookmark = match arguments.start() {
-        Ok(bookmark) => bookmark,
-        Err(error) => return Verdict::from(error).print(arguments.json),
+    let mut standing = match audit.start() {
+        Ok(standing) => standing,
+        Err(verdict) => return verdict.print(arguments.json),
     };
     let mut shown = None;
     loop {
-        let verdict = arguments.round(registry, &mut bookmark).unwrap_or_else(|verdict| verdict);
+        let verdict = audit.round(&mut standing).unwrap_or_else(|verdict| verdict);
         let (Some(seconds), false) = (arguments.follow, verdict.level == Level::Invalid) else {
             return verdict.print(arguments.json);
         };
-        let news =
-            Some((verdict.level, bookmark.as_ref().map(|bookmark| bookmark.progress.log.size())));
+        let news = Some((verdict.level, standing.as_ref().map(|s| s.bookmark.progress.log.size())));
         if std::mem::replace(&mut shown, news) != news {
-            verdict.print(arguments.json);
+            let status = verdict.print(arguments.json);
+            if output::is_closed() {
+                return status;
+            }
         }
         thread::sleep(Duration::from_secs(seconds.max(1)));
     }
 }
 
-impl Arguments {
-    fn several(&self, registry: &Registry) -> Result<Verdict, Verdict> {
-        if self.state.is_some() || self.follow.is_some() {
+/// One run of the command.
+pub(crate) struct Audit<'a> {
+    arguments: &'a Arguments,
+    pub registry: &'a Registry,
+    grounds: Grounds,
+}
+
+impl Audit<'_> {
+    fn several(&self) -> Result<Verdict, Verdict> {
+        let Arguments { traces, trust, state, follow, .. } = self.arguments;
+        if state.is_some() || follow.is_some() {
             Err(anyhow!("--state and --follow take one trace"))?;
         }
-        network::verify(&self.traces, &self.trust, registry, |report| self.judge(report, None))
+        Ok(network::verify(self, traces, &trust.read_each()?))
     }
 
-    fn start(&self) -> anyhow::Result<Option<Bookmark>> {
+    fn check_arguments(&self) -> anyhow::Result<Trust> {
         ensure!(
-            self.follow.is_none() || Source(&self.traces[0]).is_live(),
+            self.arguments.follow.is_none() || Source(&self.arguments.traces[0]).is_live(),
             "--follow needs a service's URL"
         );
-        self.trust.read()?;
-        let bookmark = self
-            .state
-            .as_deref()
-            .filter(|path| path.exists())
-            .map(read_json::<Bookmark>)
-            .transpose()?;
-        let version = bookmark.as_ref().map_or(BOOKMARK_VERSION, |bookmark| bookmark.version);
-        ensure!(
-            version == BOOKMARK_VERSION,
-            "the state has format {version}, which this build does not read"
-        );
-        Ok(bookmark)
+        self.arguments.trust.read()
+    }
+
+    /// Where `--state` says that the last run stopped.
+    fn start(&self) -> Result<Option<Standing>, Verdict> {
+        let trust = self.check_arguments()?;
+        let Some(path) = self.arguments.state.as_deref().filter(|path| path.exists()) else {
+            return Ok(None);
+        };
+        let standing = match Standing::read(path)? {
+            (bookmark, Some(cited)) => Standing::new(bookmark, cited),
+            (bookmark, None) => {
+                let standing = self.retrace(&bookmark, &trust)?;
+                standing.write(path)?;
+                standing
+            }
+        };
+        Ok(Some(standing))
+    }
+
+    /// Reads the trace up to a bare bookmark again, to learn what those epochs cite.
+    fn retrace(&self, bookmark: &Bookmark, trust: &Trust) -> Result<Standing, Verdict> {
+        let (input, mut found) = (Source(&self.arguments.traces[0]).compact_trace(0)?, None);
+        let examined = examine(input, trust, self.registry, None, &mut |standing, _| {
+            if standing.bookmark.progress == bookmark.progress {
+                found = Some(Standing::new(bookmark.clone(), standing.cited.clone()));
+            }
+        });
+        if let Some(standing) = found {
+            return Ok(standing);
+        }
+        let Report { progress, ended_at, .. } = examined?.report;
+        let fault = match (progress.log.size() < bookmark.progress.log.size(), ended_at) {
+            (true, None) => return Err(Verdict::incomplete("the trace is cut short")),
+            (true, Some(_)) => Fault::Rollback,
+            (false, _) => Fault::Fork,
+        };
+        Err(Rejection { epoch: bookmark.progress.epochs + 1, check: Check::Entry, fault }.into())
     }
 
     /// Reads the pins afresh, so that a follower goes on once an upgrade's keys are pinned.
-    fn round(
-        &self,
-        registry: &Registry,
-        bookmark: &mut Option<Bookmark>,
-    ) -> Result<Verdict, Verdict> {
-        let (source, trust) = (Source(&self.traces[0]), self.trust.read()?);
-        let known = bookmark.as_ref().filter(|_| source.is_live());
-        let latest = known.map(|bookmark| extends(&source, bookmark, &trust)).transpose()?;
-        let input = source.trace(known.map_or(0, |bookmark| bookmark.progress.log.size()))?;
+    fn round(&self, last: &mut Option<Standing>) -> Result<Verdict, Verdict> {
+        let Arguments { traces, trust, state, .. } = self.arguments;
+        let (trust, mut reading) = (trust.read()?, Reading::begin(&traces[0], state.is_none())?);
+        let input = reading.open(last.as_ref().map(|last| &last.bookmark))?;
 
-        let (mut saved, mut other_history) = (Ok(()), None);
-        let report = source::follow(
-            input,
-            &trust,
-            registry,
-            bookmark.clone(),
-            &mut |verifier, entry, _| {
-                let log = &verifier.progress().log;
-                if latest.as_ref().is_some_and(|(latest, _)| {
-                    latest.size == log.size() && latest.root != log.root()
-                }) {
-                    other_history = Some(verifier.bookmark().clone());
-                }
-                if bookmark.as_ref() != Some(verifier.bookmark()) && !matches!(entry, Entry::End(_))
-                {
-                    *bookmark = Some(verifier.bookmark().clone());
-                    saved = self
-                        .state
-                        .as_ref()
-                        .map_or(Ok(()), |path| write_json(path, verifier.bookmark()));
-                }
-            },
-        )?;
+        let mut saved = Ok(());
+        let examined = examine(input, &trust, self.registry, last.clone(), &mut |standing, _| {
+            reading.observe(standing);
+            // The next round asks again for what a service has left out.
+            let is_owed = reading.is_live() && standing.lacks_leaves;
+            if !is_owed && last.as_ref() != Some(standing) {
+                *last = Some(standing.clone());
+                saved = state.as_ref().map_or(Ok(()), |path| standing.write(path));
+            }
+        });
+        // A follower goes on from `last` even if this trace breaks off, so a fork is reported first.
+        last.as_ref().map_or(Ok(()), |last| reading.require_no_fork(last))?;
+        let examined = examined?;
         saved?;
-        match (other_history, &latest) {
-            (Some(verified), Some((_, note))) => Err(conflict(Fault::Fork, &verified, note)),
-            _ => Ok(self.judge(&report, latest)),
-        }
+        self.judge(&reading, &examined, &trust, network::missing_banks(&examined.standing.cited))
     }
 
-    /// `latest` is the service's checkpoint, which may have gathered cosignatures since it was verified.
-    fn judge(&self, report: &Report, latest: Option<(Checkpoint, String)>) -> Verdict {
-        let size = report.progress.log.size();
-        let behind = latest.as_ref().is_some_and(|(latest, _)| latest.size > size);
-        let note = latest
-            .filter(|(latest, _)| latest.size == size)
-            .map_or(report.checkpoint.clone(), |(_, note)| note);
-        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs());
-        let age = now.saturating_sub(report.ended_at.unwrap_or(0));
-        let gap = if report.ended_at.is_none() {
-            Some("the trace is cut short before the operator's end mark".to_owned())
-        } else if behind {
-            Some("the trace ends before the service's own checkpoint".to_owned())
-        } else if !report.is_complete() {
-            Some("the trace has no epoch".to_owned())
-        } else if self.max_age.is_some_and(|most| age > most) {
-            Some(format!("the operator ended the trace {age} seconds ago"))
-        } else {
-            let absent = self.witness.iter().find(|witness| witness.cosignature(&note).is_none());
-            absent.map(|witness| format!("{} has not cosigned the last checkpoint", witness.name))
-        };
+    /// The verdict on a trace whose entries all hold. `notes` is what is left of a bank's notes.
+    pub fn judge(
+        &self,
+        reading: &Reading<'_>,
+        examined: &Examined,
+        trust: &Trust,
+        notes: Vec<Verdict>,
+    ) -> Result<Verdict, Verdict> {
+        let (report, note) = (&examined.report, reading.last_note(examined));
+        let mut left = reading.conclude(examined, trust, self.arguments.max_age)?;
+        let absent = self.arguments.witness.iter().filter(|w| w.cosignature(note).is_none());
+        left.extend(absent.map(|witness| {
+            Verdict::incomplete(format!("{} has not cosigned the last checkpoint", witness.name))
+        }));
+        left.extend(self.grounds.left_alone(examined, trust)?.into_iter().chain(notes));
 
-        let mut facts = format!("{}; {} service {}", describe(report), report.app, report.service);
-        if report.app == Payments::NAME && self.traces.len() == 1 {
-            facts += "; no note was matched, which takes the other banks' traces too";
-        }
-        if report.app == Token::NAME {
-            facts += "; no deposit or exit was matched with the chain's queue, which only the contract does";
-        }
-        let verdict = match gap {
-            None => Verdict::new(Level::Valid, facts),
-            Some(gap) => Verdict::new(Level::Incomplete, format!("{gap}. Valid so far: {facts}")),
+        let facts = format!("{}; {} service {}", describe(report), report.app, report.service);
+        let verdict = match Verdict::worst(left) {
+            Some(gap) if gap.level == Level::Incomplete => {
+                Verdict::incomplete(format!("{}. Valid so far: {facts}", gap.message))
+            }
+            Some(fault) => fault,
+            None => {
+                let as_of = report.ended_at.filter(|_| !reading.is_live()).map(date);
+                Verdict { as_of, ..Verdict::new(Level::Valid, facts) }
+            }
         };
         let details = json!({
             "service": report.service,
@@ -217,52 +228,6 @@ impl Arguments {
             "ended_at": report.ended_at,
             "checkpoint": note,
         });
-        Verdict { details, ..verdict }
+        Ok(Verdict { details, ..verdict })
     }
-}
-
-/// Checks that a live service's latest checkpoint extends the bookmark's, and returns it.
-fn extends(
-    source: &Source<'_>,
-    bookmark: &Bookmark,
-    trust: &Trust,
-) -> Result<(Checkpoint, String), Verdict> {
-    let upgrades: Vec<Upgrade> =
-        serde_json::from_str(&source.text("upgrades")?).context("the upgrades")?;
-    let note = source.text("checkpoint")?;
-
-    // Only the operator's signature matters here. The trace that follows is held to the user's pins.
-    let trust = Trust { takeovers: trust.takeovers.clone(), ..Trust::whatever() };
-    let epoch = bookmark.progress.epochs + 1;
-    let latest = Authority::new(&bookmark.genesis, &upgrades, &trust)
-        .map_err(|fault| match fault {
-            Fault::Takeover(_) => Verdict::from(Rejection { epoch, check: Check::Entry, fault }),
-            _ => anyhow!(fault).into(),
-        })?
-        .open(&note)
-        .context("the service's checkpoint")?;
-    let (old, new) =
-        ((bookmark.progress.log.size(), bookmark.progress.log.root()), (latest.size, latest.root));
-    let fetch = || -> anyhow::Result<Vec<Hash>> {
-        Ok(serde_json::from_str(
-            &source.text(&format!("consistency?from={}&to={}", old.0, new.0))?,
-        )?)
-    };
-    // A service that has no proof to give is held to the same checkpoint by its trace.
-    let forks = || fetch().is_ok_and(|proof| !log::is_consistent(old, new, &proof));
-    match new.0.cmp(&old.0) {
-        Ordering::Less => Err(conflict(Fault::Rollback, bookmark, &note)),
-        Ordering::Equal if new != old => Err(conflict(Fault::Fork, bookmark, &note)),
-        Ordering::Greater if forks() => Err(conflict(Fault::Fork, bookmark, &note)),
-        _ => Ok((latest, note)),
-    }
-}
-
-/// The verdict on a service that serves `note` after what was `verified`. It shows both checkpoints.
-fn conflict(fault: Fault, verified: &Bookmark, note: &str) -> Verdict {
-    let epoch = verified.progress.epochs + 1;
-    let mut verdict = Verdict::from(Rejection { epoch, check: Check::Entry, fault });
-    verdict.message += &format!("\n\nVerified:\n{}\nServed:\n{note}", verified.checkpoint);
-    verdict.details["checkpoints"] = json!([verified.checkpoint, note]);
-    verdict
 }

@@ -6,6 +6,7 @@
 //! | `anchor`, [`deployment`] | What ties a service to one contract, and the transaction that creates it |
 //! | `node`, `wallet` | JSON-RPC, and signing |
 //! | `bridge`, `payouts` | What a holder reads and sends |
+//! | `queue` | The deposits and exits that a trace is matched against |
 //! | [`settler`] | What a daemon does |
 //! | [`testing`] | A chain on loopback, and epochs without a prover |
 
@@ -16,6 +17,7 @@ pub mod deployment;
 mod error;
 mod node;
 mod payouts;
+mod queue;
 pub mod settler;
 pub mod steps;
 pub mod testing;
@@ -27,4 +29,5 @@ pub use bridge::{Bridge, Position};
 pub use error::{ChainError, Result};
 pub use node::{Node, Receipt};
 pub use payouts::Payout;
+pub use queue::read_queue;
 pub use wallet::Wallet;

@@ -9,13 +9,14 @@
 use alloy_primitives::{B256, U256};
 use alloy_sol_types::{SolCall, SolEvent};
 use serde_json::{Value, json};
-use sumac_circuits::apps::token::{self, Operation};
-use sumac_protocol::{encoding::Amount, trace::Epoch};
+use sumac_circuits::apps::token::Operation;
+use sumac_protocol::trace::Epoch;
 
 use crate::{
     Bridge, ChainError, Position, Result, Wallet,
     abi::{self, Queued, Settled},
     node::{Block, at},
+    queue::entry,
     steps::{self, Step},
     wallet::{Fees, Unsigned, with_margin},
 };
@@ -266,18 +267,4 @@ impl Settler {
     fn view<Call: SolCall>(&self, block: Block, call: &Call) -> Result<Call::Return> {
         self.bridge.node.view_at(at(block.number), self.bridge.anchor.contract, call)
     }
-}
-
-fn entry(queued: &Queued) -> Result<Operation> {
-    let (index, account) = (queued.index.saturating_to(), token::Address(queued.account.into()));
-    let amount = queued.amount.try_into().map_err(|_| ChainError::Malformed("an amount"))?;
-    Ok(match queued.is_exit {
-        true => Operation::Exit { index, account },
-        false => Operation::Deposit {
-            index,
-            account,
-            amount: Amount(amount),
-            owner: abi::element(queued.owner)?,
-        },
-    })
 }

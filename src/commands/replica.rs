@@ -4,9 +4,9 @@ use std::{io::BufRead, net::SocketAddr, path::PathBuf, process::ExitCode, time::
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use sumac_auditor::{Source, TrustArguments, say};
+use sumac_auditor::{Source, TrustArguments, key_sets, remark, say};
 use sumac_circuits::app::Registry;
-use sumac_protocol::verifier::TraceError;
+use sumac_protocol::verifier::{Authority, Bookmark, Fault, TraceError};
 use sumac_prover_daemon::{
     Options, Server, Tls,
     folder::Folder,
@@ -38,7 +38,7 @@ pub struct Follow {
     directory: Directory,
     #[command(flatten)]
     trust: TrustArguments,
-    /// Catch up, and serve nothing. Exit 0 done, 1 invalid, 2 unreadable
+    /// Catch up, and serve nothing. Exit 0 done, 1 invalid, 2 unreadable, 3 keys that you have not pinned
     #[arg(long)]
     once: bool,
     /// Keep and check each receipt's leaf too, so as to serve the full trace
@@ -85,13 +85,31 @@ impl Follow {
             let followed = self.follow(&replica);
             let health = replica.health();
             say!("The replica is at epoch {}, after {} requests.", health.epochs, health.requests);
-            Ok(followed?)
+            followed?;
+            self.doubt_keys(&replica.bookmark())
         });
-        let Err(error) = caught_up else { return ExitCode::SUCCESS };
-        let invalid =
-            matches!(error.downcast_ref(), Some(ReplicaError::Trace(TraceError::Invalid(_))));
-        eprintln!("{}: {}", if invalid { "invalid" } else { "error" }, super::explain(&error));
-        ExitCode::from(if invalid { 1 } else { 2 })
+        let (word, status, message) = match caught_up {
+            Ok(None) => return ExitCode::SUCCESS,
+            Ok(Some(doubt)) => ("incomplete", 3, doubt),
+            Err(error) => match (error.downcast_ref(), super::explain(&error)) {
+                (Some(ReplicaError::Trace(TraceError::Invalid(rejection))), message) => {
+                    match rejection.fault {
+                        Fault::Unpinned { .. } => ("incomplete", 3, message),
+                        _ => ("invalid", 1, message),
+                    }
+                }
+                (_, message) => ("error", 2, message),
+            },
+        };
+        remark!("{word}: {message}");
+        ExitCode::from(status)
+    }
+
+    /// Why the keys under which the replica has verified do not bind the operator, unless they do.
+    fn doubt_keys(&self, Bookmark { genesis, upgrades, .. }: &Bookmark) -> Result<Option<String>> {
+        let trust = self.trust.read()?;
+        let authority = Authority::new(genesis, upgrades, &trust)?;
+        self.trust.grounds().doubt_keys(&trust, key_sets(genesis, upgrades), &authority)
     }
 
     fn serve(self, registry: &Registry) -> Result<()> {

@@ -1,63 +1,40 @@
-//! A receipt as one file, and `verify-receipt`.
-//!
-//! The file's first line is `{"version":1,"report":…}`, with the report as the API returns it. The
-//! service's compact trace follows, because `final` means nothing until every epoch up to the
-//! receipt's has been verified.
+//! `verify-receipt`: an exported receipt, checked offline. It shows nothing that it has not checked.
+
+mod file;
+mod origin;
+mod wording;
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
-    path::{Path, PathBuf},
+    cell::Cell,
+    io::{self, BufRead, Read},
+    path::PathBuf,
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use sumac_circuits::app::{ReceiptReport, Registry};
-use sumac_protocol::{receipt::Status, trace::Entry};
-use sumac_wire::text;
-
-use crate::{
-    source::{self, MAX_SMALL_BYTES, TrustArguments, read_json},
-    verdict::{Level, Verdict},
+use serde_json::{Value, json};
+use sumac_circuits::{
+    app::{AnyApp, ReceiptReport, Registry},
+    apps::payments::Network,
+};
+use sumac_protocol::{
+    checkpoint::Checkpoint,
+    receipt::Status,
+    signature::PublicKey,
+    trace::{Entry, EpochStatement},
+    upgrade::Upgrade,
+    verifier::{Authority, Bookmark, Check, Rejection, Trust},
 };
 
-const VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Header {
-    version: u32,
-    report: ReceiptReport,
-}
-
-/// Writes the file.
-pub fn write(
-    report: &ReceiptReport,
-    mut trace: impl Read,
-    mut output: impl Write,
-) -> io::Result<()> {
-    serde_json::to_writer(&mut output, &Header { version: VERSION, report: report.clone() })?;
-    writeln!(output)?;
-    io::copy(&mut trace, &mut output).map(drop)
-}
-
-/// The report in the file, and the trace that follows it.
-fn open(path: &Path) -> Result<(ReceiptReport, impl BufRead + use<>)> {
-    let read = || {
-        let (mut input, mut line) = (BufReader::new(text::open(path)?), String::new());
-        (&mut input).take(MAX_SMALL_BYTES).read_line(&mut line)?;
-        let Header { version, report } = serde_json::from_str(&line)?;
-        ensure!(version == VERSION, "it has format {version}, which this build does not read");
-        Ok((report, input))
-    };
-    read().with_context(|| format!("{} is not an exported receipt", path.display()))
-}
-
-/// The report in such a file, or in one that holds only what the API returned.
-pub(crate) fn read_report(path: &Path) -> Result<ReceiptReport> {
-    open(path).map(|(report, _)| report).or_else(|_| read_json(path))
-}
+pub(crate) use self::file::read_report;
+use self::file::{Header, epoch_of};
+pub use self::{file::write, origin::asset_of};
+use crate::{
+    examine::{Examined, examine},
+    grounds::ReadQueue,
+    network,
+    source::{Chain, Source, TrustArguments},
+    verdict::{Level, Verdict, tame},
+};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -66,58 +43,203 @@ pub struct Arguments {
     file: PathBuf,
     #[command(flatten)]
     trust: TrustArguments,
+    /// Count it as invalid unless this key has signed the request
+    #[arg(long, value_name = "KEY")]
+    signer: Option<PublicKey>,
+    /// The trace or the URL of another bank, whose notes the receipt's bank has taken
+    #[arg(long, value_name = "TRACE")]
+    with: Vec<String>,
+    #[command(flatten)]
+    chain: Chain,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
-    verify(arguments, registry).unwrap_or_else(|verdict| verdict).print(arguments.json)
+pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
+    verify(arguments, registry, read).unwrap_or_else(|verdict| verdict).print(arguments.json)
 }
 
-fn verify(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict> {
-    let (trust, (report, trace)) = (arguments.trust.read()?, open(&arguments.file)?);
-    let claimed =
-        report.batch.as_ref().and_then(|batch| batch.epoch.as_ref()).map(|epoch| &epoch.statement);
+fn verify(
+    arguments: &Arguments,
+    registry: &Registry,
+    read: Option<ReadQueue>,
+) -> Result<Verdict, Verdict> {
+    let (trusts, (header, mut trace)) =
+        (arguments.trust.read_each()?, file::open(&arguments.file)?);
+    let report = &header.report;
+    let trust = network::trust_for(&trusts, report.receipt.service);
+    let History { examined, network, epochs } = History::of(&header, &mut trace, trust, registry)?;
+    let app = registry.find(&examined.report.app).expect("the trace was read with its rules");
+    let is_final = |report: &ReceiptReport| epoch_of(report).is_some_and(|e| epochs.contains(e));
 
-    let (mut authority, mut verified) = (None, false);
-    let result =
-        source::follow(trace, &trust, registry, None, &mut |verifier, entry, _| match entry {
-            Entry::Epoch(epoch) => {
-                verified |= claimed.is_some_and(|claimed| *claimed == epoch.statement())
+    let later = [&header.upgrades[..], &file::upgrades_in(trace)?].concat();
+    let authority = signing_authority(&header, &examined, &later, trust, app)?;
+    let invalid = |message: String| Verdict::new(Level::Invalid, message);
+    report.check(&authority, app).map_err(|error| invalid(error.to_string()))?;
+    if let Some(key) = arguments.signer.filter(|key| report.request.signer != Some(*key)) {
+        return Err(invalid(format!("the request does not carry a signature by {key}")));
+    }
+    let (asset, admin) = (asset_of(app, report), examined.standing.bookmark.genesis.charter.admin);
+    let decimals = origin::decimals(&header.origin, asset.as_ref(), admin, (&authority, app));
+    // Until the asset's creation is final too, its outcome is only the operator's word.
+    let is_proved = !is_final(report) || header.origin.iter().all(is_final);
+    let decimals = decimals.map_err(invalid)?.filter(|_| is_proved);
+
+    let mut left = match epoch_of(report) {
+        Some(_) if is_final(report) => Vec::new(),
+        Some(claimed) if claimed.number <= examined.report.progress.epochs => {
+            let message = "the trace has another epoch than the receipt's: see `sumac evidence`";
+            return Err(invalid(message.to_owned()));
+        }
+        Some(_) => vec![Verdict::incomplete("the trace stops before the epoch of the request")],
+        None => vec![Verdict::incomplete("it is not final, so its outcome is the operator's word")],
+    };
+    let mut grounds = arguments.trust.grounds();
+    grounds.chain = arguments.chain.with(read);
+    for trace in &arguments.with {
+        let (service, _) = network::open(Source(trace).compact_trace(0)?, &mut Vec::new())?;
+        grounds.banks.push((trace.clone(), network::trust_for(&trusts, service).clone()));
+    }
+    let mut examined = examined;
+    examined.authority = authority;
+    left.extend(grounds.left_to_check(&examined, trust, network, registry)?);
+
+    let status = if is_final(report) { Status::Final } else { report.status.min(Status::Proven) };
+    let signer = arguments.signer;
+    Checked { report, app, status, decimals, has_asset: asset.is_some(), signer }.verdict(left)
+}
+
+/// What the file's trace shows, up to the receipt's epoch.
+struct History {
+    examined: Examined,
+    network: Network,
+    /// Those of the epochs that the header's reports claim which the trace has.
+    epochs: Vec<EpochStatement>,
+}
+
+impl History {
+    /// Reads no further than the receipt's epoch, because nothing later undoes the receipt.
+    fn of(
+        header: &Header,
+        trace: impl BufRead,
+        trust: &Trust,
+        registry: &Registry,
+    ) -> Result<Self, Verdict> {
+        let last = epoch_of(&header.report).map_or(0, |epoch| epoch.number);
+        let claimed: Vec<_> =
+            header.origin.iter().chain([&header.report]).filter_map(epoch_of).collect();
+        let (mut network, mut epochs, is_done) = (Network::default(), Vec::new(), Cell::new(false));
+        let input = Until { input: trace, is_done: &is_done };
+        let examined = examine(input, trust, registry, None, &mut |standing, entry| {
+            network::note(&mut network, standing, entry);
+            if let Entry::Epoch(epoch) = entry {
+                epochs.extend(Some(epoch.statement()).filter(|found| claimed.contains(&found)));
             }
-            _ => authority = Some(verifier.authority().clone()),
-        });
-    // What happens after the receipt's own epoch, such as an upgrade, does not undo it.
-    let checked = authority.map(|authority| {
-        report.check(
-            &authority,
-            registry.find(&authority.keys.app).expect("the trace was read with its rules"),
-        )
-    });
-    let epochs = match result {
-        Err(error) if !(verified && matches!(checked, Some(Ok(_)))) => Err(error)?,
-        result => result.map_or(0, |trace| trace.progress.epochs),
-    };
-    checked.expect("genesis was accepted").map_err(|error| Verdict::new(Level::Invalid, error))?;
+            is_done.set(standing.bookmark.progress.epochs == last);
+        })?;
+        Ok(Self { examined, network, epochs })
+    }
+}
 
-    let (seq, operation) =
-        (report.receipt.seq, serde_json::to_value(&report.request.operation).unwrap_or_default());
-    let facts = format!("request {seq} is {}\n{operation}\n{}", report.status, report.outcome);
-    let verdict = match claimed {
-        Some(_) if verified => Verdict::new(Level::Valid, facts),
-        Some(claimed) if claimed.number <= epochs => Err(Verdict::new(
-            Level::Invalid,
-            "the trace has another epoch than the receipt's: see `sumac evidence`",
-        ))?,
-        Some(_) => Verdict::new(
-            Level::Incomplete,
-            format!("the trace stops before the epoch of request {seq}"),
-        ),
-        None => Verdict::new(Level::Incomplete, facts),
-    };
-    let status = if verified { Status::Final } else { report.status.min(Status::Proven) };
-    let details =
-        json!({ "seq": seq, "status": status, "operation": operation, "outcome": report.outcome });
-    Ok(Verdict { details, ..verdict })
+/// The keys at the trace's end, carried through as many `later` upgrades as the receipts need.
+///
+/// Those upgrades prove no epoch here, so their proving keys do not have to be pinned.
+fn signing_authority(
+    header: &Header,
+    examined: &Examined,
+    later: &[Upgrade],
+    trust: &Trust,
+    app: &dyn AnyApp,
+) -> Result<Authority, Verdict> {
+    let Bookmark { genesis, upgrades, progress, .. } = &examined.standing.bookmark;
+    let (mut authority, mut upgrades) = (examined.authority.clone(), upgrades.clone());
+    let trust = Trust { takeovers: trust.takeovers.clone(), ..Trust::whatever() };
+    for upgrade in later {
+        let mut reports = header.origin.iter().chain([&header.report]);
+        if reports.all(|report| report.check(&authority, app).is_ok()) {
+            break;
+        }
+        upgrades.push(upgrade.clone());
+        let reject = |fault| Rejection { epoch: progress.epochs + 1, check: Check::Entry, fault };
+        authority = Authority::new(genesis, &upgrades, &trust).map_err(reject)?;
+        // Without the new key's own signature, an operator could name the user as its successor.
+        Checkpoint::open(&upgrade.checkpoint, authority.service, &authority.operator)
+            .map_err(|error| reject(error.into()))?;
+    }
+    Ok(authority)
+}
+
+/// A report, and all that has been established about it.
+struct Checked<'a> {
+    report: &'a ReceiptReport,
+    app: &'a dyn AnyApp,
+    status: Status,
+    decimals: Option<u8>,
+    has_asset: bool,
+    /// The key that the user expected, which has signed. No other is shown: a receipt does not bind
+    /// its signer's key, so anyone can put their own signature on its request.
+    signer: Option<PublicKey>,
+}
+
+impl Checked<'_> {
+    fn verdict(&self, left: Vec<Verdict>) -> Result<Verdict, Verdict> {
+        let Self { report, app, status, decimals, has_asset, signer } = *self;
+        let ReceiptReport { receipt, request, outcome, .. } = report;
+        let left = Verdict::worst(left);
+        let level = left.as_ref().map_or(Level::Valid, |left| left.level);
+        let left = match left {
+            Some(fault) if level != Level::Incomplete => return Err(fault),
+            gap => gap.map(|gap| gap.message),
+        };
+
+        // The operation is shown as the app has read it, which is what the id is the hash of.
+        let parsed = app.parse(request.operation.get()).map_err(anyhow::Error::from)?;
+        let operation: Value = json!(parsed.to_json());
+        let refusal = app.refusal(outcome);
+        let result =
+            refusal.as_ref().map_or("done".to_owned(), |why| format!("refused ({})", tame(why)));
+        let what = wording::describe(&operation, request, decimals);
+        let mut lines = vec![
+            format!("{result}: {what}, at the {} service {}", app.name(), receipt.service),
+            format!("request {} is {status}", receipt.seq),
+        ];
+        lines.extend(left.iter().map(|left| format!("left to check: {left}")));
+        if has_asset && decimals.is_none() {
+            lines.push(
+                "amounts are in whole units: the file does not show the asset's decimals".into(),
+            );
+        }
+        lines.extend(signer.map(|key| format!("the key {key} has signed the request")));
+        lines.extend([&operation, outcome].map(|json| tame(&json.to_string())));
+
+        let details = json!({
+            "service": receipt.service, "seq": receipt.seq, "status": status,
+            "operation": operation, "memo": request.memo, "reference": request.reference,
+            "outcome": outcome, "refusal": refusal, "decimals": decimals, "signer": signer,
+        });
+        Ok(Verdict { details, ..Verdict::new(level, lines.join("\n")) })
+    }
+}
+
+/// A reader that ends once it is told to, and leaves the rest of its input unread.
+struct Until<'a, R> {
+    input: R,
+    is_done: &'a Cell<bool>,
+}
+
+impl<R: BufRead> Read for Until<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.is_done.get() { Ok(0) } else { self.input.read(buffer) }
+    }
+}
+
+impl<R: BufRead> BufRead for Until<'_, R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.is_done.get() { Ok(&[]) } else { self.input.fill_buf() }
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.input.consume(length);
+    }
 }

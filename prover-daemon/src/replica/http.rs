@@ -20,7 +20,7 @@ use sumac_circuits::app::{self, Answer, Order, Page, StateError, View, Walk, pag
 use sumac_protocol::{
     F,
     encoding::{Element, scalars},
-    verifier::TraceError,
+    verifier::{Bookmark, TraceError},
 };
 use tokio::sync::Semaphore;
 
@@ -104,6 +104,11 @@ impl Replica {
             trouble: trouble.reason.clone(),
             rejected: trouble.rejected,
         }
+    }
+
+    /// All that it has verified.
+    pub fn bookmark(&self) -> Bookmark {
+        self.history.read().bookmark.clone()
     }
 
     /// Serves reads until a signal comes, and meanwhile calls `follow`, with `pause` between calls.

@@ -46,10 +46,15 @@ pub fn circuit_bars() -> impl Fn(Role, u8, u64, u64) + Sync {
     }
 }
 
-/// Shows the proofs being made, until every request up to `last` is final.
+/// What a wait says on standard error when it finds that proving is paused.
+pub const PAUSED: &str = "proving is paused, so this waits until the operator resumes it";
+
+/// Shows the proofs being made, until the operator says that it has closed the epoch of request
+/// `last`. It verifies nothing.
 pub fn watch_until_final(api: &Api, last: u64) -> Result<()> {
     let start = api.health()?.finalised;
     let bar = bar("proving", last.saturating_sub(start));
+    let mut was_paused = false;
     loop {
         let health = api.health()?;
         if health.finalised >= last {
@@ -58,7 +63,11 @@ pub fn watch_until_final(api: &Api, last: u64) -> Result<()> {
         if let Some(reason) = health.halted {
             bail!("the service is halted: {reason}");
         }
-        bar.set_position(health.proven.min(last) - start);
+        if health.paused && !was_paused {
+            bar.suspend(|| sumac_auditor::remark!("{PAUSED}"));
+        }
+        was_paused = health.paused;
+        bar.set_position(health.proven.min(last).saturating_sub(start));
         bar.set_message(match (health.paused, health.proven >= last) {
             (true, _) => "paused",
             (false, true) => "auditing",

@@ -1,4 +1,4 @@
-// Following one receipt from executed to final. The token stays in its field, and is stored nowhere.
+// Following one receipt from executed until its epoch is closed. The token stays in its field, and is stored nowhere.
 
 import { Problem, element, figure, get, say, sleep } from "./page.js";
 
@@ -17,7 +17,7 @@ function show({ status, receipt, batch, request, outcome }) {
   const details = [
     `Request ${figure(receipt.seq)} is durable, and signed for`,
     batch ? `In the batch from request ${figure(batch.statement.first)}, on ${batch.proof.backend}` : "Waiting for its batch's proof",
-    batch?.epoch ? `In epoch ${figure(batch.epoch.statement.number)}, under a signed checkpoint` : "Waiting for its epoch to close",
+    batch?.epoch ? `The daemon has closed epoch ${figure(batch.epoch.statement.number)}. This page checks no proof, and no audit` : "Waiting for its epoch to close",
   ];
   STEPS.forEach((step, index) => {
     element(`step-${step}`).classList.toggle("done", index <= STEPS.indexOf(status));

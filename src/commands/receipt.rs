@@ -1,22 +1,30 @@
 //! `receipt`, `seal` and `status`: following requests to `final`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::{Context, Result};
-use sumac_auditor::say;
+use anyhow::{Context, Result, ensure};
+use sumac_auditor::{
+    output::{is_stdout, write_to},
+    remark, say, tame,
+};
 use sumac_circuits::{
-    app::Registry,
+    app::{ReceiptReport, Registry},
     apps::{kv, ledger},
 };
-use sumac_protocol::{F, encoding::Element, name::Name};
+use sumac_protocol::{F, encoding::Element, name::Name, receipt::Status, upgrade::Upgrade};
 
 use super::{
     connection::Connection,
     exchange::Reader,
-    export::replace,
     request::{Wait, summary},
 };
-use crate::output;
+use crate::{
+    client::{Client, ClientError},
+    output,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,10 +46,10 @@ pub struct Arguments {
     /// The key of the signer's home record. The admin's is all zeros
     #[arg(long, requires = "reference", value_name = "KEY")]
     home: Option<Element>,
-    /// Wait until the receipt has this status
+    /// Wait until the receipt has this status. `final` means that its epoch's audit was verified here
     #[arg(long, default_value = "executed")]
     wait: Wait,
-    /// Write it, with the compact trace, to a file that `verify-receipt` checks offline
+    /// Write it, with the compact trace up to its epoch, to a file that `verify-receipt` checks offline
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
     /// Print the receipt and its evidence as JSON
@@ -78,23 +86,70 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             found.context("that signer has no request with this reference")?.receipt.id
         }
     };
-    let report = client.receipt(id, arguments.wait.into())?;
+    let mut report = watch(&client, id, arguments.wait.into())?;
+    if report.status == Status::Proven {
+        match client.settle(&report) {
+            Ok(settled) => report = settled,
+            Err(ClientError::NotCovered(reason)) => remark!("it is not shown as final: {reason}"),
+            Err(error) => return Err(error.into()),
+        }
+    }
     if let Some(path) = &arguments.export {
-        replace(path, |file| {
-            Ok(sumac_auditor::receipt::write(&report, client.api.trace(true)?, file)?)
-        })?;
+        export(&client, &report, &[], path)?;
+        if is_stdout(path) {
+            return Ok(());
+        }
     }
     if arguments.json {
         output::json(&report);
     } else {
-        say!("{}\n{}\n{}", summary(&report), report.request.operation, report.outcome);
+        let operation = client.app.parse(report.request.operation.get())?.to_json();
+        let [operation, outcome] = [operation.get(), &report.outcome.to_string()].map(tame);
+        say!("{}\n{operation}\n{outcome}", summary(&report));
     }
     Ok(())
 }
 
+/// Writes the file that `verify-receipt` checks. `origin` shows the decimals of the report's asset.
+fn export(
+    client: &Client,
+    report: &ReceiptReport,
+    origin: &[ReceiptReport],
+    path: &Path,
+) -> Result<()> {
+    // The asset was created first, so its receipts are final if the report is.
+    let with_evidence = |earlier: &ReceiptReport| match report.status {
+        Status::Final => client.receipt(earlier.receipt.id, Status::Final),
+        _ => Ok(earlier.clone()),
+    };
+    // A request that came before its asset was refused, and no decimals apply to it.
+    let precedes = origin.iter().all(|earlier| earlier.receipt.seq <= report.receipt.seq);
+    let origin: Vec<_> =
+        origin.iter().filter(|_| precedes).map(with_evidence).collect::<Result<_, _>>()?;
+    let upgrades: Vec<Upgrade> = client.api.get("/upgrades", &[])?;
+    write_to(path, 0o600, |file| {
+        sumac_auditor::receipt::write(report, &origin, &upgrades, client.api.trace(true)?, file)
+    })
+}
+
+/// The receipt `held`, once it has the status `wanted`, however long that takes.
+pub fn wait(client: &Client, held: &ReceiptReport, wanted: Status) -> Result<ReceiptReport> {
+    let held = client.vouch(held.clone());
+    if held.status >= wanted {
+        return Ok(held);
+    }
+    let report = watch(client, held.receipt.id, wanted)?;
+    ensure!(report.receipt.leaf == held.receipt.leaf, ClientError::WrongReceipt);
+    Ok(ReceiptReport { repeat: held.repeat, ..report })
+}
+
+fn watch(client: &Client, id: Element, wanted: Status) -> Result<ReceiptReport> {
+    Ok(client.receipt_watched(id, wanted, &mut || remark!("{}", output::PAUSED))?)
+}
+
 #[derive(clap::Args)]
 pub struct Seal {
-    /// Wait until the epoch is closed, and its requests final
+    /// Wait until the operator has closed the epoch. `receipt` and `verify` check its proofs
     #[arg(long)]
     wait: bool,
     #[command(flatten)]

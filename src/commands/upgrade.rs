@@ -45,7 +45,7 @@ pub fn run(
     if upgrade.keys.is_some() {
         let folder = directory.folder().keys_since(upgrade.position);
         say!(
-            "The service now proves with {}. Auditors stop here until they pin these keys.",
+            "The service now proves with {}. Auditors, and clients that wait for `final`, stop here until they pin these keys.",
             folder.display()
         );
         say!("{}", source.caveat());

@@ -6,7 +6,10 @@ use std::{
 };
 
 use sumac_protocol::receipt::Status;
-use sumac_wire::events::{self, Event, EventId};
+use sumac_wire::{
+    ReceiptReport,
+    events::{self, Event, EventId},
+};
 
 use crate::{Client, ClientError, Result};
 
@@ -24,8 +27,9 @@ pub enum Start {
 
 /// Events, each once and in order. It ends after an error, and can be resumed from the last cursor.
 ///
-/// The receipt of an `executed` event has been checked. The other two are the operator's word, and
-/// [`Client::receipt`] gets their evidence.
+/// The receipt of an `executed` event has been checked. A `proven` event is the operator's word. A
+/// `final` one is given only once its receipt has been fetched and its epoch verified, as by
+/// [`Client::receipt`]. A service that was rebuilt from its contract therefore gives none.
 pub struct Events {
     client: Client,
     /// Where to resume, until the stream has ended.
@@ -57,6 +61,11 @@ impl Events {
                 self.open = Some(Box::new(events::read(body)));
             }
             match self.open.as_mut().and_then(Iterator::next) {
+                Some(Ok(Event { status: Status::Final, .. }))
+                    if self.client.began_at_contract() =>
+                {
+                    continue;
+                }
                 Some(Ok(event)) => return self.check(event).map(Some),
                 Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                     return Err(ClientError::Answer(error.to_string()));
@@ -71,14 +80,19 @@ impl Events {
         }
     }
 
-    fn check(&self, event: Event) -> Result<Event> {
-        let is_right = match &event.report {
-            Some(report) => {
-                self.client.check(report)?;
-                (report.receipt.seq, report.receipt.id) == (event.seq, event.id)
-            }
+    fn check(&self, mut event: Event) -> Result<Event> {
+        let (client, named) = (&self.client, (event.seq, event.id));
+        let is_named = |report: &ReceiptReport| (report.receipt.seq, report.receipt.id) == named;
+        let mut is_right = match &event.report {
+            Some(report) => client.check(report).map(|_| is_named(report))?,
             None => event.status != Status::Executed,
         };
+        if event.status == Status::Final {
+            // A compact trace has no leaves, so only the receipt ties this request to its epoch.
+            let report = client.confirm(client.ask(event.id, Status::Executed, 0)?)?;
+            is_right &= report.status == Status::Final && is_named(&report);
+        }
+        event.report = event.report.map(|report| Box::new(client.vouch(*report)));
         is_right.then_some(event).ok_or(ClientError::WrongReceipt)
     }
 }

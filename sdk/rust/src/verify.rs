@@ -2,66 +2,130 @@
 
 use std::{
     collections::HashSet,
-    io::{BufReader, Read},
+    io::{self, BufReader, Read},
 };
 
-use sumac_auditor::verify::describe;
-use sumac_circuits::app::{ReceiptReport, Registry};
+use sumac_auditor::{Examined, Grounds, Verdict, Visit, examine, network, verify::describe};
+use sumac_circuits::{
+    app::{ReceiptReport, Registry},
+    apps::payments::Network,
+};
 use sumac_protocol::{
     trace::Entry,
-    verifier::{AppRules, Report, Trust, follow_trace},
+    verifier::{Report, Trust},
 };
+use sumac_wire::state::StateFolder;
 
 use crate::{Client, ClientError, Result};
 
-/// Verifies a trace from genesis to its end mark, as `sumac verify` does, and that each of
-/// `receipts` is final in it. Only then does a receipt carry the promise of soundness.
+/// The longest checkpoint that is read.
+const MAX_NOTE_BYTES: u64 = 1 << 20;
+
+/// Verifies a trace from genesis to its end mark, and that each of `receipts` is final in it.
+///
+/// It succeeds only where `sumac verify` would say `valid`, as of the report's `ended_at`. So the
+/// user must have pinned the keys with `sumac pin`, or be the operator. A token with deposits, or a
+/// bank with notes from elsewhere, takes [`verify_with`].
 pub fn verify(
     trace: impl Read,
     trust: &Trust,
     registry: &Registry,
     receipts: &[ReceiptReport],
 ) -> Result<Report> {
-    let (mut authority, mut epochs) = (None, HashSet::new());
-    let rules = |name: &str| registry.find(name).map(|app| app as &dyn AppRules);
-    let report =
-        follow_trace(BufReader::new(trace), trust, rules, None, &mut |verifier, entry, _| {
-            match entry {
-                Entry::Epoch(epoch) => _ = epochs.insert(epoch.statement().leaf().0),
-                _ => authority = Some(verifier.authority().clone()),
-            }
-        })?;
-    let Some((authority, app)) =
-        authority.zip(registry.find(&report.app)).filter(|_| report.is_complete())
-    else {
-        let so_far = describe(&report);
-        return Err(ClientError::NotCovered(format!("the trace is incomplete, after {so_far}")));
-    };
-    for receipt in receipts {
-        receipt.check(&authority, app)?;
-        let epoch = receipt.batch.as_ref().and_then(|batch| batch.epoch.as_ref());
-        if !epoch.is_some_and(|epoch| epochs.contains(&epoch.statement.leaf().0)) {
-            let seq = receipt.receipt.seq;
-            return Err(ClientError::NotCovered(format!(
-                "request {seq} is not final in this trace"
-            )));
-        }
-    }
-    Ok(report)
+    verify_with(trace, trust, &Grounds::default(), registry, receipts)
+}
+
+/// [`verify`], with what the user has besides the trace: a token's chain, or other banks' traces.
+pub fn verify_with(
+    trace: impl Read,
+    trust: &Trust,
+    grounds: &Grounds,
+    registry: &Registry,
+    receipts: &[ReceiptReport],
+) -> Result<Report> {
+    Audit { trust, grounds, registry, receipts }.run(trace, None)
 }
 
 impl Client {
-    /// Fetches the service's trace, and does [`verify`].
+    /// Fetches the service's checkpoint and then its trace, and does [`verify`]. As in `sumac verify`,
+    /// the trace has to be fresh, and to extend every checkpoint that this user has seen.
     pub fn verify(
         &self,
         trust: &Trust,
         registry: &Registry,
         receipts: &[ReceiptReport],
     ) -> Result<Report> {
-        let report = verify(self.api.trace(false)?, trust, registry, receipts)?;
-        match report.service {
-            own if own == self.service => Ok(report),
-            other => Err(ClientError::OtherService(other)),
+        self.verify_with(trust, Grounds::default(), registry, receipts)
+    }
+
+    /// [`Client::verify`], with what the user has besides the trace.
+    pub fn verify_with(
+        &self,
+        trust: &Trust,
+        mut grounds: Grounds,
+        registry: &Registry,
+        receipts: &[ReceiptReport],
+    ) -> Result<Report> {
+        let note = io::read_to_string(self.api.stream("/checkpoint", ())?.take(MAX_NOTE_BYTES));
+        let note = note.map_err(|error| self.api.unreachable(error.into()))?;
+        let visit = Visit::begin(note).map_err(|error| ClientError::Answer(error.to_string()))?;
+        let visit = visit.remembered_in(self.state.clone()).map_err(ClientError::State)?;
+
+        grounds.state = grounds.state.or(self.state.path().parent().map(StateFolder::new));
+        let trust = &Trust {
+            takeovers: [&trust.takeovers[..], &self.shared.takeovers].concat(),
+            ..trust.clone()
+        };
+        Audit { trust, grounds: &grounds, registry, receipts }
+            .run(self.api.trace(false)?, Some((self, visit)))
+    }
+}
+
+struct Audit<'a> {
+    trust: &'a Trust,
+    grounds: &'a Grounds,
+    registry: &'a Registry,
+    receipts: &'a [ReceiptReport],
+}
+
+impl Audit<'_> {
+    /// Verifies a file's trace, or that of the service which a client is visiting.
+    fn run(&self, trace: impl Read, mut live: Option<(&Client, Visit)>) -> Result<Report> {
+        let Self { trust, grounds, registry, receipts } = *self;
+        let (mut epochs, mut banks) = (HashSet::new(), Network::default());
+        let examined =
+            examine(BufReader::new(trace), trust, registry, None, &mut |standing, entry| {
+                live.iter_mut().for_each(|(_, visit)| visit.observe(standing));
+                network::note(&mut banks, standing, entry);
+                if let Entry::Epoch(epoch) = entry {
+                    epochs.insert(epoch.statement().leaf());
+                }
+            })?;
+        let Examined { report, authority, .. } = &examined;
+
+        let refuse = |verdict: Verdict| {
+            ClientError::NotCovered(format!("after {}, the trace is {verdict}", describe(report)))
+        };
+        let mut left = match live {
+            Some((client, _)) if client.service != report.service => {
+                return Err(ClientError::OtherService(report.service));
+            }
+            Some((_, visit)) => visit.conclude(&examined, None).map_err(refuse)?,
+            None => Vec::from_iter(examined.ending(0)),
+        };
+        left.extend(grounds.left_to_check(&examined, trust, banks, registry).map_err(refuse)?);
+        Verdict::worst(left).map(refuse).map_or(Ok(()), Err)?;
+
+        let app = registry.find(&report.app).expect("the trace was read with its rules");
+        for receipt in receipts {
+            receipt.check(authority, app)?;
+            let epoch = receipt.batch.as_ref().and_then(|batch| batch.epoch.as_ref());
+            if !epoch.is_some_and(|epoch| epochs.contains(&epoch.statement.leaf())) {
+                let seq = receipt.receipt.seq;
+                let message = format!("request {seq} is not final in this trace");
+                return Err(ClientError::NotCovered(message));
+            }
         }
+        Ok(examined.report)
     }
 }

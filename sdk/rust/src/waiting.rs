@@ -1,8 +1,8 @@
-//! Waiting for a receipt to reach a status.
+//! Waiting for a receipt to reach a status. No report leaves here as `final` on the operator's word.
 
 use std::time::Duration;
 
-use sumac_protocol::{encoding::Element, receipt::Status};
+use sumac_protocol::{encoding::Element, receipt::Status, trace::EpochStatement};
 use sumac_wire::{Code, ReceiptReport};
 
 use crate::{Client, ClientError, Result, patience::TICK};
@@ -13,22 +13,33 @@ const POLL_SECONDS: u64 = 5;
 impl Client {
     /// The receipt of the request `id`, once it has the status `wanted`, however long that takes.
     /// The timeout is for each question to the service.
+    ///
+    /// For `final` it verifies the epochs that this user has not verified yet, up to the receipt's.
     pub fn receipt(&self, id: Element, wanted: Status) -> Result<ReceiptReport> {
-        let waiting = format!("the receipt is not yet {wanted}");
-        loop {
-            let left = self.api.patience.left(&waiting)?;
-            let seconds = left.map_or(POLL_SECONDS, |left| POLL_SECONDS.min(left.as_secs() / 2));
-            let query = [("wait", &*wanted.to_string()), ("timeout", &seconds.to_string())];
-            let report = self.api.get(&format!("/receipts/{id}"), &query)?;
-            self.check(&report)?;
-            if report.receipt.id != id {
-                return Err(ClientError::WrongReceipt);
+        self.receipt_watched(id, wanted, &mut || ())
+    }
+
+    /// [`Client::receipt`], which calls `on_pause` each time that proving is found to have paused.
+    pub fn receipt_watched(
+        &self,
+        id: Element,
+        wanted: Status,
+        on_pause: &mut dyn FnMut(),
+    ) -> Result<ReceiptReport> {
+        let mut is_paused = false;
+        let claimed = self.claimed(id, wanted, &mut |paused| {
+            if paused && !is_paused {
+                on_pause();
             }
-            if report.status >= wanted {
-                return Ok(report);
+            is_paused = paused;
+        });
+        match claimed {
+            Ok(report) if wanted == Status::Final => self.confirm(report),
+            Ok(report) => Ok(self.vouch(report)),
+            Err(ClientError::Timeout(reason)) if is_paused => {
+                Err(ClientError::Timeout(format!("{reason}, and proving is paused")))
             }
-            self.api.health()?.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
-            self.api.patience.pause(TICK, &waiting)?;
+            Err(error) => Err(error),
         }
     }
 
@@ -39,8 +50,73 @@ impl Client {
         wanted: Status,
         timeout: Duration,
     ) -> Result<ReceiptReport> {
-        let report = self.with_timeout(timeout).begin().receipt(held.receipt.id, wanted)?;
-        let same = report.receipt.leaf == held.receipt.leaf;
-        same.then_some(report).ok_or(ClientError::WrongReceipt)
+        same_as(held, self.with_timeout(timeout).begin().receipt(held.receipt.id, wanted)?)
     }
+
+    /// The receipt `held` as it stands now. If its epoch is closed, that is verified first.
+    pub fn settle(&self, held: &ReceiptReport) -> Result<ReceiptReport> {
+        same_as(held, self.confirm(self.ask(held.receipt.id, Status::Executed, 0)?)?)
+    }
+
+    /// A report that has passed [`Client::check`], with no higher status than this user has verified.
+    ///
+    /// It makes no call. Unless the state folder shows that the report's epoch was verified, `final`
+    /// becomes `proven` and the epoch's evidence is dropped, so that the report still checks.
+    #[must_use]
+    pub fn vouch(&self, mut report: ReceiptReport) -> ReceiptReport {
+        // If this fails, a wait for `final` tries again and reports why.
+        _ = self.note_first_keys();
+        if !epoch_of(&report).is_some_and(|epoch| self.has_verified(epoch).unwrap_or(false)) {
+            report.status = report.status.min(Status::Proven);
+            report.batch.iter_mut().for_each(|batch| batch.epoch = None);
+        }
+        report
+    }
+
+    /// Verifies the epoch that a checked report names, if it names one.
+    pub(crate) fn confirm(&self, report: ReceiptReport) -> Result<ReceiptReport> {
+        epoch_of(&report).map_or(Ok(()), |epoch| self.verify_up_to(epoch))?;
+        Ok(report)
+    }
+
+    /// Asks until the service claims `wanted`, and tells `paused` meanwhile whether proving is.
+    fn claimed(
+        &self,
+        id: Element,
+        wanted: Status,
+        paused: &mut dyn FnMut(bool),
+    ) -> Result<ReceiptReport> {
+        // The first question does not wait, so that a pause is noticed at once.
+        let (waiting, mut seconds) = (format!("the receipt is not yet {wanted}"), 0);
+        loop {
+            let report = self.ask(id, wanted, seconds)?;
+            if report.status >= wanted {
+                return Ok(report);
+            }
+            let health = self.api.health()?;
+            health.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
+            paused(health.paused);
+            self.api.patience.pause(TICK, &waiting)?;
+            let left = self.api.patience.left(&waiting)?;
+            seconds = left.map_or(POLL_SECONDS, |left| POLL_SECONDS.min(left.as_secs() / 2));
+        }
+    }
+
+    /// The checked report on `id`, for whose status `wanted` the service waits up to `seconds`.
+    pub(crate) fn ask(&self, id: Element, wanted: Status, seconds: u64) -> Result<ReceiptReport> {
+        let query = [("wait", &*wanted.to_string()), ("timeout", &seconds.to_string())];
+        let report = self.api.get(&format!("/receipts/{id}"), &query)?;
+        self.check(&report)?;
+        (report.receipt.id == id).then_some(report).ok_or(ClientError::WrongReceipt)
+    }
+}
+
+fn epoch_of(report: &ReceiptReport) -> Option<&EpochStatement> {
+    Some(&report.batch.as_ref()?.epoch.as_ref()?.statement)
+}
+
+/// `report`, if it is a later one on the receipt `held`.
+fn same_as(held: &ReceiptReport, report: ReceiptReport) -> Result<ReceiptReport> {
+    let same = report.receipt.leaf == held.receipt.leaf;
+    same.then_some(ReceiptReport { repeat: held.repeat, ..report }).ok_or(ClientError::WrongReceipt)
 }

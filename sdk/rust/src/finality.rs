@@ -1,0 +1,217 @@
+//! What makes a receipt `final`: this user has verified every epoch up to the receipt's own.
+//!
+//! The keys are the client's pins. Without pins they are the keys that the service had when it was
+//! first seen, and any that the user has added with `sumac pin`.
+
+use std::{
+    io::{self, BufReader, Read},
+    time::Duration,
+};
+
+use sumac_auditor::{chosen_pins, key_sets};
+use sumac_protocol::{
+    keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins},
+    trace::{Entry, EpochStatement},
+    upgrade::Upgrade,
+    verifier::{Bookmark, Fault, Rejection, TraceError, Trust, follow_trace},
+};
+
+use crate::{
+    Client, ClientError, Result,
+    patience::{Patience, TICK},
+    verified::{Verified, Writer},
+};
+
+/// Progress is stored after this many epochs, so that a process which is killed loses little.
+const EPOCHS_A_WRITE: usize = 256;
+
+/// How often a trace may fall short of an epoch that the service calls closed. The first time may be
+/// a race with the daemon, or a broken connection.
+const TRIES: u32 = 5;
+
+/// The pause after the first of those tries. It doubles after each.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+const VERIFYING: &str = "the receipt's epoch is closed, and its audit is not yet verified";
+
+impl Client {
+    /// Whether the stored state shows that `epoch` was verified, under keys that this client trusts.
+    /// It makes no call. Another epoch of that number is an error.
+    pub(crate) fn has_verified(&self, epoch: &EpochStatement) -> Result<bool> {
+        let verified = Verified::of(&self.state);
+        let bookmark = verified.bookmark().map_err(ClientError::State)?;
+        let counts = |bookmark: &Bookmark| (1..=bookmark.progress.epochs).contains(&epoch.number);
+        let Some(Bookmark { genesis, upgrades, .. }) = bookmark.filter(counts) else {
+            return Ok(false);
+        };
+        if verified.leaf(epoch.number).map_err(ClientError::State)? != epoch.leaf() {
+            return Err(self.other_history(Fault::Fork));
+        }
+        // Another client of this user may have had other pins.
+        let is_before =
+            |(earlier, upgrade): &(u64, &Upgrade)| upgrade.position <= epoch.number + earlier;
+        let in_force = (0..).zip(&upgrades).take_while(is_before).count();
+        let Some(pins) = self.trust()?.pins else { return Ok(true) };
+        let mut used = key_sets(&genesis, &upgrades[..in_force]).flat_map(KeySet::pins);
+        used.find(|pin| !pins.keys.contains(pin)).map_or(Ok(true), |Pin { role, size, .. }| {
+            Err(unpinned(&Fault::Unpinned { role, size }))
+        })
+    }
+
+    /// Follows the trace from the stored bookmark, until `epoch` is verified.
+    pub(crate) fn verify_up_to(&self, epoch: &EpochStatement) -> Result<()> {
+        if self.began_at_contract() {
+            return Err(ClientError::NotCovered(
+                "the service was rebuilt from its contract, so its trace lacks the earlier epochs, \
+                 and only that contract can verify the later ones"
+                    .to_owned(),
+            ));
+        }
+        let (verified, patience, mut failures) = (Verified::of(&self.state), &self.api.patience, 0);
+        while !self.has_verified(epoch)? {
+            let Some(writer) = verified.try_write().map_err(ClientError::State)? else {
+                patience.pause(TICK, VERIFYING)?;
+                continue;
+            };
+            let followed = self.follow(&verified, &writer);
+            drop(writer);
+            // Whatever is wrong with a later entry does not undo this epoch.
+            if self.has_verified(epoch)? {
+                break;
+            }
+            let shortfall = match followed {
+                Ok(()) => "its trace stops before that epoch".to_owned(),
+                Err(ClientError::Trace(TraceError::Invalid(rejection))) => {
+                    Err(self.explain(rejection))?
+                }
+                Err(ClientError::Trace(unreadable)) => format!("in its trace, {unreadable}"),
+                Err(error) if error.is_transient() => format!("its trace cannot be had: {error}"),
+                Err(ClientError::Problem(problem)) => {
+                    return Err(withheld(epoch, &format!("its trace cannot be had: {problem}")));
+                }
+                Err(error) => return Err(error),
+            };
+            patience.left(VERIFYING)?;
+            failures += 1;
+            if failures == TRIES {
+                return Err(withheld(epoch, &shortfall));
+            }
+            patience.pause(FIRST_PAUSE * (1 << (failures - 1)), VERIFYING)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the service was taken over from a contract, after requests that its trace lacks.
+    pub(crate) fn began_at_contract(&self) -> bool {
+        let succession = self.shared.succession.read();
+        succession.0.first().is_some_and(|first| {
+            first.position == 1
+                && first.operator.is_some_and(|new| new.last_request > 0)
+                && succession.1.was_taken_over(&self.shared.genesis.charter.operator)
+        })
+    }
+
+    /// Stores the keys that the service has now, if this is the first time that it is seen.
+    pub(crate) fn note_first_keys(&self) -> io::Result<()> {
+        let verified = Verified::of(&self.state);
+        if verified.has_first_keys() {
+            return Ok(());
+        }
+        verified.try_write()?.map_or(Ok(()), |writer| writer.keep_first_keys(&self.present_keys()))
+    }
+
+    fn present_keys(&self) -> Vec<Pin> {
+        key_sets(&self.shared.genesis, &self.shared.succession.read().0)
+            .flat_map(KeySet::pins)
+            .collect()
+    }
+
+    /// Verifies what the trace adds to the bookmark, and stores all of it that holds.
+    fn follow(&self, verified: &Verified, writer: &Writer<'_>) -> Result<()> {
+        writer.keep_first_keys(&self.present_keys()).map_err(ClientError::State)?;
+        let (trust, start) = (self.trust()?, verified.bookmark().map_err(ClientError::State)?);
+        let after = start.as_ref().map_or(0, |start| start.progress.log.size()).to_string();
+        let trace = self.api.stream("/trace", [("compact", "true"), ("after", &after)])?;
+        let trace = BufReader::new(Timed(trace, &self.api.patience));
+
+        let (mut unsaved, mut leaves, mut saved) = (None, Vec::new(), Ok(()));
+        let (own, mut is_own) = (self.shared.genesis.leaf(), true);
+        let rules = |_: &str| Some(self.app as _);
+        let followed = follow_trace(trace, &trust, rules, start, &mut |verifier, entry, _| {
+            match entry {
+                Entry::Genesis(genesis) => is_own = genesis.leaf() == own,
+                Entry::Epoch(epoch) if is_own && saved.is_ok() => {
+                    leaves.push(epoch.statement().leaf());
+                    unsaved = Some(verifier.bookmark().clone());
+                }
+                _ => {}
+            }
+            if let Some(bookmark) = unsaved.take_if(|_| leaves.len() == EPOCHS_A_WRITE) {
+                saved = writer.advance(&bookmark, &leaves);
+                leaves.clear();
+            }
+        });
+        let rest = |()| unsaved.map_or(Ok(()), |bookmark| writer.advance(&bookmark, &leaves));
+        saved.and_then(rest).map_err(ClientError::State)?;
+        if !is_own {
+            return Err(self.other_history(Fault::Fork));
+        }
+        Ok(followed.map(drop)?)
+    }
+
+    /// The keys under which this client verifies.
+    fn trust(&self) -> Result<Trust> {
+        let takeovers = self.shared.takeovers.clone();
+        // A development key counts only where it is pinned or was first seen, like any other.
+        let trust = Trust { allow_development_keys: true, takeovers, ..Trust::default() };
+        if self.pins.is_some() {
+            return Ok(Trust { pins: self.pins.clone(), ..trust });
+        }
+        let first = Verified::of(&self.state).first_keys().map_err(ClientError::State)?;
+        let (first, genesis) = (first.unwrap_or_default(), &self.shared.genesis.keys);
+        // Anyone can forge the first epochs of such a service, so no later key could make it worse.
+        let is_trial = genesis.circuits.iter().all(CircuitKey::is_development);
+        if is_trial && genesis.pins().iter().all(|pin| first.contains(pin)) {
+            return Ok(Trust { allow_unpinned_keys: true, ..trust });
+        }
+        let keys = [first, chosen_pins(&self.state).map_err(ClientError::State)?].concat();
+        Ok(Trust {
+            pins: Some(Pins { version: PINS_VERSION, service: self.service, keys }),
+            ..trust
+        })
+    }
+
+    fn explain(&self, rejection: Rejection) -> ClientError {
+        match rejection.fault {
+            fault @ Fault::Unpinned { .. } => unpinned(&fault),
+            fault @ (Fault::Fork | Fault::Rollback) => self.other_history(fault),
+            _ => TraceError::Invalid(rejection).into(),
+        }
+    }
+
+    fn other_history(&self, fault: Fault) -> ClientError {
+        ClientError::OtherHistory { fault, folder: Verified::of(&self.state).0.path().to_owned() }
+    }
+}
+
+fn unpinned(fault: &Fault) -> ClientError {
+    ClientError::NotCovered(format!(
+        "the service proves with other keys than you have pinned or first saw: {fault}. If you \
+         trust them, add them with `sumac pin`"
+    ))
+}
+
+fn withheld(epoch: &EpochStatement, reason: &str) -> ClientError {
+    let number = epoch.number;
+    ClientError::NotCovered(format!("the service calls epoch {number} closed, but {reason}"))
+}
+
+/// A reader that fails once its call has run out of time.
+struct Timed<'a, R>(R, &'a Patience);
+
+impl<R: Read> Read for Timed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1.left(VERIFYING).map_err(io::Error::other)?;
+        self.0.read(buffer)
+    }
+}

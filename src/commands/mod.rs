@@ -188,7 +188,9 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Bridge(command) => return bridge::run(command, registry),
         Command::Receipt(arguments) => receipt::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
-        Command::Auditor(command) => return Ok(command.run(registry)),
+        Command::Auditor(command) => {
+            return Ok(command.run_with(registry, Some(sumac_ethereum::read_queue)));
+        }
         Command::Replica(command) => return replica::run(command, registry),
         Command::Setup(arguments) => setup::setup(&arguments, registry),
         Command::Ceremony(command) => return ceremony::run(command, registry),

@@ -185,9 +185,7 @@ impl Showing {
     ) -> Result<ExitCode> {
         let mut all_done = true;
         for report in &mut reports {
-            if report.status < self.wait.into() {
-                *report = client.receipt(report.receipt.id, self.wait.into())?;
-            }
+            *report = super::receipt::wait(client, report, self.wait.into())?;
             let (done, description) = describe(report)?;
             all_done &= done;
             if !self.json {

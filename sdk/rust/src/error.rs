@@ -80,6 +80,14 @@ pub enum ClientError {
     /// A trace cannot be read, or fails a check.
     #[error(transparent)]
     Trace(#[from] TraceError),
+    /// The service has left the history that this user has verified.
+    #[error("{fault}. Keep {} as evidence, or delete it to accept the new history", folder.display())]
+    OtherHistory {
+        /// Whether it is a fork or a rollback.
+        fault: Fault,
+        /// Where the verified history is kept.
+        folder: PathBuf,
+    },
     /// A trace holds as far as it goes, but does not show what it was to.
     #[error("{0}")]
     NotCovered(String),

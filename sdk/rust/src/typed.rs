@@ -138,7 +138,7 @@ impl<A: App> AppClient<A> {
         self.client.receipt_by_id(self.client.id_of(request)?)?.map(Self::success).transpose()
     }
 
-    /// Waits until a signed checkpoint covers the receipt, and checks the evidence.
+    /// Waits until the receipt's epoch is closed, and verifies every new epoch up to that one.
     pub fn wait_final(
         &self,
         receipt: &Receipt<A::Outcome>,

@@ -65,8 +65,12 @@ impl Check {
     /// The bridge, if its code is this build's and its keys are trusted.
     fn open(&self) -> Result<Bridge> {
         let (trust, bridge) = (self.trust.read()?, self.contract.open()?);
-        Authority::new(&bridge.genesis, &[], &trust)
+        let authority = Authority::new(&bridge.genesis, &[], &trust)
             .map_err(|fault| anyhow!("the contract's service is not trusted: {fault}"))?;
+        let keys = [&bridge.genesis.keys].into_iter();
+        if let Some(doubt) = self.trust.grounds().doubt_keys(&trust, keys, &authority)? {
+            return Err(anyhow!("the contract's service is not trusted: {doubt}"));
+        }
         deployment::require_time(&bridge.genesis.keys, bridge.anchor.timeout_seconds)?;
         Ok(bridge)
     }

@@ -74,9 +74,15 @@ pub fn run(
     demo.escape(&Folder::new(dir.join("stranger")), &folder.keys())?;
 
     let trust = Trust { allow_development_keys: true, ..Trust::default() };
-    let report = verify::check(File::open(&trace)?, &trust, registry)?;
-    say!("\n7. The operator's trace is valid too: {}", verify::describe(&report));
-    say!("\nCheck it yourself: sumac verify {} --allow-dev-keys", trace.display());
+    let mut grounds = sumac_sdk::Grounds::default();
+    grounds.chain = Some((demo.chain.url().to_owned(), sumac_ethereum::read_queue));
+    let report = sumac_sdk::verify_with(File::open(&trace)?, &trust, &grounds, registry, &[])?;
+    say!(
+        "\n7. The operator's trace is valid, and matches the chain: {}",
+        verify::describe(&report)
+    );
+    say!("\nCheck its proofs yourself: sumac verify {} --allow-dev-keys", trace.display());
+    say!("That says `incomplete`, because the chain with its deposits ends with this demo.");
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{json, value::RawValue};
 use sumac_sdk::{
-    Client, ClientError, Config, Result, Start, Status, Trust,
+    Client, ClientError, Config, Grounds, Result, Start, Status, Trust,
     app::{Invalid, Terms},
     apps::{built_in, exchange, payments},
     protocol::{F, encoding::Element, keys::Pins, name::Name, verifier::Report},
@@ -67,17 +67,25 @@ struct Audit {
     pins: Option<Pins>,
     allow_dev_keys: bool,
     receipts: Vec<ReceiptReport>,
+    /// The folder of the pin file. It is the service's own if the user is its operator.
+    pins_folder: Option<PathBuf>,
+    /// The traces and the pins of the banks that a bank's trace cites.
+    banks: Vec<(String, Pins)>,
 }
 
 impl Audit {
     fn run(
         json: &str,
-        verify: impl FnOnce(&Trust, &[ReceiptReport]) -> Result<Report>,
+        verify: impl FnOnce(&Trust, Grounds, &[ReceiptReport]) -> Result<Report>,
     ) -> Result<String> {
-        let Self { pins, allow_dev_keys, receipts } = parse(json)?;
+        let Self { pins, allow_dev_keys, receipts, pins_folder, banks } = parse(json)?;
         let trust = Trust { pins, allow_development_keys: allow_dev_keys, ..Trust::default() };
+        let mut grounds = Grounds::default();
+        grounds.folders.extend(pins_folder);
+        let pinned = |(trace, pins)| (trace, Trust { pins: Some(pins), ..trust.clone() });
+        grounds.banks.extend(banks.into_iter().map(pinned));
         let Report { service, app, progress, checkpoint, ended_at, .. } =
-            verify(&trust, &receipts)?;
+            verify(&trust, grounds, &receipts)?;
         let (epochs, requests) = (progress.epochs, progress.requests);
         Ok(to_json(&json!({
             "service": service, "app": app, "epochs": epochs, "requests": requests,
@@ -91,7 +99,9 @@ impl Audit {
 pub fn verify_trace(py: Python<'_>, path: PathBuf, audit: String) -> PyResult<String> {
     blocking(py, &Arc::default(), move || {
         let trace = File::open(&path).map_err(|error| ClientError::File(path, error))?;
-        Audit::run(&audit, |trust, receipts| sumac_sdk::verify(trace, trust, &built_in(), receipts))
+        Audit::run(&audit, |trust, grounds, receipts| {
+            sumac_sdk::verify_with(trace, trust, &grounds, &built_in(), receipts)
+        })
     })
 }
 
@@ -243,7 +253,9 @@ impl Connection {
     fn verify(&self, py: Python<'_>, audit: String) -> PyResult<String> {
         let (client, cancelled) = self.cancellable(None)?;
         blocking(py, &cancelled, move || {
-            Audit::run(&audit, |trust, receipts| client.verify(trust, &built_in(), receipts))
+            Audit::run(&audit, |trust, grounds, receipts| {
+                client.verify_with(trust, grounds, &built_in(), receipts)
+            })
         })
     }
 }

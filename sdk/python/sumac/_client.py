@@ -33,10 +33,21 @@ def _draft(operation: AnyOperation, terms: Terms) -> str:
     return to_json({"operation": members, **terms})
 
 
-def _audit(pins: StrPath | None, allow_dev_keys: bool, receipts: Iterable[Receipt[Any]]) -> str:
-    pinned = None if pins is None else json.loads(Path(pins).read_bytes())
-    reports = [receipt.report for receipt in receipts]
-    return to_json({"pins": pinned, "allow_dev_keys": allow_dev_keys, "receipts": reports})
+OtherBanks: TypeAlias = Iterable[tuple[StrPath, StrPath]]
+"""For each bank whose notes a bank has taken: its trace file or URL, and its pin file."""
+
+
+def _audit(
+    pins: StrPath | None, allow_dev_keys: bool, receipts: Iterable[Receipt[Any]], banks: OtherBanks
+) -> str:
+    audit = {
+        "pins": None if pins is None else json.loads(Path(pins).read_bytes()),
+        "pins_folder": None if pins is None else str(Path(pins).parent),
+        "allow_dev_keys": allow_dev_keys,
+        "receipts": [receipt.report for receipt in receipts],
+        "banks": [[os.fspath(trace), json.loads(Path(file).read_bytes())] for trace, file in banks],
+    }
+    return to_json(audit)
 
 
 def verify_trace(
@@ -45,10 +56,11 @@ def verify_trace(
     pins: StrPath | None = None,
     allow_dev_keys: bool = False,
     receipts: Iterable[Receipt[Any]] = (),
+    banks: OtherBanks = (),
 ) -> Verified:
     """Verifies a trace in a file, as `sumac verify` does, and that each of `receipts` is final in it."""
     with translated():
-        summary = _native.verify_trace(path, _audit(pins, allow_dev_keys, receipts))
+        summary = _native.verify_trace(path, _audit(pins, allow_dev_keys, receipts, banks))
     return Verified(**json.loads(summary))
 
 
@@ -171,10 +183,11 @@ class Client(Generic[Outcome]):
         pins: StrPath | None = None,
         allow_dev_keys: bool = False,
         receipts: Iterable[Receipt[Any]] = (),
+        banks: OtherBanks = (),
     ) -> Verified:
         """Verifies the service's whole trace, and that each of `receipts` is final in it."""
         with translated():
-            summary = self._native.verify(_audit(pins, allow_dev_keys, receipts))
+            summary = self._native.verify(_audit(pins, allow_dev_keys, receipts, banks))
         return Verified(**json.loads(summary))
 
     def events(

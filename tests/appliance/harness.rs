@@ -39,6 +39,7 @@ use sumac_prover_daemon::{
     secret::Secret,
     wire::{AnyRequest, ReceiptReport},
 };
+use sumac_wire::state::StateFolder;
 use tempfile::TempDir;
 
 const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
@@ -77,7 +78,10 @@ fn launch(folder: &Folder, options: &Options) -> (Daemon, Client) {
     let daemon = Daemon::start(folder, &built_in(), options).unwrap();
     let api =
         Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));
-    (daemon, Client::connect(api, &built_in()).unwrap())
+    let mut client = Client::connect(api, &built_in()).unwrap();
+    client.state =
+        StateFolder::new(folder.path().with_file_name("client-state")).service(client.service);
+    (daemon, client)
 }
 
 impl Service {
@@ -322,6 +326,12 @@ pub fn results(reports: &[ReceiptReport]) -> Vec<&str> {
     reports.iter().map(|report| report.outcome["result"].as_str().unwrap()).collect()
 }
 
+/// A state home for each test of each run, because a later service may get an earlier one's port.
+fn state_home() -> PathBuf {
+    static RUN: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir_in(CACHE).unwrap());
+    RUN.path().join(thread::current().name().unwrap_or("unnamed"))
+}
+
 /// The command, with none of the caller's settings.
 pub fn command(arguments: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sumac"));
@@ -331,7 +341,7 @@ pub fn command(arguments: &[impl AsRef<OsStr>]) -> Command {
     command
         .args(arguments)
         .env("XDG_CACHE_HOME", CACHE)
-        .env("XDG_STATE_HOME", CACHE)
+        .env("XDG_STATE_HOME", state_home())
         .current_dir(CACHE);
     command
 }

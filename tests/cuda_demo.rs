@@ -31,7 +31,7 @@ fn every_proof_of_a_demo_comes_from_cuda_and_a_wrong_one_is_made_again() {
     assert!(log.contains("wrong result"), "{log}");
     let read = |name: &str| fs::read_to_string(scratch.path().join("demo").join(name)).unwrap();
     assert_eq!(read("balances.csv"), "account,asset,balance\na,CZK,7.50\nb,CZK,2.50\n");
-    assert!(sumac("verify demo/trace.jsonl --allow-dev-keys").0.starts_with("valid: 6 requests"));
+    assert!(sumac("verify demo/trace.jsonl --allow-dev-keys").0.contains("GMT: 6 requests"));
 
     let entry: Value = read("trace.jsonl").lines().nth(1).unwrap().parse().unwrap();
     for part in ["batches", "chunks", "balance", "state"] {

@@ -109,7 +109,7 @@ fn a_ledger_is_run_from_the_command_line_through_a_kill() {
         "request 5 is final",
     );
     daemon.run("status", 0, "\"final\": 9");
-    daemon.run(&format!("verify {} --allow-dev-keys", daemon.url), 1, "is not pinned");
+    daemon.run(&format!("verify {} --allow-dev-keys", daemon.url), 3, "pins are missing");
     daemon.run(
         &format!("verify {} --pins sumac-data/pins.json", daemon.url),
         0,

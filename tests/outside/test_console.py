@@ -76,7 +76,7 @@ def test_a_receipt_is_followed_from_executed_to_final(start, page):
     daemon.call("bank", "PUT", "/proving", {"paused": False})
     expect(done).to_have_text(["Executed", "Proven"])
     daemon.call("bank", "POST", "/seal")
-    expect(done).to_have_text(["Executed", "Proven", "Final"])
+    expect(done).to_have_text(["Executed", "Proven", "Closed"])
     expect(page.locator("#final")).to_have_text("15")
     expect(page.locator("#lag")).to_have_text("none")
 

@@ -23,7 +23,7 @@ fn verify_has_an_exit_status_for_each_kind_of_trace() {
     ]
     .concat();
     let cases = [
-        (trace.clone(), 0, "valid: 6 requests in 2 epochs"),
+        (trace.clone(), 0, "GMT: 6 requests in 2 epochs"),
         (trace.replace('\n', "\r\n\r\n"), 0, "valid"),
         (flipped, 1, "epoch 1 fails check 2 (requests): the proof of batch 0 does not hold"),
         ([lines[0], lines[2]].concat(), 1, "epoch 1 fails check 1"),

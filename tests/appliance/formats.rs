@@ -11,6 +11,7 @@ use sumac::client::{Api, Client};
 use sumac_circuits::apps::built_in;
 use sumac_protocol::receipt::Status;
 use sumac_prover_daemon::{Daemon, folder::Folder};
+use sumac_wire::state::StateFolder;
 
 use crate::harness::*;
 
@@ -44,7 +45,8 @@ fn a_service_and_an_auditors_state_of_format_1_carry_on() {
     let daemon = Daemon::start(&folder, &built_in(), &options(|_| ())).unwrap();
     let api =
         Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));
-    let client = Client::connect(api, &built_in()).unwrap();
+    let mut client = Client::connect(api, &built_in()).unwrap();
+    client.state = StateFolder::new(scratch.path()).service(client.service);
     client.api.seal().unwrap();
     let home = client.home_of(&pay("alice", "bob", 0)).unwrap();
     for (reference, seq) in [("closed", 5), ("sealed", 6), ("open", 7)] {

@@ -28,5 +28,6 @@ mod second_opinion;
 mod settings;
 mod statements;
 mod token;
+mod verdicts;
 mod versions;
 mod witnesses;

@@ -490,9 +490,61 @@ fn what_a_takeover_undoes_is_no_evidence_and_an_old_hold_leaves_the_new_ones_lis
     // The old operator had signed for a request 8 of its own, which never became final.
     let (service_id, one) = (PAST.genesis.service.0, F::from(1));
     let receipt = Receipt::sign(service_id, 8, one, &[one], one, &PAST.operator);
+    fs::write(dir.join("new"), json!(made).to_string()).unwrap();
     fs::write(dir.join("undone"), json!(ReceiptReport { receipt, ..made }).to_string()).unwrap();
-    let line = format!("evidence {} --receipt undone --accept-takeover {takeover}", service.url());
-    run(dir, &line, 3, "undone by a takeover");
+    for receipts in ["undone", "undone --receipt new", "new --receipt undone"] {
+        let line = format!("evidence {} --accept-takeover {takeover}", service.url());
+        run(dir, &format!("{line} --receipt {receipts}"), 3, "undone by a takeover");
+    }
+}
+
+/// The trace of [`PAST`], in which each operator in turn signs for the next. Where one signs for
+/// itself, that is a takeover.
+fn succession(steps: &[(&Operator, &Operator, u64)]) -> (String, Vec<Takeover>) {
+    let (service, mut progress) = (PAST.genesis.service.0, verify(&PAST.trace).unwrap().progress);
+    let (mut trace, mut takeovers) = (PAST.ending_in(PAST.epochs[1].clone()), Vec::new());
+    for &(signer, next, last_request) in steps {
+        let upgrade = Upgrade::sign(service, &progress, None, signer, Some((next, last_request)));
+        progress.log.push(upgrade.leaf(service));
+        takeovers.extend(upgrade.takeover().filter(|_| signer.public() == next.public()));
+        trace += &format!("{}\n", json!(Entry::Upgrade(upgrade)));
+    }
+    (trace, takeovers)
+}
+
+#[test]
+fn a_takeover_goes_on_from_the_last_final_request_and_undoes_what_any_earlier_key_signed_past_it() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (dir, [rotated, stranger]) =
+        (scratch.path(), [8, 9].map(|n| Operator::from_seed(&[n; 32])));
+    let judge = |steps: &[_], line: &str, status, words| {
+        let (trace, takeovers) = succession(steps);
+        fs::write(dir.join("trace"), trace).unwrap();
+        run(dir, &format!("{line} --accept-takeover {}", takeovers[0]), status, words);
+    };
+    let (service, one) = (PAST.genesis.service.0, F::from(1));
+    for seq in [9, 11] {
+        let receipt = Receipt::sign(service, seq, one, &[one], one, &PAST.operator);
+        let request = json!({ "operation": pay("alice", "bob", 1), "nonce": 0 });
+        let report =
+            json!({ "status": "executed", "outcome": {}, "receipt": receipt, "request": request });
+        fs::write(dir.join(seq.to_string()), report.to_string()).unwrap();
+    }
+
+    // A later last request would make the old operator answer for receipts that were undone.
+    let greedy = [(&stranger, &stranger, 9)];
+    judge(
+        &greedy,
+        "verify trace --allow-dev-keys",
+        1,
+        "goes on from request 9, and the trace has 7",
+    );
+    judge(&greedy, "evidence trace --receipt 9", 2, "the trace does not verify");
+
+    // The old operator had run 10 requests when it rotated its key, and 7 were final.
+    let after_rotation = [(&PAST.operator, &rotated, 10), (&stranger, &stranger, 7)];
+    judge(&after_rotation, "evidence trace --receipt 9", 3, "undone by a takeover");
+    judge(&after_rotation, "evidence trace --receipt 11", 1, "signed by a former key");
 }
 
 #[test]

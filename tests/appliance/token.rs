@@ -2,6 +2,7 @@
 
 use std::{path::Path, process::Stdio, sync::Mutex, thread, time::Duration};
 
+use serde_json::Value;
 use sumac::client::{Api, Client};
 use sumac_circuits::{
     app::Terms,
@@ -12,13 +13,18 @@ use sumac_circuits::{
 };
 use sumac_ethereum::{
     Anchor, Bridge, Wallet,
+    abi::{self, SolEvent},
     testing::{CHAIN_ID, TestChain},
 };
-use sumac_protocol::encoding::{Amount, Element};
+use sumac_protocol::{
+    encoding::{Amount, Element},
+    receipt::Status,
+};
 use sumac_prover_daemon::{Code, Daemon, SettlerOptions, folder::Folder, secret::Secret};
+use sumac_sdk::Start;
 use tempfile::TempDir;
 
-use crate::harness::{code, command, eventually, expect, options, sumac, verify};
+use crate::harness::{code, command, eventually, expect, mock, options, sumac, verify};
 
 const TIMEOUT: u64 = 100_000;
 
@@ -155,12 +161,7 @@ fn tokens_go_in_and_out_and_a_stranger_pays_a_holder_whom_the_operator_has_left(
         (api.health().unwrap().executed, report.progress.state),
         (4, site.bridge.position().unwrap().state)
     );
-    site.sumac(
-        None,
-        &format!("verify {} --allow-dev-keys", daemon.url()),
-        0,
-        "only the contract does",
-    );
+    site.sumac(None, &format!("verify {} --allow-dev-keys", daemon.url()), 0, "valid: 4 requests");
     site.sumac(None, "bridge claim --wallet alice", 0, "Payout 0 of 50");
     site.sumac(None, "bridge claim --wallet alice", 0, "Nothing");
     drop(daemon);
@@ -179,10 +180,15 @@ fn tokens_go_in_and_out_and_a_stranger_pays_a_holder_whom_the_operator_has_left(
 
     let line =
         format!("bridge withdraw 300 --wallet alice --dir stranger --accept-takeover {takeover}");
-    site.sumac(Some(&stranger), &line, 0, "300 is paid out");
+    let said = site.sumac(Some(&stranger), &line, 0, "300 is paid out");
     assert_eq!(api.get::<Queue>("/queue", &[]).unwrap().executed, 1);
     site.chain.mine(TIMEOUT + 1);
     site.settled(&api, 2);
+    let id = said.split_whitespace().next_back().unwrap();
+    let line = format!("receipt {id} --wait final --dir stranger --accept-takeover {takeover}");
+    site.sumac(Some(&stranger), &line, 1, "only that contract can verify");
+    let line = format!("events --no-follow --dir stranger --accept-takeover {takeover}");
+    assert!(!site.sumac(Some(&stranger), &line, 0, "is proven").contains("is final"));
     site.sumac(None, "bridge claim --wallet alice", 0, "of 300");
     site.sumac(None, &format!("bridge claim --wallet alice --to {to_bob}"), 0, "of 250");
     assert_eq!([site.on_chain(&alice), site.on_chain(&bob)], [750, 250]);
@@ -190,6 +196,56 @@ fn tokens_go_in_and_out_and_a_stranger_pays_a_holder_whom_the_operator_has_left(
 
     let (_daemon, api) = site.serve("sumac-data", true);
     assert!(eventually(|| api.health().unwrap().halted).contains("has settled another epoch 2"));
+}
+
+#[test]
+fn a_tokens_trace_is_valid_only_once_its_deposits_are_found_in_the_chains_queue() {
+    let site = Site::new();
+    let alice = site.holder("alice", 100);
+    site.bridge.deposit(&alice, 70, None).unwrap();
+    let (daemon, api) = site.serve("sumac-data", false);
+    entries_have_run(&api, 1);
+    api.seal().unwrap();
+    site.settled(&api, 1);
+    let events = Client::connect(api.clone(), &built_in()).unwrap().events(Start::Since(1), false);
+    let id = events.map(Result::unwrap).find(|event| event.status == Status::Final).unwrap().id;
+    site.sumac(Some(&daemon), &format!("receipt {id} --export receipt"), 0, "is final");
+
+    let with_state = format!("verify {} --allow-dev-keys --state state.json", daemon.url());
+    let lines = [&with_state, &with_state, "verify-receipt receipt --allow-dev-keys"];
+    let run = |line: &str, node: Option<&str>, status, words| {
+        let mut command = command(&line.split(' ').collect::<Vec<_>>());
+        command.envs(node.map(|url| ("SUMAC_ETHEREUM_RPC", url)));
+        expect(command.current_dir(&site.scratch), status, words);
+    };
+    // A node that shows the bridge as it is, but for what `edit` does to each list of queued entries.
+    let node = |edit: fn(&mut Vec<Value>)| {
+        let chain = site.chain.url().to_owned();
+        mock(move |_, body| {
+            let mut call = sumac_auditor::http::agent()
+                .post(&chain)
+                .content_type("application/json")
+                .send(body)
+                .unwrap();
+            let mut answer: Value = call.body_mut().read_to_string().unwrap().parse().unwrap();
+            if body.contains(&abi::Queued::SIGNATURE_HASH.to_string()) {
+                answer["result"].as_array_mut().map(edit);
+            }
+            (200, answer.to_string())
+        })
+    };
+    let never_made = node(Vec::clear);
+    let smaller = node(|logs| {
+        for log in logs {
+            log["data"] = log["data"].as_str().unwrap().replace("0046", "0045").into();
+        }
+    });
+    for line in lines {
+        run(line, None, 3, "were not matched against the chain");
+        run(line, Some(site.chain.url()), 0, "valid");
+        run(line, Some(&never_made), 3, "the chain has finalised 0");
+        run(line, Some(&smaller), 1, "not in its place in the chain's queue");
+    }
 }
 
 #[test]

@@ -121,7 +121,10 @@ fn a_witness_cosigns_one_history_and_the_auditor_can_insist_on_it() {
     twin.close();
     twin.restart(|options| options.witnesses.clone_from(&witnesses));
     eventually(|| witness.lock().unwrap().answers.contains(&422).then_some(()));
-    audit(&twin, &trusted, 3);
+    // Someone who has not seen the first history lacks the cosignature. Whoever has, sees the fork.
+    let line = ["verify", &twin.url(), "--allow-dev-keys", "--witness", &trusted];
+    expect(command(&line).env("SUMAC_STATE_DIR", twin.path("newcomer")), 3, "has not cosigned");
+    audit(&twin, &trusted, 1);
 
     // The cosignature does not carry over to the other history.
     let line = verify(&service.trace()).unwrap().checkpoint.lines().last().unwrap().to_owned();

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use sumac_protocol::encoding::Amount;
+use sumac_sdk::{Grounds, Start, Trust};
 
 use super::*;
 
@@ -27,7 +28,37 @@ fn traces_verify_together_and_one_that_is_older_or_missing_is_not_called_invalid
     let third = Bank::empty(true).service.trace();
     let third = home.service.save("third.jsonl", &third);
     verify_together(&[&third, &destination], 3, &format!("bank {} is missing", home.id()));
-    verify_together(&[&destination], 0, "no note was matched");
+    verify_together(&[&source], 0, "valid");
+    let missing = format!("the trace of bank {} is missing", home.id());
+    verify_together(&[&destination], 3, &missing);
+    // A bookmark does not forget a credit, and nor does one that holds only the verifier's place.
+    let state = abroad.service.path("state.json");
+    let resume = || verify_together(&[&abroad.url, "--state", &state], 3, &missing);
+    resume();
+    resume();
+    let mut bare: Value = std::fs::read_to_string(&state).unwrap().parse().unwrap();
+    bare.as_object_mut().unwrap().remove("cited").unwrap();
+    abroad.service.save("state.json", &bare.to_string());
+    resume();
+
+    let id = abroad.sdk.client.events(Start::Since(5), false).next().unwrap().unwrap().id;
+    abroad.service.sumac(&format!("receipt {id} --export receipt"), 0, "is final");
+    let check = |more, status, words| {
+        abroad.service.sumac(
+            &format!("verify-receipt receipt --allow-dev-keys{more}"),
+            status,
+            words,
+        )
+    };
+    check(String::new(), 3, &*missing);
+    check(format!(" --with {before}"), 3, "is older");
+    check(format!(" --with {source}"), 0, "done: credit 37 of the smallest unit of EUR to bob");
+    let (trust, mut grounds) =
+        (Trust { allow_development_keys: true, ..Trust::default() }, Grounds::default());
+    assert!(abroad.sdk.verify(&trust, &[]).unwrap_err().to_string().contains(&missing));
+    grounds.banks.push((home.url.clone(), trust.clone()));
+    abroad.sdk.client.verify_with(&trust, grounds, &sumac_circuits::apps::built_in(), &[]).unwrap();
+
     verify_together(&[&source, &source], 2, "a second trace");
     verify_together(&[&source, "nowhere.jsonl"], 2, "nowhere.jsonl is unreadable");
     verify_together(&[&source, &destination, "--state", "state.json"], 2, "take one trace");
@@ -50,7 +81,7 @@ fn traces_verify_together_and_one_that_is_older_or_missing_is_not_called_invalid
         &Operation::Refund { bank: abroad.id(), epoch: 7, note: note.clone() },
     );
     home.service.close();
-    verify_together(&[&home.url], 0, "valid");
+    verify_together(&[&home.url], 3, &format!("bank {} is missing", abroad.id()));
     let words = format!("as refunded, but bank {} has credited it", abroad.id());
     verify_together(&[&home.url, &destination], 1, &words);
 

@@ -1,0 +1,114 @@
+//! A receipt is `final` only once the client has verified its epoch's audit.
+
+use std::{thread, time::Duration};
+
+use sumac::client::ClientError;
+use sumac_protocol::{
+    keys::{PINS_VERSION, Pins},
+    receipt::Status,
+};
+use sumac_sdk::Start;
+
+use super::*;
+use crate::process::Process;
+
+#[test]
+fn a_withheld_or_false_audit_makes_nothing_final() {
+    let service = Service::bank(|_| ());
+    let (paid, before) = (service.run(&pay("alice", "bob", 1)), service.trace());
+    service.close();
+    let id = paid.receipt.id;
+    let absent = |target: &str| target.starts_with("/v1/trace").then(|| (404, String::new()));
+    for (gateway, words) in [
+        (Gateway::new(&service, absent), "its trace cannot be had"),
+        (Gateway::with_trace(&service, before), "its trace stops before that epoch"),
+        (Gateway::with_trace(&service, with_false_proof(&service.trace())), "fails check 5"),
+    ] {
+        let client = client(&service, &gateway.url, "user");
+        let error = client.receipt(id, Status::Final).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+
+        let lowered = client.receipt(id, Status::Executed).unwrap();
+        assert_eq!(lowered.status, Status::Proven);
+        client.check(&lowered).unwrap();
+        let events: Vec<_> = client.events(Start::Since(5), false).collect();
+        let [Ok(executed), Ok(proven), Err(_)] = &events[..] else { panic!("{events:?}") };
+        assert_eq!([executed.status, proven.status], [Status::Executed, Status::Proven]);
+    }
+
+    let gateway = Gateway::new(&service, absent);
+    let ask = format!("receipt {id} --url {}", gateway.url);
+    service.sumac(&format!("{ask} --wait final"), 1, "its trace cannot be had");
+    service.sumac(&ask, 0, "request 5 is proven");
+    service.sumac(&format!("receipt {id}"), 0, "request 5 is final");
+    service.sumac(&format!("{ask} --wait final"), 0, "request 5 is final");
+}
+
+#[test]
+fn each_epoch_is_verified_once_for_all_of_a_users_clients_and_an_old_one_stays_tied() {
+    let mut service = Service::bank(|_| ());
+    service.close();
+    let twin = service.copy();
+    let paid = service.run(&pay("alice", "bob", 1));
+    service.close();
+
+    let gateway = Gateway::new(&service, |_| None);
+    let clients = [(); 4].map(|()| client(&service, &gateway.url, "user"));
+    thread::scope(|scope| {
+        for client in &clients {
+            let wait = || client.receipt(paid.receipt.id, Status::Final).unwrap().status;
+            scope.spawn(move || assert_eq!(wait(), Status::Final));
+        }
+    });
+    let later = service.run(&pay("alice", "bob", 2));
+    service.close();
+    clients[0].receipt(later.receipt.id, Status::Final).unwrap();
+    let events = clients[1].events(Start::Since(5), false).map(Result::unwrap);
+    assert_eq!(events.filter(|event| event.status == Status::Final).count(), 2);
+    assert_eq!(gateway.traces_asked_for(), ["compact=true&after=0", "compact=true&after=3"]);
+
+    // To vouch for an old receipt takes no call, and another user has verified nothing.
+    let (old, stranger) = (service.finalised(&paid), client(&service, &gateway.url, "stranger"));
+    let calls = gateway.calls.lock().unwrap().len();
+    assert_eq!(clients[2].vouch(old.clone()).status, Status::Final);
+    assert_eq!(stranger.vouch(old).status, Status::Proven);
+    assert_eq!(gateway.calls.lock().unwrap().len(), calls);
+
+    // The operator signs another epoch 2, which lies behind the bookmark.
+    let other = twin.run(&pay("alice", "bob", 99));
+    twin.close();
+    let deceived = client(&service, &twin.url(), "user");
+    let forked = deceived.receipt(other.receipt.id, Status::Final);
+    assert!(matches!(forked, Err(ClientError::OtherHistory { .. })), "{forked:?}");
+    assert_eq!(deceived.vouch(twin.finalised(&other)).status, Status::Proven);
+}
+
+#[test]
+fn what_was_verified_under_other_keys_is_not_final_under_ones_pins() {
+    let service = Service::bank(|_| ());
+    let paid = service.run(&pay("alice", "bob", 1));
+    service.close();
+    let (report, mut pinned) = (service.finalised(&paid), service.client.clone());
+    let pins = |keys| Some(Pins { version: PINS_VERSION, service: service.client.service, keys });
+    pinned.pins = pins(LEDGER_KEYS.1.pins());
+    assert_eq!(pinned.vouch(report.clone()).status, Status::Final);
+    pinned.pins = pins(LEDGER_KEYS.1.pins()[1..].to_vec());
+    assert_eq!(pinned.vouch(report).status, Status::Proven);
+    let error = pinned.receipt(paid.receipt.id, Status::Final).unwrap_err();
+    assert!(error.to_string().contains("is not pinned"), "{error}");
+}
+
+#[test]
+fn a_wait_says_that_proving_is_paused() {
+    let service = Service::paused_bank();
+    let paid = service.run(&pay("alice", "bob", 1));
+    let error = service.client.wait(&paid, Status::Final, Duration::from_secs(3)).unwrap_err();
+    assert!(error.to_string().ends_with("proving is paused"), "{error}");
+
+    let id = paid.receipt.id.to_string();
+    for line in [&["receipt", &id, "--wait", "proven"][..], &["seal", "--wait"]] {
+        let mut waiting = command(line);
+        waiting.env("SUMAC_URL", service.url()).env("SUMAC_DIR", service.folder.path());
+        assert!(Process::start(&mut waiting).after("proving is paused").contains("waits"));
+    }
+}

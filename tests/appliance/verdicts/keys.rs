@@ -1,0 +1,75 @@
+//! Proofs convince only under keys that the user has chosen.
+
+use std::{fs, path::Path};
+
+use sumac_auditor::read_json;
+use sumac_protocol::{receipt::Status, verifier::Trust};
+use sumac_prover_daemon::keys::{self, Secrets, Sizes};
+
+use super::*;
+
+/// A ledger on keys that its operator has made in `folder`.
+fn on_operators_keys(folder: &Path) -> Service {
+    let app = built_in().find("ledger").unwrap();
+    let set =
+        keys::generate(app, &Sizes::smallest(app), &Secrets::Random, folder, &|_, _, _, _| ());
+    Service::with(&(folder.to_owned(), set.unwrap()), |_| ())
+}
+
+#[test]
+fn the_operators_keys_convince_only_the_operator_and_whoever_pins_them_on_purpose() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut service = on_operators_keys(&folder.path().join("keys"));
+    let created = service.run(&create());
+    service.close();
+    let (url, own) = (service.url(), service.folder.pins().to_str().unwrap().to_owned());
+    let handed = service.save("handed.json", &fs::read_to_string(&own).unwrap());
+    let (id, receipt) = (created.receipt.id, service.path("receipt"));
+    service.sumac(&format!("receipt {id} --wait final --export receipt"), 0, "is final");
+    let both = |pins: &[&str], status, words| {
+        sumac(&[&["verify", &url], pins].concat(), status, words);
+        sumac(&[&["verify-receipt", &receipt], pins].concat(), status, words);
+    };
+    let trust = Trust { pins: Some(read_json(handed.as_ref()).unwrap()), ..Trust::default() };
+    let auditor = client(&service, &url, "auditor");
+
+    both(&[], 3, "pins are missing");
+    let forged = service.save("forged", &with_false_proof(&service.trace()));
+    sumac(&["verify", &forged], 1, "fails check 5");
+    both(&["--pins", &handed], 3, "you have not pinned the request key");
+    let error = auditor.verify(&trust, &built_in(), &[]).unwrap_err().to_string();
+    assert!(error.contains("you have not pinned"), "{error}");
+
+    // The operator is whoever has the signing key, beside the pins or in SUMAC_DIR.
+    both(&["--pins", &own], 0, "valid");
+    service.sumac(&format!("verify {url} --pins handed.json"), 0, "valid");
+
+    // What another user has pinned does not travel with the file.
+    let pin_as = |user: &str, more: &[&str]| {
+        let mut pin = command(&[&["pin", &handed], more].concat());
+        expect(pin.env("SUMAC_STATE_DIR", service.path(user)), 0, "pinned");
+    };
+    pin_as("auditor", &[]);
+    auditor.verify(&trust, &built_in(), &[]).unwrap();
+    both(&["--pins", &handed], 3, "you have not pinned");
+    // Nor does adding a key of one's own bless the others in the file.
+    sumac(&["pin", &handed, "--keys", LEDGER_KEYS.0.to_str().unwrap()], 0, "pinned");
+    both(&["--pins", &handed], 3, "you have not pinned");
+    sumac(&["pin", &handed], 0, "pinned");
+    both(&["--pins", &handed], 0, "valid");
+
+    // A client without pins keeps to the keys that it first saw.
+    assert_eq!(client(&service, &url, "payer").vouch(created).status, Status::Executed);
+    service.stop();
+    sumac(&["upgrade", "--dir", &service.path("service"), "--new-keys"], 0, "keys-2");
+    service.restart(|_| ());
+    let opened = service.run(&open("alice")).receipt.id;
+    service.close();
+    let payer = client(&service, &service.url(), "payer");
+    let error = payer.receipt(opened, Status::Final).unwrap_err().to_string();
+    assert!(error.contains("other keys than you have pinned or first saw"), "{error}");
+    assert_eq!(payer.receipt(id, Status::Final).unwrap().status, Status::Final);
+    let mut pin = command(&["pin", &handed, "--keys", &service.path("service/keys-2")]);
+    expect(pin.env("SUMAC_STATE_DIR", service.path("payer")), 0, "pinned");
+    assert_eq!(payer.receipt(opened, Status::Final).unwrap().status, Status::Final);
+}

@@ -136,7 +136,7 @@ fn tokens_go_in_and_out_and_a_stranger_pays_a_holder_whom_the_operator_has_left(
     run(&format!("bridge transfer 250 --to {to_bob} --wallet alice"), 0, "the balance is 350");
     run("bridge withdraw 351 --wallet alice", 3, "refused");
     run("bridge withdraw 50 --wallet alice", 0, "50 is paid out");
-    run("bridge withdraw 1 --wallet bob", 1, "not signed");
+    run("bridge withdraw 1 --wallet bob", 1, "unknown sender");
     run(&format!("bridge balance {to_bob}"), 0, "250");
     run("bridge claim --wallet alice", 0, "Nothing");
 

@@ -207,7 +207,8 @@ impl Checked<'_> {
         lines.extend(left.iter().map(|left| format!("left to check: {left}")));
         if has_asset && decimals.is_none() {
             lines.push(
-                "amounts are in whole units: the file does not show the asset's decimals".into(),
+                "the file does not show the asset's decimals, so amounts count its smallest unit"
+                    .into(),
             );
         }
         lines.extend(signer.map(|key| format!("the key {key} has signed the request")));

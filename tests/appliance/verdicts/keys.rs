@@ -3,23 +3,24 @@
 use std::{fs, path::Path};
 
 use sumac_auditor::read_json;
-use sumac_protocol::{receipt::Status, verifier::Trust};
+use sumac_groth16::ceremony::is_published;
+use sumac_protocol::{encoding::Bytes, receipt::Status, service::Mode, verifier::Trust};
 use sumac_prover_daemon::keys::{self, Secrets, Sizes};
 
 use super::*;
 
 /// A ledger on keys that its operator has made in `folder`.
-fn on_operators_keys(folder: &Path) -> Service {
+fn on_operators_keys(folder: &Path, mode: Mode) -> Service {
     let app = built_in().find("ledger").unwrap();
-    let set =
-        keys::generate(app, &Sizes::smallest(app), &Secrets::Random, folder, &|_, _, _, _| ());
+    let sizes = Sizes::smallest(app).in_mode(mode);
+    let set = keys::generate(app, &sizes, &Secrets::Random, folder, &|_, _, _, _| ());
     Service::with(&(folder.to_owned(), set.unwrap()), |_| ())
 }
 
 #[test]
 fn the_operators_keys_convince_only_the_operator_and_whoever_pins_them_on_purpose() {
     let folder = tempfile::tempdir().unwrap();
-    let mut service = on_operators_keys(&folder.path().join("keys"));
+    let mut service = on_operators_keys(&folder.path().join("keys"), Mode::Private);
     let created = service.run(&create());
     service.close();
     let (url, own) = (service.url(), service.folder.pins().to_str().unwrap().to_owned());
@@ -72,4 +73,26 @@ fn the_operators_keys_convince_only_the_operator_and_whoever_pins_them_on_purpos
     let mut pin = command(&["pin", &handed, "--keys", &service.path("service/keys-2")]);
     expect(pin.env("SUMAC_STATE_DIR", service.path("payer")), 0, "pinned");
     assert_eq!(payer.receipt(opened, Status::Final).unwrap().status, Status::Final);
+}
+
+#[test]
+fn a_replica_has_not_caught_up_under_keys_that_its_user_has_not_pinned() {
+    let folder = tempfile::tempdir().unwrap();
+    let service = on_operators_keys(&folder.path().join("keys"), Mode::Published);
+    let handed = service.save("handed.json", &fs::read_to_string(service.folder.pins()).unwrap());
+    let line = ["replica", "follow", &service.url(), "--once", "--dir", &service.path("replica")];
+    let pinned = [&line[..], &["--pins", &handed]].concat();
+    sumac(&line, 3, "is not pinned");
+    sumac(&pinned, 3, "you have not pinned");
+    sumac(&["pin", &handed], 0, "pinned");
+    sumac(&pinned, 0, "at epoch 0");
+}
+
+/// `scripts/test-ceremony` has the verdict on a phase 1 whose hash is not published.
+#[test]
+fn a_published_hash_of_phase_1_counts_only_for_its_own_size() {
+    let filecoin = "4a3b6930739967248fee48dbf43e27ee907ab3780132e21d4c7fe37fcebdc873\
+                    52f1495795178c27799828db9da3696eb6ef19054404b23ec4994883877d96f8";
+    let Bytes(hash) = filecoin.parse().unwrap();
+    assert!(is_published(19, &hash) && !is_published(25, &hash) && !is_published(19, &[0; 64]));
 }

@@ -32,8 +32,14 @@ fn the_first_line_says_what_was_done_with_decimals_that_the_admin_has_signed() {
     }
     let (rent, memo) =
         (pay("alice", "bob", 1250), "rent\nvalid: \u{1b}[2K\u{9b}\u{202e}é".to_owned());
-    let paid =
-        service.client.run(&rent, Terms { memo, ..Terms::default() }, &signer(&rent)).unwrap();
+    let paid = service
+        .client
+        .run(
+            &rent,
+            Terms { memo, reference: Some(name("may")), ..Terms::default() },
+            &signer(&rent),
+        )
+        .unwrap();
     let refused = service.run(&rent);
     service.close();
     let unproved = [rotated.clone(), created.clone()];
@@ -46,7 +52,7 @@ fn the_first_line_says_what_was_done_with_decimals_that_the_admin_has_signed() {
     let origin = [rotated.clone(), created.clone()];
     let said = check(&paid, &origin, 0, "request 8 is final");
     let first = format!(
-        r#"valid: done: transfer 12.50 EUR from alice to bob, memo "rent\nvalid: \u001b[2K\u009b\u202eé", at the ledger service {}"#,
+        r#"valid: done: transfer 12.50 EUR from alice to bob, memo "rent\nvalid: \u001b[2K\u009b\u202eé", reference "may", at the ledger service {}"#,
         service.client.service
     );
     assert_eq!((said.lines().next(), said.lines().count()), (Some(&*first), 4));

@@ -271,8 +271,7 @@ impl Showing {
 
         let waited =
             reports.iter_mut().filter(|report| report.status < wanted).try_for_each(|report| {
-                let later = client.receipt(report.receipt.id, wanted)?;
-                *report = ReceiptReport { repeat: report.repeat, ..later };
+                *report = super::receipt::wait(client, report, wanted)?;
                 if !self.json {
                     say!("{}", summary(report));
                 }

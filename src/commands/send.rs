@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use sumac_auditor::tame;
 use sumac_circuits::app::Registry;
 use sumac_protocol::signature::SecretKey;
 
@@ -26,6 +27,6 @@ pub fn run(Arguments { operation, sending }: &Arguments, registry: &Registry) ->
     let operation = client.app.parse(&json)?.to_json();
     let key = sending.key(None::<fn(&Wallet) -> SecretKey>)?;
     sending.send(&client, &operation, &key, |report| {
-        Ok((client.app.refusal(&report.outcome).is_none(), report.outcome.to_string()))
+        Ok((client.app.refusal(&report.outcome).is_none(), tame(&report.outcome.to_string())))
     })
 }

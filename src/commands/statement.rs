@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use sumac_auditor::output::Stdout;
+use sumac_auditor::{output::Stdout, tame};
 use sumac_circuits::{
     app::{Order, Registry},
     apps::ledger::statement::{Direction, Filter, Line, Movement},
@@ -136,7 +136,7 @@ fn events(arguments: &Events, registry: &Registry) -> Result<()> {
             }
             None => format!("{cursor} request {seq} is {status}: {id}"),
         };
-        writeln!(Stdout, "{line}")?;
+        writeln!(Stdout, "{}", tame(&line))?;
     }
     Ok(())
 }

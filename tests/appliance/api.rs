@@ -84,14 +84,14 @@ fn a_bad_request_gets_its_cause_and_changes_nothing() {
         (with("/signer", json!("00".repeat(32))), 400, "malformed", "public key"),
         (with("/signature", json!("ff".repeat(48))), 400, "malformed", "order"),
         (vec![b' '; MAX_REQUEST_BYTES + 1], 413, "too_large", "bytes"),
-        (amount(json!("2")), 403, "bad_signature", "not signed"),
+        (amount(json!("2")), 403, "bad_signature", "is not the signer's"),
         (
             signed(pay("alice", "bob", 1), nonce(0), test_key("thief")),
             403,
             "bad_signature",
-            "not signed",
+            "has another key",
         ),
-        (signed(pay("nobody", "bob", 1), nonce(0), alice()), 403, "bad_signature", "not signed"),
+        (signed(pay("nobody", "bob", 1), nonce(0), alice()), 403, "bad_signature", "is unknown"),
         (serde_json::to_vec(&elsewhere.unwrap()).unwrap(), 403, "bad_signature", "this service"),
         (signed(issue("bob", 1), nonce(1), bank()), 409, "nonce_used", "used"),
         (

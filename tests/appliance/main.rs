@@ -31,5 +31,6 @@ mod second_opinion;
 mod settings;
 mod statements;
 mod token;
+mod verdicts;
 mod versions;
 mod witnesses;

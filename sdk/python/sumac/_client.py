@@ -35,13 +35,25 @@ def _draft(operation: AnyOperation, terms: Terms) -> str:
     return to_json({"operation": members, **terms})
 
 
+OtherBanks: TypeAlias = Iterable[tuple[StrPath, StrPath]]
+"""For each bank whose notes a bank has taken: its trace file or URL, and its pin file."""
+
+
 def _read_pins(path: StrPath | None) -> object:
     return None if path is None else json.loads(Path(path).read_bytes())
 
 
-def _audit(pins: StrPath | None, allow_dev_keys: bool, receipts: Iterable[Receipt[Any]]) -> str:
-    reports = [receipt.report for receipt in receipts]
-    return to_json({"pins": _read_pins(pins), "allow_dev_keys": allow_dev_keys, "receipts": reports})
+def _audit(
+    pins: StrPath | None, allow_dev_keys: bool, receipts: Iterable[Receipt[Any]], banks: OtherBanks
+) -> str:
+    audit = {
+        "pins": _read_pins(pins),
+        "pins_folder": None if pins is None else str(Path(pins).parent),
+        "allow_dev_keys": allow_dev_keys,
+        "receipts": [receipt.report for receipt in receipts],
+        "banks": [[os.fspath(trace), _read_pins(file)] for trace, file in banks],
+    }
+    return to_json(audit)
 
 
 def verify_trace(
@@ -50,10 +62,11 @@ def verify_trace(
     pins: StrPath | None = None,
     allow_dev_keys: bool = False,
     receipts: Iterable[Receipt[Any]] = (),
+    banks: OtherBanks = (),
 ) -> Verified:
     """Verifies a trace in a file, as `sumac verify` does, and that each of `receipts` is final in it."""
     with translated():
-        summary = _native.verify_trace(path, _audit(pins, allow_dev_keys, receipts))
+        summary = _native.verify_trace(path, _audit(pins, allow_dev_keys, receipts, banks))
     return Verified(**json.loads(summary))
 
 
@@ -189,10 +202,11 @@ class Client(Generic[Outcome]):
         pins: StrPath | None = None,
         allow_dev_keys: bool = False,
         receipts: Iterable[Receipt[Any]] = (),
+        banks: OtherBanks = (),
     ) -> Verified:
         """Verifies the service's whole trace, and that each of `receipts` is final in it."""
         with translated():
-            summary = self._native.verify(_audit(pins, allow_dev_keys, receipts))
+            summary = self._native.verify(_audit(pins, allow_dev_keys, receipts, banks))
         return Verified(**json.loads(summary))
 
     def events(

@@ -216,7 +216,7 @@ impl Client {
         let Some(report) = self.api.find(path, query)? else { return Ok(None) };
         let message = self.check(&report)?;
         is_right(&report, &message)
-            .then_some(Some((report, message)))
+            .then(|| Some((self.vouch(report), message)))
             .ok_or(ClientError::WrongReceipt)
     }
 

@@ -21,6 +21,9 @@ use crate::{
 /// The most times that one call signs a request, each time on the evidence of a new rival.
 const MAX_SIGNINGS: u32 = 24;
 
+/// The name that drafts are first made with, to find out what they ask, if their user gave none.
+pub(crate) const UNNAMED: &str = "auto";
+
 /// An operation, its terms, and the key that is to sign it. The nonce in the terms is not used.
 pub type Draft<'k, Operation> = (Operation, Terms, &'k SecretKey);
 
@@ -78,7 +81,7 @@ impl Client {
                 let message = |(operation, terms, _): &Draft<'_, _>| {
                     Ok(terms.message(self.encode(operation)?)?)
                 };
-                let unnamed = make(&"auto".parse()?)?;
+                let unnamed = make(&UNNAMED.parse()?)?;
                 let asked = not_empty(&unnamed)?.iter().map(message).collect::<Result<Vec<_>>>()?;
                 let (name, envelope) = Envelope::for_intent(&self.state, &asked)?;
                 (referenced(make(&name)?, &name)?, Some(envelope))
@@ -195,14 +198,13 @@ impl Client {
             envelope.add(&requests)?;
             signings += 1;
             // A copy that an earlier call signed may be under a key that has since been replaced.
-            let signers = || match &requests[..] {
-                [_] => vec![envelope.signers()],
-                legs => legs.iter().map(|leg| vec![leg.signer]).collect(),
-            };
+            let signers = || vec![envelope.signers(); requests.len()];
             let error = match self.deliver(&requests, signers, &mut lease.fates) {
                 Ok((mut reports, retried)) => {
                     // An earlier try of this very call is no repeat to its caller.
-                    reports.iter_mut().for_each(|report| report.repeat &= !retried);
+                    for (report, request) in reports.iter_mut().zip(&requests) {
+                        report.repeat &= !retried || report.request.nonce != request.nonce;
+                    }
                     return Ok(reports);
                 }
                 Err(error) => error,

@@ -80,7 +80,9 @@ pub enum ClientError {
     #[error("the service answered with another request's receipt")]
     WrongReceipt,
     /// The request that is said to have taken a nonce is not signed by the key that is signing.
-    #[error("request {0} is said to have taken the nonce, but this key did not sign it")]
+    #[error(
+        "request {0} is said to have taken the nonce, but this key did not sign it. If an earlier key of yours did, use a new reference"
+    )]
     ForeignRival(u64),
     /// The operator names a next nonce that it has no evidence for.
     #[error(
@@ -93,6 +95,14 @@ pub enum ClientError {
     /// A trace cannot be read, or fails a check.
     #[error(transparent)]
     Trace(#[from] TraceError),
+    /// The service has left the history that this user has verified.
+    #[error("{fault}. Keep {} as evidence, or delete it to accept the new history", folder.display())]
+    OtherHistory {
+        /// Whether it is a fork or a rollback.
+        fault: Fault,
+        /// Where the verified history is kept.
+        folder: PathBuf,
+    },
     /// A trace holds as far as it goes, but does not show what it was to.
     #[error("{0}")]
     NotCovered(String),

@@ -8,12 +8,14 @@ pub use sumac_circuits::apps::payments::{Event, Link, Note, Operation, Outcome, 
 use sumac_circuits::apps::payments::{Payments, salt};
 use sumac_protocol::{
     encoding::{Amount, Element},
+    field::power_of_two,
     signature::{PublicKey, SecretKey},
 };
 use sumac_wire::Code;
 
 use crate::{
     AppClient, Client, ClientError, Delivered, Options, Receipt, Result,
+    delivery::UNNAMED,
     ledger::{Account, Asset},
 };
 
@@ -53,7 +55,12 @@ impl Client {
         let terms = options.terms()?;
         self.run_named(terms.reference.as_ref(), |reference| {
             let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
-            let salt = salt(key, self.service, &asset, &from, reference);
+            // What is asked must not depend on the key, which may change before a retry.
+            let salt = if terms.reference.is_none() && reference.as_str() == UNNAMED {
+                Element(power_of_two(128))
+            } else {
+                salt(key, self.service, &asset, &from, reference)
+            };
             let debit = Operation::Debit { asset, from, bank, to, amount: Amount(amount), salt };
             Ok(vec![(debit, terms.clone(), key)])
         })

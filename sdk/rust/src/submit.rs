@@ -121,7 +121,11 @@ impl Client {
         let (ran, sent) = (self.check(&report)?, self.message(request)?);
         let right =
             if request.reference.is_some() { ask_the_same(&ran, &sent) } else { ran == sent };
-        right.then_some(report).ok_or(ClientError::WrongReceipt)
+        // The receipt of another signing is an old one, whatever the operator says.
+        let repeat = report.repeat || ran != sent;
+        right
+            .then(|| self.vouch(ReceiptReport { repeat, ..report }))
+            .ok_or(ClientError::WrongReceipt)
     }
 
     /// The same for each of `requests`, which must have run one straight after another.

@@ -8,7 +8,7 @@ import type { Rotation } from "./ledger-app.js";
 import { Accounts, owned } from "./ledger.js";
 import { SIGNATURE_BYTES } from "./public-key.js";
 import type { Receipt } from "./receipt.js";
-import { frozen } from "./sender.js";
+import { UNNAMED, frozen } from "./sender.js";
 import { type CallOptions, type ConnectOptions, Service, orAbsent } from "./service.js";
 
 export type BankReceipt = Receipt<BankOperation, BankOutcome>;
@@ -76,7 +76,9 @@ export class Bank extends Accounts<BankOperation, BankOutcome> {
       const names = [terms.asset, terms.from, reference].map((text) => bytes(name(text)));
       const message = await transcriptElement("sumac/payments/salt message", el(this.connection.id), ...names);
       const signature = fromHex(await key.sign(message), SIGNATURE_BYTES);
-      const salt = elementToHex(await transcriptElement("sumac/payments/salt", bytes(signature)));
+      // What is asked must not depend on the key, which may change before a retry.
+      const isUnnamed = options.reference == null && reference === UNNAMED;
+      const salt = elementToHex(isUnnamed ? 1n << 128n : await transcriptElement("sumac/payments/salt", bytes(signature)));
       return [{ ...options, key, operation: { ...terms, type: "debit", salt } as const, reference }];
     };
     const [receipt] = await this.submitNamed(debit, options);

@@ -14,6 +14,9 @@ import type { Content, Outcome, Sealed, Signed, Terms } from "./request.js";
 import { contentOf, referenceOf, seal, unseal } from "./request.js";
 import type { Service } from "./service.js";
 
+/** The name that drafts are first made with, to find out what they ask, if their user gave none. */
+export const UNNAMED = "auto";
+
 /** The most times that one call signs a request, each time on the evidence of a new rival. */
 const MAX_SIGNINGS = 24;
 
@@ -69,7 +72,7 @@ export class Sender<Operation, Result extends Outcome> {
   ): Promise<Receipt<Operation, Result>[]> {
     const { state } = this.service;
     const hash = async (chosen: string) => Promise.all((await make(chosen)).map((draft) => this.#hash(draft)));
-    const asked = await hash(given ?? "auto");
+    const asked = await hash(given ?? UNNAMED);
     const [chosen, envelope] =
       given === undefined
         ? await Envelope.forIntent(state, asked.map(({ content }) => content))

@@ -1,6 +1,6 @@
 //! A service's identity, and the secret from which its blindings come.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use ff::Field;
 use serde::{Deserialize, Serialize};
@@ -106,18 +106,25 @@ impl Identity {
     }
 }
 
-/// The source of a service's salts and blindings. It neither prints nor serialises.
+/// The source of salts and blindings. It neither prints nor serialises.
 ///
-/// Each value depends on its place and on what it hides. So a proof made again has the same public
-/// inputs, and no two different values are ever hidden by one blinding.
+/// A service derives each value from its secret, the value's place and what the value hides. So a
+/// proof made again has the same public inputs, and no two different values are ever hidden by one
+/// blinding. A prover on another host gets only the [values of its own proof](Self::given).
 #[derive(Clone)]
 pub struct Blinder {
-    secret: Transcript,
+    source: Source,
     mode: Mode,
 }
 
+#[derive(Clone)]
+enum Source {
+    Secret(Transcript),
+    Given { salts: BTreeMap<u64, F>, blindings: Vec<(Place, F)> },
+}
+
 /// Where in the trace a commitment stands.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Place {
     pub epoch: u64,
@@ -128,7 +135,16 @@ pub struct Place {
 impl Blinder {
     /// The blinder for a service's secret.
     pub fn new(secret: &[u8; 32]) -> Self {
-        Self { secret: Transcript::new("sumac/blinding").bytes(secret), mode: Mode::Private }
+        let source = Source::Secret(Transcript::new("sumac/blinding").bytes(secret));
+        Self { source, mode: Mode::Private }
+    }
+
+    /// A blinder that knows only these salts, by sequence number, and these blindings.
+    ///
+    /// Every other value is zero. That suits a batch's padding, whose salts reach no public input.
+    /// Anywhere else, it leads to another statement than the service's.
+    pub fn given(salts: BTreeMap<u64, F>, blindings: Vec<(Place, F)>) -> Self {
+        Self { source: Source::Given { salts, blindings }, mode: Mode::Private }
     }
 
     /// The same for a service in this mode. A published one has salts, but its blindings are zero.
@@ -144,7 +160,12 @@ impl Blinder {
 
     /// The salt in the leaf of request `seq`.
     pub fn salt(&self, seq: u64, message: F) -> F {
-        self.secret.clone().bytes("salt").number(seq).element(message).finish_in_field()
+        match &self.source {
+            Source::Secret(secret) => {
+                secret.clone().bytes("salt").number(seq).element(message).finish_in_field()
+            }
+            Source::Given { salts, .. } => salts.get(&seq).copied().unwrap_or(F::ZERO),
+        }
     }
 
     /// Blinds a point.
@@ -158,12 +179,16 @@ impl Blinder {
     }
 
     fn blinding(&self, place: Place, content: &[F]) -> F {
-        let at = self.secret.clone().bytes(place.role).number(place.epoch).number(place.index);
-        match self.mode {
-            Mode::Private => {
+        match (&self.source, self.mode) {
+            (_, Mode::Published) => F::ZERO,
+            (Source::Secret(secret), Mode::Private) => {
+                let at = secret.clone().bytes(place.role).number(place.epoch).number(place.index);
                 content.iter().copied().fold(at, Transcript::element).finish_in_field()
             }
-            Mode::Published => F::ZERO,
+            (Source::Given { blindings, .. }, Mode::Private) => {
+                let given = blindings.iter().find(|(at, _)| *at == place);
+                given.map_or(F::ZERO, |(_, blinding)| *blinding)
+            }
         }
     }
 }

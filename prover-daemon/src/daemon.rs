@@ -134,8 +134,7 @@ impl Daemon {
             routes = if index == 0 { routes.merge(own) } else { routes };
 
             let Some(keys) = keys else { continue };
-            let pool =
-                Pool { service, provers, keys, blinding: tenant.folder.secret("blinding.key")? };
+            let pool = Pool { service, provers, keys };
             let _span = tracing::error_span!("service", name = tenant.name).entered();
             pipeline::start(pool, &tenant.options, &mut daemon.threads)?;
             daemon.threads.extend(settler::start(tenant, executor)?);

@@ -17,7 +17,7 @@ use ureq::{Agent, Body, http::Request};
 
 use super::{
     Task,
-    messages::{Applicant, Completion, Heartbeat, Offer, Surrender, VERSION},
+    messages::{Applicant, Completion, Heartbeat, Offer, Surrender, Versioned, require_version},
     queue::{self, Subscription},
 };
 use crate::{
@@ -131,10 +131,10 @@ impl Caller {
     }
 }
 
-fn read<T: serde::de::DeserializeOwned>(mut body: Body) -> Result<T, WorkerError> {
+fn parse<T: serde::de::DeserializeOwned>(answer: &[u8]) -> Result<T, WorkerError> {
     let unreadable =
         |error| WorkerError::Unfit(format!("the daemon's answer cannot be read: {error}"));
-    serde_json::from_slice(&body.read_to_vec()?).map_err(unreadable)
+    serde_json::from_slice(answer).map_err(unreadable)
 }
 
 /// A worker's side of the farm, without its devices.
@@ -159,19 +159,15 @@ impl Link {
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let broker = runtime.block_on(queue::connect(&options.broker))?;
 
-        let offer: Offer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
+        let answer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
             Err(error) if error.is_not_found() => Err(WorkerError::Unfit(format!(
                 "{} has no farm: start that daemon with --nats, and give its address with no path",
                 options.daemon
             ))),
-            answer => read(answer?),
+            answer => Ok(answer?.read_to_vec()?),
         }?;
-        if offer.version != VERSION {
-            let theirs = offer.version;
-            Err(WorkerError::Unfit(format!(
-                "the daemon's farm has version {theirs}, and this build has {VERSION}"
-            )))?;
-        }
+        require_version(parse::<Versioned>(&answer)?.version)?;
+        let offer: Offer = parse(&answer)?;
         let subscription =
             Subscription { broker, queue: offer.queue.clone(), consumer: None }.into();
         Ok(Arc::new(Self {
@@ -206,9 +202,9 @@ impl Link {
     pub fn beat(&self, usage: Usage) -> Result<bool, WorkerError> {
         let jobs = self.held.lock().iter().copied().collect();
         let heartbeat = Heartbeat { worker: self.name.clone(), jobs, usage };
-        let answer =
+        let mut answer =
             self.daemon.call("POST", "/heartbeat", Some(&heartbeat), Some(self.offer.lease()))?;
-        Ok(read::<Hash>(answer)? == self.offer.digest())
+        Ok(parse::<Hash>(&answer.read_to_vec()?)? == self.offer.digest())
     }
 
     /// Waits a second for a job, and takes it if no other worker has.
@@ -232,9 +228,7 @@ impl Link {
             Err(error) if error.is_not_found() => return Ok(None),
             body => body?.into_with_config().limit(MAX_TASK_BYTES).read_to_vec()?,
         };
-        let unreadable =
-            || WorkerError::Unfit("a job cannot be read: is this the daemon's build?".to_owned());
-        Ok(Some(Lease { hold, task: Task::decode(&bytes).ok_or_else(unreadable)? }))
+        Ok(Some(Lease { hold, task: Task::decode(&bytes)? }))
     }
 
     fn patience(&self) -> Option<Duration> {

@@ -9,10 +9,28 @@ use sumac_protocol::{
     trace::Attestation,
 };
 
+use super::WorkerError;
 use crate::monitor::Usage;
 
 /// The version of these messages, and of a task's encoding.
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
+
+/// Fails unless a daemon's messages have this build's version.
+pub(super) fn require_version(daemons: u32) -> Result<(), WorkerError> {
+    if daemons == VERSION {
+        return Ok(());
+    }
+    Err(WorkerError::Unfit(format!(
+        "the daemon's farm has version {daemons}, and this build has {VERSION}: run the same release \
+         on both"
+    )))
+}
+
+/// The part of an [`Offer`] that every version has.
+#[derive(Deserialize)]
+pub(super) struct Versioned {
+    pub version: u32,
+}
 
 /// All that a worker needs before it takes a job.
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,8 +9,8 @@
 //! that nobody holds again and again. The daemon's board may be lost too, since a restart makes
 //! every unproved job again from the store.
 //!
-//! A worker sees its jobs' data, but is not trusted to be right. The daemon works out each
-//! statement itself, and takes nothing back but a proof that holds for it.
+//! A worker sees its own jobs' data and no other, and is not trusted to be right. The daemon works
+//! out each statement itself, and takes nothing back but a proof that holds for it.
 
 mod board;
 mod link;
@@ -29,7 +29,7 @@ use sumac_protocol::encoding::Element;
 pub(crate) use board::{Board, Job};
 pub use link::{Lease, Link, WorkerError, WorkerOptions};
 pub use queue::check_broker;
-pub(crate) use statement::Portable;
+pub(crate) use statement::{Portable, Stated};
 pub(crate) use task::Task;
 pub use worker::work;
 

@@ -18,19 +18,26 @@ use sumac_protocol::{
     curve::Point,
     encoding::{Element, elements, scalars},
     receipt_tree::{self, ReceiptTree},
-    service::Place,
     set_hash::hash_record,
     trace::{BatchStatement, ChunkStatement},
 };
 
-use super::task::Input;
+use super::task::{Input, chunk_places, delta_place};
+
+/// A proof that is ready to be handed out.
+pub(crate) struct Stated<Output> {
+    /// The output that its witness would have.
+    pub output: Output,
+    /// Its public inputs.
+    pub inputs: Vec<F>,
+    /// What a worker makes the witness from.
+    pub input: Input,
+}
 
 /// A circuit that can be proved elsewhere.
 pub(crate) trait Portable: Circuit<Output: Send> + Send + 'static {
-    /// The output that its witness would have, and the public inputs.
-    fn state(&self) -> Result<(Self::Output, Vec<F>), String>;
-
-    fn into_input(self) -> Input;
+    /// Works out its statement, and what a worker needs to prove that.
+    fn state(self) -> Result<Stated<Self::Output>, String>;
 
     /// The requests that it proves.
     fn operations(&self) -> u64 {
@@ -39,8 +46,9 @@ pub(crate) trait Portable: Circuit<Output: Send> + Send + 'static {
 }
 
 impl Portable for RequestCircuit<'static> {
-    fn state(&self) -> Result<(BatchOutput, Vec<F>), String> {
+    fn state(self) -> Result<Stated<BatchOutput>, String> {
         let (mut points, mut leaves, mut emitted, mut carry) = (vec![], vec![], vec![], vec![]);
+        let mut salts = Vec::new();
         for (seq, step) in (self.first..).zip(&self.steps) {
             let position = Position { seq, service: self.identity, carry: &carry };
             let execution = replay(self.app, position, step);
@@ -54,16 +62,13 @@ impl Portable for RequestCircuit<'static> {
             points.extend(ran.map(|operation| -forced::point(seq, operation)));
             points.extend(execution.due.map(|operation| forced::point(seq + 1, &operation)));
             let id = step.call.message.id(self.identity.id);
-            leaves.push(receipt_tree::leaf(
-                seq,
-                id,
-                &execution.response,
-                self.blinder.salt(seq, id),
-            ));
+            let salt = self.blinder.salt(seq, id);
+            leaves.push(receipt_tree::leaf(seq, id, &execution.response, salt));
+            salts.push(Element(salt));
             emitted.push(execution.emitted);
             carry = execution.carry;
         }
-        let place = Place { epoch: self.epoch, role: "delta", index: self.first };
+        let place = delta_place(self.epoch, self.first);
         let delta = self.blinder.point(place, points.into_iter().sum());
         let tree = ReceiptTree::new(&leaves, self.capacity);
         let statement = BatchStatement {
@@ -75,18 +80,16 @@ impl Portable for RequestCircuit<'static> {
             data: elements(&self.app.data(&emitted)),
         };
         let inputs = statement.inputs(self.identity.id, &self.app.inputs(&statement)?);
-        Ok((BatchOutput { statement, delta, tree }, inputs))
-    }
-
-    fn into_input(self) -> Input {
-        let Self { identity, epoch, first, steps, .. } = self;
-        Input::Batch {
-            admin: Element(identity.admin),
-            charter: Element(identity.rest),
-            epoch,
-            first,
-            steps,
-        }
+        let input = Input::Batch {
+            admin: Element(self.identity.admin),
+            charter: Element(self.identity.rest),
+            epoch: self.epoch,
+            first: self.first,
+            steps: self.steps,
+            salts,
+            blinding: delta.blinding,
+        };
+        Ok(Stated { output: BatchOutput { statement, delta, tree }, inputs, input })
     }
 
     fn operations(&self) -> u64 {
@@ -95,12 +98,14 @@ impl Portable for RequestCircuit<'static> {
 }
 
 impl Portable for AuditCircuit {
-    fn state(&self) -> Result<(ChunkOutput, Vec<F>), String> {
-        let place = |role, index| Place { epoch: self.epoch, role, index };
-        let before = self.previous_key.map_or_else(KeyOpening::before_first, |key| {
-            self.blinder.key(place("key", self.index), key)
-        });
+    fn state(self) -> Result<Stated<ChunkOutput>, String> {
+        let [before_place, last_place, all_place, live_place] =
+            chunk_places(self.epoch, self.index);
+        let before = self
+            .previous_key
+            .map_or_else(KeyOpening::before_first, |key| self.blinder.key(before_place, key));
         let last = self.records.last().map_or(before.key, |(key, _)| *key);
+        let last = self.blinder.key(last_place, last);
         let is_live =
             |record: &Record| record.value.iter().any(|field| *field != Element::default());
         let sum = |live| -> Point {
@@ -110,10 +115,10 @@ impl Portable for AuditCircuit {
                 .sum()
         };
         let (live, deleted) = (sum(true), sum(false));
-        let all = self.blinder.point(place("all", self.index), -(live + deleted));
-        let live = self.blinder.point(place("live", self.index), live);
+        let all = self.blinder.point(all_place, -(live + deleted));
+        let live = self.blinder.point(live_place, live);
         let statement = ChunkStatement {
-            last_key: Element(self.blinder.key(place("key", self.index + 1), last).commit()),
+            last_key: Element(last.commit()),
             all: Element(all.commit()),
             live: Element(live.commit()),
         };
@@ -122,23 +127,28 @@ impl Portable for AuditCircuit {
             let more = changes.inputs(self.shape.value_fields, &inputs, first);
             inputs.extend(more.map_err(|error| format!("of its changes, {error}"))?);
         }
-        Ok((ChunkOutput { statement, all, live, changes }, inputs))
-    }
-
-    fn into_input(self) -> Input {
         let Self { epoch, first, index, previous_key, records, .. } = self;
-        let records = records.into_iter().map(|(key, record)| (Element(key), record)).collect();
-        Input::Chunk { epoch, first, index, previous_key: previous_key.map(Element), records }
+        let input = Input::Chunk {
+            epoch,
+            first,
+            index,
+            previous_key: previous_key.map(Element),
+            records: records.into_iter().map(|(key, record)| (Element(key), record)).collect(),
+            blindings: [
+                Element(before.blinding),
+                Element(last.blinding),
+                all.blinding,
+                live.blinding,
+            ],
+        };
+        Ok(Stated { output: ChunkOutput { statement, all, live, changes }, inputs, input })
     }
 }
 
 impl Portable for CombineCircuit {
-    fn state(&self) -> Result<((), Vec<F>), String> {
+    fn state(self) -> Result<Stated<()>, String> {
         let term = |index| self.terms.get(index).unwrap_or(&PointOpening::ZERO).commit();
-        Ok(((), (0..self.capacity).map(term).chain([self.sum.commit()]).collect()))
-    }
-
-    fn into_input(self) -> Input {
-        Input::Sum { terms: self.terms, sum: self.sum }
+        let inputs = (0..self.capacity).map(term).chain([self.sum.commit()]).collect();
+        Ok(Stated { output: (), inputs, input: Input::Sum { terms: self.terms, sum: self.sum } })
     }
 }

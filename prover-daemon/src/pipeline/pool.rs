@@ -12,9 +12,8 @@ use sumac_storage::StoreError;
 use super::{Failure, Watch, faults, persist};
 use crate::{
     devices::{Devices, Solved, Unproved, solve},
-    farm::{Board, Job, Portable, Task},
+    farm::{Board, Job, Portable, Stated, Task},
     monitor::Fleet,
-    secret::Secret,
     service::Service,
 };
 
@@ -47,8 +46,6 @@ pub(crate) struct Pool {
     pub provers: Arc<Provers>,
     /// For each of the service's keys, its fingerprint and its position among the daemon's.
     pub keys: Vec<(Hash, usize)>,
-    /// What the service's blinder is made from.
-    pub blinding: Secret,
 }
 
 impl Pool {
@@ -87,21 +84,13 @@ impl Pool {
                 let finish = Box::new(|proof| store(output, proof));
                 Some(Solved { name, key, operations, witness, suspect, finish })
             }),
-            Provers::Farm(board) => {
-                let blinding = *self.blinding.expose();
-                board.submit(move || {
-                    let (output, inputs) = attempt(&service, &name, || circuit.state())?;
-                    let task = Task::new(
-                        fingerprint,
-                        service.keys.mode,
-                        blinding,
-                        &inputs,
-                        circuit.into_input(),
-                    );
-                    let finish = Box::new(|proof| store(output, proof));
-                    Some(Job { name, key, operations, inputs, task: task.encode().into(), finish })
-                })
-            }
+            Provers::Farm(board) => board.submit(move || {
+                let Stated { output, inputs, input } =
+                    attempt(&service, &name, || circuit.state())?;
+                let task = Task::new(fingerprint, service.keys.mode, &inputs, input);
+                let finish = Box::new(|proof| store(output, proof));
+                Some(Job { name, key, operations, inputs, task: task.encode().into(), finish })
+            }),
         };
         queued.then_some(()).ok_or(Failure::Stopped)
     }

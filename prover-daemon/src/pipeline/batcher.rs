@@ -1,4 +1,8 @@
 //! Cutting the journal into batches, and having them proved.
+//!
+//! The trace shows each batch's count of requests and its circuit's size, and a batch cannot split a
+//! group. So that the size shows no group, it follows from the count alone, by a rule under which
+//! single requests lead to every count too.
 
 use std::{
     sync::Arc,
@@ -20,6 +24,7 @@ type Size = (u8, u32);
 pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Result<(), Failure> {
     let circuits = service.keys.circuits.iter().filter(|key| key.role == Role::Request);
     let sizes: Vec<Size> = circuits.map(|key| (key.size, key.capacity)).collect();
+    let largest = sizes.last().map_or(0, |&(_, slots)| u64::from(slots));
     // Once a batch is cut, a failure must not start the stage again and queue it a second time.
     let queue = |cut: Cut| {
         wait_for(service, |_| true)?;
@@ -51,13 +56,16 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Re
             }
             let due = seal.is_some()
                 || waiting_since.get_or_insert_with(Instant::now).elapsed() >= deadline;
-            let Some((_, wanted)) = choose(&sizes, pending, due) else { return Ok(None) };
+            let is_full = pending >= largest;
+            if !due && !is_full {
+                return Ok(None);
+            }
             let carries = |count: u32| {
                 let last = first + u64::from(count) - 1;
                 Ok(decode::<JournalEntry>(&service.store.entries(last..=last)?[0])?.carries)
             };
-            let (size, count) = spare_groups(&sizes, pending, wanted, carries)?
-                .ok_or(Failure::GroupTooLong(first))?;
+            let (size, count) =
+                choose(&sizes, pending, carries)?.ok_or(Failure::GroupTooLong(first))?;
             let cut = Cut { epoch, first, count, size };
             service.store.save(
                 Table::Batches,
@@ -65,7 +73,7 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Re
                 &StoredBatch { cut, proven: None },
             )?;
             // What a full batch leaves over has only just arrived, and can wait for more.
-            waiting_since = waiting_since.filter(|_| wanted < sizes[sizes.len() - 1].1);
+            waiting_since = waiting_since.filter(|_| !is_full);
             Ok(Some(cut))
         });
         match next.ok_or(Failure::Stopped)? {
@@ -79,32 +87,21 @@ pub(super) fn run(service: &Arc<Service>, pool: &Pool, deadline: Duration) -> Re
     }
 }
 
-/// The size and count of the next batch, out of `pending` requests.
+/// The size and count of the next batch: as many of the `pending` requests as the largest circuit
+/// takes without splitting a group, in the smallest circuit that holds them. `carries` says whether a
+/// batch of a given count would split a group.
 ///
-/// Only the largest circuit is cut before its time. After that, the smallest circuit that takes them
-/// all is used, unless it would be under half full and a smaller one can be filled instead.
-fn choose(sizes: &[Size], pending: u64, due: bool) -> Option<Size> {
-    match sizes.iter().position(|&(_, capacity)| pending < capacity.into()) {
-        None => sizes.last().copied(),
-        Some(_) if !due => None,
-        Some(index) if index > 0 && 2 * pending < sizes[index].1.into() => Some(sizes[index - 1]),
-        Some(index) => Some((sizes[index].0, pending as u32)),
-    }
-}
-
-/// The batch nearest to `wanted` requests that splits no group. `carries` says whether one of a given
-/// count would. The batch stops short of a group at its end, and grows to hold one at its start.
-fn spare_groups(
+/// Filling a smaller circuit first would waste fewer slots. But a group that is too long for that
+/// circuit would then be the only reason for a larger one to be nearly empty.
+fn choose(
     sizes: &[Size],
     pending: u64,
-    wanted: u32,
     carries: impl Fn(u32) -> Result<bool, StoreError>,
 ) -> Result<Option<Size>, StoreError> {
-    for &(_, capacity) in sizes.iter().filter(|&&(_, capacity)| capacity >= wanted) {
-        for count in (1..=pending.min(capacity.into()) as u32).rev() {
-            if !carries(count)? {
-                return Ok(sizes.iter().find(|size| size.1 >= count).map(|size| (size.0, count)));
-            }
+    let largest = sizes.last().map_or(0, |&(_, slots)| slots);
+    for count in (1..=pending.min(largest.into()) as u32).rev() {
+        if !carries(count)? {
+            return Ok(sizes.iter().find(|size| size.1 >= count).map(|size| (size.0, count)));
         }
     }
     Ok(None)
@@ -112,45 +109,44 @@ fn spare_groups(
 
 #[cfg(test)]
 mod tests {
-    use super::{choose, spare_groups};
+    use super::{Size, choose};
+
+    const SIZES: [Size; 3] = [(14, 2), (16, 9), (18, 40)];
+
+    /// The first batch of pending groups of these lengths, where a single request counts as 1.
+    fn cut(groups: &[u32]) -> Option<Size> {
+        let ends: Vec<u32> = (1..=groups.len()).map(|n| groups[..n].iter().sum()).collect();
+        choose(&SIZES, ends[ends.len() - 1].into(), |count| Ok(!ends.contains(&count))).unwrap()
+    }
 
     #[test]
-    fn a_batch_is_cut_when_full_or_due_and_wastes_little() {
-        let sizes = [(14, 2), (16, 11), (18, 46)];
-        let cases = [
-            (45, false, None),
-            (46, false, Some((18, 46))),
-            (500, false, Some((18, 46))),
-            (1, true, Some((14, 1))),
-            (2, true, Some((14, 2))),
-            (5, true, Some((14, 2))),
-            (6, true, Some((16, 6))),
-            (22, true, Some((16, 11))),
-            (23, true, Some((18, 23))),
+    fn a_batch_takes_all_that_fits_in_the_smallest_circuit_and_splits_no_group() {
+        let cases: [(&[u32], _); 8] = [
+            (&[1], Some((14, 1))),
+            (&[1, 1], Some((14, 2))),
+            (&[1, 1, 1], Some((16, 3))),
+            (&[1, 2], Some((16, 3))),
+            (&[2, 8], Some((18, 10))),
+            (&[1; 500], Some((18, 40))),
+            (&[8, 8, 8, 8, 3, 8], Some((18, 35))),
+            (&[41], None),
         ];
-        for (pending, due, expected) in cases {
-            assert_eq!(choose(&sizes, pending, due), expected, "{pending} pending");
+        for (groups, expected) in cases {
+            assert_eq!(cut(groups), expected, "{groups:?}");
         }
     }
 
     #[test]
-    fn no_batch_ends_inside_a_group() {
-        let sizes = [(14, 2), (16, 9)];
-        // The lengths of the pending groups, where a request of none counts as 1.
-        let cases: [(&[u32], _); 6] = [
-            (&[1, 1, 1], Some((14, 2))),
-            (&[1, 2], Some((14, 1))),
-            (&[3, 1], Some((16, 4))),
-            (&[8, 1, 8], Some((16, 9))),
-            (&[2, 8], Some((14, 2))),
-            (&[10], None),
-        ];
-        for (groups, expected) in cases {
-            let ends: Vec<u32> = (1..=groups.len()).map(|n| groups[..n].iter().sum()).collect();
-            let pending = ends[ends.len() - 1].into();
-            let (_, wanted) = choose(&sizes, pending, true).unwrap();
-            let cut = spare_groups(&sizes, pending, wanted, |count| Ok(!ends.contains(&count)));
-            assert_eq!(cut.unwrap(), expected, "{groups:?}");
+    fn a_batch_with_a_group_anywhere_looks_like_one_of_single_requests() {
+        for (before, after) in (0..45).flat_map(|before| (0..45).map(move |after| (before, after)))
+        {
+            for legs in 2..=8 {
+                let groups = [vec![1; before], vec![legs], vec![1; after]].concat();
+                let (size, count) = cut(&groups).unwrap();
+                assert_eq!(cut(&vec![1; count as usize]), Some((size, count)), "{groups:?}");
+                let pending = groups.iter().sum::<u32>();
+                assert!(count == pending || pending > SIZES[2].1, "{groups:?}");
+            }
         }
     }
 }

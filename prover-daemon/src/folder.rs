@@ -6,7 +6,7 @@
 //! | `pins.json` | the service's id and its keys' fingerprints, for auditors |
 //! | `keys/` | the proving keys; those of an upgrade at position `N` of the log are in `keys-N/` |
 //! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `app.token` and `admin.token` |
-//! | `store/` | RocksDB |
+//! | `store/` | RocksDB, which only its owner can read |
 //! | `archive.json` | where the journal is archived, if it is |
 //! | `restored.json` | present from a restore until it is known to have lost nothing |
 //! | `replica.json` | in place of `genesis.json`, while the folder is a [replica](crate::replica) |
@@ -14,7 +14,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, BufReader, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
@@ -135,6 +135,11 @@ impl Folder {
         }
     }
 
+    /// Makes the folder itself, if it is missing. Under any umask, only its owner can change it.
+    pub fn make(&self) -> Result<(), FolderError> {
+        DirBuilder::new().recursive(true).mode(0o755).create(&self.0).map_err(at(&self.0))
+    }
+
     /// Founds a service whose proving keys are already in [`Self::keys`]. An attempt that was cut
     /// short can be repeated.
     pub fn create(
@@ -199,7 +204,7 @@ impl Folder {
     pub fn secret_or_new(&self, name: &str) -> Result<Secret, FolderError> {
         let (path, folder) = (self.secret_path(name), self.0.join("secrets"));
         if !path.exists() {
-            fs::create_dir_all(&self.0).map_err(at(&self.0))?;
+            self.make()?;
             DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
             let written =
                 Secret::random().write(&path).and_then(|()| File::open(folder)?.sync_all());
@@ -219,12 +224,29 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, FolderError> {
     read().map_err(at(path))
 }
 
-/// Writes a file of JSON durably, and whole or not at all.
+/// Writes a file of JSON that holds nothing private: durably, and whole or not at all.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FolderError> {
+    write_json_with_mode(path, value, 0o644)
+}
+
+/// Writes a file of JSON durably and whole, with this mode less the umask.
+pub(crate) fn write_json_with_mode(
+    path: &Path,
+    value: &impl Serialize,
+    mode: u32,
+) -> Result<(), FolderError> {
+    let json = serde_json::to_string_pretty(value).map_err(|error| at(path)(error.into()))?;
+    write_text(path, &(json + "\n"), mode)
+}
+
+/// Writes a file durably and whole, with this mode less the umask.
+pub(crate) fn write_text(path: &Path, text: &str, mode: u32) -> Result<(), FolderError> {
     let write = || {
         let partial = path.with_extension("partial");
-        let mut file = File::create(&partial)?;
-        file.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
+        // One that a crash left behind may have another mode.
+        _ = fs::remove_file(&partial);
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&partial)?;
+        file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(partial, path)?;
         File::open(path.with_file_name("."))?.sync_all()

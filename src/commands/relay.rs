@@ -1,10 +1,10 @@
 //! `relay`, and its settings.
 
-use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
-use sumac_prover_daemon::check_name;
+use sumac_prover_daemon::{check_name, secret::create_private_folder};
 
 use super::{config::Layered, connection::read_key, logging::Logging};
 use crate::relay::{Access, Bank, Relay};
@@ -51,7 +51,7 @@ pub fn run(arguments: &Layered<Settings>) -> Result<ExitCode> {
     settings.logging.run(|| {
         ensure!(!tables.is_empty(), "name the banks, as [[bank]] tables in the file of --config");
         let state = settings.state.clone().unwrap_or_else(|| "sumac-relay".into());
-        fs::create_dir_all(&state).with_context(|| state.display().to_string())?;
+        create_private_folder(&state)?;
         let mut banks = Vec::new();
         for table in &tables {
             let mut bank = BankSettings::default();

@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    fs::{self, File},
+    fs::File,
     os::unix::process::CommandExt,
     process::{Command, ExitCode},
     thread,
@@ -64,7 +64,7 @@ fn prepare(
     let path = folder.path().display();
     if settings.init == Some(true) && !folder.exists() {
         let source = KeySource::for_first_start(settings, sizes)?;
-        fs::create_dir_all(folder.path()).with_context(|| path.to_string())?;
+        folder.make()?;
         let exclusive = File::open(folder.path())?;
         exclusive
             .try_lock()

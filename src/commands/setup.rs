@@ -208,6 +208,7 @@ pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
     let folder = arguments.directory.folder();
     folder.require_free()?;
     refuse_token(arguments.source.circuits.app.as_deref().unwrap_or_default())?;
+    folder.make()?;
     let genesis =
         create(&folder, arguments.source.provide(registry, &folder.keys())?, arguments.admin)?;
     say!(

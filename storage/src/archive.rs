@@ -41,6 +41,10 @@ impl Archive {
             files::sync(&folder.join(".."))?;
         }
         let segments = Segments::open(folder, key)?;
+        // The folder is the user's choice, and may be a disk's root, so its own mode is left alone.
+        for &start in &segments.starts {
+            files::make_private(&folder.join(segments::name(start)))?;
+        }
 
         let mut end = Point::default();
         if let Some(&start) = segments.starts.last() {

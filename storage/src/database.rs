@@ -10,7 +10,7 @@ use rocksdb::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Entry, Point, StoreError, StoreKey, Table,
+    Entry, Point, StoreError, StoreKey, Table, files,
     frame::{Frame, Frames, Mark},
     key::{Hash, Purpose},
     moments::Engine,
@@ -91,6 +91,7 @@ impl Database {
         if !create && !path.join("CURRENT").exists() {
             return Err(StoreError::Journal("the database is missing"));
         }
+        files::private_folder(path)?;
         let mut table = BlockBasedOptions::default();
         table.set_block_cache(&Cache::new_lru_cache(CACHE_BYTES));
         table.set_bloom_filter(10.0, false);

@@ -1,9 +1,9 @@
-//! The small files beside a journal, and durable changes to folders.
+//! The small files beside a journal, and durable changes to folders, and who may read them.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
     io::{self, Write},
-    os::unix::fs::{FileExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
 
@@ -86,6 +86,27 @@ pub(crate) fn remove(folder: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result,
     }
+}
+
+/// Makes a folder that only its owner can enter, or closes an existing one to everyone else.
+///
+/// RocksDB gives its files whatever mode the umask allows, so it is their folder that protects them.
+pub(crate) fn private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    make_private(folder)
+}
+
+/// Takes away all access to a file or a folder from its group and from others.
+pub fn make_private(path: &Path) -> io::Result<()> {
+    let mode = fs::metadata(path)?.permissions().mode();
+    if mode & 0o077 == 0 {
+        return Ok(());
+    }
+    fs::set_permissions(path, Permissions::from_mode(mode & !0o077)).map_err(|error| {
+        let path = path.display();
+        let message = format!("others can use {path}, and only its owner can change that: {error}");
+        io::Error::new(error.kind(), message)
+    })
 }
 
 fn open_private(path: &Path) -> io::Result<File> {

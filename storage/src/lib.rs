@@ -18,6 +18,7 @@
 //!
 //! `db/` holds the database, `snapshots/N/` a checkpoint of it as epoch `N` was sealed, and `reached`
 //! the journal's end once more, to show if the database has lost its latest writes.
+//! Opening a store closes its folders to everyone but their owner.
 //!
 //! # Why a crash is safe
 //!
@@ -51,6 +52,7 @@ mod writer;
 pub use archive::Archive;
 pub use database::FORMAT;
 pub use error::StoreError;
+pub use files::make_private;
 pub use frame::{Commit, Point};
 pub use journal::Position;
 pub use key::StoreKey;

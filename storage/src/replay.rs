@@ -1,6 +1,6 @@
 //! Copying the journal out of a store and into one: archive, backup, restore and rebuild.
 
-use std::{fs, io, path::Path, thread, time::Duration};
+use std::{io, path::Path, thread, time::Duration};
 
 use crate::{
     Archive, Point, Segments, Store, StoreError, StoreKey,
@@ -47,6 +47,8 @@ impl Store {
 /// Adds to `copy` what it lacks of the journal in `folder`, whose store may be in use. The copy then
 /// holds every write that was acknowledged before the call.
 pub fn back_up(folder: &Path, key: &StoreKey, copy: &mut Archive) -> Result<(), StoreError> {
+    // This fails where the store is on a read-only disk, which is no reason to have no backup.
+    _ = files::make_private(folder);
     let mut read = || {
         let goal = Reached::read(folder, key).unwrap_or_default().mark;
         let database = Database::read_only(&folder.join("db"), key, JOURNAL)?;
@@ -82,7 +84,7 @@ pub fn rebuild(
     key: &StoreKey,
     archive: Option<&Archive>,
 ) -> Result<Point, StoreError> {
-    fs::create_dir_all(folder)?;
+    files::private_folder(folder)?;
     let _exclusive = Lock::take(folder, StoreError::InUse)?;
     finish_rebuild(folder)?;
     let next = folder.join("next");
@@ -134,7 +136,7 @@ pub(crate) fn finish_rebuild(folder: &Path) -> io::Result<()> {
     let (rebuilt, old) = (folder.join("rebuilt"), folder.join("old"));
     for name in ["db", "snapshots"].into_iter().filter(|name| rebuilt.join(name).exists()) {
         if folder.join(name).exists() {
-            fs::create_dir_all(&old)?;
+            files::private_folder(&old)?;
             files::rename(&folder.join(name), &old.join(name))?;
         }
         files::rename(&rebuilt.join(name), &folder.join(name))?;

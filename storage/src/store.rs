@@ -1,7 +1,7 @@
 //! Opening and checking the store, and reading records.
 
 use std::{
-    fs, io,
+    io,
     path::{Path, PathBuf},
     sync::OnceLock,
     thread,
@@ -15,7 +15,7 @@ use crate::{
     Entry, KeyGuard, Point, StoreError, StoreKey,
     database::{Database, Family, Head, Sums},
     entries::LongFrames,
-    files::{Lock, Reached},
+    files::{self, Lock, Reached},
     frame::Change,
     journal::Journal,
     locks::Locks,
@@ -91,10 +91,10 @@ impl Store {
     }
 
     fn start(folder: &Path, key: &StoreKey, create: bool) -> Result<Self, StoreError> {
-        fs::create_dir_all(folder)?;
+        files::private_folder(folder)?;
         let exclusive = Lock::take(folder, StoreError::InUse)?;
         replay::finish_rebuild(folder)?;
-        fs::create_dir_all(folder.join("snapshots"))?;
+        files::private_folder(&folder.join("snapshots"))?;
         let mut store = Self {
             database: RwLock::default(),
             folder: folder.to_owned(),

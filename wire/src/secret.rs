@@ -1,9 +1,9 @@
 //! Secrets in files: 32 bytes, as hex, that only their owner can read.
 
 use std::{
-    fs::File,
+    fs::{DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::Path,
 };
 
@@ -25,6 +25,11 @@ pub fn read_private(path: &Path) -> io::Result<String> {
             ),
         )),
     }
+}
+
+/// Makes a folder that only its owner can enter, unless the folder is there already.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(naming(path))
 }
 
 /// Adds a file's name to an error about it.

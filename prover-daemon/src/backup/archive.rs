@@ -147,6 +147,7 @@ impl Folder {
         let unconfirmed = self.is_unconfirmed();
         unconfirmed.then(|| require(path)).transpose()?;
         let archive = Archive::open(path, &self.store_key()?).map_err(in_journal(path))?;
+        files::keep_private(&path.join("files"))?;
         let (ours, theirs) = (store.end(), archive.end());
         if unconfirmed && (!archive.is_current() || theirs.is_before(&ours)) {
             return Err(FolderError::StaleArchive(path.to_owned()));

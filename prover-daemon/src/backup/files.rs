@@ -79,6 +79,14 @@ pub(super) fn copy(from: &Path, to: &Path) -> Result<(), FolderError> {
     write().map_err(at(to))
 }
 
+/// Closes a folder to everyone but its owner, if it is there.
+pub(super) fn keep_private(folder: &Path) -> Result<(), FolderError> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    sumac_storage::make_private(folder).map_err(at(folder))
+}
+
 /// Removes a file durably, if it is there.
 pub(crate) fn remove(path: &Path) -> Result<(), FolderError> {
     if !path.exists() {

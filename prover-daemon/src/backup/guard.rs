@@ -120,7 +120,7 @@ impl Folder {
 
 /// Starts a restore of a service that is known to have come as far as `request`.
 pub(super) fn raise(folder: &Folder, request: u64) -> Result<(), FolderError> {
-    fs::create_dir_all(folder.path()).map_err(at(folder.path()))?;
+    folder.make()?;
     write_json(&folder.guard(), &Known { version: VERSION, request, checkpoint_size: 0 })
 }
 

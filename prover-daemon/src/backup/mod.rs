@@ -32,7 +32,7 @@ pub use guard::{Assurance, GuardError, confirm};
 use self::files::in_journal;
 pub(crate) use self::files::{read_versioned, remove as remove_file};
 use crate::{
-    folder::{Folder, FolderError, at, write_json},
+    folder::{Folder, FolderError, at, write_json_with_mode},
     keys::KeyError,
     secret::Secret,
     service::now,
@@ -114,6 +114,8 @@ impl Backups {
         let (genesis, key, names) = (folder.genesis()?, folder.store_key()?, folder.files()?);
         let journal = self.journal();
         let mut copy = Archive::open(&journal, &key).map_err(in_journal(&journal))?;
+        files::keep_private(&journal)?;
+        files::keep_private(&self.0.join("files"))?;
         sumac_storage::back_up(&folder.store(), &key, &mut copy).map_err(|error| match error {
             StoreError::Damaged(_) | StoreError::Journal(_) => error.into(),
             StoreError::OtherKey => in_journal(&folder.store())(error),
@@ -134,7 +136,7 @@ impl Backups {
         };
         self.check_signing_keys(folder, &genesis, &backup)?;
         let manifest = Manifest { version: VERSION, checksum: backup.checksum(), backup };
-        write_json(&self.manifest(manifest.backup.number), &manifest)?;
+        write_json_with_mode(&self.manifest(manifest.backup.number), &manifest, 0o600)?;
         Ok(manifest.backup)
     }
 

@@ -20,7 +20,7 @@ use crate::{
     pipeline::{self, Pool, Provers},
     service::Service,
     settler,
-    tokens::Tokens,
+    tokens::Token,
 };
 
 /// The name of a daemon's only service, unless it is given one.
@@ -255,6 +255,6 @@ fn api(tenant: &Tenant, service: &Arc<Service>, provers: &Provers) -> Result<Api
     let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));
     let threads = rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
     let executor = Arc::new(Executor::new(service.clone(), max_backlog, threads));
-    let files = ["admin.token", "app.token"].map(|name| tenant.folder.secret_path(name));
-    Ok(Api::new(executor, Tokens::open(files.into())?, backend))
+    let token = |name| Token::open(tenant.folder.secret_path(name)).map(Arc::new);
+    Ok(Api::new(executor, [token("admin.token")?, token("app.token")?], backend))
 }

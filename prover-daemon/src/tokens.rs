@@ -2,74 +2,123 @@
 //!
 //! A token is a file. [`rotate`] puts a new one there and keeps the old one in `FILE.previous`,
 //! and both are accepted until [`retire`] removes that. So callers move over without a gap.
+//!
+//! To retire a token also leaves a *mark*: the empty file `FILE.retired-HASH`. A daemon looks for the
+//! mark at every use of a token. So the token stays retired whatever the daemon has read before, and
+//! even if the token is put back in its file, as a restore does.
 
 use std::{
-    fs, io,
+    fs::{self, File},
+    io,
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     thread,
     time::Duration,
 };
 
-use axum::http::{HeaderMap, header::AUTHORIZATION};
+use sumac_protocol::encoding::Transcript;
 
 use crate::{
     fresh::{Fresh, MAX_STALENESS},
     secret::{Secret, naming, sync_folder_of},
 };
 
+/// How the extension of a mark's name starts.
+const MARK: &str = "retired-";
+
 /// Replaces the token in `file`. A daemon accepts the new one at once.
 pub fn rotate(file: &Path) -> io::Result<()> {
-    let accepted = read(file)?;
+    let current = read(file)?;
     // The two are the same if an attempt was cut short.
-    if accepted.iter().any(|token| token.expose() != accepted[0].expose()) {
+    if read_previous(file)?.is_some_and(|before| before.expose() != current.expose()) {
         return Err(io::Error::other("the token before this one is still in use: retire it first"));
     }
-    accepted[0].replace(&previous(file))?;
-    Secret::random().replace(file)
+    current.replace_like(&previous(file), file)?;
+    Secret::random().replace_like(file, file)
 }
 
-/// Ends the token that was in `file` before, and returns once no daemon accepts it. The answer is
-/// whether there was one.
+/// Ends the token that was in `file` before, and returns once no daemon accepts it or serves a call
+/// that was made with it. The answer is whether there was one.
 pub fn retire(file: &Path) -> io::Result<bool> {
-    if read(file)?.len() == 1 {
-        return Ok(false);
+    let current = read(file)?;
+    let Some(old) = read_previous(file)? else { return Ok(false) };
+    if old.expose() == current.expose() {
+        return Err(io::Error::other(
+            "the rotation was cut short, so the old token is the only one: rotate it again",
+        ));
     }
+    let mark = mark(file, &old);
+    let created = File::options().append(true).create(true).mode(0o600).open(&mark);
+    created.and_then(|_| sync_folder_of(&mark)).map_err(naming(&mark))?;
     fs::remove_file(previous(file))?;
     sync_folder_of(file)?;
     thread::sleep(MAX_STALENESS);
     Ok(true)
 }
 
+/// Drops any retired token that has come back to `file` or to `FILE.previous`. Returns whether `file`
+/// has been given a new token for that reason.
+pub(crate) fn replace_if_retired(file: &Path) -> io::Result<bool> {
+    let is_marked = |path: &Path| Secret::read(path).is_ok_and(|token| mark(file, &token).exists());
+    if is_marked(&previous(file)) {
+        fs::remove_file(previous(file))?;
+    }
+    if !is_marked(file) {
+        return Ok(false);
+    }
+    Secret::random().replace_like(file, file).map(|()| true)
+}
+
+/// Whether the file at this path is the mark of a retired token.
+pub(crate) fn is_mark(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| extension.starts_with(MARK))
+}
+
+fn mark(file: &Path, token: &Secret) -> PathBuf {
+    let hash = Transcript::new("sumac/retired").bytes(token.expose()).finish();
+    file.with_added_extension(format!("{MARK}{hash}"))
+}
+
 fn previous(file: &Path) -> PathBuf {
     file.with_added_extension("previous")
 }
 
-/// The token, and then the one before it if there is one.
-fn read(file: &Path) -> io::Result<Vec<Secret>> {
-    let (current, before) = (Secret::read(file).map_err(naming(file))?, previous(file));
-    match Secret::read(&before) {
-        Ok(before) => Ok(vec![current, before]),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(vec![current]),
-        Err(error) => Err(naming(&before)(error)),
+fn read(file: &Path) -> io::Result<Secret> {
+    Secret::read(file).map_err(naming(file))
+}
+
+fn read_previous(file: &Path) -> io::Result<Option<Secret>> {
+    match read(&previous(file)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        token => token.map(Some),
     }
 }
 
-/// Several kinds of token, as their files have them now.
-pub(crate) struct Tokens(Fresh<Vec<Vec<Secret>>>);
+/// One kind of token, as its files have it now. Each file is followed by itself, so one that is
+/// missing or unfit holds up no change to another.
+pub(crate) struct Token {
+    file: PathBuf,
+    current: Fresh<Secret>,
+    previous: Fresh<Option<Secret>>,
+}
 
-impl Tokens {
-    pub fn open(files: Vec<PathBuf>) -> io::Result<Self> {
-        Fresh::new(move || files.iter().map(|file| read(file)).collect()).map(Self)
+impl Token {
+    pub fn open(file: PathBuf) -> io::Result<Self> {
+        let (one, other) = (file.clone(), file.clone());
+        let current = Fresh::new(move || read(&one))?;
+        Ok(Self { file, current, previous: Fresh::new(move || read_previous(&other))? })
     }
 
-    /// The position of the first file whose token a call bears.
-    pub fn kind(&self, headers: &HeaderMap) -> Option<usize> {
-        let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        let token = scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())?;
-        let find = |kinds: Vec<Vec<Secret>>| {
-            kinds.iter().position(|accepted| accepted.iter().any(|secret| secret.matches(token)))
-        };
-        // An unknown one may have been made a moment ago.
-        find(self.0.get()).or_else(|| find(self.0.no_older_than(Duration::ZERO)))
+    /// Whether `bearer` is this token, going by a reading of the files that is no older than `age`.
+    pub fn accepts(&self, bearer: &str, age: Duration) -> bool {
+        let known = [Some(self.current.no_older_than(age)), self.previous.no_older_than(age)];
+        let found = known.into_iter().flatten().find(|token| token.matches(bearer));
+        found.is_some_and(|token| self.has_no_mark(&token))
+    }
+
+    /// A folder that has gone, or cannot be searched, does not show that there is no mark in it.
+    fn has_no_mark(&self, token: &Secret) -> bool {
+        let is_absent = mark(&self.file, token).try_exists().is_ok_and(|exists| !exists);
+        is_absent && self.file.with_file_name(".").exists()
     }
 }

@@ -1,15 +1,14 @@
 //! `backup`, `archive`, `restore`, `confirm` and `rebuild`.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufReader},
+    io::BufReader,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use sumac_auditor::say;
+use sumac_auditor::{output::Stdout, read_text, say};
 use sumac_circuits::app::Registry;
 use sumac_protocol::receipt::Receipt;
 use sumac_prover_daemon::{
@@ -171,7 +170,7 @@ fn inspect(command: Inspect) -> Result<()> {
                 [number.to_string(), made_at.to_string(), requests.to_string(), service.to_string()]
             };
             let rows = Backups::new(backups).list()?.into_iter().map(row);
-            output::csv(io::stdout(), ["number", "made_at", "requests", "service"], rows)?;
+            output::csv(Stdout, ["number", "made_at", "requests", "service"], rows)?;
         }
         Inspect::Check(choice) => {
             let (backups, backup) = choice.open()?;
@@ -216,6 +215,11 @@ fn restore(choice: &Choice, folder: &Folder, grounds: &Grounds, registry: &Regis
         folder.path().display()
     );
     let confirmed = confirm(folder, grounds, registry);
+    if Backups::has_other_tokens(&backup, folder) {
+        say!(
+            "A token in the backup has been retired since, so it has a new one: see `sumac token show`."
+        );
+    }
     if !confirmed.context("the service signs nothing new until `sumac confirm` succeeds")? {
         say!(
             "It may have taken more requests since, so it signs nothing new until `sumac confirm`."
@@ -229,8 +233,7 @@ fn restore(choice: &Choice, folder: &Folder, grounds: &Grounds, registry: &Regis
 
 /// Returns whether any grounds were given.
 fn confirm(folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<bool> {
-    let read =
-        |path: &PathBuf| fs::read_to_string(path).with_context(|| path.display().to_string());
+    let read = |path: &PathBuf| read_text(path);
     let mut checkpoints = grounds.checkpoint.iter().map(read).collect::<Result<Vec<_>>>()?;
     let mut receipts = Vec::new();
     for path in &grounds.receipt {
@@ -260,7 +263,8 @@ fn confirm(folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<bo
 
 /// The receipt in a report or in an export of one, and the checkpoint that it has if it is final.
 fn read_receipt(path: &Path) -> Result<(Receipt, Option<String>)> {
-    let values = serde_json::Deserializer::from_reader(BufReader::new(File::open(path)?));
+    let values =
+        serde_json::Deserializer::from_reader(BufReader::new(sumac_wire::text::open(path)?));
     let first: Value = values.into_iter().next().context("it is empty")??;
     let report = first.get("report").unwrap_or(&first);
     let checkpoint = report.pointer("/batch/epoch/checkpoint").and_then(Value::as_str);

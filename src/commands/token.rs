@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use sumac_auditor::say;
 use sumac_prover_daemon::{farm::WORKER_TOKEN, tokens};
 
@@ -60,10 +60,14 @@ pub fn run(command: &Command) -> Result<()> {
                 which.file().display()
             );
         }
-        Command::Retire(which) => match tokens::retire(&which.file())? {
-            true => say!("The old token no longer works."),
-            false => say!("There is no old token."),
-        },
+        Command::Retire(which) => {
+            match tokens::retire(&which.file())? {
+                true => say!("The old token no longer works."),
+                false => say!("There is no old token."),
+            }
+            let told = which.directory.folder().archive_retired_tokens();
+            told.context("the archive has not been told, so a restore could bring the token back")?;
+        }
     }
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! Secrets in files: 32 bytes, as hex, that only their owner can read.
 
 use std::{
-    fs::{DirBuilder, File},
+    fs::{self, DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, fchown},
     path::Path,
 };
 
@@ -67,6 +67,18 @@ impl Secret {
     /// The same, in place of any file that is there.
     pub fn replace(&self, path: &Path) -> io::Result<()> {
         self.draft(path)?.persist(path)?;
+        sync_folder_of(path)
+    }
+
+    /// Writes it in place of any file at `path`, with the owner, the group and the mode of the file
+    /// `model`. So whoever could read that file can read this one, even if it is root who writes it.
+    pub fn replace_like(&self, path: &Path, model: &Path) -> io::Result<()> {
+        let (draft, model) = (self.draft(path)?, fs::metadata(model)?);
+        // A user who may not give the file away keeps it private, and does not share it with the wrong group.
+        if fchown(draft.as_file(), Some(model.uid()), Some(model.gid())).is_ok() {
+            draft.as_file().set_permissions(model.permissions())?;
+        }
+        draft.persist(path)?;
         sync_folder_of(path)
     }
 

@@ -1,7 +1,7 @@
 //! A service's archive: a copy of its journal that gets every write before the store does.
 //!
-//! Beside the journal, in `files/`, it has the keys that upgrades have put in force, which an earlier
-//! backup lacks.
+//! Beside the journal, in `files/`, it has the keys that upgrades have put in force, and the marks of
+//! retired tokens, which an earlier backup lacks.
 
 use std::path::{Path, PathBuf};
 
@@ -157,10 +157,10 @@ impl Folder {
             let (from, to) = (ours.requests(), theirs.requests());
             tracing::warn!(from, to, "the store was behind its archive, and has caught up");
         }
-        Ok(())
+        self.share_retired_tokens(&Self::new(path.join("files")))
     }
 
-    fn archived_files(&self) -> Result<Option<Self>, FolderError> {
+    pub(super) fn archived_files(&self) -> Result<Option<Self>, FolderError> {
         let archive = self.archive()?.filter(|archive| Segments::exist(archive));
         Ok(archive.map(|archive| Self::new(archive.join("files"))))
     }

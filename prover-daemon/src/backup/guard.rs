@@ -4,10 +4,7 @@
 //! can show that nothing came after a backup. A receipt or a checkpoint can show that something did,
 //! and otherwise counts only with the operator's word that it is the latest.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sumac_circuits::app::Registry;
@@ -24,7 +21,7 @@ use super::{
 };
 use crate::{
     Problem, StartError,
-    folder::{Folder, FolderError, at, write_json},
+    folder::{Folder, FolderError, write_json},
     service::Service,
 };
 

@@ -11,6 +11,7 @@
 mod archive;
 mod files;
 mod guard;
+mod retired;
 
 use std::{
     collections::BTreeMap,
@@ -36,6 +37,7 @@ use crate::{
     keys::KeyError,
     secret::Secret,
     service::now,
+    tokens,
 };
 
 /// The version of the JSON files of backups, archiving and restores.
@@ -178,8 +180,16 @@ impl Backups {
             Ok::<_, BackupError>(files::copy(&file, &folder.path().join(name))?)
         };
         let others = self.numbers()?.into_iter().filter_map(|number| self.get(Some(number)).ok());
-        guard::raise(folder, others.map(|other| other.requests).max().unwrap_or(0))?;
+        let others: Vec<_> = others.collect();
+        guard::raise(folder, others.iter().map(|other| other.requests).max().unwrap_or(0))?;
         backup.files.keys().filter(|name| *name != GENESIS).try_for_each(|name| place(name))?;
+        // A later backup may know that one of these tokens has been retired since.
+        let all_files = others.iter().flat_map(|other| &other.files);
+        let marks: BTreeMap<_, _> = all_files.filter(|(name, _)| tokens::is_mark(name)).collect();
+        for (name, hash) in marks {
+            files::copy(&self.file(hash)?, &folder.path().join(name))?;
+        }
+        folder.replace_retired_tokens()?;
         sumac_storage::restore(&folder.store(), &copy, backup.end()).map_err(
             |error| match error {
                 StoreError::Copy(_) | StoreError::Forked => in_journal(&journal)(error),
@@ -187,6 +197,14 @@ impl Backups {
             },
         )?;
         place(GENESIS)
+    }
+
+    /// Whether `folder` has another token in some file than `backup` has.
+    pub fn has_other_tokens(backup: &Backup, folder: &Folder) -> bool {
+        let mut kept = backup.files.iter().filter(|(name, _)| name.ends_with(".token"));
+        kept.any(|(name, hash)| {
+            files::hash(&folder.path().join(name)).is_ok_and(|now| now != *hash)
+        })
     }
 
     /// Checks `backup`, and then removes from `archive` the segments that it makes needless. The

@@ -38,7 +38,7 @@ use crate::{
     folder::Folder,
     keyring::Keyring,
     secret::{Secret, naming},
-    tokens::Tokens,
+    tokens::Token,
 };
 
 /// The name of the workers' token among a service's secrets.
@@ -56,7 +56,7 @@ pub(crate) fn start(
     if !token_file.exists() {
         Secret::random().write(&token_file).map_err(naming(&token_file))?;
     }
-    let tokens = Tokens::open(vec![token_file])?;
+    let token = Token::open(token_file)?;
 
     let prepare = |key: &crate::keyring::Key| {
         key.circuit
@@ -70,5 +70,5 @@ pub(crate) fn start(
 
     let offer = messages::Offer::new(service, options.lease, keyring.sets.clone());
     server.runtime.spawn(queue::announce(client, offer.queue.clone(), board.clone()));
-    Ok((board.clone(), routes::router(board, offer, keyring, tokens)))
+    Ok((board.clone(), routes::router(board, offer, keyring, token)))
 }

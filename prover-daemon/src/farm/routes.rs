@@ -20,13 +20,12 @@ use super::{
 use crate::{
     Code, Problem,
     http::{
-        blocking, busy,
+        Grant, blocking, busy,
         extract::{Path, Text, json},
         stream::streamed,
-        unauthorized,
     },
     keyring::Keyring,
-    tokens::Tokens,
+    tokens::Token,
 };
 
 /// The most proving keys that are sent at once.
@@ -39,13 +38,14 @@ struct Farm {
     offer: Offer,
     digest: Hash,
     keyring: Keyring,
-    tokens: Tokens,
+    tokens: [Arc<Token>; 1],
     downloads: Arc<Semaphore>,
 }
 
 type Shared = State<Arc<Farm>>;
 
-pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, tokens: Tokens) -> Router {
+pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, token: Token) -> Router {
+    let tokens = [Arc::new(token)];
     let (digest, downloads) = (offer.digest(), Arc::new(Semaphore::new(MAX_DOWNLOADS)));
     let farm = Arc::new(Farm { board, offer, digest, keyring, tokens, downloads });
     let routes = Router::new()
@@ -60,8 +60,8 @@ pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, tokens: 
 }
 
 async fn authorise(State(farm): Shared, request: Request, next: Next) -> Result<Response, Problem> {
-    farm.tokens.kind(request.headers()).ok_or_else(unauthorized)?;
-    Ok(next.run(request).await)
+    let (_, grant) = Grant::among(&farm.tokens, request.headers())?;
+    grant.serve(request, next).await
 }
 
 async fn key(State(farm): Shared, Path(fingerprint): Path<Hash>) -> Result<Body, Problem> {

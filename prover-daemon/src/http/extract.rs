@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use sumac_circuits::app::from_json;
 
-use super::MAX_WAIT_SECONDS;
+use super::{Grant, MAX_WAIT_SECONDS};
 use crate::{Code, Problem, server::Allowance};
 
 pub(crate) struct Path<T>(pub T);
@@ -51,12 +51,12 @@ impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
         }
         let allowance = request.extensions().get::<Allowance>().expect("the server gives one");
         allowance.reserve(size.exact().unwrap_or(LIMIT as u64) as u32)?;
-        let time = allowance.time;
+        let (time, grant) = (allowance.time, request.extensions().get::<Grant>().cloned());
         let body = tokio::time::timeout(time, Limited::new(request.into_body(), LIMIT).collect());
-        match body
-            .await
-            .map_err(|_| Code::Timeout.because(format!("the body took more than {time:?}")))?
-        {
+        let too_slow = |_| Code::Timeout.because(format!("the body took more than {time:?}"));
+        let body = body.await.map_err(too_slow)?;
+        grant.as_ref().map(Grant::require).transpose()?;
+        match body {
             Ok(body) => String::from_utf8(body.to_bytes().into())
                 .map(Self)
                 .map_err(|e| Code::Malformed.because(e)),

@@ -3,6 +3,7 @@
 mod audience;
 mod events;
 pub(crate) mod extract;
+mod grant;
 mod operations;
 mod private;
 mod public;
@@ -21,13 +22,14 @@ use axum::{
 };
 use tokio::sync::Semaphore;
 
+pub(crate) use grant::Grant;
 pub use schema::openapi;
 
 use crate::{
     Code, Problem,
     executor::{Executor, panicked},
     service::Service,
-    tokens::Tokens,
+    tokens::Token,
 };
 
 /// The longest request.
@@ -48,7 +50,7 @@ const MAX_STREAMS: usize = 8;
 pub(crate) struct Api {
     pub executor: Arc<Executor>,
     /// The admin token, then the application token.
-    tokens: Tokens,
+    tokens: [Arc<Token>; 2],
     backend: &'static str,
     openapi: String,
     private_calls: Arc<Semaphore>,
@@ -60,7 +62,7 @@ type Shared = State<Arc<Api>>;
 type Routes = Router<Arc<Api>>;
 
 impl Api {
-    pub fn new(executor: Arc<Executor>, tokens: Tokens, backend: &'static str) -> Self {
+    pub fn new(executor: Arc<Executor>, tokens: [Arc<Token>; 2], backend: &'static str) -> Self {
         let openapi = openapi(executor.service.app).to_string();
         let [private_calls, public_calls, streams] =
             [MAX_PRIVATE_CALLS, MAX_PUBLIC_CALLS, MAX_STREAMS].map(|n| Arc::new(Semaphore::new(n)));
@@ -151,15 +153,10 @@ async fn authorise(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    match api.tokens.kind(request.headers()) {
-        Some(1) if admin_only => {
+    match Grant::among(&api.tokens, request.headers())? {
+        (1, _) if admin_only => {
             Err(Code::Forbidden.because("this route does not take the application token"))
         }
-        Some(_) => Ok(next.run(request).await),
-        None => Err(unauthorized()),
+        (_, grant) => grant.serve(request, next).await,
     }
-}
-
-pub(crate) fn unauthorized() -> Problem {
-    Code::Unauthorized.because("send the header `Authorization: Bearer TOKEN`")
 }

@@ -1,0 +1,104 @@
+//! A call's right to be served, which lasts only while its bearer token does.
+//!
+//! A token is checked before the call's body is read, again once the body has come, and then until
+//! the last byte of the answer. So no wait, stream or download outlives a token that is retired.
+
+use std::{io, sync::Arc, time::Duration};
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::Request,
+    http::{HeaderMap, header::AUTHORIZATION},
+    middleware::Next,
+    response::Response,
+};
+use futures_util::{StreamExt, stream};
+
+use crate::{Code, Problem, fresh::MAX_STALENESS, tokens::Token};
+
+/// How often a call that has nothing to send looks at its token. It is less than the time for which
+/// [`retire`](crate::tokens::retire) waits.
+const POLL: Duration = Duration::from_millis(250);
+
+/// A bearer token that has been accepted.
+#[derive(Clone)]
+pub(crate) struct Grant {
+    token: Arc<Token>,
+    bearer: Arc<str>,
+}
+
+impl Grant {
+    /// The position of the first of `tokens` that a call bears, and the call's grant.
+    pub fn among(tokens: &[Arc<Token>], headers: &HeaderMap) -> Result<(usize, Self), Problem> {
+        let bearer = bearer(headers).ok_or_else(unauthorized)?;
+        let find = |age| tokens.iter().position(|token| token.accepts(bearer, age));
+        // An unknown one may have been made a moment ago.
+        let position = find(MAX_STALENESS).or_else(|| find(Duration::ZERO));
+        let position = position.ok_or_else(unauthorized)?;
+        Ok((position, Self { token: tokens[position].clone(), bearer: bearer.into() }))
+    }
+
+    /// Fails if the token is no longer accepted.
+    pub fn require(&self) -> Result<(), Problem> {
+        let accepts = |age| self.token.accepts(&self.bearer, age);
+        if accepts(MAX_STALENESS) || accepts(Duration::ZERO) { Ok(()) } else { Err(retired()) }
+    }
+
+    /// Runs a call, and breaks it off if the token is retired meanwhile.
+    pub async fn serve(self, mut request: Request, next: Next) -> Result<Response, Problem> {
+        let is_read = request.method().is_safe();
+        request.extensions_mut().insert(self.clone());
+        let response = match self.during(next.run(request)).await {
+            Some(response) => response,
+            None if is_read => return Err(retired()),
+            // A client takes 401 to mean that nothing ran, and might sign its request again.
+            None => {
+                return Err(Code::Unavailable.because(
+                    "the token was retired during this call, which may have taken effect: send the \
+                     same bytes with the new token",
+                ));
+            }
+        };
+        if is_read {
+            self.require()?;
+        }
+        let is_streamed = response.body().size_hint().exact().is_none();
+        Ok(if is_streamed { response.map(|body| self.guard(body)) } else { response })
+    }
+
+    /// A body that fails once the token is retired. That cuts the connection, so no client takes a
+    /// part of the body for the whole.
+    fn guard(self, body: Body) -> Body {
+        let start = (self, body.into_data_stream());
+        Body::from_stream(stream::try_unfold(start, |(grant, mut pieces)| async move {
+            let piece = grant.during(pieces.next()).await.filter(|_| grant.require().is_ok());
+            let piece = piece.ok_or_else(|| io::Error::other("the token has been retired"))?;
+            let piece = piece.transpose().map_err(io::Error::other)?;
+            io::Result::Ok(piece.map(|piece| (piece, (grant, pieces))))
+        }))
+    }
+
+    /// The result of `work`, unless the token is retired before there is one.
+    async fn during<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            match tokio::time::timeout(POLL, &mut work).await {
+                Ok(result) => return Some(result),
+                Err(_) => self.require().ok()?,
+            }
+        }
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+fn unauthorized() -> Problem {
+    Code::Unauthorized.because("send the header `Authorization: Bearer TOKEN`")
+}
+
+fn retired() -> Problem {
+    Code::Unauthorized.because("the token has been retired")
+}

@@ -1,6 +1,7 @@
 // Following one receipt from executed to final. The token stays in its field, and is stored nowhere.
 
 import { Problem, element, figure, get, say, sleep } from "./page.js";
+import { plainHttp } from "./settings.js";
 
 const STEPS = ["executed", "proven", "final"];
 
@@ -34,6 +35,8 @@ export async function follow(base, id, token) {
   const { signal } = (following = new AbortController());
   if (!/^(0x)?[0-9a-f]{64}$/i.test(id)) return say("trouble", "A request's id is 64 hex digits.");
   if (!/^(0x)?[0-9a-f]{64}$/i.test(token)) return say("trouble", "A token is 64 hex digits: see `sumac token show app`.");
+  // A page is secure if it came over HTTPS or from loopback.
+  if (!isSecureContext && !plainHttp) return say("trouble", "No token is sent to another host over plain HTTP: start the daemon with --tls.");
   for (let wanted = STEPS[0]; wanted && !signal.aborted; await sleep(500)) {
     try {
       const headers = { Authorization: `Bearer ${token}` };

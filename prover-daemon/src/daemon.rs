@@ -80,6 +80,7 @@ impl Daemon {
     ) -> Result<Self, StartError> {
         let (name, folder) = (DEFAULT_NAME.to_owned(), folder.clone());
         let tenant = Tenant { name, folder, options: (**options).clone() };
+        options.require_confidential()?;
         Self::host(Server::listen(options)?, &[tenant], registry, options)
     }
 
@@ -91,6 +92,7 @@ impl Daemon {
         registry: &Registry,
         options: &Options,
     ) -> Result<Self, StartError> {
+        options.require_confidential()?;
         check_names(tenants).map_err(StartError::Setting)?;
         let (mut keyring, mut services, mut keys) = (Keyring::default(), Vec::new(), Vec::new());
         for tenant in tenants {
@@ -140,7 +142,9 @@ impl Daemon {
             daemon.threads.extend(settler::start(tenant, executor)?);
         }
         daemon.threads.push(monitor.clone().watch(daemon.server.front.stop.clone())?);
-        daemon.server.open(http::with_fallbacks(routes.merge(monitor::routes(&monitor))));
+        daemon
+            .server
+            .open(http::with_fallbacks(routes.merge(monitor::routes(&monitor, options.plain))));
         Ok(daemon)
     }
 

@@ -4,8 +4,9 @@
 //! |---|---|
 //! | `genesis.json` | the trace's first entry; it is written last, and marks the folder as whole |
 //! | `pins.json` | the service's id and its keys' fingerprints, for auditors |
+//! | `tls.pem` | a certificate for TLS, which clients pin; `daemon.pem` links to the one in use, if that is another |
 //! | `keys/` | the proving keys; those of an upgrade at position `N` of the log are in `keys-N/` |
-//! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `app.token` and `admin.token` |
+//! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `tls.key`, `app.token` and `admin.token` |
 //! | `store/` | RocksDB, which only its owner can read |
 //! | `archive.json` | where the journal is archived, if it is |
 //! | `restored.json` | present from a restore until it is known to have lost nothing |
@@ -164,6 +165,7 @@ impl Folder {
         for name in ["blinding.key", "app.token", "admin.token"] {
             self.secret_or_new(name)?;
         }
+        self.certificate_or_new(&[])?;
         Store::create(&self.store(), &self.store_key()?)?.require_trusted()?;
         let charter = Charter {
             app: keys.app.clone(),
@@ -202,15 +204,19 @@ impl Folder {
 
     /// The secret of this name, which is made if there is none.
     pub fn secret_or_new(&self, name: &str) -> Result<Secret, FolderError> {
-        let (path, folder) = (self.secret_path(name), self.0.join("secrets"));
+        let path = self.secret_path(name);
         if !path.exists() {
-            self.make()?;
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
-            let written =
-                Secret::random().write(&path).and_then(|()| File::open(folder)?.sync_all());
-            written.map_err(at(&path))?;
+            self.make_secrets()?;
+            Secret::random().write(&path).map_err(at(&path))?;
         }
         self.secret(name)
+    }
+
+    /// Makes the folder for its secrets, if that is missing.
+    pub(crate) fn make_secrets(&self) -> Result<(), FolderError> {
+        let folder = self.0.join("secrets");
+        self.make()?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))
     }
 
     pub(crate) fn blinder(&self) -> Result<Blinder, FolderError> {

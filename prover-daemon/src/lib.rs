@@ -9,6 +9,7 @@
 //! nothing needs repair. Apps are known only through [`sumac_circuits::app::AnyApp`].
 
 pub mod backup;
+mod certificate;
 mod daemon;
 mod devices;
 mod error;
@@ -36,10 +37,11 @@ mod state;
 mod stored;
 mod upgrade;
 
+pub use certificate::{TLS_KEY, check_host};
 pub use daemon::{DEFAULT_NAME, Daemon, DeviceUsage, Tenant, check_name, check_names};
 pub use error::StartError;
 pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECONDS, openapi};
-pub use options::{Broker, FarmOptions, Options, RecordFilter, ServiceOptions, Tls};
+pub use options::{Broker, FarmOptions, Options, Plain, RecordFilter, ServiceOptions, Tls};
 pub use reports::export;
 pub use server::{MAX_BODY_BYTES_HELD, Server};
 pub use settler::{SETTLER_KEY, SettlerOptions};

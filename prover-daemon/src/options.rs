@@ -12,6 +12,8 @@ use sumac_groth16::Device;
 use sumac_protocol::witness::Witness;
 use sumac_storage::{Key, Record};
 
+use crate::StartError;
+
 /// A daemon's settings. None of them changes what a trace means.
 ///
 /// It also stands for the settings of the one service that [`crate::Daemon::start`] hosts.
@@ -22,6 +24,8 @@ pub struct Options {
     pub listen: SocketAddr,
     /// With this it speaks HTTPS, and nothing else.
     pub tls: Option<Tls>,
+    /// Where a daemon without TLS may listen.
+    pub plain: Plain,
     /// The most connections that are served at once.
     pub max_connections: usize,
     /// How long a client has for each of a TLS handshake, a call's headers and its body.
@@ -38,12 +42,38 @@ impl Default for Options {
         Self {
             listen: ([127, 0, 0, 1], 7370).into(),
             tls: None,
+            plain: Plain::Loopback,
             max_connections: 4096,
             client_timeout: Duration::from_secs(20),
             devices: vec![Device::cpu()],
             farm: None,
             service: ServiceOptions::default(),
         }
+    }
+}
+
+/// Where a daemon may take tokens over plain HTTP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Plain {
+    /// It listens only on loopback.
+    Loopback,
+    /// It listens on any address, because its container decides who reaches that. Its console sends a
+    /// token only over loopback.
+    Contained,
+    /// On any network, since its operator trusts them all.
+    Anywhere,
+}
+
+impl Options {
+    /// Fails if a daemon with these settings would take or send a token unencrypted on a network,
+    /// and has not been allowed to.
+    pub fn require_confidential(&self) -> Result<(), StartError> {
+        let is_loopback = self.listen.ip().to_canonical().is_loopback();
+        if self.tls.is_none() && self.plain == Plain::Loopback && !is_loopback {
+            return Err(StartError::PlainHttp(self.listen));
+        }
+        self.farm.as_ref().map_or(Ok(()), |farm| Ok(farm.broker.require_confidential()?))
     }
 }
 
@@ -77,12 +107,21 @@ pub struct Broker {
     pub url: String,
     /// A file with its token, if it wants one.
     pub token_file: Option<PathBuf>,
+    /// A PEM file with the certificates to trust, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// Send its token to another host even without TLS.
+    pub plain: bool,
 }
 
 impl Broker {
     /// The one at `url`.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { url: url.into(), token_file: None }
+        Self {
+            url: url.into(),
+            token_file: None,
+            ca_file: sumac_auditor::http::ca_file(),
+            plain: false,
+        }
     }
 }
 

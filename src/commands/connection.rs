@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use sumac_auditor::{Takeovers, read_json};
+use anyhow::{Context, Result, bail, ensure};
+use sumac_auditor::{Takeovers, http, read_json};
 use sumac_circuits::app::Registry;
-use sumac_protocol::{encoding::Element, signature::SecretKey};
+use sumac_protocol::{encoding::Element, keys::Pins, signature::SecretKey};
 use sumac_prover_daemon::{folder::Folder, secret::Secret};
 
+use super::transport::Transport;
 use crate::{
-    client::{Api, Client},
+    client::{Api, Client, ClientError},
     wallet::Wallet,
 };
 
@@ -35,7 +36,7 @@ pub struct Connection {
     /// The service's address
     #[arg(long, env = "SUMAC_URL", default_value = DEFAULT_URL)]
     url: String,
-    /// The bearer token [default: the one in the service's folder]
+    /// The bearer token [default: the one in the service's folder, which goes to no other service]
     #[arg(long, env = "SUMAC_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Stop unless the service has this id
@@ -45,6 +46,8 @@ pub struct Connection {
     #[arg(long, env = "SUMAC_PINS", value_name = "FILE")]
     pins: Option<PathBuf>,
     #[command(flatten)]
+    transport: Transport,
+    #[command(flatten)]
     takeovers: Takeovers,
     #[command(flatten)]
     pub directory: Directory,
@@ -53,9 +56,9 @@ pub struct Connection {
 impl Connection {
     /// Calls that need no token.
     pub fn public(&self) -> Result<Api> {
-        let api = Api::new(&self.url, None);
+        let api = self.api()?;
         if self.service.is_some() {
-            self.require_service(api.health()?.service)?;
+            self.require_service(api.service()?)?;
         }
         Ok(api)
     }
@@ -67,9 +70,62 @@ impl Connection {
 
     /// Calls with the token that the service's folder has under `name`, or the one given.
     pub fn with_token(&self, name: &str) -> Result<Api> {
-        self.public()?;
+        let plain_http = self.transport.allows_plain_http();
+        http::require_confidential(&self.url, plain_http)?;
         let token = self.secret(self.token_file.as_deref(), name, "--token-file")?;
-        Ok(Api::new(&self.url, Some(token.expose_as_token())))
+        let pinned = self.pins.as_deref().map(read_json::<Pins>).transpose()?;
+        let (pinned, owner) = (pinned.map(|pins| pins.service), self.token_owner()?);
+
+        let api = self.api()?;
+        if self.service.or(pinned).or(owner).is_some() {
+            let found = api.service()?;
+            self.require_service(found)?;
+            let is_pinned = pinned.is_none_or(|service| service == found);
+            ensure!(is_pinned, "this is another service than the pinned one: {found}");
+            ensure!(
+                owner.is_none_or(|service| service == found),
+                "this is another service than the one in {}, so it does not get that folder's token: \
+                 pass --dir or --token-file for the service {found}",
+                self.directory.dir.display()
+            );
+        }
+        Ok(api.with_token(token.expose_as_token()).with_plain_http(plain_http))
+    }
+
+    /// The service that the folder names, if the token comes from the folder.
+    fn token_owner(&self) -> Result<Option<Element>> {
+        let folder = self.directory.folder();
+        if self.token_file.is_some() {
+            Ok(None)
+        } else if folder.exists() {
+            Ok(Some(folder.genesis()?.service))
+        } else if folder.pins().exists() {
+            Ok(Some(read_json::<Pins>(&folder.pins())?.service))
+        } else if self.service.is_some() || self.pins.is_some() {
+            Ok(None)
+        } else {
+            bail!(
+                "{} does not say which service its token is for: copy that service's pins.json there, \
+                 or pass --service ID or --token-file",
+                folder.path().display()
+            )
+        }
+    }
+
+    /// Calls without a token, which trust `--ca-file`, or else the folder's certificate or the public ones.
+    fn api(&self) -> Result<Api> {
+        let api = Api::new(&self.url, None);
+        if let Some(path) = &self.transport.ca_file {
+            return Ok(api.trusting(path)?);
+        }
+        let is_https = self.url.to_ascii_lowercase().starts_with("https:");
+        let certificate = self.directory.folder().trusted_certificate().filter(|_| is_https);
+        let Some(certificate) = certificate else { return Ok(api) };
+        // An agent has one set of roots, and the daemon or its gateway may have a public certificate.
+        let pinned = api.clone().trusting(&certificate)?;
+        let is_public =
+            matches!(pinned.service(), Err(ClientError::Transport(..))) && api.service().is_ok();
+        Ok(if is_public { api } else { pinned })
     }
 
     pub fn client(&self, registry: &Registry) -> Result<Client> {

@@ -17,9 +17,16 @@ use sumac_circuits::app::Registry;
 use sumac_gpu_kernels as gpu;
 use sumac_groth16::{Choice, Prover};
 use sumac_protocol::{encoding::Hash, keys::KeySet};
-use sumac_prover_daemon::{Tenant, farm::check_broker, folder::Folder, keys, secret::Secret};
+use sumac_prover_daemon::{
+    TLS_KEY, Tenant,
+    farm::check_broker,
+    folder::Folder,
+    keys,
+    secret::{Secret, read_private},
+};
 
 use super::{
+    certificate::require_names,
     config::{Layered, stray_variables},
     settings::{Plan, ServiceSettings, Settings},
     setup::find_app,
@@ -49,12 +56,7 @@ pub fn run(arguments: &Layered<Settings>, registry: &Registry) -> Result<ExitCod
     for name in stray_variables() {
         warn("settings", format!("the variable {name} means nothing to Sumac"));
     }
-    match &plan.options.tls {
-        Some(tls) => exam
-            .check("TLS", tls.check().map(|()| "the key fits the certificate").map_err(Into::into)),
-        None if plan.options.listen.ip().is_loopback() => {}
-        None => warn("TLS", "there is none, so tokens are safe only on a private network"),
-    }
+    exam.tls(&plan);
     for (tenant, settings) in plan.tenants.iter().zip(&plan.services) {
         exam.service(tenant, settings, registry);
     }
@@ -78,6 +80,26 @@ impl Examination {
         match finding {
             Ok(finding) => say!("ok    {subject}: {finding}"),
             Err(error) => say!("FAIL  {subject}: {}", super::explain(&error)),
+        }
+    }
+
+    fn tls(&mut self, Plan { options, settings, .. }: &Plan) {
+        if let Err(error) = options.require_confidential() {
+            return self.check("TLS", Err::<&str, _>(error.into()));
+        }
+        let is_own = settings.uses_own_certificate();
+        match &options.tls {
+            Some(tls) if is_own && !tls.certificate.exists() => {
+                self.check("TLS", Ok("the first start will make a certificate"));
+            }
+            Some(tls) => {
+                let names = if is_own { &settings.tls_name[..] } else { &[] };
+                let finding =
+                    tls.check().map_err(Into::into).and_then(|()| require_names(tls, names));
+                self.check("TLS", finding.map(|()| "the key fits the certificate"));
+            }
+            None if options.listen.ip().is_loopback() => {}
+            None => warn("TLS", "there is none, so tokens are safe only on a private network"),
         }
     }
 
@@ -228,7 +250,9 @@ fn secrets(folder: &Folder) -> Result<&'static str> {
     }
     for entry in fs::read_dir(folder.secret_path(""))? {
         let path = entry?.path();
-        if path
+        if path.ends_with(TLS_KEY) {
+            read_private(&path).with_context(|| path.display().to_string())?;
+        } else if path
             .extension()
             .is_some_and(|ending| ["key", "token", "seed", "previous"].iter().any(|e| ending == *e))
         {

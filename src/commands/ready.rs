@@ -7,11 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use clap::builder::BoolishValueParser;
 use sumac_auditor::say;
 use sumac_prover_daemon::{Options, Problem};
 use ureq::{Agent, tls::TlsConfig};
 
-use super::config::Layered;
+use super::{config::Layered, settings::Switch};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +28,10 @@ struct Listener {
     /// Where it listens [default: 127.0.0.1:7370]
     #[arg(long, env = "SUMAC_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
-    /// Its certificate, if it speaks HTTPS
+    /// It speaks HTTPS
+    #[arg(long, env = "SUMAC_TLS", switch(), value_parser = BoolishValueParser::new())]
+    tls: Option<bool>,
+    /// Its certificate, which means the same
     #[arg(long, env = "SUMAC_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
 }
@@ -35,8 +39,8 @@ struct Listener {
 pub fn run(Arguments { live, settings }: &Arguments) -> Result<()> {
     // The file is a daemon's or a worker's, which have checked the rest of it.
     let mut file = settings.file()?;
-    file.table.retain(|key, _| ["listen", "tls_cert"].contains(&key));
-    let Listener { listen, tls_cert } = settings.over(&file)?;
+    file.table.retain(|key, _| ["listen", "tls", "tls_cert"].contains(&key));
+    let Listener { listen, tls, tls_cert } = settings.over(&file)?;
     let mut address = listen.unwrap_or(Options::default().listen);
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
@@ -45,7 +49,7 @@ pub fn run(Arguments { live, settings }: &Arguments) -> Result<()> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let scheme = if tls_cert.is_some() { "https" } else { "http" };
+    let scheme = if tls == Some(true) || tls_cert.is_some() { "https" } else { "http" };
     let url = format!("{scheme}://{address}/{}", if *live { "livez" } else { "readyz" });
 
     // The certificate is for the host's public name, and this call carries no secret.

@@ -3,10 +3,12 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use clap::value_parser;
+use clap::{builder::BoolishValueParser, value_parser};
 use sumac_prover_daemon::{check_name, secret::create_private_folder};
 
-use super::{config::Layered, connection::read_key, logging::Logging};
+use super::{
+    config::Layered, connection::read_key, logging::Logging, settings::Switch, transport::Transport,
+};
 use crate::relay::{Access, Bank, Relay};
 
 #[derive(Default, clap::Args)]
@@ -24,6 +26,8 @@ pub struct Settings {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     once: Option<bool>,
     #[command(flatten)]
+    transport: Transport,
+    #[command(flatten)]
     logging: Logging,
 }
 
@@ -38,6 +42,8 @@ struct BankSettings {
     token_file: Option<PathBuf>,
     #[arg(long)]
     ca_file: Option<PathBuf>,
+    #[arg(long, switch(), value_parser = BoolishValueParser::new())]
+    plain_http: Option<bool>,
     #[arg(long)]
     pins: Option<PathBuf>,
     #[arg(long)]
@@ -82,7 +88,8 @@ impl BankSettings {
             name: name.to_owned(),
             url,
             token_file: self.token_file.context("it needs a token_file")?,
-            ca_file: self.ca_file,
+            ca_file: self.ca_file.or_else(|| settings.transport.ca_file.clone()),
+            plain_http: self.plain_http.unwrap_or(settings.transport.allows_plain_http()),
             pins: self.pins.context("it needs pins")?,
             allow_dev_keys: settings.allow_dev_keys == Some(true),
             key: self.key.as_deref().map(read_key).transpose()?,

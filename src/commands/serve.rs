@@ -13,9 +13,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use sumac_auditor::say;
 use sumac_circuits::app::Registry;
 use sumac_protocol::service::Charter;
-use sumac_prover_daemon::{Daemon, Exit, Server, Tenant};
+use sumac_prover_daemon::{Daemon, Exit, Server, Tenant, folder::Folder};
 
 use super::{
+    certificate,
     config::Layered,
     settings::{Plan, ServiceSettings, Settings},
     setup::{self, KeySource, Preset},
@@ -30,6 +31,7 @@ fn serve(
     Plan { settings, mut options, mut tenants, services }: Plan,
     registry: &Registry,
 ) -> Result<()> {
+    options.require_confidential()?;
     if options.farm.is_none() {
         let selection = settings.backend.select()?;
         tracing::info!("{}", selection.reason);
@@ -38,11 +40,18 @@ fn serve(
     let on_cpu = options.farm.is_none() && options.devices[0].backend() == "cpu";
     let sizes = if on_cpu { Preset::Small } else { Preset::Production };
 
+    if settings.uses_own_certificate() {
+        provide_certificate(&tenants[0].folder, &services[0], &settings.tls_name)?;
+    }
     let server = Server::listen(&options)?;
     server.stop_on_signal()?;
+    let first = tenants[0].folder.clone();
     for (tenant, service) in tenants.iter_mut().zip(&services) {
         let _span = tracing::error_span!("service", name = tenant.name).entered();
-        prepare(tenant, service, sizes, registry)?;
+        prepare(tenant, service, sizes, &settings.tls_name, registry)?;
+        if settings.uses_own_certificate() {
+            tenant.folder.serve_under(&first)?;
+        }
         service.complete(tenant)?;
     }
     let daemon = Daemon::host(server, &tenants, registry, &options)?;
@@ -54,11 +63,29 @@ fn serve(
     restart_if_lost(daemon.run()?)
 }
 
+/// Makes the first service's certificate if it has none. The server needs it before the service exists.
+fn provide_certificate(
+    folder: &Folder,
+    settings: &ServiceSettings,
+    names: &[String],
+) -> Result<()> {
+    if !folder.exists() && settings.init == Some(true) {
+        folder.require_free()?;
+    } else {
+        folder.genesis()?;
+    }
+    let tls = folder.certificate_or_new(names)?;
+    certificate::require_names(&tls, names)?;
+    tracing::info!("clients on other hosts need a copy of {}", tls.certificate.display());
+    Ok(())
+}
+
 /// Creates a service if its settings ask for that, and checks them against it.
 fn prepare(
     Tenant { folder, .. }: &Tenant,
     settings: &ServiceSettings,
     sizes: Preset,
+    tls_names: &[String],
     registry: &Registry,
 ) -> Result<()> {
     let path = folder.path().display();
@@ -73,6 +100,7 @@ fn prepare(
 
         tracing::info!("{path} holds no service: creating one");
         let keys = source.provide_with(registry, &folder.keys(), &setup::logged_progress())?;
+        folder.certificate_or_new(tls_names)?;
         let genesis = setup::create(folder, keys, settings.admin)?;
         tracing::info!(
             "created the {} service {}. {}",

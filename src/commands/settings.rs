@@ -11,12 +11,13 @@ use clap::{builder::BoolishValueParser, value_parser};
 use sumac_ethereum::Anchor;
 use sumac_protocol::{service::Mode, signature::PublicKey, witness::Witness};
 use sumac_prover_daemon::{
-    Broker, DEFAULT_NAME, FarmOptions, Options, ServiceOptions, SettlerOptions, Tenant, Tls,
+    Broker, DEFAULT_NAME, FarmOptions, Options, Plain, ServiceOptions, SettlerOptions, Tenant, Tls,
     check_names, folder::Folder,
 };
 
 use super::{
-    backend::Backend, config::Layered, connection::DEFAULT_DIR, logging::Logging, setup::Preset,
+    backend::Backend, certificate, config::Layered, connection::DEFAULT_DIR, logging::Logging,
+    setup::Preset, transport::Transport,
 };
 
 #[derive(Default, clap::Args)]
@@ -24,12 +25,23 @@ pub struct Settings {
     /// Where to listen. Port 0 picks a free one [default: 127.0.0.1:7370]
     #[arg(long, env = "SUMAC_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
-    /// Speak HTTPS, with this chain of certificates in PEM
+    /// Speak HTTPS, with the first service's own certificate, which is made if it is missing
+    #[arg(long, env = "SUMAC_TLS", switch(), value_parser = BoolishValueParser::new())]
+    tls: Option<bool>,
+    /// A name or an IP address that this certificate needs, besides this host's name and loopback
+    #[arg(long, env = "SUMAC_TLS_NAME", value_name = "HOST", value_delimiter = ',', value_parser = certificate::host)]
+    pub tls_name: Vec<String>,
+    /// Speak HTTPS, with this chain of certificates in PEM instead
     #[arg(long, env = "SUMAC_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key in PEM
     #[arg(long, env = "SUMAC_TLS_KEY", value_name = "FILE")]
     tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    transport: Transport,
+    /// Listen on any address without TLS, because a container's published ports limit who reaches it. The image sets this
+    #[arg(long, env = "SUMAC_CONTAINED", switch(), value_parser = BoolishValueParser::new())]
+    contained: Option<bool>,
     /// Answer 429 past this many connections [default: 4096]
     #[arg(long, env = "SUMAC_MAX_CONNECTIONS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_connections: Option<u32>,
@@ -64,15 +76,16 @@ pub struct FarmSettings {
 }
 
 impl FarmSettings {
-    pub fn broker(&self) -> Option<Broker> {
+    pub fn broker(&self, transport: &Transport) -> Option<Broker> {
         let mut broker = Broker::new(self.nats.clone()?);
         broker.token_file.clone_from(&self.nats_token_file);
+        (broker.ca_file, broker.plain) = (transport.ca_file.clone(), transport.allows_plain_http());
         Some(broker)
     }
 }
 
 /// A setting that is on or off: `--x`, `--x=false`, `SUMAC_X=true`.
-trait Switch {
+pub trait Switch {
     fn switch(self) -> Self;
 }
 
@@ -219,7 +232,7 @@ impl Plan {
             named
                 .push((settings.service.tenant(DEFAULT_NAME.to_owned()), settings.service.clone()));
         }
-        let (tenants, services): (Vec<_>, Vec<_>) = named.into_iter().unzip();
+        let (mut tenants, services): (Vec<_>, Vec<_>) = named.into_iter().unzip();
         check_names(&tenants).map_err(|reason| anyhow!(reason))?;
         let mut folders = Vec::new();
         for Tenant { folder, .. } in &tenants {
@@ -227,22 +240,38 @@ impl Plan {
             ensure!(!folders.contains(&path), "two services have the folder {}", path.display());
             folders.push(path);
         }
-        Ok(Self { options: settings.options()?, settings, tenants, services })
+        for settler in tenants.iter_mut().filter_map(|tenant| tenant.options.settler.as_mut()) {
+            settler.node =
+                settler.node.clone().with_plain_http(settings.transport.allows_plain_http());
+            settler.node.require_confidential()?;
+        }
+        Ok(Self { options: settings.options(&tenants[0].folder)?, settings, tenants, services })
     }
 }
 
 impl Settings {
-    fn options(&self) -> Result<Options> {
+    /// Whether the daemon speaks HTTPS with its first service's own certificate.
+    pub fn uses_own_certificate(&self) -> bool {
+        self.tls == Some(true) && self.tls_cert.is_none()
+    }
+
+    /// `first` is the folder of the first service.
+    fn options(&self, first: &Folder) -> Result<Options> {
         let mut options = Options::default();
         set(&mut options.listen, self.listen);
         set(&mut options.max_connections, self.max_connections.map(|limit| limit as usize));
         set(&mut options.client_timeout, self.client_timeout_seconds.map(Duration::from_secs));
         options.tls = match (self.tls_cert.clone(), self.tls_key.clone()) {
             (Some(certificate), Some(key)) => Some(Tls { certificate, key }),
-            (None, None) => None,
+            (None, None) => self.uses_own_certificate().then(|| first.tls()),
             _ => bail!("tls_cert and tls_key go together"),
         };
-        options.farm = self.farm.broker().map(|broker| {
+        if self.transport.allows_plain_http() {
+            options.plain = Plain::Anywhere;
+        } else if self.contained == Some(true) {
+            options.plain = Plain::Contained;
+        }
+        options.farm = self.farm.broker(&self.transport).map(|broker| {
             let mut farm = FarmOptions::new(broker);
             farm.token_file.clone_from(&self.farm.worker_token_file);
             set(&mut farm.lease, self.lease_seconds.map(Duration::from_secs));

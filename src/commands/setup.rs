@@ -25,7 +25,7 @@ use sumac_prover_daemon::{
     keys::{self, Secrets, SetupProgress, Sizes},
 };
 
-use super::{connection::Directory, settings::ServiceSettings};
+use super::{certificate, connection::Directory, settings::ServiceSettings};
 use crate::output::circuit_bars;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -202,6 +202,9 @@ pub struct Init {
     /// The admin's public key [default: a new key, kept in the folder]
     #[arg(long, value_name = "KEY")]
     admin: Option<PublicKey>,
+    /// A name or an IP address for its certificate, besides this host's name and loopback
+    #[arg(long, env = "SUMAC_TLS_NAME", value_name = "HOST", value_delimiter = ',', value_parser = certificate::host)]
+    tls_name: Vec<String>,
 }
 
 pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
@@ -209,8 +212,9 @@ pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
     folder.require_free()?;
     refuse_token(arguments.source.circuits.app.as_deref().unwrap_or_default())?;
     folder.make()?;
-    let genesis =
-        create(&folder, arguments.source.provide(registry, &folder.keys())?, arguments.admin)?;
+    let keys = arguments.source.provide(registry, &folder.keys())?;
+    let tls = folder.make_certificate(&arguments.tls_name)?;
+    let genesis = create(&folder, keys, arguments.admin)?;
     say!(
         "Created the {} service {} in {}",
         genesis.charter.app,
@@ -226,6 +230,7 @@ pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
         folder.secret_path("").display(),
         folder.pins().display()
     );
+    say!("Under `sumac serve --tls`, clients on other hosts need {}.", tls.certificate.display());
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use sumac_prover_daemon::{
 
 use super::{
     backend::Backend, config::Layered, logging::Logging, serve::restart_if_lost,
-    settings::FarmSettings,
+    settings::FarmSettings, transport::Transport,
 };
 
 #[derive(Default, clap::Args)]
@@ -19,6 +19,8 @@ pub struct Settings {
     /// The daemon's address [default: http://127.0.0.1:7370]
     #[arg(long, env = "SUMAC_URL")]
     url: Option<String>,
+    #[command(flatten)]
+    transport: Transport,
     /// This worker's name, which no other may have [default: the host's]
     #[arg(long, env = "SUMAC_NAME")]
     name: Option<String>,
@@ -42,7 +44,10 @@ pub fn run(arguments: &Layered<Settings>, registry: &Registry) -> Result<ExitCod
 }
 
 fn work(settings: &Settings, registry: &Registry) -> Result<()> {
-    let broker = settings.farm.broker().context("a worker needs --nats, the daemon's broker")?;
+    let broker = settings
+        .farm
+        .broker(&settings.transport)
+        .context("a worker needs --nats, the daemon's broker")?;
     let token_file = settings.farm.worker_token_file.clone();
     let token_file =
         token_file.context("a worker needs --worker-token-file, a copy of the daemon's")?;
@@ -51,6 +56,8 @@ fn work(settings: &Settings, registry: &Registry) -> Result<()> {
     let url = settings.url.as_deref().unwrap_or(super::connection::DEFAULT_URL);
 
     let mut options = WorkerOptions::new(name.trim_end(), url, token_file, broker);
+    options.ca_file.clone_from(&settings.transport.ca_file);
+    options.plain_http = settings.transport.allows_plain_http();
     options.keys = settings.dir.clone().unwrap_or_else(|| "sumac-worker".into()).join("keys");
     let selection = settings.backend.select()?;
     tracing::info!("{}", selection.reason);

@@ -42,6 +42,7 @@ pub struct Access {
     pub url: String,
     pub token_file: PathBuf,
     pub ca_file: Option<PathBuf>,
+    pub plain_http: bool,
     pub pins: PathBuf,
     pub allow_dev_keys: bool,
     /// What signs for its links and its relay. Without it, the relay only reads this bank.
@@ -55,8 +56,10 @@ impl Access {
         Ok((id, Trust { pins, allow_development_keys, ..Trust::default() }))
     }
 
-    fn api(&self) -> Result<Api> {
-        let mut config = Config::new(&self.url, load_token(&self.token_file)?);
+    /// Calls to the service `id`. No other service gets the token.
+    fn api(&self, id: Element) -> Result<Api> {
+        let mut config = Config::new(&self.url, load_token(&self.token_file)?).pin(id);
+        config.plain_http = self.plain_http;
         (config.ca_file, config.timeout) = (self.ca_file.clone(), TIMEOUT);
         Ok(config.api()?)
     }
@@ -110,7 +113,8 @@ pub struct Bank {
 impl Bank {
     /// Reads the bank's files, and its bookmark if `state` has one. It calls nobody.
     pub fn open(access: Access, state: &Path) -> Result<Self> {
-        let ((id, trust), api) = (access.trust()?, Mutex::new(Some(access.api()?)));
+        let (id, trust) = access.trust()?;
+        let api = Mutex::new(Some(access.api(id)?));
         let bookmark_file = state.join(format!("{id}.json"));
         let resume = || {
             let bookmark: Bookmark = read_json(&bookmark_file)?;
@@ -133,10 +137,14 @@ impl Bank {
     pub fn call<T>(&self, calls: impl FnOnce(&Api) -> Result<T, ClientError>) -> Result<T> {
         let held = || self.api.lock().expect("nothing panics while it is held");
         let known = held().clone();
-        let api = known.map_or_else(|| self.access.api(), Ok)?;
+        let api = known.map_or_else(|| self.access.api(self.id), Ok)?;
         let result = calls(&api);
         *held() = result.is_ok().then_some(api);
-        result.with_context(|| self.access.name.clone())
+        let explain = |error| match error {
+            ClientError::OtherService(id) => anyhow!("another service answers there: {id}"),
+            error => error.into(),
+        };
+        result.map_err(explain).with_context(|| self.access.name.clone())
     }
 
     fn verified(&self) -> Option<Arc<Verified>> {

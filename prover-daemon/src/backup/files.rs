@@ -15,7 +15,10 @@ use sumac_storage::StoreError;
 use tempfile::NamedTempFile;
 
 use super::{GENESIS, VERSION};
-use crate::folder::{Folder, FolderError, at, read_json};
+use crate::{
+    certificate::CERTIFICATE,
+    folder::{Folder, FolderError, at, read_json},
+};
 
 /// The secret from which the store's key comes.
 pub(super) const STORE_SECRET: &str = "secrets/blinding.key";
@@ -36,7 +39,7 @@ impl Folder {
 /// Whether a backup keeps the file at this path. No such path leads out of its folder.
 pub(super) fn is_kept(path: &str) -> bool {
     match path.split_once('/') {
-        None => [GENESIS, "pins.json"].contains(&path),
+        None => [GENESIS, "pins.json", CERTIFICATE].contains(&path),
         // Drafts start with a dot.
         Some((folder, name)) => {
             is_kept_folder(folder)

@@ -5,7 +5,7 @@
 //! | Path | Holds |
 //! |---|---|
 //! | `journal/` | a [copy of the journal](Segments), to which each backup adds what is new |
-//! | `files/HASH` | genesis, pins, proving keys and secrets, each once, under its SHA-256 |
+//! | `files/HASH` | genesis, pins, the certificate, proving keys and secrets, each once, under its SHA-256 |
 //! | `N.json` | a [`Backup`]. It is written last, and marks the backup as whole |
 
 mod archive;

@@ -6,6 +6,7 @@ use std::{collections::BTreeSet, io, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use sumac_auditor::http;
 use sumac_groth16::Device;
 use sumac_protocol::{
     encoding::{Element, Hash},
@@ -41,6 +42,10 @@ pub struct WorkerOptions {
     pub daemon: String,
     /// The file with the workers' token. It is read again as it changes.
     pub token_file: PathBuf,
+    /// A PEM file with the certificates to trust, in place of the public ones.
+    pub ca_file: Option<PathBuf>,
+    /// Send the token over plain HTTP to another host.
+    pub plain_http: bool,
     /// The daemon's broker.
     pub broker: Broker,
     /// Its name in the daemon's log, console and metrics.
@@ -54,8 +59,14 @@ pub struct WorkerOptions {
 impl WorkerOptions {
     /// A worker on the CPU, with its keys in the folder `keys`.
     pub fn new(name: &str, daemon: &str, token_file: PathBuf, broker: Broker) -> Self {
-        let (name, daemon) = (name.to_owned(), daemon.trim_end_matches('/').to_owned());
-        Self { daemon, token_file, broker, name, keys: "keys".into(), devices: vec![Device::cpu()] }
+        let (name, daemon) = (name.to_owned(), http::base(daemon).to_owned());
+        let (ca_file, keys, devices) = (http::ca_file(), "keys".into(), vec![Device::cpu()]);
+        Self { daemon, token_file, ca_file, plain_http: false, broker, name, keys, devices }
+    }
+
+    fn agent(&self) -> io::Result<Agent> {
+        let Some(path) = &self.ca_file else { return Ok(http::agent()) };
+        Ok(http::agent_trusting(http::roots_in(path).map_err(naming(path))?))
     }
 }
 
@@ -151,10 +162,10 @@ impl Link {
     /// Asks the daemon for its keys and its queue.
     pub fn open(options: &WorkerOptions) -> Result<Arc<Self>, WorkerError> {
         check_name(&options.name).map_err(WorkerError::Unfit)?;
+        http::require_confidential(&options.daemon, options.plain_http)?;
         let path = options.token_file.clone();
         let token = Fresh::new(move || Secret::read(&path).map_err(naming(&path)))?;
-        let daemon =
-            Caller { agent: sumac_auditor::http::agent(), base: options.daemon.clone(), token };
+        let daemon = Caller { agent: options.agent()?, base: options.daemon.clone(), token };
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let broker = runtime.block_on(queue::connect(&options.broker))?;

@@ -15,6 +15,7 @@ use async_nats::{
 };
 use futures_util::{StreamExt, future::try_join_all};
 use parking_lot::Mutex;
+use sumac_auditor::http::is_loopback;
 use tokio::time::{sleep, timeout};
 
 use super::Board;
@@ -34,20 +35,50 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 type Error = async_nats::Error;
 
-fn settings(broker: &Broker) -> io::Result<(ConnectOptions, Vec<ServerAddr>)> {
-    let address = |url: &str| {
-        // Neither error quotes the URL, which may hold a password.
-        let address = url.trim().parse::<ServerAddr>();
-        let address = address
-            .map_err(|_| io::Error::other("the broker's URL is not like nats://HOST:4222"))?;
-        match address.username().or(address.password()) {
-            None => Ok(address),
-            Some(_) => {
-                Err(io::Error::other("the broker's URL cannot hold a secret: use nats_token_file"))
-            }
+impl Broker {
+    /// Fails if its token would go to another host without TLS, and that is not allowed.
+    pub fn require_confidential(&self) -> io::Result<()> {
+        let addresses = self.addresses()?;
+        let is_exposed = |address: &&ServerAddr| is_plain(address) && !is_loopback(address.host());
+        match addresses.iter().find(is_exposed) {
+            Some(address) if self.guards_token() => Err(io::Error::other(format!(
+                "the broker's token is not sent to {} without TLS: use tls://, or on a network that \
+                 you trust set --plain-http",
+                address.host()
+            ))),
+            _ => Ok(()),
         }
-    };
-    let addresses = broker.url.split(',').map(address).collect::<Result<_, _>>()?;
+    }
+
+    fn guards_token(&self) -> bool {
+        self.token_file.is_some() && !self.plain
+    }
+
+    fn addresses(&self) -> io::Result<Vec<ServerAddr>> {
+        self.url.split(',').map(address).collect()
+    }
+}
+
+fn address(url: &str) -> io::Result<ServerAddr> {
+    // Neither error quotes the URL, which may hold a password.
+    let address = url.trim().parse::<ServerAddr>();
+    let address =
+        address.map_err(|_| io::Error::other("the broker's URL is not like nats://HOST:4222"))?;
+    match address.username().or(address.password()) {
+        None => Ok(address),
+        Some(_) => {
+            Err(io::Error::other("the broker's URL cannot hold a secret: use nats_token_file"))
+        }
+    }
+}
+
+fn is_plain(address: &ServerAddr) -> bool {
+    !["tls", "wss"].contains(&address.scheme())
+}
+
+fn settings(broker: &Broker) -> io::Result<(ConnectOptions, Vec<ServerAddr>)> {
+    broker.require_confidential()?;
+    let addresses = broker.addresses()?;
     let mut options = ConnectOptions::new()
         .name("sumac")
         .ping_interval(PATIENCE)
@@ -58,7 +89,11 @@ fn settings(broker: &Broker) -> io::Result<(ConnectOptions, Vec<ServerAddr>)> {
     if let Some(path) = &broker.token_file {
         options = options.token(read_private(path).map_err(naming(path))?.trim().to_owned());
     }
-    if let Some(path) = sumac_auditor::http::ca_file() {
+    // A broker on loopback may name the other hosts of its cluster, which would get the token too.
+    if broker.guards_token() && addresses.iter().any(is_plain) {
+        options = options.ignore_discovered_servers();
+    }
+    if let Some(path) = broker.ca_file.clone() {
         options = options.add_root_certificates(path);
     }
     Ok((options, addresses))

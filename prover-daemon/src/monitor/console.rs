@@ -7,6 +7,8 @@ use axum::{
     routing::get,
 };
 
+use crate::Plain;
+
 const POLICY: &str =
     "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
@@ -23,13 +25,23 @@ const FILES: [(&str, &str, &str); 7] = [
     ("receipt.js", SCRIPT, include_str!("../../console/receipt.js")),
 ];
 
-pub(super) fn routes() -> Router {
+pub(super) fn routes(plain: Plain) -> Router {
+    let settings = match plain {
+        Plain::Anywhere => "export const plainHttp = true;\n",
+        Plain::Loopback | Plain::Contained => "export const plainHttp = false;\n",
+    };
     // Relative, so that it works behind a proxy that adds a prefix.
     let onward = || get(async || Redirect::temporary("console/"));
     let routes = Router::new().route("/", onward()).route("/console", onward());
-    FILES.into_iter().fold(routes, |routes, (path, kind, text)| {
-        let headers =
-            [(CONTENT_TYPE, kind), (CONTENT_SECURITY_POLICY, POLICY), (CACHE_CONTROL, "no-cache")];
-        routes.route(&format!("/console/{path}"), get(async move || (headers, text)))
-    })
+    FILES.into_iter().chain([("settings.js", SCRIPT, settings)]).fold(
+        routes,
+        |routes, (path, kind, text)| {
+            let headers = [
+                (CONTENT_TYPE, kind),
+                (CONTENT_SECURITY_POLICY, POLICY),
+                (CACHE_CONTROL, "no-cache"),
+            ];
+            routes.route(&format!("/console/{path}"), get(async move || (headers, text)))
+        },
+    )
 }

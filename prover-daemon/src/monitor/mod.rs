@@ -22,7 +22,7 @@ use serde::Deserialize;
 pub use status::{Fleet, Sample, ServiceStatus, Status, Tally, Usage, WorkerState, WorkerStatus};
 
 use crate::{
-    Code, Problem, Tenant,
+    Code, Plain, Problem, Tenant,
     folder::{read_json, write_json},
     http::extract::Query,
     pipeline::Provers,
@@ -172,7 +172,7 @@ struct Detail {
 
 type Shared = State<Arc<Monitor>>;
 
-pub(crate) fn routes(monitor: &Arc<Monitor>) -> Router {
+pub(crate) fn routes(monitor: &Arc<Monitor>, plain: Plain) -> Router {
     let status =
         async |State(monitor): Shared, Query(Detail { history })| Json(monitor.status(history));
     let metrics = async |State(monitor): Shared| {
@@ -184,7 +184,7 @@ pub(crate) fn routes(monitor: &Arc<Monitor>) -> Router {
         .route("/status", get(status))
         .route("/metrics", get(metrics))
         .with_state(monitor.clone())
-        .merge(console::routes())
+        .merge(console::routes(plain))
 }
 
 /// Ready while any service takes requests: one that is halted must not take the others off the air.

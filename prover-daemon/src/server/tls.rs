@@ -1,14 +1,16 @@
 //! A server's certificate.
 
-use std::{io, sync::Arc};
+use std::{io, path::Path, sync::Arc};
 
 use sumac_wire::text;
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
         ServerConfig,
+        client::verify_server_name,
         crypto::aws_lc_rs,
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+        pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+        server::ParsedCertificate,
     },
 };
 
@@ -23,15 +25,27 @@ impl Tls {
         self.acceptor().map(drop)
     }
 
-    pub(super) fn acceptor(&self) -> io::Result<TlsAcceptor> {
-        let unfit = |path, why: &str| naming(path)(io::Error::other(why.to_owned()));
+    /// Whether the certificate is valid for this host's name or IP address.
+    pub fn covers(&self, name: &str) -> io::Result<bool> {
+        let chain = self.chain()?;
+        let certificate = ParsedCertificate::try_from(&chain[0])
+            .map_err(|error| unfit(&self.certificate, &error.to_string()))?;
+        let name = ServerName::try_from(name);
+        Ok(name.is_ok_and(|name| verify_server_name(&certificate, &name).is_ok()))
+    }
+
+    /// The certificates in the file, of which there is at least one.
+    fn chain(&self) -> io::Result<Vec<CertificateDer<'static>>> {
         let pem = text::read(&self.certificate, 1).map_err(naming(&self.certificate))?;
         let chain =
             CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
-        let chain = chain
+        chain
             .filter(|chain| !chain.is_empty())
-            .ok_or_else(|| unfit(&self.certificate, "it holds no certificate in PEM"))?;
+            .ok_or_else(|| unfit(&self.certificate, "it holds no certificate in PEM"))
+    }
 
+    pub(super) fn acceptor(&self) -> io::Result<TlsAcceptor> {
+        let chain = self.chain()?;
         let pem = read_private(&self.key).map_err(naming(&self.key))?;
         // The parser's own message can quote the file.
         let key = PrivateKeyDer::from_pem_slice(pem.as_bytes())
@@ -45,4 +59,8 @@ impl Tls {
             })?;
         Ok(Arc::new(config).into())
     }
+}
+
+fn unfit(path: &Path, why: &str) -> io::Error {
+    naming(path)(io::Error::other(why.to_owned()))
 }

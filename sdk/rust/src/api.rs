@@ -2,13 +2,15 @@
 
 use std::{
     io::Read,
-    sync::{Arc, atomic::AtomicBool},
+    path::Path,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
     time::Duration,
 };
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_auditor::http;
-use sumac_protocol::{F, signature::SecretKey};
+use sumac_circuits::app::Invalid;
+use sumac_protocol::{F, encoding::Element, signature::SecretKey};
 use sumac_wire::{
     Code, EpochReport, Health, Problem,
     read::{READ_HEADER, SignedRead, Target},
@@ -42,7 +44,16 @@ pub struct Api {
     pub(crate) patience: Patience,
     base: String,
     token: Option<String>,
+    plain_http: bool,
+    recipient: Option<Arc<Recipient>>,
     pub(crate) reader: Option<Arc<Reader>>,
+}
+
+/// The only service that may be given the token.
+struct Recipient {
+    service: Element,
+    /// Set once that service has answered at the URL.
+    found: OnceLock<()>,
 }
 
 /// Who signs the reads from a confidential app.
@@ -73,9 +84,45 @@ impl<'a> Call<'a> {
 
 impl Api {
     /// Calls the service at `url`, with this bearer token. Each call is tried once.
+    ///
+    /// A call fails if it would carry the token over plain HTTP to another host, unless
+    /// `SUMAC_PLAIN_HTTP` or [`Self::with_plain_http`] allows that.
     pub fn new(url: &str, token: Option<String>) -> Self {
-        let base = http::base(url).to_owned();
-        Self { agent: http::agent(), patience: Patience::default(), base, token, reader: None }
+        Self {
+            agent: http::agent(),
+            patience: Patience::default(),
+            base: http::base(url).to_owned(),
+            token,
+            plain_http: http::plain_http(),
+            recipient: None,
+            reader: None,
+        }
+    }
+
+    /// Makes calls with this bearer token.
+    #[must_use]
+    pub fn with_token(self, token: String) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// Says whether the token may go over plain HTTP to another host.
+    #[must_use]
+    pub fn with_plain_http(self, plain_http: bool) -> Self {
+        Self { plain_http, ..self }
+    }
+
+    /// Trusts the certificates in this PEM file, and no others.
+    pub fn trusting(self, ca_file: &Path) -> Result<Self> {
+        let roots =
+            http::roots_in(ca_file).map_err(|e| ClientError::File(ca_file.to_owned(), e))?;
+        Ok(Self { agent: http::agent_trusting(roots), ..self })
+    }
+
+    /// Before the first call, asks without the token which service answers, and fails unless it is
+    /// `service`.
+    #[must_use]
+    pub fn only_for(self, service: Element) -> Self {
+        Self { recipient: Some(Arc::new(Recipient { service, found: OnceLock::new() })), ..self }
     }
 
     /// Gives each call this long. In that time it is repeated, with the same bytes, after a broken
@@ -123,14 +170,13 @@ impl Api {
 
     /// How the service stands, halted or not.
     pub fn health(&self) -> Result<Health> {
-        let call = Call::get("/health", ());
-        self.retry(&mut false, |left| {
-            let response = self.exchange(&call, left, left)?;
-            match response.body().mime_type() {
-                Some("application/json") => Ok(self.read(response.into_body())?),
-                _ => Err(self.failure(response)),
-            }
-        })
+        self.retry(&mut false, |left| self.try_health(left))
+    }
+
+    /// The id that the service at the URL says it has. It is asked without the token.
+    pub fn service(&self) -> Result<Element> {
+        let public = self.public();
+        public.retry(&mut false, |left| public.try_service(left))
     }
 
     /// Seals the open epoch, and returns the latest sealed one.
@@ -152,6 +198,46 @@ impl Api {
         ClientError::Transport(self.base.clone(), Box::new(error))
     }
 
+    /// Fails if a call to `url` would expose the token.
+    pub(crate) fn require_confidential(&self, url: &str) -> Result<()> {
+        let is_allowed = self.plain_http || self.token.is_none();
+        Ok(http::require_confidential(url, is_allowed)
+            .map_err(|error| Invalid(error.to_string()))?)
+    }
+
+    fn public(&self) -> Self {
+        Self { token: None, recipient: None, reader: None, ..self.clone() }
+    }
+
+    fn try_health<T: DeserializeOwned>(&self, left: Option<Duration>) -> Result<T, Failure> {
+        let response = self.exchange(&Call::get("/health", ()), left, left)?;
+        match response.body().mime_type() {
+            Some("application/json") => Ok(self.read(response.into_body())?),
+            _ => Err(self.failure(response)),
+        }
+    }
+
+    fn try_service(&self, left: Option<Duration>) -> Result<Element, Failure> {
+        /// What a daemon's health has in common with a replica's.
+        #[derive(Deserialize)]
+        struct Named {
+            service: Element,
+        }
+        self.try_health(left).map(|Named { service }| service)
+    }
+
+    fn require_recipient(&self, left: Option<Duration>) -> Result<(), Failure> {
+        let Some(Recipient { service, found }) = self.recipient.as_deref() else { return Ok(()) };
+        if found.get().is_none() {
+            let answering = self.public().try_service(left)?;
+            if answering != *service {
+                return Err(ClientError::OtherService(answering).into());
+            }
+            _ = found.set(());
+        }
+        Ok(())
+    }
+
     fn retry<T>(
         &self,
         retried: &mut bool,
@@ -159,7 +245,8 @@ impl Api {
     ) -> Result<T> {
         let (patience, mut failures) = (self.patience.begin(), 0);
         loop {
-            match attempt(patience.left("no answer came")?) {
+            let left = || patience.left("no answer came");
+            match self.require_recipient(left()?).and_then(|()| attempt(left()?)) {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => patience.back_off(failure, failures)?,
             }
@@ -206,9 +293,10 @@ impl Api {
         to_start: Option<Duration>,
         to_end: Option<Duration>,
     ) -> Result<Response<Body>> {
-        let mut request =
-            Request::builder().method(*method).uri(format!("{}/v1{target}", self.base));
+        let url = format!("{}/v1{target}", self.base);
+        let mut request = Request::builder().method(*method).uri(&url);
         if let Some(token) = &self.token {
+            self.require_confidential(&url)?;
             request = request.header("Authorization", format!("Bearer {token}"));
         }
         // Each try is signed afresh, since a signature soon expires.

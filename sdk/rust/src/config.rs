@@ -31,7 +31,7 @@ pub struct Config {
     pub state_dir: Option<PathBuf>,
     /// The keys under which `final` is verified. Without them, it is the keys that were first seen.
     pub pins: Option<Pins>,
-    /// Send the token over plain HTTP to another host than this one.
+    /// Send the token over plain HTTP to another host. The default is `SUMAC_PLAIN_HTTP`, or false.
     pub plain_http: bool,
 }
 
@@ -49,7 +49,7 @@ impl Config {
             takeovers: Vec::new(),
             state_dir: None,
             pins: None,
-            plain_http: false,
+            plain_http: http::plain_http(),
         }
     }
 
@@ -59,13 +59,17 @@ impl Config {
         Self { service: Some(service), ..self }
     }
 
-    /// Plain calls with these settings.
+    /// Plain calls with these settings. If a service is pinned, no other one gets the token.
     pub fn api(&self) -> Result<Api> {
         let token = self.token.as_ref().map(|token| token.trim().to_owned());
-        let mut api = Api::new(&self.url, token).with_timeout(self.timeout);
+        let mut api =
+            Api::new(&self.url, token).with_timeout(self.timeout).with_plain_http(self.plain_http);
+        api.require_confidential(&self.url)?;
         if let Some(path) = self.ca_file.clone().or_else(http::ca_file) {
-            let roots = http::roots_in(&path).map_err(|error| ClientError::File(path, error))?;
-            api.agent = http::agent_trusting(roots);
+            api = api.trusting(&path)?;
+        }
+        if let Some(service) = self.pinned() {
+            api = api.only_for(service);
         }
         Ok(api)
     }
@@ -78,11 +82,15 @@ impl Config {
         if let Some(path) = &self.state_dir {
             client.state = StateFolder::new(path).service(client.service);
         }
-        match self.service.or(self.pins.as_ref().map(|pins| pins.service)) {
+        match self.pinned() {
             Some(pinned) if pinned != client.service => {
                 Err(ClientError::OtherService(client.service))
             }
             _ => Ok(client),
         }
+    }
+
+    fn pinned(&self) -> Option<Element> {
+        self.service.or(self.pins.as_ref().map(|pins| pins.service))
     }
 }

@@ -1,0 +1,23 @@
+//! The settings that protect a token on its way to another host.
+
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+
+use super::settings::Switch;
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Transport {
+    /// Trust the certificates in this PEM file and no others, such as a copy of a service's tls.pem
+    #[arg(long, env = "SUMAC_CA_FILE", value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+    /// Let tokens cross the network unencrypted. Without this they do so only on loopback
+    #[arg(long, env = "SUMAC_PLAIN_HTTP", switch(), value_parser = BoolishValueParser::new())]
+    plain_http: Option<bool>,
+}
+
+impl Transport {
+    pub fn allows_plain_http(&self) -> bool {
+        self.plain_http == Some(true)
+    }
+}

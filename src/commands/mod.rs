@@ -5,6 +5,7 @@ mod backup;
 mod bench;
 mod bridge;
 mod ceremony;
+mod certificate;
 mod circuits;
 mod config;
 mod connection;
@@ -28,6 +29,7 @@ mod settings;
 mod setup;
 mod statement;
 mod token;
+mod transport;
 mod upgrade;
 mod worker;
 
@@ -64,6 +66,8 @@ enum Command {
     /// Show or change a bearer token
     #[command(subcommand)]
     Token(token::Command),
+    /// Print the certificate that `serve --tls` uses and clients pin, or make a new one
+    Certificate(certificate::Arguments),
     /// Show how a service stands
     Status(connection::Connection),
     /// End the open epoch, so that it is audited now
@@ -172,6 +176,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Doctor(arguments) => return doctor::run(&arguments, registry),
         Command::Ready(arguments) => ready::run(&arguments),
         Command::Token(command) => token::run(&command),
+        Command::Certificate(arguments) => certificate::run(&arguments),
         Command::Status(connection) => return receipt::status(&connection),
         Command::Seal(arguments) => receipt::seal(&arguments),
         Command::Keygen(arguments) => request::keygen(&arguments),

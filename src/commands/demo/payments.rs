@@ -163,6 +163,7 @@ impl Bank {
             url,
             token_file,
             ca_file: None,
+            plain_http: false,
             pins,
             allow_dev_keys: true,
             key,

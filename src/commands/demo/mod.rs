@@ -88,9 +88,16 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     }
     let selection = arguments.backend.select()?;
 
-    let temporary =
-        || tempfile::Builder::new().prefix("sumac-demo-").tempdir().map(|dir| dir.keep());
+    let temporary = || {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        tempfile::Builder::new()
+            .prefix("sumac-demo-")
+            .permissions(private)
+            .tempdir()
+            .map(|dir| dir.keep())
+    };
     let dir = arguments.dir.clone().map_or_else(temporary, Ok)?;
+    sumac_wire::secret::create_private_folder(&dir)?;
     say!("1. Start a {} service, on development keys that anyone can forge", app.name());
     let found = |name: &str| {
         let folder = Folder::new(dir.join(name));
@@ -203,7 +210,9 @@ fn transact(
 
     replace(&dir.join(TRACE), |file| Ok(io::copy(&mut client.api.trace(false)?, file).map(drop)?))?;
     if is_ledger {
-        replace(&dir.join("balances.csv"), |file| write_balances(&[&client.api], file))?;
+        sumac_auditor::output::write_to(&dir.join("balances.csv"), 0o600, |file| {
+            write_balances(&[&client.api], file)
+        })?;
     }
     Ok(followed.is_some())
 }

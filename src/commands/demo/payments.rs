@@ -132,7 +132,9 @@ pub fn run(
         })?;
     }
     let apis: Vec<_> = banks.iter().map(|bank| &bank.client.api).collect();
-    replace(&dir.join("balances.csv"), |file| write_balances(&apis, file))?;
+    sumac_auditor::output::write_to(&dir.join("balances.csv"), 0o600, |file| {
+        write_balances(&apis, file)
+    })?;
     drop(daemon);
     audit(dir, registry)
 }

@@ -6,6 +6,7 @@ use alloy_primitives::{Address, B256, Bytes, U64, U128};
 use alloy_sol_types::{Revert, SolCall, SolError, SolEvent};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, json};
+use sumac_auditor::http;
 
 use crate::{ChainError, Result};
 
@@ -20,6 +21,7 @@ const MAX_LOG_BLOCKS: u64 = 10_000;
 pub struct Node {
     url: String,
     agent: ureq::Agent,
+    plain_http: bool,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -86,10 +88,27 @@ pub(crate) fn at(block: u64) -> Value {
 impl Node {
     /// The node at `url`. Nothing is sent yet.
     pub fn new(url: &str) -> Self {
-        Self { url: url.to_owned(), agent: sumac_auditor::http::agent() }
+        Self { url: url.to_owned(), agent: http::agent(), plain_http: http::plain_http() }
+    }
+
+    /// Says whether a key in its URL may go over plain HTTP to another host. The default is
+    /// `SUMAC_PLAIN_HTTP`, or false.
+    #[must_use]
+    pub fn with_plain_http(self, plain_http: bool) -> Self {
+        Self { plain_http, ..self }
+    }
+
+    /// Fails if a call would expose a key. Providers put theirs in the URL's user, path or query.
+    pub fn require_confidential(&self) -> Result<()> {
+        let after_scheme = self.url.split_once("://").map_or(&*self.url, |(_, rest)| rest);
+        let may_hold_key = after_scheme.trim_end_matches('/').contains(['@', '/', '?']);
+        http::require_confidential(&self.url, self.plain_http || !may_hold_key).map_err(|error| {
+            ChainError::Host(format!("the Ethereum node's URL may hold a token, and {error}"))
+        })
     }
 
     pub(crate) fn ask<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
+        self.require_confidential()?;
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         let request = self.agent.post(&self.url).config().timeout_global(Some(TIMEOUT)).build();
         let sent = request.content_type("application/json").send(body.to_string());

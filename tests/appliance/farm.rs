@@ -20,7 +20,7 @@ use tempfile::TempDir;
 
 use crate::{exchange, harness::*, process::*, published};
 
-struct Nats {
+pub struct Nats {
     process: Process,
     port: String,
     _store: TempDir,
@@ -28,24 +28,24 @@ struct Nats {
 
 impl Nats {
     /// An empty broker. The port −1 is any free one.
-    fn start(port: &str, flags: &[&str]) -> Self {
+    pub fn start(port: &str, flags: &[&str]) -> Self {
         let (store, mut nats) = (tempfile::tempdir().unwrap(), Command::new("nats-server"));
         nats.args(["-js", "-a", "127.0.0.1", "-p", port]).args(flags).arg("-sd").arg(store.path());
         let mut process = Process::start(&mut nats);
         Self { port: process.after("client connections on 127.0.0.1:"), process, _store: store }
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("nats://127.0.0.1:{}", self.port)
     }
 
-    fn farm(&self) -> impl Fn(&mut Options) + use<> {
+    pub fn farm(&self) -> impl Fn(&mut Options) + use<> {
         let mut farm = FarmOptions::new(Broker::new(self.url()));
         farm.lease = Duration::from_secs(3);
         move |options| (options.farm, options.devices) = (Some(farm.clone()), Vec::new())
     }
 
-    fn worker(&self, service: &Service, name: &str) -> Command {
+    pub fn worker(&self, service: &Service, name: &str) -> Command {
         let mut worker =
             command(&["worker", "--backend", "cpu", "--name", name, "--nats", &self.url()]);
         worker.args(["--url", &service.url(), "--dir", &service.path(name), "--worker-token-file"]);
@@ -53,7 +53,7 @@ impl Nats {
         worker
     }
 
-    fn options(&self, service: &Service, name: &str) -> WorkerOptions {
+    pub fn options(&self, service: &Service, name: &str) -> WorkerOptions {
         let token = service.folder.secret_path("worker.token");
         WorkerOptions::new(name, &service.url(), token, Broker::new(self.url()))
     }

@@ -25,6 +25,7 @@ mod process;
 mod published;
 mod routes;
 mod second_opinion;
+mod secrets;
 mod settings;
 mod statements;
 mod token;

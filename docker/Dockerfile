@@ -56,8 +56,12 @@ RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home --shell /
 COPY --from=builder /out /
 LABEL org.opencontainers.image.title=Sumac \
       org.opencontainers.image.description="A GPU proving appliance"
+# SUMAC_CONTAINED lets the daemon listen without TLS, since Docker decides where the port is published.
+# Clients and workers in the image still send no token over plain HTTP to another host.
 ENV SUMAC_DIR=/data/service \
+    SUMAC_STATE_DIR=/data/state \
     SUMAC_LISTEN=0.0.0.0:7370 \
+    SUMAC_CONTAINED=true \
     SUMAC_BACKEND=cuda \
     SUMAC_INIT=true \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility

@@ -43,6 +43,8 @@ services:
     build: !reset null
     environment:
       - SUMAC_NATS=nats://nats:4222
+      # The broker is on this project's own network.
+      - SUMAC_PLAIN_HTTP=true
       - SUMAC_NATS_TOKEN_FILE=/tokens/nats.token
       - SUMAC_WORKER_TOKEN_FILE=/tokens/worker.token
     volumes: *tokens
@@ -51,8 +53,12 @@ services:
   worker:
     extends: { file: services.yaml, service: base }
     build: !reset null
-    command: worker
+    # The project's own network needs no TLS. With SUMAC_FARM_URL the daemon is on another host, and
+    # then the flag, which beats the variable, passes on the operator's choice.
+    command: worker ${SUMAC_FARM_URL:+--plain-http=${SUMAC_PLAIN_HTTP:-false}}
     environment:
+      - SUMAC_PLAIN_HTTP=true
+      - SUMAC_CA_FILE=${SUMAC_FARM_CA_FILE:-}
       - SUMAC_URL=${SUMAC_FARM_URL:-http://sumac:7370}
       - SUMAC_NATS=${SUMAC_FARM_NATS:-nats://nats:4222}
       - SUMAC_NATS_TOKEN_FILE=/tokens/nats.token

@@ -36,7 +36,7 @@ export async function follow(base, id, token) {
   if (!/^(0x)?[0-9a-f]{64}$/i.test(id)) return say("trouble", "A request's id is 64 hex digits.");
   if (!/^(0x)?[0-9a-f]{64}$/i.test(token)) return say("trouble", "A token is 64 hex digits: see `sumac token show app`.");
   // A page is secure if it came over HTTPS or from loopback.
-  if (!isSecureContext && !plainHttp) return say("trouble", "No token is sent to another host over plain HTTP: start the daemon with --tls.");
+  if (!isSecureContext && !plainHttp) return say("trouble", "No token is sent to another host over plain HTTP: start the daemon with --https.");
   for (let wanted = STEPS[0]; wanted && !signal.aborted; await sleep(500)) {
     try {
       const headers = { Authorization: `Bearer ${token}` };

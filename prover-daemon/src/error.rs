@@ -38,7 +38,7 @@ pub enum StartError {
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),
     #[error(
-        "on {0}, tokens would cross the network over plain HTTP: set --tls to use the service's own \
+        "on {0}, tokens would cross the network over plain HTTP: set --https to use the service's own \
          certificate, or --tls-cert and --tls-key, or on a network that you trust --plain-http"
     )]
     PlainHttp(SocketAddr),

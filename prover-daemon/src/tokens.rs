@@ -10,7 +10,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt, lchown},
     path::{Path, PathBuf},
     thread,
     time::Duration,
@@ -50,6 +50,7 @@ pub fn retire(file: &Path) -> io::Result<bool> {
     let mark = mark(file, &old);
     let created = File::options().append(true).create(true).mode(0o600).open(&mark);
     created.and_then(|_| sync_folder_of(&mark)).map_err(naming(&mark))?;
+    hand_over(&mark, file);
     fs::remove_file(previous(file))?;
     sync_folder_of(file)?;
     thread::sleep(MAX_STALENESS);
@@ -67,6 +68,12 @@ pub(crate) fn replace_if_retired(file: &Path) -> io::Result<bool> {
         return Ok(false);
     }
     Secret::random().replace_like(file, file).map(|()| true)
+}
+
+/// Gives `path` the owner of `model`, so that the daemon's user can read what root has written. For
+/// any other user this fails, and is not needed.
+pub(crate) fn hand_over(path: &Path, model: &Path) {
+    _ = fs::metadata(model).and_then(|model| lchown(path, Some(model.uid()), None));
 }
 
 /// Whether the file at this path is the mark of a retired token.

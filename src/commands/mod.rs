@@ -66,7 +66,7 @@ enum Command {
     /// Show or change a bearer token
     #[command(subcommand)]
     Token(token::Command),
-    /// Print the certificate that `serve --tls` uses and clients pin, or make a new one
+    /// Print the certificate that `serve --https` uses and clients pin, or make a new one
     Certificate(certificate::Arguments),
     /// Show how a service stands
     Status(connection::Connection),

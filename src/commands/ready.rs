@@ -29,8 +29,8 @@ struct Listener {
     #[arg(long, env = "SUMAC_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
     /// It speaks HTTPS
-    #[arg(long, env = "SUMAC_TLS", switch(), value_parser = BoolishValueParser::new())]
-    tls: Option<bool>,
+    #[arg(long, env = "SUMAC_HTTPS", switch(), value_parser = BoolishValueParser::new())]
+    https: Option<bool>,
     /// Its certificate, which means the same
     #[arg(long, env = "SUMAC_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
@@ -39,8 +39,8 @@ struct Listener {
 pub fn run(Arguments { live, settings }: &Arguments) -> Result<()> {
     // The file is a daemon's or a worker's, which have checked the rest of it.
     let mut file = settings.file()?;
-    file.table.retain(|key, _| ["listen", "tls", "tls_cert"].contains(&key));
-    let Listener { listen, tls, tls_cert } = settings.over(&file)?;
+    file.table.retain(|key, _| ["listen", "https", "tls_cert"].contains(&key));
+    let Listener { listen, https, tls_cert } = settings.over(&file)?;
     let mut address = listen.unwrap_or(Options::default().listen);
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
@@ -49,7 +49,7 @@ pub fn run(Arguments { live, settings }: &Arguments) -> Result<()> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let scheme = if tls == Some(true) || tls_cert.is_some() { "https" } else { "http" };
+    let scheme = if https == Some(true) || tls_cert.is_some() { "https" } else { "http" };
     let url = format!("{scheme}://{address}/{}", if *live { "livez" } else { "readyz" });
 
     // The certificate is for the host's public name, and this call carries no secret.

@@ -26,8 +26,8 @@ pub struct Settings {
     #[arg(long, env = "SUMAC_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
     /// Speak HTTPS, with the first service's own certificate, which is made if it is missing
-    #[arg(long, env = "SUMAC_TLS", switch(), value_parser = BoolishValueParser::new())]
-    tls: Option<bool>,
+    #[arg(long, env = "SUMAC_HTTPS", switch(), value_parser = BoolishValueParser::new())]
+    https: Option<bool>,
     /// A name or an IP address that this certificate needs, besides this host's name and loopback
     #[arg(long, env = "SUMAC_TLS_NAME", value_name = "HOST", value_delimiter = ',', value_parser = certificate::host)]
     pub tls_name: Vec<String>,
@@ -252,7 +252,7 @@ impl Plan {
 impl Settings {
     /// Whether the daemon speaks HTTPS with its first service's own certificate.
     pub fn uses_own_certificate(&self) -> bool {
-        self.tls == Some(true) && self.tls_cert.is_none()
+        self.https == Some(true) && self.tls_cert.is_none()
     }
 
     /// `first` is the folder of the first service.

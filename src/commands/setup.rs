@@ -230,7 +230,7 @@ pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
         folder.secret_path("").display(),
         folder.pins().display()
     );
-    say!("Under `sumac serve --tls`, clients on other hosts need {}.", tls.certificate.display());
+    say!("Under `sumac serve --https`, clients on other hosts need {}.", tls.certificate.display());
     Ok(())
 }
 

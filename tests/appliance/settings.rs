@@ -88,7 +88,10 @@ fn one_daemon_creates_and_proves_several_services_each_with_its_own_tokens() {
         write(scratch.path(), "payments.csv", "op,to,asset,amount\nissue,ann,EUR,5\n", 0o644);
     on("bank", "data/bank", &["import", &payments], 0, "");
     on("other", "data/other", &["import", &payments], 0, "");
-    on("other", "data/bank", &["balances"], 1, "Missing or wrong token");
+    on("other", "data/bank", &["balances"], 1, "does not get that folder's token");
+    let token = scratch.path().join("data/bank/secrets/app.token");
+    let named = ["balances", "--token-file", token.to_str().unwrap()];
+    on("other", "data/bank", &named, 1, "Missing or wrong token");
     on("store", "elsewhere", &["status"], 0, "kv1");
     on("bank", "data/bank", &["seal"], 0, "");
     eventually(|| (status(&url).services[0].now.finalised == 3).then_some(()));

@@ -13,7 +13,14 @@ use crate::{
 impl Folder {
     /// Tells its archive, if it has one that can be reached, which tokens have been retired.
     pub fn archive_retired_tokens(&self) -> Result<(), FolderError> {
-        self.archived_files()?.map_or(Ok(()), |archived| self.copy_marks_to(&archived))
+        let Some(archived) = self.archived_files()? else { return Ok(()) };
+        self.copy_marks_to(&archived)?;
+        for name in self.files()?.iter().filter(|name| tokens::is_mark(name)) {
+            // The copy may be new, and so may its two folders, `files/` and `files/secrets/`.
+            let (mark, copy) = (self.path().join(name), archived.path().join(name));
+            copy.ancestors().take(3).for_each(|path| tokens::hand_over(path, &mark));
+        }
+        Ok(())
     }
 
     /// Gives the folder and an archive's files each other's marks, and acts on them.

@@ -24,14 +24,14 @@ fn a_client_trusts_the_certificate_from_init_through_the_folder_or_a_copy() {
         [true, true, true, true, false]
     );
     run(
-        "serve --dir data --listen 127.0.0.1:0 --tls --tls-name b.example",
+        "serve --dir data --listen 127.0.0.1:0 --https --tls-name b.example",
         1,
         "not valid for b.example",
     );
 
     let dir = folder.path().to_str().unwrap();
-    let (_daemon, url) = Process::serve(&["--tls", "--dir", dir, "--nats", &nats.url()], &[]);
-    run(&format!("ready --tls --listen {}", url.strip_prefix("https://").unwrap()), 0, "ready");
+    let (_daemon, url) = Process::serve(&["--https", "--dir", dir, "--nats", &nats.url()], &[]);
+    run(&format!("ready --https --listen {}", url.strip_prefix("https://").unwrap()), 0, "ready");
     run(&format!("create-asset --asset EUR --dir data --url {url}"), 0, "");
     let remote = format!("balances --url {url} --token-file data/secrets/app.token");
     run(&remote, 1, "UnknownIssuer");
@@ -50,7 +50,7 @@ fn a_client_trusts_the_certificate_from_init_through_the_folder_or_a_copy() {
 
     run("backup backups --dir data", 0, "");
     run("restore backups --dir restored", 0, "");
-    run("doctor --dir restored --backend cpu --tls", 0, "the key fits the certificate");
+    run("doctor --dir restored --backend cpu --https", 0, "the key fits the certificate");
     assert_eq!(run("certificate --dir restored", 0, ""), run("certificate --dir data", 0, ""));
 }
 
@@ -65,8 +65,11 @@ fn an_older_folder_gets_a_certificate_and_the_daemons_other_services_share_it() 
     let table = |name, service: &Service| {
         format!("[[service]]\nname = '{name}'\ndir = {:?}\n", service.folder.path())
     };
-    let text =
-        format!("tls = true\npause_proving = true\n{}{}", table("a", &first), table("b", &second));
+    let text = format!(
+        "https = true\npause_proving = true\n{}{}",
+        table("a", &first),
+        table("b", &second)
+    );
     let (_daemon, url) = Process::serve(&["--config", &first.save("sumac.toml", &text)], &[]);
     assert!(url.starts_with("https://"));
     for (name, service) in [("a", &first), ("b", &second)] {

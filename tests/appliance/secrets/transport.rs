@@ -109,9 +109,9 @@ fn a_daemon_listens_beyond_loopback_only_with_tls_or_when_told() {
         let mut run = command(&[verb, "--listen", "192.0.2.1:0", "--backend", "cpu"]);
         expect(run.args(["--dir", &service.path("service")]).args(flags), status, words)
     };
-    run("serve", &[], 1, "set --tls");
+    run("serve", &[], 1, "set --https");
     run("doctor", &[], 1, "FAIL  TLS");
-    run("doctor", &["--tls"], 0, "the key fits the certificate");
+    run("doctor", &["--https"], 0, "the key fits the certificate");
     for flag in ["--plain-http", "--contained"] {
         run("doctor", &[flag], 0, "warn  TLS");
     }

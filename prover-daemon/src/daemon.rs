@@ -20,7 +20,7 @@ use crate::{
     pipeline::{self, Pool, Provers},
     service::Service,
     settler,
-    tokens::Tokens,
+    tokens::Token,
 };
 
 /// The name of a daemon's only service, unless it is given one.
@@ -80,6 +80,7 @@ impl Daemon {
     ) -> Result<Self, StartError> {
         let (name, folder) = (DEFAULT_NAME.to_owned(), folder.clone());
         let tenant = Tenant { name, folder, options: (**options).clone() };
+        options.require_confidential()?;
         Self::host(Server::listen(options)?, &[tenant], registry, options)
     }
 
@@ -91,6 +92,7 @@ impl Daemon {
         registry: &Registry,
         options: &Options,
     ) -> Result<Self, StartError> {
+        options.require_confidential()?;
         check_names(tenants).map_err(StartError::Setting)?;
         let (mut keyring, mut services, mut keys) = (Keyring::default(), Vec::new(), Vec::new());
         for tenant in tenants {
@@ -134,14 +136,15 @@ impl Daemon {
             routes = if index == 0 { routes.merge(own) } else { routes };
 
             let Some(keys) = keys else { continue };
-            let pool =
-                Pool { service, provers, keys, blinding: tenant.folder.secret("blinding.key")? };
+            let pool = Pool { service, provers, keys };
             let _span = tracing::error_span!("service", name = tenant.name).entered();
             pipeline::start(pool, &tenant.options, &mut daemon.threads)?;
             daemon.threads.extend(settler::start(tenant, executor)?);
         }
         daemon.threads.push(monitor.clone().watch(daemon.server.front.stop.clone())?);
-        daemon.server.open(http::with_fallbacks(routes.merge(monitor::routes(&monitor))));
+        daemon
+            .server
+            .open(http::with_fallbacks(routes.merge(monitor::routes(&monitor, options.plain))));
         Ok(daemon)
     }
 
@@ -256,6 +259,6 @@ fn api(tenant: &Tenant, service: &Arc<Service>, provers: &Provers) -> Result<Api
     let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));
     let threads = rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
     let executor = Arc::new(Executor::new(service.clone(), max_backlog, threads));
-    let files = ["admin.token", "app.token"].map(|name| tenant.folder.secret_path(name));
-    Ok(Api::new(executor, Tokens::open(files.into())?, backend))
+    let token = |name| Token::open(tenant.folder.secret_path(name)).map(Arc::new);
+    Ok(Api::new(executor, [token("admin.token")?, token("app.token")?], backend))
 }

@@ -4,9 +4,10 @@
 //! |---|---|
 //! | `genesis.json` | the trace's first entry; it is written last, and marks the folder as whole |
 //! | `pins.json` | the service's id and its keys' fingerprints, for auditors |
+//! | `tls.pem` | a certificate for TLS, which clients pin; `daemon.pem` links to the one in use, if that is another |
 //! | `keys/` | the proving keys; those of an upgrade at position `N` of the log are in `keys-N/` |
-//! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `app.token` and `admin.token` |
-//! | `store/` | RocksDB |
+//! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `tls.key`, `app.token` and `admin.token` |
+//! | `store/` | RocksDB, which only its owner can read |
 //! | `archive.json` | where the journal is archived, if it is |
 //! | `restored.json` | present from a restore until it is known to have lost nothing |
 //! | `replica.json` | in place of `genesis.json`, while the folder is a [replica](crate::replica) |
@@ -14,7 +15,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, BufReader, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
@@ -135,6 +136,11 @@ impl Folder {
         }
     }
 
+    /// Makes the folder itself, if it is missing. Under any umask, only its owner can change it.
+    pub fn make(&self) -> Result<(), FolderError> {
+        DirBuilder::new().recursive(true).mode(0o755).create(&self.0).map_err(at(&self.0))
+    }
+
     /// Founds a service whose proving keys are already in [`Self::keys`]. An attempt that was cut
     /// short can be repeated.
     pub fn create(
@@ -159,6 +165,7 @@ impl Folder {
         for name in ["blinding.key", "app.token", "admin.token"] {
             self.secret_or_new(name)?;
         }
+        self.certificate_or_new(&[])?;
         Store::create(&self.store(), &self.store_key()?)?.require_trusted()?;
         let charter = Charter {
             app: keys.app.clone(),
@@ -197,15 +204,19 @@ impl Folder {
 
     /// The secret of this name, which is made if there is none.
     pub fn secret_or_new(&self, name: &str) -> Result<Secret, FolderError> {
-        let (path, folder) = (self.secret_path(name), self.0.join("secrets"));
+        let path = self.secret_path(name);
         if !path.exists() {
-            fs::create_dir_all(&self.0).map_err(at(&self.0))?;
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
-            let written =
-                Secret::random().write(&path).and_then(|()| File::open(folder)?.sync_all());
-            written.map_err(at(&path))?;
+            self.make_secrets()?;
+            Secret::random().write(&path).map_err(at(&path))?;
         }
         self.secret(name)
+    }
+
+    /// Makes the folder for its secrets, if that is missing.
+    pub(crate) fn make_secrets(&self) -> Result<(), FolderError> {
+        let folder = self.0.join("secrets");
+        self.make()?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))
     }
 
     pub(crate) fn blinder(&self) -> Result<Blinder, FolderError> {
@@ -219,12 +230,29 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, FolderError> {
     read().map_err(at(path))
 }
 
-/// Writes a file of JSON durably, and whole or not at all.
+/// Writes a file of JSON that holds nothing private: durably, and whole or not at all.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FolderError> {
+    write_json_with_mode(path, value, 0o644)
+}
+
+/// Writes a file of JSON durably and whole, with this mode less the umask.
+pub(crate) fn write_json_with_mode(
+    path: &Path,
+    value: &impl Serialize,
+    mode: u32,
+) -> Result<(), FolderError> {
+    let json = serde_json::to_string_pretty(value).map_err(|error| at(path)(error.into()))?;
+    write_text(path, &(json + "\n"), mode)
+}
+
+/// Writes a file durably and whole, with this mode less the umask.
+pub(crate) fn write_text(path: &Path, text: &str, mode: u32) -> Result<(), FolderError> {
     let write = || {
         let partial = path.with_extension("partial");
-        let mut file = File::create(&partial)?;
-        file.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
+        // One that a crash left behind may have another mode.
+        _ = fs::remove_file(&partial);
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&partial)?;
+        file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(partial, path)?;
         File::open(path.with_file_name("."))?.sync_all()

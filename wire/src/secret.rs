@@ -1,9 +1,9 @@
 //! Secrets in files: 32 bytes, as hex, that only their owner can read.
 
 use std::{
-    fs::File,
+    fs::{self, DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{DirBuilderExt, MetadataExt, fchown},
     path::Path,
 };
 
@@ -25,6 +25,11 @@ pub fn read_private(path: &Path) -> io::Result<String> {
             ),
         )),
     }
+}
+
+/// Makes a folder that only its owner can enter, unless the folder is there already.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(naming(path))
 }
 
 /// Adds a file's name to an error about it.
@@ -62,6 +67,18 @@ impl Secret {
     /// The same, in place of any file that is there.
     pub fn replace(&self, path: &Path) -> io::Result<()> {
         self.draft(path)?.persist(path)?;
+        sync_folder_of(path)
+    }
+
+    /// Writes it in place of any file at `path`, with the owner, the group and the mode of the file
+    /// `model`. So whoever could read that file can read this one, even if it is root who writes it.
+    pub fn replace_like(&self, path: &Path, model: &Path) -> io::Result<()> {
+        let (draft, model) = (self.draft(path)?, fs::metadata(model)?);
+        // A user who may not give the file away keeps it private, and does not share it with the wrong group.
+        if fchown(draft.as_file(), Some(model.uid()), Some(model.gid())).is_ok() {
+            draft.as_file().set_permissions(model.permissions())?;
+        }
+        draft.persist(path)?;
         sync_folder_of(path)
     }
 

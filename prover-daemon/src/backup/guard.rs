@@ -4,10 +4,7 @@
 //! can show that nothing came after a backup. A receipt or a checkpoint can show that something did,
 //! and otherwise counts only with the operator's word that it is the latest.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sumac_circuits::app::Registry;
@@ -24,7 +21,7 @@ use super::{
 };
 use crate::{
     Problem, StartError,
-    folder::{Folder, FolderError, at, write_json},
+    folder::{Folder, FolderError, write_json},
     service::Service,
 };
 
@@ -120,7 +117,7 @@ impl Folder {
 
 /// Starts a restore of a service that is known to have come as far as `request`.
 pub(super) fn raise(folder: &Folder, request: u64) -> Result<(), FolderError> {
-    fs::create_dir_all(folder.path()).map_err(at(folder.path()))?;
+    folder.make()?;
     write_json(&folder.guard(), &Known { version: VERSION, request, checkpoint_size: 0 })
 }
 

@@ -5,12 +5,13 @@
 //! | Path | Holds |
 //! |---|---|
 //! | `journal/` | a [copy of the journal](Segments), to which each backup adds what is new |
-//! | `files/HASH` | genesis, pins, proving keys and secrets, each once, under its SHA-256 |
+//! | `files/HASH` | genesis, pins, the certificate, proving keys and secrets, each once, under its SHA-256 |
 //! | `N.json` | a [`Backup`]. It is written last, and marks the backup as whole |
 
 mod archive;
 mod files;
 mod guard;
+mod retired;
 
 use std::{
     collections::BTreeMap,
@@ -32,10 +33,11 @@ pub use guard::{Assurance, GuardError, confirm};
 use self::files::in_journal;
 pub(crate) use self::files::{read_versioned, remove as remove_file};
 use crate::{
-    folder::{Folder, FolderError, at, write_json},
+    folder::{Folder, FolderError, at, write_json_with_mode},
     keys::KeyError,
     secret::Secret,
     service::now,
+    tokens,
 };
 
 /// The version of the JSON files of backups, archiving and restores.
@@ -114,6 +116,8 @@ impl Backups {
         let (genesis, key, names) = (folder.genesis()?, folder.store_key()?, folder.files()?);
         let journal = self.journal();
         let mut copy = Archive::open(&journal, &key).map_err(in_journal(&journal))?;
+        files::keep_private(&journal)?;
+        files::keep_private(&self.0.join("files"))?;
         sumac_storage::back_up(&folder.store(), &key, &mut copy).map_err(|error| match error {
             StoreError::Damaged(_) | StoreError::Journal(_) => error.into(),
             StoreError::OtherKey => in_journal(&folder.store())(error),
@@ -134,7 +138,7 @@ impl Backups {
         };
         self.check_signing_keys(folder, &genesis, &backup)?;
         let manifest = Manifest { version: VERSION, checksum: backup.checksum(), backup };
-        write_json(&self.manifest(manifest.backup.number), &manifest)?;
+        write_json_with_mode(&self.manifest(manifest.backup.number), &manifest, 0o600)?;
         Ok(manifest.backup)
     }
 
@@ -176,8 +180,16 @@ impl Backups {
             Ok::<_, BackupError>(files::copy(&file, &folder.path().join(name))?)
         };
         let others = self.numbers()?.into_iter().filter_map(|number| self.get(Some(number)).ok());
-        guard::raise(folder, others.map(|other| other.requests).max().unwrap_or(0))?;
+        let others: Vec<_> = others.collect();
+        guard::raise(folder, others.iter().map(|other| other.requests).max().unwrap_or(0))?;
         backup.files.keys().filter(|name| *name != GENESIS).try_for_each(|name| place(name))?;
+        // A later backup may know that one of these tokens has been retired since.
+        let all_files = others.iter().flat_map(|other| &other.files);
+        let marks: BTreeMap<_, _> = all_files.filter(|(name, _)| tokens::is_mark(name)).collect();
+        for (name, hash) in marks {
+            files::copy(&self.file(hash)?, &folder.path().join(name))?;
+        }
+        folder.replace_retired_tokens()?;
         sumac_storage::restore(&folder.store(), &copy, backup.end()).map_err(
             |error| match error {
                 StoreError::Copy(_) | StoreError::Forked => in_journal(&journal)(error),
@@ -185,6 +197,14 @@ impl Backups {
             },
         )?;
         place(GENESIS)
+    }
+
+    /// Whether `folder` has another token in some file than `backup` has.
+    pub fn has_other_tokens(backup: &Backup, folder: &Folder) -> bool {
+        let mut kept = backup.files.iter().filter(|(name, _)| name.ends_with(".token"));
+        kept.any(|(name, hash)| {
+            files::hash(&folder.path().join(name)).is_ok_and(|now| now != *hash)
+        })
     }
 
     /// Checks `backup`, and then removes from `archive` the segments that it makes needless. The

@@ -6,6 +6,7 @@ use std::{collections::BTreeSet, io, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use sumac_auditor::http;
 use sumac_groth16::Device;
 use sumac_protocol::{
     encoding::{Element, Hash},
@@ -17,7 +18,7 @@ use ureq::{Agent, Body, http::Request};
 
 use super::{
     Task,
-    messages::{Applicant, Completion, Heartbeat, Offer, Surrender, VERSION},
+    messages::{Applicant, Completion, Heartbeat, Offer, Surrender, Versioned, require_version},
     queue::{self, Subscription},
 };
 use crate::{
@@ -41,6 +42,10 @@ pub struct WorkerOptions {
     pub daemon: String,
     /// The file with the workers' token. It is read again as it changes.
     pub token_file: PathBuf,
+    /// A PEM file with the certificates to trust, in place of the public ones.
+    pub ca_file: Option<PathBuf>,
+    /// Send the token over plain HTTP to another host.
+    pub plain_http: bool,
     /// The daemon's broker.
     pub broker: Broker,
     /// Its name in the daemon's log, console and metrics.
@@ -54,8 +59,14 @@ pub struct WorkerOptions {
 impl WorkerOptions {
     /// A worker on the CPU, with its keys in the folder `keys`.
     pub fn new(name: &str, daemon: &str, token_file: PathBuf, broker: Broker) -> Self {
-        let (name, daemon) = (name.to_owned(), daemon.trim_end_matches('/').to_owned());
-        Self { daemon, token_file, broker, name, keys: "keys".into(), devices: vec![Device::cpu()] }
+        let (name, daemon) = (name.to_owned(), http::base(daemon).to_owned());
+        let (ca_file, keys, devices) = (http::ca_file(), "keys".into(), vec![Device::cpu()]);
+        Self { daemon, token_file, ca_file, plain_http: false, broker, name, keys, devices }
+    }
+
+    fn agent(&self) -> io::Result<Agent> {
+        let Some(path) = &self.ca_file else { return Ok(http::agent()) };
+        Ok(http::agent_trusting(http::roots_in(path).map_err(naming(path))?))
     }
 }
 
@@ -131,10 +142,10 @@ impl Caller {
     }
 }
 
-fn read<T: serde::de::DeserializeOwned>(mut body: Body) -> Result<T, WorkerError> {
+fn parse<T: serde::de::DeserializeOwned>(answer: &[u8]) -> Result<T, WorkerError> {
     let unreadable =
         |error| WorkerError::Unfit(format!("the daemon's answer cannot be read: {error}"));
-    serde_json::from_slice(&body.read_to_vec()?).map_err(unreadable)
+    serde_json::from_slice(answer).map_err(unreadable)
 }
 
 /// A worker's side of the farm, without its devices.
@@ -151,27 +162,23 @@ impl Link {
     /// Asks the daemon for its keys and its queue.
     pub fn open(options: &WorkerOptions) -> Result<Arc<Self>, WorkerError> {
         check_name(&options.name).map_err(WorkerError::Unfit)?;
+        http::require_confidential(&options.daemon, options.plain_http)?;
         let path = options.token_file.clone();
         let token = Fresh::new(move || Secret::read(&path).map_err(naming(&path)))?;
-        let daemon =
-            Caller { agent: sumac_auditor::http::agent(), base: options.daemon.clone(), token };
+        let daemon = Caller { agent: options.agent()?, base: options.daemon.clone(), token };
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let broker = runtime.block_on(queue::connect(&options.broker))?;
 
-        let offer: Offer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
+        let answer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
             Err(error) if error.is_not_found() => Err(WorkerError::Unfit(format!(
                 "{} has no farm: start that daemon with --nats, and give its address with no path",
                 options.daemon
             ))),
-            answer => read(answer?),
+            answer => Ok(answer?.read_to_vec()?),
         }?;
-        if offer.version != VERSION {
-            let theirs = offer.version;
-            Err(WorkerError::Unfit(format!(
-                "the daemon's farm has version {theirs}, and this build has {VERSION}"
-            )))?;
-        }
+        require_version(parse::<Versioned>(&answer)?.version)?;
+        let offer: Offer = parse(&answer)?;
         let subscription =
             Subscription { broker, queue: offer.queue.clone(), consumer: None }.into();
         Ok(Arc::new(Self {
@@ -206,9 +213,9 @@ impl Link {
     pub fn beat(&self, usage: Usage) -> Result<bool, WorkerError> {
         let jobs = self.held.lock().iter().copied().collect();
         let heartbeat = Heartbeat { worker: self.name.clone(), jobs, usage };
-        let answer =
+        let mut answer =
             self.daemon.call("POST", "/heartbeat", Some(&heartbeat), Some(self.offer.lease()))?;
-        Ok(read::<Hash>(answer)? == self.offer.digest())
+        Ok(parse::<Hash>(&answer.read_to_vec()?)? == self.offer.digest())
     }
 
     /// Waits a second for a job, and takes it if no other worker has.
@@ -232,9 +239,7 @@ impl Link {
             Err(error) if error.is_not_found() => return Ok(None),
             body => body?.into_with_config().limit(MAX_TASK_BYTES).read_to_vec()?,
         };
-        let unreadable =
-            || WorkerError::Unfit("a job cannot be read: is this the daemon's build?".to_owned());
-        Ok(Some(Lease { hold, task: Task::decode(&bytes).ok_or_else(unreadable)? }))
+        Ok(Some(Lease { hold, task: Task::decode(&bytes)? }))
     }
 
     fn patience(&self) -> Option<Duration> {

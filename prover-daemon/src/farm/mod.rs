@@ -9,8 +9,8 @@
 //! that nobody holds again and again. The daemon's board may be lost too, since a restart makes
 //! every unproved job again from the store.
 //!
-//! A worker sees its jobs' data, but is not trusted to be right. The daemon works out each
-//! statement itself, and takes nothing back but a proof that holds for it.
+//! A worker sees its own jobs' data and no other, and is not trusted to be right. The daemon works
+//! out each statement itself, and takes nothing back but a proof that holds for it.
 
 mod board;
 mod link;
@@ -29,7 +29,7 @@ use sumac_protocol::encoding::Element;
 pub(crate) use board::{Board, Job};
 pub use link::{Lease, Link, WorkerError, WorkerOptions};
 pub use queue::check_broker;
-pub(crate) use statement::Portable;
+pub(crate) use statement::{Portable, Stated};
 pub(crate) use task::Task;
 pub use worker::work;
 
@@ -38,7 +38,7 @@ use crate::{
     folder::Folder,
     keyring::Keyring,
     secret::{Secret, naming},
-    tokens::Tokens,
+    tokens::Token,
 };
 
 /// The name of the workers' token among a service's secrets.
@@ -56,7 +56,7 @@ pub(crate) fn start(
     if !token_file.exists() {
         Secret::random().write(&token_file).map_err(naming(&token_file))?;
     }
-    let tokens = Tokens::open(vec![token_file])?;
+    let token = Token::open(token_file)?;
 
     let prepare = |key: &crate::keyring::Key| {
         key.circuit
@@ -70,5 +70,5 @@ pub(crate) fn start(
 
     let offer = messages::Offer::new(service, options.lease, keyring.sets.clone());
     server.runtime.spawn(queue::announce(client, offer.queue.clone(), board.clone()));
-    Ok((board.clone(), routes::router(board, offer, keyring, tokens)))
+    Ok((board.clone(), routes::router(board, offer, keyring, token)))
 }

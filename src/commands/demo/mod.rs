@@ -90,9 +90,16 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     }
     let selection = arguments.backend.select()?;
 
-    let temporary =
-        || tempfile::Builder::new().prefix("sumac-demo-").tempdir().map(|dir| dir.keep());
+    let temporary = || {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        tempfile::Builder::new()
+            .prefix("sumac-demo-")
+            .permissions(private)
+            .tempdir()
+            .map(|dir| dir.keep())
+    };
     let dir = arguments.dir.clone().map_or_else(temporary, Ok)?;
+    sumac_wire::secret::create_private_folder(&dir)?;
     say!("1. Start a {} service, on development keys that anyone can forge", app.name());
     let found = |name: &str| {
         let folder = Folder::new(dir.join(name));

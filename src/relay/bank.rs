@@ -29,7 +29,7 @@ use sumac_protocol::{
     verifier::{Authority, BOOKMARK_VERSION, Bookmark, Trust, Verifier, follow_trace},
 };
 use sumac_prover_daemon::wire::{Bulk, BulkResult, BulkResults, Home, ReceiptReport};
-use sumac_sdk::{Api, ClientError, Config, load_token};
+use sumac_sdk::{Api, ClientError, Config, MAX_PLAUSIBLE_NONCE, load_token};
 
 const APP: &dyn AnyApp = Erased::<Payments>::APP;
 
@@ -270,6 +270,14 @@ impl Bank {
     fn next_nonce(&self, home: F, key: &SecretKey) -> Result<Option<u64>> {
         let home: Option<Home> =
             self.call(|api| api.find(&format!("/homes/{}", Element(home)), &[]))?;
-        Ok(home.filter(|home| home.owner == key.public().into()).map(|home| home.next_nonce))
+        let next =
+            home.filter(|home| home.owner == key.public().into()).map(|home| home.next_nonce);
+        // A relay counts its nonces from 0, so a huge one can only be meant to use the rest up.
+        match next {
+            Some(next) if next > MAX_PLAUSIBLE_NONCE => {
+                Err(ClientError::UnfoundedNonce(next).into())
+            }
+            next => Ok(next),
+        }
     }
 }

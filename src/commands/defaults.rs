@@ -140,7 +140,8 @@ fn choose_service(
 
 /// Where the daemon of these settings is called from its own host, if that is not the default.
 fn url(file: &Section, service: Option<&str>) -> Option<String> {
-    let is_secure = file.table.contains_key("tls_cert");
+    let has_own_certificate = file.table.get("https").and_then(Value::as_bool) == Some(true);
+    let is_secure = has_own_certificate || file.table.contains_key("tls_cert");
     let listen = file.table.get("listen").and_then(Value::as_str);
     if listen.is_none() && !is_secure && service.is_none() {
         return None;

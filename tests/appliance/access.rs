@@ -35,7 +35,7 @@ fn https_is_served_to_those_who_trust_the_certificate_and_a_renewal_needs_no_res
         balances
     };
     expect(&mut balances(&url, &first), 0, "alice,EUR,1.00");
-    expect(balances(&url, "").env_remove("SUMAC_CA_FILE"), 1, "UnknownIssuer");
+    expect(&mut balances(&url, ""), 1, "UnknownIssuer");
     expect(&mut balances(&url, tls.key.to_str().unwrap()), 1, "holds no certificate");
     expect(&mut balances(&url.replace("https", "http"), &first), 1, "cannot reach");
     sumac(&["ready", "--listen", &url["https://".len()..], "--tls-cert", &first], 0, "ready");

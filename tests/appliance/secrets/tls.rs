@@ -76,4 +76,7 @@ fn an_older_folder_gets_a_certificate_and_the_daemons_other_services_share_it() 
         let line = format!("balances --dir service --url {url}/services/{name}");
         run(service.scratch.path(), &line, 0, "alice,EUR,1.00");
     }
+    // The daemon's own file of settings leads a command there too.
+    first.save("sumac.toml", &format!("listen = {:?}\n{text}", &url["https://".len()..]));
+    run(first.scratch.path(), "balances --dir service --config sumac.toml", 0, "alice,EUR,1.00");
 }

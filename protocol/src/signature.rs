@@ -43,7 +43,7 @@ pub struct SecretKey {
 /// A point that is on the curve, is not of small order and has an even `u`.
 ///
 /// It prints with a checksum in the case of its letters, and JSON has it in lower case. Both forms
-/// are read, and any other use of capitals is an error.
+/// are read, and in JSON so is one that is all in capitals. Any other use of capitals is an error.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(into = "Element")]
 pub struct PublicKey(Point);
@@ -200,7 +200,10 @@ impl FromStr for PublicKey {
 impl<'de> Deserialize<'de> for PublicKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            // A program may write any hex in capitals, which then carry no checksum.
+            let text = String::deserialize(deserializer)?;
+            let is_plain = !text.trim_start_matches("0x").contains(char::is_lowercase);
+            if is_plain { text.to_lowercase() } else { text }.parse().map_err(de::Error::custom)
         } else {
             Element::deserialize(deserializer)?.try_into().map_err(de::Error::custom)
         }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::value::to_raw_value;
 use sumac_auditor::{read_json, write_json};
 use sumac_circuits::{
-    app::{AnyApp, App, Erased, Terms},
+    app::{AnyApp, App, Erased, Registry, Terms},
     apps::payments::{Event, Listing, Operation, Outcome, Payments, listings},
 };
 use sumac_protocol::{
@@ -29,7 +29,8 @@ use sumac_protocol::{
     verifier::{Authority, BOOKMARK_VERSION, Bookmark, Trust, Verifier, follow_trace},
 };
 use sumac_prover_daemon::wire::{Bulk, BulkResult, BulkResults, Home, ReceiptReport};
-use sumac_sdk::{Api, ClientError, Config, MAX_PLAUSIBLE_NONCE, load_token};
+use sumac_sdk::{Api, Client, ClientError, Config, MAX_PLAUSIBLE_NONCE, load_token};
+use sumac_wire::state::StateFolder;
 
 const APP: &dyn AnyApp = Erased::<Payments>::APP;
 
@@ -108,6 +109,9 @@ pub struct Bank {
     bookmark_file: PathBuf,
     api: Mutex<Option<Api>>,
     verified: Mutex<Option<Arc<Verified>>>,
+    /// Where the evidence for its assets' decimals is kept, and those that have been checked.
+    state: StateFolder,
+    decimals: Mutex<BTreeMap<Name, u8>>,
 }
 
 impl Bank {
@@ -122,7 +126,8 @@ impl Bank {
             Ok(Verified::of(&Verifier::resume(bookmark, &trust, APP)?))
         };
         let verified = Mutex::new(bookmark_file.exists().then(resume).transpose()?);
-        Ok(Self { id, access, bookmark_file, api, verified })
+        let (state, decimals) = (StateFolder::new(state).service(id), Mutex::default());
+        Ok(Self { id, access, bookmark_file, api, verified, state, decimals })
     }
 
     pub fn name(&self) -> &str {
@@ -145,6 +150,23 @@ impl Bank {
             error => error.into(),
         };
         result.map_err(explain).with_context(|| self.access.name.clone())
+    }
+
+    /// An asset's decimals, as the bank's admin has signed them.
+    pub fn decimals(&self, asset: &Name) -> Result<u8> {
+        let known = || self.decimals.lock().expect("nothing panics while it is held");
+        if let Some(&decimals) = known().get(asset) {
+            return Ok(decimals);
+        }
+        let decimals = self.call(|api| {
+            let mut client = Client::connect(api.clone(), &Registry::of(APP))?;
+            client.state = self.state.clone();
+            let is_own = client.service == self.id;
+            is_own.then_some(()).ok_or(ClientError::OtherService(client.service))?;
+            client.decimals(asset)
+        })?;
+        known().insert(asset.clone(), decimals);
+        Ok(decimals)
     }
 
     fn verified(&self) -> Option<Arc<Verified>> {

@@ -7,10 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sumac_circuits::apps::{
-    ledger::Asset,
-    payments::{Event, Link, Note, Operation, Payment, Verdict},
-};
+use sumac_circuits::apps::payments::{Event, Link, Note, Operation, Payment, Verdict};
 use sumac_protocol::{encoding::Element, name::Name};
 use sumac_prover_daemon::{Code, MAX_BULK_ITEMS, Problem};
 use sumac_sdk::ClientError;
@@ -155,10 +152,7 @@ impl<'r> Route<'r> {
     fn shares(&self, asset: &Name) -> Result<bool> {
         let query = [("asset", asset.as_str()), ("bank", &self.source.id.to_string())];
         let link: Option<Link> = self.destination.call(|api| api.find("/link", &query))?;
-        let decimals = |bank: &Bank| {
-            bank.call(|api| api.get("/asset", &query[..1])).map(|asset: Asset| asset.decimals)
-        };
-        Ok(link.is_some() && decimals(self.source)? == decimals(self.destination)?)
+        Ok(link.is_some() && self.source.decimals(asset)? == self.destination.decimals(asset)?)
     }
 
     /// Asks after notes that the destination's own relay receives.

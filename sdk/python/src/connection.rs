@@ -172,8 +172,8 @@ impl Connection {
             let mut config = Config::new(settings.url, settings.token);
             (config.service, config.ca_file) = (settings.service, settings.ca_file);
             (config.state_dir, config.pins) = (settings.state_dir, settings.pins);
-            (config.trust_operator, config.plain_http) =
-                (settings.trust_operator, settings.plain_http);
+            config.trust_operator = settings.trust_operator;
+            config.plain_http |= settings.plain_http;
             config.timeout = seconds(settings.timeout)?;
             config.connect(&built_in()).map(Self)
         })

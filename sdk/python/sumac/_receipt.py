@@ -37,8 +37,8 @@ def read_receipt(report: Json, read_outcome: Callable[[Json], Outcome]) -> Recei
 class Event(Generic[Outcome]):
     """A request has reached a status.
 
-    An `executed` event has a receipt, which has been checked and may be a refusal. The other two are
-    the operator's word, and `wait_final` gets their evidence.
+    An `executed` event has a receipt, which has been checked and may be a refusal. A `proven` event
+    is the operator's word. A `final` one comes only once its epoch has been verified.
     """
 
     cursor: str

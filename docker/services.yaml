@@ -34,7 +34,7 @@ services:
       # A name turns TLS on, for the daemon and for the commands that are run in its container.
       - SUMAC_TLS_NAME
       - SUMAC_HTTPS=${SUMAC_TLS_NAME:+true}
-      - SUMAC_URL=http${SUMAC_TLS_NAME:+s}://127.0.0.1:7370
+      - SUMAC_URL=${SUMAC_TLS_NAME:+https://127.0.0.1:7370}
       - SUMAC_ARCHIVE=/backup/journal
       - SUMAC_KEYS=${SUMAC_KEYS_MOUNT:+/keys}
       - SUMAC_CONFIG=${SUMAC_CONFIG_MOUNT:+/etc/sumac/sumac.toml}

@@ -7,7 +7,14 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use serde_json::json;
-use sumac_circuits::app::{AnyApp, ReceiptReport, Registry};
+use sumac_circuits::{
+    app::{AnyApp, App, ReceiptReport, Registry},
+    apps::{
+        kv::{Kv, Kv1, Kv4},
+        ledger::Ledger,
+        payments::Payments,
+    },
+};
 use sumac_protocol::{
     F,
     checkpoint::Checkpoint,
@@ -127,7 +134,7 @@ impl Case<'_> {
             let finding = format!("the receipt for request {seq} comes with another request");
             self.findings.push(Verdict::new(Level::Unreadable, finding));
         }
-        let spent = message.filter(|message| !may_be_forced(report, message));
+        let spent = message.filter(|message| !may_be_forced(self.app, report, message));
         let spent = spent.map(|message| (message.home, message.nonce));
 
         let rivals = earlier.iter().filter(|other| other.receipt.leaf != receipt.leaf);
@@ -244,8 +251,11 @@ impl Case<'_> {
 }
 
 /// Whether a request has the form of a forced step, which uses no nonce. Its signature cannot tell,
-/// because anyone can add one.
-fn may_be_forced(report: &ReceiptReport, message: &Message) -> bool {
+/// because anyone can add one. The apps that are named here have no such steps.
+fn may_be_forced(app: &dyn AnyApp, report: &ReceiptReport, message: &Message) -> bool {
+    if [Ledger::NAME, Payments::NAME, Kv::NAME, Kv4::NAME, Kv1::NAME].contains(&app.name()) {
+        return false;
+    }
     let request = &report.request;
     message.nonce == report.receipt.seq && request.reference.is_none() && request.memo.is_empty()
 }

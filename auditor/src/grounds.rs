@@ -1,6 +1,6 @@
 //! What is left to check once a trace's proofs hold: who made its keys, and what it cites.
 
-use std::{env, iter, path::PathBuf, sync::Mutex};
+use std::{env, iter, path::Path, sync::Mutex};
 
 use anyhow::Result;
 use sumac_circuits::{
@@ -35,8 +35,6 @@ pub type ReadQueue = fn(&str, &Genesis) -> Result<Vec<Operation>, String>;
 pub struct Grounds {
     /// The state folder in which `sumac pin` has recorded its keys. The default is the user's.
     pub state: Option<StateFolder>,
-    /// Where the user may keep the service's own folder, besides `SUMAC_DIR` and `sumac-data`.
-    pub folders: Vec<PathBuf>,
     /// For a token: an Ethereum node's URL, and how to read the queue there.
     pub chain: Option<(String, ReadQueue)>,
     /// For a bank: the traces of the banks that it cites, each as a file or a URL, with its pins.
@@ -51,6 +49,17 @@ pub fn key_sets<'a>(
     upgrades: &'a [Upgrade],
 ) -> impl Iterator<Item = &'a KeySet> {
     iter::once(&genesis.keys).chain(upgrades.iter().flat_map(|upgrade| &upgrade.keys))
+}
+
+/// Whether the folder that `SUMAC_DIR` names has the secret of `operator`. No other folder is looked
+/// in, because an operator could send one along with a trace.
+fn holds_signing_key(operator: &OperatorKey) -> bool {
+    let named = env::var_os("SUMAC_DIR").filter(|path| !path.is_empty());
+    let secrets = named.and_then(|folder| Path::new(&folder).join("secrets").read_dir().ok());
+    (secrets.into_iter().flatten().flatten())
+        .filter(|file| file.file_name().to_string_lossy().starts_with("operator"))
+        .filter_map(|file| Secret::read(&file.path()).ok())
+        .any(|seed| Operator::from_seed(seed.expose()).public() == *operator)
 }
 
 impl Grounds {
@@ -85,7 +94,8 @@ impl Grounds {
     /// verifier has already held the keys to `trust`.
     ///
     /// Nothing in a pin file can show who chose its keys, because an operator can write any file.
-    /// So a key counts if this user's `sumac pin` has recorded it, or if the user is the operator.
+    /// So a key counts if this user's `sumac pin`, `init` or `serve` has recorded it, or if the user
+    /// has named the service's own folder in `SUMAC_DIR`.
     pub fn doubt_keys<'a>(
         &self,
         trust: &Trust,
@@ -104,7 +114,7 @@ impl Grounds {
                          proofs: pass --pins, from `sumac pin`";
             return Ok(Some(doubt.to_owned()));
         }
-        if self.holds_signing_key(&authority.operator) {
+        if holds_signing_key(&authority.operator) {
             return Ok(None);
         }
         let chosen = pin::chosen(&self.state_of(Element(authority.service))?)?;
@@ -116,17 +126,6 @@ impl Grounds {
                  made those in the file"
             )
         }))
-    }
-
-    /// Whether one of the user's service folders has the secret of `operator`.
-    fn holds_signing_key(&self, operator: &OperatorKey) -> bool {
-        let named = env::var_os("SUMAC_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let folders = self.folders.iter().cloned().chain(named).chain(["sumac-data".into()]);
-        folders
-            .flat_map(|folder| folder.join("secrets").read_dir().into_iter().flatten().flatten())
-            .filter(|file| file.file_name().to_string_lossy().starts_with("operator"))
-            .filter_map(|file| Secret::read(&file.path()).ok())
-            .any(|seed| Operator::from_seed(seed.expose()).public() == *operator)
     }
 
     /// Compares the deposits and exits that a token has run with the queue on its chain.

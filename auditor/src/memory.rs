@@ -1,4 +1,4 @@
-//! What `verify` remembers of live services, in the user's state folder.
+//! What `verify` and a wait for `final` remember of live services, in the user's state folder.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -20,13 +20,17 @@ const ADDRESSES: &str = "addresses";
 
 /// A checkpoint whose signature has been checked.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Held {
+pub struct Held {
+    /// The number of statements under it.
     pub size: u64,
+    /// Their root.
     pub root: Hash,
+    /// The signed note.
     pub note: String,
 }
 
 impl Held {
+    /// The checkpoint that `note` has been found to state.
     pub fn new(Checkpoint { size, root }: Checkpoint, note: &str) -> Self {
         Self { size, root, note: note.to_owned() }
     }
@@ -34,21 +38,29 @@ impl Held {
 
 /// The checkpoints that every later trace of a service has to pass through.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Checkpoints {
+pub struct Checkpoints {
     verified: Option<Held>,
     /// It is kept beside the other, because nothing has shown yet that it extends that one.
     announced: Option<Held>,
 }
 
 impl Checkpoints {
+    /// Reads them from a service's folder in the state folder.
     pub fn read(service: &StateFolder) -> io::Result<Self> {
         Ok(service.read(CHECKPOINTS)?.unwrap_or_default())
     }
 
+    /// The file that holds them.
     pub fn path(service: &StateFolder) -> PathBuf {
         service.path().join(CHECKPOINTS)
     }
 
+    /// The last one that was verified, if any.
+    pub fn verified(&self) -> Option<&Held> {
+        self.verified.as_ref()
+    }
+
+    /// All of them.
     pub fn iter(&self) -> impl Iterator<Item = &Held> {
         self.verified.iter().chain(&self.announced)
     }

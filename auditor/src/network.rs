@@ -56,9 +56,14 @@ pub(crate) fn missing_banks(cited: &Cited) -> Vec<Verdict> {
     cited.banks.iter().map(missing).map(Verdict::incomplete).collect()
 }
 
-/// What is trusted of `service`. Another service's pins make its trace invalid, as they would alone.
-pub(crate) fn trust_for(trusts: &[Trust], service: Element) -> &Trust {
-    trusts.iter().find(|trust| pinned(trust) == Some(service)).unwrap_or(&trusts[0])
+/// What is trusted of `service`, whose trace is one of `traces`. If each trace has a pin file, another
+/// service's pins make it invalid, as they would alone. If there are fewer, its own are missing.
+pub(crate) fn trust_for(trusts: &[Trust], traces: usize, service: Element) -> Trust {
+    match trusts.iter().find(|trust| pinned(trust) == Some(service)) {
+        Some(own) => own.clone(),
+        None if trusts.len() < traces => Trust { pins: None, ..trusts[0].clone() },
+        None => trusts[0].clone(),
+    }
 }
 
 fn pinned(trust: &Trust) -> Option<Element> {
@@ -80,7 +85,7 @@ pub(crate) fn verify(audit: &Audit<'_>, traces: &[String], trusts: &[Trust]) -> 
     let mut one = |trace: &String| -> Result<Verdict, Verdict> {
         let mut reading = Reading::begin(trace, true)?;
         let (service, input) = open(reading.open(None)?, &mut services)?;
-        let trust = trust_for(trusts, service);
+        let trust = &trust_for(trusts, traces.len(), service);
         let examined = examine(input, trust, audit.registry, None, &mut |standing, entry| {
             reading.observe(standing);
             note(&mut network, standing, entry);

@@ -40,6 +40,14 @@ pub fn chosen(service: &StateFolder) -> io::Result<Vec<Pin>> {
     Ok(service.read(CHOSEN)?.unwrap_or_default())
 }
 
+/// Records in the user's state folder that the user trusts these keys of a service.
+pub fn choose(service: Element, keys: &[Pin]) -> io::Result<()> {
+    let state = StateFolder::of_user()?.service(service);
+    let _lock = lock(&state, LOCK)?;
+    let mut record = chosen(&state)?;
+    if add(&mut record, keys) { state.write(CHOSEN, &record) } else { Ok(()) }
+}
+
 pub(crate) fn run(arguments: &Arguments) -> ExitCode {
     pin(arguments).map_or_else(|error| Verdict::from(error).print(false), |()| ExitCode::SUCCESS)
 }
@@ -68,12 +76,7 @@ fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
 
     // With --keys, whatever else the file holds does not become the user's choice.
     let wanted = keys.map_or_else(|| pins.keys.clone(), |keys| keys.pins());
-    let state = StateFolder::of_user()?.service(pins.service);
-    let _lock = lock(&state, LOCK)?;
-    let mut record = chosen(&state)?;
-    if add(&mut record, &wanted) {
-        state.write(CHOSEN, &record)?;
-    }
+    choose(pins.service, &wanted)?;
     if add(&mut pins.keys, &wanted) {
         write_json(file, &pins)?;
     }

@@ -16,10 +16,7 @@ use sumac_protocol::{
 
 use sumac_wire::text;
 
-use crate::{
-    grounds::{Grounds, ReadQueue},
-    http, output,
-};
+use crate::{grounds::ReadQueue, http, output};
 
 /// The longest file or answer that is not a trace.
 pub(crate) const MAX_SMALL_BYTES: u64 = 16 << 20;
@@ -68,13 +65,6 @@ impl TrustArguments {
     pub fn read(&self) -> Result<Trust> {
         ensure!(self.pins.len() <= 1, "one trace takes one --pins");
         Ok(self.read_each()?.swap_remove(0))
-    }
-
-    /// What the user has besides the pins. An operator's pin file lies in its service's folder.
-    pub fn grounds(&self) -> Grounds {
-        let mut grounds = Grounds::default();
-        grounds.folders = self.pins.iter().map(|path| path.with_file_name(".")).collect();
-        grounds
     }
 
     /// What is trusted of each pinned service; or, if there is none, of any service.

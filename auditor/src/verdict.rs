@@ -128,6 +128,14 @@ impl From<Rejection> for Verdict {
                     rejection.fault
                 ),
             ),
+            Fault::LastRequest { claimed, verified: 0 } => Self::new(
+                Level::Incomplete,
+                format!(
+                    "the service was taken over after request {claimed}, and its trace lacks those \
+                     requests. If it is a token that was rebuilt from its contract, only the \
+                     contract can vouch for it"
+                ),
+            ),
             Fault::Takeover(_) => Self::new(
                 Level::Invalid,
                 format!("{rejection}. If that is who should run it now, see --accept-takeover"),

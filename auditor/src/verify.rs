@@ -79,7 +79,7 @@ pub fn describe(report: &Report) -> String {
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
-    let mut grounds = arguments.trust.grounds();
+    let mut grounds = Grounds::default();
     grounds.chain = arguments.chain.with(read);
     let audit = Audit { arguments, registry, grounds };
     if arguments.traces.len() > 1 {
@@ -170,7 +170,9 @@ impl Audit<'_> {
     /// Reads the pins afresh, so that a follower goes on once an upgrade's keys are pinned.
     fn round(&self, last: &mut Option<Standing>) -> Result<Verdict, Verdict> {
         let Arguments { traces, trust, state, .. } = self.arguments;
-        let (trust, mut reading) = (trust.read()?, Reading::begin(&traces[0], state.is_none())?);
+        // Until `--state` has a bookmark, the service is held to the state folder.
+        let remembers = state.is_none() || last.is_none();
+        let (trust, mut reading) = (trust.read()?, Reading::begin(&traces[0], remembers)?);
         let input = reading.open(last.as_ref().map(|last| &last.bookmark))?;
 
         let mut saved = Ok(());

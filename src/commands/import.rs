@@ -1,6 +1,9 @@
 //! `import`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use sumac_auditor::{output::Stdout, remark, say};
@@ -115,24 +118,40 @@ fn print(table: &Table, decimals: impl Fn(&Name) -> u8) -> Result<()> {
         let (op, from, to) = row.movement.columns();
         let [from, to] = [from, to].map(|name| name.map(Name::to_string).unwrap_or_default());
         let decimals = decimals(&row.asset);
-        let amount = decimal::format(row.units(decimals).expect("it was checked"), decimals);
+        let mut amount = decimal::format(row.units(decimals).expect("it was checked"), decimals);
+        // With a number after it, `500,12` or `1.250,12` would read as one amount.
+        if row.reference.as_str().bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+            amount += match decimals {
+                0 => ".0",
+                3 => "0",
+                _ => "",
+            };
+        }
         let (asset, reference) = (row.asset.to_string(), row.reference.to_string());
         [op.to_owned(), from, to, asset, amount, reference, row.memo].into_iter().take(columns)
     };
     output::csv(Stdout, &header[..columns], table.rows().map(cells))
 }
 
+/// Lines in words, with those that follow one another as one.
+fn runs(lines: &BTreeSet<u64>) -> impl Iterator<Item = String> {
+    let lines: Vec<_> = lines.iter().collect();
+    let words = |run: &[&u64]| match run {
+        [first, .., last] => format!("lines {first} to {last}"),
+        _ => format!("line {}", run[0]),
+    };
+    lines.chunk_by(|line, next| *line + 1 == **next).map(words).collect::<Vec<_>>().into_iter()
+}
+
 pub fn report(table: &Table, summary: &Summary) {
-    let Summary { opened, repeated, repeated_lines, skipped, refused } = summary;
+    let Summary { opened, repeated: repeated_lines, skipped, refused } = summary;
+    let repeated = &repeated_lines.len();
     // In a file that is partly new, an old row may be a reference that was used twice by mistake.
-    for &(first, last) in repeated_lines.iter().filter(|_| *repeated < table.len()) {
-        let lines = if first == last {
-            format!("line {first}")
-        } else {
-            format!("lines {first} to {last}")
-        };
-        say!("{lines} had run before");
+    if *repeated < table.len() {
+        runs(repeated_lines).for_each(|lines| say!("{lines} had run before"));
     }
+    runs(skipped).for_each(|lines| say!("{lines} left out as doubtful"));
+    let skipped = &skipped.len();
     for (line, &reason) in refused {
         say!("line {line}: {}", verdict(reason));
     }

@@ -129,10 +129,14 @@ enum Command {
 pub fn run(registry: &Registry) -> ExitCode {
     let status = match parse(registry) {
         // An auditor's command has exit statuses of its own, also for output that is lost.
-        Ok(Command::Auditor(command)) => return command.run(registry),
+        Ok(Command::Auditor(command)) => return audit(command, registry),
         parsed => parsed.and_then(|command| dispatch(command, registry)),
     };
     output::finish(status.unwrap_or_else(|error| report(&error)), 1)
+}
+
+fn audit(command: sumac_auditor::Command, registry: &Registry) -> ExitCode {
+    command.run_with(registry, Some(sumac_ethereum::read_queue))
 }
 
 fn parse(registry: &Registry) -> Result<Command> {
@@ -220,9 +224,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Bridge(command) => return bridge::run(command, registry),
         Command::Receipt(arguments) => receipt::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
-        Command::Auditor(command) => {
-            return Ok(command.run_with(registry, Some(sumac_ethereum::read_queue)));
-        }
+        Command::Auditor(command) => return Ok(audit(command, registry)),
         Command::Replica(command) => return replica::run(command, registry),
         Command::Setup(arguments) => setup::setup(&arguments, registry),
         Command::Ceremony(command) => return ceremony::run(command, registry),

@@ -109,7 +109,11 @@ impl Follow {
     fn doubt_keys(&self, Bookmark { genesis, upgrades, .. }: &Bookmark) -> Result<Option<String>> {
         let trust = self.trust.read()?;
         let authority = Authority::new(genesis, upgrades, &trust)?;
-        self.trust.grounds().doubt_keys(&trust, key_sets(genesis, upgrades), &authority)
+        sumac_auditor::Grounds::default().doubt_keys(
+            &trust,
+            key_sets(genesis, upgrades),
+            &authority,
+        )
     }
 
     fn serve(self, registry: &Registry) -> Result<()> {

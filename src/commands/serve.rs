@@ -53,6 +53,7 @@ fn serve(
             tenant.folder.serve_under(&first)?;
         }
         service.complete(tenant)?;
+        super::setup::own_keys(&tenant.folder);
     }
     let daemon = Daemon::host(server, &tenants, registry, &options)?;
     let url = daemon.url();

@@ -242,7 +242,23 @@ pub fn create(folder: &Folder, keys: KeySet, admin: Option<PublicKey>) -> Result
         None => SecretKey::from_seed(folder.secret_or_new("admin.key")?.expose()).public(),
     };
     folder.secret_or_new("wallet.seed")?;
-    Ok(folder.create(keys, admin, None)?)
+    let genesis = folder.create(keys, admin, None)?;
+    own_keys(folder);
+    Ok(genesis)
+}
+
+/// Records that this user is the service's operator, whom its pins convince. A service runs without
+/// that record too: `verify` then asks for `sumac pin`.
+pub fn own_keys(folder: &Folder) {
+    let record = || -> Result<()> {
+        // Development keys convince nobody.
+        if !folder.genesis()?.keys.circuits.iter().all(|key| key.is_development()) {
+            let pins: sumac_protocol::keys::Pins = sumac_auditor::read_json(&folder.pins())?;
+            sumac_auditor::choose_pins(pins.service, &pins.keys)?;
+        }
+        Ok(())
+    };
+    _ = record().inspect_err(|error| tracing::debug!("the pins are not recorded: {error:#}"));
 }
 
 fn refuse_token(app: &str) -> Result<()> {

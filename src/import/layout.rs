@@ -82,6 +82,8 @@ impl Layout {
         }
         self.numbers_follow = all_numbers && (some_apart || counts && rows > 1);
         self.mark = match marks[..] {
+            // Among commas, a few quoted decimal commas do not make `1.250` a thousand.
+            [Mark::Comma] if self.separator == b',' => None,
             [mark] => Some(mark),
             // A spreadsheet that writes a decimal comma does not set its cells off with commas.
             [] if self.separator == b',' => Some(Mark::PointAlone),

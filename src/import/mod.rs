@@ -50,15 +50,16 @@ impl Findings {
     }
 
     /// Fails if there are any, with the rows and then the way on.
-    fn stop(mut self, way_on: &str) -> Result<(), ImportError> {
-        let more = self.count - self.listed.len();
-        self.listed.extend((more > 0).then(|| format!("and {more} more")));
+    fn stop(self, way_on: &str) -> Result<(), ImportError> {
         match self.count {
             0 => Ok(()),
-            _ => Err(ImportError::Lines(format!(
-                "{}\nNothing was sent. {way_on}",
-                self.listed.join("\n")
-            ))),
+            _ => Err(ImportError::Lines(format!("{}\nNothing was sent. {way_on}", self.list()))),
         }
+    }
+
+    fn list(mut self) -> String {
+        let more = self.count - self.listed.len();
+        self.listed.extend((more > 0).then(|| format!("and {more} more")));
+        self.listed.join("\n")
     }
 }

@@ -14,17 +14,23 @@ use rayon::prelude::*;
 use sumac_circuits::apps::ledger::Operation;
 use sumac_protocol::{
     F,
-    encoding::{Hash, Transcript},
+    encoding::{Bytes, Transcript},
 };
 use sumac_sdk::Client;
 use sumac_wire::{ReceiptReport, state::StateFolder};
 
 use super::{
-    Findings, Plan, Row, Table,
+    Findings, ImportError, Plan, Row, Table,
     plan::{Key, chunks, key},
     table::{DERIVED, Remarks},
 };
 use crate::output::bar;
+
+/// The folder that has, for each file with references of its own, the payments that it made under them.
+const REFERENCED: &str = "referenced";
+
+/// The hash of a payment.
+type Digest = Bytes<12>;
 
 /// Why it cannot be told whether a row is new.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,23 +78,27 @@ pub(super) fn sort_out(plan: &mut Plan<'_>) -> Result<()> {
     let own = find_receipts(plan, &mut doubts)?;
     find_edits(plan, &own, &mut doubts)?;
     find_losses(plan, &mut doubts)?;
-    match doubts.0.pop_first() {
-        Some((doubt, rows)) if !plan.settings.skip_doubtful => {
-            let way_on = doubt.way_on();
-            Ok(rows.stop(&format!("{way_on} If they have been paid, pass --skip-doubtful."))?)
-        }
-        _ => Ok(()),
+    if doubts.0.is_empty() || plan.settings.skip_doubtful {
+        return Ok(());
     }
+    // `--skip-doubtful` leaves out rows of every kind, so every kind is shown.
+    let kind = |(doubt, rows): (Doubt, Findings)| format!("{}\n{}\n", rows.list(), doubt.way_on());
+    let kinds: String = doubts.0.into_iter().map(kind).collect();
+    let end = "Nothing was sent. If all these rows have been paid, pass --skip-doubtful.";
+    Err(ImportError::Lines(kinds + end).into())
 }
 
 /// Notes in the state folder what a later import needs to know of this file.
 pub(super) fn remember(plan: &Plan<'_>) -> Result<()> {
     let (folder, table) = (imports(plan.client), plan.table);
-    if plan.summary.repeated == 0 {
+    if plan.summary.repeated.is_empty() {
         folder.write(&remarks_file(table), &table.remarks)?;
     }
-    if table.hash != table.bare_hash {
-        folder.write(&referenced_file(table), &table.hash)?;
+    if table.has_own_references {
+        let referenced = table.rows().filter(|row| row.has_own_reference);
+        let payments = referenced.map(|row| Ok(digest(&plan.operation(&row)?)));
+        let payments = payments.collect::<Result<Vec<_>>>()?;
+        folder.folder(REFERENCED).write(&format!("{}.json", table.hash), &payments)?;
     }
     Ok(())
 }
@@ -100,13 +110,30 @@ fn imports(client: &Client) -> StateFolder {
 /// The file that holds the [`Remarks`] with which these rows were sent.
 fn remarks_file(table: &Table) -> String {
     // A batch does not change the references that a file gives itself.
-    let scope = if table.hash == table.bare_hash { &table.scope } else { DERIVED };
+    let scope = if table.has_own_references { DERIVED } else { &table.scope };
     format!("{scope}{}.json", table.hash)
 }
 
-/// The file that says that these rows were sent with references of their own.
-fn referenced_file(table: &Table) -> String {
-    format!("referenced-{}.json", table.bare_hash)
+/// How many times this user has imported each of `wanted` from other files, under a reference that the
+/// file gave. The service cannot tell such a request from any other payment.
+fn referenced_before(
+    plan: &Plan<'_>,
+    wanted: impl Fn(&Digest) -> bool,
+) -> Result<HashMap<Digest, usize>> {
+    let (folder, own) =
+        (imports(plan.client).folder(REFERENCED), format!("{}.json", plan.table.hash));
+    let mut counts = HashMap::new();
+    for file in folder.path().read_dir().into_iter().flatten() {
+        let name = file?.file_name().into_string().unwrap_or_default();
+        if name != own && name.ends_with(".json") {
+            let payments: Vec<Digest> = folder.read(&name)?.unwrap_or_default();
+            payments
+                .into_iter()
+                .filter(&wanted)
+                .for_each(|paid| *counts.entry(paid).or_default() += 1);
+        }
+    }
+    Ok(counts)
 }
 
 /// Marks the rows that have a receipt under their reference. Returns their sequence numbers.
@@ -132,23 +159,22 @@ fn find_receipts(plan: &mut Plan<'_>, doubts: &mut Doubts) -> Result<HashSet<u64
                 |what| row.error(format!("request {seq} has this reference and another {what}"));
             ensure!(operation_of(&report) == Some(plan.operation(row)?), conflict("operation"));
             // A request without a memo may be from a release that ignored that column.
-            let is_retold = *memo != row.memo && !memo.is_empty() && table.has_memos();
-            ensure!(!is_retold || !row.has_own_reference, conflict("memo"));
+            let is_retold = *memo != row.memo && table.has_memos();
+            ensure!(!is_retold || memo.is_empty() || !row.has_own_reference, conflict("memo"));
 
-            let says_more = columns.is_some() || *memo != row.memo;
-            if is_retold || sent.is_some_and(differs) {
-                let reason = "but from a file with another memo, title or ignored column";
+            let is_derived = !row.has_own_reference;
+            let reason = if is_retold && is_derived || sent.is_some_and(differs) {
+                Some("from a file with another memo, title or ignored column")
+            } else if sent.is_none() && is_derived && (columns.is_some() || title.is_some()) {
+                Some("this user has no record of that file's title and other columns")
+            } else {
+                None
+            };
+            if let Some(reason) = reason {
                 doubts.add(
                     Doubt::OtherRemarks,
                     row,
-                    format_args!("it ran as request {seq}, {reason}"),
-                );
-            } else if sent.is_none() && says_more && !row.has_own_reference {
-                let reason = "but this user has no record of what that file's other columns said";
-                doubts.add(
-                    Doubt::OtherRemarks,
-                    row,
-                    format_args!("it ran as request {seq}, {reason}"),
+                    format_args!("it ran as request {seq}, but {reason}"),
                 );
             }
             plan.summary.record(row.line, &ReceiptReport { repeat: true, ..report })?;
@@ -159,27 +185,20 @@ fn find_receipts(plan: &mut Plan<'_>, doubts: &mut Doubts) -> Result<HashSet<u64
     Ok(own)
 }
 
-/// Doubts the rows whose payment an earlier import has made under another derived reference.
+/// Doubts the rows whose payment an earlier import has made under another reference.
 fn find_edits(plan: &mut Plan<'_>, own: &HashSet<u64>, doubts: &mut Doubts) -> Result<()> {
     let (client, table) = (plan.client, plan.table);
-    let is_derived = |row: &Row| row.reference.as_str().starts_with(DERIVED);
-    let Some(first) = table.rows().next() else { return Ok(()) };
-    let gained_references = table.hash != table.bare_hash
-        && has_signed(plan, first.home())
-        && client
-            .receipt_by_reference(first.home(), &table.derived_reference(table.bare_hash, 0))?
-            .is_some();
-    let lost_references = table.scope == DERIVED
-        && table.hash == table.bare_hash
-        && imports(client).read::<Hash>(&referenced_file(table))?.is_some();
-    let is_suspect = |row: &Row| gained_references || is_derived(row);
-
-    // For each payment that a suspect row would make, the earlier imports' requests that made it.
-    let (mut earlier, mut payers) = (HashMap::new(), BTreeMap::new());
-    for row in plan.pending_rows().filter(|row| is_suspect(row) && has_signed(plan, row.home())) {
+    // For each payment that a pending row would make, the earlier imports' requests that made it.
+    let (mut earlier, mut payers, mut has_derived) = (HashMap::new(), BTreeMap::new(), false);
+    for row in plan.pending_rows().filter(|row| has_signed(plan, row.home())) {
         earlier.insert(digest(&plan.operation(&row)?), Vec::new());
         payers.insert(key(row.home()), row.home());
+        has_derived |= !row.has_own_reference;
     }
+    let mut referenced = match has_derived && table.scope == DERIVED {
+        true => referenced_before(plan, |payment| earlier.contains_key(payment))?,
+        false => HashMap::new(),
+    };
     let scope = table.scope.parse()?;
     for report in
         payers.into_values().flat_map(|home| client.unchecked_receipts(home, Some(&scope)))
@@ -195,12 +214,16 @@ fn find_edits(plan: &mut Plan<'_>, own: &HashSet<u64>, doubts: &mut Doubts) -> R
     }
 
     doubt_pending(plan, doubts, Doubt::Edited, |plan, row| {
-        let made = earlier.get_mut(&digest(&plan.operation(row)?)).filter(|_| is_suspect(row));
-        Ok(match made.and_then(Vec::pop) {
-            Some(seq) => Some(format!("an earlier import made the same payment, as request {seq}")),
-            None => lost_references
-                .then(|| "these rows were imported before, with references".to_owned()),
-        })
+        let payment = digest(&plan.operation(row)?);
+        if let Some(seq) = earlier.get_mut(&payment).and_then(Vec::pop) {
+            return Ok(Some(format!("an earlier import made the same payment, as request {seq}")));
+        }
+        let times =
+            referenced.get_mut(&payment).filter(|times| **times > 0 && !row.has_own_reference);
+        Ok(times.map(|times| {
+            *times -= 1;
+            "this user has imported the same payment before, with a reference".to_owned()
+        }))
     })
 }
 
@@ -247,7 +270,7 @@ fn doubt_pending(
         {
             doubts.add(doubt, &row, reason);
             plan.pending[place] = false;
-            plan.summary.skipped += 1;
+            plan.summary.skipped.insert(row.line);
         }
     }
     Ok(())
@@ -265,7 +288,8 @@ fn operation_of(report: &ReceiptReport) -> Option<Operation> {
     serde_json::from_str(report.request.operation.get()).ok()
 }
 
-fn digest(operation: &Operation) -> Hash {
+fn digest(operation: &Operation) -> Digest {
     let json = serde_json::to_vec(operation).expect("an operation is JSON");
-    Transcript::new("sumac/import/payment").bytes(json).finish()
+    let hash = Transcript::new("sumac/import/payment").bytes(json).finish().0;
+    Bytes(std::array::from_fn(|i| hash[i]))
 }

@@ -1,6 +1,6 @@
 //! Signing a plan's rows and sending them, in order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
@@ -25,12 +25,10 @@ use crate::output::bar;
 pub struct Summary {
     /// The assets and accounts that it opened.
     pub opened: usize,
-    /// The rows that had run before.
-    pub repeated: usize,
-    /// Their lines, as runs from a first line to a last.
-    pub repeated_lines: Vec<(u64, u64)>,
-    /// The rows that may have run before, and that the user has said to leave out.
-    pub skipped: usize,
+    /// The lines of the rows that had run before.
+    pub repeated: BTreeSet<u64>,
+    /// The lines of the rows that may have run before, and that the user has said to leave out.
+    pub skipped: BTreeSet<u64>,
     /// The rows that were refused, now or before, by line.
     pub refused: BTreeMap<u64, Verdict>,
 }
@@ -39,12 +37,7 @@ impl Summary {
     pub(super) fn record(&mut self, line: u64, report: &ReceiptReport) -> Result<()> {
         let verdict = verdict(report)?;
         self.refused.extend((verdict != Verdict::Ok).then_some((line, verdict)));
-        self.repeated += usize::from(report.repeat);
-        match self.repeated_lines.last_mut() {
-            _ if !report.repeat => {}
-            Some((_, last)) if *last + 1 == line => *last = line,
-            _ => self.repeated_lines.push((line, line)),
-        }
+        self.repeated.extend(report.repeat.then_some(line));
         Ok(())
     }
 }
@@ -77,8 +70,10 @@ pub fn send(plan: Plan<'_>, keys: &Keys) -> Result<Summary> {
         let create = Operation::CreateAsset { asset: asset.clone(), owner, decimals };
         let report = client.run(&create, Terms::default(), &keys.signer(&create)?)?;
         summary.opened += usize::from(verdict(&report)? == Verdict::Ok);
-        // Someone else may have created it meanwhile.
-        client.check_decimals(asset, decimals)?;
+    }
+    // Someone else may have created one meanwhile.
+    for asset in plan.new_assets() {
+        client.check_decimals(asset, plan.decimals(asset))?;
     }
 
     let openings = plan.new_accounts().map(|(line, asset, account)| {

@@ -50,8 +50,8 @@ pub struct Table {
     assets: BTreeMap<Name, u64>,
     /// The hash of the rows as they are understood, so saving the file another way does not change it.
     pub(super) hash: Hash,
-    /// What that hash would be if no row had a reference.
-    pub(super) bare_hash: Hash,
+    /// Whether any row has a reference of its own.
+    pub(super) has_own_references: bool,
     pub(super) remarks: Remarks,
     /// What its derived references begin with: [`DERIVED`], and then the mark of its batch, if any.
     pub(super) scope: String,
@@ -87,11 +87,19 @@ impl Table {
         let remarks = Remarks { title: title(&text, &layout)?, columns: None };
         let (hash, scope, assets) =
             (Transcript::new("").finish(), DERIVED.to_owned(), BTreeMap::new());
-        let mut table =
-            Self { text, layout, length: 0, assets, hash, bare_hash: hash, remarks, scope };
+        let mut table = Self {
+            text,
+            layout,
+            length: 0,
+            assets,
+            hash,
+            has_own_references: false,
+            remarks,
+            scope,
+        };
         table.check_rows()?;
         table.check_references()?;
-        (table.hash, table.bare_hash) = (table.hash_rows(true), table.hash_rows(false));
+        table.hash = table.hash_rows();
         Ok(table)
     }
 
@@ -105,7 +113,7 @@ impl Table {
     /// The rows, in order.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
         body(&self.text, &self.layout).enumerate().map(|(place, record)| {
-            let row = self.layout.row(&record, || self.derived_reference(self.hash, place));
+            let row = self.layout.row(&record, || self.derived_reference(place));
             row.expect("every row was checked")
         })
     }
@@ -143,15 +151,17 @@ impl Table {
         NewNames::of(self, |_, _| true).finish()
     }
 
-    /// The reference of the row at `place`, from 0, in a file whose rows have this hash.
-    pub(super) fn derived_reference(&self, hash: Hash, place: usize) -> Name {
-        format!("{}{}-{}", self.scope, &hash.to_string()[..24], place + 1).parse().expect("a name")
+    /// The reference of the row at `place`, from 0, if it has none of its own.
+    fn derived_reference(&self, place: usize) -> Name {
+        format!("{}{}-{}", self.scope, &self.hash.to_string()[..24], place + 1)
+            .parse()
+            .expect("a name")
     }
 
     fn check_rows(&mut self) -> Result<(), ImportError> {
         let (ignored, mut spellings) = (self.layout.ignored(), BTreeMap::new());
         let (mut columns, mut has_columns) = (Transcript::new("sumac/import/columns"), false);
-        let placeholder = self.derived_reference(self.hash, 0);
+        let placeholder = self.derived_reference(0);
         for record in body(&self.text, &self.layout) {
             let row = self
                 .layout
@@ -172,6 +182,7 @@ impl Table {
                 (columns, has_columns) = (columns.bytes(cell), has_columns || !cell.is_empty());
             }
             self.length += 1;
+            self.has_own_references |= row.has_own_reference;
         }
         self.remarks.columns = has_columns.then(|| columns.finish());
         Ok(())
@@ -197,11 +208,11 @@ impl Table {
     }
 
     /// Services hold references that were made from this hash, so it cannot change.
-    fn hash_rows(&self, with_references: bool) -> Hash {
+    fn hash_rows(&self) -> Hash {
         let start = Transcript::new("sumac/import").number(self.length as u64);
         let add = |transcript: Transcript, row: Row| {
             let (op, from, to) = row.movement.columns();
-            let reference = (with_references && row.has_own_reference).then_some(&row.reference);
+            let reference = row.has_own_reference.then_some(&row.reference);
             let names = [from, to, Some(&row.asset), reference];
             let cells = names.map(|name| name.map_or("", Name::as_str));
             cells.iter().fold(transcript.bytes(op), Transcript::bytes).bytes(row.amount.to_string())

@@ -24,6 +24,9 @@ pub const MOMENT_LIFETIME: Duration = Duration::from_secs(600);
 /// The most moments that are kept at once.
 const MAX_MOMENTS: usize = 1024;
 
+/// How long a new moment is spared for the read that asked for it.
+const FIRST_READ: Duration = Duration::from_secs(5);
+
 struct Kept<'db> {
     snapshot: Arc<Snapshot<'db>>,
     /// Whether a reader has come back to it, or is expected to. The others are dropped first.
@@ -89,7 +92,8 @@ impl Database {
             let seq = self.decode_head(snapshot.get("head")?)?.0.point.requests();
             let (mut moments, used) = (moments.lock(), Instant::now());
             if moments.len() >= MAX_MOMENTS && !moments.contains_key(&seq) {
-                let least = moments.iter().min_by_key(|(_, kept)| (kept.awaited, kept.used));
+                let is_wanted = |kept: &Kept<'_>| kept.awaited || kept.used.elapsed() < FIRST_READ;
+                let least = moments.iter().min_by_key(|(_, kept)| (is_wanted(kept), kept.used));
                 let least = *least.expect("there are moments").0;
                 moments.remove(&least);
             }

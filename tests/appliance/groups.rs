@@ -194,8 +194,8 @@ fn the_command_runs_a_group_and_lets_each_party_sign_its_own_leg() {
     let service = Service::paused_bank();
     let list = |file, legs: &[Operation]| service.save(file, &json!(legs).to_string());
     list("fee.json", &[pay("alice", "bob", 60), pay("alice", "bob", 1)]);
-    for _ in 0..2 {
-        service.sumac("group run fee.json --reference order-1", 0, "alice has 0.39 EUR\nrequest 6");
+    for words in ["alice has 0.39 EUR\nrequest 6", "alice then had 0.39 EUR (a repeat"] {
+        service.sumac("group run fee.json --reference order-1", 0, words);
     }
     let refused = service.sumac("group run fee.json --json", 3, "insufficient_funds");
     assert_eq!(

@@ -137,7 +137,9 @@ impl Service {
         let folder = Folder::new(scratch.path().join("service"));
         copy_folder(self.folder.path(), folder.path());
         self.restart(|_| ());
-        let (daemon, client) = launch(&folder, &options(|_| ()));
+        let (daemon, mut client) = launch(&folder, &options(|_| ()));
+        // A user who had seen both histories would refuse the second.
+        client.state = StateFolder::new(scratch.path().join("state")).service(client.service);
         Self { daemon: Some(daemon), folder, client, scratch }
     }
 

@@ -68,7 +68,7 @@ fn verify(
     let (trusts, (header, mut trace)) =
         (arguments.trust.read_each()?, file::open(&arguments.file)?);
     let report = &header.report;
-    let trust = network::trust_for(&trusts, report.receipt.service);
+    let trust = &network::trust_for(&trusts, 1 + arguments.with.len(), report.receipt.service);
     let History { examined, network, epochs } = History::of(&header, &mut trace, trust, registry)?;
     let app = registry.find(&examined.report.app).expect("the trace was read with its rules");
     let is_final = |report: &ReceiptReport| epoch_of(report).is_some_and(|e| epochs.contains(e));
@@ -95,11 +95,13 @@ fn verify(
         Some(_) => vec![Verdict::incomplete("the trace stops before the epoch of the request")],
         None => vec![Verdict::incomplete("it is not final, so its outcome is the operator's word")],
     };
-    let mut grounds = arguments.trust.grounds();
+    let mut grounds = crate::Grounds::default();
     grounds.chain = arguments.chain.with(read);
     for trace in &arguments.with {
         let (service, _) = network::open(Source(trace).compact_trace(0)?, &mut Vec::new())?;
-        grounds.banks.push((trace.clone(), network::trust_for(&trusts, service).clone()));
+        grounds
+            .banks
+            .push((trace.clone(), network::trust_for(&trusts, 1 + arguments.with.len(), service)));
     }
     let mut examined = examined;
     examined.authority = authority;

@@ -102,7 +102,6 @@ struct Audit {
     allow_dev_keys: bool,
     receipts: Vec<ReceiptReport>,
     /// The folder of the pin file. It is the service's own if the user is its operator.
-    pins_folder: Option<PathBuf>,
     /// The traces and the pins of the banks that a bank's trace cites.
     banks: Vec<(String, Pins)>,
 }
@@ -112,10 +111,9 @@ impl Audit {
         json: &str,
         verify: impl FnOnce(&Trust, Grounds, &[ReceiptReport]) -> Result<Report>,
     ) -> Result<String> {
-        let Self { pins, allow_dev_keys, receipts, pins_folder, banks } = parse(json)?;
+        let Self { pins, allow_dev_keys, receipts, banks } = parse(json)?;
         let trust = Trust { pins, allow_development_keys: allow_dev_keys, ..Trust::default() };
         let mut grounds = Grounds::default();
-        grounds.folders.extend(pins_folder);
         let pinned = |(trace, pins)| (trace, Trust { pins: Some(pins), ..trust.clone() });
         grounds.banks.extend(banks.into_iter().map(pinned));
         let Report { service, app, progress, checkpoint, ended_at, .. } =

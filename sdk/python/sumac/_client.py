@@ -48,7 +48,6 @@ def _audit(
 ) -> str:
     audit = {
         "pins": _read_pins(pins),
-        "pins_folder": None if pins is None else str(Path(pins).parent),
         "allow_dev_keys": allow_dev_keys,
         "receipts": [receipt.report for receipt in receipts],
         "banks": [[os.fspath(trace), _read_pins(file)] for trace, file in banks],

@@ -3,13 +3,15 @@
 //! They are in no record, so no proof covers them. They are taken from the admin's signed
 //! `create_asset` and its receipt, and remembered in the state folder.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use sumac_circuits::{
     app::Invalid,
     apps::ledger::{Asset, MAX_DECIMALS, Operation, asset_key},
     slot::ADMIN_KEY,
 };
-use sumac_protocol::{encoding::Element, name::Name};
+use sumac_protocol::{encoding::Element, name::Name, signature::PublicKey};
 use sumac_wire::{Code, ReceiptReport};
 
 use crate::{Client, ClientError, Result};
@@ -105,61 +107,65 @@ impl Client {
         }
         // One reading of the admin's receipts serves every asset that existed by then.
         let mut history = self.shared.admin_history.lock();
-        if self.creation(&history, asset).is_none() {
+        let record = asset_key(asset).to_bytes_be();
+        if !history.creations.contains_key(&record) {
             *history = self.read_admin_history()?;
         }
         let unproved = || AssetError::Unproved(asset.clone());
-        let (place, name, decimals) = self.creation(&history, asset).ok_or_else(unproved)?;
+        let (name, decimals, creation) = history.creations.get(&record).ok_or_else(unproved)?;
 
         let (mut admin, mut origin) = (self.shared.genesis.charter.admin, Vec::new());
-        let rotations = history[..place].iter().filter(|(operation, _)| is_rotation(operation));
-        for (operation, report) in rotations.chain([&history[place]]) {
+        let rotations = history.rotations.iter().map(|(owner, report)| (Some(*owner), report));
+        let rotations =
+            rotations.take_while(|(_, report)| report.receipt.seq < creation.receipt.seq);
+        for (successor, report) in rotations.chain([(None, creation)]) {
             self.check(report)?;
             if report.request.signer != Some(admin) {
                 return Err(unproved().into());
             }
-            if let Operation::RotateKey { owner, .. } = operation {
-                admin = *owner;
-            }
+            admin = successor.unwrap_or(admin);
             origin.push(report.clone());
         }
         if name != asset {
             return Err(AssetError::Collision { asset: asset.clone(), other: name.clone() }.into());
         }
-        let known = Known { asset: asset.clone(), decimals, origin };
+        let known = Known { asset: asset.clone(), decimals: *decimals, origin };
         self.remember(&known).map(|()| known)
     }
 
-    /// The place, the name and the decimals of the request that created the record of `asset`. A
-    /// takeover loses that request, and then the admin's first attempt to repeat it counts.
-    fn creation<'h>(&self, history: &'h History, asset: &Name) -> Option<(usize, &'h Name, u8)> {
-        let (record, taken_over) = (asset_key(asset), self.was_taken_over());
-        history.iter().enumerate().find_map(|(place, (operation, report))| {
-            let Operation::CreateAsset { asset, decimals, .. } = operation else { return None };
-            let counts = taken_over || report.outcome["result"] == "ok";
-            (counts && asset_key(asset) == record).then_some((place, asset, *decimals))
-        })
-    }
-
     fn read_admin_history(&self) -> Result<History> {
-        let mut history = History::new();
+        let (mut history, taken_over) = (History::default(), self.was_taken_over());
         for report in self.unchecked_receipts(ADMIN_KEY, None) {
             let report = report?;
-            let operation = serde_json::from_str(report.request.operation.get()).ok();
-            let matters =
-                |o: &Operation| is_rotation(o) || matches!(o, Operation::CreateAsset { .. });
-            history.extend(operation.filter(matters).map(|operation| (operation, report)));
+            match serde_json::from_str(report.request.operation.get()) {
+                Ok(Operation::RotateKey { asset: None, account: None, owner }) => {
+                    history.rotations.push((owner, report));
+                }
+                // A takeover loses the request that took effect. The first attempt to repeat it counts.
+                Ok(Operation::CreateAsset { asset, decimals, .. })
+                    if taken_over || report.outcome["result"] == "ok" =>
+                {
+                    let record = asset_key(&asset).to_bytes_be();
+                    let first = history.creations.get(&record);
+                    if first.is_none_or(|(.., first)| report.receipt.seq < first.receipt.seq) {
+                        history.creations.insert(record, (asset, decimals, report));
+                    }
+                }
+                _ => {}
+            }
         }
-        history.sort_by_key(|(_, report)| report.receipt.seq);
+        history.rotations.sort_by_key(|(_, report)| report.receipt.seq);
         Ok(history)
     }
 }
 
-/// The admin's creations of assets and changes of key, in order, with receipts not yet checked.
-pub(crate) type History = Vec<(Operation, ReceiptReport)>;
-
-fn is_rotation(operation: &Operation) -> bool {
-    matches!(operation, Operation::RotateKey { asset: None, account: None, .. })
+/// What the admin has done that bears on decimals, with receipts that are not yet checked.
+#[derive(Default)]
+pub(crate) struct History {
+    /// By the key of an asset's record: its name and its decimals.
+    creations: HashMap<[u8; 32], (Name, u8, ReceiptReport)>,
+    /// Each new key of the admin, in order.
+    rotations: Vec<(PublicKey, ReceiptReport)>,
 }
 
 /// Names that share an id share a file, so that the second is noticed.

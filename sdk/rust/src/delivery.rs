@@ -133,6 +133,26 @@ impl Client {
         Ok(requests.swap_remove(0))
     }
 
+    /// Signs `operation` with the nonce in `terms`, unless its reference has been signed before. It
+    /// then does what [`prepare`](Self::prepare) does.
+    pub fn sign_once(
+        &self,
+        operation: &impl Serialize,
+        terms: Terms,
+        key: &SecretKey,
+    ) -> Result<AnyRequest> {
+        if let Some(reference) = &terms.reference {
+            let home = self.home_of(operation)?;
+            let mut bindings = self.bindings([(home, reference.clone())])?;
+            if bindings.nonce(home, reference).is_some()
+                || !bindings.bind(&[(home, reference, terms.nonce)])?
+            {
+                return self.prepare(operation, terms, key);
+            }
+        }
+        self.sign(operation, terms, key)
+    }
+
     /// Sends one signed request, or the legs of one group, and returns a receipt for each. It never
     /// signs, so it is always safe to call again.
     pub fn send(&self, requests: &[AnyRequest]) -> Result<Vec<ReceiptReport>> {
@@ -195,6 +215,7 @@ impl Client {
         let mut signings = 0;
         loop {
             let (requests, mut lease) = self.sign_drafts(drafts, &mut claims, bindings)?;
+            self.note_rotation(&requests[0])?;
             envelope.add(&requests)?;
             signings += 1;
             // A copy that an earlier call signed may be under a key that has since been replaced.

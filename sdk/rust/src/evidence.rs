@@ -1,7 +1,8 @@
 //! What a client has to see before it believes the operator about a nonce.
 
-use sumac_protocol::{F, request::WINDOW, signature::PublicKey};
-use sumac_wire::{AnyRequest, ReceiptReport};
+use serde_json::Value;
+use sumac_protocol::{F, encoding::Element, request::WINDOW, signature::PublicKey};
+use sumac_wire::{AnyRequest, ReceiptReport, state::StateFolder};
 
 use crate::{Client, ClientError, Result};
 
@@ -32,11 +33,28 @@ impl Client {
         is_believed.then_some(next).ok_or(ClientError::UnfoundedNonce(next))
     }
 
+    /// Remembers the key of a request that replaces it. That request may become the rival of one
+    /// that the new key signed too early.
+    pub(crate) fn note_rotation(&self, request: &AnyRequest) -> Result<()> {
+        let operation: Value = serde_json::from_str(request.operation.get()).unwrap_or_default();
+        if operation["type"] != "rotate_key" {
+            return Ok(());
+        }
+        self.former_keys()
+            .write(&file_of(request.signer), &request.signer)
+            .map_err(ClientError::State)
+    }
+
+    fn former_keys(&self) -> StateFolder {
+        self.state.folder("former-keys")
+    }
+
     /// The first of `requests` whose nonce another request has taken, and the receipt of that rival.
     ///
     /// A request that was signed again on the operator's word could run twice. A receipt for a rival
     /// commits the operator to a history in which the first copy has no place, so it is kept. The
-    /// rival has to be signed by one of that request's `signers`, or the operator could make it up.
+    /// rival has to be signed by one of that request's `signers`, or by a key that this user has
+    /// replaced. Otherwise the operator could make it up.
     pub(crate) fn rival(
         &self,
         requests: &[AnyRequest],
@@ -50,7 +68,11 @@ impl Client {
             if is_same || rival.request.message(self.app)? == sent {
                 return Err(ClientError::WrongReceipt);
             }
-            if !rival.request.signer.is_some_and(|signer| signers.contains(&signer)) {
+            let is_own = |signer| {
+                signers.contains(&signer)
+                    || self.former_keys().folder(&file_of(signer)).path().exists()
+            };
+            if !rival.request.signer.is_some_and(is_own) {
                 return Err(ClientError::ForeignRival(rival.receipt.seq));
             }
             let name = format!("{}.json", rival.receipt.id);
@@ -59,4 +81,8 @@ impl Client {
         }
         Ok(None)
     }
+}
+
+fn file_of(key: PublicKey) -> String {
+    format!("{}.json", Element::from(key))
 }

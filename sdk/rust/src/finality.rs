@@ -1,15 +1,17 @@
 //! What makes a receipt `final`: this user has verified every epoch up to the receipt's own.
 //!
-//! The keys are the client's pins. Without pins they are the keys that the service had when it was
-//! first seen, and any that the user has added with `sumac pin`.
+//! The keys are the client's pins. Without pins they are those that the user has recorded with
+//! `sumac pin`, and, unless there were such by then, those that the service had when it was first seen.
 
 use std::{
     io::{self, BufReader, Read},
     time::Duration,
 };
 
-use sumac_auditor::{chosen_pins, key_sets};
+use sumac_auditor::{Checkpoints, Held, chosen_pins, key_sets};
 use sumac_protocol::{
+    checkpoint::Checkpoint,
+    encoding::Hash,
     keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins},
     trace::{Entry, EpochStatement},
     upgrade::Upgrade,
@@ -117,46 +119,78 @@ impl Client {
         if verified.has_first_keys() {
             return Ok(());
         }
-        verified.try_write()?.map_or(Ok(()), |writer| writer.keep_first_keys(&self.present_keys()))
+        verified
+            .try_write()?
+            .map_or(Ok(()), |writer| writer.keep_first_keys(&self.keys_on_sight()?))
     }
 
-    fn present_keys(&self) -> Vec<Pin> {
-        key_sets(&self.shared.genesis, &self.shared.succession.read().0)
-            .flat_map(KeySet::pins)
-            .collect()
+    /// The keys to trust from first sight: none, if the user has already chosen some.
+    fn keys_on_sight(&self) -> io::Result<Vec<Pin>> {
+        if !chosen_pins(&self.state)?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let upgrades = &self.shared.succession.read().0;
+        Ok(key_sets(&self.shared.genesis, upgrades).flat_map(KeySet::pins).collect())
     }
 
     /// Verifies what the trace adds to the bookmark, and stores all of it that holds.
     fn follow(&self, verified: &Verified, writer: &Writer<'_>) -> Result<()> {
-        writer.keep_first_keys(&self.present_keys()).map_err(ClientError::State)?;
+        self.keys_on_sight()
+            .and_then(|keys| writer.keep_first_keys(&keys))
+            .map_err(ClientError::State)?;
         let (trust, start) = (self.trust()?, verified.bookmark().map_err(ClientError::State)?);
         let after = start.as_ref().map_or(0, |start| start.progress.log.size()).to_string();
         let trace = self.api.stream("/trace", [("compact", "true"), ("after", &after)])?;
         let trace = BufReader::new(Timed(trace, &self.api.patience));
 
+        // What `verify` has seen binds this client too, so nothing is stored short of that.
+        let seen = Checkpoints::read(&self.state).map_err(ClientError::State)?;
+        let has_reached = |bookmark: &Bookmark| {
+            seen.verified().is_none_or(|held| bookmark.progress.log.size() >= held.size)
+        };
+        let save = |bookmark: &Bookmark, leaves: &[Hash]| {
+            let log = &bookmark.progress.log;
+            let held =
+                Held::new(Checkpoint { size: log.size(), root: log.root() }, &bookmark.checkpoint);
+            Checkpoints::advance(&self.state, held, None)?;
+            writer.advance(bookmark, leaves)
+        };
+
         let (mut unsaved, mut leaves, mut saved) = (None, Vec::new(), Ok(()));
-        let (own, mut is_own) = (self.shared.genesis.leaf(), true);
+        let (own, mut is_own, mut forks) = (self.shared.genesis.leaf(), true, false);
         let rules = |_: &str| Some(self.app as _);
         let followed = follow_trace(trace, &trust, rules, start, &mut |verifier, entry, _| {
+            let log = &verifier.progress().log;
+            forks |= seen.iter().any(|held| held.size == log.size() && held.root != log.root());
             match entry {
                 Entry::Genesis(genesis) => is_own = genesis.leaf() == own,
-                Entry::Epoch(epoch) if is_own && saved.is_ok() => {
-                    leaves.push(epoch.statement().leaf());
+                Entry::End(_) => {}
+                _ if !is_own || forks || saved.is_err() => {}
+                entry => {
+                    if let Entry::Epoch(epoch) = entry {
+                        leaves.push(epoch.statement().leaf());
+                    }
                     unsaved = Some(verifier.bookmark().clone());
                 }
-                _ => {}
             }
-            if let Some(bookmark) = unsaved.take_if(|_| leaves.len() == EPOCHS_A_WRITE) {
-                saved = writer.advance(&bookmark, &leaves);
+            let is_due =
+                |bookmark: &mut Bookmark| leaves.len() >= EPOCHS_A_WRITE && has_reached(bookmark);
+            if let Some(bookmark) = unsaved.take_if(is_due) {
+                saved = save(&bookmark, &leaves);
                 leaves.clear();
             }
         });
-        let rest = |()| unsaved.map_or(Ok(()), |bookmark| writer.advance(&bookmark, &leaves));
+        let falls_short = unsaved.take_if(|bookmark| !has_reached(bookmark)).is_some();
+        let rest = |()| unsaved.map_or(Ok(()), |bookmark| save(&bookmark, &leaves));
         saved.and_then(rest).map_err(ClientError::State)?;
-        if !is_own {
-            return Err(self.other_history(Fault::Fork));
+        let departs =
+            |fault| ClientError::OtherHistory { fault, folder: Checkpoints::path(&self.state) };
+        match followed {
+            _ if !is_own => Err(self.other_history(Fault::Fork)),
+            _ if forks => Err(departs(Fault::Fork)),
+            Ok(report) if falls_short && report.ended_at.is_some() => Err(departs(Fault::Rollback)),
+            followed => Ok(followed.map(drop)?),
         }
-        Ok(followed.map(drop)?)
     }
 
     /// The keys under which this client verifies.

@@ -26,6 +26,11 @@ async function receiptByNonce<Operation, Result extends Outcome>(
   return found.receipt;
 }
 
+/** The file that says that this user has signed a request to replace `key`. */
+export function formerKeyFile(key: bigint): string {
+  return `former-keys/${elementToHex(key)}.json`;
+}
+
 function isSignedBy({ report }: Receipt, signers: readonly bigint[]): boolean {
   return report.request.signer != null && signers.includes(element(report.request.signer));
 }
@@ -70,7 +75,9 @@ export async function findRival<Operation, Result extends Outcome>(
     if (!rival) continue;
     const hasReference = terms.reference != null && referenceOf(rival.report.request) === referenceOf(terms);
     if (hasReference || rival.id === elementToHex(id)) return "itself";
-    const isOwn = isSignedBy(rival, [signer, ...(formerSigners[leg] ?? [])]);
+    const rivalKey = rival.report.request.signer;
+    const isReplaced = rivalKey != null && (await service.state.read(formerKeyFile(element(rivalKey)))) !== undefined;
+    const isOwn = isReplaced || isSignedBy(rival, [signer, ...(formerSigners[leg] ?? [])]);
     insist(isOwn, `request ${rival.seq} is said to have taken the nonce, but this key did not sign it`);
     await service.state.write(`rivals/${rival.id}.json`, `${JSON.stringify(forKeeping(rival.report))}\n`);
     return { leg, rival };

@@ -5,7 +5,7 @@ import { deliver, earlier } from "./delivery.js";
 import { counter, element, name, toJson } from "./encoding.js";
 import { InvalidInput, OutcomeUnknown } from "./errors.js";
 import { Key, randomHex } from "./keys.js";
-import { findRival, nextNonce } from "./nonce-evidence.js";
+import { findRival, formerKeyFile, nextNonce } from "./nonce-evidence.js";
 import { type Claim, Homes, type Lease } from "./nonces.js";
 import { type Binding, bind, filingKey, recall } from "./outbox/bindings.js";
 import { Envelope } from "./outbox/envelope.js";
@@ -152,6 +152,12 @@ export class Sender<Operation, Result extends Outcome> {
     envelope: Envelope,
     deadline: Deadline,
   ): Promise<Receipt<Operation, Result>[]> {
+    // A request that replaces its key may become the rival of one that the new key signed too early.
+    const { key, terms } = legs[0]!;
+    if ((terms.operation as { type?: unknown }).type === "rotate_key") {
+      const replaced = key.publicKey.toLowerCase();
+      await this.service.state.write(formerKeyFile(element(replaced)), `${JSON.stringify(replaced)}\n`);
+    }
     for (let signings = 1; ; signings++) {
       const { sealed, lease } = await this.#sign(legs, deadline);
       await envelope.add(sealed.map(({ signed }) => signed)).catch((error: unknown) => {

@@ -68,7 +68,9 @@ impl Check {
         let authority = Authority::new(&bridge.genesis, &[], &trust)
             .map_err(|fault| anyhow!("the contract's service is not trusted: {fault}"))?;
         let keys = [&bridge.genesis.keys].into_iter();
-        if let Some(doubt) = self.trust.grounds().doubt_keys(&trust, keys, &authority)? {
+        if let Some(doubt) =
+            sumac_auditor::Grounds::default().doubt_keys(&trust, keys, &authority)?
+        {
             return Err(anyhow!("the contract's service is not trusted: {doubt}"));
         }
         deployment::require_time(&bridge.genesis.keys, bridge.anchor.timeout_seconds)?;

@@ -98,7 +98,8 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
                 nonce: sending.terms.nonce.map_or_else(next, Ok)?,
                 ..sending.terms.terms()
             };
-            say!("{}", serde_json::to_string(&client.sign(own, terms, &key)?)?);
+            let sign = if sending.terms.nonce.is_some() { Client::sign } else { Client::sign_once };
+            say!("{}", serde_json::to_string(&sign(&client, own, terms, &key)?)?);
             Ok(ExitCode::SUCCESS)
         }
         Command::Send { legs, showing, connection } => {

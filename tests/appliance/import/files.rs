@@ -127,7 +127,7 @@ fn what_one_row_cannot_tell_is_judged_by_the_whole_file() {
         ("\t", &["1.250/", "2.5/"], Some(&[1250, 2500])),
         ("\t", &["1,250/", "1,000,000/"], Some(&[1_250_000, 1_000_000_000])),
         (",", &["1.250/"], Some(&[1250])),
-        (",", &["1.250/", "\"2,5\"/"], Some(&[1_250_000, 2500])),
+        (",", &["1.250/", "\"2,5\"/"], None),
         (",", &["\"1,250\"/"], None),
         ("\t", &["1.250/"], None),
         (";", &["1.250/", "2,5/", "2.5/"], None),
@@ -169,6 +169,15 @@ fn check_needs_no_daemon_and_reads_what_a_byte_order_mark_announces() {
         1,
         "line 3: \"zoe\" looks like another name",
     );
+    let numbered = check(format!("{HEAD}issue,,a,X,\"5\",12\n").as_bytes(), 0, "");
+    for decimals in ["0", "3"] {
+        let print =
+            || expect(command(&["import", "--check", "--decimals", decimals]).arg(&path), 0, "");
+        fs::write(&path, &numbered).unwrap();
+        let printed = print();
+        fs::write(&path, &printed).unwrap();
+        assert_eq!(print(), printed);
+    }
     check(b"asset,amount\n\xe9,1\n", 1, "line 2 is not UTF-8");
     check(b"PK\x03\x04\x14\0\x08\0\xa7", 1, "a workbook");
 }

@@ -32,7 +32,7 @@ fn importing_twice_pays_once_and_a_bad_file_sends_nothing() {
     let file = format!("{HEAD}{rows}transfer,alice,bob,EUR,600,\ntransfer,alice,bob,EUR,600,\n");
     for (opened, repeated) in [(4, 0), (0, 5)] {
         let summary = send(&file).unwrap();
-        assert_eq!((summary.opened, summary.repeated), (opened, repeated));
+        assert_eq!((summary.opened, summary.repeated.len()), (opened, repeated));
         assert_eq!(summary.refused.into_keys().collect::<Vec<_>>(), [6]);
         assert_eq!((service.executed(), service.balance("alice")), (9, 59_725));
     }
@@ -73,10 +73,12 @@ fn next_months_file_stops_until_it_is_named_as_a_batch() {
     }
 
     let service = Service::paused_bank();
+    service.import(&files[1](""), "", 0, "1 done");
+    service.import(&files[1]("February"), "", 1, "with another memo");
     let file = |month: &str| {
         format!("date,from,to,asset,amount,reference\n{month},alice,bob,EUR,0.07,rent\n")
     };
-    service.import(&file("January"), "", 0, "1 done");
+    service.import(&file("January"), " --batch January", 0, "1 done");
     service.import(&file("February"), " --batch February", 1, "a reference needs a new one");
 }
 
@@ -89,12 +91,13 @@ fn an_edited_file_stops_at_the_rows_that_were_paid_and_can_go_on_without_them() 
     let edited = format!("{HEAD}issue,,alice,EUR,50,\n{five}{ten}{ten}{much}");
     // From another machine, so that only the service knows.
     forget(&service);
-    let error = "line 4: an earlier import made the same payment, as request 5\nNothing was sent";
+    let error =
+        "line 4: an earlier import made the same payment, as request 5\nIf they are new payments";
     service.import(&edited, "", 1, error);
     service.import(&edited, " --check", 1, error);
     assert_eq!(service.executed(), 6);
     for _ in 0..2 {
-        service.import(&edited, " --skip-doubtful", 0, "1 left out as doubtful");
+        service.import(&edited, " --skip-doubtful", 0, "line 4 left out as doubtful");
         assert_eq!(service.balance("bob"), 10 + 5 + 10 + 5000);
     }
 }
@@ -107,7 +110,19 @@ fn a_file_that_gains_or_loses_its_references_is_not_paid_again() {
     service.import(&file("0.01", ""), "", 0, "1 done");
     service.import(&file("0.01", "rent"), "", 1, "an earlier import made the same payment");
     service.import(&file("0.02", "car"), "", 0, "1 done");
-    service.import(&file("0.02", ""), "", 1, "imported before, with references");
+    let longer = |file: String| file + "transfer,alice,bob,EUR,0.50,other\n";
+    service.import(
+        &longer(file("0.01", "rent")),
+        "",
+        1,
+        "line 2: an earlier import made the same payment",
+    );
+    service.import(
+        &longer(file("0.02", "")),
+        "",
+        1,
+        "line 2: this user has imported the same payment",
+    );
     let both = file("0.02", "next car") + "transfer,alice,bob,EUR,0.02,car\n";
     service.import(&both, "", 0, "line 3 had run before\n2 rows");
 
@@ -131,9 +146,9 @@ fn a_file_that_the_first_release_imported_is_known_again() {
     let file = "from,to,asset,amount\nalice,bob,EUR,0.07\n";
     service.import(file, "", 0, "1 had run before");
     service.import(&format!("{file}alice,bob,EUR,0.01\n"), "", 1, "line 2: an earlier import");
-    for column in ["date", "memo"] {
-        let file = format!("{column},from,to,asset,amount\nMay,alice,bob,EUR,0.07\n");
-        service.import(&file, "", 1, "has no record of what that file's other columns said");
+    let with = |column| format!("{column},from,to,asset,amount\nMay,alice,bob,EUR,0.07\n");
+    for file in [with("date"), with("memo"), format!("May\n{file}")] {
+        service.import(&file, "", 1, "it ran as request 5, but");
         service.import(&file, " --skip-doubtful", 0, "1 had run before");
     }
     assert_eq!(service.balance("bob"), 7);

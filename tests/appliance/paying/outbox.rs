@@ -68,6 +68,13 @@ fn an_operator_that_hides_what_has_run_never_gets_a_second_signed_copy() {
         assert_eq!(gateway.copies().len(), 1, "{answer:?}");
     }
 
+    let legs = serde_json::json!([pay("alice", "bob", 1), pay("bob", "alice", 1)]);
+    service.save("legs.json", &legs.to_string());
+    let gateway = collector(&service, Code::Unknown);
+    let sign =
+        format!("group sign legs.json --name deal --leg 0 --reference deal --url {}", gateway.url);
+    assert_eq!(service.sumac(&sign, 0, ""), service.sumac(&sign, 0, ""));
+
     // Nor once the payment has had its receipt, which was long ago for all that the client knows.
     let paid = service.sumac(&format!("{PAY} 0.02 --reference car --json"), 0, "");
     let gateway = collector(&service, Code::Unknown);

@@ -86,6 +86,15 @@ fn a_true_rival_serves_once_and_is_kept() {
 }
 
 #[test]
+fn a_payment_that_the_new_key_signed_too_early_goes_through_after_the_rotation() {
+    let service = Service::paused_bank();
+    service.sumac("keygen new.key", 0, "");
+    service.sumac(&format!("{PAY} 0.05 --key new.key"), 1, "has another key");
+    service.sumac("rotate-key --asset EUR --account alice --new-key new.key", 0, "done");
+    service.sumac(&format!("{PAY} 0.05 --key new.key"), 0, "alice has 0.95 EUR");
+}
+
+#[test]
 #[ignore = "its pauses take half a minute"]
 fn a_payment_is_signed_a_bounded_number_of_times() {
     let service = Service::paused_bank();

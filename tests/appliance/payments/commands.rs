@@ -35,7 +35,8 @@ fn a_bank_is_run_from_the_command_line() {
     run("payments links --asset EUR", 0, &format!("{other},4.00,0.00,0.00"));
 
     let paid = run(&format!("{pay} rent"), 0, "alice has 6.50 EUR");
-    assert_eq!(run(&format!("{pay} rent"), 0, ""), paid);
+    let again = run(&format!("{pay} rent"), 0, "alice then had 6.50 EUR (a repeat");
+    assert_eq!(again.split_once('\n').unwrap().1, paid.split_once('\n').unwrap().1);
     let note = paid.lines().find_map(|line| line.strip_prefix("note ")).unwrap();
     run(&format!("payments note {note}"), 0, "\"state\": \"debited\"");
     run("payments note BANK", 1, "has not seen");

@@ -52,7 +52,7 @@ fn traces_verify_together_and_one_that_is_older_or_missing_is_not_called_invalid
     };
     check(String::new(), 3, &*missing);
     check(format!(" --with {before}"), 3, "is older");
-    check(format!(" --with {source}"), 0, "done: credit 37 of the smallest unit of EUR to bob");
+    check(format!(" --with {source}"), 0, "done: credit 0.37 EUR to bob");
     let (trust, mut grounds) =
         (Trust { allow_development_keys: true, ..Trust::default() }, Grounds::default());
     assert!(abroad.sdk.verify(&trust, &[]).unwrap_err().to_string().contains(&missing));

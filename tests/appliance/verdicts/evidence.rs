@@ -33,6 +33,6 @@ fn two_receipts_for_one_nonce_are_a_contradiction_that_nobody_else_can_make_up()
     let mut framed = second.clone();
     framed.request.nonce = used;
     weigh([&first, &framed], 2, "comes with another request");
-    // A forced step has its sequence number in place of a nonce, whatever signature is put on it.
-    weigh([&made_up(1, 9, 8), &made_up(2, 9, 9)], 3, "undecided");
+    // A ledger has no forced steps, so a nonce that equals its sequence number is one like any other.
+    weigh([&made_up(1, 9, 8), &made_up(2, 9, 9)], 1, "which both use the nonce");
 }

@@ -112,3 +112,39 @@ fn a_wait_says_that_proving_is_paused() {
         assert!(Process::start(&mut waiting).after("proving is paused").contains("waits"));
     }
 }
+
+#[test]
+fn keys_that_were_pinned_before_first_sight_leave_no_room_for_the_operators() {
+    let service = Service::bank(|_| ());
+    let id = service.run(&pay("alice", "bob", 1)).receipt.id;
+    service.close();
+    let mine = make_keys("ledger", &[15]).0;
+    let line =
+        format!("pin mine.json --service {} --keys {}", service.client.service, mine.display());
+    expect(service.command(&line).env("SUMAC_STATE_DIR", service.path("careful")), 0, "pinned");
+    let error = client(&service, &service.url(), "careful").receipt(id, Status::Final).unwrap_err();
+    assert!(error.to_string().contains("other keys than you have pinned"), "{error}");
+}
+
+#[test]
+fn final_and_verify_hold_a_service_to_what_the_other_has_seen() {
+    let mut service = Service::bank(|_| ());
+    let fork = service.copy();
+    let [here, there] = [(&service, 1), (&fork, 2)].map(|(service, amount)| {
+        let id = service.run(&pay("alice", "bob", amount)).receipt.id;
+        service.close();
+        id
+    });
+    let verify = |user: &str, of: &Service, more: &[&str], status, words| {
+        let mut verify = command(&[&["verify", &of.url(), "--allow-dev-keys"], more].concat());
+        expect(verify.env("SUMAC_STATE_DIR", service.path(user)), status, words);
+    };
+
+    client(&service, &service.url(), "payer").receipt(here, Status::Final).unwrap();
+    verify("payer", &fork, &[], 1, "Keep both as evidence");
+    verify("payer", &fork, &["--state", &service.path("new.json")], 1, "Keep both as evidence");
+
+    verify("auditor", &service, &[], 0, "valid");
+    let error = client(&service, &fork.url(), "auditor").receipt(there, Status::Final).unwrap_err();
+    assert!(error.to_string().contains("checkpoints.json"), "{error}");
+}

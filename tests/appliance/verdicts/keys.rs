@@ -41,8 +41,8 @@ fn the_operators_keys_convince_only_the_operator_and_whoever_pins_them_on_purpos
     let error = auditor.verify(&trust, &built_in(), &[]).unwrap_err().to_string();
     assert!(error.contains("you have not pinned"), "{error}");
 
-    // The operator is whoever has the signing key, beside the pins or in SUMAC_DIR.
-    both(&["--pins", &own], 0, "valid");
+    // A signing key that lies beside the pins may have been sent along with them.
+    both(&["--pins", &own], 3, "you have not pinned");
     service.sumac(&format!("verify {url} --pins handed.json"), 0, "valid");
 
     // What another user has pinned does not travel with the file.

@@ -9,12 +9,12 @@ WITH_SUMAC := $(TEST_ENV) cargo build --workspace --all-targets --locked; export
 SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) contracts/compile \
 	gpu-kernels/count-multiplications \
 	$(addprefix gpu-kernels/emulator/,install-nvcc nvcc-shim run selftest/run) \
-	$(wildcard tests/bundle/stand-ins/*) \
+	$(wildcard tests/bundle/stand-ins/* tests/docs/stand-ins/*) tests/docs/preludes.sh \
 	$(filter-out %.txt %.py,$(wildcard scripts/*)) \
 	$(addprefix docker/,bootstrap pack test-farm test-image test/common.sh)
 
-.PHONY: build demo test lint test-gpu test-sdk test-ceremony test-slow test-faults test-outside test-load \
-	test-image test-farm test-install test-emulator test-bundle bench-gpu prepare prepare-checks
+.PHONY: build demo test lint test-gpu test-sdk test-docs test-ceremony test-slow test-faults test-outside \
+	test-load test-image test-farm test-install test-emulator test-bundle bench-gpu prepare prepare-checks
 
 # target/release/sumac, with CUDA if nvcc is found.
 build: prepare
@@ -51,6 +51,9 @@ test-bundle: prepare
 
 test-sdk: prepare-checks
 	$(WITH_SUMAC) sdk/test
+
+test-docs: prepare-checks
+	$(WITH_SUMAC) PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider --quiet tests/docs
 
 test-ceremony: prepare-checks
 	$(WITH_SUMAC) scripts/test-ceremony

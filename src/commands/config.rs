@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource, value_parser};
 use sumac_wire::{
     state::{STATE_VARIABLE, with_home},
     text,
@@ -48,6 +48,11 @@ impl<T: Args + Default> Layered<T> {
         file.apply(&mut settings)?;
         settings.update_from_arg_matches(&self.matches)?;
         Ok(settings)
+    }
+
+    /// Whether the command line itself gives the setting `key`.
+    pub fn has_flag(&self, key: &str) -> bool {
+        self.matches.value_source(key) == Some(ValueSource::CommandLine)
     }
 
     pub fn load(&self) -> Result<T> {

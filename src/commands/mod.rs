@@ -64,7 +64,7 @@ enum Command {
     Worker(Layered<worker::Settings>),
     /// Check the settings, the driver, the cards' memory, the keys and the disks
     Doctor(Layered<settings::Settings>),
-    /// Ask the daemon or the worker on this host whether it is ready
+    /// Ask a daemon or a worker whether it is ready
     Ready(ready::Arguments),
     /// Show or change a bearer token
     #[command(subcommand)]

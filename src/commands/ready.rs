@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::builder::BoolishValueParser;
-use sumac_auditor::say;
+use sumac_auditor::{http, say};
 use sumac_prover_daemon::{Options, Problem};
 use ureq::{Agent, tls::TlsConfig};
 
@@ -28,6 +28,10 @@ struct Listener {
     /// Where it listens [default: 127.0.0.1:7370]
     #[arg(long, env = "SUMAC_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
+    /// Its address, as its clients have it. Only as a flag does this beat `listen`, because a
+    /// worker's `url` is its daemon's
+    #[arg(long, env = "SUMAC_URL")]
+    url: Option<String>,
     /// It speaks HTTPS
     #[arg(long, env = "SUMAC_HTTPS", switch(), value_parser = BoolishValueParser::new())]
     https: Option<bool>,
@@ -36,21 +40,33 @@ struct Listener {
     tls_cert: Option<PathBuf>,
 }
 
+impl Listener {
+    /// The URL under which the probes are.
+    fn root(&self, prefers_url: bool) -> String {
+        if let Some(url) = self.url.as_deref().filter(|_| prefers_url || self.listen.is_none()) {
+            let url = http::base(url);
+            let of_service = url.rsplit_once("/services/").filter(|(_, name)| !name.contains('/'));
+            return of_service.map_or(url, |(daemon, _)| daemon).to_owned();
+        }
+        let mut address = self.listen.unwrap_or(Options::default().listen);
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        let is_secure = self.https == Some(true) || self.tls_cert.is_some();
+        format!("{}://{address}", if is_secure { "https" } else { "http" })
+    }
+}
+
 pub fn run(Arguments { live, settings }: &Arguments) -> Result<()> {
     // The file is a daemon's or a worker's, which have checked the rest of it.
     let mut file = settings.file()?;
-    file.table.retain(|key, _| ["listen", "https", "tls_cert"].contains(&key));
-    let Listener { listen, https, tls_cert } = settings.over(&file)?;
-    let mut address = listen.unwrap_or(Options::default().listen);
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
-    }
-    let scheme = if https == Some(true) || tls_cert.is_some() { "https" } else { "http" };
-    let url = format!("{scheme}://{address}/{}", if *live { "livez" } else { "readyz" });
+    file.table.retain(|key, _| ["listen", "url", "https", "tls_cert"].contains(&key));
+    let root = settings.over(&file)?.root(settings.has_flag("url"));
+    let url = format!("{root}/{}", if *live { "livez" } else { "readyz" });
 
     // The certificate is for the host's public name, and this call carries no secret.
     let tls = TlsConfig::builder().disable_verification(true).build();

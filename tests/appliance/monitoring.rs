@@ -27,6 +27,15 @@ fn a_daemon_is_alive_before_it_is_ready() {
     };
     let _daemon = Daemon::host(server, &[tenant], &built_in(), &options).unwrap();
     sumac(&["ready", "--listen", listen], 0, "ready");
+
+    let ready = |flags: &[&str], variables: &[(&str, &str)]| {
+        let mut ready = command(&["ready"]);
+        ready.args(flags).envs(variables.iter().copied()).output().unwrap().status.success()
+    };
+    assert!(ready(&[], &[("SUMAC_URL", &format!("{url}/services/bank/"))]));
+    // A worker's container has both variables, and its check is of the worker.
+    assert!(ready(&[], &[("SUMAC_URL", "no-url"), ("SUMAC_LISTEN", listen)]));
+    assert!(!ready(&["--url", "no-url"], &[("SUMAC_LISTEN", listen)]));
 }
 
 #[test]

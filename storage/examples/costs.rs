@@ -40,6 +40,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     drop(store);
     drop(Store::open(&requests, &key)?);
     timed("open, requests", count, || Store::open(&requests, &key)?.require_trusted())?;
+    let store = Store::open(&requests, &key)?;
+    timed("scrub", count, || store.scrub(|| true))?;
+    drop(store);
     let mut copy = Archive::open(&backup, &key)?;
     timed("back up", count, || back_up(&requests, &key, &mut copy))?;
     let segments = Segments::open(&backup, &key)?;

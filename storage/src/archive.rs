@@ -1,7 +1,7 @@
 //! Adding to a copy of a journal.
 //!
 //! A segment gets its name once its first frames are durable, so none is empty. Each process starts
-//! a new one, and so does each epoch, so only the last one ever changes.
+//! a new one, so only the last one ever changes.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -50,8 +50,9 @@ impl Archive {
         if let Some(&start) = segments.starts.last() {
             let last = segments.segment(start)?.pop();
             end = last.ok_or(StoreError::Copy("its last segment is altered"))?.point;
-            // A process that was killed may have left frames that are not yet durable.
-            File::open(folder.join(segments::name(start)))?.sync_all()?;
+            if segments.reached != Some(end) {
+                files::make_durable(&folder.join(segments::name(start)))?;
+            }
             files::sync(folder)?;
         }
         if segments.reached.is_some_and(|reached| end.is_before(&reached)) {
@@ -105,10 +106,6 @@ impl Archive {
             reached.advance(self.end);
         }
         Ok(())
-    }
-
-    pub(crate) fn end_segment(&mut self) {
-        self.growing = None;
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

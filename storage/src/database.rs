@@ -1,11 +1,10 @@
 //! RocksDB itself. Nothing is read from it but through here, where every value is authenticated.
 
-use std::path::Path;
+use std::{array, path::Path};
 
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
-    Direction, IteratorMode, Options, ReadOptions, WriteBatch, WriteOptions,
-    checkpoint::Checkpoint,
+    ColumnFamily, ColumnFamilyDescriptor, DB, Direction, IteratorMode, Options, ReadOptions,
+    WriteBatch, WriteOptions, checkpoint::Checkpoint,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +13,7 @@ use crate::{
     frame::{Frame, Frames, Mark},
     key::{Hash, Purpose},
     moments::Engine,
+    options,
     weighed::Weighed,
 };
 
@@ -21,10 +21,6 @@ use crate::{
 pub const FORMAT: u32 = 1;
 
 pub(crate) const JOURNAL: &str = "journal";
-
-/// The memory for cached blocks and filters, and the memory for unflushed writes.
-const CACHE_BYTES: usize = 256 << 20;
-const WRITE_BUFFER_BYTES: usize = 256 << 20;
 
 /// A column family that follows from the journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,28 +88,10 @@ impl Database {
             return Err(StoreError::Journal("the database is missing"));
         }
         files::private_folder(path)?;
-        let mut table = BlockBasedOptions::default();
-        table.set_block_cache(&Cache::new_lru_cache(CACHE_BYTES));
-        table.set_bloom_filter(10.0, false);
-        table.set_cache_index_and_filter_blocks(true);
-        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
-        let mut options = Options::default();
+        let mut options = options::serving();
         options.create_if_missing(create);
-        options.create_missing_column_families(true);
-        options.set_compression_type(DBCompressionType::Lz4);
-        options.set_block_based_table_factory(&table);
-        options.set_db_write_buffer_size(WRITE_BUFFER_BYTES);
-        options.set_max_total_wal_size(WRITE_BUFFER_BYTES as u64);
-        // Most keys that are looked up in the index are new.
-        options.set_memtable_whole_key_filtering(true);
-        options.set_memtable_prefix_bloom_ratio(0.02);
-        options.set_keep_log_file_num(4);
-        let families = Family::all().map(Family::name).into_iter().chain([JOURNAL]);
-        let families = families.map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
-        let database = Self {
-            db: DB::open_cf_descriptors(&options, path, families)?.into(),
-            key: key.clone(),
-        };
+        let db = DB::open_cf_descriptors(&options, path, descriptors(&options))?;
+        let database = Self { db: db.into(), key: key.clone() };
 
         if create && database.db.get("format")?.is_none() {
             let mut batch = WriteBatch::default();
@@ -124,10 +102,16 @@ impl Database {
         database.of_this_format_and_key()
     }
 
+    /// Opens every family to read, which needs no room on the disk.
+    pub fn open_to_read(path: &Path, key: &StoreKey) -> Result<Self, StoreError> {
+        let options = options::serving();
+        let db = DB::open_cf_descriptors_read_only(&options, path, descriptors(&options), false)?;
+        Self { db: db.into(), key: key.clone() }.of_this_format_and_key()
+    }
+
     /// Opens one family to read, whatever state the others are in and whoever else has them open.
     pub fn read_only(path: &Path, key: &StoreKey, family: &str) -> Result<Self, StoreError> {
-        let mut options = Options::default();
-        options.set_paranoid_checks(false);
+        let options = options::scanning();
         let db = DB::open_cf_for_read_only(&options, path, [family], false)?;
         Self { db: db.into(), key: key.clone() }.of_this_format_and_key()
     }
@@ -143,7 +127,24 @@ impl Database {
     }
 
     pub fn head(&self) -> Result<(Head, Checks), StoreError> {
-        self.decode_head(self.db.get("head")?)
+        self.head_with(&ReadOptions::default())
+    }
+
+    pub fn head_with(&self, options: &ReadOptions) -> Result<(Head, Checks), StoreError> {
+        self.decode_head(self.db.get_opt("head", options)?)
+    }
+
+    /// The sums that the head was written with. A store that an older build wrote last has none.
+    pub fn stored_sums(&self) -> Result<Option<Sums>, StoreError> {
+        let (Head { point, .. }, checks) = self.head()?;
+        let masked = self.db.get("sums")?.unwrap_or_default();
+        let Ok(masked) = <[[u8; 16]; 8]>::try_from(masked.as_chunks().0) else { return Ok(None) };
+        let sums = self.key.mask(&masked.map(u128::from_be_bytes), &point.hash);
+        Ok((self.checks(&sums, &point) == checks).then_some(sums))
+    }
+
+    fn checks(&self, sums: &Sums, end: &Point) -> Checks {
+        array::from_fn(|number| self.key.check(Family::all()[number], sums[number], &end.hash))
     }
 
     pub fn decode_head(&self, stored: Option<Vec<u8>>) -> Result<(Head, Checks), StoreError> {
@@ -186,21 +187,6 @@ impl Database {
             let value = self.authentic(family, &key, &stored)?.0.to_vec();
             Ok((key.into(), value))
         })
-    }
-
-    /// Reads a whole family, and returns its sum if that is the one that the head was written with.
-    pub fn verify(&self, family: Family) -> Result<u128, StoreError> {
-        let mut entries = self.db.raw_iterator_cf_opt(self.handle(family.name()), uncached());
-        let mut sum = 0u128;
-        entries.seek_to_first();
-        while let Some((key, stored)) = entries.item() {
-            sum = sum.wrapping_add(self.authentic(family, key, stored)?.1);
-            entries.next();
-        }
-        entries.status()?;
-        let (head, checks) = self.head()?;
-        let right = self.key.check(family, sum, &head.point.hash) == checks[family.number()];
-        right.then_some(sum).ok_or(family.altered())
     }
 
     /// The journal's frames from `mark` on, each authentic and in its place.
@@ -253,9 +239,9 @@ impl Database {
 
     /// Writes `batch` durably, with the head and the sums that it leads to.
     pub fn write(&self, mut batch: WriteBatch, head: &Head, sums: &Sums) -> Result<(), StoreError> {
-        let check =
-            |family: Family| self.key.check(family, sums[family.number()], &head.point.hash);
-        batch.put("head", self.key.sign(Purpose::Head, &(head, Family::all().map(check))).0);
+        batch.put("head", self.key.sign(Purpose::Head, &(head, self.checks(sums, &head.point))).0);
+        let masked = self.key.mask(sums, &head.point.hash);
+        batch.put("sums", masked.map(u128::to_be_bytes).as_flattened());
         let mut options = WriteOptions::default();
         options.set_sync(true);
         self.db.expire_moments();
@@ -267,7 +253,7 @@ impl Database {
     }
 
     /// A stored value without its tag, and its weight.
-    fn authentic<'a>(
+    pub fn authentic<'a>(
         &self,
         family: Family,
         key: &[u8],
@@ -278,9 +264,14 @@ impl Database {
         (*tag == expected).then_some((value, weight)).ok_or_else(|| family.altered())
     }
 
-    fn handle(&self, name: &str) -> &ColumnFamily {
+    pub fn handle(&self, name: &str) -> &ColumnFamily {
         self.db.cf_handle(name).expect("only families that were opened are used")
     }
+}
+
+fn descriptors(options: &Options) -> impl Iterator<Item = ColumnFamilyDescriptor> {
+    let names = Family::all().map(Family::name).into_iter().chain([JOURNAL]);
+    names.map(|name| ColumnFamilyDescriptor::new(name, options.clone()))
 }
 
 fn uncached() -> ReadOptions {

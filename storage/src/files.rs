@@ -4,7 +4,7 @@ use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use crate::{Point, StoreError, StoreKey, key::Purpose};
@@ -49,7 +49,14 @@ impl Reached {
     }
 
     pub fn create(folder: &Path, key: &StoreKey, point: Point) -> io::Result<Self> {
-        let file = replace(folder, Self::NAME, &key.sign(Purpose::Reached, &point).0)?;
+        // A file that is there is kept, since a full disk has no room for another.
+        let file = if Self::read(folder, key).is_some() {
+            let file = open_private(&folder.join(Self::NAME))?;
+            file.write_all_at(&key.sign(Purpose::Reached, &point).0, 0)?;
+            file
+        } else {
+            replace(folder, Self::NAME, &key.sign(Purpose::Reached, &point).0)?
+        };
         Ok(Self { file, key: key.clone(), point })
     }
 
@@ -80,6 +87,22 @@ pub(crate) fn sync(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Makes a file durable that an earlier process may have left in the page cache. It is written again,
+/// because after an fsync has failed, Linux forgets that those pages are dirty.
+pub(crate) fn make_durable(path: &Path) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    file.write_all_at(&fs::read(path)?, 0)?;
+    file.sync_all()
+}
+
+/// The files in `folder` that have this extension.
+pub(crate) fn with_extension(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    Ok(paths)
+}
+
 /// Removes a folder, if it is there.
 pub(crate) fn remove(folder: &Path) -> io::Result<()> {
     match fs::remove_dir_all(folder) {
@@ -92,7 +115,10 @@ pub(crate) fn remove(folder: &Path) -> io::Result<()> {
 ///
 /// RocksDB gives its files whatever mode the umask allows, so it is their folder that protects them.
 pub(crate) fn private_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    if !folder.exists() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        sync(&folder.join(".."))?;
+    }
     make_private(folder)
 }
 

@@ -2,14 +2,15 @@
 //!
 //! A stored value's hash has two halves. Its *tag* is kept beside it, and checked on every read. Its
 //! *weight* is never stored. The sum of a family's weights changes if a value is added, removed or
-//! put back to an older one, and can be kept up to date in constant time. Only a keyed hash of that
-//! sum is stored, because whoever could see weights or sums could search for sets that add up alike.
+//! put back to an older one, and can be kept up to date in constant time. That sum is stored only
+//! masked and as a keyed hash, because whoever could see weights or sums could search for sets that
+//! add up alike.
 //!
 //! This saves a prover's time and an operator's nerves. Soundness rests on the audit alone.
 
 use serde::Serialize;
 
-use crate::database::Family;
+use crate::database::{Family, Sums};
 
 pub(crate) type Hash = [u8; 32];
 pub(crate) type Tag = [u8; 16];
@@ -23,6 +24,7 @@ pub(crate) enum Purpose {
     Frame = 3,
     Head = 4,
     Reached = 5,
+    Mask = 6,
 }
 
 /// The key under which a store and the copies of its journal are written. It neither prints nor
@@ -54,6 +56,14 @@ impl StoreKey {
         self.hash(Purpose::Sum, &[&[family.number() as u8], &sum.to_be_bytes(), end])
     }
 
+    /// Hides sums, or shows hidden ones again, when the journal ends in the hash `end`. The sums follow
+    /// from the journal, so no pad ever hides two different ones.
+    pub(crate) fn mask(&self, sums: &Sums, end: &Hash) -> Sums {
+        let mut pads = [[0; 16]; 8];
+        self.hasher(Purpose::Mask, &[end]).finalize_xof().fill(pads.as_flattened_mut());
+        std::array::from_fn(|number| sums[number] ^ u128::from_be_bytes(pads[number]))
+    }
+
     /// `value` in postcard, followed by the hash of that. Returns the hash too.
     pub(crate) fn sign(&self, purpose: Purpose, value: &impl Serialize) -> (Vec<u8>, Hash) {
         let mut bytes = postcard::to_stdvec(value).expect("every stored type has an encoding");
@@ -76,9 +86,13 @@ impl StoreKey {
     }
 
     fn hash(&self, purpose: Purpose, parts: &[&[u8]]) -> Hash {
+        self.hasher(purpose, parts).finalize().into()
+    }
+
+    fn hasher(&self, purpose: Purpose, parts: &[&[u8]]) -> blake3::Hasher {
         let mut hasher = blake3::Hasher::new_keyed(&self.0);
         hasher.update(&[purpose as u8]);
         parts.iter().for_each(|part| _ = hasher.update(part));
-        hasher.finalize().into()
+        hasher
     }
 }

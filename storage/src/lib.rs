@@ -15,9 +15,11 @@
 //! | `default` | `format` | the version, in 4 big-endian bytes |
 //! | `default` | `key` | the id of the [`StoreKey`] |
 //! | `default` | `head` | the journal's end, and a check on each family's contents: see `key.rs` |
+//! | `default` | `sums` | each family's sum, masked. A store without it is read whole on opening |
 //!
 //! `db/` holds the database, `snapshots/N/` a checkpoint of it as epoch `N` was sealed, and `reached`
-//! the journal's end once more, to show if the database has lost its latest writes.
+//! the journal's end once more, to show if the database has lost its latest writes. The file
+//! `suspect` is left when damage is found, and makes the next opening read the whole store.
 //! Opening a store closes its folders to everyone but their owner.
 //!
 //! # Why a crash is safe
@@ -38,9 +40,12 @@ mod frame;
 mod journal;
 mod key;
 mod locks;
+mod merge;
 mod moments;
+mod options;
 mod pending;
 mod replay;
+mod scrub;
 mod segments;
 mod snapshot;
 mod stopwatch;
@@ -58,7 +63,8 @@ pub use journal::Position;
 pub use key::StoreKey;
 pub use locks::KeyGuard;
 pub use moments::{MOMENT_LIFETIME, Reading};
-pub use replay::{back_up, rebuild, restore};
+pub use replay::{back_up, has_requests, rebuild, restore};
+pub use scrub::Scrubbed;
 pub use segments::Segments;
 pub use snapshot::{Seal, Snapshot};
 pub use stopwatch::SerialTimes;

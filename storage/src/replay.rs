@@ -1,16 +1,17 @@
 //! Copying the journal out of a store and into one: archive, backup, restore and rebuild.
 
-use std::{io, path::Path, thread, time::Duration};
+use std::{collections::BTreeSet, fs, io, path::Path, thread, time::Duration};
 
 use crate::{
     Archive, Point, Segments, Store, StoreError, StoreKey,
     database::{Database, JOURNAL},
     files::{self, Lock, Reached},
-    frame::{Frames, Mark},
+    frame::{Change, Frame, Frames, Mark},
     journal::Journal,
+    store::SUSPECT,
 };
 
-/// How often a backup tries to read a store whose files its daemon keeps replacing.
+/// How often a backup tries in vain to read a store whose files its daemon keeps replacing.
 const MAX_READINGS: u32 = 5;
 
 impl Store {
@@ -38,10 +39,37 @@ impl Store {
 
     /// Writes `frames`, which continue the journal, up to their first error.
     fn replay(&mut self, frames: impl Frames) -> Result<(), StoreError> {
-        let copied = frames.copy(|frames| self.writer.lock().write(self, frames));
+        let copied = frames.copy(|frames| {
+            // A store on a full disk can still be level with its archive.
+            if frames.is_empty() {
+                return Ok(());
+            }
+            let mut writer = self.writer.lock();
+            writer.released = released_by(frames);
+            writer.write(self, frames)?;
+            self.merge_small_files()
+        });
+        self.writer.get_mut().released.clear();
         self.journal = Journal::new(&self.writer.get_mut().head);
         copied
     }
+}
+
+/// The epochs whose snapshots `frames` release.
+fn released_by(frames: &[Frame]) -> BTreeSet<u64> {
+    let others = frames.iter().filter(|frame| frame.point.mark.step > 0);
+    let released = |frame: &Frame| match frame.change() {
+        Ok(Change::Release(epoch)) => Some(epoch),
+        _ => None,
+    };
+    others.filter_map(released).collect()
+}
+
+/// Whether the store in `folder` has run a request, or may have. It may be in use.
+pub fn has_requests(folder: &Path, key: &StoreKey) -> bool {
+    let head = || Database::read_only(&folder.join("db"), key, JOURNAL)?.head();
+    Reached::read(folder, key).is_some_and(|point| point.requests() > 0)
+        || head().map_or(folder.join(Reached::NAME).exists(), |(head, _)| head.point.requests() > 0)
 }
 
 /// Adds to `copy` what it lacks of the journal in `folder`, whose store may be in use. The copy then
@@ -49,7 +77,7 @@ impl Store {
 pub fn back_up(folder: &Path, key: &StoreKey, copy: &mut Archive) -> Result<(), StoreError> {
     // This fails where the store is on a read-only disk, which is no reason to have no backup.
     _ = files::make_private(folder);
-    let mut read = || {
+    let read = |copy: &mut Archive| {
         let goal = Reached::read(folder, key).unwrap_or_default().mark;
         let database = Database::read_only(&folder.join("db"), key, JOURNAL)?;
         if database.head().is_ok_and(|(head, _)| head.point.is_before(&copy.end())) {
@@ -59,13 +87,16 @@ pub fn back_up(folder: &Path, key: &StoreKey, copy: &mut Archive) -> Result<(), 
         database.frames(copy.end(), goal).copy(|frames| copy.append(frames))
     };
     // A reader that RocksDB's writer overtakes misses files, and the chain then shows a gap.
-    for attempt in 1..MAX_READINGS {
-        if read().is_ok() {
-            return Ok(());
+    let mut failures = 0;
+    loop {
+        let before = copy.end();
+        let Err(error) = read(copy) else { return Ok(()) };
+        failures = if copy.end() == before { failures + 1 } else { 0 };
+        if failures == MAX_READINGS {
+            return Err(error);
         }
-        thread::sleep(attempt * Duration::from_millis(20));
+        thread::sleep(failures * Duration::from_millis(20));
     }
-    read()
 }
 
 /// Makes a store in `folder`, in place of any that is there, from the frames of `copy` up to `end`.
@@ -93,6 +124,8 @@ pub fn rebuild(
     files::remove(&folder.join("old"))?;
     files::rename(&next, &folder.join("rebuilt"))?;
     finish_rebuild(folder)?;
+    // If this fails, the next opening reads the whole store once.
+    _ = fs::remove_file(folder.join(SUSPECT));
     Ok(end)
 }
 

@@ -81,7 +81,8 @@ impl Store {
     }
 
     /// Removes an epoch's snapshot, and those of the keys in `deleted` that still hold a record that
-    /// was deleted by then. Nothing depends on this being done, or done only once.
+    /// was deleted by then. It also merges the small files that seals leave. Nothing depends on this
+    /// being done, or done only once.
     pub fn release(&self, seal: &Seal, deleted: &[Key]) -> Result<(), StoreError> {
         for keys in deleted.chunks(KEYS_PER_FRAME) {
             self.change(&Change::Forget(seal.last, keys.to_vec()))?;
@@ -89,7 +90,7 @@ impl Store {
         if self.snapshot_path(seal.epoch).exists() {
             self.change(&Change::Release(seal.epoch))?;
         }
-        Ok(())
+        self.merge_small_files()
     }
 
     /// The writer calls this when the database holds the epoch's requests, and no later one.

@@ -1,10 +1,10 @@
 //! Opening and checking the store, and reading records.
 
 use std::{
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
     sync::OnceLock,
-    thread,
 };
 
 use parking_lot::{Mutex, RwLock};
@@ -12,7 +12,7 @@ use rocksdb::Direction;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Entry, KeyGuard, Point, StoreError, StoreKey,
+    Entry, KeyGuard, Scrubbed, StoreError, StoreKey,
     database::{Database, Family, Head, Sums},
     entries::LongFrames,
     files::{self, Lock, Reached},
@@ -20,8 +20,12 @@ use crate::{
     journal::Journal,
     locks::Locks,
     replay,
+    scrub::Findings,
     writer::Writer,
 };
+
+/// A file that is there from when damage is found until the whole store is known to be sound.
+pub(crate) const SUSPECT: &str = "suspect";
 
 /// A record's key. Keys are audited in the order of their bytes.
 pub type Key = [u8; 32];
@@ -71,16 +75,17 @@ pub struct Store {
     /// Why it takes no more writes.
     halt: OnceLock<StoreError>,
     /// The families that are known to be altered, and are not read either.
-    altered: Vec<Family>,
+    pub(crate) altered: RwLock<Vec<Family>>,
+    pub(crate) scrubbed: Mutex<Scrubbed>,
     locks: Locks,
     _exclusive: Lock,
 }
 
 impl Store {
-    /// Opens the store in `folder`, and reads all of it to see that it is as it was written.
+    /// Opens the store in `folder`, and checks its state. [`Self::scrub`] checks its history.
     ///
-    /// A store that is damaged or missing opens too. It takes no writes, and shows only what was
-    /// found sound: see [`Self::require_trusted`].
+    /// A store that is damaged or missing opens too. It takes no writes, and shows no family that
+    /// was found altered: see [`Self::require_trusted`]. On a full disk it opens to be read.
     pub fn open(folder: &Path, key: &StoreKey) -> Result<Self, StoreError> {
         Self::start(folder, key, false)
     }
@@ -103,7 +108,8 @@ impl Store {
             long_frames: LongFrames::default(),
             writer: Mutex::default(),
             halt: OnceLock::new(),
-            altered: Family::all().to_vec(),
+            altered: RwLock::new(Family::all().to_vec()),
+            scrubbed: Mutex::default(),
             locks: Locks::default(),
             _exclusive: exclusive,
         };
@@ -115,29 +121,43 @@ impl Store {
     }
 
     fn load(&mut self, create: bool) -> Result<(), StoreError> {
-        let database = Database::open(&self.folder.join("db"), &self.key, create)?;
+        let path = self.folder.join("db");
+        let (database, is_writable) = match Database::open(&path, &self.key, create) {
+            Err(error @ StoreError::Database(_)) if !create => {
+                tracing::warn!(%error, "the store cannot be written, and opens to be read");
+                (Database::open_to_read(&path, &self.key).map_err(|_| error)?, false)
+            }
+            opened => (opened?, true),
+        };
         let database = &*self.database.get_mut().insert(database);
         let (head, _) = database.head()?;
         (self.journal, self.writer.get_mut().head) = (Journal::new(&head), head);
-        if Reached::read(&self.folder, &self.key).is_some_and(|point| head.point.is_before(&point))
-        {
+        let reached = Reached::read(&self.folder, &self.key);
+        if reached.is_some_and(|point| head.point.is_before(&point)) {
             return Err(StoreError::Journal("it has lost its latest writes"));
         }
+        if !is_writable && reached != Some(head.point) {
+            // RocksDB has not flushed what it found in its logs, and receipts will be signed for it.
+            files::with_extension(&path, "log")?
+                .iter()
+                .try_for_each(|log| files::make_durable(log))?;
+        }
 
-        let (journal, families) = thread::scope(|scope| {
-            let families = Family::all().map(|family| scope.spawn(move || database.verify(family)));
-            let journal = verify_journal(database, head.point);
-            (journal, families.map(|thread| thread.join().expect("reading does not panic")))
-        });
-        self.altered.retain(|family| families[family.number()].is_err());
+        let suspect = self.folder.join(SUSPECT);
+        let stored = if suspect.exists() { None } else { database.stored_sums()? };
+        let Findings { journal, families } = database.check(head.point, stored);
+        self.altered.get_mut().retain(|family| families[family.number()].is_err());
         // Damage to the journal comes first, since it decides the remedy.
         journal?;
         let mut sums = Sums::default();
         for (sum, found) in sums.iter_mut().zip(families) {
             *sum = found?;
         }
+        if suspect.exists() {
+            fs::remove_file(suspect)?;
+        }
         let reached = Reached::create(&self.folder, &self.key, head.point)?;
-        *self.writer.get_mut() = Writer::new(head, sums, reached);
+        *self.writer.get_mut() = Writer::new(head, sums, reached, is_writable);
         Ok(())
     }
 
@@ -145,6 +165,12 @@ impl Store {
     /// on its word.
     pub fn require_trusted(&self) -> Result<(), StoreError> {
         self.halt.get().map_or(Ok(()), |error| Err(error.again()))
+    }
+
+    /// Whether its database is open. If so, reads go on even while writes fail.
+    pub fn is_readable(&self) -> bool {
+        // The lock is taken while the database is being opened again, which readers wait for.
+        self.database.try_read().is_none_or(|database| database.is_some())
     }
 
     /// Refuses every write from now on, for this reason.
@@ -185,7 +211,7 @@ impl Store {
         family: Family,
         action: impl FnOnce(&Database) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        if self.altered.contains(&family) {
+        if self.altered.read().contains(&family) {
             self.require_trusted()?;
         }
         self.with_database(action)
@@ -199,7 +225,7 @@ impl Store {
         let Some(database) = &*self.database.read() else {
             self.require_trusted()?;
             return Err(
-                io::Error::other("the database is closed until there is room for it").into()
+                io::Error::other("the database is closed until its disk can be used").into()
             );
         };
         action(database).inspect_err(|error| self.note(error))
@@ -207,19 +233,12 @@ impl Store {
 
     /// Remembers the first error that no retry cures.
     pub(crate) fn note(&self, error: &StoreError) {
+        if matches!(error, StoreError::Damaged(_) | StoreError::Journal(_)) {
+            // A restart must not hide the damage. If the mark is lost, the next scrub finds it.
+            _ = File::create(self.folder.join(SUSPECT));
+        }
         if error.halts() {
             self.halt.get_or_init(|| error.again());
         }
-    }
-}
-
-/// Checks that the journal is one chain, from the start to `end` and no further.
-fn verify_journal(database: &Database, end: Point) -> Result<(), StoreError> {
-    let start = Point::default();
-    match database.frames(start, end.mark).try_fold(start, |_, frame| frame.map(|f| f.point)) {
-        Ok(last) if last == end => Ok(()),
-        Ok(_) => Err(StoreError::Damaged("its head has been altered")),
-        Err(StoreError::Forked) => Err(StoreError::Journal("a frame is from another history")),
-        Err(error) => Err(error),
     }
 }

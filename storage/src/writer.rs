@@ -1,6 +1,6 @@
 //! Turning frames into records and tables. New frames and replayed ones go the same way.
 
-use std::{io, iter, mem};
+use std::{collections::BTreeSet, fs, io, iter, mem, path::Path, time::Instant};
 
 use rocksdb::Direction;
 
@@ -12,8 +12,12 @@ use crate::{
     weighed::{self, Values, Weighed},
 };
 
-/// With less room than this, a database that has failed is not opened again, and can still be read.
-const ROOM_TO_REOPEN_BYTES: u64 = 4 << 20;
+/// The room that a database needs to be opened for writing, besides that for its unflushed writes.
+const SPARE_ROOM_BYTES: u64 = 4 << 20;
+
+/// Readers wait while the database is being opened. After an attempt that fails, they have it for
+/// this many times as long.
+const PAUSE_FACTOR: u32 = 10;
 
 /// What only the one who is writing needs to know.
 #[derive(Default)]
@@ -25,6 +29,10 @@ pub(crate) struct Writer {
     pub archive: Option<Archive>,
     /// RocksDB has failed, and takes no write until it is opened again.
     broken: bool,
+    /// When that may be tried next.
+    next_opening: Option<Instant>,
+    /// Epochs that need no snapshot, because the frames that are being replayed release it too.
+    pub released: BTreeSet<u64>,
     /// Where the last write was to lead. Though it failed, it may turn out to be on the disk.
     attempt: (Head, Sums),
 }
@@ -42,8 +50,9 @@ struct Draft<'a> {
 }
 
 impl Writer {
-    pub fn new(head: Head, sums: Sums, reached: Reached) -> Self {
-        Self { head, sums, reached: Some(reached), attempt: (head, sums), ..Self::default() }
+    pub fn new(head: Head, sums: Sums, reached: Reached, is_writable: bool) -> Self {
+        let (reached, attempt) = (Some(reached), (head, sums));
+        Self { head, sums, reached, attempt, broken: !is_writable, ..Self::default() }
     }
 
     /// Writes those of `frames` that are not yet written. If it fails, give it the same ones again.
@@ -61,15 +70,19 @@ impl Writer {
         if !self.broken {
             return Ok(());
         }
-        let disk = rustix::fs::statvfs(&store.folder).map_err(io::Error::from)?;
-        if disk.f_bavail.saturating_mul(disk.f_frsize) < ROOM_TO_REOPEN_BYTES {
-            return Err(
-                io::Error::new(io::ErrorKind::StorageFull, "the store's disk is full").into()
-            );
+        if self.next_opening.is_some_and(|next| Instant::now() < next) {
+            return Err(io::Error::other("the database cannot be opened for writing").into());
         }
-        let mut database = store.database.write();
+        let path = store.folder.join("db");
+        if store.is_readable() {
+            require_room(&path)?;
+        }
+        let (mut database, started) = (store.database.write(), Instant::now());
         *database = None;
-        let reopened = Database::open(&store.folder.join("db"), &store.key, false)?;
+        let reopened = Database::open(&path, &store.key, false).inspect_err(|_| {
+            *database = Database::open_to_read(&path, &store.key).ok();
+            self.next_opening = Some(Instant::now() + PAUSE_FACTOR * started.elapsed());
+        })?;
         let (found, _) = database.insert(reopened).head()?;
         if found.point == self.attempt.0.point {
             (self.head, self.sums) = self.attempt;
@@ -97,6 +110,12 @@ impl Writer {
             if !draft.can_take(&change) {
                 self.commit(database, mem::take(&mut draft))?;
             }
+            match &change {
+                Change::Seal(seal) if !self.released.contains(&seal.epoch) => {
+                    store.take_snapshot(database, seal.epoch)?;
+                }
+                _ => {}
+            }
             draft.add(store, database, frame, change)?;
         }
         self.commit(database, draft)
@@ -116,11 +135,22 @@ impl Writer {
         if let Some(reached) = &mut self.reached {
             reached.advance(point);
         }
-        if let (Some(archive), Some(_)) = (&mut self.archive, draft.seal) {
-            archive.end_segment();
-        }
         Ok(())
     }
+}
+
+/// Fails unless the disk has room to open the database at `path`, which flushes its logs.
+fn require_room(path: &Path) -> io::Result<()> {
+    let mut needed = SPARE_ROOM_BYTES;
+    for log in files::with_extension(path, "log")? {
+        needed += fs::metadata(log)?.len();
+    }
+    let disk = rustix::fs::statvfs(path)?;
+    if disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
+        let reason = format!("the store's disk is full: it needs {} MiB", needed.div_ceil(1 << 20));
+        return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
+    }
+    Ok(())
 }
 
 impl<'a> Draft<'a> {
@@ -150,7 +180,6 @@ impl<'a> Draft<'a> {
                 weighed::add_requests(&mut self.values, frame.previous.requests() + 1, &commits);
             }
             Change::Seal(seal) => {
-                store.take_snapshot(database, seal.epoch)?;
                 set(Family::Seals, seal.epoch.to_be_bytes().into(), Some(seal.encode()));
                 self.seal = Some((seal.epoch, seal.last));
             }

@@ -34,6 +34,9 @@ fn a_backup_and_then_an_archive_that_was_pruned_below_it_give_the_same_store() {
     let store = archived(store, &copy);
     write(&store, 6, 1);
     store.seal(300).unwrap();
+    // Each process starts a new segment.
+    drop(store);
+    let store = archived(open(&folder), &copy);
     store.sync(write(&store, 7, 1)).unwrap();
     let (earlier, second) =
         (fs::read(&files(&backup, ".frames")[0]).unwrap(), backed_up(&folder, &backup).unwrap());

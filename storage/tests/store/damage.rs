@@ -32,6 +32,7 @@ fn frame_key(seq: u64, step: u64) -> Vec<u8> {
 #[track_caller]
 fn assert_refuses_writes(folder: &Path, words: &str) {
     let store = open(folder);
+    _ = store.scrub(|| true);
     let end = store.end();
     assert_fails(store.sync_all(), words);
     assert_fails(store.sync(write(&store, 1, 1)), words);
@@ -41,7 +42,7 @@ fn assert_refuses_writes(folder: &Path, words: &str) {
 }
 
 #[test]
-fn whatever_is_altered_beside_the_journal_is_found_on_opening_and_rebuilt() {
+fn whatever_is_altered_beside_the_journal_is_found_and_rebuilt() {
     let (scratch, folder, _) = specimen();
     let (db, sound) = (folder.join("db"), contents(&folder));
     let (current, older) = (stored(&db, "records", &key(1)), {
@@ -67,6 +68,8 @@ fn whatever_is_altered_beside_the_journal_is_found_on_opening_and_rebuilt() {
     ];
     for (family, key, value) in cases {
         alter(&db, family, key, value);
+        // Only the index grows with the requests, and is left to the scrub.
+        assert_eq!(open(&folder).require_trusted().is_ok(), family == "index");
         assert_refuses_writes(&folder, family.replace("default", "head").as_str());
         assert_eq!(rebuild(&folder, &secret(), None).unwrap().requests(), 7);
         assert_eq!(contents(&folder), sound);
@@ -74,6 +77,29 @@ fn whatever_is_altered_beside_the_journal_is_found_on_opening_and_rebuilt() {
     let store = open(&folder);
     assert_eq!(audited(&store, 2), [(1, 4, 7), (3, 6, 0), (4, 5, 8), (9, 0, 9)]);
     store.sync(write(&store, 1, 1)).unwrap();
+}
+
+#[test]
+fn damage_that_a_scrub_has_found_is_found_on_every_opening_after() {
+    let (_scratch, folder, _) = specimen();
+    alter(&folder.join("db"), "index", &[1], None);
+    let store = open(&folder);
+    assert_fails(store.scrub(|| true), "index has been altered");
+    assert_fails(store.get(Table::Index, &[4]), "index has been altered");
+    drop(store);
+    assert_fails(open(&folder).sync_all(), "index has been altered");
+}
+
+#[test]
+fn without_its_sums_or_with_false_ones_a_store_is_read_whole() {
+    for sums in [None, Some(&[0; 128][..])] {
+        let (_scratch, folder, _) = specimen();
+        let db = folder.join("db");
+        alter(&db, "default", b"sums", sums);
+        open(&folder).sync_all().unwrap();
+        alter(&db, "index", &[1], None);
+        assert_fails(open(&folder).sync_all(), "index has been altered");
+    }
 }
 
 #[test]

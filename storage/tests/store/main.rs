@@ -4,6 +4,7 @@ mod copies;
 mod damage;
 mod order;
 mod stages;
+mod years;
 
 use std::{
     convert::Infallible,

@@ -1,0 +1,78 @@
+//! Keeping the number of files in step with the bytes, and not with the epochs.
+//!
+//! Each seal flushes every family to a new file. RocksDB merges only files whose keys overlap, so in
+//! a family whose keys rise, such as the journal, it would keep all those small files for good.
+
+use rocksdb::{BottommostLevelCompaction, CompactOptions, LiveFile};
+
+use crate::{
+    Store, StoreError, Table,
+    database::{Database, Family, JOURNAL},
+};
+
+/// A file of this size is left as it is.
+const LARGE_FILE_BYTES: usize = 8 << 20;
+
+/// The fewest neighbouring small files that are worth a merge, and about the most bytes in one merge.
+const MIN_FILES: usize = 4;
+const MERGE_BYTES: usize = 64 << 20;
+
+/// About the most bytes of a family that one call rewrites. Later calls do the rest.
+const CALL_BYTES: usize = 2 * MERGE_BYTES;
+
+impl Store {
+    /// Merges runs of small files. Reads and writes go on meanwhile.
+    pub(crate) fn merge_small_files(&self) -> Result<(), StoreError> {
+        // The keys of these two are hashes, so their files overlap.
+        let is_hashed = |family| matches!(family, Family::Records | Family::Table(Table::Index));
+        let rising = Family::all().into_iter().filter(|family| !is_hashed(*family));
+        let files = self.with_database(|database| Ok(database.db.live_files()?))?;
+        for family in rising.map(Family::name).chain([JOURNAL]) {
+            let mut own: Vec<_> =
+                files.iter().filter(|file| file.column_family_name == family).collect();
+            own.sort_by_key(|file| &file.start_key);
+            let mut rewritten = 0;
+            for run in runs(&own) {
+                if rewritten >= CALL_BYTES {
+                    break;
+                }
+                self.with_database(|database| {
+                    database.merge(family, run);
+                    Ok(())
+                })?;
+                rewritten += run.iter().map(|file| file.size).sum::<usize>();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The runs of neighbours among `files`, which are in the order of their keys, that should be merged.
+fn runs<'a>(files: &'a [&'a LiveFile]) -> Vec<&'a [&'a LiveFile]> {
+    let mut runs = Vec::new();
+    for small in files.split(|file| file.size >= LARGE_FILE_BYTES) {
+        let mut bytes = 0;
+        runs.extend(small.split_inclusive(move |file| {
+            bytes += file.size;
+            let is_full = bytes >= MERGE_BYTES;
+            if is_full {
+                bytes = 0;
+            }
+            is_full
+        }));
+    }
+    runs.retain(|run| run.len() >= MIN_FILES);
+    runs
+}
+
+impl Database {
+    /// If this fails, RocksDB reports it at the next write.
+    fn merge(&self, family: &str, run: &[&LiveFile]) {
+        let start = run.iter().filter_map(|file| file.start_key.as_ref()).min();
+        let end = run.iter().filter_map(|file| file.end_key.as_ref()).max();
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
+        options.set_exclusive_manual_compaction(false);
+        self.db.compact_range_cf_opt(self.handle(family), start, end, &options);
+    }
+}

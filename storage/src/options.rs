@@ -1,0 +1,66 @@
+//! RocksDB's settings. None of them is part of the format.
+
+use rocksdb::{BlockBasedOptions, Cache, DBCompressionType, LogLevel, Options};
+use rustix::process::{Resource, getrlimit};
+
+/// The memory for cached blocks and filters, and the memory for unflushed writes.
+const CACHE_BYTES: usize = 256 << 20;
+const WRITE_BUFFER_BYTES: usize = 256 << 20;
+
+/// The bounds on the files that one database keeps open.
+const MIN_OPEN_FILES: i32 = 24;
+const MAX_OPEN_FILES: i32 = 4096;
+
+/// RocksDB starts a new file for its own log at this size, and keeps this many.
+const LOG_BYTES: usize = 1 << 20;
+const LOGS_KEPT: usize = 4;
+
+/// The manifest lists every change to the set of files. Each start reads it and each snapshot copies
+/// it, so RocksDB may start a new one at this size.
+const MANIFEST_BYTES: usize = 64 << 10;
+
+/// For the database of an open store.
+pub(crate) fn serving() -> Options {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&Cache::new_lru_cache(CACHE_BYTES));
+    table.set_bloom_filter(10.0, false);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    let mut options = with_open_files(share_of_open_files());
+    options.create_missing_column_families(true);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_block_based_table_factory(&table);
+    options.set_db_write_buffer_size(WRITE_BUFFER_BYTES);
+    options.set_max_total_wal_size(WRITE_BUFFER_BYTES as u64);
+    // Most keys that are looked up in the index are new.
+    options.set_memtable_whole_key_filtering(true);
+    options.set_memtable_prefix_bloom_ratio(0.02);
+    options.set_max_manifest_file_size(MANIFEST_BYTES);
+    // At the default level, each snapshot logs a line for each file of the database.
+    options.set_log_level(LogLevel::Warn);
+    options.set_max_log_file_size(LOG_BYTES);
+    options.set_keep_log_file_num(LOGS_KEPT);
+    options
+}
+
+/// For reading one family from start to end, in a database that may be damaged or in use.
+pub(crate) fn scanning() -> Options {
+    let mut options = with_open_files(MIN_OPEN_FILES);
+    options.set_paranoid_checks(false);
+    options
+}
+
+fn with_open_files(count: i32) -> Options {
+    let mut options = Options::default();
+    options.set_max_open_files(count);
+    // Each shard of the cache of open files rounds its share up, and by default there are 64.
+    options.set_table_cache_num_shard_bits(2);
+    options.set_skip_stats_update_on_db_open(true);
+    options
+}
+
+/// An eighth of what the process may have, which leaves room for its sockets and its other stores.
+fn share_of_open_files() -> i32 {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    i32::try_from(limit / 8).unwrap_or(i32::MAX).clamp(MIN_OPEN_FILES, MAX_OPEN_FILES)
+}

@@ -25,8 +25,8 @@ fn traces_verify_together_and_one_that_is_older_or_missing_is_not_called_invalid
     assert_eq!(json["traces"][1]["service"], home.id().to_string());
     verify_together(&[&source, &early], 3, "1 in flight");
     verify_together(&[&before, &destination], 3, &format!("bank {} is older", home.id()));
-    let third = Bank::empty(true).service.trace();
-    let third = home.service.save("third.jsonl", &third);
+    let stranger = Bank::empty(true);
+    let third = home.service.save("third.jsonl", &stranger.service.trace());
     verify_together(&[&third, &destination], 3, &format!("bank {} is missing", home.id()));
     verify_together(&[&source], 0, "valid");
     let missing = format!("the trace of bank {} is missing", home.id());
@@ -64,9 +64,9 @@ fn traces_verify_together_and_one_that_is_older_or_missing_is_not_called_invalid
     verify_together(&[&source, &destination, "--state", "state.json"], 2, "take one trace");
 
     let pins =
-        [&home, &abroad].map(|bank| format!("--pins={}", bank.service.folder.pins().display()));
+        [&home, &abroad, &stranger].map(|bank| format!("--pins={}", bank.service.folder.pins().display()));
     verify_together(&[&destination, &source, &pins[0], &pins[1]], 0, "0 in flight");
-    verify_together(&[&destination, &source, &pins[0]], 1, "the pins are for");
+    verify_together(&[&destination, &source, &pins[0], &pins[2]], 1, "the pins are for");
 
     let text = home.service.trace() + &abroad.service.trace();
     for secret in [note.salt.to_string(), Element(37.into()).to_string(), "alice".to_owned()] {

@@ -11,6 +11,7 @@ macro_rules! progress {
 
 mod arkworks;
 mod chart;
+mod crew;
 mod host;
 mod load;
 mod measure;

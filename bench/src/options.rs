@@ -36,6 +36,8 @@ pub enum Suite {
     Farm,
     /// Memory under five times the load that can be proved
     Overload,
+    /// A month of epochs on a fast clock, with simulated proofs. It needs nats-server
+    Soak,
     /// The token's gas and bytes on an EVM, for Piperine's workload
     Ethereum,
 }

@@ -26,7 +26,7 @@ use sumac_prover_daemon::{
 use tempfile::TempDir;
 use ureq::{Agent, Body, http::Response};
 
-use crate::workload::Population;
+use crate::{measure::timed, workload::Population};
 
 /// How often a service's health is read, and so how finely its progress is timed.
 const POLL: Duration = Duration::from_millis(10);
@@ -77,6 +77,7 @@ pub struct Service {
     app_token: String,
     admin_token: String,
     agent: Agent,
+    options: Options,
     // Stopped before its folder is removed.
     pub daemon: Daemon,
     pub folder: TempDir,
@@ -103,7 +104,18 @@ impl Service {
             agent: agent(),
             daemon: Daemon::start(&folder, &built_in(), &options)?,
             folder: temporary,
+            options,
         })
+    }
+
+    /// Stops the daemon, runs `meanwhile`, and starts another. Returns the seconds of that start too.
+    pub fn restart(mut self, meanwhile: impl FnOnce(&Folder) -> Result<()>) -> Result<(Self, f64)> {
+        let folder = Folder::new(self.folder.path());
+        drop(self.daemon);
+        meanwhile(&folder)?;
+        let (daemon, seconds) = timed(|| Ok(Daemon::start(&folder, &built_in(), &self.options)?))?;
+        self.daemon = daemon;
+        Ok((self, seconds))
     }
 
     /// Posts JSON as an application does, on the caller's own connection.
@@ -146,11 +158,17 @@ impl Service {
         Ok(())
     }
 
-    /// Seals the open epoch, and waits until it is audited and closed.
-    pub fn close_epoch(&self) -> Result<()> {
+    /// Seals the open epoch.
+    pub fn seal(&self) -> Result<()> {
         let call = self.agent.post(self.url("/seal")).header("authorization", &self.admin_token);
         let status = call.send_empty()?.status();
         ensure!(status.is_success(), "sealing was answered with {status}");
+        Ok(())
+    }
+
+    /// Seals the open epoch, and waits until it is audited and closed.
+    pub fn close_epoch(&self) -> Result<()> {
+        self.seal()?;
         self.watch(|health| health.finalised == health.executed)
     }
 

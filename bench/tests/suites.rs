@@ -121,6 +121,14 @@ fn farm_says_that_its_times_are_simulated_and_closes_an_epoch_in_each_case() {
 }
 
 #[test]
+fn soak_says_that_its_proofs_are_simulated_and_restores_every_epoch() {
+    let json = run(&["soak"], "SIMULATED");
+    assert_eq!([&json["epochs"], &json["transfers"]], [10, 40]);
+    assert_positive(&json, &["/open_files", "/start_growth", "/seal_growth", "/memory_growth"]);
+    assert_positive(&json, &["/bytes_per_transfer", "/restore_seconds"]);
+}
+
+#[test]
 fn overload_keeps_the_backlog_within_its_limit() {
     let json = run(&["overload"], "answered 429");
     assert_positive(&json, &["/proved_per_second", "/memory_growth", "/periods/0/admitted"]);

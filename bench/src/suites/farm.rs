@@ -4,39 +4,25 @@
 //! proof. A worker sleeps in place of its card, and then forges the proof with the keys' secrets.
 //! The workers share the daemon's cores, which understates what it can do.
 
-use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use sumac_circuits::sizes::Blank;
-use sumac_protocol::{encoding::scalars, keys::Role, service::Mode};
-use sumac_prover_daemon::{
-    Broker, FarmOptions, Options,
-    farm::{Link, WORKER_TOKEN, WorkerOptions},
-    folder::Folder,
-    monitor::Usage,
-};
+use sumac_protocol::{keys::Role, service::Mode};
+use sumac_prover_daemon::{Broker, FarmOptions, Options};
 
 use crate::{
     Bench,
     Distribution::Uniform,
     Workload::Transfer,
+    crew::Crew,
     load::{Clients, Load},
     nats::Nats,
     report::{Findings, Table, count, number},
     service::{Keys, Service},
     simulator::{Forger, LOG_SIZE},
 };
-
-/// A worker holds two jobs, as one with a card does, so that one travels while the other is proved.
-const LANES: usize = 2;
 
 #[derive(Serialize)]
 struct Figures {
@@ -101,17 +87,6 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     })
 }
 
-/// When a job was taken, and when its proof began.
-struct Turn {
-    taken: Instant,
-    began: Instant,
-}
-
-struct Worker {
-    link: Arc<Link>,
-    card: Mutex<Vec<Turn>>,
-}
-
 /// Executes the batches' requests with proving paused, and then times the proofs.
 fn case(
     bench: &Bench,
@@ -130,47 +105,21 @@ fn case(
     let executed =
         Load::sign(&mut service, (Transfer, Uniform), requests, clients)?.send(&service)?;
 
-    let token = Folder::new(service.folder.path()).secret_path(WORKER_TOKEN);
-    let join = |index| {
-        let (name, broker) = (format!("simulated-{index}"), Broker::new(&nats.url));
-        let link =
-            Link::open(&WorkerOptions::new(&name, &service.daemon.url(), token.clone(), broker))?;
-        link.beat(Usage::default())?;
-        Ok(Worker { link, card: Mutex::default() })
-    };
-    let crew = (0..workers).map(join).collect::<Result<Vec<_>>>()?;
-    service.watch(|_| service.daemon.status().fleet.broker_connected == Some(true))?;
-
-    let (done, started) = (AtomicBool::new(false), Instant::now());
-    let proven = thread::scope(|scope| {
-        let lanes = crew.iter().flat_map(|worker| [worker; LANES]);
-        let mut threads: Vec<_> =
-            lanes.map(|worker| scope.spawn(|| worker.work(&forger, proof, &done))).collect();
-        threads.push(scope.spawn(|| keep_alive(&crew, &done)));
-        let finish = || {
-            service.resume()?;
-            service.watch(|health| {
-                health.proven == requests || threads.iter().any(|t| t.is_finished())
-            })?;
-            let proven = Instant::now();
-            if threads.iter().all(|thread| !thread.is_finished()) {
-                service.close_epoch()?;
-            }
-            anyhow::Ok(proven)
-        };
-        let proven = finish();
-        done.store(true, Ordering::Relaxed);
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().map_err(|_| anyhow!("a worker panicked"))?)?;
-        proven
+    let (crew, started) = (Crew::join(&service, &nats, workers)?, Instant::now());
+    let proven = crew.during(&forger, proof, |has_failed| {
+        service.resume()?;
+        service.watch(|health| health.proven == requests || has_failed())?;
+        let proven = Instant::now();
+        if !has_failed() {
+            service.close_epoch()?;
+        }
+        Ok(proven)
     })?;
     // A verifier repeats only the names of real back ends.
     service.verify(requests, "other")?;
 
     // Until the last batch was taken there was work for everyone, and so no reason to idle.
-    let turns = crew.into_iter().flat_map(|worker| worker.card.into_inner().unwrap_or_default());
-    let turns: Vec<_> = turns.filter(|turn| turn.taken < proven).collect();
+    let turns: Vec<_> = crew.into_turns().filter(|turn| turn.taken < proven).collect();
     let end = turns.iter().map(|turn| turn.taken).max().context("no job was taken")?;
     let busy: Duration =
         turns.iter().map(|turn| proof.min(end.saturating_duration_since(turn.began))).sum();
@@ -184,35 +133,6 @@ fn case(
         jobs_per_second: batches as f64 / seconds,
         executed_per_second: requests as f64 / executed.seconds_to_receipts(),
     })
-}
-
-impl Worker {
-    fn work(&self, forger: &Forger, proof: Duration, done: &AtomicBool) -> Result<()> {
-        let pins = forger.set.pins();
-        while !done.load(Ordering::Relaxed) {
-            let Some(lease) = self.link.next()? else { continue };
-            let taken = Instant::now();
-            let mut card = self.card.lock().map_err(|_| anyhow!("the other lane panicked"))?;
-            card.push(Turn { taken, began: Instant::now() });
-            thread::sleep(proof);
-            drop(card);
-            let key = pins
-                .iter()
-                .position(|pin| pin.fingerprint == lease.key())
-                .context("an unknown key")?;
-            let forged = forger.prove(key, &scalars(lease.inputs()));
-            lease.complete(forged)?;
-        }
-        Ok(())
-    }
-}
-
-fn keep_alive(crew: &[Worker], done: &AtomicBool) -> Result<()> {
-    for worker in crew.iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
-        worker.link.beat(Usage::default())?;
-        thread::sleep((worker.link.pulse() / crew.len() as u32).min(Duration::from_millis(100)));
-    }
-    Ok(())
 }
 
 fn describe(figures: &Figures) -> Result<Findings> {

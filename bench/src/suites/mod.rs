@@ -11,6 +11,7 @@ mod keys;
 mod overload;
 mod prover;
 pub(crate) mod replica;
+mod soak;
 mod verify;
 mod witness;
 
@@ -32,6 +33,7 @@ pub(crate) fn run(bench: &Bench) -> Result<Findings> {
         Suite::E2e => e2e::run(bench),
         Suite::Ethereum => ethereum::run(bench),
         Suite::Farm => farm::run(bench),
+        Suite::Soak => soak::run(bench),
         Suite::Overload => overload::run(bench),
     }
 }

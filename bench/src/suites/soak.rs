@@ -1,0 +1,198 @@
+//! `soak`: what a month of epochs does to a daemon. Its clock skips, and its proofs are simulated.
+//!
+//! The daemon, its store and its requests are real, and it verifies each proof. The first tenth of the
+//! epochs is compared with the last.
+
+use std::{fs, path::Path, time::Duration};
+
+use anyhow::{Result, ensure};
+use rustix::process::{Resource, getrlimit};
+use serde::Serialize;
+use sumac_prover_daemon::{Broker, Clock, FarmOptions, Options, backup::Backups, folder::Folder};
+
+use crate::{
+    Bench,
+    Distribution::Uniform,
+    Workload::Transfer,
+    crew::Crew,
+    host,
+    load::{Clients, Load},
+    measure::{Percentiles, timed},
+    nats::Nats,
+    report::{Findings, Table, count, mebibytes, number},
+    service::{Keys, Service, scratch},
+    simulator::Forger,
+};
+
+const EPOCH: Duration = Duration::from_secs(600);
+const ACCOUNTS: u64 = 200;
+
+/// A start is timed this often, and the fastest counts.
+const STARTS: usize = 5;
+
+#[derive(Serialize)]
+struct Figures {
+    proofs: &'static str,
+    epochs: u32,
+    transfers: u64,
+    /// The process's open files and sockets at the end, and its limit on them.
+    open_files: usize,
+    open_files_limit: Option<u64>,
+    start_growth: f64,
+    seal_growth: f64,
+    memory_growth: Option<f64>,
+    /// The size of the store's folder at the end, over the transfers.
+    bytes_per_transfer: f64,
+    restore_seconds: f64,
+    first: Tenth,
+    last: Tenth,
+}
+
+/// A tenth of the run.
+#[derive(Serialize)]
+struct Tenth {
+    median_seal_seconds: f64,
+    peak_host_bytes: Option<u64>,
+    /// These are from its end.
+    open_files: usize,
+    store_files: u64,
+    store_bytes: u64,
+    start_seconds: f64,
+}
+
+struct Soak {
+    nats: Nats,
+    forger: Forger,
+    clock: Clock,
+    transfers_per_epoch: u64,
+}
+
+pub fn run(bench: &Bench) -> Result<Findings> {
+    let (epochs, transfers_per_epoch) = (bench.pick([10, 500, 4320]), bench.pick([4, 100, 100]));
+    let forger = Forger::new([transfers_per_epoch as usize, 4096, 64]);
+    let (nats, clock) = (Nats::start()?, Clock::behind_by(epochs * EPOCH));
+    let soak = Soak { nats, forger, clock, transfers_per_epoch };
+    let mut options = Options::default();
+    options.farm = Some(FarmOptions::new(Broker::new(&soak.nats.url)));
+    (options.clock, options.batch_deadline) = (soak.clock.clone(), Duration::from_millis(20));
+    let keys = Keys::without_files(Transfer.app(), soak.forger.set.clone())?;
+    let service = Service::start(&keys, ACCOUNTS, options)?;
+
+    let (mut service, first) = soak.measure(service, epochs / 10)?;
+    soak.live(&mut service, epochs - 2 * (epochs / 10))?;
+    let (service, last) = soak.measure(service, epochs / 10)?;
+
+    let transfers = u64::from(epochs) * transfers_per_epoch;
+    // A verifier repeats only the names of real back ends.
+    service.verify(transfers, "other")?;
+    let restore_seconds = restore(&Folder::new(service.folder.path()), (transfers, epochs.into()))?;
+    let peaks = first.peak_host_bytes.zip(last.peak_host_bytes);
+    describe(&Figures {
+        proofs: "simulated",
+        epochs,
+        transfers,
+        open_files: last.open_files,
+        open_files_limit: getrlimit(Resource::Nofile).current,
+        start_growth: last.start_seconds / first.start_seconds,
+        seal_growth: last.median_seal_seconds / first.median_seal_seconds,
+        memory_growth: peaks.map(|(first, last)| last as f64 / first as f64),
+        bytes_per_transfer: last.store_bytes as f64 / transfers as f64,
+        restore_seconds,
+        first,
+        last,
+    })
+}
+
+impl Soak {
+    /// Runs a tenth of the epochs, and then times the start.
+    fn measure(&self, mut service: Service, epochs: u32) -> Result<(Service, Tenth)> {
+        let (seals, peak_host_bytes) = host::peak_memory(|| self.live(&mut service, epochs));
+        let median_seal_seconds = Percentiles::of(seals?).p50;
+        let open_files = fs::read_dir("/proc/self/fd")?.count();
+        let (mut size, mut start_seconds) = (None, f64::INFINITY);
+        for _ in 0..STARTS {
+            let seconds;
+            (service, seconds) = service.restart(|folder| {
+                size = size.or(Some(folder_size(&folder.store())?));
+                Ok(())
+            })?;
+            start_seconds = start_seconds.min(seconds);
+        }
+        let (store_files, store_bytes) = size.unwrap_or_default();
+        let tenth = Tenth {
+            median_seal_seconds,
+            peak_host_bytes,
+            open_files,
+            store_files,
+            store_bytes,
+            start_seconds,
+        };
+        Ok((service, tenth))
+    }
+
+    /// Fills, seals and closes `epochs` epochs. Returns the time of each seal.
+    fn live(&self, service: &mut Service, epochs: u32) -> Result<Vec<Duration>> {
+        progress!("Running {epochs} epochs");
+        let clients = Clients { connections: 1, per_call: self.transfers_per_epoch as usize };
+        Crew::join(service, &self.nats, 1)?.during(&self.forger, Duration::ZERO, |has_failed| {
+            let mut seals = Vec::new();
+            for _ in (0..epochs).take_while(|_| !has_failed()) {
+                let load =
+                    Load::sign(service, (Transfer, Uniform), self.transfers_per_epoch, clients);
+                load?.send(service)?;
+                self.clock.skip(EPOCH);
+                seals.push(Duration::from_secs_f64(timed(|| service.seal())?.1));
+                service.watch(|health| health.finalised == health.executed || has_failed())?;
+            }
+            Ok(seals)
+        })
+    }
+}
+
+/// Backs a running service up, and restores it with these requests and epochs. Returns the seconds
+/// that the restore took.
+fn restore(folder: &Folder, expected: (u64, u64)) -> Result<f64> {
+    progress!("Backing up and restoring");
+    let scratch = scratch()?;
+    let backups = Backups::new(scratch.path().join("backups"));
+    let (backup, restored) = (backups.add(folder)?, Folder::new(scratch.path().join("restored")));
+    let ((), seconds) = timed(|| Ok(backups.restore(&backup, &restored)?))?;
+    let found = restored.open_store()?.durable();
+    ensure!(found == expected, "the restore has {found:?} requests and epochs, not {expected:?}");
+    Ok(seconds)
+}
+
+/// The files under `folder`, and their bytes.
+fn folder_size(folder: &Path) -> Result<(u64, u64)> {
+    let (mut files, mut bytes) = (0, 0);
+    for entry in fs::read_dir(folder)? {
+        let (path, found) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
+        let inside = if found.is_dir() { folder_size(&path)? } else { (1, found.len()) };
+        (files, bytes) = (files + inside.0, bytes + inside.1);
+    }
+    Ok((files, bytes))
+}
+
+fn describe(figures: &Figures) -> Result<Findings> {
+    let rows =
+        [("first tenth", &figures.first), ("last tenth", &figures.last)].map(|(name, tenth)| {
+            [
+                name.to_owned(),
+                number(1000.0 * tenth.median_seal_seconds),
+                number(1000.0 * tenth.start_seconds),
+                mebibytes(tenth.peak_host_bytes),
+                count(tenth.open_files as u64),
+                count(tenth.store_files),
+            ]
+        });
+    let columns = ["", "seal, ms", "start, ms", "memory, MiB", "open files", "files in the store"];
+    let summary = format!(
+        "{} transfers in {} epochs, whose proofs are SIMULATED. A transfer takes {} bytes of disk, \
+         and the restore took {} seconds.",
+        count(figures.transfers),
+        count(figures.epochs.into()),
+        number(figures.bytes_per_transfer),
+        number(figures.restore_seconds),
+    );
+    Findings::new(figures, &[&Table::new(columns, rows), &summary])
+}

@@ -236,6 +236,7 @@ fn open(
     if keys != build && !is_halted(&service) {
         return Err(StartError::Version { keys, build });
     }
+    service.clock.clone_from(&options.clock);
     service.filter.clone_from(&options.filter);
     service.mark(|marks| marks.paused = options.paused);
     Ok(service)

@@ -8,9 +8,13 @@
 //! | `keys/` | the proving keys; those of an upgrade at position `N` of the log are in `keys-N/` |
 //! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `tls.key`, `app.token` and `admin.token` |
 //! | `store/` | RocksDB, which only its owner can read |
+//! | `store/place.json` | which directory the store is in, to tell a copy from the original |
+//! | `genesis.partial` | present while the service is being founded |
 //! | `archive.json` | where the journal is archived, if it is |
 //! | `restored.json` | present from a restore until it is known to have lost nothing |
 //! | `replica.json` | in place of `genesis.json`, while the folder is a [replica](crate::replica) |
+
+mod lock;
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -30,7 +34,9 @@ use sumac_protocol::{
 };
 use sumac_storage::{Store, StoreError, StoreKey};
 
-use crate::secret::Secret;
+pub(crate) use self::lock::DRAFT_PREFIX;
+pub use self::lock::FolderLock;
+use crate::{backup::place, secret::Secret};
 
 /// Why a folder cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +47,14 @@ pub enum FolderError {
     Empty(PathBuf),
     #[error("{} holds a service already", .0.display())]
     Taken(PathBuf),
+    #[error(
+        "{} holds a service's pins or requests, but not its genesis.json. Put that file back, from a \
+         backup or from a copy of /v1/genesis, or else use another folder",
+        .0.display()
+    )]
+    NoGenesis(PathBuf),
+    #[error("another process is writing to {}", .0.display())]
+    Busy(PathBuf),
     #[error("{} holds a replica: see `sumac replica`", .0.display())]
     Replica(PathBuf),
     #[error("the service has format {0}, and this build reads format {TRACE_VERSION}")]
@@ -126,14 +140,37 @@ impl Folder {
         self.0.join("replica.json")
     }
 
-    /// Fails if it holds a service, a replica, or part of a service that was being restored.
+    /// Fails if it holds a service, a replica, or what is left of a service. What an attempt to found
+    /// one has left does not count.
     pub fn require_free(&self) -> Result<(), FolderError> {
-        match (self.exists(), self.is_unconfirmed()) {
-            (true, _) => Err(FolderError::Taken(self.0.clone())),
-            (false, true) => Err(FolderError::Restoring(self.0.clone())),
-            _ if self.is_replica() => Err(FolderError::Replica(self.0.clone())),
-            (false, false) => Ok(()),
-        }
+        let taken = if self.exists() {
+            FolderError::Taken
+        } else if self.is_restored() {
+            FolderError::Restoring
+        } else if self.is_replica() {
+            FolderError::Replica
+        } else if !self.genesis_draft().exists() && self.has_been_founded() {
+            FolderError::NoGenesis
+        } else {
+            return Ok(());
+        };
+        Err(taken(self.0.clone()))
+    }
+
+    fn has_been_founded(&self) -> bool {
+        let store = self.store();
+        let has_requests =
+            || self.store_key().map_or(true, |key| sumac_storage::has_requests(&store, &key));
+        self.pins().exists() || (store.join("db").exists() && has_requests())
+    }
+
+    /// Takes the sole right to found a service or a replica in it, which has to be free.
+    pub fn claim(&self) -> Result<FolderLock, FolderError> {
+        // Asked first too, so that a folder which is taken is left exactly as it is.
+        self.require_free()?;
+        let lock = FolderLock::take(&self.0)?;
+        self.require_free()?;
+        Ok(lock)
     }
 
     /// Makes the folder itself, if it is missing. Under any umask, only its owner can change it.
@@ -166,7 +203,11 @@ impl Folder {
             self.secret_or_new(name)?;
         }
         self.certificate_or_new(&[])?;
-        Store::create(&self.store(), &self.store_key()?)?.require_trusted()?;
+        let store = Store::create(&self.store(), &self.store_key()?)?;
+        store.require_trusted()?;
+        if store.durable().0 > 0 {
+            return Err(FolderError::Taken(self.0.clone()));
+        }
         let charter = Charter {
             app: keys.app.clone(),
             version: keys.version,
@@ -179,9 +220,28 @@ impl Folder {
         let genesis = Genesis::sign(charter, keys, preloaded, &operator);
         let pins =
             Pins { version: PINS_VERSION, service: genesis.service, keys: genesis.keys.pins() };
-        write_json(&self.pins(), &pins)?;
-        write_json(&self.0.join("genesis.json"), &genesis)?;
+        self.found(&genesis, &pins)?;
         Ok(genesis)
+    }
+
+    /// Marks the folder as one in which `genesis` is being founded.
+    pub(crate) fn draft_genesis(&self, genesis: &Genesis) -> Result<(), FolderError> {
+        self.make()?;
+        write_json(&self.genesis_draft(), genesis)
+    }
+
+    /// Makes the folder a service's. One rename does that and removes the draft.
+    pub(crate) fn found(&self, genesis: &Genesis, pins: &Pins) -> Result<(), FolderError> {
+        self.draft_genesis(genesis)?;
+        write_json(&self.pins(), pins)?;
+        place::settle(&self.store())?;
+        let path = self.0.join("genesis.json");
+        let sync = |()| File::open(&self.0)?.sync_all();
+        fs::rename(self.genesis_draft(), &path).and_then(sync).map_err(at(&path))
+    }
+
+    pub(crate) fn genesis_draft(&self) -> PathBuf {
+        self.0.join("genesis.partial")
     }
 
     /// The service's genesis entry.
@@ -248,7 +308,7 @@ pub(crate) fn write_json_with_mode(
 /// Writes a file durably and whole, with this mode less the umask.
 pub(crate) fn write_text(path: &Path, text: &str, mode: u32) -> Result<(), FolderError> {
     let write = || {
-        let partial = path.with_extension("partial");
+        let partial = path.with_added_extension("partial");
         // One that a crash left behind may have another mode.
         _ = fs::remove_file(&partial);
         let mut file = File::options().write(true).create_new(true).mode(mode).open(&partial)?;

@@ -10,6 +10,7 @@
 
 pub mod backup;
 mod certificate;
+mod clock;
 mod daemon;
 mod devices;
 mod error;
@@ -38,6 +39,7 @@ mod stored;
 mod upgrade;
 
 pub use certificate::{TLS_KEY, check_host};
+pub use clock::Clock;
 pub use daemon::{DEFAULT_NAME, Daemon, DeviceUsage, Tenant, check_name, check_names};
 pub use error::StartError;
 pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECONDS, openapi};
@@ -46,7 +48,7 @@ pub use reports::export;
 pub use server::{MAX_BODY_BYTES_HELD, Server};
 pub use settler::{SETTLER_KEY, SettlerOptions};
 pub use stop::Exit;
-pub use sumac_storage::SerialTimes;
+pub use sumac_storage::{Scrubbed, SerialTimes};
 pub use sumac_wire::secret;
 pub use sumac_wire::{self as wire, Code, Problem};
 pub use upgrade::upgrade;

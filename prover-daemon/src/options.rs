@@ -12,7 +12,7 @@ use sumac_groth16::Device;
 use sumac_protocol::witness::Witness;
 use sumac_storage::{Key, Record};
 
-use crate::StartError;
+use crate::{Clock, StartError};
 
 /// A daemon's settings. None of them changes what a trace means.
 ///
@@ -164,6 +164,8 @@ pub struct ServiceOptions {
     pub witnesses: Vec<(Witness, String)>,
     /// For a token service: how it reaches its chain.
     pub settler: Option<crate::SettlerOptions>,
+    /// The clock by which epochs are sealed.
+    pub clock: Clock,
     /// For tests: makes the store lie.
     pub filter: Option<Arc<dyn RecordFilter>>,
 }
@@ -178,6 +180,7 @@ impl Default for ServiceOptions {
             paused: false,
             witnesses: Vec::new(),
             settler: None,
+            clock: Clock::default(),
             filter: None,
         }
     }

@@ -20,7 +20,7 @@ use sumac_storage::{Seal, StoreError, Table};
 use crate::{
     Code, Problem, StartError,
     folder::Folder,
-    service::{Service, now},
+    service::Service,
     stored::{
         Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode, nonce_key,
         nonces_of, reference_key,
@@ -214,7 +214,8 @@ impl Service {
             serde_json::to_writer(&mut output, &entry)?;
             output.write_all(b"\n")
         };
-        let (at, log) = (now(), self.history.read().bookmark.progress.log.clone());
+        let (at, log) =
+            (self.clock.now().as_secs(), self.history.read().bookmark.progress.log.clone());
         write(Entry::Genesis(Box::new(self.genesis.clone())))?;
         for position in from.max(1)..log.size() {
             let Statement { upgrade, progress, checkpoint, .. } =

@@ -16,11 +16,11 @@ use sumac_protocol::{
     trace::Genesis,
     verifier::Progress,
 };
-use sumac_storage::{Store, StoreError, Table};
+use sumac_storage::{Seal, Store, StoreError, Table};
 use tokio::sync::{Notify, watch};
 
 use crate::{
-    RecordFilter, StartError,
+    Clock, RecordFilter, StartError,
     folder::Folder,
     history::History,
     secret::Secret,
@@ -39,6 +39,7 @@ pub(crate) struct Service {
     pub store: Store,
     /// What it has from earlier operators, if it was taken over.
     pub inheritance: Option<Inheritance>,
+    pub clock: Clock,
     pub filter: Option<Arc<dyn RecordFilter>>,
     marks: Mutex<Marks>,
     /// Both are told of every change to the marks: the first for threads, the second for tasks.
@@ -127,6 +128,7 @@ impl Service {
             blinder,
             inheritance,
             store,
+            clock: Clock::default(),
             filter: None,
             marks: Mutex::new(marks),
             changed: Condvar::new(),
@@ -149,6 +151,19 @@ impl Service {
     pub fn halt(&self, reason: String) {
         tracing::error!(%reason, "the service is halted");
         self.mark(|marks| _ = marks.halted.get_or_insert(reason));
+    }
+
+    /// Why it answers neither requests nor reads, or no requests for good.
+    pub fn outage(&self) -> Option<String> {
+        let closed =
+            || "the store cannot be read: it opens by itself once its disk works".to_owned();
+        let halted = self.marks(|marks| marks.halted.clone());
+        halted.or_else(|| (!self.store.is_readable()).then(closed))
+    }
+
+    /// Ends the open epoch, if it has a request. Returns the latest seal.
+    pub fn seal(&self) -> Result<Option<Seal>, StoreError> {
+        self.store.seal(self.clock.now().as_secs())
     }
 
     /// Waits until `ready`, or for `limit`. Returns whether the pipeline should go on.

@@ -18,6 +18,7 @@
 //! | notes | `faults`, a job's name | how many faults of a GPU it has been through, and the last one's cause |
 //! | notes | `followed`, a number | an epoch that ran elsewhere, but for its Δ: see [`followed_entries`] |
 //! | notes | `inherited` | [`Inheritance`], after a takeover |
+//! | notes | `opened` | the latest epoch that has had a request, and the time of its first |
 //! | notes | `service` | the service's id |
 //! | notes | `preloaded` | the opening of a declared starting state |
 

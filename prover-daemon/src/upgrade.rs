@@ -10,7 +10,12 @@ use sumac_circuits::app::{AnyApp, Registry};
 use sumac_protocol::{keys::KeySet, operator::Operator, upgrade::Upgrade};
 use sumac_storage::Table;
 
-use crate::{StartError, folder::Folder, service::Service, stored::chunk_key};
+use crate::{
+    StartError,
+    folder::{Folder, FolderLock},
+    service::Service,
+    stored::chunk_key,
+};
 
 /// Upgrades the service in `folder`, after its last closed epoch.
 ///
@@ -25,6 +30,7 @@ pub fn upgrade<E: From<StartError>>(
 ) -> Result<Upgrade, E> {
     let service = Service::open(folder, registry)?;
     service.store.require_trusted().map_err(StartError::from)?;
+    let _exclusive = FolderLock::take(folder.path()).map_err(StartError::from)?;
     // No daemon runs, so a write that fails is reported and not tried for ever.
     service.mark(|marks| marks.stopping = true);
     let position = service.history.read().leaves.len() as u64;

@@ -44,7 +44,7 @@ pub enum Command {
         #[command(flatten)]
         grounds: Grounds,
     },
-    /// Let a restored service sign again, once it is known to have lost nothing
+    /// Let a restored or copied service sign again, once it is known to have lost nothing
     Confirm {
         #[command(flatten)]
         directory: Directory,
@@ -111,7 +111,7 @@ impl Choice {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Why the restored service may sign again")]
+#[command(next_help_heading = "Why the service may sign again")]
 pub struct Grounds {
     /// It catches up with the archive in this folder, and goes on writing to it
     #[arg(long, value_name = "DIR", conflicts_with_all = ["receipt", "checkpoint"])]
@@ -125,6 +125,9 @@ pub struct Grounds {
     /// No receipt can be shown, and you know that none was given after the backup
     #[arg(long, requires = "checkpoint", conflicts_with = "receipt")]
     no_later_receipt: bool,
+    /// The folder was copied here after the original had stopped, and the original will never run again
+    #[arg(long, conflicts_with_all = ["archive", "receipt", "checkpoint", "risk_signing_twice"])]
+    moved: bool,
     /// Go on unchecked. Any request after the backup is lost, and its receipt proves that you signed
     /// two histories
     #[arg(long, conflicts_with_all = ["archive", "receipt", "checkpoint"])]
@@ -148,7 +151,9 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         }
         Command::Confirm { directory, grounds } => {
             if !confirm(&directory.folder(), &grounds, registry)? {
-                bail!("say why it may sign again: --archive, or --receipt and --checkpoint");
+                bail!(
+                    "say why it may sign again: --archive, --receipt and --checkpoint, or for a copy --moved"
+                );
             }
         }
         Command::Rebuild { directory, archive } => {
@@ -246,6 +251,10 @@ fn confirm(folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<bo
         Grounds { archive: Some(archive), .. } => {
             (Assurance::Archive(archive), "It has all that its archive has.")
         }
+        Grounds { moved: true, .. } => (
+            Assurance::Moved,
+            "Delete the original: to start it again would sign a second history.",
+        ),
         Grounds { risk_signing_twice: true, .. } => (
             Assurance::Nothing,
             "Nothing was checked: any later receipt or checkpoint is now evidence against you.",

@@ -115,7 +115,8 @@ impl Examination {
             self.disk(&subject("archive"), archive);
         }
         if !folder.exists() && settings.init == Some(true) {
-            self.check(&subject("service"), Ok("the first start will create it"));
+            let finding = folder.require_free().map(|()| "the first start will create it");
+            self.check(&subject("service"), finding.map_err(Into::into));
             if let Some(keys) = &settings.keys {
                 let set = keys::read_set(keys).map_err(Into::into);
                 let finding = set.and_then(|set| self.keys(&set, keys, registry));

@@ -2,14 +2,13 @@
 
 use std::{
     env,
-    fs::File,
     os::unix::process::CommandExt,
     process::{Command, ExitCode},
     thread,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use sumac_auditor::say;
 use sumac_circuits::app::Registry;
 use sumac_protocol::service::Charter;
@@ -92,12 +91,7 @@ fn prepare(
     let path = folder.path().display();
     if settings.init == Some(true) && !folder.exists() {
         let source = KeySource::for_first_start(settings, sizes)?;
-        folder.make()?;
-        let exclusive = File::open(folder.path())?;
-        exclusive
-            .try_lock()
-            .map_err(|_| anyhow!("another process is creating a service in {path}"))?;
-        folder.require_free()?;
+        let _exclusive = folder.claim()?;
 
         tracing::info!("{path} holds no service: creating one");
         let keys = source.provide_with(registry, &folder.keys(), &setup::logged_progress())?;

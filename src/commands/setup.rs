@@ -21,7 +21,7 @@ use sumac_protocol::{
     trace::Genesis,
 };
 use sumac_prover_daemon::{
-    folder::Folder,
+    folder::{Folder, FolderLock},
     keys::{self, Secrets, SetupProgress, Sizes},
 };
 
@@ -209,9 +209,8 @@ pub struct Init {
 
 pub fn init(arguments: &Init, registry: &Registry) -> Result<()> {
     let folder = arguments.directory.folder();
-    folder.require_free()?;
     refuse_token(arguments.source.circuits.app.as_deref().unwrap_or_default())?;
-    folder.make()?;
+    let _exclusive = folder.claim()?;
     let keys = arguments.source.provide(registry, &folder.keys())?;
     let tls = folder.make_certificate(&arguments.tls_name)?;
     let genesis = create(&folder, keys, arguments.admin)?;
@@ -298,8 +297,9 @@ pub struct Setup {
 }
 
 pub fn setup(Setup { output, circuits }: &Setup, registry: &Registry) -> Result<()> {
-    ensure!(!output.join("keys.json").exists(), "{} holds keys already", output.display());
     let (app, sizes) = circuits.resolve(registry)?;
+    let _exclusive = FolderLock::take(output)?;
+    ensure!(!output.join("keys.json").exists(), "{} holds keys already", output.display());
     describe_keys(&keys::generate(app, &sizes, &Secrets::Random, output, &circuit_bars())?, output);
     Ok(())
 }

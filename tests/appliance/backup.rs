@@ -145,7 +145,8 @@ fn an_archive_is_pruned_below_a_backup_and_serves_that_backup_only() {
     let mut service = archiving_bank();
     run(&service, "backup early --dir service", 0, "4 requests");
     service.run(&pay("alice", "bob", 1));
-    service.client.api.seal().unwrap();
+    // Each start begins a new segment.
+    service.restart(|options| options.paused = true);
     service.run(&pay("alice", "bob", 1));
     run(&service, "backup late --dir service", 0, "6 requests");
     run(&service, "archive prune late", 0, "Removed 2 segments");

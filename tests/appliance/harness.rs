@@ -34,6 +34,7 @@ use sumac_protocol::{
 };
 use sumac_prover_daemon::{
     Code, Daemon, Options,
+    backup::{Assurance, confirm},
     folder::Folder,
     keys::{self, Secrets, Sizes},
     secret::Secret,
@@ -130,12 +131,13 @@ impl Service {
         (self.daemon, self.client) = (Some(daemon), client);
     }
 
-    /// A second daemon on a copy of the folder, as if restored from a backup.
+    /// A second daemon on a copy of the folder, which its operator says was moved.
     pub fn copy(&mut self) -> Self {
         self.stop();
         let scratch = tempfile::tempdir().unwrap();
         let folder = Folder::new(scratch.path().join("service"));
         copy_folder(self.folder.path(), folder.path());
+        confirm(&folder, &built_in(), Assurance::Moved).unwrap();
         self.restart(|_| ());
         let (daemon, mut client) = launch(&folder, &options(|_| ()));
         // A user who had seen both histories would refuse the second.

@@ -35,3 +35,4 @@ mod token;
 mod verdicts;
 mod versions;
 mod witnesses;
+mod years;

@@ -1,7 +1,6 @@
 //! A real disk that fills and is freed: a small tmpfs, in a mount namespace of the test's own.
 
 use std::{
-    env,
     fs::{self, File},
     io::{self, Read},
     os::unix::fs::symlink,
@@ -14,23 +13,18 @@ use sumac_prover_daemon::Code;
 use crate::{harness::*, site::*};
 
 /// Mounts a disk at `small` in `site`, for as long as the process lives.
-fn mount(site: &Site) -> Option<Process> {
+fn mount(site: &Site) -> Process {
     let point = site.path("mount");
     fs::create_dir(&point).unwrap();
     let script = r#"mount -t tmpfs -o size=32m tmpfs "$0" && echo && exec cat"#;
     let mut unshare = Command::new("unshare");
     unshare.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(&point);
-    let holder = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map(Process);
-    let mounted =
-        |mut holder: Process| holder.0.stdout.take()?.read_exact(&mut [0]).ok().and(Some(holder));
-    let Some(holder) = holder.ok().and_then(mounted) else {
-        assert!(env::var_os("SUMAC_REQUIRE_MOUNT").is_none(), "a tmpfs cannot be mounted");
-        println!("skipped: a tmpfs cannot be mounted");
-        return None;
-    };
+    let mut holder = Process(unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    let mounted = holder.0.stdout.take().unwrap().read_exact(&mut [0]);
+    mounted.expect("these tests need to mount a tmpfs, with `unshare --map-root-user --mount`");
     symlink(format!("/proc/{}/root{}", holder.0.id(), point.display()), site.path("small"))
         .unwrap();
-    Some(holder)
+    holder
 }
 
 fn fill(site: &Site) {
@@ -50,7 +44,7 @@ fn pay_until_refused(payer: &mut Payer, client: &Client) {
 
 fn fill_and_free(dir: &str, more: &str) {
     let site = Site::new();
-    let Some(_disk) = mount(&site) else { return };
+    let _disk = mount(&site);
     site.found(dir);
     let served = site.serve(dir, more);
     let (client, mut payer) = (&served.client, Payer::new(&served.client));
@@ -72,13 +66,17 @@ fn fill_and_free(dir: &str, more: &str) {
     eventually(|| (served.health().epochs_closed == 1).then_some(()));
     assert_eq!(served.health().executed, OPENING + paid + 1);
 
-    // The same again, but the daemon dies while the disk is full.
+    // The same again, but the daemon dies and starts again while the disk is full.
     payer.retry(client);
     fill(&site);
     pay_until_refused(&mut payer, client);
     drop(served);
+    let served = site.serve(dir, more);
+    assert!(balance(&served.client, "bob") >= payer.receipts().count() as u128);
+    assert_eq!(served.health().halted, None);
     fs::remove_file(site.path("small/filler")).unwrap();
-    payer.settle(&site.serve(dir, more).client);
+    eventually(|| payer.0.last_mut().unwrap().send(&served.client).ok());
+    payer.settle(&served.client);
 }
 
 #[test]
@@ -101,7 +99,7 @@ fn so_does_one_whose_archives_disk_fills() {
 #[test]
 fn a_backup_that_runs_out_of_room_is_not_listed_and_can_be_made_again() {
     let site = Site::new();
-    let Some(_disk) = mount(&site) else { return };
+    let _disk = mount(&site);
     let folder = site.found("service");
     fs::remove_file(folder.keys()).unwrap();
     site.run("backup small/backups --dir service", 0, "Backup 1");

@@ -155,28 +155,9 @@ fn kill_repeatedly(seed: u64, each: usize, archived: bool) {
         }
     }
 
-    let Campaign { site, mut payer, checkpoints, .. } = campaign;
-    payer.settle(&served.client);
-    let mut evidence = site.command(&format!("evidence {}", served.url));
-    for (index, note) in checkpoints.iter().enumerate() {
-        fs::write(site.path(index.to_string()), note).unwrap();
-        evidence.args(["--checkpoint", &index.to_string()]);
-    }
-    expect(&mut evidence, 0, "consistent");
-    let (health, latest) = (served.health(), checkpoint(&served.client));
-    println!(
-        "seed {seed}: {each} kills landed in each phase, and these missed: {missed:?}. {} requests in {} epochs are final",
-        health.finalised, health.epochs_closed
-    );
-
-    drop(served);
-    if archived {
-        site.run("restore backups --dir restored --archive archive", 0, "goes on");
-    } else {
-        site.run("rebuild --dir service", 0, "Rebuilt");
-    }
-    let served = site.serve(if archived { "restored" } else { "service" }, "");
-    assert_eq!((served.health().finalised, checkpoint(&served.client)), (health.finalised, latest));
+    println!("seed {seed}: {each} kills landed in each phase, and these missed: {missed:?}");
+    let Campaign { site, payer, checkpoints, .. } = campaign;
+    site.conclude(served, ("service", archived.then_some("archive")), payer, &checkpoints);
 }
 
 #[test]

@@ -1,12 +1,15 @@
-//! The real binary, killed, starved of disk, damaged and restored. Nothing that it acknowledged is lost.
+//! The real binary, killed, cut from power, starved of disk, damaged, copied and restored. Nothing
+//! that it acknowledged is lost.
 //!
 //! The long runs are ignored. `make test-faults` runs them too.
 
+mod copies;
 mod damage;
 mod disk;
 #[allow(dead_code)]
 #[path = "../appliance/harness.rs"]
 mod harness;
 mod kills;
+mod power;
 mod restore;
 mod site;

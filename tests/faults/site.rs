@@ -1,6 +1,7 @@
 //! A ledger in a folder, `sumac serve` on it, and a payer who remembers every answer.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
@@ -73,17 +74,67 @@ impl Site {
     }
 
     pub fn launch(&self, arguments: &str) -> (Process, String) {
-        let mut serve = self.command(&format!("{SERVE} {arguments}"));
+        let (process, url) = self.spawn(self.daemon(arguments));
+        (process, url.unwrap_or_else(|| panic!("{}", self.log())))
+    }
+
+    pub fn daemon(&self, arguments: &str) -> Command {
+        self.command(&format!("{SERVE} {arguments}"))
+    }
+
+    /// Starts a daemon. Returns its URL too, unless it ends before it is ready.
+    pub fn spawn(&self, mut serve: Command) -> (Process, Option<String>) {
         let log = fs::File::create(self.path("log")).unwrap();
         let mut process = Process(serve.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
         let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next();
-        let line = line.unwrap_or_else(|| panic!("{:?}", fs::read_to_string(self.path("log"))));
-        (process, line.unwrap().strip_prefix("Listening on ").unwrap().to_owned())
+        (process, line.map(|line| line.unwrap().strip_prefix("Listening on ").unwrap().to_owned()))
+    }
+
+    /// What the latest daemon has logged.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap()
     }
 
     pub fn connect(&self, url: &str, dir: &str) -> Client {
+        self.try_to_connect(url, dir).unwrap()
+    }
+
+    pub fn try_to_connect(&self, url: &str, dir: &str) -> Result<Client, ClientError> {
         let token = Folder::new(self.path(dir)).secret("admin.token").unwrap().expose_as_token();
-        Client::connect(Api::new(url, Some(token)), &built_in()).unwrap()
+        Client::connect(Api::new(url, Some(token)), &built_in())
+    }
+
+    /// Ends a run of faults. Every payment has to be final and made once, and every checkpoint that
+    /// was seen in the trace. A restore from `backups` and the archive, or else a rebuild, has to
+    /// give the same service.
+    pub fn conclude(
+        &self,
+        served: Served,
+        (dir, archive): (&str, Option<&str>),
+        mut payer: Payer,
+        checkpoints: &BTreeSet<String>,
+    ) {
+        payer.settle(&served.client);
+        let mut evidence = self.command(&format!("evidence {}", served.url));
+        for (index, note) in checkpoints.iter().enumerate() {
+            fs::write(self.path(index.to_string()), note).unwrap();
+            evidence.args(["--checkpoint", &index.to_string()]);
+        }
+        evidence.args(["--checkpoint", "latest"]);
+        let (health, latest) = (served.health(), checkpoint(&served.client));
+        fs::write(self.path("latest"), &latest).unwrap();
+        expect(&mut evidence, 0, "consistent");
+        println!("{} requests in {} epochs are final", health.finalised, health.epochs_closed);
+
+        drop(served);
+        if let Some(archive) = archive {
+            self.run(&format!("restore backups --dir restored --archive {archive}"), 0, "goes on");
+        } else {
+            self.run(&format!("rebuild --dir {dir}"), 0, "Rebuilt");
+        }
+        let served = self.serve(archive.map_or(dir, |_| "restored"), "");
+        let found = (served.health().finalised, checkpoint(&served.client));
+        assert_eq!(found, (health.finalised, latest));
     }
 }
 

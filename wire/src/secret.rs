@@ -84,7 +84,8 @@ impl Secret {
 
     fn draft(&self, path: &Path) -> io::Result<NamedTempFile> {
         // A temporary file is made with mode 0600.
-        let mut file = NamedTempFile::new_in(path.with_file_name("."))?;
+        let mut file =
+            tempfile::Builder::new().prefix(".draft-").tempfile_in(path.with_file_name("."))?;
         writeln!(file, "{}", self.0)?;
         file.as_file().sync_all()?;
         Ok(file)

@@ -27,8 +27,8 @@ struct Setting {
 }
 
 impl Folder {
-    /// Opens its store, level with its archive. If it has been restored and not yet confirmed, the
-    /// store takes no writes.
+    /// Opens its store, level with its archive. If it has been restored or copied, and not yet
+    /// confirmed, the store takes no writes.
     pub fn open_store(&self) -> Result<Store, FolderError> {
         let mut store = self.bare_store()?;
         if store.require_trusted().is_ok() {
@@ -37,7 +37,7 @@ impl Folder {
                 require(path)?;
                 self.attach(&mut store, path)?;
             }
-            guard::apply(self, &store, archive.is_some())?;
+            guard::apply(self, &store, archive.as_deref())?;
         }
         Ok(store)
     }
@@ -55,6 +55,10 @@ impl Folder {
     /// and never starts an archive again that has gone missing.
     pub fn archive_to(&self, archive: &Path) -> Result<(), FolderError> {
         let archive = std::path::absolute(archive).map_err(at(archive))?;
+        if self.is_unconfirmed() && self.archive()?.is_some() {
+            // The archive that it has may confirm it.
+            self.open_store()?;
+        }
         let awaits_confirmation = self.is_unconfirmed() && !Segments::exist(&archive);
         if awaits_confirmation || self.archive()?.as_ref() == Some(&archive) {
             return Ok(());

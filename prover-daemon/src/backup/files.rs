@@ -12,12 +12,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use sumac_protocol::encoding::{Bytes, Hash};
 use sumac_storage::StoreError;
-use tempfile::NamedTempFile;
 
 use super::{GENESIS, VERSION};
 use crate::{
     certificate::CERTIFICATE,
-    folder::{Folder, FolderError, at, read_json},
+    folder::{DRAFT_PREFIX, Folder, FolderError, at, read_json},
 };
 
 /// The secret from which the store's key comes.
@@ -73,7 +72,7 @@ pub(super) fn copy(from: &Path, to: &Path) -> Result<(), FolderError> {
     let mut write = || {
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         // A temporary file is made with mode 0600.
-        let mut draft = NamedTempFile::new_in(&folder)?;
+        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&folder)?;
         io::copy(&mut source, draft.as_file_mut())?;
         draft.as_file().sync_all()?;
         draft.persist(to)?;

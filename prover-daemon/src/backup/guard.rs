@@ -1,6 +1,7 @@
-//! What keeps a restored service from signing a second history.
+//! What keeps a restored or copied service from signing a second history.
 //!
-//! A restore leaves `restored.json`, and while that is there the store takes no write. Only an archive
+//! A restore leaves `restored.json`, and a copy is known by its [place](super::place). The store of
+//! either takes no write until it is confirmed. Only an archive
 //! can show that nothing came after a backup. A receipt or a checkpoint can show that something did,
 //! and otherwise counts only with the operator's word that it is the latest.
 
@@ -18,6 +19,7 @@ use sumac_storage::{Store, Table};
 use super::{
     VERSION,
     files::{self, read_versioned},
+    place,
 };
 use crate::{
     Problem, StartError,
@@ -25,7 +27,7 @@ use crate::{
     service::Service,
 };
 
-/// Why a restored service may go on.
+/// Why a restored or copied service may go on.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Assurance<'a> {
@@ -40,6 +42,9 @@ pub enum Assurance<'a> {
         /// The operator's word that the backup holds every request that got a receipt.
         no_later_receipt: bool,
     },
+    /// The operator's word that this copy was made after the original's last write, and that the
+    /// original will never run again. It does not confirm a restore.
+    Moved,
     /// None. Whatever was acknowledged after the backup is lost, and is evidence against the operator.
     Nothing,
 }
@@ -61,6 +66,8 @@ pub enum GuardError {
     Checkpoint(#[from] CheckpointError),
     #[error("the service is not waiting to be confirmed")]
     NotRestored,
+    #[error("the service was restored, or is known to be behind: it has not merely been moved")]
+    NotMoved,
     #[error("the restore is behind: {0}. Only an archive or a later backup has the rest")]
     Behind(String),
     #[error("the restore holds another history than {0}")]
@@ -87,6 +94,13 @@ struct Known {
 }
 
 impl Known {
+    fn read(folder: &Folder) -> Result<Self, FolderError> {
+        if folder.is_restored() {
+            return read_versioned(&folder.guard());
+        }
+        Ok(Self { version: VERSION, request: 0, checkpoint_size: 0 })
+    }
+
     /// What of it the store lacks.
     fn missing_from(&self, store: &Store) -> Result<Option<String>, FolderError> {
         let (requests, size) = (store.durable().0, self.checkpoint_size);
@@ -105,8 +119,12 @@ impl Known {
 }
 
 impl Folder {
-    /// Whether it has been restored, and is not yet known to have lost nothing.
+    /// Whether it has been restored or copied, and is not yet known to have lost nothing.
     pub fn is_unconfirmed(&self) -> bool {
+        self.is_restored() || place::is_copy(&self.store())
+    }
+
+    pub(crate) fn is_restored(&self) -> bool {
         self.guard().exists()
     }
 
@@ -121,23 +139,49 @@ pub(super) fn raise(folder: &Folder, request: u64) -> Result<(), FolderError> {
     write_json(&folder.guard(), &Known { version: VERSION, request, checkpoint_size: 0 })
 }
 
-/// Holds a restored store, unless it is level with a current archive and with all that was shown.
-pub(super) fn apply(folder: &Folder, store: &Store, caught_up: bool) -> Result<(), FolderError> {
+/// Holds a restored or copied store, unless it is level with `archive` and with all that was shown.
+/// An archive that was copied with it shows nothing, since the original may be in use elsewhere.
+pub(super) fn apply(
+    folder: &Folder,
+    store: &Store,
+    archive: Option<&Path>,
+) -> Result<(), FolderError> {
     if !folder.is_unconfirmed() {
+        // On a full disk the service still has to start, and the next start marks it.
+        _ = settle(folder).inspect_err(|error| tracing::warn!(%error, "its place is not marked"));
         return Ok(());
     }
-    let doubt = match read_versioned::<Known>(&folder.guard())?.missing_from(store)? {
-        None if caught_up => return files::remove(&folder.guard()),
+    // The archive of a restore is one that the operator has named since.
+    let counts = |archive: &Path| folder.is_restored() || !place::is_copy(archive);
+    let doubt = match Known::read(folder)?.missing_from(store)? {
+        None if archive.is_some_and(counts) => return lower(folder),
         None => format!("may have gone past request {}", store.durable().0),
         Some(missing) => format!("is behind: {missing}"),
     };
-    store.hold(format!(
-        "the service was restored from a backup, and {doubt}. It signs nothing new until `sumac confirm`"
-    ));
+    store.hold(if folder.is_restored() {
+        format!("the service was restored, and {doubt}. It signs nothing new until `sumac confirm`")
+    } else {
+        format!(
+            "this folder is a copy, and the original {doubt}. It signs nothing new until `sumac \
+             confirm`: pass --moved if the original was stopped first and will never run again"
+        )
+    });
     Ok(())
 }
 
-/// Lets the restored, stopped service in `folder` go on. Returns how many requests it holds.
+/// Marks the store and its archive as the originals.
+fn settle(folder: &Folder) -> Result<(), FolderError> {
+    folder.archive()?.as_deref().map(place::settle).transpose()?;
+    place::settle(&folder.store())
+}
+
+fn lower(folder: &Folder) -> Result<(), FolderError> {
+    settle(folder)?;
+    files::remove(&folder.guard())
+}
+
+/// Lets the restored or copied service in `folder`, which is stopped, go on. Returns how many
+/// requests it holds.
 pub fn confirm(
     folder: &Folder,
     registry: &Registry,
@@ -147,13 +191,15 @@ pub fn confirm(
     if !folder.is_unconfirmed() {
         return Err(GuardError::NotRestored);
     }
-    if let Assurance::Archive(path) = assurance {
-        folder.change_archive(Some(path))?;
+    match assurance {
+        Assurance::Moved if folder.is_restored() => return Err(GuardError::NotMoved),
+        Assurance::Archive(path) => folder.change_archive(Some(path))?,
+        _ => {}
     }
-    let mut known: Known = read_versioned(&folder.guard())?;
+    let mut known = Known::read(folder)?;
     let service = Service::open(folder, registry)?;
     let weighed = match assurance {
-        Assurance::Archive(_) | Assurance::Nothing => Ok(()),
+        Assurance::Archive(_) | Assurance::Moved | Assurance::Nothing => Ok(()),
         Assurance::Latest { receipts, checkpoints, no_later_receipt } => {
             weigh(&service, receipts, checkpoints, no_later_receipt, &mut known)
         }
@@ -165,7 +211,7 @@ pub fn confirm(
         return Err(GuardError::Behind(missing));
     }
     weighed?;
-    files::remove(&folder.guard())?;
+    lower(folder)?;
     Ok(service.store.durable().0)
 }
 

@@ -11,6 +11,7 @@
 mod archive;
 mod files;
 mod guard;
+pub(crate) mod place;
 mod retired;
 
 use std::{
@@ -33,7 +34,7 @@ pub use guard::{Assurance, GuardError, confirm};
 use self::files::in_journal;
 pub(crate) use self::files::{read_versioned, remove as remove_file};
 use crate::{
-    folder::{Folder, FolderError, at, write_json_with_mode},
+    folder::{Folder, FolderError, FolderLock, at, write_json_with_mode},
     keys::KeyError,
     secret::Secret,
     service::now,
@@ -116,6 +117,7 @@ impl Backups {
         let (genesis, key, names) = (folder.genesis()?, folder.store_key()?, folder.files()?);
         let journal = self.journal();
         let mut copy = Archive::open(&journal, &key).map_err(in_journal(&journal))?;
+        let _exclusive = FolderLock::take(&self.0)?;
         files::keep_private(&journal)?;
         files::keep_private(&self.0.join("files"))?;
         sumac_storage::back_up(&folder.store(), &key, &mut copy).map_err(|error| match error {
@@ -169,12 +171,17 @@ impl Backups {
     /// Makes `folder` what it was at `backup`. It signs nothing new until it is [confirmed](confirm).
     /// An attempt that was cut short can be repeated.
     pub fn restore(&self, backup: &Backup, folder: &Folder) -> Result<(), BackupError> {
-        let has_part = folder.store().exists() || folder.secret_path("").exists();
-        if folder.exists() || (has_part && !folder.is_unconfirmed()) {
-            return Err(BackupError::Occupied(folder.path().to_owned()));
-        }
+        let require_room = || {
+            let has_part = folder.store().exists() || folder.secret_path("").exists();
+            let is_occupied = folder.exists() || (has_part && !folder.is_restored());
+            if is_occupied { Err(BackupError::Occupied(folder.path().to_owned())) } else { Ok(()) }
+        };
+        require_room()?;
         let (journal, key) = (self.journal(), self.key(backup)?);
         let copy = Segments::open(&journal, &key).map_err(in_journal(&journal))?;
+        let _exclusive = FolderLock::take(folder.path())?;
+        require_room()?;
+        files::remove(&folder.genesis_draft())?;
         let place = |name: &str| {
             let file = self.file(&backup.files[name])?;
             Ok::<_, BackupError>(files::copy(&file, &folder.path().join(name))?)

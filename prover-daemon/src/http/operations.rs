@@ -9,7 +9,6 @@ use super::{
 use crate::{
     Code, Problem,
     pipeline::MAX_UNCLOSED_EPOCHS,
-    service::now,
     wire::{EpochReport, Proving},
 };
 
@@ -29,7 +28,7 @@ pub(super) async fn seal(State(api): Shared) -> Result<Json<Option<EpochReport>>
                 Code::Backlog.because(format!("{MAX_UNCLOSED_EPOCHS} epochs are not yet closed"))
             );
         }
-        let latest = service.store.seal(now())?.map_or(0, |seal| seal.epoch);
+        let latest = service.seal()?.map_or(0, |seal| seal.epoch);
         Ok(service.epoch_report(latest)?)
     })
     .await

@@ -89,13 +89,14 @@ pub(super) struct Span {
     (status = 503, description = "It is halted", body = Health)))]
 pub(super) async fn health(State(api): Shared) -> (StatusCode, Json<Health>) {
     let service = api.service();
+    let halted = service.outage();
     let mut health = service.marks(|marks| Health {
         service: service.genesis.service,
         app: service.app.name().to_owned(),
         log_key: verifier_key(service.identity.id, &service.operator.public()),
         backend: api.backend.to_owned(),
         paused: marks.paused,
-        halted: marks.halted.clone(),
+        halted,
         executed: 0,
         proven: marks.proven,
         finalised: marks.finalised,

@@ -11,7 +11,7 @@ use std::{
     path::PathBuf,
     sync::Arc,
     thread::{self, JoinHandle},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use axum::{Json, Router, extract::State, routing::get};
@@ -65,7 +65,7 @@ impl Watched {
     }
 
     fn sample(&self, at: f64) -> Sample {
-        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |time| time.as_secs_f64());
+        let now = self.service.clock.now().as_secs_f64();
         let mut timeline = self.timeline.lock();
         let (proven, finalised) = self.service.marks(|marks| (marks.proven, marks.finalised));
         // Read last, so that it is never behind the others.
@@ -191,7 +191,7 @@ pub(crate) fn routes(monitor: &Arc<Monitor>, plain: Plain) -> Router {
 async fn ready(State(monitor): Shared) -> Result<&'static str, Problem> {
     let mut problem = Code::Unavailable.because("it is stopping");
     for Watched { service, .. } in &monitor.services {
-        match service.marks(|marks| (marks.halted.clone(), marks.stopping)) {
+        match (service.outage(), service.marks(|marks| marks.stopping)) {
             (None, false) => return Ok("ready\n"),
             (Some(reason), _) => problem = Code::Halted.because(reason),
             (None, true) => {}

@@ -5,6 +5,7 @@ mod batcher;
 mod closer;
 pub(crate) mod faults;
 mod pool;
+mod scrubber;
 mod sealer;
 mod witnesses;
 
@@ -66,6 +67,7 @@ pub(crate) fn start(
     threads
         .push(stage("sealer", service, move |service| sealer::run(service, interval, requests))?);
     threads.push(stage("closer", service, move |service| closer::run(service, &pool))?);
+    threads.push(stage("scrubber", service, |service| scrubber::run(service))?);
     if !options.witnesses.is_empty() {
         let list = options.witnesses.clone();
         threads.push(spawn("witnesses", service, move |service| witnesses::run(service, &list))?);

@@ -123,7 +123,7 @@ impl Replica {
         trust: &Trust,
         trace: impl BufRead,
     ) -> Result<Self, ReplicaError> {
-        folder.require_free()?;
+        let _exclusive = folder.claim()?;
         let (mut line, mut genesis) = (Vec::new(), None);
         let unreadable =
             |error: io::Error| TraceError::Unreadable { line: 1, reason: error.to_string() };

@@ -25,7 +25,7 @@ use sumac_storage::{Key, Record, Seal, StoreError, Table};
 use super::{Replica, ReplicaError, log_entry, to_stored};
 use crate::{
     backup::remove_file,
-    folder::{Folder, FolderError, at, write_json},
+    folder::{Folder, FolderError, at},
     keys,
     service::now,
     stored::{self, Inheritance, Put, Tables, encode},
@@ -59,6 +59,7 @@ pub fn take_over(
 ) -> Result<Upgrade, ReplicaError> {
     folder.require_free()?;
     let replica = Replica::new(folder, registry, genesis.clone(), true)?;
+    folder.draft_genesis(genesis)?;
     let mut records = BTreeMap::new();
     for changes in changes {
         let changes = changes.unpack(replica.app.shape().value_fields)?;
@@ -193,11 +194,8 @@ impl Replica {
         }
         let sets = [&self.genesis.keys].into_iter().chain(upgrades.iter().flat_map(|u| &u.keys));
         let keys = sets.flat_map(KeySet::pins).collect();
-        write_json(
-            &folder.pins(),
-            &Pins { version: PINS_VERSION, service: self.genesis.service, keys },
-        )?;
-        write_json(&folder.path().join("genesis.json"), &self.genesis)?;
+        let pins = Pins { version: PINS_VERSION, service: self.genesis.service, keys };
+        folder.found(&self.genesis, &pins)?;
         remove_file(&folder.replica_mark())?;
         Ok(upgrades.last().expect("the takeover is stored").clone())
     }

@@ -61,7 +61,7 @@ pub struct Init {
 impl Init {
     pub fn run(&self, registry: &Registry) -> Result<()> {
         let (folder, source) = (self.directory.folder(), self.source.clone().for_app(Token::NAME)?);
-        folder.require_free()?;
+        let _exclusive = folder.claim()?;
         // Said before keys are made, which takes long. Those that are named may be for development.
         if !source.is_named() && self.timeout_seconds < deployment::MIN_TIMEOUT_SECONDS {
             return Err(ChainError::Timeout(self.timeout_seconds).into());
@@ -162,7 +162,7 @@ pub fn take_over(
     proving_keys: &Path,
     settler_key: Option<Secret>,
 ) -> Result<(Position, Takeover)> {
-    folder.require_free()?;
+    let _exclusive = folder.claim()?;
     ensure!(
         keys::read_set(proving_keys)? == bridge.genesis.keys,
         "{} holds other keys than the contract's",

@@ -104,6 +104,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let found = |name: &str| {
         let folder = Folder::new(dir.join(name));
         if !folder.exists() {
+            let _exclusive = folder.claim()?;
             let secrets = setup::development_secrets();
             let keys =
                 keys::generate(app, &sizes, &secrets, &folder.keys(), &output::circuit_bars())?;

@@ -53,6 +53,7 @@ pub fn run(
         "{} holds a demo whose chain is gone: name another folder",
         dir.display()
     );
+    let _exclusive = folder.claim()?;
     let secrets = setup::development_secrets();
     let keys = keys::generate(app, sizes, &secrets, &folder.keys(), &output::circuit_bars())?;
     let chain = TestChain::start(0)?;

@@ -1,0 +1,107 @@
+//! No command destroys a service, and no copy of a folder signs a second history.
+
+use std::fs::{self, File};
+
+use sumac_prover_daemon::Code;
+
+use crate::{harness::*, site::*};
+
+/// A stopped service with four requests.
+fn used(more: &str) -> (Site, Payer) {
+    let site = Site::new();
+    site.found("service");
+    let payer = Payer::new(&site.serve("service", more).client);
+    (site, payer)
+}
+
+#[track_caller]
+fn assert_signs_nothing(site: &Site, dir: &str, payer: &mut Payer) {
+    let served = site.serve(dir, "");
+    assert!(served.health().halted.unwrap().contains("this folder is a copy"));
+    assert_eq!(code(payer.sign(&served.client, 1)[0].send(&served.client)), Code::Halted);
+    payer.0.pop();
+    assert_eq!(code(served.client.api.seal()), Code::Halted);
+    assert!(!signs_an_end_mark(&served.client));
+    assert_eq!(balance(&served.client, "alice"), FUNDS);
+}
+
+#[test]
+fn a_copy_signs_nothing_until_it_is_confirmed_and_a_folder_that_is_renamed_goes_on() {
+    let (site, mut payer) = used("");
+    copy_folder(&site.path("service"), &site.path("copy"));
+    // The copy has the original's path, and the original another.
+    fs::rename(site.path("service"), site.path("renamed")).unwrap();
+    fs::rename(site.path("copy"), site.path("service")).unwrap();
+    assert_eq!(site.serve("renamed", "").health().halted, None);
+    site.run("confirm --dir renamed --moved", 1, "not waiting");
+
+    assert_signs_nothing(&site, "service", &mut payer);
+    site.run("upgrade --dir service --rotate-operator-key", 1, "is a copy");
+    site.run("rebuild --dir service", 0, "4 requests");
+    assert_signs_nothing(&site, "service", &mut payer);
+    site.run("confirm --dir service --moved", 0, "Delete the original");
+    payer.pay_until(&site.serve("service", "").client, 5);
+
+    site.run("backup backups --dir service", 0, "5 requests");
+    site.run("restore backups --dir restored --moved", 1, "not merely been moved");
+}
+
+#[test]
+fn an_archive_that_was_copied_with_the_folder_confirms_nothing_by_itself() {
+    let (site, mut payer) = used("--archive archive");
+    for name in ["service", "archive"] {
+        fs::rename(site.path(name), site.path(format!("original-{name}"))).unwrap();
+        copy_folder(&site.path(format!("original-{name}")), &site.path(name));
+    }
+    assert_signs_nothing(&site, "service", &mut payer);
+    site.run("confirm --dir service --archive archive", 0, "after request 4");
+    payer.pay_until(&site.serve("service", "").client, 5);
+}
+
+#[test]
+fn nothing_founds_a_service_over_one_that_has_lost_its_genesis() {
+    let (site, mut payer) = used("");
+    let hide = |name: &str| fs::rename(site.path("service").join(name), site.path(name)).unwrap();
+    let show = |name: &str| fs::rename(site.path(name), site.path("service").join(name)).unwrap();
+    hide("genesis.json");
+    for missing in ["pins.json", "store"] {
+        hide(missing);
+        for command in [
+            "init --dev-keys --sizes smallest",
+            "bridge init --dev-keys --chain-id 1 --erc20 0x0000000000000000000000000000000000000001",
+            "replica follow trace --once --allow-dev-keys",
+        ] {
+            site.run(&format!("{command} --dir service"), 1, "not its genesis.json");
+        }
+        site.run("demo --dir . --sizes smallest --backend cpu", 1, "not its genesis.json");
+        for more in ["", "--init --dev-keys"] {
+            site.refuse_to_serve("service", more, "not its genesis.json");
+        }
+        show(missing);
+    }
+    show("genesis.json");
+    payer.pay_until(&site.serve("service", "").client, 5);
+}
+
+#[test]
+fn a_folder_is_filled_by_one_command_at_a_time_which_clears_what_a_killed_one_left() {
+    let (site, _) = used("");
+    site.run("backup backups --dir service", 0, "4 requests");
+    fs::create_dir_all(site.path("new/keys")).unwrap();
+    let other = File::open(site.path("new")).unwrap();
+    other.lock().unwrap();
+    for command in ["init --dev-keys --dir new", "restore backups --dir new", "setup new"] {
+        site.run(command, 1, "another process is writing");
+    }
+    other.unlock().unwrap();
+
+    let init = "init --dev-keys --sizes smallest --dir new";
+    site.run(init, 0, "Created");
+    // It is killed just before its last step, with a draft of a key left from an earlier attempt.
+    fs::rename(site.path("new/genesis.json"), site.path("new/genesis.partial")).unwrap();
+    fs::write(site.path("new/keys/.draft-abcdef"), "").unwrap();
+    site.run(init, 0, "Created");
+    assert!(!site.path("new/keys/.draft-abcdef").exists());
+    assert!(!site.path("new/genesis.partial").exists());
+    assert_eq!(site.serve("new", "").health().halted, None);
+}

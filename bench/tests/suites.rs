@@ -259,4 +259,5 @@ fn ethereum_settles_an_epoch_and_its_figures_are_its_transactions_over_its_trans
         assert_eq!(json[figure], total / json["transfers"].as_f64().unwrap());
     }
     assert_positive(&json, &["/gas_per_transfer", "/replica_share_of_ed25519", "/others/0/gas"]);
+    assert!(json["glamsterdam"]["gas_per_transfer"].as_f64() > json["gas_per_transfer"].as_f64());
 }

@@ -30,6 +30,7 @@ sol! {
     event Settled(uint256 indexed draft, address indexed prover, Position position);
 
     function SERVICE() returns (uint256);
+    function TIMEOUT() returns (uint256);
     function DEPLOYED_IN() returns (uint256);
     function position() returns (Position);
     function drafts(address prover) returns (Draft);
@@ -68,8 +69,8 @@ pub fn word(element: F) -> U256 {
     U256::from_be_bytes(element.to_bytes_be())
 }
 
-/// The inverse of [`word`].
-pub(crate) fn element(word: U256) -> Result<Element> {
+/// The field element in a word: the inverse of [`word`].
+pub fn element(word: U256) -> Result<Element> {
     let element = F::from_bytes_be(&word.to_be_bytes()).into_option();
     element.map(Element).ok_or(ChainError::Malformed("a field element"))
 }

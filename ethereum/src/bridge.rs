@@ -1,16 +1,15 @@
 //! A service's contract, as a holder uses it.
 
-use std::collections::HashSet;
-
 use alloy_primitives::{Address, U256};
-use alloy_sol_types::{SolCall, SolEvent};
-use sumac_protocol::{changes::Changes, encoding::Element, signature::PublicKey, trace::Genesis};
+use alloy_sol_types::SolCall;
+use sumac_protocol::{encoding::Element, signature::PublicKey, trace::Genesis};
 
 use crate::{
-    Anchor, ChainError, Node, Payout, Receipt, Result, Wallet,
-    abi::{self, Changed, Crossed, Settled, word},
+    Anchor, ChainError, Node, Receipt, Result, Sender, Wallet,
+    abi::{self, word},
     deployment,
-    node::at,
+    node::{Block, at},
+    sender::Intent,
 };
 
 /// A contract on a chain, and the service whose bridge it is.
@@ -23,6 +22,16 @@ pub struct Bridge {
     pub anchor: Anchor,
     /// The block of its creation.
     pub(crate) created: u64,
+}
+
+/// A deposit that is mined.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Deposited {
+    /// Its transaction's receipt.
+    pub receipt: Receipt,
+    /// Whether the sender's journal had the deposit from an earlier attempt, so that none was added.
+    pub is_repeat: bool,
 }
 
 /// How far a history has come.
@@ -76,6 +85,15 @@ impl Bridge {
         self.node.view(self.anchor.contract, call)
     }
 
+    pub(crate) fn view_at<Call: SolCall>(&self, block: Block, call: &Call) -> Result<Call::Return> {
+        self.node.view_at(at(block.number), self.anchor.contract, call)
+    }
+
+    /// A sender for `wallet` at the bridge's node.
+    pub fn sender(&self, wallet: &Wallet) -> Sender {
+        Sender::new(&self.node, wallet)
+    }
+
     /// Makes a call, and waits until it is mined.
     pub fn call(&self, sender: &Wallet, call: &impl SolCall) -> Result<Receipt> {
         sender.call(&self.node, self.anchor.contract, call)
@@ -92,65 +110,39 @@ impl Bridge {
     }
 
     /// Pays into the account of `holder`, after an approval if one is needed, and sets its key.
+    ///
+    /// The same deposit stays in the journal of `holder`, and is not made again, until the caller has
+    /// reported it and passed its hash to [`Sender::forget`].
     pub fn deposit(
         &self,
-        holder: &Wallet,
+        holder: &mut Sender,
         amount: u128,
         key: Option<PublicKey>,
-    ) -> Result<Receipt> {
-        let (Anchor { token, contract: spender, .. }, amount) = (self.anchor, U256::from(amount));
+    ) -> Result<Deposited> {
+        let (amount, owner) = (U256::from(amount), key.map_or(U256::ZERO, |k| word(k.to_field())));
+        let data = abi::depositCall { amount, owner }.abi_encode().into();
+        let deposit = Intent { to: Some(self.anchor.contract), data, once: true };
+        if let Some(receipt) = holder.resume(&deposit)? {
+            return Ok(Deposited { receipt, is_repeat: true });
+        }
+        let balance = self.balance(holder.address())?;
+        if balance < amount {
+            return Err(ChainError::Funds { holder: holder.address(), balance });
+        }
+        self.approve(holder, amount)?;
+        Ok(Deposited { receipt: holder.send(&deposit)?, is_repeat: false })
+    }
+
+    fn approve(&self, holder: &mut Sender, amount: U256) -> Result<()> {
+        let Anchor { token, contract: spender, .. } = self.anchor;
         let question = abi::allowanceCall { holder: holder.address(), spender };
         let allowed = self.node.view(token, &question)?;
         if allowed < amount {
             // Some tokens change an allowance only from zero.
             for amount in (!allowed.is_zero()).then_some(U256::ZERO).into_iter().chain([amount]) {
-                holder.call(&self.node, token, &abi::approveCall { spender, amount })?;
+                holder.call(token, &abi::approveCall { spender, amount })?;
             }
         }
-        let owner = key.map_or(U256::ZERO, |key| word(key.to_field()));
-        self.call(holder, &abi::depositCall { amount, owner })
-    }
-
-    /// The payouts to an address that are settled and have not been claimed.
-    pub fn unclaimed(&self, to: Address) -> Result<Vec<Payout>> {
-        let mut unclaimed = Vec::new();
-        self.history(
-            |batch: Crossed| {
-                for payout in Payout::of(&batch)?.into_iter().filter(|p| p.to == to && p.amount > 0)
-                {
-                    if !self.view(&abi::is_claimedCall { number: U256::from(payout.number) })? {
-                        unclaimed.push(payout);
-                    }
-                }
-                Ok(())
-            },
-            |batch| batch.draft,
-        )?;
-        Ok(unclaimed)
-    }
-
-    /// Hands `visit` every change to a record that is settled, oldest first. Returns where they lead.
-    pub fn changes(&self, mut visit: impl FnMut(Changes) -> Result<()>) -> Result<Position> {
-        self.history(|chunk: Changed| visit(Changes(chunk.changes.into())), |chunk| chunk.draft)
-    }
-
-    /// Visits the events of one kind whose drafts are settled. Any other draft's count for nothing.
-    fn history<Event: SolEvent>(
-        &self,
-        mut visit: impl FnMut(Event) -> Result<()>,
-        draft: impl Fn(&Event) -> U256,
-    ) -> Result<Position> {
-        let (Self { node, anchor, .. }, mut settled) = (self, HashSet::new());
-        let head = node.block("latest")?.number;
-        let position = node.view_at(at(head), anchor.contract, &abi::positionCall {})?;
-        node.logs(anchor.contract, &[Settled::SIGNATURE_HASH], self.created..=head, |log| {
-            settled.insert(log.decode::<Settled>()?.draft);
-            Ok(())
-        })?;
-        node.logs(anchor.contract, &[Event::SIGNATURE_HASH], self.created..=head, |log| {
-            let event = log.decode()?;
-            if settled.contains(&draft(&event)) { visit(event) } else { Ok(()) }
-        })?;
-        position.try_into()
+        Ok(())
     }
 }

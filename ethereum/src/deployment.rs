@@ -4,7 +4,7 @@
 //! can check a contract whole, from the chain alone, and with no compiler.
 
 use alloy_primitives::{Address, Bytes, U256, hex};
-use alloy_sol_types::{SolEvent, SolValue};
+use alloy_sol_types::SolValue;
 use serde_json::json;
 use sumac_circuits::{app::App, apps::token::Token};
 use sumac_protocol::{
@@ -16,9 +16,10 @@ use sumac_protocol::{
 };
 
 use crate::{
-    Anchor, ChainError, Node, Receipt, Result, Wallet,
-    abi::{self, DEPLOYED_INCall, Deployed, word},
+    Anchor, ChainError, Node, Receipt, Result, Sender, Wallet,
+    abi::{self, Circuit, DEPLOYED_INCall, word},
     node::Transaction,
+    sender::Intent,
 };
 
 /// The contract's ABI, as JSON.
@@ -34,6 +35,9 @@ const MAX_SIZES: usize = 3;
 const MAX_SLOTS: u32 = 1024;
 const MAX_RECORDS: u32 = 1024;
 const MAX_TERMS: u32 = 64;
+
+/// The arguments of the contract's constructor. The last is the genesis entry.
+type Arguments = (Address, Address, U256, U256, U256, U256, Vec<Circuit>, Circuit, Circuit, Bytes);
 
 /// Fails unless the contract can verify with `keys`, and take each proof in one transaction.
 pub fn require_fit(keys: &KeySet) -> Result<()> {
@@ -82,13 +86,13 @@ fn with_text(genesis: &Genesis, text: Bytes) -> Result<Bytes> {
     let Anchor { token, operator, timeout_seconds, .. } = Anchor::of(&genesis.charter)?;
 
     let circuits = |role| {
-        let circuit = |key: &CircuitKey| abi::Circuit {
+        let circuit = |key: &CircuitKey| Circuit {
             capacity: U256::from(key.capacity),
             key: abi::key(&key.key).expect("the authority has checked it").into(),
         };
         genesis.keys.circuits.iter().filter(|key| key.role == role).map(circuit).collect::<Vec<_>>()
     };
-    let arguments = (
+    let arguments: Arguments = (
         token,
         operator,
         U256::from(timeout_seconds),
@@ -108,23 +112,33 @@ pub(crate) fn code(text: &str) -> Vec<u8> {
 }
 
 /// Creates the bridge, with the first transaction of `operator`. Returns `None` if it is there.
+///
+/// Only nonce 0 gives the bridge its address, so this replaces whatever waits with that nonce.
 pub fn deploy(node: &Node, operator: &Wallet, genesis: &Genesis) -> Result<Option<Receipt>> {
     let (anchor, from) = (Anchor::of(&genesis.charter)?, operator.address());
     require_chain(node, &anchor)?;
-    match read(node, anchor.contract) {
-        Err(ChainError::NotDeployed(_)) => {}
-        Ok(found) if found == *genesis => return Ok(None),
-        Ok(_) => return Err(ChainError::NotBridge(anchor.contract, "it is another's".to_owned())),
-        Err(error) => return Err(error),
+    let is_deployed = || match read(node, anchor.contract) {
+        Err(ChainError::NotDeployed(_)) => Ok(false),
+        Ok(found) if found == *genesis => Ok(true),
+        Ok(_) => Err(ChainError::NotBridge(anchor.contract, "it is another's".to_owned())),
+        Err(error) => Err(error),
+    };
+    // Read first, so that an earlier attempt that is mined meanwhile is seen as the deployment.
+    let nonce = node.nonce(from, json!("latest"))?;
+    if is_deployed()? {
+        return Ok(None);
     }
-    if from.create(node.nonce(from, json!("pending"))?) != anchor.contract {
+    if from.create(nonce) != anchor.contract {
         return Err(ChainError::Unfit(format!(
-            "only the first transaction of {} creates it, and that has been sent. If it is not \
-             still waiting to be mined, make a new service",
+            "only the first transaction of {} creates it, and that has been mined. Make a new service",
             anchor.operator
         )));
     }
-    operator.transact(node, None, data(genesis)?).map(Some)
+    let creation = Intent { to: None, data: data(genesis)?, once: false };
+    match Sender::new(node, operator).replacing_unlisted(true).send_with(&creation, nonce) {
+        Err(ChainError::Unaccounted(_) | ChainError::Busy(_)) if is_deployed()? => Ok(None),
+        sent => sent,
+    }
 }
 
 pub(crate) fn require_chain(node: &Node, anchor: &Anchor) -> Result<()> {
@@ -136,27 +150,24 @@ pub(crate) fn require_chain(node: &Node, anchor: &Anchor) -> Result<()> {
 
 /// The genesis entry of the service whose bridge `contract` is. It fails unless the contract was
 /// created by exactly the transaction for that entry. Whether its keys deserve trust is not checked.
+///
+/// It reads that transaction from its block, because nodes keep blocks for longer than logs.
 pub fn read(node: &Node, contract: Address) -> Result<Genesis> {
     let not = |why: &str| ChainError::NotBridge(contract, why.to_owned());
     let block = match node.view(contract, &DEPLOYED_INCall {}) {
         Err(ChainError::Reverted(_)) => return Err(not("it is another kind of contract")),
         block => block?.saturating_to(),
     };
-    let mut found = None;
-    node.logs(contract, &[Deployed::SIGNATURE_HASH], block..=block, |log| {
-        found = Some(log);
-        Ok(())
-    })?;
-    let log = found.ok_or_else(|| not("the node has no log of its creation"))?;
-    let text = log.decode::<Deployed>()?.genesis;
+    let creates =
+        |sent: &Transaction| sent.to.is_none() && sent.from.create(sent.nonce) == contract;
+    let other_code = || not("its code or its keys are not those for its genesis entry");
+    let input = node.transactions(block)?.into_iter().find(creates).ok_or_else(other_code)?.input;
+    let arguments = input.strip_prefix(&code(CODE)[..]).ok_or_else(other_code)?;
+    let (.., text) = Arguments::abi_decode_params(arguments).map_err(|_| other_code())?;
     let genesis: Genesis =
         serde_json::from_slice(&text).map_err(|_| not("its genesis entry cannot be read"))?;
-
-    let place = json!([log.block_number, log.transaction_index]);
-    let Transaction { from, to, nonce, input } =
-        node.ask("eth_getTransactionByBlockNumberAndIndex", place)?;
-    if to.is_some() || from.create(nonce) != contract || input != with_text(&genesis, text)? {
-        return Err(not("its code or its keys are not those for its genesis entry"));
+    if input != with_text(&genesis, text)? {
+        return Err(other_code());
     }
     let anchor = Anchor::of(&genesis.charter)?;
     require_chain(node, &anchor)?;

@@ -4,8 +4,9 @@
 //! |---|---|
 //! | [`abi`], [`steps`] | The contract's calls, and an epoch as a list of them |
 //! | `anchor`, [`deployment`] | What ties a service to one contract, and the transaction that creates it |
-//! | `node`, `wallet` | JSON-RPC, and signing |
-//! | `bridge`, `payouts` | What a holder reads and sends |
+//! | `node`, `clock` | JSON-RPC, what its failures mean, and the pauses between calls |
+//! | `wallet`, `fees`, `sender` | Signing a transaction, pricing it, and seeing it mined once |
+//! | `bridge`, `history`, `payouts` | What a holder reads and sends |
 //! | `queue` | The deposits and exits that a trace is matched against |
 //! | [`settler`] | What a daemon does |
 //! | [`testing`] | A chain on loopback, and epochs without a prover |
@@ -13,21 +14,28 @@
 pub mod abi;
 mod anchor;
 mod bridge;
+mod clock;
 pub mod deployment;
 mod error;
+mod fees;
+mod history;
 mod node;
 mod payouts;
 mod queue;
+mod sender;
 pub mod settler;
 pub mod steps;
 pub mod testing;
 mod wallet;
 
-pub use alloy_primitives::{Address, U256};
+pub use alloy_primitives::{Address, B256, U256};
 pub use anchor::Anchor;
-pub use bridge::{Bridge, Position};
+pub use bridge::{Bridge, Deposited, Position};
+pub use clock::Clock;
 pub use error::{ChainError, Result};
+pub use history::Owed;
 pub use node::{Node, Receipt};
 pub use payouts::Payout;
 pub use queue::read_queue;
+pub use sender::{Notice, Sender};
 pub use wallet::Wallet;

@@ -1,13 +1,13 @@
 //! The contract's queue of deposits and exits.
 
 use alloy_primitives::U256;
-use alloy_sol_types::SolEvent;
 use sumac_circuits::apps::token::{self, Operation};
 use sumac_protocol::{encoding::Amount, trace::Genesis};
 
 use crate::{
     Anchor, Bridge, ChainError, Node, Result,
     abi::{self, Queued},
+    node::Block,
 };
 
 /// The finalised entries in the queue of the service that `genesis` founds, from the node at `url`.
@@ -27,19 +27,44 @@ pub fn read_queue(url: &str, genesis: &Genesis) -> Result<Vec<Operation>, String
 }
 
 impl Bridge {
-    fn queue(&self) -> Result<Vec<Operation>> {
-        let (blocks, mut entries) =
-            (self.created..=self.node.block("finalized")?.number, Vec::new());
-        self.node.logs(self.anchor.contract, &[Queued::SIGNATURE_HASH], blocks, |log| {
-            let queued: Queued = log.decode()?;
+    /// The entries of the queue that are in finalised blocks. It fails if the node lacks any of them.
+    pub fn queue(&self) -> Result<Vec<Operation>> {
+        let (finalised, mut entries) = (self.node.block("finalized")?, Vec::new());
+        self.events(finalised, |queued: Queued| {
             if queued.index != U256::from(entries.len()) {
-                return Err(ChainError::Malformed("a queue with a gap"));
+                return Err(missing(entries.len() as u64));
             }
             entries.push(entry(&queued)?);
             Ok(())
         })?;
-        Ok(entries)
+        let next = entries.len() as u64;
+        match self.finalised_time(next, finalised, self.node.block("latest")?)? {
+            Some(_) => Err(missing(next)),
+            None => Ok(entries),
+        }
     }
+
+    /// When the entry `index` was queued, if that was no later than the block `finalised`.
+    ///
+    /// This reads only the state at `head`, which every node has however much it prunes.
+    pub(crate) fn finalised_time(
+        &self,
+        index: u64,
+        finalised: Block,
+        head: Block,
+    ) -> Result<Option<u64>> {
+        let index = U256::from(index);
+        if index >= self.view_at(head, &abi::queuedCall {})? {
+            return Ok(None);
+        }
+        let waited = self.view_at(head, &abi::waitedCall { index })?.saturating_to();
+        Ok(Some(head.timestamp.saturating_sub(waited)).filter(|&time| time <= finalised.timestamp))
+    }
+}
+
+/// The error for a finalised entry whose log the node does not show.
+pub(crate) fn missing(index: u64) -> ChainError {
+    ChainError::Pruned(format!("the log of entry {index} of the bridge's queue"))
 }
 
 /// The operation that runs an entry.

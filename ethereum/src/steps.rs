@@ -2,9 +2,13 @@
 
 use alloy_primitives::{Bytes, U256};
 use alloy_sol_types::SolCall;
-use sumac_circuits::apps::token::{Crossing, crossings};
+use sumac_circuits::{
+    app::App,
+    apps::token::{Crossing, Kind, Token, crossings},
+};
 use sumac_protocol::{
     F,
+    changes::Changes,
     keys::{KeySet, Role},
     trace::{Batch, Chunk, Combination, Epoch},
 };
@@ -25,13 +29,50 @@ pub struct Step {
     pub name: &'static str,
     /// The transaction's data.
     pub data: Bytes,
+    pub(crate) load: Load,
+}
+
+/// The counts on which a step's gas depends, besides its bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub entries: u64,
+    pub payouts: u64,
+    pub records: u64,
+    pub terms: u64,
+    /// The most storage slots that it fills, when it follows a call of the same function.
+    pub new_slots: u64,
+}
+
+impl Load {
+    fn of_batch(list: &[Crossing]) -> Self {
+        let except = |kind| list.iter().filter(|crossing| crossing.kind != kind).count() as u64;
+        let (entries, payouts) = (except(Kind::Withdrawal), except(Kind::Deposit));
+        // The draft's count of entries; its count of payouts, and their root.
+        let new_slots = u64::from(entries > 0) + 2 * u64::from(payouts > 0);
+        Self { entries, payouts, new_slots, ..Self::default() }
+    }
+
+    fn of_chunk(changes: &Changes) -> Self {
+        let records = changes.unpack(Token::SHAPE.value_fields).map_or(0, |records| records.len());
+        Self { records: records as u64, ..Self::default() }
+    }
+
+    fn of_sum(which: u8, terms: &[F]) -> Self {
+        // The first call towards the state fills the draft's `taken` and `sum`.
+        let new_slots = if which == STATE { 2 } else { 0 };
+        Self { terms: terms.len() as u64, new_slots, ..Self::default() }
+    }
 }
 
 impl Step {
     /// Encodes `call`.
     pub fn new<Call: SolCall>(call: &Call) -> Self {
         let name = Call::SIGNATURE.split('(').next().unwrap_or_default();
-        Self { name, data: call.abi_encode().into() }
+        Self { name, data: call.abi_encode().into(), load: Load::default() }
+    }
+
+    fn loaded(load: Load, call: &impl SolCall) -> Self {
+        Self { load, ..Self::new(call) }
     }
 }
 
@@ -42,26 +83,34 @@ pub fn of(keys: &KeySet, epoch: &Epoch, before: u64, state: F) -> Result<Vec<Ste
         let next = |steps: &[Step]| before + steps.len() as u64;
         for Batch { statement, proof, .. } in &epoch.batches {
             let mut sizes = keys.circuits.iter().filter(|key| key.role == Role::Request);
-            steps.push(Step::new(&batchCall {
-                step: U256::from(next(&steps)),
-                size: U256::from(sizes.position(|key| key.size == statement.size)?),
-                count: U256::from(statement.count),
-                receipts: word(statement.receipts.0),
-                delta: word(statement.delta.0),
-                proof: abi::proof(&proof.groth16)?,
-                crossings: Crossing::pack(&crossings(statement).ok()?).into(),
-            }));
+            let list = crossings(statement).ok()?;
+            steps.push(Step::loaded(
+                Load::of_batch(&list),
+                &batchCall {
+                    step: U256::from(next(&steps)),
+                    size: U256::from(sizes.position(|key| key.size == statement.size)?),
+                    count: U256::from(statement.count),
+                    receipts: word(statement.receipts.0),
+                    delta: word(statement.delta.0),
+                    proof: abi::proof(&proof.groth16)?,
+                    crossings: Crossing::pack(&list).into(),
+                },
+            ));
             balance.push(statement.delta.0);
         }
         for (index, Chunk { statement, proof }) in epoch.chunks.iter().enumerate() {
-            steps.push(Step::new(&chunkCall {
-                step: U256::from(next(&steps)),
-                last_key: word(statement.last_key.0),
-                all: word(statement.all.0),
-                live: word(statement.live.0),
-                proof: abi::proof(&proof.groth16)?,
-                changes: epoch.changes.get(index)?.0.clone().into(),
-            }));
+            let changes = epoch.changes.get(index)?;
+            steps.push(Step::loaded(
+                Load::of_chunk(changes),
+                &chunkCall {
+                    step: U256::from(next(&steps)),
+                    last_key: word(statement.last_key.0),
+                    all: word(statement.all.0),
+                    live: word(statement.live.0),
+                    proof: abi::proof(&proof.groth16)?,
+                    changes: changes.0.clone().into(),
+                },
+            ));
             balance.push(statement.all.0);
             live.push(statement.live.0);
         }
@@ -89,13 +138,16 @@ pub fn sum(
         let mut sums = Vec::new();
         for terms in level.chunks(width as usize) {
             let Combination { sum, proof } = nodes.get(steps.len())?;
-            steps.push(Step::new(&combineCall {
-                step: U256::from(before + steps.len() as u64),
-                which: U256::from(which),
-                terms: terms.iter().copied().map(word).collect(),
-                sum: word(sum.0),
-                proof: abi::proof(&proof.groth16)?,
-            }));
+            steps.push(Step::loaded(
+                Load::of_sum(which, terms),
+                &combineCall {
+                    step: U256::from(before + steps.len() as u64),
+                    which: U256::from(which),
+                    terms: terms.iter().copied().map(word).collect(),
+                    sum: word(sum.0),
+                    proof: abi::proof(&proof.groth16)?,
+                },
+            ));
             sums.push(sum.0);
         }
         if sums.len() <= 1 {

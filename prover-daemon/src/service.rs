@@ -63,6 +63,8 @@ pub(crate) struct Marks {
     pub paused: bool,
     pub halted: Option<String>,
     pub stopping: bool,
+    /// What its settler last reported, if it has a bridge.
+    pub settler: Option<crate::monitor::SettlerStatus>,
 }
 
 impl Marks {

@@ -9,12 +9,18 @@ use std::{
 
 use sumac_circuits::apps::token::{Operation, Queue};
 use sumac_ethereum::{
-    Anchor, Bridge, ChainError, Node, Result, Wallet,
-    settler::{Host, Settler},
+    Anchor, Bridge, ChainError, Clock, Node, Result, Wallet,
+    settler::{Host, Settler, Standing},
 };
 use sumac_protocol::trace::Epoch;
 
-use crate::{StartError, Tenant, executor::Executor, pipeline, service::now};
+use crate::{
+    StartError, Tenant,
+    executor::Executor,
+    monitor::{Settlement, SettlerStatus},
+    pipeline,
+    service::{Service, now},
+};
 
 /// The secret with which a settler pays for its transactions.
 pub const SETTLER_KEY: &str = "settler.key";
@@ -50,6 +56,7 @@ pub(crate) fn start(
     let Ok(anchor) = Anchor::of(&service.genesis.charter) else { return Ok(None) };
     let Some(options) = options.settler.clone() else {
         tracing::warn!("without ethereum_rpc, no deposit runs and no epoch is settled");
+        service.mark(|marks| marks.settler = Some(SettlerStatus { failing: true, chain: None }));
         return Ok(None);
     };
     // A replica that was promoted has none yet.
@@ -65,17 +72,22 @@ pub(crate) fn start(
 
 fn run(executor: &Executor, wallet: &Wallet, options: &SettlerOptions) {
     let (service, mut settler) = (&executor.service, None);
-    let mut round = || match &mut settler {
-        Some(settler) => Settler::round(settler, executor),
-        None => {
-            let bridge = Bridge::of(&options.node, service.genesis.clone())?;
-            tracing::info!(contract = %bridge.anchor.contract, from = %wallet.address(), "settling");
-            settler.insert(Settler::new(bridge, wallet.clone(), options.max_fee)).round(executor)
-        }
-    };
+    let node = options.node.clone().with_clock(Arc::new(UntilStopped(service.clone())));
     let (mut pause, mut said) = (options.pause, None::<(String, Instant)>);
     loop {
-        pause = match round() {
+        let outcome = match &mut settler {
+            Some(settler) => Settler::round(settler, executor),
+            None => Bridge::of(&node, service.genesis.clone()).and_then(|bridge| {
+                tracing::info!(contract = %bridge.anchor.contract, from = %wallet.address(), "settling");
+                settler.insert(Settler::new(bridge, wallet.clone(), options.max_fee)).round(executor)
+            }),
+        };
+        let standing = settler.as_ref().and_then(Settler::standing);
+        let chain = standing.and_then(|standing| settlement(executor, standing));
+        let status = SettlerStatus { failing: outcome.is_err(), chain };
+        service.mark(|marks| marks.settler = Some(status));
+
+        pause = match outcome {
             Ok(()) => options.pause,
             // Whatever it signed from here on could never be settled.
             Err(error @ ChainError::Diverged(_)) => return service.halt(error.to_string()),
@@ -92,6 +104,33 @@ fn run(executor: &Executor, wallet: &Wallet, options: &SettlerOptions) {
         if !service.wait(pause, |_| false) {
             return;
         }
+    }
+}
+
+/// Sets the chain's `standing` against the service's own counts, unless those cannot be read.
+fn settlement(executor: &Executor, standing: Standing) -> Option<Settlement> {
+    let service = &executor.service;
+    let timeout_seconds = Anchor::of(&service.genesis.charter).ok()?.timeout_seconds;
+    let executed = Queue::of(&service.state()).ok()?.executed;
+    Some(Settlement {
+        block_timestamp: standing.timestamp,
+        unsettled_epochs: executor.closed().saturating_sub(standing.epochs),
+        waiting_entries: standing.queued.saturating_sub(executed),
+        timeout_used: standing.waited_seconds as f64 / timeout_seconds.max(1) as f64,
+        balance_ether: standing.balance_wei as f64 / 1e18,
+    })
+}
+
+/// A clock whose pauses end with the service, so that a rate limit does not hold up a stop.
+struct UntilStopped(Arc<Service>);
+
+impl Clock for UntilStopped {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn sleep(&self, pause: Duration) -> bool {
+        self.0.wait(pause, |_| false)
     }
 }
 

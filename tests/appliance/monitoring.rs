@@ -79,7 +79,9 @@ fn every_metric_is_documented_and_the_alerts_use_no_other() {
     };
     // A daemon with a CPU and no farm has no value for these.
     let absent = ["sumac_broker_connected", "sumac_worker_card_memory_bytes"].map(String::from);
-    let served: BTreeSet<_> = text.lines().filter_map(name).chain(absent).collect();
+    // Only a token has a settler. Its own tests find a value for each of these.
+    let settler = crate::token::SETTLER_METRICS.map(String::from);
+    let served: BTreeSet<_> = text.lines().filter_map(name).chain(absent).chain(settler).collect();
 
     let read =
         |file: &str| fs::read_to_string(format!("{}/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();

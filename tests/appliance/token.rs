@@ -1,6 +1,14 @@
 //! The token on an EVM, with real proofs. `ethereum/tests` has the contract's own cases.
 
-use std::{path::Path, process::Stdio, sync::Mutex, thread, time::Duration};
+mod nodes;
+
+use std::{
+    path::Path,
+    process::{Command, Stdio},
+    sync::Mutex,
+    thread,
+    time::Duration,
+};
 
 use serde_json::Value;
 use sumac::client::{Api, Client};
@@ -25,6 +33,15 @@ use sumac_sdk::Start;
 use tempfile::TempDir;
 
 use crate::harness::{code, command, eventually, expect, mock, options, sumac, verify};
+
+pub const SETTLER_METRICS: [&str; 6] = [
+    "sumac_settler_failing",
+    "sumac_settler_unsettled_epochs",
+    "sumac_settler_waiting_entries",
+    "sumac_settler_timeout_used_ratio",
+    "sumac_settler_balance_ether",
+    "sumac_settler_block_timestamp_seconds",
+];
 
 const TIMEOUT: u64 = 100_000;
 
@@ -71,11 +88,27 @@ impl Site {
 
     #[track_caller]
     fn sumac(&self, daemon: Option<&Daemon>, line: &str, status: i32, words: &str) -> String {
+        let url = daemon.map(|daemon| ("SUMAC_URL", daemon.url()));
+        expect(self.command(line).envs(url), status, words)
+    }
+
+    fn command(&self, line: &str) -> Command {
         let mut command = command(&line.split(' ').collect::<Vec<_>>());
-        command.envs(daemon.map(|daemon| ("SUMAC_URL", daemon.url())));
         command.env("SUMAC_CONTRACT", self.bridge.anchor.contract.to_string());
         command.env("SUMAC_ETHEREUM_RPC", self.chain.url()).current_dir(&self.scratch);
-        expect(&mut command, status, words)
+        command
+    }
+
+    /// The URL of a node that answers as the chain does, but for what `edit` does to each answer.
+    /// `edit` gets the request too, and returns the HTTP status.
+    fn node(&self, edit: impl Fn(&Value, &mut Value) -> u16 + Send + 'static) -> String {
+        let chain = self.chain.url().to_owned();
+        mock(move |_, body| {
+            let request = sumac_auditor::http::agent().post(&chain);
+            let mut response = request.content_type("application/json").send(body).unwrap();
+            let mut answer: Value = response.body_mut().read_to_string().unwrap().parse().unwrap();
+            (edit(&body.parse().unwrap(), &mut answer), answer.to_string())
+        })
     }
 
     /// A wallet in the file `name`, with this much of the token.
@@ -88,8 +121,12 @@ impl Site {
     }
 
     fn serve(&self, name: &str, paused: bool) -> (Daemon, Api) {
+        self.serve_at(self.chain.url(), name, paused)
+    }
+
+    fn serve_at(&self, node: &str, name: &str, paused: bool) -> (Daemon, Api) {
         let (folder, mut settler) =
-            (Folder::new(self.scratch.path().join(name)), SettlerOptions::new(self.chain.url()));
+            (Folder::new(self.scratch.path().join(name)), SettlerOptions::new(node));
         settler.pause = Duration::from_millis(50);
         let options =
             options(|options| (options.settler, options.paused) = (Some(settler), paused));
@@ -201,8 +238,9 @@ fn tokens_go_in_and_out_and_a_stranger_pays_a_holder_whom_the_operator_has_left(
 #[test]
 fn a_tokens_trace_is_valid_only_once_its_deposits_are_found_in_the_chains_queue() {
     let site = Site::new();
+    let (created, heard) = (site.chain.head(), site.bridge.view(&abi::heardCall {}).unwrap());
     let alice = site.holder("alice", 100);
-    site.bridge.deposit(&alice, 70, None).unwrap();
+    site.bridge.deposit(&mut site.bridge.sender(&alice), 70, None).unwrap();
     let (daemon, api) = site.serve("sumac-data", false);
     entries_have_run(&api, 1);
     api.seal().unwrap();
@@ -220,21 +258,22 @@ fn a_tokens_trace_is_valid_only_once_its_deposits_are_found_in_the_chains_queue(
     };
     // A node that shows the bridge as it is, but for what `edit` does to each list of queued entries.
     let node = |edit: fn(&mut Vec<Value>)| {
-        let chain = site.chain.url().to_owned();
-        mock(move |_, body| {
-            let mut call = sumac_auditor::http::agent()
-                .post(&chain)
-                .content_type("application/json")
-                .send(body)
-                .unwrap();
-            let mut answer: Value = call.body_mut().read_to_string().unwrap().parse().unwrap();
-            if body.contains(&abi::Queued::SIGNATURE_HASH.to_string()) {
+        site.node(move |request, answer| {
+            if request.to_string().contains(&abi::Queued::SIGNATURE_HASH.to_string()) {
                 answer["result"].as_array_mut().map(edit);
             }
-            (200, answer.to_string())
+            200
         })
     };
-    let never_made = node(Vec::clear);
+    let pruned = node(Vec::clear);
+    // Its last finalised block is the one that created the bridge.
+    let not_final = site.node(move |request, answer| {
+        if request["params"][0] == "finalized" {
+            answer["result"]["number"] = format!("{created:#x}").into();
+            answer["result"]["timestamp"] = format!("{heard:#x}").into();
+        }
+        200
+    });
     let smaller = node(|logs| {
         for log in logs {
             log["data"] = log["data"].as_str().unwrap().replace("0046", "0045").into();
@@ -243,7 +282,8 @@ fn a_tokens_trace_is_valid_only_once_its_deposits_are_found_in_the_chains_queue(
     for line in lines {
         run(line, None, 3, "were not matched against the chain");
         run(line, Some(site.chain.url()), 0, "valid");
-        run(line, Some(&never_made), 3, "the chain has finalised 0");
+        run(line, Some(&pruned), 2, "lacks the log of entry 0");
+        run(line, Some(&not_final), 3, "the chain has finalised 0");
         run(line, Some(&smaller), 1, "not in its place in the chain's queue");
     }
 }
@@ -275,7 +315,7 @@ fn deposits_race_with_transfers_and_no_client_can_post_one() {
     let (_daemon, api) = site.serve("sumac-data", true);
     let client = Client::connect(api.clone(), &built_in()).unwrap();
     let (key, from, to) = (alice.signing_key(client.service), account(&alice), account(&bob));
-    site.bridge.deposit(&alice, 1000, Some(key.public())).unwrap();
+    site.bridge.deposit(&mut site.bridge.sender(&alice), 1000, Some(key.public())).unwrap();
     entries_have_run(&api, 1);
 
     let minted = Operation::Deposit {
@@ -291,7 +331,9 @@ fn deposits_race_with_transfers_and_no_client_can_post_one() {
     let mut sent = 0;
     thread::scope(|scope| {
         let deposits = scope.spawn(|| {
-            (0..20).for_each(|_| _ = site.bridge.deposit(&alice, 1, None).unwrap());
+            (0..20).for_each(|_| {
+                _ = site.bridge.deposit(&mut site.bridge.sender(&alice), 1, None).unwrap()
+            });
             entries_have_run(&api, 21);
         });
         while !deposits.is_finished() && sent < 900 {
@@ -311,7 +353,7 @@ fn deposits_race_with_transfers_and_no_client_can_post_one() {
 fn serve_seals_at_a_quarter_of_the_timeout_and_settles_through_the_node_in_its_settings() {
     let site = Site::with_timeout(20);
     let alice = site.holder("alice", 5);
-    site.bridge.deposit(&alice, 5, None).unwrap();
+    site.bridge.deposit(&mut site.bridge.sender(&alice), 5, None).unwrap();
     let mut serve = command(&[
         "serve",
         "--listen",

@@ -11,7 +11,7 @@ use sumac_circuits::{
 };
 use sumac_ethereum::{
     Anchor, Bridge, U256, abi, deployment, steps,
-    testing::{CHAIN_ID, Mined, Simulator, TestChain, test_wallet},
+    testing::{CHAIN_ID, Fork, Mined, Simulator, TestChain, test_wallet},
 };
 use sumac_protocol::{
     F,
@@ -42,17 +42,52 @@ struct Figures {
     accounts: u64,
     /// The slots of a batch, the records of a chunk, and the terms of a sum.
     capacities: [usize; 3],
+    #[serde(flatten)]
+    osaka: Costs,
+    glamsterdam: Costs,
+    replica_share_of_ed25519: f64,
+    replica: replica::Figures,
+}
+
+/// What the workload costs under one fork's rules.
+#[derive(Serialize)]
+struct Costs {
     /// The epoch's gas, and the bytes of its signed transactions, over its transfers.
     gas_per_transfer: f64,
     bytes_per_transfer: f64,
-    /// The same, if each account first had to make one deposit.
+    /// The gas if each account first had to make one deposit.
     gas_per_transfer_with_deposits: f64,
-    replica_share_of_ed25519: f64,
     /// The epoch's transactions.
     epoch: Vec<Calls>,
     /// Others, for comparison.
     others: Vec<Calls>,
-    replica: replica::Figures,
+}
+
+impl Costs {
+    fn measure(fork: Fork, capacities: [usize; 3], transfers: u64, accounts: u64) -> Result<Self> {
+        progress!("Settling {transfers} transfers on {accounts} accounts, under {fork:?}");
+        let mut run = Run::new(fork, capacities)?;
+        let (slots, left) = (capacities[0] as u64, |first| transfers - first);
+        let counts =
+            (0..transfers).step_by(capacities[0]).map(|first| slots.min(left(first)) as u32);
+        let batches: Vec<_> = counts.map(|count| (count, Vec::new())).collect();
+        let records = records(accounts, transfers);
+        let epoch =
+            run.settle(&batches, &Vec::from_iter(records.chunks(capacities[1]).map(Vec::from)))?;
+        let (deposit, others) = run.others(capacities[0])?;
+
+        let each = |total: fn(&Calls) -> u64| {
+            epoch.iter().map(total).sum::<u64>() as f64 / transfers as f64
+        };
+        let (gas, bytes) = (each(|calls| calls.gas), each(|calls| calls.bytes));
+        Ok(Self {
+            gas_per_transfer: gas,
+            bytes_per_transfer: bytes,
+            gas_per_transfer_with_deposits: gas + (deposit * accounts) as f64 / transfers as f64,
+            epoch,
+            others,
+        })
+    }
 }
 
 /// Transactions of one kind, and their totals.
@@ -65,11 +100,14 @@ struct Calls {
 }
 
 impl Calls {
-    fn table(list: &[Self], title: &str) -> Table<4> {
-        let row = |&Self { call, calls, gas, bytes }: &Self| {
-            [call.to_owned(), count(calls), count(gas / calls), count(bytes / calls)]
+    /// The two lists have the same calls, one under each fork.
+    fn table(osaka: &[Self], glamsterdam: &[Self], title: &str) -> Table<5> {
+        let row = |(&Self { call, calls, gas, bytes }, later): (&Self, &Self)| {
+            let [gas, later, bytes] = [gas, later.gas, bytes].map(|total| count(total / calls));
+            [call.to_owned(), count(calls), gas, later, bytes]
         };
-        Table::new([title, "calls", "gas each", "bytes each"], list.iter().map(row))
+        let titles = [title, "calls", "gas each", "under Glamsterdam", "bytes each"];
+        Table::new(titles, osaka.iter().zip(glamsterdam).map(row))
     }
 
     fn add(list: &mut Vec<Self>, call: &'static str, mined: &Mined) {
@@ -90,35 +128,24 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let circuits = sizes.circuits(Erased::<Token>::APP)?;
     let capacities = [0, 1, 2].map(|index| circuits[index].1.capacity);
 
-    progress!("Settling {transfers} transfers on {accounts} accounts");
-    let mut run = Run::new(capacities)?;
-    let (slots, left) = (capacities[0] as u64, |first| transfers - first);
-    let counts = (0..transfers).step_by(capacities[0]).map(|first| slots.min(left(first)) as u32);
-    let batches: Vec<_> = counts.map(|count| (count, Vec::new())).collect();
-    let records = records(accounts, transfers);
-    let epoch =
-        run.settle(&batches, &Vec::from_iter(records.chunks(capacities[1]).map(Vec::from)))?;
-    let (deposit, others) = run.others(capacities[0])?;
+    let osaka = Costs::measure(Fork::Osaka, capacities, transfers, accounts)?;
+    let glamsterdam = Costs::measure(Fork::Glamsterdam, capacities, transfers, accounts)?;
     let replica = replica::measure(bench, Erased::<Token>::APP)?;
-
-    let each =
-        |total: fn(&Calls) -> u64| epoch.iter().map(total).sum::<u64>() as f64 / transfers as f64;
-    let (gas, bytes) = (each(|calls| calls.gas), each(|calls| calls.bytes));
     let figures = Figures {
         transfers,
         accounts,
         capacities,
-        gas_per_transfer: gas,
-        bytes_per_transfer: bytes,
-        gas_per_transfer_with_deposits: gas + (deposit * accounts) as f64 / transfers as f64,
+        osaka,
+        glamsterdam,
         replica_share_of_ed25519: replica.share_of_ed25519,
-        epoch,
-        others,
         replica,
     };
+
+    let Figures { osaka, glamsterdam, .. } = &figures;
     let rows = [
-        ("gas", [gas, 3000.0, 9518.0, 51_668.0]),
-        ("bytes", [bytes, 45.0, 62.9, 170.0]),
+        ("gas", [osaka.gas_per_transfer, 3000.0, 9518.0, 51_668.0]),
+        ("gas under Glamsterdam", [glamsterdam.gas_per_transfer, 3000.0, 9518.0, 51_668.0]),
+        ("bytes", [osaka.bytes_per_transfer, 45.0, 62.9, 170.0]),
         ("a replica's CPU, in Ed25519 checks", [figures.replica_share_of_ed25519, 0.2, 0.36, 1.0]),
     ];
     let rows = rows.map(|(name, row)| {
@@ -127,16 +154,17 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     });
     let summary = Table::new(["a transfer", "Sumac", "target", "Piperine", "plain ERC-20"], rows);
     let method = format!(
-        "Measured: the gas and the bytes of every transaction, on revm under Osaka's rules, and the replica.\n\
+        "Measured: the gas and the bytes of every transaction, on revm under Osaka's rules and Glamsterdam's, and the replica.\n\
          Made up: the proofs, which are forged, and the records, of which all change and all have a key.\n\
-         Computed: the totals over {} transfers. With a deposit for each of the {} accounts: {} gas.\n\
+         Computed: the totals over {} transfers. With a deposit for each of the {} accounts: {} gas, or {} under Glamsterdam.\n\
          The last two columns are from Piperine's paper, under the gas prices of its day.",
         count(transfers),
         count(accounts),
-        number(figures.gas_per_transfer_with_deposits),
+        number(osaka.gas_per_transfer_with_deposits),
+        number(glamsterdam.gas_per_transfer_with_deposits),
     );
-    let tables = [(&figures.epoch, "the epoch"), (&figures.others, "besides")];
-    let [epoch, others] = tables.map(|(list, title)| Calls::table(list, title));
+    let epoch = Calls::table(&osaka.epoch, &glamsterdam.epoch, "the epoch");
+    let others = Calls::table(&osaka.others, &glamsterdam.others, "besides");
     Findings::new(&figures, &[&epoch, &others, &summary, &method])
 }
 
@@ -161,8 +189,9 @@ struct Run {
 }
 
 impl Run {
-    fn new(capacities: [usize; 3]) -> Result<Self> {
+    fn new(fork: Fork, capacities: [usize; 3]) -> Result<Self> {
         let (chain, operator) = (TestChain::start(0)?, test_wallet("operator"));
+        chain.set_fork(fork);
         let anchor = Anchor::new(CHAIN_ID, chain.create_token()?, operator.address(), 86_400);
         let service = Simulator::new(&anchor, capacities);
         deployment::deploy(&chain.node(), &operator, &service.genesis)?;
@@ -210,7 +239,7 @@ impl Run {
         // The first deposit ever pays for storage that the others find there.
         for wallet in [&first, &holder] {
             chain.mint(token, wallet.address(), 4 * AMOUNT)?;
-            bridge.deposit(wallet, AMOUNT, key)?;
+            bridge.deposit(&mut bridge.sender(wallet), AMOUNT, key)?;
         }
         let deposit = note("deposit, without its approval", "holder")?;
         let transfer =
@@ -238,7 +267,8 @@ impl Run {
                 epoch.iter().find(|found| found.call == name).map(|found| Calls { call, ..*found }),
             );
         }
-        let owed = self.bridge.unclaimed(holder.address())?.pop().context("nothing is owed")?;
+        let owed =
+            self.bridge.unclaimed(holder.address())?.payouts.pop().context("nothing is owed")?;
         self.bridge.call(&holder, &owed.claim())?;
         let claimed = self.chain.mined(holder.address()).pop().context("nothing was sent")?;
         Calls::add(&mut calls, "claim", &claimed);

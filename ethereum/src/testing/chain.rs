@@ -14,7 +14,7 @@ use sumac_protocol::encoding::Transcript;
 use tokio::runtime::{Builder, Runtime};
 
 use super::{
-    ledger::{Ledger, Mined},
+    ledger::{Fork, Ledger, Mined},
     methods,
 };
 use crate::{ChainError, Node, Result, Wallet, abi, deployment};
@@ -31,7 +31,8 @@ pub fn test_wallet(name: &str) -> Wallet {
 }
 
 /// A running chain. Dropping it stops it. At first each transaction gets a block at once, a second
-/// after the last, and each block is final. Every sender has ether.
+/// after the last, and each block is final. It has Osaka's rules, and every sender starts with
+/// 1,000 ether.
 pub struct TestChain {
     ledger: Arc<Mutex<Ledger>>,
     url: String,
@@ -88,6 +89,11 @@ impl TestChain {
         self.ledger.lock().mine(seconds);
     }
 
+    /// The number of the newest block.
+    pub fn head(&self) -> u64 {
+        self.ledger.lock().head()
+    }
+
     /// Whether transactions wait for [`Self::mine`].
     pub fn hold_mining(&self, held: bool) {
         self.ledger.lock().mines_at_once = !held;
@@ -101,6 +107,16 @@ impl TestChain {
     /// Sets the base fee of the blocks to come, in wei.
     pub fn set_base_fee(&self, wei: u64) {
         self.ledger.lock().base_fee = wei;
+    }
+
+    /// Sets the rules of calls and of the blocks to come.
+    pub fn set_fork(&self, fork: Fork) {
+        self.ledger.lock().fork = fork;
+    }
+
+    /// Adds a block in which `account` has this much ether, in wei.
+    pub fn set_balance(&self, account: Address, wei: u128) {
+        self.ledger.lock().set_balance(account, U256::from(wei));
     }
 
     /// Whether the blocks from now on are kept from being final.

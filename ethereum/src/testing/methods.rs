@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     CHAIN_ID,
-    ledger::{Ledger, Mined, TIP},
+    ledger::{BLOCK_GAS, Ledger, Mined, TIP},
 };
 use crate::node::at;
 
@@ -29,11 +29,8 @@ fn dispatch(ledger: &mut Ledger, method: &str, first: &Value, second: &Value) ->
     Ok(match method {
         "eth_chainId" => at(CHAIN_ID),
         "eth_maxPriorityFeePerGas" => at(TIP),
-        "eth_getBlockByNumber" => {
-            let number = block(ledger, first)?;
-            let found = &ledger.blocks[number as usize];
-            json!({"number": at(number), "timestamp": at(found.timestamp), "baseFeePerGas": at(found.base_fee)})
-        }
+        "eth_getBlockByNumber" => describe(ledger, block(ledger, first)?, second == true),
+        "eth_getBalance" => json!(ledger.balance(block(ledger, second)?, parse(first)?)),
         "eth_getTransactionCount" if second == "pending" => at(ledger.pending_nonce(parse(first)?)),
         "eth_getTransactionCount" => at(ledger.nonce(block(ledger, second)?, parse(first)?)),
         "eth_call" => json!(call(ledger, first, second)?.output()),
@@ -46,13 +43,6 @@ fn dispatch(ledger: &mut Ledger, method: &str, first: &Value, second: &Value) ->
             let hash: B256 = parse(first)?;
             let mut mined = ledger.blocks.iter().rev().flat_map(|block| &block.transactions);
             json!(mined.find(|mined| mined.hash == hash).map(receipt))
-        }
-        "eth_getTransactionByBlockNumberAndIndex" => {
-            let index: usize = parse::<U64>(second)?.saturating_to();
-            let mined = ledger.blocks[block(ledger, first)? as usize].transactions.get(index);
-            json!(mined.map(
-                |t| json!({"from": t.from, "to": t.to, "nonce": at(t.nonce), "input": t.data})
-            ))
         }
         "eth_getLogs" => logs(ledger, first)?,
         _ => return Err(json!({"code": -32601, "message": "the test chain has no such method"})),
@@ -74,6 +64,19 @@ fn block(ledger: &Ledger, name: &Value) -> Answer<u64> {
         Some(_) => parse::<U64>(name)?.to(),
     };
     (number <= ledger.head()).then_some(number).ok_or_else(|| refusal("header not found"))
+}
+
+fn describe(ledger: &Ledger, number: u64, in_full: bool) -> Value {
+    let block = &ledger.blocks[number as usize];
+    let transaction = |t: &Mined| match in_full {
+        true => json!({"from": t.from, "to": t.to, "nonce": at(t.nonce), "input": t.data}),
+        false => json!(t.hash),
+    };
+    json!({
+        "number": at(number), "timestamp": at(block.timestamp),
+        "gasLimit": at(BLOCK_GAS), "baseFeePerGas": at(block.base_fee),
+        "transactions": Vec::from_iter(block.transactions.iter().map(transaction)),
+    })
 }
 
 fn call(ledger: &Ledger, call: &Value, at: &Value) -> Answer<ExecutionResult> {

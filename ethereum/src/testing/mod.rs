@@ -6,5 +6,5 @@ mod methods;
 mod simulator;
 
 pub use chain::{CHAIN_ID, TestChain, test_wallet};
-pub use ledger::Mined;
+pub use ledger::{Fork, Mined};
 pub use simulator::Simulator;

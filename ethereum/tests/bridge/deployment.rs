@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sumac_circuits::apps::token::Kind::Withdrawal;
 use sumac_ethereum::{
     Anchor, Bridge, Node, abi, deployment, steps,
-    testing::{CHAIN_ID, Simulator, TestChain, test_wallet},
+    testing::{CHAIN_ID, Fork, Simulator, TestChain, test_wallet},
 };
 use sumac_protocol::{
     commitment::ZERO,
@@ -92,7 +92,12 @@ fn a_deployment_that_cannot_work_sends_nothing() {
 
 #[test]
 fn the_most_and_widest_keys_fit_a_deployment() {
+    Fork::ALL.into_iter().for_each(deploy_the_most_and_widest_keys);
+}
+
+fn deploy_the_most_and_widest_keys(fork: Fork) {
     let chain = TestChain::start(0).unwrap();
+    chain.set_fork(fork);
     let (anchor, Genesis { charter, mut keys, .. }) = planned(&chain, CHAIN_ID, [1024, 1024, 64]);
     for (size, capacity) in [(21, 512), (20, 256)] {
         keys.circuits.insert(0, CircuitKey { size, capacity, ..keys.circuits[0].clone() });

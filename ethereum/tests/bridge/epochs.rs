@@ -6,6 +6,7 @@ use sumac_ethereum::{
     U256,
     abi::{self, SolCall, batchCall, chunkCall, closeCall, combineCall, word},
     steps::{self, Step},
+    testing::{Fork, TestChain},
 };
 use sumac_protocol::{
     F,
@@ -231,7 +232,11 @@ fn the_contract_takes_just_the_changes_that_a_replica_can_read() {
 
 #[test]
 fn the_largest_calls_fit_a_transaction() {
-    let world = World::with(sumac_ethereum::testing::TestChain::create_token, [1024, 1024, 64]);
+    Fork::ALL.into_iter().for_each(send_the_largest_calls);
+}
+
+fn send_the_largest_calls(fork: Fork) {
+    let world = World::under(fork, TestChain::create_token, [1024, 1024, 64]);
     let value = vec![-F::from(1), from_be_bytes(&[0xff; 14]), from_u128(u128::MAX)];
     let widest = Change { key: from_be_bytes(&[0xff; 20]), time: (1 << 48) - 1, value };
     let mut list = vec![crossing(Withdrawal, "eve", u128::MAX); 1023];

@@ -5,7 +5,13 @@
 
 mod deployment;
 mod epochs;
+mod gas;
+mod gateway;
+mod host;
+mod hosted;
 mod liveness;
 mod payouts;
+mod pruned;
+mod sending;
 mod settler;
 mod world;

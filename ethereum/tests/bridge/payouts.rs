@@ -138,7 +138,9 @@ fn a_token_that_returns_false_moves_nothing_and_loses_nothing() {
     let list = [world.deposit("alice", 100), crossing(Withdrawal, "bob", 30)];
     world.settle("operator", &list).unwrap();
     misbehave(&world, RETURNS_FALSE, Vec::new());
-    refused(world.bridge.deposit(&test_wallet("eve"), 5, None), "the token refused");
+    world.chain.mint(world.bridge.anchor.token, address("eve"), 5).unwrap();
+    let mut eve = world.bridge.sender(&test_wallet("eve"));
+    refused(world.bridge.deposit(&mut eve, 5, None), "the token refused");
     refused(world.call("bob", &world.owed("bob")[0].claim()), "the token refused");
 
     misbehave(&world, 0, Vec::new());

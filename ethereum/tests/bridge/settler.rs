@@ -1,101 +1,8 @@
-//! The settler, a round at a time, for a service that closes an epoch as soon as it is sealed.
+//! The settler, a round at a time.
 
-use std::cell::RefCell;
+use sumac_ethereum::{ChainError, abi, settler::Host};
 
-use sumac_circuits::apps::token::{Crossing, Kind, Operation};
-use sumac_ethereum::{
-    ChainError, Result, abi,
-    settler::{Host, Settler},
-    testing::{Simulator, test_wallet},
-};
-use sumac_protocol::trace::Epoch;
-
-use crate::world::*;
-
-const GWEI: u64 = 1_000_000_000;
-
-struct Service {
-    simulator: RefCell<Simulator>,
-    ran: RefCell<Vec<Crossing>>,
-    epochs: RefCell<Vec<Epoch>>,
-}
-
-impl Service {
-    fn of(world: &World) -> Self {
-        let (ran, epochs) = Default::default();
-        Self { simulator: world.service.clone().into(), ran, epochs }
-    }
-
-    /// Closes an epoch with the entries that have run since the last, and `more` batches.
-    fn close(&self, more: usize) {
-        let listed = |epoch: &Epoch| epoch.batches[0].statement.data.len() / 3;
-        let taken: usize = self.epochs.borrow().iter().map(listed).sum();
-        let mut batches = vec![(8, self.ran.borrow()[taken..].to_vec())];
-        batches.resize(1 + more, (1, Vec::new()));
-        let epoch = self.simulator.borrow_mut().epoch(&batches, &[vec![record(1)], vec![]]);
-        self.epochs.borrow_mut().push(epoch);
-    }
-}
-
-impl Host for Service {
-    fn entries(&self) -> Result<u64> {
-        Ok(self.ran.borrow().len() as u64)
-    }
-
-    fn run(&self, entries: &[Operation]) -> Result<()> {
-        for &entry in entries {
-            let (index, crossing) = match entry {
-                Operation::Deposit { index, account: address, amount, owner } => {
-                    (index, Crossing { kind: Kind::Deposit, address, amount: amount.0, owner })
-                }
-                Operation::Exit { index, account: address } => {
-                    (index, Crossing { address, ..crossing(Kind::Exit, "", 1) })
-                }
-                _ => panic!("{entry:?} is no entry"),
-            };
-            assert_eq!(index, self.entries()?);
-            self.ran.borrow_mut().push(crossing);
-        }
-        Ok(())
-    }
-
-    fn seal(&self) -> Result<()> {
-        self.close(0);
-        Ok(())
-    }
-
-    fn closed(&self) -> u64 {
-        self.epochs.borrow().len() as u64
-    }
-
-    fn epoch(&self, number: u64) -> Result<Option<Epoch>> {
-        Ok(self.epochs.borrow().get(number as usize - 1).cloned())
-    }
-}
-
-fn settler(world: &World, name: &str) -> Settler {
-    Settler::new(world.bridge.clone(), test_wallet(name), u128::from(100 * GWEI))
-}
-
-fn rounds(settler: &mut Settler, service: &Service, count: usize) {
-    (0..count).for_each(|_| settler.round(service).unwrap());
-}
-
-fn settled(world: &World) -> u64 {
-    world.bridge.position().unwrap().epochs
-}
-
-/// How many calls `name` has paid for, once none is found to have failed.
-fn paid(world: &World, name: &str) -> usize {
-    let mined = world.chain.mined(address(name));
-    assert!(mined.iter().all(|mined| mined.succeeded));
-    mined.iter().filter(|mined| mined.to.is_some()).count()
-}
-
-/// `begin`, `close`, `settle`, and one for each proof.
-fn calls(epoch: &Epoch) -> usize {
-    3 + epoch.batches.len() + epoch.chunks.len() + epoch.balance.len() + epoch.state.len()
-}
+use crate::{host::*, world::*};
 
 #[test]
 fn only_finalised_entries_run_and_each_runs_once() {
@@ -168,7 +75,7 @@ fn a_stalled_transaction_is_offered_for_more_but_never_past_the_limit() {
         for _ in 0..12 {
             world.chain.mine(1);
             if paid(&world, "operator") == 0 {
-                // At the limit the node refuses the same offer again.
+                // A base fee above the limit is an error.
                 _ = settler.round(&service);
             }
         }
@@ -241,4 +148,20 @@ fn a_draft_of_another_history_is_begun_again() {
     let mut settler = settler(&world, "operator");
     (0..16).for_each(|_| _ = settler.round(&service));
     assert_eq!(world.bridge.position().unwrap().state.0, service.simulator.borrow().state);
+}
+
+#[test]
+fn a_service_that_is_behind_what_its_own_key_settled_waits_and_is_not_halted() {
+    let world = World::new();
+    let [lost, restored] = [(); 2].map(|()| Service::of(&world));
+    let mut first = settler(&world, "operator");
+    lost.close(0);
+    rounds(&mut first, &lost, 6);
+    // Once with the draft that was settled, and once with the next one begun.
+    for _ in 0..2 {
+        let error = settler(&world, "operator").round(&restored).unwrap_err().to_string();
+        assert!(error.contains("this key has settled epoch 1"), "{error}");
+        lost.close(0);
+        rounds(&mut first, &lost, 1);
+    }
 }

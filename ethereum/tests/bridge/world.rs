@@ -8,11 +8,13 @@ use sumac_ethereum::{
     abi::{self, SolCall},
     deployment,
     steps::{self, Step},
-    testing::{CHAIN_ID, Simulator, TestChain, test_wallet},
+    testing::{CHAIN_ID, Fork, Simulator, TestChain, test_wallet},
 };
 use sumac_protocol::{F, changes::Change, encoding::Element};
 
 pub const TIMEOUT: u64 = 10_000;
+pub const GWEI: u64 = 1_000_000_000;
+pub const ETHER: u128 = 10_u128.pow(18);
 
 pub struct World {
     pub chain: TestChain,
@@ -45,7 +47,16 @@ impl World {
     }
 
     pub fn with(token: fn(&TestChain) -> Result<Address>, capacities: [usize; 3]) -> Self {
+        Self::under(Fork::Osaka, token, capacities)
+    }
+
+    pub fn under(
+        fork: Fork,
+        token: fn(&TestChain) -> Result<Address>,
+        capacities: [usize; 3],
+    ) -> Self {
         let chain = TestChain::start(0).unwrap();
+        chain.set_fork(fork);
         let anchor = Anchor::new(CHAIN_ID, token(&chain).unwrap(), address("operator"), TIMEOUT);
         let service = Simulator::new(&anchor, capacities);
         deployment::deploy(&chain.node(), &test_wallet("operator"), &service.genesis).unwrap();
@@ -55,7 +66,7 @@ impl World {
     /// Returns the crossing that takes it.
     pub fn deposit(&self, name: &str, amount: u128) -> Crossing {
         self.chain.mint(self.bridge.anchor.token, address(name), amount).unwrap();
-        self.bridge.deposit(&test_wallet(name), amount, None).unwrap();
+        self.bridge.deposit(&mut self.bridge.sender(&test_wallet(name)), amount, None).unwrap();
         crossing(Kind::Deposit, name, amount)
     }
 
@@ -64,7 +75,9 @@ impl World {
     }
 
     pub fn owed(&self, name: &str) -> Vec<Payout> {
-        self.bridge.unclaimed(address(name)).unwrap()
+        let owed = self.bridge.unclaimed(address(name)).unwrap();
+        owed.require_whole().unwrap();
+        owed.payouts
     }
 
     pub fn call(&self, name: &str, call: &impl SolCall) -> Result<()> {

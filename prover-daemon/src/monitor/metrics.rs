@@ -46,6 +46,12 @@ const SERVICE: &[Metric<ServiceStatus>] = &[
     ("paused", Level, "1 if proving is paused", |s| whole(s.paused)),
     ("disk_free_bytes", Level, "The room on the service's disk", |s| whole(s.disk_free_bytes?)),
     ("disk_bytes", Level, "The size of the service's disk", |s| whole(s.disk_bytes?)),
+    ("settler_failing", Level, "1 if the settler's last round failed, or it has no node", |s| whole(s.settler?.failing)),
+    ("settler_block_timestamp_seconds", Level, "The time of the newest block that the settler has read", |s| whole(s.settler?.chain?.block_timestamp)),
+    ("settler_unsettled_epochs", Level, "Epochs that are closed and not settled", |s| whole(s.settler?.chain?.unsettled_epochs)),
+    ("settler_waiting_entries", Level, "Deposits and exits that are queued and have not run", |s| whole(s.settler?.chain?.waiting_entries)),
+    ("settler_timeout_used_ratio", Level, "The share of the bridge's timeout that has passed", |s| Some(s.settler?.chain?.timeout_used)),
+    ("settler_balance_ether", Level, "What the settler's key has to pay for gas", |s| Some(s.settler?.chain?.balance_ether)),
 ];
 
 #[rustfmt::skip]

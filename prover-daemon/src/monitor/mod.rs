@@ -19,7 +19,10 @@ use lag::Timeline;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-pub use status::{Fleet, Sample, ServiceStatus, Status, Tally, Usage, WorkerState, WorkerStatus};
+pub use status::{
+    Fleet, Sample, ServiceStatus, Settlement, SettlerStatus, Status, Tally, Usage, WorkerState,
+    WorkerStatus,
+};
 
 use crate::{
     Code, Plain, Problem, Tenant,
@@ -106,6 +109,7 @@ impl Watched {
             paused,
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),
+            settler: service.marks(|marks| marks.settler),
             history: if history {
                 self.history.lock().iter().copied().collect()
             } else {

@@ -48,9 +48,39 @@ pub struct ServiceStatus {
     pub disk_free_bytes: Option<u64>,
     /// The size of that disk.
     pub disk_bytes: Option<u64>,
+    /// Its settler, if it is a token with a bridge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settler: Option<SettlerStatus>,
     /// One sample a second, from the last five minutes, if they were asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Sample>,
+}
+
+/// A token service's settler.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SettlerStatus {
+    /// Whether its last round failed, or it has no node. The cause may name the node, so it goes to
+    /// the log alone.
+    pub failing: bool,
+    /// What it last read from the chain, if anything.
+    pub chain: Option<Settlement>,
+}
+
+/// How far a token service and its bridge are apart, in the newest block that the settler has read.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Settlement {
+    /// That block's time, in seconds since 1970.
+    pub block_timestamp: u64,
+    /// The epochs that are closed and not settled.
+    pub unsettled_epochs: u64,
+    /// The deposits and exits that are queued, finalised or not, and have not run.
+    pub waiting_entries: u64,
+    /// The share of the bridge's timeout that has passed. Above 1, anyone may settle.
+    pub timeout_used: f64,
+    /// What the settler's key has to pay for gas.
+    pub balance_ether: f64,
 }
 
 /// A service at one moment.

@@ -2,20 +2,24 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
-use sumac_auditor::{TrustArguments, say};
+use sumac_auditor::{TrustArguments, output, remark, say};
 use sumac_circuits::{
     app::{App, Registry},
     apps::token::{self, Account, Operation, Outcome, Token, Verdict},
 };
-use sumac_ethereum::{Address, Bridge, Position, Receipt, U256, Wallet, abi, deployment};
+use sumac_ethereum::{
+    Address, B256, Bridge, ChainError, Deposited, Node, Position, Receipt, Sender, U256, Wallet,
+    abi, deployment,
+};
 use sumac_protocol::{
-    encoding::{Amount, DecodeError},
+    encoding::{Amount, DecodeError, Element},
     signature::PublicKey,
     verifier::Authority,
 };
 use sumac_prover_daemon::wire::ReceiptReport;
+use sumac_wire::state::StateFolder;
 
 use super::{Contract, address, read_wallet};
 use crate::commands::{
@@ -50,6 +54,23 @@ impl Holder {
     pub fn show(&self) -> Result<()> {
         say!("{}", self.read()?.address());
         Ok(())
+    }
+}
+
+/// How a holder's transactions are sent.
+#[derive(clap::Args)]
+struct Sending {
+    /// Replace a waiting transaction of the wallet even if it was sent from elsewhere
+    #[arg(long)]
+    replace: bool,
+}
+
+impl Sending {
+    /// A sender whose journal is in the user's state folder, so that a second run finishes the first.
+    fn sender(&self, node: &Node, wallet: &Wallet, service: Element) -> Result<Sender> {
+        let folder = StateFolder::of_user()?.service(service).folder("ethereum");
+        let sender = Sender::new(node, wallet).with_journal(folder)?;
+        Ok(sender.replacing_unlisted(self.replace).telling(|notice| remark!("{notice}")))
     }
 }
 
@@ -111,6 +132,11 @@ pub struct Deposit {
     /// Leave the account's key as it is
     #[arg(long, conflicts_with = "owner")]
     keep_owner: bool,
+    /// Deposit anew, though the node cannot say whether this earlier transaction was mined
+    #[arg(long, value_name = "HASH")]
+    forget: Option<B256>,
+    #[command(flatten)]
+    sending: Sending,
     #[command(flatten)]
     check: Check,
 }
@@ -120,14 +146,27 @@ impl Deposit {
         let (wallet, bridge, Amount(amount)) =
             (self.holder.read()?, self.check.open()?, self.amount);
         let (from, own) = (wallet.address(), wallet.signing_key(bridge.genesis.service).public());
-        let balance = bridge.balance(from)?;
-        ensure!(balance >= U256::from(amount), "{from} has only {balance} of the token");
         let owner = (!self.keep_owner).then(|| self.owner.unwrap_or(own));
-        let receipt = bridge.deposit(&wallet, amount, owner)?;
+        let mut sender = self.sending.sender(&bridge.node, &wallet, bridge.genesis.service)?;
+        self.forget.map_or(Ok(()), |hash| sender.forget(hash))?;
+        let Deposited { receipt, is_repeat, .. } = match bridge.deposit(&mut sender, amount, owner)
+        {
+            Err(error @ ChainError::Unaccounted(hash)) => bail!(
+                "{error}. Look at the wallet's transactions. To deposit anew, add --forget {hash}"
+            ),
+            deposited => deposited?,
+        };
+        if is_repeat {
+            say!("An earlier run began this deposit, so no second one is made.");
+        }
         say!(
             "Queued {amount} for {from}, to be credited once its block is final: {}",
             mined(receipt)
         );
+        // A user who has not been told will run the command again, and must get this deposit back.
+        if output::lost().is_none() {
+            sender.forget(receipt.transaction_hash)?;
+        }
         Ok(())
     }
 }
@@ -239,17 +278,29 @@ pub struct Exit {
     #[command(flatten)]
     holder: Holder,
     #[command(flatten)]
+    sending: Sending,
+    #[command(flatten)]
     contract: Contract,
 }
 
 impl Exit {
     pub fn run(&self) -> Result<()> {
-        let (wallet, bridge) = (self.holder.read()?, self.contract.open()?);
-        let receipt = bridge.call(&wallet, &abi::exitCall {})?;
+        let (wallet, node) = (self.holder.read()?, Node::new(&self.contract.ethereum_rpc));
+        let contract = self.contract.contract;
+        // An exit gives the contract nothing, so a node without history must not stand in its way.
+        match deployment::read(&node, contract) {
+            Err(error @ (ChainError::Pruned(_) | ChainError::Refused(_))) => {
+                remark!("The contract's code is not checked, because {error}");
+            }
+            checked => _ = checked?,
+        }
+        let service = abi::element(node.view(contract, &abi::SERVICECall {})?)?;
+        let timeout = node.view(contract, &abi::TIMEOUTCall {})?;
+        let mut sender = self.sending.sender(&node, &wallet, service)?;
+        let receipt = sender.call(contract, &abi::exitCall {})?;
         say!("Queued the exit of {}: {}", wallet.address(), mined(receipt));
         say!(
-            "Claim it once it is settled. If it is not within {} s, anyone may prove it: see `sumac bridge take-over`.",
-            bridge.anchor.timeout_seconds
+            "Claim it once it is settled. If it is not within {timeout} s, anyone may prove it: see `sumac bridge take-over`."
         );
         Ok(())
     }
@@ -266,6 +317,8 @@ pub struct Claim {
     #[arg(long)]
     list: bool,
     #[command(flatten)]
+    sending: Sending,
+    #[command(flatten)]
     contract: Contract,
 }
 
@@ -273,17 +326,21 @@ impl Claim {
     pub fn run(&self) -> Result<()> {
         let (wallet, bridge) = (self.holder.read()?, self.contract.open()?);
         let to = self.to.unwrap_or(wallet.address());
-        let payouts = bridge.unclaimed(to)?;
-        if payouts.is_empty() {
+        let owed = bridge.unclaimed(to)?;
+        if owed.payouts.is_empty() {
+            owed.require_whole()?;
             say!("Nothing that is settled is owed to {to}.");
+            return Ok(());
         }
-        for payout in payouts {
-            let how = match self.list {
-                true => "not claimed".to_owned(),
-                false => mined(bridge.call(&wallet, &payout.claim())?),
+        let sender = || self.sending.sender(&bridge.node, &wallet, bridge.genesis.service);
+        let mut sender = (!self.list).then(sender).transpose()?;
+        for payout in &owed.payouts {
+            let how = match &mut sender {
+                None => "not claimed".to_owned(),
+                Some(sender) => mined(sender.call(bridge.anchor.contract, &payout.claim())?),
             };
             say!("Payout {} of {} to {to}: {how}", payout.number, payout.amount);
         }
-        Ok(())
+        Ok(owed.require_whole()?)
     }
 }

@@ -15,7 +15,7 @@ use sumac_circuits::{
 };
 use sumac_ethereum::{
     Address, Anchor, Bridge, ChainError, Node, Position, Wallet, deployment,
-    testing::{CHAIN_ID, TestChain},
+    testing::{CHAIN_ID, Fork, TestChain},
 };
 use sumac_protocol::{keys::KeySet, signature::SecretKey, trace::Genesis, upgrade::Takeover};
 use sumac_prover_daemon::{
@@ -193,15 +193,21 @@ pub struct Playground {
     /// Give these addresses 1000000 of the token each
     #[arg(long, value_name = "ADDRESS,..", value_delimiter = ',', value_parser = address)]
     fund: Vec<Address>,
+    /// Follow Glamsterdam's rules, and not Osaka's
+    #[arg(long)]
+    glamsterdam: bool,
 }
 
 impl Playground {
     pub fn run(&self) -> Result<()> {
         let chain = TestChain::start(self.port).context("cannot listen")?;
+        chain.set_fork(if self.glamsterdam { Fork::Glamsterdam } else { Fork::Osaka });
         let token = chain.create_token()?;
         self.fund.iter().try_for_each(|&holder| chain.mint(token, holder, TEST_FUNDS))?;
         say!("Chain {CHAIN_ID} is at {}, with the token {token}", chain.url());
-        say!("Every address has ether, every block is final, and all is lost when this stops.");
+        say!(
+            "Every address starts with 1000 ether, every block is final, and all is lost when this stops."
+        );
         loop {
             thread::sleep(Duration::from_secs(1));
             chain.mine(1);

@@ -97,7 +97,8 @@ impl Demo<'_> {
         say!("\n2. Deposit on the chain; the daemon credits what is final there");
         for (name, amount) in [("alice", 1000), ("bob", 0)] {
             chain.mint(bridge.anchor.token, test_wallet(name).address(), amount)?;
-            let receipt = bridge.deposit(&test_wallet(name), amount, Some(key(name).public()))?;
+            let mut holder = bridge.sender(&test_wallet(name));
+            let receipt = bridge.deposit(&mut holder, amount, Some(key(name).public()))?.receipt;
             say!("   {name} deposits {amount} and names a key, for {} gas", receipt.gas_used);
         }
         wait(&client.api, || Ok(client.api.get::<Queue>("/queue", &[])?.executed == 2))?;
@@ -153,7 +154,8 @@ impl Demo<'_> {
 
     fn claim(&self, name: &str) -> Result<()> {
         let wallet = test_wallet(name);
-        let payout = self.bridge.unclaimed(wallet.address())?.pop().context("nothing is owed")?;
+        let payout =
+            self.bridge.unclaimed(wallet.address())?.payouts.pop().context("nothing is owed")?;
         self.bridge.call(&wallet, &payout.claim())?;
         let balance = self.bridge.balance(wallet.address())?;
         say!("   {name} claims {}, and has {balance} on the chain", payout.amount);

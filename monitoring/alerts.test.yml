@@ -27,12 +27,18 @@ tests:
       - { series: 'sumac_worker_up{instance="ill"}', values: 0x20 }
       - { series: 'sumac_broker_connected{instance="well"}', values: 1x20 }
       - { series: 'sumac_broker_connected{instance="ill"}', values: 0x20 }
+      - { series: 'sumac_settler_failing{instance="well"}', values: 0x17 1 1 1 }
+      - { series: 'sumac_settler_failing{instance="ill"}', values: 1x20 }
+      - { series: 'sumac_settler_block_timestamp_seconds{instance="well"}', values: 0+60x20 }
+      - { series: 'sumac_settler_block_timestamp_seconds{instance="ill", service="stale"}', values: 0x20 }
+      - { series: 'sumac_settler_timeout_used_ratio{instance="well"}', values: 0.55x20 }
+      - { series: 'sumac_settler_timeout_used_ratio{instance="ill"}', values: 0.8x20 }
       - { series: 'sumac_worker_operations_total{instance="well"}', values: 0+1200x20 }
       - { series: 'sumac_worker_devices{instance="well"}', values: 4x20 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: '{instance="ill"}', value: 11 }]
+        exp_samples: [{ labels: '{instance="ill"}', value: 14 }]
       - expr: round(sumac:operations_per_gpu:rate5m)
         eval_time: 20m
         exp_samples: [{ labels: '{instance="well"}', value: 5 }]

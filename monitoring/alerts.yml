@@ -80,3 +80,18 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} cannot use its NATS server"
+
+      # A node that has stopped syncing answers every call, so only the age of its newest block shows it.
+      - alert: SumacSettlerIsFailing
+        expr: sumac_settler_failing == 1 or time() - sumac_settler_block_timestamp_seconds > 120
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The settler of {{ $labels.service }} keeps failing, or its Ethereum node shows no new block"
+
+      # The settler seals an epoch, or calls `stay`, at half the timeout.
+      - alert: SumacSettlementIsLate
+        expr: sumac_settler_timeout_used_ratio > 0.75
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.service }} has used {{ $value | humanizePercentage }} of its bridge's timeout, after which anyone may settle"

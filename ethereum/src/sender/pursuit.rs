@@ -49,8 +49,8 @@ impl<'a> Pursuit<'a> {
         loop {
             match self.advance() {
                 Ok(Progress::Mined(offer, receipt)) => return Ok((offer, receipt)),
-                Ok(Progress::Offered) => continue,
-                Ok(Progress::Waiting) => {}
+                Ok(Progress::Offered) if self.now() < deadline => continue,
+                Ok(Progress::Offered | Progress::Waiting) => {}
                 Err(error) if !self.has_sent => return Err(error),
                 Err(error) => {
                     if std::mem::replace(&mut told, error.to_string()) != told {

@@ -1,8 +1,10 @@
 //! A holder's transactions, through a gateway that loses answers.
 
+use std::time::Duration;
+
 use serde_json::Value;
 use sumac_ethereum::{
-    Anchor, Bridge, ChainError, Deposited, Result, Sender, U256, abi, deployment,
+    Anchor, Bridge, ChainError, Clock, Deposited, Result, Sender, U256, abi, deployment,
     testing::{CHAIN_ID, Simulator, TestChain, test_wallet},
 };
 use sumac_wire::state::StateFolder;
@@ -161,6 +163,19 @@ fn a_waiting_transaction_from_elsewhere_is_replaced_only_on_request() {
     alice.bridge.deposit(&mut alice.sender().unwrap().replacing_unlisted(true), 100, None).unwrap();
     alice.has_deposited(1);
     assert_eq!(alice.world.queued(), U256::from(1));
+}
+
+#[test]
+fn a_slow_node_that_takes_no_replacement_does_not_hold_a_command_past_its_patience() {
+    let alice = Alice::new();
+    let (clock, mut sends) = (alice.gateway.clock.clone(), 0);
+    alice.gateway.answer(move |call| {
+        clock.sleep(Duration::from_secs(20));
+        sends += u32::from(call.is(SEND));
+        (call.is(SEND) && sends < 50).then(|| error(-32000, "replacement transaction underpriced"))
+    });
+    let mut sender = alice.sender().unwrap().replacing_unlisted(true);
+    assert!(matches!(alice.bridge.deposit(&mut sender, 100, None), Err(ChainError::Unmined(_))));
 }
 
 #[test]

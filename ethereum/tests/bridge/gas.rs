@@ -84,11 +84,17 @@ fn no_step_of_an_uneven_epoch_runs_out_of_gas_or_has_far_too_much() {
     for fork in Fork::ALL {
         let world = World::under(fork, TestChain::create_token, [256, 800, 8]);
         let service = Service::of(&world);
+        service.close(0);
+        settle(&world, &service);
+        world.chain.hold_mining(false);
+        // The first refund ever fills three storage slots, behind a batch that fills only one.
+        let first = Crossing { kind: Kind::Refund, ..world.deposit("alice", 1) };
         let mut deposits: Vec<_> = (0..40).map(|_| world.deposit("alice", 1)).collect();
         let refund = |deposit| Crossing { kind: Kind::Refund, ..deposit };
         let refunds = deposits.split_off(20).into_iter().map(refund).collect();
         let paid = |count| vec![crossing(Kind::Withdrawal, "bob", 1); count];
-        let lists = [vec![], paid(1), deposits, refunds, paid(30), paid(256), paid(250), vec![]];
+        let lists =
+            [vec![], vec![first], deposits, refunds, paid(30), paid(256), paid(250), vec![]];
         let chunks = [0, 1, 50, 700, 800, 800, 3, 0].map(chunk);
         service.close_with(&lists.map(|list| (256, list)), &chunks);
 

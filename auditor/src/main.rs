@@ -1,8 +1,11 @@
 //! The `sumac-audit` command.
 
+mod settings;
+
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use sumac_auditor::{Level, remark};
 
 /// Checks a Sumac service from outside.
 #[derive(Parser)]
@@ -13,7 +16,14 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let matches = sumac_auditor::flags::tidy(Arguments::command()).get_matches();
+    let command = match settings::apply(Arguments::command()) {
+        Ok(command) => command,
+        Err(error) => {
+            remark!("error: {error:#}");
+            return ExitCode::from(Level::Unreadable as u8);
+        }
+    };
+    let matches = sumac_auditor::flags::tidy(command).get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     arguments.command.run(&sumac_circuits::apps::built_in())
 }

@@ -3,11 +3,11 @@
 use std::{
     fmt,
     fs::{self, File, Permissions},
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::ExitCode,
-    sync::OnceLock,
+    sync::{LazyLock, OnceLock},
 };
 
 use anyhow::{Context, Result};
@@ -40,12 +40,34 @@ pub struct Stdout;
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+        if *IS_TERMINAL {
+            let written = io::stdout().write_all(&without_controls(bytes));
+            return written.map(|()| bytes.len()).inspect_err(remember);
+        }
         io::stdout().write(bytes).inspect_err(remember)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         io::stdout().flush().inspect_err(remember)
     }
+}
+
+/// Spells out the characters that a terminal would obey, since a payer's memo may hold them.
+fn without_controls(bytes: &[u8]) -> Vec<u8> {
+    let mut shown = Vec::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if c.is_control() && !matches!(c, '\n' | '\t') {
+                shown.extend(format!("\\u{:04x}", u32::from(c)).bytes());
+            } else {
+                shown.extend(c.encode_utf8(&mut [0; 4]).bytes());
+            }
+        }
+        // Part of a character whose rest is in the next write.
+        shown.extend(chunk.invalid());
+    }
+    shown
 }
 
 fn remember(error: &io::Error) {
@@ -136,4 +158,15 @@ fn end_of_links(path: &Path) -> io::Result<PathBuf> {
         }
     }
     Err(io::Error::other("its symbolic links go round in a circle"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_is_sent_no_control_character_but_newlines_and_tabs() {
+        let shown = without_controls("é\t\x1b[2J\r\u{9b}\n".as_bytes());
+        assert_eq!(shown, "é\t\\u001b[2J\\u000d\\u009b\n".as_bytes());
+    }
 }

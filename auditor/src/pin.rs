@@ -56,7 +56,8 @@ fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
     let in_folder =
         |path: &PathBuf| if path.is_dir() { path.join("keys.json") } else { path.clone() };
     let keys: Option<KeySet> = keys.as_ref().map(|path| read_json(&in_folder(path))).transpose()?;
-    let mut pins = if file.exists() {
+    let is_stdout = crate::output::is_stdout(file);
+    let mut pins = if file.exists() && !is_stdout {
         read_json(file)?
     } else {
         let service = service.context("a new pin file needs --service")?;
@@ -80,7 +81,7 @@ fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
     if add(&mut pins.keys, &wanted) {
         write_json(file, &pins)?;
     }
-    for pin in wanted {
+    for pin in wanted.iter().filter(|_| !is_stdout) {
         say!("pinned {:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
     }
     Ok(())

@@ -51,7 +51,7 @@ impl Chain {
 #[derive(clap::Args)]
 pub struct TrustArguments {
     /// The service and the keys to trust. With several traces, give one for each
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, env = "SUMAC_PINS", value_name = "FILE")]
     pins: Vec<PathBuf>,
     /// Accept development keys, for which anyone can forge proofs
     #[arg(long)]

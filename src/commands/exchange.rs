@@ -43,8 +43,10 @@ pub struct Order {
     #[command(flatten)]
     pair: Pair,
     /// Units of the base asset
+    #[arg(value_parser = whole::<u64>)]
     quantity: u64,
     /// The limit, in units of the quote asset for one of the base
+    #[arg(value_parser = whole::<u64>)]
     price: u64,
     #[command(flatten)]
     sending: Sending,
@@ -57,6 +59,7 @@ pub struct Funds {
     /// The asset
     asset: Name,
     /// Whole units
+    #[arg(value_parser = whole::<u128>)]
     amount: u128,
     #[command(flatten)]
     sending: Sending,
@@ -331,4 +334,8 @@ pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
     };
     text.extend(outcome.balance.map(|balance| format!("; {} {is} free", balance.0)));
     Ok((true, text))
+}
+
+fn whole<T: std::str::FromStr<Err = std::num::ParseIntError>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error| format!("an exchange counts in whole units: {error}"))
 }

@@ -153,13 +153,16 @@ pub fn report(table: &Table, summary: &Summary) {
     runs(skipped).for_each(|lines| say!("{lines} left out as doubtful"));
     let skipped = &skipped.len();
     for (line, &reason) in refused {
-        say!("line {line}: {}", verdict(reason));
+        let before = " (in an earlier run: to try it again, give it a new reference)";
+        let when = if repeated_lines.contains(line) { before } else { "" };
+        say!("line {line}: {}{when}", verdict(reason));
     }
     let (rows, refused) = (table.len(), refused.len());
     let left_out =
         if *skipped > 0 { format!("; {skipped} left out as doubtful") } else { String::new() };
+    let plural = if rows == 1 { "" } else { "s" };
     say!(
-        "{rows} rows: {} done and {refused} refused, of which {repeated} had run before{left_out}; {opened} assets and accounts opened",
+        "{rows} row{plural}: {} done and {refused} refused, of which {repeated} had run before{left_out}; {opened} assets and accounts opened",
         rows - refused - skipped
     );
 }

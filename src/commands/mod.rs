@@ -35,11 +35,11 @@ mod transport;
 mod upgrade;
 mod worker;
 
-use std::{io, process::ExitCode};
+use std::{env, io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use sumac_auditor::{flags, output, remark, say};
+use sumac_auditor::{Level, flags, output, remark, say};
 use sumac_circuits::app::Registry;
 
 use self::config::Layered;
@@ -130,9 +130,19 @@ pub fn run(registry: &Registry) -> ExitCode {
     let status = match parse(registry) {
         // An auditor's command has exit statuses of its own, also for output that is lost.
         Ok(Command::Auditor(command)) => return audit(command, registry),
+        // For an auditor's command, 1 would mean that a service has cheated.
+        Err(error) if is_auditors() && !error.is::<clap::Error>() => {
+            report(&error);
+            return ExitCode::from(Level::Unreadable as u8);
+        }
         parsed => parsed.and_then(|command| dispatch(command, registry)),
     };
     output::finish(status.unwrap_or_else(|error| report(&error)), 1)
+}
+
+fn is_auditors() -> bool {
+    let name = env::args_os().nth(1).unwrap_or_default();
+    sumac_auditor::Command::has_subcommand(&name.to_string_lossy())
 }
 
 fn audit(command: sumac_auditor::Command, registry: &Registry) -> ExitCode {

@@ -1,8 +1,11 @@
 //! `keygen` and `sign`, and what every command that sends a request shares.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use sumac_auditor::{output::lost, remark, say};
 use sumac_circuits::app::{Registry, Terms};
@@ -34,9 +37,22 @@ pub struct Keygen {
 
 pub fn keygen(Keygen { file, show }: &Keygen) -> Result<()> {
     if !show {
-        Secret::random().write(file).with_context(|| file.display().to_string())?;
+        make_key(file)?;
     }
     say!("{}", read_key(file)?.public());
+    Ok(())
+}
+
+/// Writes a new secret to a file that does not exist.
+pub fn make_key(file: &Path) -> Result<()> {
+    require_key_file(file)?;
+    Secret::random().write(file).with_context(|| file.display().to_string())
+}
+
+/// Fails if `file` stands for standard output, where a secret could end up in a log.
+pub fn require_key_file(file: &Path) -> Result<()> {
+    let is_output = sumac_auditor::output::is_stdout(file) || file == "/dev/stdout";
+    ensure!(!is_output, "a secret key is kept only in a file: name one");
     Ok(())
 }
 

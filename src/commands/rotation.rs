@@ -2,15 +2,14 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use sumac_auditor::remark;
 use sumac_protocol::signature::{PublicKey, SecretKey};
-use sumac_wire::secret::Secret;
 
 use super::{
     connection::read_key,
-    request::{Sending, tense},
+    request::{Sending, make_key, require_key_file, tense},
 };
 use crate::client::Client;
 
@@ -31,8 +30,14 @@ impl NewKey {
         let Some(file) = &self.new_key else {
             return self.owner.context("pass --owner or --new-key");
         };
-        if !file.exists() {
-            Secret::random().write(file).with_context(|| file.display().to_string())?;
+        require_key_file(file)?;
+        if let Ok(existing) = file.canonicalize() {
+            // Every secret has the same form, and others hold a token or can derive from a seed.
+            let kind = existing.extension().filter(|kind| *kind == "token" || *kind == "seed");
+            ensure!(kind.is_none(), "{} is a token or a seed, and no signing key", file.display());
+            remark!("took the key that is in {}", file.display());
+        } else {
+            make_key(file)?;
             remark!("made a new key in {}", file.display());
         }
         Ok(read_key(file)?.public())

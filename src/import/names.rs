@@ -17,20 +17,30 @@ const KEPT_DIGITS: usize = 15;
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-/// What is left of a name without its case, its accents, its invisible characters, its extra spaces,
-/// the punctuation at its ends and a number's leading zeros, and with letters that look alike as one.
-pub(super) fn likeness(name: &Name) -> String {
+/// The forms under which a name is compared with others. Two names look alike if they share one.
+/// A capital I has two, since it may stand for its small letter or for an l.
+pub(super) fn likenesses(name: &Name) -> Vec<String> {
+    let mut forms = vec![likeness(name.as_str())];
+    if name.as_str().contains('I') {
+        forms.push(likeness(&name.as_str().replace('I', "l")));
+    }
+    forms
+}
+
+/// What is left of a name without its case, its accents, its invisible characters, its spaces, the
+/// punctuation at its ends and a number's leading zeros, and with letters that look alike as one.
+fn likeness(name: &str) -> String {
     let is_unseen = |c: &char| {
         matches!(c, '\u{300}'..='\u{36f}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
             || matches!(c, '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}')
     };
     // A Cyrillic capital looks like a Latin one, though their small letters differ.
     let mut latin = String::new();
-    for c in name.as_str().nfkd().filter(|c| !is_unseen(c)) {
+    for c in name.nfkd().filter(|c| !is_unseen(c)) {
         if c.is_ascii() { latin.push(c) } else { latin.extend(skeleton(&c.to_string())) }
     }
-    let words = latin.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
-    let mut text = words.trim_matches(['.', ',', ' ', '\'', '"']);
+    let words = latin.to_lowercase().split_whitespace().collect::<String>();
+    let mut text = words.trim_matches(['.', ',', '\'', '"']);
     if let number = text.strip_suffix(".0").unwrap_or(text)
         && is_number(number)
     {
@@ -105,10 +115,12 @@ impl NewNames {
                     continue;
                 }
                 let own = names.hasher.hash_one(account);
-                let key = names.key(&row.asset, account);
-                let known = names.first.len();
-                let (line, first) = *names.first.entry(key).or_insert((row.line, own));
-                if first != own {
+                let (known, mut other) = (names.first.len(), None);
+                for key in names.keys(&row.asset, account) {
+                    let (line, first) = *names.first.entry(key).or_insert((row.line, own));
+                    other = other.or((first != own).then_some(line));
+                }
+                if let Some(line) = other {
                     let reason = format!("\"{account}\" looks like another name, on line {line}");
                     names.findings.add(row.line, reason);
                 } else if names.first.len() == known {
@@ -132,9 +144,9 @@ impl NewNames {
 
     /// Checks the new names against an account that the service has.
     pub fn compare(&mut self, asset: &Name, existing: &Name) {
-        if let Some(&(line, own)) = self.first.get(&self.key(asset, existing))
-            && own != self.hasher.hash_one(existing)
-        {
+        let mut alike =
+            self.keys(asset, existing).into_iter().filter_map(|key| self.first.get(&key));
+        if let Some(&(line, _)) = alike.find(|(_, own)| *own != self.hasher.hash_one(existing)) {
             self.findings.add(line, format!("a new name looks like the account \"{existing}\""));
         }
     }
@@ -146,8 +158,8 @@ impl NewNames {
         )
     }
 
-    fn key(&self, asset: &Name, account: &Name) -> u64 {
-        self.hasher.hash_one((asset, likeness(account)))
+    fn keys(&self, asset: &Name, account: &Name) -> Vec<u64> {
+        likenesses(account).iter().map(|form| self.hasher.hash_one((asset, form))).collect()
     }
 }
 

@@ -21,7 +21,7 @@ use sumac_wire::{Code, Home};
 
 use super::{
     Findings, Row, Summary, Table,
-    names::{self, NewNames, likeness},
+    names::{self, NewNames, likenesses},
     repeats,
 };
 use crate::output::bar;
@@ -185,10 +185,13 @@ impl<'a> Plan<'a> {
         if self.new_assets.is_empty() {
             return Ok(());
         }
-        let new: HashMap<_, _> = self.new_assets.iter().map(|new| (likeness(new), new)).collect();
+        let mut new = HashMap::new();
+        for asset in &self.new_assets {
+            new.extend(likenesses(asset).into_iter().map(|form| (form, asset)));
+        }
         for existing in self.client.items::<Asset>("/assets", ()) {
             let existing = existing?.asset;
-            if let Some(new) = new.get(&likeness(&existing)) {
+            if let Some(new) = likenesses(&existing).iter().find_map(|form| new.get(form)) {
                 bail!(
                     "the service has the asset \"{existing}\": spell \"{new}\" that way, or create it first"
                 );

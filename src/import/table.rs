@@ -20,7 +20,7 @@ use super::{
     ImportError, Row,
     cells::{Record, records},
     layout::{Layout, is_header},
-    names::{self, NewNames, likeness},
+    names::{self, NewNames, likenesses},
 };
 
 /// The largest file, in MiB.
@@ -169,8 +169,9 @@ impl Table {
                 .and_then(|()| self.layout.row(&record, || placeholder.clone()));
             let row = row.map_err(at(record.line))?;
             if let Entry::Vacant(new) = self.assets.entry(row.asset.clone()) {
-                let spelling = (row.asset.clone(), row.line);
-                if let Some((first, line)) = spellings.insert(likeness(&row.asset), spelling) {
+                let mut spell = |form| spellings.insert(form, (row.asset.clone(), row.line));
+                if let Some((first, line)) = likenesses(&row.asset).into_iter().find_map(&mut spell)
+                {
                     let asset = &row.asset;
                     return Err(row.error(format!(
                         "the asset \"{asset}\" is \"{first}\" on line {line}: spell it one way"

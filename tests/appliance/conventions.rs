@@ -202,3 +202,15 @@ fn an_error_in_json_names_its_member() {
     assert!(detail("operation", with("amount", json!(1))).starts_with("amount: "));
     assert!(detail("nonce", json!(1)).contains("the signature is not the signer's"));
 }
+
+#[test]
+fn an_auditors_command_takes_its_pins_from_the_settings_and_a_bad_file_is_not_called_invalid() {
+    let folder = tempfile::tempdir().unwrap();
+    let verify = |words| {
+        let mut verify = command(&["verify", "trace"]);
+        expect(verify.env("SUMAC_CONFIG", folder.path().join("sumac.toml")), 2, words)
+    };
+    verify("sumac.toml");
+    write(folder.path(), "sumac.toml", "pins = 'mine.json'", 0o644);
+    verify("mine.json");
+}

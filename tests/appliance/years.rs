@@ -68,6 +68,12 @@ fn the_scrub_finds_a_lost_index_entry_and_a_restart_does_not_hide_it() {
 
     service.stop();
     service.folder.rebuild(None).unwrap();
-    restart(&mut service, Duration::ZERO, 0);
+    let clock = restart(&mut service, Duration::ZERO, 0);
+    let scrub = eventually(|| {
+        clock.skip(Duration::from_secs(5));
+        Some(crate::process::status(&service.url()).services[0].scrub)
+            .filter(|scrub| scrub.finished)
+    });
+    assert!(scrub.checked > 4);
     assert_eq!(service.run(&pay("alice", "bob", 1)).receipt.seq, 5);
 }

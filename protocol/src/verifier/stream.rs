@@ -201,7 +201,9 @@ impl<R: BufRead> Lines<R> {
             Line::Entry(Entry::Genesis(genesis)) => {
                 format!("unknown trace version {}", genesis.version)
             }
-            Line::Malformed(reason) => reason,
+            Line::Malformed(reason) => {
+                format!("this is no trace (a receipt is for `verify-receipt`): {reason}")
+            }
             _ => "a trace starts with a genesis entry".to_owned(),
         };
         Err(self.unreadable(reason))

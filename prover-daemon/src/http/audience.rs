@@ -57,7 +57,7 @@ impl FromRequestParts<Arc<Api>> for Audience {
                 return Ok(Self::Home { key, expires: read.expires });
             }
             Err(Code::BadSignature
-                .because("the read is not signed, for this call, by its home's owner"))
+                .because("the signer owns no such home, or has signed another read than this one"))
         };
         Ok(api.private(check).await?.0)
     }

@@ -96,7 +96,8 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn unauthorized() -> Problem {
-    Code::Unauthorized.because("send the header `Authorization: Bearer TOKEN`")
+    Code::Unauthorized
+        .because("send a token that has not been retired, as `Authorization: Bearer TOKEN`")
 }
 
 fn retired() -> Problem {

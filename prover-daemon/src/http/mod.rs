@@ -141,7 +141,11 @@ pub(crate) fn router(api: Api) -> Router {
 /// Answers whatever `routes` does not, with a problem.
 pub(crate) fn with_fallbacks(routes: Router) -> Router {
     routes
-        .fallback(async || Code::NotFound.because("there is no such route: see /v1/openapi.json"))
+        .fallback(async || {
+            Code::NotFound.because(
+                "there is no such route: see /v1/openapi.json. A base URL does not end in /v1",
+            )
+        })
         .method_not_allowed_fallback(async || {
             Code::MethodNotAllowed.because("see /v1/openapi.json")
         })

@@ -106,6 +106,7 @@ impl Watched {
                 .store
                 .failure()
                 .map(|_| "The store cannot be written: see the log.".to_owned()),
+            scrub: service.store.scrubbed(),
             paused,
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),

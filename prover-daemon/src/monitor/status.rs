@@ -42,6 +42,8 @@ pub struct ServiceStatus {
     pub halted: Option<String>,
     /// That its store cannot be written just now, if so.
     pub storage_failure: Option<String>,
+    /// How far the latest scrub of its store has come.
+    pub scrub: crate::Scrubbed,
     /// Whether proving is paused.
     pub paused: bool,
     /// The room on its folder's disk.

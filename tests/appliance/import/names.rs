@@ -19,6 +19,9 @@ fn a_new_name_like_an_old_one_or_like_another_stops_the_import() {
         "b\u{43e}b",
         "ｂｏｂ",
         "b0b",
+        "aIice",
+        "ALICE",
+        "ZoëSmith",
         "7",
         "7.0",
         "zoe  smith",
@@ -35,7 +38,12 @@ fn a_new_name_like_an_old_one_or_like_another_stops_the_import() {
     assert_eq!(service.executed(), 7);
 
     service.sumac("open-account --asset EUR --account Bob", 0, "done");
-    service.import(&paying(&["bob", "Bob", "rob", "70", "1-23", "12-3"]), "", 0, "6 done");
+    service.import(
+        &paying(&["bob", "Bob", "rob", "70", "1-23", "12-3", "ali", "all"]),
+        "",
+        0,
+        "8 done",
+    );
 }
 
 #[test]

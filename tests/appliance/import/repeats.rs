@@ -220,6 +220,14 @@ fn after_a_takeover_nothing_is_guessed() {
     forget(&old);
     new.run(&yen(0));
 
+    let balances = format!("balances{accept}");
+    new.sumac(&balances, 1, "no account is listed");
+    let open = |account| {
+        new.sumac(&format!("open-account --asset JPY --account {account}{accept}"), 0, "done")
+    };
+    open("bo");
+    new.sumac(&balances, 1, "they show 0 JPY of a supply of 1000");
+
     new.import(&first, &accept, 1, "a takeover has lost");
     new.import(&second, &sure, 0, "1 done");
     new.import(&second, &accept, 0, "1 had run before");

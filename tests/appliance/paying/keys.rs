@@ -61,6 +61,10 @@ fn a_ledgers_key_changes_only_for_a_named_target_and_the_command_says_whose() {
         1,
         "has another key than the one that signed",
     );
+    for (file, words) in [("-", "only in a file"), ("service/secrets/app.token", "is a token")] {
+        service.sumac(&format!("rotate-key --asset EUR --issuer --new-key {file}"), 1, words);
+    }
+    service.sumac("keygen -", 1, "only in a file");
     service.sumac("read --asset EUR --account nobody", 1, "the sender is unknown");
     service.sumac(
         "rotate-key --asset EUR --issuer --new-key alice.key",

@@ -63,8 +63,8 @@ fn traces_verify_together_and_one_that_is_older_or_missing_is_not_called_invalid
     verify_together(&[&source, "nowhere.jsonl"], 2, "nowhere.jsonl is unreadable");
     verify_together(&[&source, &destination, "--state", "state.json"], 2, "take one trace");
 
-    let pins =
-        [&home, &abroad, &stranger].map(|bank| format!("--pins={}", bank.service.folder.pins().display()));
+    let pins = [&home, &abroad, &stranger]
+        .map(|bank| format!("--pins={}", bank.service.folder.pins().display()));
     verify_together(&[&destination, &source, &pins[0], &pins[1]], 0, "0 in flight");
     verify_together(&[&destination, &source, &pins[0], &pins[2]], 1, "the pins are for");
 

@@ -63,8 +63,13 @@ ENV SUMAC_DIR=/data/service \
     SUMAC_LISTEN=0.0.0.0:7370 \
     SUMAC_CONTAINED=true \
     SUMAC_BACKEND=cuda \
-    SUMAC_INIT=true \
-    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+    SUMAC_INIT=true
+# Without NVIDIA_VISIBLE_DEVICES, NVIDIA's runtime passes no GPU and no driver through. Some Kubernetes
+# device plug-ins, such as GKE's, only mount the driver at /usr/local/nvidia. NVIDIA_REQUIRE_CUDA is
+# left out: it would keep every command from starting on an old driver, and `doctor` from saying why.
+ENV NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64
 USER 10001:10001
 WORKDIR /data
 VOLUME /data

@@ -55,10 +55,11 @@ services:
     build: !reset null
     # The project's own network needs no TLS. With SUMAC_FARM_URL the daemon is on another host, and
     # then the flag, which beats the variable, passes on the operator's choice.
-    command: worker ${SUMAC_FARM_URL:+--plain-http=${SUMAC_PLAIN_HTTP:-false}}
+    command: >-
+      worker ${SUMAC_FARM_URL:+--plain-http=${SUMAC_PLAIN_HTTP:-false}}
+      ${SUMAC_FARM_CA_FILE:+--ca-file=${SUMAC_FARM_CA_FILE}}
     environment:
       - SUMAC_PLAIN_HTTP=true
-      - SUMAC_CA_FILE=${SUMAC_FARM_CA_FILE:-}
       - SUMAC_URL=${SUMAC_FARM_URL:-http://sumac:7370}
       - SUMAC_NATS=${SUMAC_FARM_NATS:-nats://nats:4222}
       - SUMAC_NATS_TOKEN_FILE=/tokens/nats.token

@@ -3,6 +3,7 @@
 use std::{
     io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -23,6 +24,9 @@ pub(crate) const MAX_SMALL_BYTES: u64 = 16 << 20;
 
 /// How long a service may stay silent in the middle of an answer.
 const STALL: Duration = Duration::from_secs(60);
+
+/// One client for all calls, so that a replica keeps its connection from round to round.
+static AGENT: LazyLock<ureq::Agent> = LazyLock::new(http::agent);
 
 /// The new operators that a command's user follows.
 #[derive(clap::Args)]
@@ -113,7 +117,7 @@ impl Source<'_> {
 
     fn get(&self, route: &str) -> Result<impl Read + use<>> {
         let url = format!("{}/v1/{route}", http::base(self.0));
-        let response = http::agent()
+        let response = AGENT
             .get(&url)
             .config()
             .timeout_per_read(Some(STALL))

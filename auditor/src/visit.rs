@@ -48,6 +48,11 @@ impl Visit {
         Ok(Self { note, service, size, asked_at: now(), memory: None, roots: BTreeMap::new() })
     }
 
+    /// The size that the service's checkpoint states, which its trace has to reach.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
     /// Holds the service to the checkpoints in `folder`, which is its own in the state folder, and
     /// stores this visit's there.
     pub fn remembered_in(self, folder: StateFolder) -> io::Result<Self> {

@@ -46,9 +46,24 @@ pub(crate) struct Executor {
 }
 
 /// A request that has a sequence number.
-enum Placed {
+pub(crate) enum Placed {
     Now(u64, Box<Admitted>, Vec<F>),
     Before(u64),
+}
+
+/// Enough of a durable request to make its receipt from the store.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub seq: u64,
+    /// Whether it had run before this call.
+    pub repeat: bool,
+}
+
+impl Placed {
+    pub fn place(&self) -> Place {
+        let (Self::Now(seq, ..) | Self::Before(seq)) = *self;
+        Place { seq, repeat: matches!(self, Self::Before(_)) }
+    }
 }
 
 impl Executor {
@@ -58,11 +73,7 @@ impl Executor {
     }
 
     /// Runs requests in the order given, and returns once they are durable.
-    pub fn submit(
-        &self,
-        bodies: &[&str],
-        stop_on_error: bool,
-    ) -> Vec<Result<ReceiptReport, Problem>> {
+    pub fn submit(&self, bodies: &[&str], stop_on_error: bool) -> Vec<Result<Placed, Problem>> {
         let room = self.has_room(self.service.store.position());
         let admitted = self.each(bodies.to_vec(), |body| self.admit(body, &room));
 
@@ -77,17 +88,17 @@ impl Executor {
                 held_back = problem.retryable.then(|| problem.clone()).or(skipped);
             })
         };
-        self.finish(admitted.into_iter().map(place).collect())
+        self.durable(admitted.into_iter().map(place).collect())
     }
 
     /// Runs the legs of a group at consecutive sequence numbers, and returns once they are durable.
-    pub fn submit_group(&self, bodies: &[&str]) -> Result<Vec<ReceiptReport>, Problem> {
+    pub fn submit_group(&self, bodies: &[&str]) -> Result<Vec<Placed>, Problem> {
         let legs = self.admit_group(bodies, &self.has_room(self.service.store.position()))?;
         let placed = match self.place(legs) {
             Ok(placed) => placed.into_iter().map(Ok).collect(),
             Err(problem) => vec![Err(problem)],
         };
-        self.finish(placed).into_iter().collect()
+        self.durable(placed).into_iter().collect()
     }
 
     /// The owner and the nonces of a home record. The owner of an absent one is 0, which is no key.
@@ -102,14 +113,16 @@ impl Executor {
         Ok(self.place(vec![request])?.remove(0))
     }
 
-    fn finish(&self, placed: Vec<Result<Placed, Problem>>) -> Vec<Result<ReceiptReport, Problem>> {
+    /// Waits for the disk. If that fails, each request that has a sequence number gets the error.
+    fn durable(&self, placed: Vec<Result<Placed, Problem>>) -> Vec<Result<Placed, Problem>> {
         let synced = self.sync(&placed);
-        self.each(placed, |placed| self.report(placed?, &synced))
+        let settle = |placed| synced.clone().map(|()| placed);
+        placed.into_iter().map(|placed| placed.and_then(settle)).collect()
     }
 
     /// Returns once all of `placed` that have a sequence number are durable.
     fn sync(&self, placed: &[Result<Placed, Problem>]) -> Result<(), Problem> {
-        let seqs = placed.iter().flatten().map(|(Placed::Now(seq, ..) | Placed::Before(seq))| *seq);
+        let seqs = placed.iter().flatten().map(|placed| placed.place().seq);
         // A client that is told of a used nonce asks for the receipt of the request that used it.
         let has_rival =
             |problem: &Problem| matches!(problem.code, Code::NonceUsed | Code::NonceTooOld);
@@ -122,15 +135,10 @@ impl Executor {
         Ok(synced?)
     }
 
-    /// Signs a request's receipt, if [`Self::sync`] has made the request durable.
-    fn report(
-        &self,
-        placed: Placed,
-        synced: &Result<(), Problem>,
-    ) -> Result<ReceiptReport, Problem> {
-        synced.clone()?;
+    /// Signs the receipt of a request that has come through [`Self::durable`].
+    pub fn report(&self, placed: Placed) -> Result<ReceiptReport, Problem> {
         match placed {
-            Placed::Before(seq) => Ok(ReceiptReport { repeat: true, ..self.service.report(seq)? }),
+            Placed::Before(_) => self.report_at(placed.place()),
             Placed::Now(seq, admitted, response) => {
                 let Admitted { request, operation, id, .. } = *admitted;
                 self.service.executed(seq, id, &response, request.into(), &*operation)
@@ -138,7 +146,17 @@ impl Executor {
         }
     }
 
-    fn each<T: Send, U: Send>(&self, items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
+    /// Signs a request's receipt from the store, with what evidence there is.
+    pub fn report_at(&self, Place { seq, repeat }: Place) -> Result<ReceiptReport, Problem> {
+        Ok(ReceiptReport { repeat, ..self.service.report(seq)? })
+    }
+
+    /// Maps `items` on the executor's threads.
+    pub fn each<T: Send, U: Send>(
+        &self,
+        items: Vec<T>,
+        work: impl Fn(T) -> U + Send + Sync,
+    ) -> Vec<U> {
         match items.len() {
             0 | 1 => items.into_iter().map(work).collect(),
             _ => self.threads.install(|| items.into_par_iter().map(work).collect()),

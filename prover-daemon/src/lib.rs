@@ -35,15 +35,19 @@ mod reports;
 mod service;
 mod state;
 mod stored;
+mod trace;
 mod upgrade;
 
 pub use certificate::{TLS_KEY, check_host};
 pub use daemon::{DEFAULT_NAME, Daemon, DeviceUsage, Tenant, check_name, check_names};
 pub use error::StartError;
-pub use http::{MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_WAIT_SECONDS, openapi};
+pub use http::{
+    MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_REQUEST_VALUES, MAX_WAIT_SECONDS,
+    openapi,
+};
 pub use options::{Broker, FarmOptions, Options, Plain, RecordFilter, ServiceOptions, Tls};
 pub use reports::export;
-pub use server::{MAX_BODY_BYTES_HELD, Server};
+pub use server::{MAX_ANSWER_BYTES_HELD, MAX_BODY_BYTES_HELD, Server};
 pub use settler::{SETTLER_KEY, SettlerOptions};
 pub use stop::Exit;
 pub use sumac_storage::SerialTimes;

@@ -107,7 +107,7 @@ pub struct Broker {
     pub url: String,
     /// A file with its token, if it wants one.
     pub token_file: Option<PathBuf>,
-    /// A PEM file with the certificates to trust, in place of the system's.
+    /// A PEM file with the certificates to trust, in place of the usual roots.
     pub ca_file: Option<PathBuf>,
     /// Send its token to another host even without TLS.
     pub plain: bool,
@@ -116,12 +116,7 @@ pub struct Broker {
 impl Broker {
     /// The one at `url`.
     pub fn new(url: impl Into<String>) -> Self {
-        Self {
-            url: url.into(),
-            token_file: None,
-            ca_file: sumac_auditor::http::ca_file(),
-            plain: false,
-        }
+        Self { url: url.into(), token_file: None, ca_file: None, plain: false }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reading back what a service has done: receipts with their evidence, batches, epochs, the trace.
 
-use std::io::{self, Write};
+use std::{io::Write, sync::Arc};
 
 use sumac_circuits::app::{Page, Parsed, Registry};
 use sumac_protocol::{
@@ -12,19 +12,19 @@ use sumac_protocol::{
     receipt::{InBatch, InEpoch, Receipt, Status},
     receipt_tree::ReceiptTree,
     service::Mode,
-    trace::{End, Entry, Epoch},
-    upgrade::Upgrade,
+    trace::Epoch,
 };
 use sumac_storage::{Seal, StoreError, Table};
 
 use crate::{
     Code, Problem, StartError,
     folder::Folder,
-    service::{Service, now},
+    service::Service,
     stored::{
-        Cut, Earlier, JournalEntry, Statement, StoredBatch, StoredEpoch, Tables, decode, nonce_key,
-        nonces_of, reference_key,
+        Cut, Earlier, JournalEntry, StoredBatch, StoredEpoch, Tables, decode, nonce_key, nonces_of,
+        reference_key,
     },
+    trace,
     wire::{BatchReport, EpochReport, ReceiptReport, Reported},
 };
 
@@ -38,9 +38,12 @@ pub fn export(
     folder: &Folder,
     registry: &Registry,
     compact: bool,
-    output: impl Write,
+    mut output: impl Write,
 ) -> Result<(), StartError> {
-    Ok(Service::open(folder, registry)?.write_trace(compact, 0, output)?)
+    for piece in trace::pieces(&Arc::new(Service::open(folder, registry)?), compact, 0) {
+        output.write_all(&piece?)?;
+    }
+    Ok(output.flush()?)
 }
 
 impl Service {
@@ -200,37 +203,6 @@ impl Service {
     /// The Δ of each of an epoch's chunks, all of which are proved. A private service has none.
     pub fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError> {
         self.store.changes(epoch, if self.keys.mode == Mode::Published { chunks } else { 0 })
-    }
-
-    /// Writes the trace, holding one epoch in memory at a time. After genesis it leaves out the
-    /// statements before the position `from`.
-    pub fn write_trace(
-        &self,
-        compact: bool,
-        from: u64,
-        mut output: impl Write,
-    ) -> Result<(), StoreError> {
-        let mut write = |entry: Entry| -> io::Result<()> {
-            serde_json::to_writer(&mut output, &entry)?;
-            output.write_all(b"\n")
-        };
-        let (at, log) = (now(), self.history.read().bookmark.progress.log.clone());
-        write(Entry::Genesis(Box::new(self.genesis.clone())))?;
-        for position in from.max(1)..log.size() {
-            let Statement { upgrade, progress, checkpoint, .. } =
-                self.store.load(Table::Log, &position.to_be_bytes())?.ok_or(MISSING)?;
-            let checkpoint = self.cosigned(position + 1, &checkpoint)?;
-            write(match upgrade {
-                Some(upgrade) => Entry::Upgrade(Upgrade { checkpoint, ..upgrade }),
-                None => {
-                    let epoch = self.epoch_entry(progress.epochs, compact)?.ok_or(MISSING)?;
-                    Entry::Epoch(Epoch { checkpoint, ..epoch })
-                }
-            })?;
-        }
-        self.store.require_trusted()?;
-        write(Entry::End(End::sign(self.identity.id, &log, at, &self.operator)))?;
-        Ok(output.flush()?)
     }
 }
 

@@ -51,6 +51,10 @@ class Behaviours:
         else:
             self.honest()
 
+    def clips(self) -> None:
+        """Ends a stream early and cleanly, as a proxy does that speaks HTTP/1.0 to the daemon."""
+        self.honest()
+
     def busy(self):
         match self.tries:
             case 1:
@@ -215,7 +219,8 @@ class Handler(Behaviours, BaseHTTPRequestHandler):
             return response.status, json.load(response)
 
     def stream(self):
-        """A flaky stream of events breaks in the middle of its third. A forger alters each."""
+        """A flaky stream of events breaks in the middle of its third, and one that is clipped seems to end
+        after its second. A forger alters each."""
         with self.call() as response:
             self.send_response(response.status)
             self.send_header("transfer-encoding", "chunked")
@@ -225,6 +230,8 @@ class Handler(Behaviours, BaseHTTPRequestHandler):
                 events += line.startswith(b"data:")
                 if self.session.behaviour == "forges":
                     line = line.replace(b'"nonce":', b'"nonce":1')
+                if self.session.behaviour == "clips" and events == 3:
+                    break
                 chunk = b"%x\r\n%b\r\n" % (len(line), line)
                 if self.session.behaviour == "flaky" and events == 3:
                     self.wfile.write(chunk[: len(chunk) // 2])

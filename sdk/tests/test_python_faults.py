@@ -98,6 +98,8 @@ def test_events_come_once_each_across_breaks_and_a_forged_one_stops_them(bank):
     bank.become("flaky")
     events = list(bank.ledger.events(since=receipts[0].seq, follow=False))
     assert [event.receipt for event in events] == receipts and bank.session.drops == 3
+    bank.become("clips")
+    assert list(bank.ledger.events(since=receipts[0].seq, follow=False)) == events
     resumed = bank.ledger.events(after=events[2].cursor)
     assert [next(resumed) for _ in range(4)] == events[3:]
     bank.become("forges")

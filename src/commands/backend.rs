@@ -13,7 +13,8 @@ enum Kind {
     Cuda,
     /// The CPU
     Cpu,
-    /// The ICICLE library at --icicle-path
+    /// The ICICLE library at --icicle-path. Its GPU plug-ins are closed source, need a licence, and
+    /// by default call their maker's licence server
     Icicle,
 }
 

@@ -11,7 +11,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource, value_parser};
+use clap::{
+    Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource, value_parser,
+};
 use sumac_wire::{
     state::{STATE_VARIABLE, with_home},
     text,

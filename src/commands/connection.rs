@@ -3,14 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use sumac_auditor::{Takeovers, http, read_json};
+use sumac_auditor::{
+    Takeovers,
+    http::{self, Roots},
+    read_json,
+};
 use sumac_circuits::app::Registry;
 use sumac_protocol::{encoding::Element, keys::Pins, signature::SecretKey};
 use sumac_prover_daemon::{folder::Folder, secret::Secret};
 
 use super::transport::Transport;
 use crate::{
-    client::{Api, Client, ClientError},
+    client::{Api, Client},
     wallet::Wallet,
 };
 
@@ -112,7 +116,8 @@ impl Connection {
         }
     }
 
-    /// Calls without a token, which trust `--ca-file`, or else the folder's certificate or the public ones.
+    /// Calls without a token, which trust `--ca-file` alone, or else the usual roots and the folder's
+    /// certificate.
     fn api(&self) -> Result<Api> {
         let api = Api::new(&self.url, None);
         if let Some(path) = &self.transport.ca_file {
@@ -121,11 +126,9 @@ impl Connection {
         let is_https = self.url.to_ascii_lowercase().starts_with("https:");
         let certificate = self.directory.folder().trusted_certificate().filter(|_| is_https);
         let Some(certificate) = certificate else { return Ok(api) };
-        // An agent has one set of roots, and the daemon or its gateway may have a public certificate.
-        let pinned = api.clone().trusting(&certificate)?;
-        let is_public =
-            matches!(pinned.service(), Err(ClientError::Transport(..))) && api.service().is_ok();
-        Ok(if is_public { api } else { pinned })
+        let own =
+            Roots::in_file(&certificate).with_context(|| certificate.display().to_string())?;
+        Ok(api.with_roots(&Roots::usual()?.and(own)))
     }
 
     pub fn client(&self, registry: &Registry) -> Result<Client> {

@@ -48,8 +48,11 @@ fn flag<'c>(command: &'c Command, key: &str) -> Option<&'c Arg> {
         .find(|flag| flag.get_long().is_some_and(|long| long.replace('-', "_") == key))
 }
 
-fn has_variable(flag: &Arg, key: &str) -> bool {
-    flag.get_env().is_some_and(|name| *name == *format!("SUMAC_{}", key.to_uppercase()))
+/// Whether a file may set `flag`. Those that have a variable it may, and `ca_file`, which has none
+/// because `SUMAC_CA_FILE` adds to the usual roots and the flag replaces them.
+fn is_setting(flag: &Arg, key: &str) -> bool {
+    key == "ca_file"
+        || flag.get_env().is_some_and(|name| *name == *format!("SUMAC_{}", key.to_uppercase()))
 }
 
 /// Whether the command line or a variable sets `flag`.
@@ -62,7 +65,7 @@ fn is_given(given: &ArgMatches, flag: &Arg) -> bool {
 /// Whether any command takes `key` from a file.
 fn is_known(command: &Command, key: &str) -> bool {
     let is_layered = flag(command, "config").is_some();
-    flag(command, key).is_some_and(|flag| is_layered || has_variable(flag, key))
+    flag(command, key).is_some_and(|flag| is_layered || is_setting(flag, key))
         || command.get_subcommands().any(|command| is_known(command, key))
 }
 
@@ -94,7 +97,7 @@ fn defaults(
             };
             own.get_arguments().any(|other| is_given(given, other) && clashes(other))
         };
-        let takes = |flag: &&Arg| (is_init || has_variable(flag, key)) && !is_overruled(flag);
+        let takes = |flag: &&Arg| (is_init || is_setting(flag, key)) && !is_overruled(flag);
         if let Some(flag) = flag(own, key).filter(takes) {
             let values = file.values(flag, value).with_context(|| key.clone())?;
             defaults.push((flag.get_id().to_string(), values));

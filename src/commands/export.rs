@@ -58,7 +58,8 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
                 output,
             )?;
         } else {
-            io::copy(&mut connection.public()?.trace(*compact)?, output)?;
+            let mut trace = connection.public()?.trace(*compact)?;
+            io::copy(&mut trace, output).context("the trace is cut short")?;
         }
         Ok(())
     };

@@ -142,7 +142,7 @@ fn audit(command: sumac_auditor::Command, registry: &Registry) -> ExitCode {
 fn parse(registry: &Registry) -> Result<Command> {
     let command = flags::tidy(defaults::apply(hide_absent_apps(command(), registry))?);
     let command = Arguments::from_arg_matches(&command.try_get_matches()?)?.command;
-    sumac_auditor::http::roots()?;
+    sumac_auditor::http::Roots::from_variable()?;
     Ok(command)
 }
 

@@ -4,7 +4,7 @@ use std::{io::BufRead, net::SocketAddr, path::PathBuf, process::ExitCode, time::
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use sumac_auditor::{Source, TrustArguments, key_sets, remark, say};
+use sumac_auditor::{Source, TrustArguments, Visit, key_sets, remark, say};
 use sumac_circuits::app::Registry;
 use sumac_protocol::verifier::{Authority, Bookmark, Fault, TraceError};
 use sumac_prover_daemon::{
@@ -147,7 +147,18 @@ impl Follow {
     fn follow(&self, replica: &Replica) -> Result<(), ReplicaError> {
         let unreadable = |error| ReplicaError::Source(super::explain(&error));
         let trust = self.trust.read().map_err(unreadable)?;
-        replica.follow(self.trace(replica.progress().log.size()).map_err(unreadable)?, &trust)
+        // A replica's trace has no end mark, so only the source's checkpoint shows that one was cut.
+        let source = Source(&self.source);
+        let note = source.is_live().then(|| source.text("checkpoint"));
+        let note = note.transpose().map_err(unreadable)?;
+        replica.follow(self.trace(replica.progress().log.size()).map_err(unreadable)?, &trust)?;
+        let visit = note.map(Visit::begin).transpose().map_err(unreadable)?;
+        if visit.is_some_and(|visit| replica.progress().log.size() < visit.size()) {
+            return Err(ReplicaError::Source(
+                "its trace is cut short of its checkpoint".to_owned(),
+            ));
+        }
+        Ok(())
     }
 
     fn trace(&self, after: u64) -> Result<Box<dyn BufRead>> {

@@ -9,7 +9,8 @@ use super::settings::Switch;
 #[derive(Clone, Default, clap::Args)]
 pub struct Transport {
     /// Trust the certificates in this PEM file and no others, such as a copy of a service's tls.pem
-    #[arg(long, env = "SUMAC_CA_FILE", value_name = "FILE")]
+    /// [default: the public authorities, the system's, and those in the file SUMAC_CA_FILE]
+    #[arg(long, value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
     /// Let tokens cross the network unencrypted. Without this they do so only on loopback
     #[arg(long, env = "SUMAC_PLAIN_HTTP", switch(), value_parser = BoolishValueParser::new())]

@@ -186,10 +186,8 @@ impl Bank {
             return Ok(());
         }
         let bookmark = self.verified().map(|verified| verified.bookmark.clone());
-        let after =
-            bookmark.as_ref().map_or(0, |bookmark| bookmark.progress.log.size()).to_string();
-        let trace =
-            self.call(|api| api.stream("/trace", [("after", &*after), ("compact", "true")]))?;
+        let after = bookmark.as_ref().map_or(0, |bookmark| bookmark.progress.log.size());
+        let trace = self.call(|api| api.trace_to_verify(true, after))?;
 
         let ((id, trust), mut saved) = (self.access.trust()?, Ok(()));
         ensure!(id == self.id, "its pins now name another service");

@@ -46,11 +46,7 @@ impl Nats {
     }
 
     pub fn worker(&self, service: &Service, name: &str) -> Command {
-        let mut worker =
-            command(&["worker", "--backend", "cpu", "--name", name, "--nats", &self.url()]);
-        worker.args(["--url", &service.url(), "--dir", &service.path(name), "--worker-token-file"]);
-        worker.arg(service.folder.secret_path("worker.token"));
-        worker
+        worker(&self.url(), service, name)
     }
 
     pub fn options(&self, service: &Service, name: &str) -> WorkerOptions {
@@ -64,6 +60,14 @@ impl Nats {
         let lease = eventually(|| link.next().ok().flatten());
         (link, lease)
     }
+}
+
+/// The command that starts a worker of `service`, whose broker is at `broker`.
+pub fn worker(broker: &str, service: &Service, name: &str) -> Command {
+    let mut worker = command(&["worker", "--backend", "cpu", "--name", name, "--nats", broker]);
+    worker.args(["--url", &service.url(), "--dir", &service.path(name), "--worker-token-file"]);
+    worker.arg(service.folder.secret_path("worker.token"));
+    worker
 }
 
 fn fleet(service: &Service) -> Fleet {

@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use sumac_prover_daemon::{MAX_BODY_BYTES_HELD, MAX_BULK_BYTES, Options};
+use sumac_circuits::apps::built_in;
+use sumac_prover_daemon::{
+    Daemon, MAX_BODY_BYTES_HELD, MAX_BULK_BYTES, MAX_REQUEST_VALUES, Options,
+};
 
 use crate::{harness::*, process::*};
 
@@ -18,7 +21,11 @@ fn bank(change: impl FnOnce(&mut Options)) -> Service {
 }
 
 fn send(service: &Service, text: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(&service.url()["http://".len()..]).unwrap();
+    send_to(&service.url(), text)
+}
+
+fn send_to(url: &str, text: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(&url["http://".len()..]).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     stream.write_all(text.as_bytes()).unwrap();
     stream
@@ -61,24 +68,81 @@ fn slow_headers_and_a_slow_body_get_408_and_an_idle_connection_is_only_closed() 
     assert_eq!(metric(&service.url(), r#"http_responses_total{status="408"}"#), 2.0);
 }
 
-#[test]
-fn a_connection_past_the_limit_gets_429_and_the_daemon_is_still_seen_to_live() {
-    let service = bank(|options| {
+/// A daemon with four places for connections, none of which is taken.
+fn small_daemon() -> (Daemon, Service) {
+    let mut service = bank(|_| ());
+    service.stop();
+    let options = options(|options| {
         (options.max_connections, options.client_timeout) = (4, Duration::from_secs(600))
     });
-    let ask =
-        |path| answer(send(&service, &format!("GET {path} HTTP/1.1\r\nConnection: close\r\n\r\n")));
-    let mut idle = Vec::new();
-    let refusal = eventually(|| {
-        idle.push(send(&service, ""));
-        Some(ask("/v1/health")).filter(|answer| !answer.starts_with("HTTP/1.1 200"))
-    });
-    assert!(idle.len() <= 4);
+    (Daemon::start(&service.folder, &built_in(), &options).unwrap(), service)
+}
+
+/// A connection that has made a call with the token, and stays open.
+fn with_token(daemon: &Daemon, service: &Service) -> TcpStream {
+    let call = head(service, "/snapshots", 0).replace("Connection: close\r\n", "");
+    let mut stream = send_to(&daemon.url(), &call);
+    assert_eq!(&status_line(&mut stream), b"HTTP/1.1 200");
+    stream
+}
+
+fn status_line(stream: &mut TcpStream) -> [u8; 12] {
+    let mut line = [0; 12];
+    stream.read_exact(&mut line).unwrap();
+    line
+}
+
+fn ask(daemon: &Daemon, path: &str) -> String {
+    answer(send_to(&daemon.url(), &format!("GET {path} HTTP/1.1\r\nConnection: close\r\n\r\n")))
+}
+
+#[test]
+fn a_connection_past_the_limit_gets_429_and_the_daemon_is_still_seen_to_live() {
+    let (daemon, service) = small_daemon();
+    let callers = [(); 4].map(|()| with_token(&daemon, &service));
+    let refusal = ask(&daemon, "/v1/health");
     assert_problem(&refusal, 429, "busy");
     assert!(refusal.contains("retry-after: 1"));
-    assert!(ask("/livez").starts_with("HTTP/1.1 200"));
-    drop(idle);
-    eventually(|| ask("/v1/health").starts_with("HTTP/1.1 200").then_some(()));
+    assert!(ask(&daemon, "/livez").starts_with("HTTP/1.1 200"));
+    drop(callers);
+    eventually(|| ask(&daemon, "/v1/health").starts_with("HTTP/1.1 200").then_some(()));
+}
+
+#[test]
+fn idle_callers_without_a_token_give_way_to_auditors_and_to_those_with_one() {
+    let (daemon, service) = small_daemon();
+    let mut first = with_token(&daemon, &service);
+    let _idle: Vec<_> = (0..20).map(|_| send_to(&daemon.url(), "")).collect();
+    assert!(ask(&daemon, "/v1/trace").contains(r#"{"end":"#));
+    let _more: Vec<_> = (0..20).map(|_| send_to(&daemon.url(), "")).collect();
+    let _second = with_token(&daemon, &service);
+    // The first has been idle for longer than any of them.
+    first.write_all(b"GET /livez HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
+    assert!(answer(first).ends_with("alive\n"));
+}
+
+#[test]
+fn a_request_counts_with_its_parsed_forms_and_has_a_limit_on_its_values() {
+    let service = bank(|options| options.client_timeout = Duration::from_secs(600));
+    let post =
+        |route, body: &str| answer(send(&service, &(head(&service, route, body.len()) + body)));
+    let memo = |memo: String| post("/requests", &format!(r#"{{"memo":{memo}}}"#));
+    assert_problem(&memo(format!("{:?}", vec![0; MAX_REQUEST_VALUES])), 413, "too_large");
+    assert_problem(&memo(format!("{:?}", "\",[".repeat(MAX_REQUEST_VALUES))), 400, "malformed");
+
+    let largest = head(&service, "/requests/bulk", MAX_BULK_BYTES);
+    let waiting = |_| {
+        let mut stream =
+            send(&service, &largest.replace("\r\n\r\n", "\r\nExpect: 100-continue\r\n\r\n"));
+        assert_eq!(&status_line(&mut stream), b"HTTP/1.1 100");
+        stream
+    };
+    // There is room for one more body, but not for what is made from it.
+    let callers: Vec<_> = (2..MAX_BODY_BYTES_HELD / MAX_BULK_BYTES).map(waiting).collect();
+    let body = " ".repeat(MAX_BULK_BYTES);
+    assert_problem(&post("/requests/bulk", &body), 429, "busy");
+    drop(callers);
+    eventually(|| post("/requests/bulk", &body).starts_with("HTTP/1.1 400").then_some(()));
 }
 
 #[test]

@@ -52,6 +52,13 @@ impl Process {
         })
     }
 
+    /// The most memory that it has had at once.
+    pub fn peak_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let peak = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
+        peak.unwrap().parse::<u64>().unwrap() << 10
+    }
+
     /// Sends it SIGTERM, sees it end well, and returns its log.
     pub fn terminate(mut self) -> String {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();

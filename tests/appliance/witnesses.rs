@@ -30,7 +30,7 @@ fn key_id(name: &str, typed: &[u8]) -> Vec<u8> {
     Sha256::digest([name.as_bytes(), b"\n", typed].concat())[..4].to_vec()
 }
 
-fn verifier_key(key: &SigningKey) -> String {
+pub fn verifier_key(key: &SigningKey) -> String {
     let id: String =
         key_id(NAME, &typed_key(key)).iter().map(|byte| format!("{byte:02x}")).collect();
     format!("{NAME}+{id}+{}", BASE64.encode(typed_key(key)))

@@ -8,7 +8,7 @@ from pages import REPOSITORY, Page
 
 # Pages whose blocks another suite runs: its file, and the words with which it takes all of them.
 ELSEWHERE = {"docs/tutorial.md": ("sdk/tests/test_docs.py", '"".join(blocks("tutorial.md", "sh"))')}
-LANGUAGES = {"sh", "text", "csv", "json", "toml", "js", "ts", "python", "rust"}
+LANGUAGES = {"sh", "text", "csv", "json", "toml", "js", "ts", "python", "rust", "nginx"}
 
 
 def test_every_page_with_commands_has_one_test():

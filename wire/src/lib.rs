@@ -1,6 +1,7 @@
 //! The JSON of the HTTP API, where `sumac-protocol` does not already define it.
 
 pub mod events;
+pub mod last_line;
 mod problem;
 pub mod read;
 pub mod secret;

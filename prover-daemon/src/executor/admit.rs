@@ -9,13 +9,14 @@ use sumac_protocol::{
 
 use super::{Executor, bad_signature, blame};
 use crate::{
-    Code, Problem,
+    Code, MAX_REQUEST_VALUES, Problem,
+    http::extract::values,
     stored::{id_key, reference_key},
     wire::AnyRequest,
 };
 
 /// A request that is well formed, and signed by the key that it names.
-pub(super) struct Admitted {
+pub(crate) struct Admitted {
     pub request: AnyRequest,
     /// The request as the journal keeps it.
     pub json: String,
@@ -69,6 +70,11 @@ impl Executor {
     fn parse(&self, body: &str) -> Result<Admitted, Problem> {
         if body.len() > crate::MAX_REQUEST_BYTES {
             return Err(Code::TooLarge.because("a request cannot be longer than 1 MiB"));
+        }
+        if values(body) > MAX_REQUEST_VALUES {
+            let detail =
+                format!("a request cannot have more than {MAX_REQUEST_VALUES} JSON values");
+            return Err(Code::TooLarge.because(detail));
         }
         let mut request: AnyRequest = from_json(body)?;
         let operation = self.service.app.parse(request.operation.get())?;

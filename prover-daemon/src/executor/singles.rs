@@ -10,8 +10,12 @@ use std::{collections::VecDeque, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::{Executor, contained, panicked};
-use crate::{Problem, wire::ReceiptReport};
+use super::{Executor, Place, Placed, contained, panicked};
+use crate::{
+    Problem,
+    http::{answer::Held, extract::Received},
+    server::Allowance,
+};
 
 /// The most requests in one turn. Each waits for the others, so this bounds the added latency.
 const MAX_TURN: usize = 32;
@@ -26,9 +30,13 @@ pub(super) struct Singles {
     runners: usize,
 }
 
+/// A request that is durable, and its receipt unless there was no room for that.
+type Ran = (Place, Result<Held, Problem>);
+
 struct Single {
-    body: String,
-    answer: oneshot::Sender<Result<ReceiptReport, Problem>>,
+    body: Received,
+    allowance: Allowance,
+    answer: oneshot::Sender<Result<Ran, Problem>>,
     /// Held until the request has run, even if its caller has gone. This bounds the queue.
     _permit: OwnedSemaphorePermit,
 }
@@ -37,11 +45,12 @@ impl Executor {
     /// Runs one request, and returns once it is durable.
     pub async fn submit_single(
         self: &Arc<Self>,
-        body: String,
+        body: Received,
+        allowance: Allowance,
         permit: OwnedSemaphorePermit,
-    ) -> Result<ReceiptReport, Problem> {
+    ) -> Result<Ran, Problem> {
         let (answer, answered) = oneshot::channel();
-        if self.enqueue(Single { body, answer, _permit: permit }) {
+        if self.enqueue(Single { body, allowance, answer, _permit: permit }) {
             let executor = self.clone();
             tokio::task::spawn_blocking(move || {
                 while let Some(turn) = next_turn(&executor.singles) {
@@ -71,11 +80,13 @@ impl Executor {
         let room = self.has_room(self.service.store.position());
         let place =
             |single: &Single| contained(|| self.place_one(self.admit(&single.body, &room)?));
-        let placed: Vec<_> = turn.iter().map(place).collect();
-        let synced = self.sync(&placed);
+        let placed = self.durable(turn.iter().map(place).collect());
         // The answers go out together, so that one wake-up of the server's threads serves them all.
-        let report = |placed: Result<_, _>| contained(|| self.report(placed?, &synced));
-        let reports: Vec<_> = placed.into_iter().map(report).collect();
+        let report = |(placed, single): (Result<Placed, _>, &Single)| {
+            let placed = placed?;
+            Ok((placed.place(), contained(|| Held::new(&single.allowance, &self.report(placed)?))))
+        };
+        let reports: Vec<_> = placed.into_iter().zip(&turn).map(report).collect();
         for (Single { answer, .. }, report) in turn.into_iter().zip(reports) {
             _ = answer.send(report);
         }

@@ -18,8 +18,9 @@ use ureq::{Agent, Body, http::Request};
 
 use super::{
     Task,
+    broker::{self, roots},
     messages::{Applicant, Completion, Heartbeat, Offer, Surrender, Versioned, require_version},
-    queue::{self, Subscription},
+    queue::Subscription,
 };
 use crate::{
     Broker, Code, Problem, StartError, check_name,
@@ -42,7 +43,7 @@ pub struct WorkerOptions {
     pub daemon: String,
     /// The file with the workers' token. It is read again as it changes.
     pub token_file: PathBuf,
-    /// A PEM file with the certificates to trust, in place of the public ones.
+    /// A PEM file with the certificates to trust, in place of the usual roots.
     pub ca_file: Option<PathBuf>,
     /// Send the token over plain HTTP to another host.
     pub plain_http: bool,
@@ -60,13 +61,12 @@ impl WorkerOptions {
     /// A worker on the CPU, with its keys in the folder `keys`.
     pub fn new(name: &str, daemon: &str, token_file: PathBuf, broker: Broker) -> Self {
         let (name, daemon) = (name.to_owned(), http::base(daemon).to_owned());
-        let (ca_file, keys, devices) = (http::ca_file(), "keys".into(), vec![Device::cpu()]);
+        let (ca_file, keys, devices) = (None, "keys".into(), vec![Device::cpu()]);
         Self { daemon, token_file, ca_file, plain_http: false, broker, name, keys, devices }
     }
 
     fn agent(&self) -> io::Result<Agent> {
-        let Some(path) = &self.ca_file else { return Ok(http::agent()) };
-        Ok(http::agent_trusting(http::roots_in(path).map_err(naming(path))?))
+        Ok(http::agent_trusting(&roots(self.ca_file.as_deref())?))
     }
 }
 
@@ -168,7 +168,7 @@ impl Link {
         let daemon = Caller { agent: options.agent()?, base: options.daemon.clone(), token };
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let broker = runtime.block_on(queue::connect(&options.broker))?;
+        let broker = runtime.block_on(broker::connect(&options.broker))?;
 
         let answer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
             Err(error) if error.is_not_found() => Err(WorkerError::Unfit(format!(

@@ -13,6 +13,7 @@
 //! out each statement itself, and takes nothing back but a proof that holds for it.
 
 mod board;
+mod broker;
 mod link;
 mod messages;
 mod queue;
@@ -27,8 +28,8 @@ use axum::Router;
 use sumac_protocol::encoding::Element;
 
 pub(crate) use board::{Board, Job};
+pub use broker::check_broker;
 pub use link::{Lease, Link, WorkerError, WorkerOptions};
-pub use queue::check_broker;
 pub(crate) use statement::{Portable, Stated};
 pub(crate) use task::Task;
 pub use worker::work;
@@ -65,7 +66,7 @@ pub(crate) fn start(
             .map_err(|error| StartError::Setting(format!("a key is unfit: {error}")))
     };
     let verifiers = keyring.keys.iter().map(prepare).collect::<Result<_, _>>()?;
-    let client = server.runtime.block_on(queue::connect(&options.broker))?;
+    let client = server.runtime.block_on(broker::connect(&options.broker))?;
     let board = Board::start(verifiers, options.lease, &server.front.stop, threads)?;
 
     let offer = messages::Offer::new(service, options.lease, keyring.sets.clone());

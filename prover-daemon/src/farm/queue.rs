@@ -1,137 +1,31 @@
 //! The work queue on NATS JetStream. A message is a job's number, and nothing else.
 //!
-//! The stream lives in the broker's memory. Each job has a subject of its own that keeps one
-//! message, so announcing a job again never makes the queue longer.
+//! The stream lives in the broker's memory, and in a cluster on three of its servers. Each job has a
+//! subject of its own that keeps one message, so announcing a job again never makes the queue longer.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use async_nats::{
-    Client, ConnectOptions, Event, ServerAddr,
-    jetstream::{
-        self, Context,
-        consumer::{PullConsumer, pull},
-        stream,
-    },
+use async_nats::jetstream::{
+    Context,
+    consumer::{PullConsumer, pull},
+    context::CreateStreamErrorKind,
+    stream::{self, Stream},
 };
 use futures_util::{StreamExt, future::try_join_all};
-use parking_lot::Mutex;
-use sumac_auditor::http::is_loopback;
 use tokio::time::{sleep, timeout};
 
-use super::Board;
-use crate::{
-    Broker,
-    secret::{naming, read_private},
+use super::{
+    Board,
+    broker::{PATIENCE, PAUSE},
 };
 
 /// The name of the consumer that all workers share.
 const CONSUMER: &str = "workers";
 
-/// How long the broker has to answer.
-const PATIENCE: Duration = Duration::from_secs(3);
-
-/// How long one request for a job waits, and the longest pause between other attempts.
-const PAUSE: Duration = Duration::from_secs(1);
+/// The copies of the queue in a cluster. Three are the fewest that keep a majority when one is lost.
+const REPLICAS: usize = 3;
 
 type Error = async_nats::Error;
-
-impl Broker {
-    /// Fails if its token would go to another host without TLS, and that is not allowed.
-    pub fn require_confidential(&self) -> io::Result<()> {
-        let addresses = self.addresses()?;
-        let is_exposed = |address: &&ServerAddr| is_plain(address) && !is_loopback(address.host());
-        match addresses.iter().find(is_exposed) {
-            Some(address) if self.guards_token() => Err(io::Error::other(format!(
-                "the broker's token is not sent to {} without TLS: use tls://, or on a network that \
-                 you trust set --plain-http",
-                address.host()
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    fn guards_token(&self) -> bool {
-        self.token_file.is_some() && !self.plain
-    }
-
-    fn addresses(&self) -> io::Result<Vec<ServerAddr>> {
-        self.url.split(',').map(address).collect()
-    }
-}
-
-fn address(url: &str) -> io::Result<ServerAddr> {
-    // Neither error quotes the URL, which may hold a password.
-    let address = url.trim().parse::<ServerAddr>();
-    let address =
-        address.map_err(|_| io::Error::other("the broker's URL is not like nats://HOST:4222"))?;
-    match address.username().or(address.password()) {
-        None => Ok(address),
-        Some(_) => {
-            Err(io::Error::other("the broker's URL cannot hold a secret: use nats_token_file"))
-        }
-    }
-}
-
-fn is_plain(address: &ServerAddr) -> bool {
-    !["tls", "wss"].contains(&address.scheme())
-}
-
-fn settings(broker: &Broker) -> io::Result<(ConnectOptions, Vec<ServerAddr>)> {
-    broker.require_confidential()?;
-    let addresses = broker.addresses()?;
-    let mut options = ConnectOptions::new()
-        .name("sumac")
-        .ping_interval(PATIENCE)
-        .connection_timeout(PATIENCE)
-        .reconnect_delay_callback(|attempts| {
-            PAUSE.min(Duration::from_millis(50) * attempts.min(20) as u32)
-        });
-    if let Some(path) = &broker.token_file {
-        options = options.token(read_private(path).map_err(naming(path))?.trim().to_owned());
-    }
-    // A broker on loopback may name the other hosts of its cluster, which would get the token too.
-    if broker.guards_token() && addresses.iter().any(is_plain) {
-        options = options.ignore_discovered_servers();
-    }
-    if let Some(path) = broker.ca_file.clone() {
-        options = options.add_root_certificates(path);
-    }
-    Ok((options, addresses))
-}
-
-/// A client that connects when it can, and again whenever it is cut off.
-pub(super) async fn connect(broker: &Broker) -> io::Result<Context> {
-    let (options, addresses) = settings(broker)?;
-    // A wrong token, say, would otherwise show only as calls that time out.
-    let last = Arc::new(Mutex::new(String::new()));
-    let options = options.event_callback(move |event| {
-        let is_news = std::mem::replace(&mut *last.lock(), event.to_string()) != event.to_string();
-        if is_news && matches!(event, Event::ClientError(_) | Event::ServerError(_)) {
-            tracing::warn!("the broker: {event}");
-        }
-        async {}
-    });
-    let client = options.retry_on_initial_connect().connect(addresses).await;
-    Ok(context(client.map_err(io::Error::other)?))
-}
-
-fn context(client: Client) -> Context {
-    let mut context = jetstream::new(client);
-    context.set_timeout(PATIENCE);
-    context
-}
-
-/// Fails unless `broker` can be reached now, and has JetStream.
-pub fn check_broker(broker: &Broker) -> io::Result<()> {
-    let (options, addresses) = settings(broker)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let client = options.connect(addresses).await.map_err(io::Error::other)?;
-        let stream = context(client).stream_names().next().await.transpose();
-        stream
-            .map(drop)
-            .map_err(|error| io::Error::other(format!("{error}: start nats-server with -js")))
-    })
-}
 
 /// Announces the board's jobs for as long as the daemon runs, whatever becomes of the broker.
 pub(super) async fn announce(broker: Context, queue: String, board: Arc<Board>) {
@@ -169,25 +63,52 @@ async fn keep_announcing(
 }
 
 async fn create(broker: &Context, queue: &str) -> Result<(), Error> {
-    let stream = stream::Config {
-        name: queue.to_owned(),
-        subjects: vec![format!("{queue}.*")],
-        retention: stream::RetentionPolicy::WorkQueue,
-        storage: stream::StorageType::Memory,
-        max_messages_per_subject: 1,
-        // The jobs of a daemon that has since restarted.
-        max_age: Duration::from_secs(60),
-        ..Default::default()
-    };
+    let wanted = if broker.client().server_info().cluster.is_some() { REPLICAS } else { 1 };
+    let stream = get_or_create(broker, queue, wanted).await?;
     let consumer = pull::Config {
         durable_name: Some(CONSUMER.to_owned()),
         ack_wait: PATIENCE,
         max_waiting: 4096,
         ..Default::default()
     };
-    let stream = broker.get_or_create_stream(stream).await?;
     stream.get_or_create_consumer(CONSUMER, consumer).await?;
+    if stream.cached_info().config.num_replicas < wanted {
+        // The cluster refuses for as long as it has too few servers, and the queue works meanwhile.
+        _ = broker.update_stream(config(queue, wanted)).await;
+    }
     Ok(())
+}
+
+/// The stream. A new one has as many of `replicas` as the cluster has servers for just now.
+async fn get_or_create(
+    broker: &Context,
+    queue: &str,
+    mut replicas: usize,
+) -> Result<Stream, Error> {
+    loop {
+        match broker.get_or_create_stream(config(queue, replicas)).await {
+            Err(error)
+                if replicas > 1 && matches!(error.kind(), CreateStreamErrorKind::JetStream(_)) =>
+            {
+                replicas -= 1;
+            }
+            stream => return Ok(stream?),
+        }
+    }
+}
+
+fn config(queue: &str, replicas: usize) -> stream::Config {
+    stream::Config {
+        name: queue.to_owned(),
+        subjects: vec![format!("{queue}.*")],
+        retention: stream::RetentionPolicy::WorkQueue,
+        storage: stream::StorageType::Memory,
+        num_replicas: replicas,
+        max_messages_per_subject: 1,
+        // The jobs of a daemon that has since restarted.
+        max_age: Duration::from_secs(60),
+        ..Default::default()
+    }
 }
 
 /// A worker's end of the queue.

@@ -4,12 +4,14 @@ use std::{fs::File, io, sync::Arc};
 
 use axum::{
     Json, Router,
-    body::{Body, Bytes},
+    body::Bytes,
     extract::{Request, State},
+    http::header::CONTENT_LENGTH,
     middleware::{self, Next},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::{get, post, put},
 };
+use sumac_circuits::app::StateError;
 use sumac_protocol::encoding::Hash;
 use tokio::sync::Semaphore;
 
@@ -25,6 +27,7 @@ use crate::{
         stream::streamed,
     },
     keyring::Keyring,
+    secret::naming,
     tokens::Token,
 };
 
@@ -64,14 +67,16 @@ async fn authorise(State(farm): Shared, request: Request, next: Next) -> Result<
     grant.serve(request, next).await
 }
 
-async fn key(State(farm): Shared, Path(fingerprint): Path<Hash>) -> Result<Body, Problem> {
+async fn key(State(farm): Shared, Path(fingerprint): Path<Hash>) -> Result<Response, Problem> {
     let position = farm.keyring.position(&fingerprint);
     let position = position.ok_or_else(|| Code::NotFound.because("no service has this key"))?;
     let permit = farm.downloads.clone().try_acquire_owned().map_err(busy)?;
-    Ok(streamed(move |output| {
-        let (_permit, path) = (permit, &farm.keyring.keys[position].file);
-        io::copy(&mut File::open(path).map_err(crate::secret::naming(path))?, output).map(drop)
-    }))
+    let path = &farm.keyring.keys[position].file;
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (length, mut file) = opened.map_err(|error| StateError(naming(path)(error).to_string()))?;
+    let body = streamed(move |output| (io::copy(&mut file, output).map(drop), permit).0);
+    // With its length, a download that is cut is seen to be through any proxy.
+    Ok(([(CONTENT_LENGTH, length)], body).into_response())
 }
 
 async fn heartbeat(

@@ -24,12 +24,15 @@ use sumac_protocol::{encoding::Bytes, receipt::Status};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use utoipa::{IntoParams, OpenApi};
 
-use super::{Api, Routes, Shared, audience::Audience, extract::Query};
+use super::{Api, Routes, Shared, audience::Audience, extract::Query, stream::ended};
 use crate::{
     Code, Problem,
     executor::panicked,
     service::Service,
-    wire::events::{Event, EventId, MAX_EVENT_STREAMS},
+    wire::{
+        events::{Event, EventId, MAX_EVENT_STREAMS},
+        last_line::LastLine,
+    },
 };
 
 /// A chunk ends with the event that takes it past this size.
@@ -65,6 +68,8 @@ struct Subscription {
     /// The seconds of silence after which a comment is sent.
     #[param(minimum = 1, maximum = 60, default = 15)]
     keep_alive: Option<u64>,
+    #[param(inline)]
+    last_line: Option<LastLine>,
 }
 
 /// Receipts and their changes of status, as server-sent events
@@ -79,7 +84,7 @@ async fn events(
     State(api): Shared,
     audience: Audience,
     headers: HeaderMap,
-    Query(Subscription { after, since, follow, keep_alive }): Query<Subscription>,
+    Query(Subscription { after, since, follow, keep_alive, last_line }): Query<Subscription>,
     streams: Arc<Semaphore>,
 ) -> Result<impl IntoResponse, Problem> {
     let header = headers.get("last-event-id").map(|id| id.to_str().unwrap_or_default().parse());
@@ -109,7 +114,8 @@ async fn events(
     let chunks = stream::try_unfold(reader, Reader::next_chunk);
     let events = chunks.map_ok(|chunk| stream::iter(chunk).map(Ok::<_, Problem>)).try_flatten();
     let keep_alive = KeepAlive::new().interval(Duration::from_secs(keep_alive));
-    Ok(([("x-accel-buffering", "no")], Sse::new(opening.chain(events)).keep_alive(keep_alive)))
+    let response = Sse::new(opening.chain(events)).keep_alive(keep_alive).into_response();
+    Ok(([("x-accel-buffering", "no")], response.map(|body| ended(body, last_line))))
 }
 
 /// The last request that is executed, that is proven, and that is final.

@@ -1,6 +1,6 @@
 //! Reading a call's path, query and body, with a [`Problem`] for whatever is wrong.
 
-use std::time::Duration;
+use std::{ops::Deref, time::Duration};
 
 use axum::{
     body::HttpBody,
@@ -8,11 +8,21 @@ use axum::{
     http::request::Parts,
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Buf;
 use serde::de::DeserializeOwned;
 use sumac_circuits::app::from_json;
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Grant, MAX_WAIT_SECONDS};
+use super::{Grant, MAX_REQUEST_VALUES, MAX_WAIT_SECONDS};
 use crate::{Code, Problem, server::Allowance};
+
+/// How many times a request's text exists at once, at most: as the body and as a request in it, as
+/// the operation parsed and written out again, and in the journal's entry, frame and write batch.
+const FORMS: usize = 8;
+
+/// The most that a parser takes for one JSON value, besides its text. A tree's node takes about 700
+/// bytes, and the search for a member at fault has two trees.
+const VALUE_BYTES: usize = 1536;
 
 pub(crate) struct Path<T>(pub T);
 
@@ -37,7 +47,21 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
 }
 
 /// A body of at most `LIMIT` bytes of UTF-8, whatever its content type says.
-pub(crate) struct Text<const LIMIT: usize>(pub String);
+pub(crate) struct Text<const LIMIT: usize>(pub Received);
+
+/// A body. Until it is dropped, all that is made from it counts against the limit on memory.
+pub(crate) struct Received {
+    text: String,
+    _reserved: OwnedSemaphorePermit,
+}
+
+impl Deref for Received {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
 
 impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
     type Rejection = Problem;
@@ -49,24 +73,46 @@ impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
         if size.lower() > LIMIT as u64 {
             return Err(too_large());
         }
-        let allowance = request.extensions().get::<Allowance>().expect("the server gives one");
-        allowance.reserve(size.exact().unwrap_or(LIMIT as u64) as u32)?;
+        let allowance = Allowance::of(request.extensions());
+        let mut reserved = allowance.reserve(size.exact().map_or(LIMIT, |size| size as usize))?;
         let (time, grant) = (allowance.time, request.extensions().get::<Grant>().cloned());
         let body = tokio::time::timeout(time, Limited::new(request.into_body(), LIMIT).collect());
         let too_slow = |_| Code::Timeout.because(format!("the body took more than {time:?}"));
         let body = body.await.map_err(too_slow)?;
         grant.as_ref().map(Grant::require).transpose()?;
-        match body {
-            Ok(body) => String::from_utf8(body.to_bytes().into())
-                .map(Self)
-                .map_err(|e| Code::Malformed.because(e)),
-            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-            Err(error) => Err(Code::Malformed.because(error)),
-        }
+        let mut body = match body {
+            Ok(body) => body.aggregate(),
+            Err(error) if error.is::<LengthLimitError>() => return Err(too_large()),
+            Err(error) => return Err(Code::Malformed.because(error)),
+        };
+        let forms = FORMS * body.remaining();
+        reserved.merge(allowance.reserve(forms.saturating_sub(reserved.num_permits()))?);
+        let text = String::from_utf8(body.copy_to_bytes(body.remaining()).into());
+        let text = text.map_err(|error| Code::Malformed.because(error))?;
+        reserved.merge(allowance.reserve(VALUE_BYTES * values(&text).min(MAX_REQUEST_VALUES))?);
+        Ok(Self(Received { text, _reserved: reserved }))
     }
 }
 
+/// An upper bound on the number of values in JSON: each but the first follows a bracket or a comma.
+pub(crate) fn values(json: &str) -> usize {
+    let (mut count, mut is_quoted, mut bytes) = (1, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => _ = bytes.next(),
+            b'[' | b'{' | b',' if !is_quoted => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+    // To name the member at fault takes a tree of the whole text.
+    if values(text) > MAX_REQUEST_VALUES {
+        return serde_json::from_str(text).map_err(|error| Code::Malformed.because(error));
+    }
     Ok(from_json(text)?)
 }
 

@@ -14,7 +14,7 @@ use axum::{
 };
 use futures_util::{StreamExt, stream};
 
-use crate::{Code, Problem, fresh::MAX_STALENESS, tokens::Token};
+use crate::{Code, Problem, fresh::MAX_STALENESS, server::Allowance, tokens::Token};
 
 /// How often a call that has nothing to send looks at its token. It is less than the time for which
 /// [`retire`](crate::tokens::retire) waits.
@@ -47,6 +47,7 @@ impl Grant {
     /// Runs a call, and breaks it off if the token is retired meanwhile.
     pub async fn serve(self, mut request: Request, next: Next) -> Result<Response, Problem> {
         let is_read = request.method().is_safe();
+        Allowance::of(request.extensions()).note_token();
         request.extensions_mut().insert(self.clone());
         let response = match self.during(next.run(request)).await {
             Some(response) => response,

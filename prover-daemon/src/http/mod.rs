@@ -1,6 +1,8 @@
 //! The HTTP API: who may call which route, and the limits on a call.
 
+pub(crate) mod answer;
 mod audience;
+mod bulk;
 mod events;
 pub(crate) mod extract;
 mod grant;
@@ -15,19 +17,23 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
+    body::Bytes,
     extract::{Request, State},
     middleware::{self, Next},
     response::Response,
     routing::{get, post, put},
 };
+use serde::Serialize;
 use tokio::sync::Semaphore;
 
+use answer::Held;
 pub(crate) use grant::Grant;
 pub use schema::openapi;
 
 use crate::{
     Code, Problem,
     executor::{Executor, panicked},
+    server::Allowance,
     service::Service,
     tokens::Token,
 };
@@ -36,26 +42,24 @@ use crate::{
 pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 /// The longest bulk call.
 pub const MAX_BULK_BYTES: usize = 8 << 20;
+/// The most JSON values in a request. A parser takes far more memory for a value than its text does.
+pub const MAX_REQUEST_VALUES: usize = 4096;
 /// The most requests in a bulk call.
 pub const MAX_BULK_ITEMS: usize = 1000;
 /// The longest that a call may wait for a proof.
 pub const MAX_WAIT_SECONDS: u64 = 300;
 
-/// The most calls that use the store at once: those with a token, and those without.
+/// The most calls with a token that run requests, or look something up, at once.
 const MAX_PRIVATE_CALLS: usize = 1024;
-const MAX_PUBLIC_CALLS: usize = 64;
-/// The most traces that are streamed at once.
-const MAX_STREAMS: usize = 8;
 
 pub(crate) struct Api {
     pub executor: Arc<Executor>,
     /// The admin token, then the application token.
     tokens: [Arc<Token>; 2],
     backend: &'static str,
-    openapi: String,
+    openapi: Bytes,
     private_calls: Arc<Semaphore>,
-    public_calls: Arc<Semaphore>,
-    streams: Arc<Semaphore>,
+    long_answers: Arc<Semaphore>,
 }
 
 type Shared = State<Arc<Api>>;
@@ -63,39 +67,35 @@ type Routes = Router<Arc<Api>>;
 
 impl Api {
     pub fn new(executor: Arc<Executor>, tokens: [Arc<Token>; 2], backend: &'static str) -> Self {
-        let openapi = openapi(executor.service.app).to_string();
-        let [private_calls, public_calls, streams] =
-            [MAX_PRIVATE_CALLS, MAX_PUBLIC_CALLS, MAX_STREAMS].map(|n| Arc::new(Semaphore::new(n)));
-        Self { executor, tokens, backend, openapi, private_calls, public_calls, streams }
+        let openapi = openapi(executor.service.app).to_string().into();
+        let [private_calls, long_answers] =
+            [MAX_PRIVATE_CALLS, bulk::MAX_LONG_ANSWERS].map(|n| Arc::new(Semaphore::new(n)));
+        Self { executor, tokens, backend, openapi, private_calls, long_answers }
     }
 
     fn service(&self) -> &Service {
         &self.executor.service
     }
 
-    /// Runs `work` where it may block, for a caller with a token.
+    /// Runs `work` where it may block, for a caller with a token. Nothing counts what it returns, so
+    /// an answer that can be long comes from [`Self::read`].
     async fn private<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
     ) -> Result<Json<T>, Problem> {
-        self.blocking(&self.private_calls, work).await
-    }
-
-    /// The same for anyone. These calls have a limit of their own, and cannot crowd out the others.
-    async fn public<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<Json<T>, Problem> {
-        self.blocking(&self.public_calls, work).await
-    }
-
-    async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        calls: &Arc<Semaphore>,
-        work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<Json<T>, Problem> {
-        let (api, permit) = (self.clone(), calls.clone().try_acquire_owned().map_err(busy)?);
+        let (api, permit) = (self.clone(), self.private_calls.clone().try_acquire_owned());
+        let permit = permit.map_err(busy)?;
         blocking(move || (work(&api), permit).0).await.map(Json)
+    }
+
+    /// Answers with what `read` finds in the service, within the call's allowance.
+    async fn read<T: Serialize>(
+        &self,
+        allowance: &Allowance,
+        read: impl FnOnce(&Service) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<Held, Problem> {
+        let service = self.executor.service.clone();
+        Held::read(allowance, move || read(&service)).await
     }
 }
 
@@ -132,6 +132,7 @@ pub(crate) fn router(api: Api) -> Router {
         .route("/seal", post(operations::seal))
         .route("/proving", put(operations::proving));
 
+    let public = public.route_layer(middleware::from_fn_with_state(api.clone(), recognise));
     let guard = |admin| middleware::from_fn_with_state((api.clone(), admin), authorise);
     let routes =
         public.merge(private.route_layer(guard(false))).merge(operations.route_layer(guard(true)));
@@ -145,6 +146,14 @@ pub(crate) fn with_fallbacks(routes: Router) -> Router {
         .method_not_allowed_fallback(async || {
             Code::MethodNotAllowed.because("see /v1/openapi.json")
         })
+}
+
+/// Notes a valid token on a route that needs none, so that its bearer does not queue with strangers.
+async fn recognise(State(api): Shared, request: Request, next: Next) -> Response {
+    if Grant::among(&api.tokens, request.headers()).is_ok() {
+        Allowance::of(request.extensions()).note_token();
+    }
+    next.run(request).await
 }
 
 /// Checks the bearer token, before the body is read. The admin's opens every route.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::{
     Json,
     extract::State,
+    response::Response,
     routing::{get, post},
 };
 use serde::{
@@ -19,14 +20,17 @@ use utoipa::{IntoParams, OpenApi};
 
 use super::{
     Api, MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, Routes, Shared,
+    answer::{Held, after_running},
     audience::Audience,
-    busy,
+    bulk, busy,
     extract::{Path, Query, Text, json, patience},
 };
 use crate::{
     Code, Problem,
+    executor::Place,
+    server::Allowance,
     stored::{id_key, nonce_key, reference_key},
-    wire::{Bulk, BulkResult, BulkResults, Group, GroupReceipts, Home, ReceiptReport, Snapshot},
+    wire::{Bulk, BulkResults, Group, GroupReceipts, Home, ReceiptReport, Snapshot},
 };
 
 #[derive(OpenApi)]
@@ -65,6 +69,12 @@ pub(super) struct Wait {
     timeout: Option<u64>,
 }
 
+impl Wait {
+    fn is_for_a_proof(self) -> bool {
+        self.wait > Some(Status::Executed)
+    }
+}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -91,17 +101,18 @@ pub(super) struct ByHome {
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
 pub(super) async fn submit(
     State(api): Shared,
+    allowance: Allowance,
     Query(wait): Query<Wait>,
     Text(body): Text<MAX_REQUEST_BYTES>,
-) -> Result<Json<ReceiptReport>, Problem> {
+) -> Result<Held, Problem> {
     patience(wait.timeout)?;
     let permit = api.private_calls.clone().try_acquire_owned().map_err(busy)?;
-    let report = api.executor.submit_single(body, permit).await?;
-    if wait.wait.is_none_or(|wanted| report.status >= wanted) {
-        return Ok(Json(report));
+    let (place, receipt) = api.executor.submit_single(body, allowance.clone(), permit).await?;
+    if !wait.is_for_a_proof() {
+        return receipt.map_err(after_running);
     }
-    let Json(later) = wait_and_report(&api, report.receipt.seq, wait).await?;
-    Ok(Json(ReceiptReport { repeat: report.repeat, ..later }))
+    drop(receipt);
+    wait_and_report(&api, &allowance, place, wait).await.map_err(after_running)
 }
 
 /// Run several, in the order given
@@ -111,17 +122,15 @@ pub(super) async fn submit(
     responses((status = 200, description = "A result for each", body = BulkResults)))]
 pub(super) async fn submit_bulk(
     State(api): Shared,
+    allowance: Allowance,
     Text(body): Text<MAX_BULK_BYTES>,
-) -> Result<Json<BulkResults>, Problem> {
-    api.private(move |api| {
+) -> Result<Response, Problem> {
+    let run = move |api: &Api| {
         let Bulk { requests, stop_on_error } = listed(&body)?;
-        let results = api.executor.submit(&bodies(&requests), stop_on_error);
-        let result = |result: Result<_, _>| {
-            result.map(Box::new).map_or_else(BulkResult::Error, BulkResult::Ok)
-        };
-        Ok(BulkResults { results: results.into_iter().map(result).collect() })
-    })
-    .await
+        Ok((api.executor.submit(&bodies(&requests), stop_on_error), body))
+    };
+    let Json((placed, body)) = api.private(run).await?;
+    bulk::answer(api, &allowance, placed, body).await
 }
 
 /// Run a group, all or nothing
@@ -132,25 +141,34 @@ pub(super) async fn submit_bulk(
     responses((status = 200, description = "A receipt for each leg", body = GroupReceipts)))]
 pub(super) async fn submit_group(
     State(api): Shared,
+    allowance: Allowance,
     Query(wait): Query<Wait>,
     Text(body): Text<MAX_REQUEST_BYTES>,
-) -> Result<Json<GroupReceipts>, Problem> {
+) -> Result<Held, Problem> {
     patience(wait.timeout)?;
-    let run =
-        move |api: &Api| api.executor.submit_group(&bodies(&listed::<Group>(&body)?.requests));
-    let Json(receipts) = api.private(run).await?;
-    if receipts.iter().all(|report| wait.wait.is_none_or(|wanted| report.status >= wanted)) {
-        return Ok(Json(GroupReceipts { receipts }));
-    }
-    // The legs are in one batch, so they reach each status together.
-    wait_for(&api, receipts[0].receipt.seq, wait).await?;
-    api.private(move |api| {
-        let later = |report: &ReceiptReport| {
-            Ok(ReceiptReport { repeat: report.repeat, ..api.service().report(report.receipt.seq)? })
-        };
-        Ok(GroupReceipts { receipts: receipts.iter().map(later).collect::<Result<_, Problem>>()? })
-    })
-    .await
+    let run = move |api: &Api| {
+        Ok((api.executor.submit_group(&bodies(&listed::<Group>(&body)?.requests))?, body))
+    };
+    let Json((legs, body)) = api.private(run).await?;
+    let executor = api.executor.clone();
+    let answer = if wait.is_for_a_proof() {
+        let places: Vec<_> = legs.into_iter().map(|leg| leg.place()).collect();
+        drop(body);
+        // The legs are in one batch, so they reach each status together.
+        wait_for(&api, places[0].seq, wait).await?;
+        let read = move || receipts(places.into_iter().map(|leg| executor.report_at(leg)));
+        Held::read(&allowance, read).await
+    } else {
+        let sign = move || (receipts(executor.each(legs, |leg| executor.report(leg))), body).0;
+        Held::read(&allowance, sign).await
+    };
+    answer.map_err(after_running)
+}
+
+fn receipts(
+    legs: impl IntoIterator<Item = Result<ReceiptReport, Problem>>,
+) -> Result<GroupReceipts, Problem> {
+    Ok(GroupReceipts { receipts: legs.into_iter().collect::<Result<_, _>>()? })
 }
 
 /// Reads a body that has a list of `requests`. They are counted before any is kept.
@@ -176,10 +194,11 @@ fn bodies(requests: &[Box<RawValue>]) -> Vec<&str> {
 pub(super) async fn receipt(
     State(api): Shared,
     audience: Audience,
+    allowance: Allowance,
     Path(id): Path<Element>,
     Query(wait): Query<Wait>,
-) -> Result<Json<ReceiptReport>, Problem> {
-    find_and_report(&api, audience, id_key(id.0), wait).await
+) -> Result<Held, Problem> {
+    find_and_report(&api, &allowance, audience, id_key(id.0), wait).await
 }
 
 /// A receipt, by its request's reference or nonce
@@ -188,14 +207,15 @@ pub(super) async fn receipt(
 pub(super) async fn receipt_by_home(
     State(api): Shared,
     audience: Audience,
+    allowance: Allowance,
     Query(ByHome { home, reference, nonce, wait, timeout }): Query<ByHome>,
-) -> Result<Json<ReceiptReport>, Problem> {
+) -> Result<Held, Problem> {
     let key = match (reference, nonce) {
         (Some(reference), None) => reference_key(home.0, &reference),
         (None, Some(nonce)) => nonce_key(home.0, nonce),
         _ => return Err(Code::Malformed.because("give either `reference` or `nonce`")),
     };
-    find_and_report(&api, audience, key, Wait { wait, timeout }).await
+    find_and_report(&api, &allowance, audience, key, Wait { wait, timeout }).await
 }
 
 /// A home record's owner and next nonce
@@ -238,15 +258,18 @@ pub(super) struct History {
 pub(super) async fn history(
     State(api): Shared,
     audience: Audience,
+    allowance: Allowance,
     Path(key): Path<Element>,
     Query(History { prefix, cursor, limit }): Query<History>,
-) -> Result<Json<Page<ReceiptReport>>, Problem> {
+) -> Result<Held, Problem> {
     if audience.home().is_some_and(|own| own != key.0) {
         return Err(Code::NotFound.because("there is no such home record"));
     }
     let limit = page_limit(limit)?;
-    api.private(move |api| api.service().history(key.0, prefix.as_ref(), cursor.as_deref(), limit))
-        .await
+    api.read(&allowance, move |service| {
+        service.history(key.0, prefix.as_ref(), cursor.as_deref(), limit)
+    })
+    .await
 }
 
 /// Keep a snapshot of the present
@@ -265,10 +288,11 @@ pub(super) async fn snapshot(State(api): Shared) -> Result<Json<Snapshot>, Probl
 
 async fn find_and_report(
     api: &Arc<Api>,
+    allowance: &Allowance,
     audience: Audience,
     key: Vec<u8>,
     wait: Wait,
-) -> Result<Json<ReceiptReport>, Problem> {
+) -> Result<Held, Problem> {
     patience(wait.timeout)?;
     // One answer for both causes, so that it does not tell what others have asked for.
     let find = move |api: &Api| match api.service().find(&key)? {
@@ -277,16 +301,18 @@ async fn find_and_report(
     };
     let Json(seq) = api.private(find).await?;
     let seq = seq.ok_or_else(|| Code::NotFound.because("no such request has run"))?;
-    wait_and_report(api, seq, wait).await
+    wait_and_report(api, allowance, Place { seq, repeat: false }, wait).await
 }
 
 async fn wait_and_report(
-    api: &Arc<Api>,
-    seq: u64,
+    api: &Api,
+    allowance: &Allowance,
+    place: Place,
     wait: Wait,
-) -> Result<Json<ReceiptReport>, Problem> {
-    wait_for(api, seq, wait).await?;
-    api.private(move |api| api.service().report(seq)).await
+) -> Result<Held, Problem> {
+    wait_for(api, place.seq, wait).await?;
+    let executor = api.executor.clone();
+    Held::read(allowance, move || executor.report_at(place)).await
 }
 
 async fn wait_for(api: &Api, seq: u64, wait: Wait) -> Result<(), Problem> {

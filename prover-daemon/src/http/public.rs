@@ -18,14 +18,17 @@ use sumac_protocol::{
 use utoipa::IntoParams;
 
 use super::{
-    Shared, busy,
+    Shared,
+    answer::Held,
     extract::{Path, Query, patience},
-    stream::streamed,
+    stream::{TextQuery, ended, pulled},
 };
 use crate::{
     Code, Problem,
     reports::batch_report,
-    wire::{BatchReport, EpochReport, Health},
+    server::Allowance,
+    trace::pieces,
+    wire::{BatchReport, EpochReport, Health, last_line::LastLine},
 };
 
 /// A place in a list. It fits the `int64` that the document says it is.
@@ -71,6 +74,8 @@ pub(super) struct Form {
     /// After genesis, leave out the statements under the checkpoint of this size.
     #[param(value_type = Option<u64>)]
     after: Option<Position>,
+    #[param(inline)]
+    last_line: Option<LastLine>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -113,26 +118,30 @@ pub(super) async fn health(State(api): Shared) -> (StatusCode, Json<Health>) {
 /// This document
 #[utoipa::path(get, path = "/v1/openapi.json", responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
 pub(super) async fn document(State(api): Shared) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/json")], api.openapi.clone())
+    Held(api.openapi.clone())
 }
 
 /// The trace's first entry
 #[utoipa::path(get, path = "/v1/genesis", responses((status = 200, description = "Genesis", body = Genesis)))]
-pub(super) async fn genesis(State(api): Shared) -> Json<Genesis> {
-    Json(api.service().genesis.clone())
+pub(super) async fn genesis(State(api): Shared, allowance: Allowance) -> Result<Held, Problem> {
+    Held::new(&allowance, &api.service().genesis)
 }
 
 /// The verifying keys in use
 #[utoipa::path(get, path = "/v1/keys", responses((status = 200, description = "The keys", body = KeySet)))]
-pub(super) async fn keys(State(api): Shared) -> Json<KeySet> {
-    Json(api.service().keys.clone())
+pub(super) async fn keys(State(api): Shared, allowance: Allowance) -> Result<Held, Problem> {
+    Held::new(&allowance, &api.service().keys)
 }
 
 /// The latest checkpoint
-#[utoipa::path(get, path = "/v1/checkpoint",
+#[utoipa::path(get, path = "/v1/checkpoint", params(TextQuery),
     responses((status = 200, description = "A signed note", body = String, content_type = "text/plain")))]
-pub(super) async fn checkpoint(State(api): Shared) -> Result<String, Problem> {
-    Ok(api.public(|api| Ok(api.service().checkpoint()?.1)).await?.0)
+pub(super) async fn checkpoint(
+    State(api): Shared,
+    allowance: Allowance,
+    Query(query): Query<TextQuery>,
+) -> Result<String, Problem> {
+    allowance.in_turn(move |_| Ok(query.answer(api.service().checkpoint()?.1))).await
 }
 
 /// The proof that one checkpoint extends another
@@ -140,16 +149,17 @@ pub(super) async fn checkpoint(State(api): Shared) -> Result<String, Problem> {
     responses((status = 200, description = "The hashes of RFC 6962", body = Vec<Hash>)))]
 pub(super) async fn consistency(
     State(api): Shared,
+    allowance: Allowance,
     Query(Span { from, to }): Query<Span>,
-) -> Result<Json<Vec<Hash>>, Problem> {
+) -> Result<Held, Problem> {
     let missing = || Code::NotFound.because("the log has not had these two sizes in this order");
-    api.public(move |api| api.service().consistency(from, to).ok_or_else(missing)).await
+    api.read(&allowance, move |service| service.consistency(from, to).ok_or_else(missing)).await
 }
 
 /// Every change of keys since genesis
 #[utoipa::path(get, path = "/v1/upgrades", responses((status = 200, description = "The upgrades", body = Vec<Upgrade>)))]
-pub(super) async fn upgrades(State(api): Shared) -> Json<Vec<Upgrade>> {
-    Json(api.service().history.read().bookmark.upgrades.clone())
+pub(super) async fn upgrades(State(api): Shared, allowance: Allowance) -> Result<Held, Problem> {
+    api.read(&allowance, |service| Ok(service.history.read().bookmark.upgrades.clone())).await
 }
 
 /// The batches, in order
@@ -157,10 +167,11 @@ pub(super) async fn upgrades(State(api): Shared) -> Json<Vec<Upgrade>> {
     responses((status = 200, description = "A page", body = Page<BatchReport>)))]
 pub(super) async fn batches(
     State(api): Shared,
+    allowance: Allowance,
     Query(Paging { cursor, limit }): Query<Paging>,
-) -> Result<Json<Page<BatchReport>>, Problem> {
-    api.public(move |api| {
-        Ok(api.service().batches(cursor.unwrap_or_default().0, page_limit(limit)?)?)
+) -> Result<Held, Problem> {
+    api.read(&allowance, move |service| {
+        Ok(service.batches(cursor.unwrap_or_default().0, page_limit(limit)?)?)
     })
     .await
 }
@@ -170,10 +181,11 @@ pub(super) async fn batches(
     responses((status = 200, description = "The batch", body = BatchReport)))]
 pub(super) async fn batch(
     State(api): Shared,
+    allowance: Allowance,
     Path(seq): Path<u64>,
-) -> Result<Json<BatchReport>, Problem> {
-    api.public(move |api| {
-        let batch = api.service().batch_of(seq)?.map(|batch| batch_report(batch, false));
+) -> Result<Held, Problem> {
+    api.read(&allowance, move |service| {
+        let batch = service.batch_of(seq)?.map(|batch| batch_report(batch, false));
         batch.ok_or_else(|| Code::NotFound.because(format!("no batch holds request {seq} yet")))
     })
     .await
@@ -184,10 +196,11 @@ pub(super) async fn batch(
     responses((status = 200, description = "A page", body = Page<EpochReport>)))]
 pub(super) async fn epochs(
     State(api): Shared,
+    allowance: Allowance,
     Query(Paging { cursor, limit }): Query<Paging>,
-) -> Result<Json<Page<EpochReport>>, Problem> {
-    api.public(move |api| {
-        Ok(api.service().epochs(cursor.unwrap_or_default().0, page_limit(limit)?)?)
+) -> Result<Held, Problem> {
+    api.read(&allowance, move |service| {
+        Ok(service.epochs(cursor.unwrap_or_default().0, page_limit(limit)?)?)
     })
     .await
 }
@@ -197,13 +210,13 @@ pub(super) async fn epochs(
     responses((status = 200, description = "The epoch", body = EpochReport)))]
 pub(super) async fn epoch(
     State(api): Shared,
+    allowance: Allowance,
     Path(number): Path<u64>,
     Query(Closing { timeout }): Query<Closing>,
-) -> Result<Json<EpochReport>, Problem> {
+) -> Result<Held, Problem> {
     let (limit, sealed) = (patience(timeout.or(Some(0)))?, api.service().store.durable().1);
     api.service().until(limit, |marks| number <= marks.epochs_closed || number > sealed).await;
-    api.public(move |api| {
-        let service = api.service();
+    api.read(&allowance, move |service| {
         let missing = || Code::NotFound.because(format!("epoch {number} is not sealed"));
         let report = service.epoch_report(number)?.ok_or_else(missing)?;
         let entry = service.epoch_entry(number, true)?;
@@ -219,14 +232,10 @@ pub(super) async fn epoch(
     responses((status = 200, description = "JSON lines", body = Entry, content_type = "application/jsonl")))]
 pub(super) async fn trace(
     State(api): Shared,
-    Query(Form { compact, after }): Query<Form>,
-) -> Result<impl IntoResponse, Problem> {
-    let permit = api.streams.clone().try_acquire_owned().map_err(busy)?;
-    let body = streamed(move |output| {
-        let _permit = permit;
-        // If it fails the stream lacks its end mark, and no verifier takes it for the whole trace.
-        let (compact, after) = (compact.unwrap_or(false), after.unwrap_or_default().0);
-        api.service().write_trace(compact, after, output).map_err(std::io::Error::other)
-    });
-    Ok(([(CONTENT_TYPE, "application/jsonl")], body))
+    allowance: Allowance,
+    Query(Form { compact, after, last_line }): Query<Form>,
+) -> impl IntoResponse {
+    let pieces =
+        pieces(&api.executor.service, compact.unwrap_or(false), after.unwrap_or_default().0);
+    ([(CONTENT_TYPE, "application/jsonl")], ended(pulled(allowance, pieces), last_line))
 }

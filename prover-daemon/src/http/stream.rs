@@ -1,28 +1,77 @@
-//! A response's body that is written by code which blocks.
+//! Answers that are sent as they are made. If one fails part way its connection is cut, and it lacks
+//! the [last line](crate::wire::last_line) that its caller has asked for.
 
 use std::io::{self, BufWriter, Write};
 
 use axum::body::{Body, Bytes};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
+use utoipa::IntoParams;
+
+use crate::{Problem, server::Allowance, trace::Pieces, wire::last_line::LastLine};
 
 /// The most bytes in one of the pieces that wait for a slow client.
 const PIECE_BYTES: usize = 64 << 10;
 
-/// The body that `write` writes, as fast as the client reads it. If that fails the connection is
-/// cut, so that no client takes a part for the whole.
+/// The query of a route that answers with text, and has no other parameter.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct TextQuery {
+    #[param(inline)]
+    last_line: Option<LastLine>,
+}
+
+impl TextQuery {
+    /// `text`, and then the last line if one was asked for.
+    pub fn answer(self, text: String) -> String {
+        text + &self.last_line.map(|line| line.to_line()).unwrap_or_default()
+    }
+}
+
+/// `body`, and then `last_line` unless the body has failed.
+pub(crate) fn ended(body: Body, last_line: Option<LastLine>) -> Body {
+    let Some(line) = last_line else { return body };
+    // The server reads no further than an error.
+    Body::from_stream(body.into_data_stream().chain(stream::iter([Ok(line.to_line().into())])))
+}
+
+/// A body that takes a turn to make each piece, once the client is ready for it. A client that
+/// stops reading holds no thread and no place, so anyone may be given one.
+pub(crate) fn pulled(allowance: Allowance, pieces: Pieces) -> Body {
+    let next = |(allowance, mut pieces): (Allowance, Pieces)| async move {
+        let gather = move |allowance: &Allowance| {
+            let mut bytes = pieces.next().transpose()?.unwrap_or_default();
+            while bytes.len() < PIECE_BYTES {
+                let Some(piece) = pieces.next() else { break };
+                bytes.extend(piece?);
+            }
+            Ok((allowance.hold(bytes)?, pieces))
+        };
+        let (bytes, pieces) = allowance.in_turn(gather).await?;
+        Ok::<_, Problem>((!bytes.is_empty()).then_some((bytes, (allowance, pieces))))
+    };
+    let body = stream::try_unfold((allowance, pieces), next);
+    Body::from_stream(body.inspect_err(|error| tracing::warn!(%error, "an answer was cut short")))
+}
+
+/// The body that `write` writes, as fast as the client reads it. It has a thread to itself, so the
+/// caller has to limit how many there are.
 pub(crate) fn streamed(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
 ) -> Body {
     let (sender, receiver) = mpsc::channel(4);
-    tokio::task::spawn_blocking(move || {
+    let writer = tokio::task::spawn_blocking(move || {
         let mut output = BufWriter::with_capacity(PIECE_BYTES, Pipe(&sender));
         if let Err(error) = write(&mut output).and_then(|()| output.flush()) {
             tracing::warn!(%error, "an answer was cut short");
             _ = sender.blocking_send(Err(error));
         }
     });
-    Body::from_stream(ReceiverStream::new(receiver))
+    // A writer that panics closes the channel, as one that has finished does.
+    let panicked = stream::once(writer).filter_map(async |end| end.err().map(|e| Err(e.into())));
+    Body::from_stream(ReceiverStream::new(receiver).chain(panicked))
 }
 
 struct Pipe<'a>(&'a mpsc::Sender<io::Result<Bytes>>);

@@ -18,13 +18,24 @@ use sumac_circuits::app::{Answer, AnyApp, Csv, ReadBy, View};
 use sumac_protocol::F;
 use sumac_storage::MOMENT_LIFETIME;
 use tokio::sync::Semaphore;
+use utoipa::PartialSchema;
 use utoipa::openapi::{
     Content, HttpMethod, ObjectBuilder, OpenApi, ResponseBuilder, SecurityRequirement, Type,
     path::{OperationBuilder, Parameter, ParameterBuilder, ParameterIn},
 };
 
-use super::{Api, Routes, Shared, audience::Audience, stream::streamed};
-use crate::{Code, Problem, service::Service};
+use super::{
+    Api, Routes, Shared,
+    answer::Held,
+    audience::Audience,
+    stream::{ended, streamed},
+};
+use crate::{
+    Code, Problem,
+    server::Allowance,
+    service::Service,
+    wire::last_line::{LAST_LINE, LastLine},
+};
 
 /// The parameter that asks for one snapshot, and the member of the answer that names it.
 const AS_OF: &str = "as_of";
@@ -32,25 +43,66 @@ const AS_OF: &str = "as_of";
 /// The most tables that a service sends at once.
 const MAX_DOWNLOADS: usize = 8;
 
+/// What a view has answered.
+enum Reply {
+    Json(Held),
+    /// A table that is yet to be read, and the moment to read it at.
+    Csv(Csv, Option<u64>),
+}
+
 pub(super) fn routes(app: &dyn AnyApp) -> Routes {
     let downloads = Arc::new(Semaphore::new(MAX_DOWNLOADS));
     let add = |routes: Routes, view: Arc<View>| {
         let (path, downloads) = (view.path, downloads.clone());
-        let answer = move |State(api): Shared, mut call: Parts| async move {
-            let reader = match view.is_unsigned {
-                true => None,
-                false => Audience::from_request_parts(&mut call, &api).await?.home(),
-            };
-            let query = call.uri.query().unwrap_or_default().to_owned();
-            let answer = move |api: &Api| answer(api.service(), &view, reader, &query);
-            match api.private(answer).await?.0 {
-                (Answer::Json(reply), _) => Ok(Json(reply).into_response()),
-                (Answer::Csv(table), at) => download(api, table, (reader, at), downloads).await,
-            }
-        };
-        routes.route(path, get(answer))
+        routes.route(path, get(move |api, call| serve(api, call, view, downloads)))
     };
     app.views().into_iter().map(Arc::new).fold(Routes::new(), add)
+}
+
+async fn serve(
+    State(api): Shared,
+    mut call: Parts,
+    view: Arc<View>,
+    downloads: Arc<Semaphore>,
+) -> Result<Response, Problem> {
+    let reader = match view.is_unsigned {
+        true => None,
+        false => Audience::from_request_parts(&mut call, &api).await?.home(),
+    };
+    let mut query = call.uri.query().unwrap_or_default().to_owned();
+    let last_line = take(&mut query, &view, LAST_LINE)?.map(LastLine::try_from).transpose();
+    let last_line = last_line.map_err(|error| Code::Malformed.because(error))?;
+    let service = api.executor.service.clone();
+    let reply = move |allowance: &Allowance| match answer(&service, &view, reader, query)? {
+        (Answer::Json(reply), _) => Held::new(allowance, &reply).map(Reply::Json),
+        (Answer::Csv(table), at) => Ok(Reply::Csv(table, at)),
+    };
+    match Allowance::of(&call.extensions).in_turn(reply).await? {
+        Reply::Json(reply) => Ok(reply.into_response()),
+        Reply::Csv(table, at) => {
+            let response = download(api, table, (reader, at), downloads).await?;
+            Ok(response.map(|body| ended(body, last_line)))
+        }
+    }
+}
+
+/// Whether the daemon adds its parameter `name` to a view. An app's own of the same name comes first.
+fn takes(view: &View, name: &str) -> bool {
+    let applies = name != LAST_LINE || view.media_type != "application/json";
+    applies && view.parameters.iter().all(|parameter| parameter.name != name)
+}
+
+/// Takes one of the daemon's own parameters out of a view's query.
+fn take(query: &mut String, view: &View, name: &str) -> Result<Option<String>, Problem> {
+    let is_named = |pair: &&str| takes(view, name) && pair.split('=').next() == Some(name);
+    let (asked, rest): (Vec<_>, Vec<_>) = query.split('&').partition(is_named);
+    let value = match asked[..] {
+        [] => None,
+        [pair] => Some(pair.split_once('=').unwrap_or_default().1.to_owned()),
+        _ => return Err(Code::Malformed.because(format!("`{name}` is given twice"))),
+    };
+    *query = rest.join("&");
+    Ok(value)
 }
 
 /// Answers a view from the moment that the query's `as_of` names, if any. Returns that moment too.
@@ -58,16 +110,10 @@ fn answer(
     service: &Service,
     view: &View,
     reader: Option<F>,
-    query: &str,
+    mut query: String,
 ) -> Result<(Answer, Option<u64>), Problem> {
-    let is_moment = |pair: &&str| takes_moment(view) && pair.split('=').next() == Some(AS_OF);
-    let (asked, rest): (Vec<_>, Vec<_>) = query.split('&').partition(is_moment);
-    let at = match asked[..] {
-        [] => None,
-        [pair] => Some(moment(service, pair.split_once('=').unwrap_or_default().1)?),
-        _ => return Err(Code::Malformed.because("`as_of` is given twice")),
-    };
-    let mut answer = view.answer(&ReadBy(&service.state_at(at), reader), &rest.join("&"))?;
+    let at = take(&mut query, view, AS_OF)?.map(|asked| moment(service, &asked)).transpose()?;
+    let mut answer = view.answer(&ReadBy(&service.state_at(at), reader), &query)?;
     if let (Answer::Json(Value::Object(reply)), Some(at)) = (&mut answer, at) {
         if reply.get("next").is_some_and(Value::is_string) {
             service.store.renew_moment(at)?;
@@ -75,11 +121,6 @@ fn answer(
         reply.insert(AS_OF.to_owned(), at.into());
     }
     Ok((answer, at))
-}
-
-/// An app's own parameter of the same name comes first.
-fn takes_moment(view: &View) -> bool {
-    view.parameters.iter().all(|parameter| parameter.name != AS_OF)
 }
 
 fn moment(service: &Service, asked: &str) -> Result<u64, Problem> {
@@ -134,11 +175,18 @@ fn as_of_parameter() -> Parameter {
     parameter.description(Some(about)).schema(Some(schema)).build()
 }
 
+fn last_line_parameter() -> Parameter {
+    let parameter = ParameterBuilder::new().name(LAST_LINE).parameter_in(ParameterIn::Query);
+    parameter.schema(Some(LastLine::schema())).build()
+}
+
 /// Adds them to an OpenAPI document, but not the schemas that they refer to.
 pub(super) fn describe(app: &dyn AnyApp, document: &mut OpenApi) {
     for mut view in app.views() {
-        if takes_moment(&view) {
-            view.parameters.push(as_of_parameter());
+        for parameter in [as_of_parameter(), last_line_parameter()] {
+            if takes(&view, &parameter.name) {
+                view.parameters.push(parameter);
+            }
         }
         let first = view.schemas.into_iter().next();
         let (_, reply) = first.expect("a view's first schema is its reply");

@@ -34,8 +34,7 @@ enum WitnessError {
 
 /// Has each witness, at its URL, cosign the latest checkpoint whenever there is a new one.
 pub(super) fn run(service: &Service, witnesses: &[(Witness, String)]) {
-    let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-    let agent: Agent = config.timeout_global(Some(PATIENCE)).build().into();
+    let agent = sumac_auditor::http::agent();
     let (mut seen, mut pause) = (vec![0; witnesses.len()], RETRY);
     loop {
         let (closed, mut failed) = (service.marks(|marks| marks.epochs_closed), false);
@@ -67,6 +66,7 @@ fn gather(
     for _ in 0..2 {
         let proof = service.consistency(*seen, size).ok_or(WitnessError::Disagrees)?;
         let call = agent.post(format!("{}/add-checkpoint", url.trim_end_matches('/')));
+        let call = call.config().timeout_global(Some(PATIENCE)).build();
         let mut response = call.send(add_checkpoint(*seen, &proof, &note))?;
         let answer = response.body_mut().with_config().limit(1 << 16).read_to_string()?;
         match response.status().as_u16() {

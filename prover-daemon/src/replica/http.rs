@@ -22,22 +22,19 @@ use sumac_protocol::{
     encoding::{Element, scalars},
     verifier::{Bookmark, TraceError},
 };
-use tokio::sync::Semaphore;
 
 use super::{Replica, ReplicaError};
 use crate::{
     Code, Problem, Server,
     http::{
-        blocking, busy,
+        answer::Held,
         extract::{Path, Query},
-        stream::streamed,
+        stream::{TextQuery, ended, pulled},
     },
+    server::Allowance,
     service::now,
+    wire::last_line::LastLine,
 };
-
-/// The most reads, and the most traces, that are in progress at once.
-const MAX_READS: usize = 256;
-const MAX_STREAMS: usize = 8;
 
 /// How long a round of following gets to finish when the replica stops.
 const FOLLOWER_GRACE: Duration = Duration::from_secs(2);
@@ -83,12 +80,7 @@ pub(super) struct Trouble {
     rejected: bool,
 }
 
-#[derive(Clone)]
-struct Api {
-    replica: Arc<Replica>,
-    reads: Arc<Semaphore>,
-    streams: Arc<Semaphore>,
-}
+type Shared = State<Arc<Replica>>;
 
 impl Replica {
     /// How it stands.
@@ -163,53 +155,62 @@ impl Replica {
 fn routes(replica: Arc<Replica>) -> Router {
     let mut routes = Router::new()
         .route("/health", get(health))
-        .route("/genesis", get(async |State(api): State<Api>| Json(api.replica.genesis.clone())))
+        .route("/genesis", get(genesis))
         .route("/checkpoint", get(checkpoint))
         .route("/trace", get(trace))
         .route("/records", get(records))
         .route("/records/{key}", get(record));
     for view in replica.app.replica_views().into_iter().map(Arc::new) {
         let path = view.path;
-        let answer = move |State(api): State<Api>, RawQuery(query): RawQuery| {
-            api.read(move |replica| answer(replica, &view, &query.unwrap_or_default()))
+        let answer = move |replica: Shared, allowance: Allowance, RawQuery(query): RawQuery| {
+            read(replica, allowance, move |replica| {
+                answer(replica, &view, &query.unwrap_or_default())
+            })
         };
         routes = routes.route(path, get(answer));
     }
-    let [reads, streams] = [MAX_READS, MAX_STREAMS].map(|limit| Arc::new(Semaphore::new(limit)));
     let absent = async |method: Method| match method {
         Method::GET | Method::HEAD => Code::NotFound.because("a replica has no such route"),
         _ => Code::ReadOnly.because("this is a replica: send requests to the service's operator"),
     };
-    let routes = Router::new().nest("/v1", routes).with_state(Api { replica, reads, streams });
+    let routes = Router::new().nest("/v1", routes).with_state(replica);
     routes.fallback(absent).method_not_allowed_fallback(absent)
 }
 
-impl Api {
-    /// Answers from the records of one epoch, and says in a header which.
-    async fn read<T: IntoResponse>(
-        self,
-        work: impl FnOnce(&Replica) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<Response, Problem> {
-        let permit = self.reads.try_acquire_owned().map_err(busy)?;
-        blocking(move || {
-            let (_permit, history) = (permit, self.replica.history.read());
-            let epoch = [("sumac-epoch", history.bookmark.progress.epochs.to_string())];
-            Ok((epoch, work(&self.replica)).into_response())
-        })
-        .await
-    }
+/// Answers from the records of one epoch, and says in a header which.
+async fn read<T: Serialize>(
+    State(replica): Shared,
+    allowance: Allowance,
+    work: impl FnOnce(&Replica) -> Result<T, Problem> + Send + 'static,
+) -> Result<Response, Problem> {
+    let answer = move |allowance: &Allowance| {
+        let history = replica.history.read();
+        let epoch = [("sumac-epoch", history.bookmark.progress.epochs.to_string())];
+        Ok((epoch, work(&replica).and_then(|found| Held::new(allowance, &found))).into_response())
+    };
+    allowance.in_turn(answer).await
 }
 
-async fn health(State(api): State<Api>) -> Result<impl IntoResponse, Problem> {
-    let permit = api.reads.try_acquire_owned().map_err(busy)?;
-    let health = blocking(move || Ok((api.replica.health(), permit).0)).await?;
+async fn health(
+    State(replica): Shared,
+    allowance: Allowance,
+) -> Result<impl IntoResponse, Problem> {
+    let health = allowance.in_turn(move |_| Ok(replica.health())).await?;
     let status = if health.rejected { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
     Ok((status, Json(health)))
 }
 
-async fn checkpoint(State(api): State<Api>) -> Result<String, Problem> {
-    let permit = api.reads.try_acquire_owned().map_err(busy)?;
-    blocking(move || Ok((api.replica.history.read().bookmark.checkpoint.clone(), permit).0)).await
+async fn genesis(State(replica): Shared, allowance: Allowance) -> Result<Held, Problem> {
+    Held::new(&allowance, &replica.genesis)
+}
+
+async fn checkpoint(
+    State(replica): Shared,
+    allowance: Allowance,
+    Query(query): Query<TextQuery>,
+) -> Result<String, Problem> {
+    let note = move || replica.history.read().bookmark.checkpoint.clone();
+    allowance.in_turn(move |_| Ok(query.answer(note()))).await
 }
 
 #[derive(Deserialize)]
@@ -219,23 +220,25 @@ struct Form {
     compact: bool,
     #[serde(default)]
     after: u64,
+    last_line: Option<LastLine>,
 }
 
 async fn trace(
-    State(api): State<Api>,
-    Query(Form { compact, after }): Query<Form>,
+    State(replica): Shared,
+    allowance: Allowance,
+    Query(Form { compact, after, last_line }): Query<Form>,
 ) -> Result<impl IntoResponse, Problem> {
-    let permit = api.streams.try_acquire_owned().map_err(busy)?;
-    let body = streamed(move |output| {
-        let _permit = permit;
-        api.replica.write_trace(compact, after, output).map_err(io::Error::other)
-    });
-    Ok(([(CONTENT_TYPE, "application/jsonl")], body))
+    let pieces = allowance.in_turn(move |_| Ok(replica.trace(compact, after))).await?;
+    Ok(([(CONTENT_TYPE, "application/jsonl")], ended(pulled(allowance, pieces), last_line)))
 }
 
-async fn record(State(api): State<Api>, Path(key): Path<Element>) -> Result<Response, Problem> {
+async fn record(
+    replica: Shared,
+    allowance: Allowance,
+    Path(key): Path<Element>,
+) -> Result<Response, Problem> {
     let absent = || Code::NotFound.because("there is no record under this key");
-    api.read(move |replica| replica.record(key)?.map(Json).ok_or_else(absent)).await
+    read(replica, allowance, move |replica| replica.record(key)?.ok_or_else(absent)).await
 }
 
 #[derive(Deserialize)]
@@ -246,25 +249,26 @@ struct Paging {
 }
 
 async fn records(
-    State(api): State<Api>,
+    replica: Shared,
+    allowance: Allowance,
     Query(Paging { cursor, limit }): Query<Paging>,
 ) -> Result<Response, Problem> {
-    api.read(move |replica| {
+    read(replica, allowance, move |replica| {
         let (limit, after) = (page_limit(limit)?, cursor.map(|key| key.0.to_bytes_be()));
         let records = replica.store.records(&after.unwrap_or_default());
         let later = records.filter(|record| !matches!(record, Ok((key, _)) if Some(*key) == after));
         let page = later.take(limit + 1).map(|record| replica.shown(record?));
         let page = page.collect::<Result<_, _>>()?;
-        Ok(Json(Page::new(page, limit, |record| record.key.to_string())))
+        Ok(Page::new(page, limit, |record| record.key.to_string()))
     })
     .await
 }
 
 /// A view's answer, unless it looks past the records. It would then take an empty index for the truth.
-fn answer(replica: &Replica, view: &View, query: &str) -> Result<Json<serde_json::Value>, Problem> {
+fn answer(replica: &Replica, view: &View, query: &str) -> Result<serde_json::Value, Problem> {
     let state = Records { replica, strayed: Cell::new(false) };
     match (view.answer(&state, query), state.strayed.get()) {
-        (Ok(Answer::Json(reply)), false) => Ok(Json(reply)),
+        (Ok(Answer::Json(reply)), false) => Ok(reply),
         (Err(error), false) => Err(error.into()),
         _ => {
             Err(Code::NotReplicated

@@ -11,7 +11,10 @@
 mod http;
 mod takeover;
 
-use std::io::{self, BufRead, Write};
+use std::{
+    io::{self, BufRead},
+    sync::Arc,
+};
 
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
@@ -37,6 +40,7 @@ use crate::{
     history::History,
     keys::KeyError,
     stored::{self, Put, Statement, Tables, encode, followed_entries},
+    trace::{Pieces, line},
 };
 
 /// The version of `replica.json`.
@@ -268,30 +272,21 @@ impl Replica {
         Ok(history.load(&self.store)?)
     }
 
-    /// Writes the trace that it has followed, from the position `from`. Only an operator can sign an
-    /// end mark, so there is none.
-    fn write_trace(
-        &self,
-        compact: bool,
-        from: u64,
-        mut output: impl Write,
-    ) -> Result<(), StoreError> {
-        let mut write = |entry: Entry| -> io::Result<()> {
-            serde_json::to_writer(&mut output, &entry)?;
-            output.write_all(b"\n")
-        };
-        write(Entry::Genesis(Box::new(self.genesis.clone())))?;
-        for position in from.max(1)..self.progress().log.size() {
+    /// The trace that it has followed, from the position `from`. Only an operator can sign an end
+    /// mark, so there is none.
+    fn trace(self: Arc<Self>, compact: bool, from: u64) -> Pieces {
+        let genesis = line(&Entry::Genesis(Box::new(self.genesis.clone())));
+        let statements = (from.max(1)..self.progress().log.size()).map(move |position| {
             let Statement { upgrade, progress, .. } =
                 self.store.load(Table::Log, &position.to_be_bytes())?.ok_or(MISSING)?;
-            write(match upgrade {
+            Ok(line(&match upgrade {
                 Some(upgrade) => Entry::Upgrade(upgrade),
                 None => {
                     Entry::Epoch(self.store.followed(progress.epochs, compact)?.ok_or(MISSING)?)
                 }
-            })?;
-        }
-        Ok(())
+            }))
+        });
+        Box::new([Ok(genesis)].into_iter().chain(statements))
     }
 
     fn shown(&self, (key, record): (Key, Record)) -> Result<ReplicatedRecord, StoreError> {

@@ -1,10 +1,18 @@
-//! One connection: how long a client may take, and how much it may make the daemon hold.
+//! One connection: how long a client may take, and how the connection ends.
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use axum::{
     body::Body,
-    http::{HeaderValue, Request, header},
+    http::{HeaderValue, Request, Version, header},
     response::{IntoResponse, Response},
 };
 use futures_util::FutureExt;
@@ -17,17 +25,17 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use parking_lot::Mutex;
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::OwnedSemaphorePermit,
     time::timeout,
 };
 use tokio_io_timeout::TimeoutWriter;
 
-use super::Front;
-use crate::{Code, Problem};
+use super::{Allowance, Front, crowd::Seat};
+use crate::Code;
 
 /// The longest request line and headers.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -39,56 +47,73 @@ const STALLED_READER: u32 = 6;
 /// The time that is spent on a client that is only being turned away.
 const COURTESY: Duration = Duration::from_secs(2);
 
-/// What a call may take to send its body. The bytes stay reserved until the call has its answer.
-#[derive(Clone)]
-pub(crate) struct Allowance {
-    pub time: Duration,
-    bytes: Arc<Semaphore>,
-    held: Arc<Mutex<Option<OwnedSemaphorePermit>>>,
-}
-
-impl Allowance {
-    pub fn reserve(&self, bytes: u32) -> Result<(), Problem> {
-        let permit = self.bytes.clone().try_acquire_many_owned(bytes);
-        *self.held.lock() =
-            Some(permit.map_err(|_| Code::Busy.because("too many bytes are on their way in"))?);
-        Ok(())
-    }
+/// How a conversation has ended.
+#[derive(PartialEq, Eq)]
+enum Ending {
+    /// The client can tell whether it has all of its last answer.
+    Clear,
+    /// An answer was broken off, and a closed connection could pass for its end.
+    Cut,
 }
 
 /// Serves a connection while it holds its `place`. If it is `refused`, its first call gets 429.
 pub(super) async fn serve(
-    stream: TcpStream,
+    mut stream: TcpStream,
     front: Arc<Front>,
+    seat: Arc<Seat>,
     place: OwnedSemaphorePermit,
     refused: bool,
 ) {
     _ = stream.set_nodelay(true);
+    // In HTTP/1.0, which many proxies speak, a stream ends when its connection is closed. So until the
+    // ending is clear, to close this socket resets it. That holds if the process is killed, too.
+    _ = SockRef::from(&stream).set_linger(Some(Duration::ZERO));
+
+    front.traffic.lock().connections += 1;
+    let ending = tokio::select! {
+        ending = secure(&mut stream, &front, &seat, refused) => ending,
+        () = seat.closed() => Ending::Cut,
+    };
+    if ending == Ending::Clear {
+        _ = SockRef::from(&stream).set_linger(None);
+    }
+    front.traffic.lock().connections -= 1;
+    seat.leave();
+    drop((stream, place));
+}
+
+/// Converses over TLS, if the server has a certificate.
+async fn secure(
+    stream: &mut TcpStream,
+    front: &Arc<Front>,
+    seat: &Arc<Seat>,
+    refused: bool,
+) -> Ending {
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(front.client_timeout * STALLED_READER));
     let stream = Box::pin(stream);
     let patience = if refused { COURTESY } else { front.client_timeout };
-
-    front.traffic.lock().connections += 1;
-    match front.tls.as_ref().map(|acceptor| acceptor.get()) {
-        None => converse(stream, &front, patience, refused).await,
-        Some(acceptor) => {
-            if let Ok(Ok(stream)) = timeout(patience, acceptor.accept(stream)).await {
-                converse(stream, &front, patience, refused).await;
-            }
-        }
+    let Some(acceptor) = front.tls.as_ref().map(|acceptor| acceptor.get()) else {
+        return converse(stream, front, seat, patience, refused).await;
+    };
+    match timeout(patience, acceptor.accept(stream)).await {
+        Ok(Ok(stream)) => converse(stream, front, seat, patience, refused).await,
+        _ => Ending::Clear,
     }
-    front.traffic.lock().connections -= 1;
-    drop(place);
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     front: &Arc<Front>,
+    seat: &Arc<Seat>,
     patience: Duration,
     refused: bool,
-) {
-    let service = service_fn(|call| answer(front.clone(), call, refused).boxed());
+) -> Ending {
+    let is_unframed = AtomicBool::new(false);
+    let service = service_fn(|call: Request<Incoming>| {
+        is_unframed.store(call.version() == Version::HTTP_10, Relaxed);
+        answer(front.clone(), seat.clone(), call, refused).boxed()
+    });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(patience)
@@ -102,6 +127,9 @@ async fn converse(
             (&mut connection).await
         }
     };
+    if is_unframed.load(Relaxed) && ended.as_ref().is_err_and(|error| !error.is_timeout()) {
+        return Ending::Cut;
+    }
 
     let parts = connection.into_parts();
     let mut stream = parts.io.into_inner();
@@ -119,6 +147,7 @@ async fn converse(
     };
     let linger = if front.stop.is_set() { COURTESY / 20 } else { COURTESY };
     _ = timeout(linger, part).await;
+    Ending::Clear
 }
 
 fn headers_too_slow(limit: Duration) -> String {
@@ -133,9 +162,11 @@ fn headers_too_slow(limit: Duration) -> String {
 
 async fn answer(
     front: Arc<Front>,
+    seat: Arc<Seat>,
     call: Request<Incoming>,
     refused: bool,
 ) -> Result<Response, Infallible> {
+    seat.begin_call();
     let mut response = match front.routes.get() {
         _ if call.uri().path() == "/livez" => "alive\n".into_response(),
         _ if refused => Code::Busy
@@ -145,10 +176,9 @@ async fn answer(
             .because("it is starting, and its log says how far it has come")
             .into_response(),
         Some(routes) => {
-            let bytes = front.body_bytes.clone();
-            let allowance = Allowance { time: front.client_timeout, bytes, held: Arc::default() };
+            let (time, memory) = (front.client_timeout, front.memory.clone());
             let mut call = call.map(Body::new);
-            call.extensions_mut().insert(allowance.clone());
+            call.extensions_mut().insert(Allowance { time, memory, seat });
             TowerToHyperService::new(routes.clone()).call(call).await?
         }
     };

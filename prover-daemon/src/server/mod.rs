@@ -4,6 +4,8 @@
 //! meanwhile it is alive, but not ready.
 
 mod connection;
+mod crowd;
+mod memory;
 mod tls;
 
 use std::{
@@ -17,15 +19,19 @@ use std::{
 use axum::Router;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{net::TcpListener, runtime::Runtime, sync::Semaphore};
+use tokio::{
+    net::TcpListener,
+    runtime::Runtime,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 use tokio_rustls::TlsAcceptor;
 
-pub(crate) use connection::Allowance;
+use crowd::Crowd;
+pub(crate) use memory::Allowance;
+use memory::Memory;
+pub use memory::{MAX_ANSWER_BYTES_HELD, MAX_BODY_BYTES_HELD};
 
 use crate::{Exit, Options, StartError, fresh::Fresh, stop::Stop};
-
-/// The most bytes of bodies that are held at once.
-pub const MAX_BODY_BYTES_HELD: usize = 256 << 20;
 
 /// The most connections past the limit that are told so at once. Further ones are only closed.
 const MAX_REFUSALS: usize = 256;
@@ -51,7 +57,8 @@ pub(crate) struct Front {
     client_timeout: Duration,
     max_connections: usize,
     connections: Arc<Semaphore>,
-    body_bytes: Arc<Semaphore>,
+    crowd: Arc<Crowd>,
+    memory: Arc<Memory>,
     pub traffic: Arc<Mutex<Traffic>>,
 }
 
@@ -75,7 +82,8 @@ impl Server {
             client_timeout: options.client_timeout,
             max_connections,
             connections: Arc::new(Semaphore::new(max_connections)),
-            body_bytes: Arc::new(Semaphore::new(MAX_BODY_BYTES_HELD)),
+            crowd: Arc::default(),
+            memory: Arc::default(),
             traffic: Arc::default(),
         });
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
@@ -141,10 +149,29 @@ async fn accept(listener: TcpListener, front: Arc<Front>) {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let admitted = front.connections.clone().try_acquire_owned();
-        let refused = admitted.is_err();
-        if let Ok(place) = admitted.or_else(|_| refusals.clone().try_acquire_owned()) {
-            tokio::spawn(connection::serve(stream, front.clone(), place, refused));
+        if let Some(place) = admit(&front).await {
+            tokio::spawn(connection::serve(
+                stream,
+                front.clone(),
+                front.crowd.join(),
+                place,
+                false,
+            ));
+        } else if let Ok(place) = refusals.clone().try_acquire_owned() {
+            // It has no place to give up, so it stays out of the crowd.
+            let seat = Arc::<Crowd>::default().join();
+            tokio::spawn(connection::serve(stream, front.clone(), seat, place, true));
         }
+    }
+}
+
+/// A place for a new connection. If there is none and strangers have over half, one gives its own up.
+async fn admit(front: &Front) -> Option<OwnedSemaphorePermit> {
+    match front.connections.clone().try_acquire_owned() {
+        Ok(place) => Some(place),
+        Err(_) if front.crowd.thin_out(front.max_connections / 2) => {
+            front.connections.clone().acquire_owned().await.ok()
+        }
+        Err(_) => None,
     }
 }

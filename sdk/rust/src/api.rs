@@ -1,18 +1,19 @@
 //! Calls to a service's routes, with nothing checked but their form.
 
 use std::{
-    io::Read,
+    io::{BufReader, Read},
     path::Path,
     sync::{Arc, OnceLock, atomic::AtomicBool},
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sumac_auditor::http;
+use sumac_auditor::http::{self, Roots};
 use sumac_circuits::app::Invalid;
 use sumac_protocol::{F, encoding::Element, signature::SecretKey};
 use sumac_wire::{
     Code, EpochReport, Health, Problem,
+    last_line::{LAST_LINE, LastLine},
     read::{READ_HEADER, SignedRead, Target},
 };
 use ureq::{
@@ -114,8 +115,14 @@ impl Api {
     /// Trusts the certificates in this PEM file, and no others.
     pub fn trusting(self, ca_file: &Path) -> Result<Self> {
         let roots =
-            http::roots_in(ca_file).map_err(|e| ClientError::File(ca_file.to_owned(), e))?;
-        Ok(Self { agent: http::agent_trusting(roots), ..self })
+            Roots::in_file(ca_file).map_err(|e| ClientError::File(ca_file.to_owned(), e))?;
+        Ok(self.with_roots(&roots))
+    }
+
+    /// Trusts these certificates, and no others.
+    #[must_use]
+    pub fn with_roots(self, roots: &Roots) -> Self {
+        Self { agent: http::agent_trusting(roots), ..self }
     }
 
     /// Before the first call, asks without the token which service answers, and fails unless it is
@@ -161,10 +168,26 @@ impl Api {
         self.json(&Call::with_body(method, path, body), &mut false)
     }
 
-    /// `GET /v1{path}`, with the body read as it comes. The timeout is only for its start.
+    /// `GET /v1{path}` for a route that does not answer in JSON, with the body read as it comes. The
+    /// timeout is only for its start. A body that is cut short ends in an error, behind any proxy.
     pub fn stream(&self, path: &str, query: impl Serialize) -> Result<Box<dyn Read + Send>> {
-        let call = Call::get(path, query);
-        let body = self.retry(&mut false, |left| self.open(&call, left, None))?;
+        let (mut call, last_line) = (Call::get(path, query), LastLine::random());
+        let parameter = serde_urlencoded::to_string([(LAST_LINE, &last_line)]).expect("it is text");
+        call.target += if call.target.ends_with('?') { "" } else { "&" };
+        call.target += &parameter;
+        Ok(Box::new(last_line.ending(BufReader::new(self.body(&call)?))))
+    }
+
+    /// The trace, for a verifier, which finds its end by the operator's signed end mark. After genesis
+    /// it leaves out the statements under the checkpoint of size `after`.
+    pub fn trace_to_verify(&self, compact: bool, after: u64) -> Result<Box<dyn Read + Send>> {
+        let query = [("compact", compact.to_string()), ("after", after.to_string())];
+        self.body(&Call::get("/trace", query))
+    }
+
+    /// The body as it comes, with nothing to show that it is whole.
+    pub(crate) fn body(&self, call: &Call) -> Result<Box<dyn Read + Send>> {
+        let body = self.retry(&mut false, |left| self.open(call, left, None))?;
         Ok(Box::new(Cancellable(body.into_reader(), self.patience.cancelled.clone())))
     }
 
@@ -184,7 +207,7 @@ impl Api {
         self.json(&Call { method: "POST", ..Call::get("/seal", ()) }, &mut false)
     }
 
-    /// The trace.
+    /// The trace, to be kept. One that is cut short ends in an error.
     pub fn trace(&self, compact: bool) -> Result<Box<dyn Read + Send>> {
         self.stream("/trace", [("compact", compact)])
     }

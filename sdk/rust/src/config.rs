@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use sumac_auditor::http;
-use sumac_circuits::app::Registry;
+use sumac_auditor::http::{self, Roots};
+use sumac_circuits::app::{Invalid, Registry};
 use sumac_protocol::{encoding::Element, keys::Pins, upgrade::Takeover};
 use sumac_wire::state::StateFolder;
 
@@ -19,7 +19,8 @@ pub struct Config {
     pub token: Option<String>,
     /// The service's id. Without it, the service that answers first is pinned.
     pub service: Option<Element>,
-    /// Trust the certificates in this PEM file, in place of `SUMAC_CA_FILE` or the public ones.
+    /// Trust the certificates in this PEM file alone. Without it, a client trusts the public
+    /// authorities, the system's, and those in `SUMAC_CA_FILE`.
     pub ca_file: Option<PathBuf>,
     /// The time that each call has, retries included: 30 seconds.
     pub timeout: Duration,
@@ -65,8 +66,11 @@ impl Config {
         let mut api =
             Api::new(&self.url, token).with_timeout(self.timeout).with_plain_http(self.plain_http);
         api.require_confidential(&self.url)?;
-        if let Some(path) = self.ca_file.clone().or_else(http::ca_file) {
-            api = api.trusting(&path)?;
+        if let Some(path) = &self.ca_file {
+            api = api.trusting(path)?;
+        } else {
+            // The client would trust nobody, and not say why.
+            Roots::from_variable().map_err(|error| Invalid(error.to_string()))?;
         }
         if let Some(service) = self.pinned() {
             api = api.only_for(service);

@@ -117,12 +117,16 @@ impl From<NameError> for ClientError {
 impl ClientError {
     /// Whether the same call may succeed later.
     pub(crate) fn is_transient(&self) -> bool {
-        use ureq::Error::{ConnectionFailed, HostNotFound, Io, Protocol, Timeout};
+        use ureq::Error::{
+            ConnectProxyFailed, ConnectionFailed, HostNotFound, Io, Protocol, Timeout,
+        };
         match self {
             Self::Problem(problem) => problem.retryable,
             Self::Transport(_, error) => match &**error {
                 // This is how rustls reports a certificate that it does not trust.
                 Io(error) => error.kind() != io::ErrorKind::InvalidData,
+                // A proxy answers so for a service that is restarting.
+                ConnectProxyFailed(_) => true,
                 other => {
                     matches!(other, ConnectionFailed | HostNotFound | Protocol(_) | Timeout(_))
                 }

@@ -139,8 +139,8 @@ impl Client {
             .and_then(|keys| writer.keep_first_keys(&keys))
             .map_err(ClientError::State)?;
         let (trust, start) = (self.trust()?, verified.bookmark().map_err(ClientError::State)?);
-        let after = start.as_ref().map_or(0, |start| start.progress.log.size()).to_string();
-        let trace = self.api.stream("/trace", [("compact", "true"), ("after", &after)])?;
+        let after = start.as_ref().map_or(0, |start| start.progress.log.size());
+        let trace = self.api.trace_to_verify(true, after)?;
         let trace = BufReader::new(Timed(trace, &self.api.patience));
 
         // What `verify` has seen binds this client too, so nothing is stored short of that.

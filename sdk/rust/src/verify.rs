@@ -16,7 +16,7 @@ use sumac_protocol::{
 };
 use sumac_wire::state::StateFolder;
 
-use crate::{Client, ClientError, Result};
+use crate::{Client, ClientError, Result, api::Call};
 
 /// The longest checkpoint that is read.
 const MAX_NOTE_BYTES: u64 = 1 << 20;
@@ -66,7 +66,8 @@ impl Client {
         registry: &Registry,
         receipts: &[ReceiptReport],
     ) -> Result<Report> {
-        let note = io::read_to_string(self.api.stream("/checkpoint", ())?.take(MAX_NOTE_BYTES));
+        let note = self.api.body(&Call::get("/checkpoint", ()))?;
+        let note = io::read_to_string(note.take(MAX_NOTE_BYTES));
         let note = note.map_err(|error| self.api.unreachable(error.into()))?;
         let visit = Visit::begin(note).map_err(|error| ClientError::Answer(error.to_string()))?;
         let visit = visit.remembered_in(self.state.clone()).map_err(ClientError::State)?;
@@ -77,7 +78,7 @@ impl Client {
             ..trust.clone()
         };
         Audit { trust, grounds: &grounds, registry, receipts }
-            .run(self.api.trace(false)?, Some((self, visit)))
+            .run(self.api.trace_to_verify(false, 0)?, Some((self, visit)))
     }
 }
 

@@ -1,7 +1,7 @@
 /** The service's stream of events, resumed after every break. */
 
 import type { Deadline } from "./deadline.js";
-import { counter, element, elementToHex } from "./encoding.js";
+import { counter, element, elementToHex, toHex } from "./encoding.js";
 import { checking, insist } from "./errors.js";
 import { MAX_ANSWER_CHARACTERS, backOff } from "./http.js";
 import type { Receipt } from "./receipt.js";
@@ -67,16 +67,20 @@ export async function* events<Operation, Result extends Outcome>(
   let outage: Deadline | undefined;
   for (let failures = 0; ; failures++) {
     try {
-      const query = { ...(after === undefined ? { since } : { after }), follow, keep_alive: KEEP_ALIVE_SECONDS };
+      // A proxy can make a stream that was cut look whole, so only this line shows that it has caught up.
+      const lastLine = toHex(crypto.getRandomValues(new Uint8Array(16)));
+      const start = after === undefined ? { since } : { after };
+      const query = { ...start, follow, keep_alive: KEEP_ALIVE_SECONDS, last_line: lastLine };
       const call = { path: "/events", query, silenceMs: 1000 * KEEP_ALIVE_SECONDS };
       for await (const line of lines(service.http.stream(call, (outage ??= service.deadline(options)), false))) {
-        [outage, failures] = [undefined, 0];
+        if (line === lastLine && !follow) return;
+        // A stream that is to catch up, and is always cut before an event, runs out of time.
+        if (follow || line.startsWith("data:")) [outage, failures] = [undefined, 0];
         if (!line.startsWith("data:")) continue;
         const event = await readEvent(service, line.slice("data:".length), service.deadline(options));
         after = event.cursor;
         yield event;
       }
-      if (!follow) return;
       throw new Error("the stream ended");
     } catch (error) {
       await backOff(error, failures, (outage ??= service.deadline(options)));

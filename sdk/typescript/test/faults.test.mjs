@@ -116,6 +116,8 @@ test("events come once each across breaks, and a forged one stops them", async (
   await become("flaky");
   const events = await all(ledger.events({ since, follow: false }));
   assert.deepEqual(events.map(({ receipt }) => receipt), receipts);
+  await become("clips");
+  assert.deepEqual(await all(ledger.events({ since, follow: false })), events);
   const resumed = [];
   for await (const event of ledger.events({ after: events[2].cursor })) if (resumed.push(event) === 4) break;
   assert.deepEqual(resumed, events.slice(3));

@@ -1,0 +1,65 @@
+//! A farm whose broker is three `nats-server`s on loopback.
+
+use std::{io, net::TcpListener};
+
+use serde_json::Value;
+use sumac_protocol::receipt::Status;
+
+use crate::{farm::Nats, harness::*, process::*};
+
+/// Three free ports.
+fn ports() -> [String; 3] {
+    let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    listeners.map(|listener| listener.local_addr().unwrap().port().to_string())
+}
+
+/// The server that leads the queue, once all three have a current copy.
+fn leader(monitors: &[String; 3]) -> Option<usize> {
+    (0..3).find(|&server| {
+        let url = format!("http://127.0.0.1:{}/jsz?accounts=true&streams=true", monitors[server]);
+        let report: Value = serde_json::from_str(&get(&url, None).1).unwrap();
+        let cluster = &report["account_details"][0]["stream_detail"][0]["cluster"];
+        let is_current = |copy: usize| cluster["replicas"][copy]["current"] == true;
+        cluster["leader"] == format!("server{server}") && is_current(0) && is_current(1)
+    })
+}
+
+#[test]
+fn proofs_go_on_with_one_of_three_servers_down_and_no_other_address_is_called() {
+    let [clients, routes, monitors] = [(); 3].map(|()| ports());
+    let urls =
+        |ports: &[String; 3]| ports.each_ref().map(|port| format!("nats://127.0.0.1:{port}"));
+    let unnamed = TcpListener::bind("127.0.0.1:0").unwrap();
+    let start = |server: usize| {
+        let flags = format!(
+            "--name server{server} --cluster_name farm --cluster {} --routes {} -m {} \
+             --client_advertise {}",
+            urls(&routes)[server],
+            urls(&routes).join(","),
+            monitors[server],
+            unnamed.local_addr().unwrap(),
+        );
+        Nats::start(&clients[server], &flags.split(' ').collect::<Vec<_>>())
+    };
+
+    // The queue is first made while the third server is down.
+    let (mut servers, broker) = (vec![start(0), start(1)], urls(&clients).join(","));
+    let service = Service::with(&LEDGER_KEYS, |options| {
+        servers[0].farm()(options);
+        options.farm.as_mut().unwrap().broker.url.clone_from(&broker);
+    });
+    let _worker = Process::start(&mut crate::farm::worker(&broker, &service, "one"));
+    let prove = |operation| {
+        service.client.receipt(service.run(&operation).receipt.id, Status::Proven).unwrap();
+    };
+    prove(create());
+
+    servers.push(start(2));
+    servers.remove(eventually(|| leader(&monitors)));
+    prove(open("alice"));
+
+    servers.clear();
+    eventually(|| (metric(&service.url(), "broker_connected") == 0.0).then_some(()));
+    unnamed.set_nonblocking(true).unwrap();
+    assert_eq!(unnamed.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+}

@@ -35,9 +35,10 @@ fn https_is_served_to_those_who_trust_the_certificate_and_a_renewal_needs_no_res
         balances
     };
     expect(&mut balances(&url, &first), 0, "alice,EUR,1.00");
-    expect(&mut balances(&url, ""), 1, "UnknownIssuer");
+    expect(&mut balances(&url, ""), 1, "name its tls.pem");
+    sumac(&["verify", &url], 2, "name its tls.pem");
     expect(&mut balances(&url, tls.key.to_str().unwrap()), 1, "holds no certificate");
-    expect(&mut balances(&url.replace("https", "http"), &first), 1, "cannot reach");
+    expect(&mut balances(&url.replace("https", "http"), &first), 1, "try https://");
     sumac(&["ready", "--listen", &url["https://".len()..], "--tls-cert", &first], 0, "ready");
 
     // Half of a renewal leaves the old certificate in force.

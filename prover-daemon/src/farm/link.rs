@@ -105,7 +105,7 @@ impl WorkerError {
 
 impl From<ureq::Error> for WorkerError {
     fn from(error: ureq::Error) -> Self {
-        Self::Unreachable(error.to_string())
+        Self::Unreachable(http::explain(&error))
     }
 }
 

@@ -85,7 +85,7 @@ class Read(Operation):
 
 @dataclass(frozen=True)
 class RotateKey(Operation):
-    """Signed by the present owner of an `asset`'s `account`, of an `asset` as its `issuer`, or by the `admin`."""
+    """Signed by the present owner of an `asset`'s `account`, by its `issuer`, or by the `admin`."""
 
     _TYPE = "rotate_key"
     owner: str

@@ -30,7 +30,9 @@ class Receipt(Generic[Outcome]):
 def read_receipt(report: Json, read_outcome: Callable[[Json], Outcome]) -> Receipt[Outcome]:
     signed = report["receipt"]
     outcome = read_outcome(report["outcome"])
-    return Receipt(signed["seq"], signed["id"], report["status"], outcome, report, report.get("repeat", False))
+    return Receipt(
+        signed["seq"], signed["id"], report["status"], outcome, report, report.get("repeat", False)
+    )
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ impl Checkpoint {
         let origin = origin(service);
         let text = self.text(&origin);
         let signature = operator.sign(text.as_bytes());
-        let line = [&key_id(&origin, ED25519, &operator.public())[..], &signature.0].concat();
+        let line = [&key_id(&origin, ED25519, &operator.public().0.0)[..], &signature.0].concat();
         format!("{text}\n— {origin} {}\n", BASE64.encode(line))
     }
 
@@ -75,11 +75,9 @@ impl Checkpoint {
         if text.lines().next() != Some(&origin) {
             return Err(CheckpointError::Origin);
         }
-        // Writing it again refuses every spelling but the canonical one.
-        let checkpoint = Self::parse(text).filter(|parsed| parsed.text(&origin) == text);
-        let checkpoint = checkpoint.ok_or(CheckpointError::Malformed)?;
+        let (_, checkpoint) = Self::in_text(text).ok_or(CheckpointError::Malformed)?;
 
-        let id = key_id(&origin, ED25519, operator);
+        let id = key_id(&origin, ED25519, &operator.0.0);
         let (_, line) = signatures
             .iter()
             .find(|(name, bytes)| *name == origin && bytes.starts_with(&id))
@@ -87,6 +85,12 @@ impl Checkpoint {
         let signature = line[id.len()..].try_into().map_err(|_| CheckpointError::Signature)?;
         let signed = operator.verify(text.as_bytes(), &Bytes(signature));
         signed.then_some(checkpoint).ok_or(CheckpointError::Signature)
+    }
+
+    /// The origin in a note's text and its checkpoint, if the text is spelt the one way that it can be.
+    pub(crate) fn in_text(text: &str) -> Option<(&str, Self)> {
+        let origin = text.lines().next()?;
+        Some((origin, Self::parse(text).filter(|parsed| parsed.text(origin) == text)?))
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -121,13 +125,13 @@ pub(crate) fn is_key_name(name: &str) -> bool {
 }
 
 /// The four bytes by which a note refers to a key of this type.
-pub(crate) fn key_id(name: &str, kind: u8, key: &OperatorKey) -> [u8; 4] {
-    let digest = Sha256::digest([name.as_bytes(), &[b'\n', kind], &key.0.0].concat());
+pub(crate) fn key_id(name: &str, kind: u8, key: &[u8]) -> [u8; 4] {
+    let digest = Sha256::digest([name.as_bytes(), &[b'\n', kind], key].concat());
     std::array::from_fn(|i| digest[i])
 }
 
 /// The operator's key in the form that a witness is configured with.
 pub fn verifier_key(service: F, operator: &OperatorKey) -> String {
     let (origin, typed) = (origin(service), [&[ED25519][..], &operator.0.0].concat());
-    format!("{origin}+{}+{}", Bytes(key_id(&origin, ED25519, operator)), BASE64.encode(typed))
+    format!("{origin}+{}+{}", Bytes(key_id(&origin, ED25519, &operator.0.0)), BASE64.encode(typed))
 }

@@ -1,23 +1,28 @@
 //! Witnesses, who cosign a checkpoint once they have seen that it extends the last one they signed.
 //!
-//! The formats are C2SP's: Ed25519 cosignatures, and verifier keys of type 4.
+//! The formats are those of C2SP's `tlog-cosignature`. A witness signs with Ed25519 or ML-DSA-44.
 
 use std::str::FromStr;
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use fips204::{
+    ml_dsa_44,
+    traits::{SerDes, Verifier},
+};
 
 use crate::{
-    checkpoint::{is_key_name, key_id, split_note},
+    checkpoint::{Checkpoint, is_key_name, key_id, split_note},
     encoding::{Bytes, Hash},
     operator::OperatorKey,
 };
 
-/// The type of an Ed25519 cosignature.
-const COSIGNATURE: u8 = 4;
+/// The first byte of a verifier key, which is its type.
+const ED25519_COSIGNER: u8 = 4;
+const ML_DSA_44_COSIGNER: u8 = 6;
 
 /// Text that is not a witness's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected NAME+ID+KEY, the verifier key of an Ed25519 cosigner")]
+#[error("expected NAME+ID+KEY, the verifier key of an Ed25519 or ML-DSA-44 cosigner")]
 pub struct WitnessKeyError;
 
 /// A witness's name and key.
@@ -25,7 +30,14 @@ pub struct WitnessKeyError;
 pub struct Witness {
     /// Its name.
     pub name: String,
-    key: OperatorKey,
+    id: [u8; 4],
+    key: Key,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Key {
+    Ed25519(OperatorKey),
+    MlDsa44(Box<[u8; ml_dsa_44::PK_LEN]>),
 }
 
 impl FromStr for Witness {
@@ -34,12 +46,17 @@ impl FromStr for Witness {
     fn from_str(text: &str) -> Result<Self, WitnessKeyError> {
         let parse = || {
             let (name, rest) = text.split_once('+')?;
-            let (id, encoded) = rest.split_once('+')?;
-            let bytes = BASE64.decode(encoded).ok()?;
-            let key = OperatorKey(Bytes(bytes.strip_prefix(&[COSIGNATURE])?.try_into().ok()?));
-            let right =
-                is_key_name(name) && id.parse() == Ok(Bytes(key_id(name, COSIGNATURE, &key)));
-            right.then(|| Self { name: name.to_owned(), key })
+            let (stated_id, encoded) = rest.split_once('+')?;
+            let typed = BASE64.decode(encoded).ok()?;
+            let (&kind, bytes) = typed.split_first()?;
+            let key = match kind {
+                ED25519_COSIGNER => Key::Ed25519(OperatorKey(Bytes(bytes.try_into().ok()?))),
+                ML_DSA_44_COSIGNER => Key::MlDsa44(Box::new(bytes.try_into().ok()?)),
+                _ => return None,
+            };
+            let id = key_id(name, kind, bytes);
+            let right = is_key_name(name) && stated_id.parse() == Ok(Bytes(id));
+            right.then(|| Self { name: name.to_owned(), id, key })
         };
         parse().ok_or(WitnessKeyError)
     }
@@ -49,13 +66,39 @@ impl Witness {
     /// This witness's line in `note`, if it has one that holds.
     pub fn cosignature(&self, note: &str) -> Option<String> {
         let (text, lines) = split_note(note)?;
-        let id = key_id(&self.name, COSIGNATURE, &self.key);
         let (_, line) =
-            lines.iter().find(|(name, line)| *name == self.name && line.starts_with(&id))?;
-        let (time, signature) = line[id.len()..].split_first_chunk()?;
-        let message = format!("cosignature/v1\ntime {}\n{text}", u64::from_be_bytes(*time));
-        let holds = self.key.verify(message.as_bytes(), &Bytes(signature.try_into().ok()?));
+            lines.iter().find(|(name, line)| *name == self.name && line.starts_with(&self.id))?;
+        let (time, signature) = line[self.id.len()..].split_first_chunk()?;
+        let time = u64::from_be_bytes(*time);
+        let holds = match &self.key {
+            Key::Ed25519(key) => {
+                let message = format!("cosignature/v1\ntime {time}\n{text}");
+                key.verify(message.as_bytes(), &Bytes(signature.try_into().ok()?))
+            }
+            Key::MlDsa44(key) => {
+                let key = ml_dsa_44::PublicKey::try_from_bytes(**key).ok()?;
+                key.verify(&self.subtree_message(time, text)?, signature.try_into().ok()?, &[])
+            }
+        };
         holds.then(|| format!("— {} {}\n", self.name, BASE64.encode(line)))
+    }
+
+    /// What an ML-DSA-44 witness signs for a checkpoint: the subtree from leaf 0 to the log's size.
+    /// A time of 0 is refused, because it does not say that the witness has seen no larger log.
+    fn subtree_message(&self, time: u64, text: &str) -> Option<Vec<u8>> {
+        let (origin, Checkpoint { size, root }) = Checkpoint::in_text(text).filter(|_| time > 0)?;
+        let counted =
+            |text: &str| Some([&[u8::try_from(text.len()).ok()?], text.as_bytes()].concat());
+        let parts: [&[u8]; 7] = [
+            b"subtree/v1\n\0",
+            &counted(&self.name)?,
+            &time.to_be_bytes(),
+            &counted(origin)?,
+            &0u64.to_be_bytes(),
+            &size.to_be_bytes(),
+            &root.0,
+        ];
+        Some(parts.concat())
     }
 }
 

@@ -99,7 +99,7 @@ fn a_command_adds_up_its_roots_unless_one_is_pinned_and_only_loopback_goes_round
 fn a_daemon_calls_its_cosigners_with_the_same_roots_and_proxy() {
     let (company, mut service) = (Company::new(), Service::paused_bank());
     service.stop();
-    let key = crate::witnesses::verifier_key(&ed25519_dalek::SigningKey::from_bytes(&[1; 32]));
+    let key = crate::witnesses::verifier_key(1);
     let cosigner = format!("{key},https://sumac.test");
     let flags = ["--pause-proving", "--dir", &service.path("service"), "--witness", &cosigner];
     let variables = [&company.variables()[..], &[("SUMAC_CA_FILE", &company.certificate)]].concat();

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use aws_lc_rs::signature::{KeyPair, ML_DSA_44_SIGNING, PqdsaKeyPair};
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use sha2::{Digest, Sha256};
@@ -14,26 +15,73 @@ use crate::harness::*;
 
 const NAME: &str = "witness.test/one";
 
+enum Key {
+    Ed25519(Box<SigningKey>),
+    /// From another library than the one that Sumac verifies with.
+    MlDsa44(PqdsaKeyPair),
+}
+
 struct Witness {
-    key: SigningKey,
+    key: Key,
     log_key: String,
     latest: (u64, Hash),
     /// The status of each answer.
     answers: Vec<u16>,
 }
 
-fn typed_key(key: &SigningKey) -> Vec<u8> {
-    [&[4], &key.verifying_key().to_bytes()[..]].concat()
-}
-
 fn key_id(name: &str, typed: &[u8]) -> Vec<u8> {
     Sha256::digest([name.as_bytes(), b"\n", typed].concat())[..4].to_vec()
 }
 
-pub fn verifier_key(key: &SigningKey) -> String {
-    let id: String =
-        key_id(NAME, &typed_key(key)).iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{NAME}+{id}+{}", BASE64.encode(typed_key(key)))
+impl Key {
+    fn ed25519(seed: u8) -> Self {
+        Self::Ed25519(SigningKey::from_bytes(&[seed; 32]).into())
+    }
+
+    fn ml_dsa_44() -> Self {
+        Self::MlDsa44(PqdsaKeyPair::generate(&ML_DSA_44_SIGNING).unwrap())
+    }
+
+    fn typed(&self) -> Vec<u8> {
+        match self {
+            Self::Ed25519(key) => [&[4], &key.verifying_key().to_bytes()[..]].concat(),
+            Self::MlDsa44(key) => [&[6], key.public_key().as_ref()].concat(),
+        }
+    }
+
+    fn verifier_key(&self) -> String {
+        let id: String = key_id(NAME, &self.typed()).iter().map(|b| format!("{b:02x}")).collect();
+        format!("{NAME}+{id}+{}", BASE64.encode(self.typed()))
+    }
+
+    /// Its line for a checkpoint's text, which lacks its last line feed.
+    fn cosign(&self, text: &str, time: u64) -> String {
+        let signature = match self {
+            Self::Ed25519(key) => {
+                key.sign(format!("cosignature/v1\ntime {time}\n{text}\n").as_bytes()).to_vec()
+            }
+            Self::MlDsa44(key) => {
+                let lines: Vec<_> = text.lines().collect();
+                let mut message = b"subtree/v1\n\0".to_vec();
+                for (name, number) in [(NAME, time), (lines[0], 0)] {
+                    message.push(name.len() as u8);
+                    message.extend(name.bytes().chain(number.to_be_bytes()));
+                }
+                message.extend(lines[1].parse::<u64>().unwrap().to_be_bytes());
+                message.extend(BASE64.decode(lines[2]).unwrap());
+                let mut signature = vec![0; 2420];
+                key.sign(&message, &mut signature).unwrap();
+                signature
+            }
+        };
+        let line = [&key_id(NAME, &self.typed())[..], &time.to_be_bytes(), &signature].concat();
+        format!("— {NAME} {}\n", BASE64.encode(line))
+    }
+}
+
+/// The verifier key of an Ed25519 witness.
+pub fn verifier_key(seed: u8) -> String {
+    Key::ed25519(seed).verifier_key()
 }
 
 impl Witness {
@@ -64,11 +112,7 @@ impl Witness {
             return (422, String::new());
         }
         self.latest = new;
-        let signature =
-            self.key.sign(format!("cosignature/v1\ntime 77\n{text}\n").as_bytes()).to_bytes();
-        let line =
-            [&key_id(NAME, &typed_key(&self.key))[..], &77u64.to_be_bytes(), &signature].concat();
-        (200, format!("— {NAME} {}\n", BASE64.encode(line)))
+        (200, self.key.cosign(text, 77))
     }
 }
 
@@ -85,12 +129,37 @@ fn serve(witness: Arc<Mutex<Witness>>) -> String {
 
 #[test]
 fn a_witness_cosigns_one_history_and_the_auditor_can_insist_on_it() {
+    cosigns_one_history(Key::ed25519(5));
+}
+
+#[test]
+fn so_does_one_with_an_ml_dsa_key() {
+    cosigns_one_history(Key::ml_dsa_44());
+}
+
+#[test]
+fn an_ml_dsa_cosignature_holds_only_for_its_key_its_log_and_a_stated_time() {
+    let (key, text) = (Key::ml_dsa_44(), format!("log\n3\n{}", BASE64.encode([7; 32])));
+    let holds = |key: &Key, text: &str, line: &str| {
+        let witness: sumac_protocol::witness::Witness = key.verifier_key().parse().unwrap();
+        witness.cosignature(&format!("{text}\n\n{line}")).is_some()
+    };
+    let line = key.cosign(&text, 77);
+    assert!(holds(&key, &text, &line));
+    assert!(!holds(&Key::ml_dsa_44(), &text, &line));
+    assert!(!holds(&key, &text, &key.cosign(&text, 0)));
+    for (old, new) in
+        [("log", "other"), ("\n3", "\n4"), ("\n3", "\n03"), ("Bwc=", "Bwg="), ("=", "=\nmore")]
+    {
+        assert!(!holds(&key, &text.replace(old, new), &line), "{new}");
+    }
+}
+
+fn cosigns_one_history(key: Key) {
     let mut service = Service::bank(|_| ());
     service.close();
     let mut twin = service.copy();
-    let (key, log_key) =
-        (SigningKey::from_bytes(&[5; 32]), service.client.api.health().unwrap().log_key);
-    let trusted = verifier_key(&key);
+    let (trusted, log_key) = (key.verifier_key(), service.client.api.health().unwrap().log_key);
     let witness = Arc::new(Mutex::new(Witness {
         key,
         log_key,
@@ -115,7 +184,7 @@ fn a_witness_cosigns_one_history_and_the_auditor_can_insist_on_it() {
     cosigned(&service);
     assert_eq!(witness.lock().unwrap().answers, [200, 409, 200]);
     audit(&service, &trusted, 0);
-    audit(&service, &verifier_key(&SigningKey::from_bytes(&[6; 32])), 3);
+    audit(&service, &verifier_key(6), 3);
 
     twin.run(&pay("alice", "bob", 2));
     twin.close();

@@ -1,16 +1,12 @@
-//! What the crate's file formats share: strict encodings, hashed reading and atomic writing.
+//! What the crate's file formats share: strict encodings, and hashed reading and writing.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-use std::{mem, thread};
+use std::mem;
 
 use blstrs::{G1Affine, G2Affine};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
 use crate::{F, Term};
 
@@ -19,56 +15,6 @@ pub(crate) const CHECKSUM_BYTES: u64 = 32;
 const CHUNK_BYTES: usize = 1 << 22;
 /// The least that is worth a task of its own.
 const TASK_BYTES: usize = 1 << 14;
-/// How often a file that is being written is sent on to the disk.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
-
-/// A file under a temporary name. It is removed unless it is published, so after a crash the path
-/// holds either what it held before or the whole new file.
-pub(crate) struct Draft {
-    temporary: NamedTempFile,
-    folder: PathBuf,
-    path: PathBuf,
-}
-
-impl Draft {
-    pub fn new(path: &Path) -> io::Result<Self> {
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        let folder = parent.unwrap_or(Path::new("."));
-        // These files are public, so they get ordinary permissions and not a temporary file's.
-        let temporary = tempfile::Builder::new()
-            .prefix(".draft-")
-            .make_in(folder, |path| File::create_new(path))?;
-        Ok(Self { temporary, folder: folder.to_owned(), path: path.to_owned() })
-    }
-
-    pub fn file(&self) -> &File {
-        self.temporary.as_file()
-    }
-
-    /// Runs `write`, and meanwhile sends what it has written on to the disk. The kernel would let
-    /// gigabytes wait in memory until [`publish`](Self::publish).
-    pub fn fill(&self, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-        thread::scope(|scope| {
-            let (writing, finished) = mpsc::channel::<()>();
-            let flusher = scope.spawn(move || {
-                while finished.recv_timeout(FLUSH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                    self.file().sync_data()?;
-                }
-                Ok(())
-            });
-            let written = write(self.file());
-            drop(writing);
-            written.and(flusher.join().expect("syncing a file does not panic"))
-        })
-    }
-
-    /// Syncs the file and gives it its name, replacing any file that has it.
-    pub fn publish(self) -> io::Result<()> {
-        self.file().sync_all()?;
-        self.temporary.persist(&self.path)?;
-        File::open(&self.folder)?.sync_all()
-    }
-}
 
 /// Writes items, and hashes what it writes.
 pub(crate) struct Writer<'a, D = Sha256> {

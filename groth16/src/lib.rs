@@ -24,6 +24,7 @@ pub mod ceremony;
 mod codec;
 pub mod cpu;
 mod device;
+mod draft;
 mod ffi;
 mod key;
 mod prover;

@@ -48,3 +48,9 @@ def test_auditing(terminals, page):
 def test_ceremony(reader):
     rehearsal = reader.paste("rehearsal-phase1")
     rehearsal.prints("\nVALID", reader.do("cat auditor.hash"), "Created the ledger service")
+
+    source = "phase1/phase1radix2m14"
+    vouched = f"smallest --phase1-hash $(b2sum < {source} | cut -d ' ' -f 1)"
+    reader.paste("fold-phase1", put={"phase1radix2m25": source, "production": vouched})
+    hashes = reader.do("b2sum folded/* | cut -d ' ' -f 1 | paste -s -d ,")
+    assert reader.do("cat folded.hashes") == hashes and hashes.count(",") == 1

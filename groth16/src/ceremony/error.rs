@@ -55,6 +55,9 @@ pub enum FileError {
         /// The file's length.
         found: u64,
     },
+    /// A file of phase 1 is for a smaller domain than `2^.0`, so it cannot be folded to that.
+    #[error("this phase 1 is too small for a circuit of 2^{0} rows")]
+    TooSmall(u32),
     /// The contents do not match a checksum.
     #[error("the file is damaged: a checksum does not match")]
     Checksum,

@@ -18,7 +18,8 @@ use super::queries::{Queries, Sparse};
 use super::{CeremonyError, Circuit, Contribution, FileError, Text, Transcript, require};
 use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS};
 use crate::MAX_LOG_DOMAIN;
-use crate::codec::{CHECKSUM_BYTES, Draft, Item, ReadError, Reader, Writer};
+use crate::codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer};
+use crate::draft::Draft;
 
 const MAGIC: [u8; 8] = *b"SUMAC-P2";
 const VERSION: u32 = 1;

@@ -28,6 +28,7 @@
 mod contribution;
 mod error;
 mod file;
+mod fold;
 mod phase1;
 mod published;
 mod queries;
@@ -48,6 +49,7 @@ use crate::F;
 pub use contribution::Contribution;
 pub use error::{CeremonyError, FileError, Flaw, Invalid};
 pub use file::Ceremony;
+pub use fold::Folded;
 pub use phase1::{Phase1, Phase1Folder};
 pub use published::is_published;
 pub use rehearsal::write_rehearsal;

@@ -62,10 +62,15 @@ impl Phase1 {
         self.hash
     }
 
+    /// The length of the file for a domain of `2^log_domain`.
+    pub(super) fn file_bytes(log_domain: u32) -> u64 {
+        let n = 1 << log_domain;
+        (4 * n + 1) * G1Affine::BYTES as u64 + (n + 1) * G2Affine::BYTES as u64
+    }
+
     fn decode(path: &Path, log_domain: u32) -> Result<Self, FileError> {
         let (file, n) = (File::open(path)?, 1 << log_domain);
-        let length = (4 * n + 1) * G1Affine::BYTES as u64 + (n + 1) * G2Affine::BYTES as u64;
-        FileError::unless_ends_at(length, file.metadata()?.len())?;
+        FileError::unless_ends_at(Self::file_bytes(log_domain), file.metadata()?.len())?;
         let reversed = |h: Vec<G1Affine>| -> Vec<G1Affine> {
             (0..h.len()).map(|k| h[reverse_bits(k, log_domain)]).collect()
         };

@@ -9,8 +9,9 @@ use rayon::prelude::*;
 
 use super::error::at;
 use super::{CeremonyError, Phase1, require};
-use crate::codec::{Draft, Writer};
+use crate::codec::Writer;
 use crate::cpu::{Generator, Point, powers};
+use crate::draft::Draft;
 use crate::setup::lagrange_at;
 use crate::{F, MAX_LOG_DOMAIN, SetupError, Trapdoor};
 

@@ -15,7 +15,8 @@ use std::path::Path;
 use blstrs::{G1Affine, G2Affine};
 
 use super::ProvingKey;
-use crate::codec::{CHECKSUM_BYTES, Draft, Item, ReadError, Reader, Writer};
+use crate::codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer};
+use crate::draft::Draft;
 use crate::r1cs::MAX_SPARE_VARIABLES;
 use crate::{F, MAX_LOG_DOMAIN, R1cs, VerifyingKey};
 

@@ -6,7 +6,7 @@ use blake2::{Blake2b512, Digest};
 use blstrs::{G1Affine, G2Affine};
 use ff::Field;
 use group::CurveAffine;
-use sumac_groth16::ceremony::{CeremonyError, FileError, Invalid, Phase1, write_rehearsal};
+use sumac_groth16::ceremony::{CeremonyError, FileError, Folded, Invalid, Phase1, write_rehearsal};
 use sumac_groth16::{F, Trapdoor};
 
 use crate::circuits::secrets;
@@ -63,6 +63,30 @@ fn a_file_in_the_public_layout_is_read_and_hashed_and_a_rehearsal_writes_the_sam
     assert_eq!(read(&bytes).unwrap().hash()[..], Blake2b512::digest(&bytes)[..]);
     write_rehearsal(folder.path(), 3, &Trapdoor::from_scalars(secrets())).unwrap();
     assert!(fs::read(folder.path().join("phase1radix2m3")).unwrap() == bytes);
+}
+
+#[test]
+fn a_folded_file_is_the_phase_1_of_a_power_of_tau() {
+    let [large, folded, direct] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    write_rehearsal(large.path(), 6, &Trapdoor::from_scalars(secrets())).unwrap();
+    let source = Phase1::path(large.path(), 6);
+    for (read, written) in [(6, 6), (6, 3), (4, 4), (4, 1), (2, 2)] {
+        let fold = Folded::read(&source, read).unwrap();
+        assert_eq!(fold.source_hash[..], Blake2b512::digest(fs::read(&source).unwrap())[..]);
+        assert_eq!(fold.source_log_domain, 6);
+        fold.write(folded.path(), written).unwrap();
+        assert!(matches!(fold.write(folded.path(), read + 1), Err(CeremonyError::Limit)));
+
+        let mut secrets = secrets();
+        secrets[0] = secrets[0].pow_vartime([1 << (6 - written)]);
+        write_rehearsal(direct.path(), written, &Trapdoor::from_scalars(secrets)).unwrap();
+        let hash =
+            |folder: &tempfile::TempDir| Phase1::read(folder.path(), written).unwrap().hash();
+        assert_eq!(hash(&folded), hash(&direct), "2^{read}, then 2^{written}");
+    }
+    assert!(matches!(unreadable(Folded::read(&source, 7)), FileError::TooSmall(7)));
+    fs::write(&source, &naive(omega())[1..]).unwrap();
+    assert!(matches!(unreadable(Folded::read(&source, 1)), FileError::Malformed(_)));
 }
 
 #[test]

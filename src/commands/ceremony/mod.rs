@@ -1,5 +1,8 @@
 //! `ceremony`: proving keys from several parties. `docs/ceremony.md` is the manual.
 
+mod draft;
+mod phase1;
+
 use std::{
     collections::BTreeSet,
     fs,
@@ -14,14 +17,15 @@ use sumac_circuits::{
     sizes::Blank,
 };
 use sumac_groth16::{
-    ProvingKey, Trapdoor,
+    ProvingKey,
     ceremony::{self, Ceremony, CeremonyError, Phase1, Phase1Folder, Text, Transcript, Verifier},
 };
 use sumac_protocol::{encoding::Bytes, keys::Role, service::Mode};
 use sumac_prover_daemon::keys::{self, Sizes};
 
 use super::setup::{Circuits, describe_keys, find_app};
-use crate::output::{bar, circuit_bars};
+use crate::output::circuit_bars;
+use draft::DraftFolder;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -54,6 +58,8 @@ pub enum Command {
         /// The folder to write the keys to
         output: PathBuf,
     },
+    /// Make the files of phase 1 for an app's circuits from one larger, published file
+    FoldPhase1(phase1::Fold),
     /// Make a phase 1 for a rehearsal only: whoever runs this can forge proofs
     RehearsalPhase1 {
         /// The folder to write it to
@@ -98,7 +104,10 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Contribute { input, output, name } => contribute(&input, &output, name),
         Command::Verify(check) => return Ok(verdict(verify(&check, registry))),
         Command::Finish { check, output } => return Ok(verdict(finish(&check, &output, registry))),
-        Command::RehearsalPhase1 { output, circuits } => rehearse(&output, &circuits, registry),
+        Command::FoldPhase1(fold) => phase1::fold(&fold, registry),
+        Command::RehearsalPhase1 { output, circuits } => {
+            phase1::rehearse(&output, &circuits, registry)
+        }
     };
     done.map(|()| ExitCode::SUCCESS)
 }
@@ -149,33 +158,14 @@ fn finish(check: &Check, output: &Path, registry: &Registry) -> Result<()> {
     require_free(output)?;
     let mut checking = Checking::start(check, registry)?;
     // The folder gets its name only once every key in it has been verified.
-    let parent = std::path::absolute(output)?.with_file_name("");
-    fs::create_dir_all(&parent)?;
-    let draft = tempfile::Builder::new().prefix(".draft-").tempdir_in(parent)?;
-    let (folder, sizes) = (draft.path().join("keys"), checking.sizes.clone());
+    let draft = DraftFolder::beside(output)?;
+    let (folder, sizes) = (draft.contents(), checking.sizes.clone());
     let keys =
         keys::write_folder(checking.app, &sizes, &folder, |_, blank| checking.next_key(blank))?;
     checking.require_known_phase1(&check.phase1_hash)?;
     fs::rename(folder, output).with_context(|| output.display().to_string())?;
     say!("{VALID}");
     describe_keys(&keys, output);
-    Ok(())
-}
-
-fn rehearse(output: &Path, circuits: &Circuits, registry: &Registry) -> Result<()> {
-    let (app, sizes) = circuits.resolve(registry)?;
-    let sizes: BTreeSet<u32> = sizes.circuits(app)?.iter().map(|&(size, _)| size.into()).collect();
-    sizes.iter().try_for_each(|&size| require_free(&Phase1::path(output, size)))?;
-    fs::create_dir_all(output).with_context(|| output.display().to_string())?;
-    let bar = bar("rehearsal phase 1", sizes.iter().map(|size| 1 << size).sum());
-    let trapdoor = Trapdoor::random();
-    for size in sizes {
-        ceremony::write_rehearsal(output, size, &trapdoor)?;
-        bar.inc(1 << size);
-    }
-    drop(bar);
-    say!("Wrote a phase 1 to {}, FOR REHEARSAL ONLY.", output.display());
-    say!("Whoever ran this can forge proofs under any keys made from it, however many contribute.");
     Ok(())
 }
 

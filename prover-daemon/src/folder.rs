@@ -68,7 +68,8 @@ pub enum FolderError {
     #[error("{}: {source}", path.display())]
     Journal { path: PathBuf, source: StoreError },
     #[error(
-        "{} holds no archive. Is its disk mounted? If it is lost, run `sumac archive start`",
+        "{} holds no archive. Is its disk mounted? If it is lost, run `sumac archive start`. In a \
+         copy or a restore, first run `sumac archive stop` and then `sumac confirm`",
         .0.display()
     )]
     NoArchive(PathBuf),

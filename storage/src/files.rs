@@ -51,6 +51,7 @@ impl Reached {
     pub fn create(folder: &Path, key: &StoreKey, point: Point) -> io::Result<Self> {
         // A file that is there is kept, since a full disk has no room for another.
         let file = if Self::read(folder, key).is_some() {
+            make_private(&folder.join(Self::NAME))?;
             let file = open_private(&folder.join(Self::NAME))?;
             file.write_all_at(&key.sign(Purpose::Reached, &point).0, 0)?;
             file

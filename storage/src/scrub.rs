@@ -163,7 +163,16 @@ impl Store {
             self.with_database(|database| names.map(|name| database.estimate_entries(name)).sum())?;
         *self.scrubbed.lock() = Scrubbed { checked: 0, total, finished: false };
 
-        // Damage to the journal comes first, since it decides the remedy.
+        // The index comes first: while a lost entry is not noticed, its reference can be used again.
+        for family in families {
+            let scrubbed = self.scrub_family(family, &mut go_on);
+            if matches!(scrubbed, Err(StoreError::Damaged(_))) {
+                self.altered.write().push(family);
+            }
+            if !scrubbed? {
+                return Ok(());
+            }
+        }
         let (mut at, end) = (Point::default(), self.end());
         while at != end {
             let count;
@@ -171,15 +180,6 @@ impl Store {
                 self.with_database(|database| database.follow_journal(at, end, STEP_BYTES))?;
             self.count_scrubbed(count);
             if !go_on() {
-                return Ok(());
-            }
-        }
-        for family in families {
-            let scrubbed = self.scrub_family(family, &mut go_on);
-            if matches!(scrubbed, Err(StoreError::Damaged(_))) {
-                self.altered.write().push(family);
-            }
-            if !scrubbed? {
                 return Ok(());
             }
         }

@@ -60,7 +60,8 @@ fn a_bad_request_gets_its_cause_and_changes_nothing() {
     let cases = [
         (b"".to_vec(), 400, "malformed", "EOF"),
         (b"\xff".to_vec(), 400, "malformed", "utf-8"),
-        ("[".repeat(100_000).into(), 400, "malformed", ""),
+        ("[".repeat(4000).into(), 400, "malformed", ""),
+        ("[".repeat(100_000).into(), 413, "too_large", "JSON values"),
         (
             good.to_string().replacen('{', "{\"nonce\":1,", 1).into(),
             400,

@@ -44,6 +44,7 @@ fn a_copy_signs_nothing_until_it_is_confirmed_and_a_folder_that_is_renamed_goes_
 
     site.run("backup backups --dir service", 0, "5 requests");
     site.run("restore backups --dir restored --moved", 1, "not merely been moved");
+    site.run("restore backups --dir restored", 1, "run `sumac confirm` to go on");
 }
 
 #[test]
@@ -59,6 +60,38 @@ fn an_archive_that_was_copied_with_the_folder_confirms_nothing_by_itself() {
 }
 
 #[test]
+fn an_archive_that_no_daemon_has_used_yet_is_known_for_a_copy_too() {
+    let (site, mut payer) = used("");
+    site.run("archive start archive --dir service", 0, "Every write");
+    for name in ["service", "archive"] {
+        fs::rename(site.path(name), site.path(format!("original-{name}"))).unwrap();
+        copy_folder(&site.path(format!("original-{name}")), &site.path(name));
+    }
+    assert_signs_nothing(&site, "service", &mut payer);
+}
+
+#[test]
+fn a_wrong_path_or_another_spelling_does_not_cost_a_copy_its_archive() {
+    let (site, mut payer) = used("--archive archive");
+    copy_folder(&site.path("service"), &site.path("copy"));
+    site.run("confirm --dir copy --archive mistyped", 1, "holds no archive");
+    site.run("confirm --dir copy --archive copy/../archive", 0, "after request 4");
+    payer.pay_until(&site.serve("copy", "").client, 5);
+}
+
+#[test]
+fn a_folder_that_is_moved_without_its_archive_goes_on_as_its_error_says() {
+    let (site, mut payer) = used("--archive archive");
+    copy_folder(&site.path("service"), &site.path("moved"));
+    fs::remove_dir_all(site.path("archive")).unwrap();
+    site.run("confirm --dir moved --moved", 1, "first run `sumac archive stop`");
+    for step in ["archive stop", "confirm --moved", "archive start archive"] {
+        site.run(&format!("{step} --dir moved"), 0, "");
+    }
+    payer.pay_until(&site.serve("moved", "").client, 5);
+}
+
+#[test]
 fn nothing_founds_a_service_over_one_that_has_lost_its_genesis() {
     let (site, mut payer) = used("");
     let hide = |name: &str| fs::rename(site.path("service").join(name), site.path(name)).unwrap();
@@ -69,10 +102,10 @@ fn nothing_founds_a_service_over_one_that_has_lost_its_genesis() {
         for command in [
             "init --dev-keys --sizes smallest",
             "bridge init --dev-keys --chain-id 1 --erc20 0x0000000000000000000000000000000000000001",
-            "replica follow trace --once --allow-dev-keys",
         ] {
             site.run(&format!("{command} --dir service"), 1, "not its genesis.json");
         }
+        site.run("replica follow trace --once --dir service", 2, "not its genesis.json");
         site.run("demo --dir . --sizes smallest --backend cpu", 1, "not its genesis.json");
         for more in ["", "--init --dev-keys"] {
             site.refuse_to_serve("service", more, "not its genesis.json");

@@ -11,7 +11,7 @@ use sumac_storage::{Archive, Segments, Store, StoreError};
 use super::{
     VERSION,
     files::{self, in_journal, read_versioned},
-    guard,
+    guard, place,
 };
 use crate::{
     folder::{Folder, FolderError, at, write_json},
@@ -35,7 +35,8 @@ impl Folder {
             let archive = self.archive()?;
             if let Some(path) = &archive {
                 require(path)?;
-                self.attach(&mut store, path)?;
+                let archive = self.open_archive(&store, path)?;
+                self.attach(&mut store, archive, path)?;
             }
             guard::apply(self, &store, archive.as_deref())?;
         }
@@ -75,16 +76,29 @@ impl Folder {
         let path = path.map(|path| std::path::absolute(path).map_err(at(path))).transpose()?;
         let mut store = self.bare_store()?;
         store.require_trusted()?;
-        if let Some(old) =
-            self.archive()?.filter(|old| Some(old) != path.as_ref() && Segments::exist(old))
-        {
+        let is_left = |old: &PathBuf| !path.as_deref().is_some_and(|new| is_same(old, new));
+        let old = self.archive()?.filter(|old| is_left(old) && Segments::exist(old));
+        let key = self.store_key()?;
+        if let Some(old) = &old {
             // If this folder is an old copy, that archive may be all that shows it.
-            let key = self.store_key()?;
-            let level = Archive::open(&old, &key).and_then(|archive| store.catch_up(&archive));
-            level.and_then(|()| Archive::retire(&old, &key)).map_err(in_journal(&old))?;
+            let level = Archive::open(old, &key).and_then(|archive| store.catch_up(&archive));
+            level.map_err(in_journal(old))?;
         }
-        let Some(path) = path else { return files::remove(&self.archive_setting()) };
-        self.attach(&mut store, &path)?;
+        // The old one is given up only once the new one is known to be fit.
+        let new = path.as_deref().map(|path| self.open_archive(&store, path)).transpose()?;
+        if let Some((archive, path)) = new.as_ref().zip(path.as_deref()) {
+            store.catch_up(archive).map_err(in_journal(path))?;
+        }
+        if let Some(old) = &old {
+            Archive::retire(old, &key).map_err(in_journal(old))?;
+        }
+        let Some((archive, path)) = new.zip(path) else {
+            return files::remove(&self.archive_setting());
+        };
+        self.attach(&mut store, archive, &path)?;
+        if !self.is_unconfirmed() {
+            place::settle(&path)?;
+        }
         write_json(&self.archive_setting(), &Setting { version: VERSION, path })
     }
 
@@ -147,15 +161,20 @@ impl Folder {
         })
     }
 
-    fn attach(&self, store: &mut Store, path: &Path) -> Result<(), FolderError> {
+    /// Opens or starts the archive at `path`, if that may be `store`'s.
+    fn open_archive(&self, store: &Store, path: &Path) -> Result<Archive, FolderError> {
         let unconfirmed = self.is_unconfirmed();
         unconfirmed.then(|| require(path)).transpose()?;
         let archive = Archive::open(path, &self.store_key()?).map_err(in_journal(path))?;
         files::keep_private(&path.join("files"))?;
-        let (ours, theirs) = (store.end(), archive.end());
-        if unconfirmed && (!archive.is_current() || theirs.is_before(&ours)) {
+        if unconfirmed && (!archive.is_current() || archive.end().is_before(&store.end())) {
             return Err(FolderError::StaleArchive(path.to_owned()));
         }
+        Ok(archive)
+    }
+
+    fn attach(&self, store: &mut Store, archive: Archive, path: &Path) -> Result<(), FolderError> {
+        let (ours, theirs) = (store.end(), archive.end());
         store.attach(archive).map_err(in_journal(path))?;
         if ours.is_before(&theirs) {
             let (from, to) = (ours.requests(), theirs.requests());
@@ -177,6 +196,11 @@ impl Folder {
 /// Fails unless there is an archive at `path`.
 pub(super) fn require(path: &Path) -> Result<(), FolderError> {
     Segments::exist(path).then_some(()).ok_or_else(|| FolderError::NoArchive(path.to_owned()))
+}
+
+/// Whether two paths lead to one folder that exists.
+fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
 /// Whether a file is a proving key of the upgrade at `keys`, or the signing key of that at `operator`.

@@ -152,7 +152,7 @@ pub(super) fn apply(
         return Ok(());
     }
     // The archive of a restore is one that the operator has named since.
-    let counts = |archive: &Path| folder.is_restored() || !place::is_copy(archive);
+    let counts = |archive: &Path| folder.is_restored() || place::is_settled(archive);
     let doubt = match Known::read(folder)?.missing_from(store)? {
         None if archive.is_some_and(counts) => return lower(folder),
         None => format!("may have gone past request {}", store.durable().0),

@@ -63,6 +63,8 @@ pub enum BackupError {
     Changed,
     #[error("{} holds a service, or part of one: move it aside, or restore to another folder", .0.display())]
     Occupied(PathBuf),
+    #[error("{} holds a service that has been restored: run `sumac confirm` to go on with it", .0.display())]
+    Restored(PathBuf),
 }
 
 /// One backup.
@@ -176,6 +178,9 @@ impl Backups {
             let is_occupied = folder.exists() || (has_part && !folder.is_restored());
             if is_occupied { Err(BackupError::Occupied(folder.path().to_owned())) } else { Ok(()) }
         };
+        if folder.exists() && folder.is_restored() {
+            return Err(BackupError::Restored(folder.path().to_owned()));
+        }
         require_room()?;
         let (journal, key) = (self.journal(), self.key(backup)?);
         let copy = Segments::open(&journal, &key).map_err(in_journal(&journal))?;

@@ -49,7 +49,8 @@ pub(crate) fn settle(folder: &Path) -> Result<(), FolderError> {
     write_json_with_mode(&folder.join(NAME), &Place::of(folder)?, 0o600)
 }
 
-fn is_settled(folder: &Path) -> bool {
+/// Whether `folder` was marked where it is.
+pub(super) fn is_settled(folder: &Path) -> bool {
     let marked = read_versioned::<Place>(&folder.join(NAME));
     marked.is_ok_and(|marked| Place::of(folder).is_ok_and(|found| found.is(&marked)))
 }

@@ -127,7 +127,7 @@ impl Replica {
         trust: &Trust,
         trace: impl BufRead,
     ) -> Result<Self, ReplicaError> {
-        let _exclusive = folder.claim()?;
+        folder.require_free()?;
         let (mut line, mut genesis) = (Vec::new(), None);
         let unreadable =
             |error: io::Error| TraceError::Unreadable { line: 1, reason: error.to_string() };
@@ -138,6 +138,9 @@ impl Replica {
         })?;
         let genesis = genesis.expect("a trace that verifies starts with genesis");
 
+        // Nothing is made for a service that cannot have a replica.
+        require_replicable(&genesis)?;
+        let _exclusive = folder.claim()?;
         let replica = Self::new(folder, registry, genesis.clone(), true)?;
         if replica.store.durable().0 > 0 {
             return Err(FolderError::Taken(folder.path().to_owned()).into());
@@ -164,11 +167,7 @@ impl Replica {
     ) -> Result<Self, ReplicaError> {
         let name = &genesis.charter.app;
         let app = registry.find(name).ok_or_else(|| StartError::UnknownApp(name.clone()))?;
-        if genesis.charter.mode != Mode::Published {
-            return Err(ReplicaError::Private);
-        } else if genesis.preloaded.is_some() {
-            return Err(ReplicaError::Preloaded);
-        }
+        require_replicable(&genesis)?;
         let mut history = History::new(&genesis, app)?;
         let store = if create {
             folder.secret_or_new("blinding.key")?;
@@ -306,4 +305,11 @@ fn log_entry(leaf: Hash, upgrade: Option<Upgrade>, progress: &Progress, checkpoi
     let statement =
         Statement { leaf, upgrade, progress: progress.clone(), checkpoint: checkpoint.to_owned() };
     (Table::Log, (progress.log.size() - 1).to_be_bytes().to_vec(), encode(&statement))
+}
+
+fn require_replicable(genesis: &Genesis) -> Result<(), ReplicaError> {
+    if genesis.charter.mode != Mode::Published {
+        return Err(ReplicaError::Private);
+    }
+    genesis.preloaded.map_or(Ok(()), |_| Err(ReplicaError::Preloaded))
 }

@@ -201,7 +201,7 @@ class Handler(Behaviours, BaseHTTPRequestHandler):
             case ["_rotate"]:
                 self.server.upstream.rotate_operator_key()
                 self.answer(200, None)
-            case ["events"] | ["trace"]:
+            case ["events"] | ["trace"] | ["checkpoint"]:
                 self.stream()
             case _:
                 getattr(self, self.session.behaviour)()

@@ -55,6 +55,8 @@ def describe(name, service):
     }
     container = {"name": name, "mounts": mounts, "addresses": addresses}
     variables = image_environment() | compose_file.environment(service)
+    # A command's default address is inside its container too.
+    variables["SUMAC_URL"] = variables.get("SUMAC_URL") or "http://127.0.0.1:7370"
     variables = {key: outside(container, value) for key, value in variables.items()}
     variables |= {"SUMAC_BACKEND": "cpu", "SUMAC_SIZES": "smallest"}
     if not variables.get("SUMAC_KEYS"):

@@ -54,7 +54,7 @@ def test_payments(terminals):
 @pytest.mark.page("docs/ethereum.md")
 def test_ethereum(terminals):
     reader, port = terminals("reader"), free_port()
-    reader.paste("sumac demo", put={"--app token": "--app token --sizes smallest"}).prints(" valid: ")
+    reader.paste("sumac demo", put={"--app token": "--app token --sizes smallest"}).prints("is valid")
     # A timeout of a week would have to pass before the last block could end.
     small = "--dev-keys --sizes smallest --timeout-seconds 10"
     tried = reader.paste("test-chain", put={"7380": port, "$TOKEN --dev-keys": f"$TOKEN {small}"})

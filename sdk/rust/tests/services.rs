@@ -183,7 +183,7 @@ fn any_app_is_reached_in_its_own_types() -> Result<()> {
 fn a_payment_to_another_bank_is_one_note_however_often_it_is_made() -> Result<()> {
     let (config, admin) = config("payments", setting("payments", "url"))?;
     let (bank, key) = (sumac_sdk::Bank::connect(&config)?, Key::generate());
-    let (asset, other) = (&key.public().to_string(), "3d".repeat(32).parse().unwrap());
+    let (asset, other) = (&key.public().to_string(), "3e".repeat(32).parse().unwrap());
     bank.submit(&admin, &ledger::create_asset(asset, key.public(), 2)?.try_into()?, &plain())?;
     for operation in [
         ledger::open_account(asset, "zoé", key.public())?.try_into()?,

@@ -10,7 +10,7 @@ const entry = new URL(JSON.parse(await readFile(manifest, "utf8")).exports["."].
 test("the default entry point imports nothing but the package's own files", async () => {
   const modules = new Set([entry.href]);
   for (const module of modules) {
-    for (const [, path] of (await readFile(new URL(module), "utf8")).matchAll(/^(?:import|export)\b[^;(]*"(.+)";$/gm)) {
+    for (const [, path] of (await readFile(new URL(module), "utf8")).matchAll(/^(?:import|export)\b[^;(=]*"(.+)";$/gm)) {
       assert.match(path, /^\.\.?\//, module);
       modules.add(new URL(path, module).href);
     }

@@ -39,12 +39,24 @@ for (const [lie, change, complaint] of [
     const { connect, ledger, asset, zoe, transfer, become, copies } = await openBank();
     const key = await Key.generate();
     await ledger.rotateKey(zoe, { asset, account: "zoé", owner: key.publicKey });
-    const client = await connect({ fetch: altering(/nonce=/, ({ request }) => change(request, key)) });
+    // This client is on another machine, so it does not know that the old key was its user's.
+    const fetch = altering(/nonce=/, ({ request }) => change(request, key));
+    const client = await connect({ fetch, stateDir: newStateDir() });
     await become("stale");
     for (const _ of [1, 2]) await assert.rejects(client.submit(key, transfer(5n)), complaint);
     assert.deepEqual(nonces(await copies()), [0]);
   });
 }
+
+test("a rival that is signed by a key which this user has replaced counts", async () => {
+  const { connect, ledger, asset, zoe, transfer, become, copies } = await openBank();
+  const key = await Key.generate();
+  await ledger.rotateKey(zoe, { asset, account: "zoé", owner: key.publicKey });
+  const client = await connect();
+  await become("stale");
+  await client.submit(key, transfer(5n));
+  assert.deepEqual(nonces(await copies()), [0, 1]);
+});
 
 test("a payment in doubt is signed again with a new key if the old one has used its nonce", async () => {
   const { connect, ledger, asset, zoe, pay, transfer, become, received } = await openBank();

@@ -80,7 +80,8 @@ fn small_daemon() -> (Daemon, Service) {
 
 /// A connection that has made a call with the token, and stays open.
 fn with_token(daemon: &Daemon, service: &Service) -> TcpStream {
-    let call = head(service, "/snapshots", 0).replace("Connection: close\r\n", "");
+    let call =
+        head(service, "/snapshot", 0).replace("POST", "GET").replace("Connection: close\r\n", "");
     let mut stream = send_to(&daemon.url(), &call);
     assert_eq!(&status_line(&mut stream), b"HTTP/1.1 200");
     stream

@@ -55,7 +55,7 @@ pub(super) fn routes() -> Routes {
         .route("/receipts/{id}", get(receipt))
         .route("/homes/{key}", get(home))
         .route("/homes/{key}/receipts", get(history))
-        .route("/snapshots", post(snapshot))
+        .route("/snapshot", get(snapshot))
 }
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
@@ -275,7 +275,7 @@ pub(super) async fn history(
 /// Keep a snapshot of the present
 ///
 /// It lasts ten minutes from its last use, and not past a restart.
-#[utoipa::path(post, path = "/v1/snapshots", security(("token" = [])),
+#[utoipa::path(get, path = "/v1/snapshot", security(("token" = [])),
     responses((status = 200, description = "The snapshot", body = Snapshot)))]
 pub(super) async fn snapshot(State(api): Shared) -> Result<Json<Snapshot>, Problem> {
     api.private(|api| {

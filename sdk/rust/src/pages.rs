@@ -70,8 +70,7 @@ impl Client {
     /// A clone whose views all show the service as it is now. Its [`as_of`](Self::as_of) is the
     /// number of requests so far. The service keeps a snapshot for ten minutes from its last use.
     pub fn snapshot(&self) -> Result<Self> {
-        let call = Call { method: "POST", ..Call::get("/snapshots", ()) };
-        let Snapshot { as_of } = self.api.json(&call, &mut false)?;
+        let Snapshot { as_of } = self.api.get("/snapshot", &[])?;
         Ok(Self { as_of: Some(as_of), ..self.clone() })
     }
 

@@ -22,7 +22,7 @@ export class Views {
 
   /** Views that all show the service as it is now. */
   async snapshot(options: CallOptions): Promise<Views> {
-    const answer = await this.service.http.json({ path: "/snapshots", body: "" }, this.service.deadline(options));
+    const answer = await this.service.http.json({ path: "/snapshot" }, this.service.deadline(options));
     return new Views(this.service, await checking(() => counter((answer as { as_of: unknown }).as_of)));
   }
 

@@ -27,7 +27,7 @@ fn a_list_is_read_as_of_its_first_page_and_balances_as_of_one_snapshot() {
 
     let (as_of, client) = (service.executed(), service.client.clone());
     let gateway = Gateway::new(&service, move |call| {
-        if call.target.starts_with("/v1/snapshots") {
+        if call.target.starts_with("/v1/snapshot") {
             return (
                 200,
                 serde_json::json!({ "as_of": client.snapshot().unwrap().as_of }).to_string(),

@@ -73,6 +73,12 @@ pub enum FolderError {
         .0.display()
     )]
     NoArchive(PathBuf),
+    #[error(
+        "another folder has used the archive {} since this one did, so the service goes on there. If \
+         that folder is gone, start this one once with that archive",
+        .0.display()
+    )]
+    Superseded(PathBuf),
     #[error("the service went on without the archive {}, so it cannot show what came last", .0.display())]
     StaleArchive(PathBuf),
 }

@@ -160,7 +160,7 @@ def test_a_receipt_becomes_final_in_a_trace_that_verifies(proving, open_bank, tm
     assert (executed.status, final.status, final.seq) == ("executed", "final", executed.seq)
     trust = {"pins": proving.folder / "pins.json", "allow_dev_keys": True}
     assert bank.ledger.verify(**trust, receipts=[final]).requests == final.seq
-    with pytest.raises(sumac.Unverified, match="not final"):
+    with pytest.raises(sumac.Unverified, match="wait_final"):
         bank.ledger.verify(**trust, receipts=[executed])
     with pytest.raises(sumac.Unverified, match="development"):
         bank.ledger.verify(pins=trust["pins"])

@@ -195,6 +195,11 @@ fn archive(command: Archive) -> Result<()> {
         Archive::Stop(directory) => {
             directory.folder().change_archive(None)?;
             say!("The service has no archive: a restore reaches only its last backup.");
+            if directory.folder().is_unconfirmed() {
+                say!(
+                    "It may have gone on in another folder, so this one signs nothing until `sumac confirm`."
+                );
+            }
         }
         Archive::Prune { choice, archive } => {
             let (backups, backup) = choice.open()?;

@@ -26,7 +26,10 @@ pub(crate) fn serving() -> Options {
     table.set_bloom_filter(10.0, false);
     table.set_cache_index_and_filter_blocks(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
-    let mut options = with_open_files(share_of_open_files());
+    // Without this, the blocks of files that have been merged away stay cached until the cache is full.
+    let mut options = with_open_files(share_of_open_files())
+        .get_options_from_string("uncache_aggressiveness=10000")
+        .expect("this version of RocksDB has the option");
     options.create_missing_column_families(true);
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_block_based_table_factory(&table);

@@ -163,6 +163,7 @@ impl Store {
             self.with_database(|database| names.map(|name| database.estimate_entries(name)).sum())?;
         *self.scrubbed.lock() = Scrubbed { checked: 0, total, finished: false };
 
+        let (mut at, end) = (Point::default(), self.end());
         // The index comes first: while a lost entry is not noticed, its reference can be used again.
         for family in families {
             let scrubbed = self.scrub_family(family, &mut go_on);
@@ -173,7 +174,6 @@ impl Store {
                 return Ok(());
             }
         }
-        let (mut at, end) = (Point::default(), self.end());
         while at != end {
             let count;
             (at, count) =

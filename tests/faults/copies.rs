@@ -80,6 +80,33 @@ fn a_wrong_path_or_another_spelling_does_not_cost_a_copy_its_archive() {
 }
 
 #[test]
+fn of_two_folders_that_have_used_one_archive_only_the_later_goes_on_without_it() {
+    let (site, mut payer) = used("--archive archive");
+    site.run("backup backups --dir service", 0, "4 requests");
+    for name in ["second", "third"] {
+        site.run(&format!("restore backups --dir {name} --archive archive"), 0, "after request 4");
+    }
+    site.run("archive start other --dir service", 1, "another folder has used the archive");
+    site.run("archive stop --dir service", 0, "signs nothing until");
+    site.run("confirm --dir service --moved", 1, "not merely been moved");
+    assert!(site.serve("service", "").health().halted.is_some());
+
+    site.run("archive stop --dir third", 0, "no archive");
+    payer.pay_until(&site.serve("third", "").client, 5);
+    site.refuse_to_serve("second", "", "went on without the archive");
+    site.run("archive start archive --dir second", 1, "went on without the archive");
+}
+
+#[test]
+fn a_copy_that_gives_up_the_originals_archive_leaves_it_fit_for_a_restore() {
+    let (site, _) = used("--archive archive");
+    site.run("backup backups --dir service", 0, "4 requests");
+    copy_folder(&site.path("service"), &site.path("copy"));
+    site.run("archive stop --dir copy", 0, "signs nothing until");
+    site.run("restore backups --dir restored --archive archive", 0, "after request 4");
+}
+
+#[test]
 fn a_folder_that_is_moved_without_its_archive_goes_on_as_its_error_says() {
     let (site, mut payer) = used("--archive archive");
     copy_folder(&site.path("service"), &site.path("moved"));

@@ -71,10 +71,17 @@ fn fill_and_free(dir: &str, more: &str) {
     fill(&site);
     pay_until_refused(&mut payer, client);
     drop(served);
-    let served = site.serve(dir, more);
+    let mut served = site.serve(dir, more);
     assert!(balance(&served.client, "bob") >= payer.receipts().count() as u128);
-    assert_eq!(served.health().halted, None);
     fs::remove_file(site.path("small/filler")).unwrap();
+    // An archive with room has the request that was caught, and the store had none to catch up.
+    let halted = served.health().halted;
+    assert_eq!(halted.is_some(), more == "--archive archive");
+    if let Some(reason) = halted {
+        assert!(reason.contains("start it again"), "{reason}");
+        drop(served);
+        served = site.serve(dir, more);
+    }
     eventually(|| payer.0.last_mut().unwrap().send(&served.client).ok());
     payer.settle(&served.client);
 }
@@ -85,7 +92,6 @@ fn a_store_whose_disk_fills_answers_503_and_recovers_by_itself() {
 }
 
 #[test]
-#[ignore = "proves for some seconds"]
 fn so_does_one_whose_archive_has_room() {
     fill_and_free("small/service", "--archive archive");
 }

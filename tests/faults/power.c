@@ -142,8 +142,9 @@ static ssize_t put(int file, const void *bytes, size_t length, off_t offset) {
     ssize_t written = syscall(call, file, bytes, is_torn ? length / 2 : length, offset);
     struct stat found;
     require(written >= 0 && fstat(file, &found) == 0);
+    if (offset < 0) offset = lseek(file, 0, SEEK_CUR) - written;
     for (int i = 0; i < losses; i++) {
-        bool covers = offset >= 0 && offset <= lost[i].from && lost[i].from < offset + written;
+        bool covers = offset <= lost[i].from && lost[i].from < offset + written;
         if (lost[i].inode == found.st_ino && covers) lost[i].from = offset + written;
     }
     pthread_mutex_unlock(&lock);

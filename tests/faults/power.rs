@@ -212,14 +212,23 @@ fn a_loss_of_power_loses_no_receipt_and_starts_no_second_history() {
     cut_repeatedly(1, 8, true);
 }
 
+/// Cuts the power a hundred times for each of ten seeds. Much of that is waiting, so five run at once.
+fn cut_a_thousand_times(first_seed: u64, archived: bool) {
+    thread::scope(|scope| {
+        for seed in first_seed..first_seed + 5 {
+            scope.spawn(move || [seed, seed + 5].map(|seed| cut_repeatedly(seed, 100, archived)));
+        }
+    });
+}
+
 #[test]
 #[ignore = "takes a quarter of an hour"]
 fn nor_do_a_thousand_without_an_archive() {
-    (100..110).for_each(|seed| cut_repeatedly(seed, 100, false));
+    cut_a_thousand_times(100, false);
 }
 
 #[test]
 #[ignore = "takes a quarter of an hour"]
 fn nor_do_a_thousand_with_an_archive() {
-    (200..210).for_each(|seed| cut_repeatedly(seed, 100, true));
+    cut_a_thousand_times(200, true);
 }

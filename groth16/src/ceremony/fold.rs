@@ -56,6 +56,7 @@ impl Folded {
 
     fn decode(source: &Path, log_domain: u32) -> Result<Self, FileError> {
         let file = File::open(source)?;
+        require(!file.metadata()?.is_dir(), io::Error::from(io::ErrorKind::IsADirectory))?;
         let length = file.metadata()?.len();
         let source_log_domain = (0..u32::BITS).find(|&k| Phase1::file_bytes(k) == length);
         let source_log_domain =

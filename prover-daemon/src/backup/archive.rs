@@ -3,7 +3,10 @@
 //! Beside the journal, in `files/`, it has the keys that upgrades have put in force, and the marks of
 //! retired tokens, which an earlier backup lacks.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::ErrorKind::StorageFull,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 use sumac_storage::{Archive, Segments, Store, StoreError};
@@ -28,7 +31,7 @@ struct Setting {
 
 impl Folder {
     /// Opens its store, level with its archive. If it has been restored or copied, and not yet
-    /// confirmed, the store takes no writes.
+    /// confirmed, the store takes no writes. Nor does one that has no room to catch up.
     pub fn open_store(&self) -> Result<Store, FolderError> {
         let mut store = self.bare_store()?;
         if store.require_trusted().is_ok() {
@@ -36,7 +39,18 @@ impl Folder {
             if let Some(path) = &archive {
                 require(path)?;
                 let archive = self.open_archive(&store, path)?;
-                self.attach(&mut store, archive, path)?;
+                let end = archive.end();
+                match self.attach(&mut store, archive, path) {
+                    Err(FolderError::Journal { source: StoreError::Io(error), .. })
+                        if error.kind() == StorageFull && store.end().is_before(&end) =>
+                    {
+                        store.hold(format!(
+                            "it cannot catch up with its archive, as {error}. Make room, and start it again"
+                        ));
+                        return Ok(store);
+                    }
+                    attached => attached?,
+                }
             }
             guard::apply(self, &store, archive.as_deref())?;
         }
@@ -71,13 +85,25 @@ impl Folder {
     }
 
     /// Has a stopped service archive to `path`, or not at all. A new archive gets the whole journal.
+    ///
+    /// If another folder has used its archive since this one did, the service may go on there. This
+    /// one then leaves that archive as it is, and only to wait for confirmation as a restore does.
     pub fn change_archive(&self, path: Option<&Path>) -> Result<(), FolderError> {
         self.genesis()?;
         let path = path.map(|path| std::path::absolute(path).map_err(at(path))).transpose()?;
+        path.as_deref().filter(|_| self.is_unconfirmed()).map(require).transpose()?;
         let mut store = self.bare_store()?;
         store.require_trusted()?;
         let is_left = |old: &PathBuf| !path.as_deref().is_some_and(|new| is_same(old, new));
         let old = self.archive()?.filter(|old| is_left(old) && Segments::exist(old));
+        if let Some(old) = old.as_ref().filter(|old| place::is_anothers(old, &self.store())) {
+            if path.is_some() {
+                return Err(FolderError::Superseded(old.clone()));
+            } else if !self.is_restored() {
+                guard::raise(self, store.durable().0)?;
+            }
+            return files::remove(&self.archive_setting());
+        }
         let key = self.store_key()?;
         if let Some(old) = &old {
             // If this folder is an old copy, that archive may be all that shows it.
@@ -97,7 +123,7 @@ impl Folder {
         };
         self.attach(&mut store, archive, &path)?;
         if !self.is_unconfirmed() {
-            place::settle(&path)?;
+            place::settle_archive(&path, &self.store())?;
         }
         write_json(&self.archive_setting(), &Setting { version: VERSION, path })
     }
@@ -164,10 +190,14 @@ impl Folder {
     /// Opens or starts the archive at `path`, if that may be `store`'s.
     fn open_archive(&self, store: &Store, path: &Path) -> Result<Archive, FolderError> {
         let unconfirmed = self.is_unconfirmed();
-        unconfirmed.then(|| require(path)).transpose()?;
         let archive = Archive::open(path, &self.store_key()?).map_err(in_journal(path))?;
         files::keep_private(&path.join("files"))?;
-        if unconfirmed && (!archive.is_current() || archive.end().is_before(&store.end())) {
+        // Another folder may have taken turns with this one, and then gone on without the archive.
+        let is_shared = self.archive()?.is_some_and(|own| is_same(&own, path))
+            && place::is_anothers(path, &self.store());
+        if (unconfirmed || is_shared)
+            && (!archive.is_current() || archive.end().is_before(&store.end()))
+        {
             return Err(FolderError::StaleArchive(path.to_owned()));
         }
         Ok(archive)

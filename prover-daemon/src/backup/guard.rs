@@ -133,7 +133,7 @@ impl Folder {
     }
 }
 
-/// Starts a restore of a service that is known to have come as far as `request`.
+/// Starts to treat as restored a service that is known to have come as far as `request`.
 pub(super) fn raise(folder: &Folder, request: u64) -> Result<(), FolderError> {
     folder.make()?;
     write_json(&folder.guard(), &Known { version: VERSION, request, checkpoint_size: 0 })
@@ -171,7 +171,9 @@ pub(super) fn apply(
 
 /// Marks the store and its archive as the originals.
 fn settle(folder: &Folder) -> Result<(), FolderError> {
-    folder.archive()?.as_deref().map(place::settle).transpose()?;
+    if let Some(archive) = folder.archive()? {
+        place::settle_archive(&archive, &folder.store())?;
+    }
     place::settle(&folder.store())
 }
 

@@ -3,6 +3,9 @@
 //! Each has a file, `place.json`, that describes the directory which holds it. A rename, a bind mount
 //! and a Docker volume all show that same directory. A copy has the same file in a new directory.
 //! An image of a whole disk has the same directory too, and only an archive shows that it is old.
+//!
+//! An archive also has `user.json`, which describes the store that used it last. Two folders can take
+//! turns with one archive, and only the later of them may go on without it.
 
 use std::{fs, os::unix::fs::MetadataExt, path::Path, time::SystemTime};
 
@@ -12,6 +15,7 @@ use super::{VERSION, files::read_versioned};
 use crate::folder::{FolderError, at, write_json_with_mode};
 
 const NAME: &str = "place.json";
+const USER: &str = "user.json";
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,14 +47,33 @@ pub(super) fn is_copy(folder: &Path) -> bool {
 
 /// Marks `folder` as the original.
 pub(crate) fn settle(folder: &Path) -> Result<(), FolderError> {
-    if is_settled(folder) {
-        return Ok(());
-    }
-    write_json_with_mode(&folder.join(NAME), &Place::of(folder)?, 0o600)
+    describe(&folder.join(NAME), folder)
+}
+
+/// Marks `archive` as the original, and `store` as its user.
+pub(super) fn settle_archive(archive: &Path, store: &Path) -> Result<(), FolderError> {
+    describe(&archive.join(USER), store)?;
+    settle(archive)
+}
+
+/// Whether `archive` is an original that another store than `store` has used last.
+pub(super) fn is_anothers(archive: &Path, store: &Path) -> bool {
+    is_settled(archive) && archive.join(USER).exists() && !describes(&archive.join(USER), store)
 }
 
 /// Whether `folder` was marked where it is.
 pub(super) fn is_settled(folder: &Path) -> bool {
-    let marked = read_versioned::<Place>(&folder.join(NAME));
+    describes(&folder.join(NAME), folder)
+}
+
+fn describe(mark: &Path, folder: &Path) -> Result<(), FolderError> {
+    if describes(mark, folder) {
+        return Ok(());
+    }
+    write_json_with_mode(mark, &Place::of(folder)?, 0o600)
+}
+
+fn describes(mark: &Path, folder: &Path) -> bool {
+    let marked = read_versioned::<Place>(mark);
     marked.is_ok_and(|marked| Place::of(folder).is_ok_and(|found| found.is(&marked)))
 }

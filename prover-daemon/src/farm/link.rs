@@ -113,6 +113,7 @@ struct Caller {
     agent: Agent,
     base: String,
     token: Fresh<Secret>,
+    token_file: PathBuf,
 }
 
 impl Caller {
@@ -136,9 +137,13 @@ impl Caller {
             return Ok(body);
         }
         // Anything else is from a proxy on the way.
-        let problem = serde_json::from_slice(&body.read_to_vec()?);
-        Err(problem
-            .map_or_else(|_| WorkerError::Unreachable(status.to_string()), WorkerError::Refused))
+        let problem = serde_json::from_slice::<Problem>(&body.read_to_vec()?);
+        let mut problem = problem.map_err(|_| WorkerError::Unreachable(status.to_string()))?;
+        if problem.code == Code::Unauthorized {
+            let file = self.token_file.display();
+            problem.detail = format!("{file} does not hold a current worker's token");
+        }
+        Err(WorkerError::Refused(problem))
     }
 }
 
@@ -165,7 +170,8 @@ impl Link {
         http::require_confidential(&options.daemon, options.plain_http)?;
         let path = options.token_file.clone();
         let token = Fresh::new(move || Secret::read(&path).map_err(naming(&path)))?;
-        let daemon = Caller { agent: options.agent()?, base: options.daemon.clone(), token };
+        let (base, token_file) = (options.daemon.clone(), options.token_file.clone());
+        let daemon = Caller { agent: options.agent()?, base, token, token_file };
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let broker = runtime.block_on(broker::connect(&options.broker))?;

@@ -110,6 +110,13 @@ impl Trouble {
             tracing::warn!(%error, "trying again");
         }
     }
+
+    /// Notes an attempt that has succeeded.
+    fn end(&mut self) {
+        if !std::mem::take(&mut self.0).is_empty() {
+            tracing::info!("going on again");
+        }
+    }
 }
 
 fn circuits(link: &Link, registry: &Registry) -> Result<Vec<Circuit>, WorkerError> {
@@ -179,7 +186,7 @@ impl Shift<'_> {
         let mut trouble = Trouble::default();
         loop {
             match self.link.beat(Usage::of(self.devices.provers())) {
-                Ok(true) => trouble = Trouble::default(),
+                Ok(true) => trouble.end(),
                 Ok(false) => self.faults.set(Exit::Signalled),
                 Err(error) => trouble.note(&error),
             }
@@ -199,7 +206,7 @@ impl Shift<'_> {
             }
             match self.link.next() {
                 Ok(lease) => {
-                    trouble = Trouble::default();
+                    trouble.end();
                     lease.into_iter().for_each(|lease| self.start(lease));
                 }
                 Err(error) => {

@@ -123,7 +123,13 @@ impl Audit<'_> {
             let epoch = receipt.batch.as_ref().and_then(|batch| batch.epoch.as_ref());
             if !epoch.is_some_and(|epoch| epochs.contains(&epoch.statement.leaf())) {
                 let seq = receipt.receipt.seq;
-                let message = format!("request {seq} is not final in this trace");
+                let message = match epoch {
+                    Some(_) => format!("request {seq} is not final in this trace"),
+                    None => format!(
+                        "the receipt for request {seq} is from before its epoch closed: pass the one \
+                         that `wait_final` returns"
+                    ),
+                };
                 return Err(ClientError::NotCovered(message));
             }
         }

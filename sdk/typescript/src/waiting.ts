@@ -20,7 +20,7 @@ async function isProvingPaused(http: Http, deadline: Deadline): Promise<boolean 
 
 export async function waitForCheckpoint<Operation, Result extends Outcome>(
   service: Service<Operation, Result>,
-  { id, report }: Receipt,
+  { id, report, repeat }: Receipt,
   deadline: Deadline,
 ): Promise<Receipt<Operation, Result>> {
   const query = { wait: "final", timeout: POLL_SECONDS };
@@ -33,7 +33,7 @@ export async function waitForCheckpoint<Operation, Result extends Outcome>(
       insist(found !== undefined, "the service denies a receipt that it has signed");
       const same = element(found.receipt.report.receipt.leaf) === element(report.receipt.leaf);
       insist(same, "the service has signed two different receipts for one request");
-      if (found.receipt.claimedFinal) return found.receipt;
+      if (found.receipt.claimedFinal) return { ...found.receipt, repeat };
       await deadline.pause(POLL_PAUSE_MS, "no checkpoint covers the receipt yet");
     }
   } catch (error) {

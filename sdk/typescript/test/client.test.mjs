@@ -197,6 +197,7 @@ test("a receipt is claimed final only under a signed checkpoint, and is never ca
   const receipt = await pay(1n);
   const standings = [receipt, await ledger.waitFinal(receipt)].map(({ status, claimedFinal }) => [status, claimedFinal]);
   assert.deepEqual(standings, [["executed", false], ["executed", true]]);
+  assert.equal((await ledger.waitFinal({ ...receipt, repeat: true })).repeat, true);
   const events = await all(ledger.events({ since: receipt.seq, follow: false }));
   assert.deepEqual(events.map(({ status }) => status), ["executed", "claimed_proven", "claimed_final"]);
   for (const lie of ["hurries", "misplaces"]) {

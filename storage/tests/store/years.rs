@@ -64,5 +64,5 @@ fn a_scrub_reads_everything_in_steps_while_writes_go_on() {
     store.scrub(go_on).unwrap();
     let scrubbed = store.scrubbed();
     assert!(steps > 6 && scrubbed.finished, "{steps} steps");
-    assert_eq!((scrubbed.checked, scrubbed.total), (10, 10));
+    assert_eq!((scrubbed.checked, scrubbed.total), (9, 9));
 }

@@ -91,7 +91,8 @@ fn an_old_store_archive_and_backup_are_closed_when_they_are_next_used() {
     service.restart(|options| options.paused = true);
     let folders = ["", "db", "snapshots"].map(|name| mode(service.folder.store().join(name)));
     assert_eq!(folders, [0o700; 3]);
-    assert_eq!(readable(&top.join("archive")), ["format", "lock"].map(PathBuf::from));
+    let harmless = ["format", "lock", "place.json", "user.json"];
+    assert_eq!(readable(&top.join("archive")), harmless.map(PathBuf::from));
     run("backup backups --dir service");
     assert_eq!(readable(&top.join("backups")), [""; 0].map(PathBuf::from));
     assert_eq!(service.balance("alice"), 100);

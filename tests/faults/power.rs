@@ -155,11 +155,12 @@ fn work(
 ) -> Result<(), ClientError> {
     let health = client.api.health()?;
     assert!(payer.receipts().all(|receipt| receipt.seq <= health.executed), "a receipt is lost");
+    // This comes first, because a full backlog refuses payments until some are proved.
+    client.api.send::<Proving>("PUT", "/proving", &Proving { paused: false })?;
     for payment in payer.0.iter_mut().filter(|payment| payment.receipt.is_none()) {
         payment.send(client)?;
     }
     payer.sign(client, 2).iter_mut().try_for_each(|payment| payment.send(client).map(drop))?;
-    client.api.send::<Proving>("PUT", "/proving", &Proving { paused: false })?;
     let last = client.api.seal()?.map_or(0, |epoch| epoch.last);
     loop {
         checkpoints.extend(std::io::read_to_string(client.api.stream("/checkpoint", ())?).ok());
@@ -204,7 +205,9 @@ fn cut_repeatedly(seed: u64, cuts: usize, archived: bool) {
         assert!(!log.contains("halted"), "{log}");
         disk.lose_power();
     }
-    site.conclude(site.serve(dir, ""), (dir, archive), payer, &checkpoints);
+    let served = site.serve(dir, "");
+    close(&served.client);
+    site.conclude(served, (dir, archive), payer, &checkpoints);
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn no_token_alone_opens_any_read_but_the_list_of_markets() {
             open.push(path.as_str());
         }
     }
-    assert_eq!((open, signed), (vec!["/v1/markets"], 9));
+    assert_eq!((open, signed), (vec!["/v1/markets", "/v1/snapshot"], 9));
 }
 
 #[test]

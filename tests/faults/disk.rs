@@ -49,6 +49,11 @@ fn fill_and_free(dir: &str, more: &str) {
     let served = site.serve(dir, more);
     let (client, mut payer) = (&served.client, Payer::new(&served.client));
     client.api.seal().unwrap();
+    // An epoch's first request is followed by a note of its time. If that were the write to fail,
+    // no request would be caught. `reached` begins with the last request and the frames since.
+    payer.pay_until(client, OPENING + 1);
+    let reached = site.path(dir).join("store/reached");
+    eventually(|| (fs::read(&reached).unwrap()[8..16] != [0; 8]).then_some(()));
 
     fill(&site);
     pay_until_refused(&mut payer, client);

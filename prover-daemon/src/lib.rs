@@ -49,7 +49,7 @@ pub use http::{
 };
 pub use options::{Broker, FarmOptions, Options, Plain, RecordFilter, ServiceOptions, Tls};
 pub use reports::export;
-pub use server::{MAX_ANSWER_BYTES_HELD, MAX_BODY_BYTES_HELD, Server};
+pub use server::{MAX_BODY_BYTES_HELD, Server};
 pub use settler::{SETTLER_KEY, SettlerOptions};
 pub use stop::Exit;
 pub use sumac_storage::{Scrubbed, SerialTimes};

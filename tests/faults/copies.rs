@@ -14,6 +14,14 @@ fn used(more: &str) -> (Site, Payer) {
     (site, payer)
 }
 
+/// Puts copies of the service and its archive at their paths, as on another host.
+fn replace_with_copies(site: &Site) {
+    for name in ["service", "archive"] {
+        fs::rename(site.path(name), site.path(format!("original-{name}"))).unwrap();
+        copy_folder(&site.path(format!("original-{name}")), &site.path(name));
+    }
+}
+
 #[track_caller]
 fn assert_signs_nothing(site: &Site, dir: &str, payer: &mut Payer) {
     let served = site.serve(dir, "");
@@ -50,10 +58,7 @@ fn a_copy_signs_nothing_until_it_is_confirmed_and_a_folder_that_is_renamed_goes_
 #[test]
 fn an_archive_that_was_copied_with_the_folder_confirms_nothing_by_itself() {
     let (site, mut payer) = used("--archive archive");
-    for name in ["service", "archive"] {
-        fs::rename(site.path(name), site.path(format!("original-{name}"))).unwrap();
-        copy_folder(&site.path(format!("original-{name}")), &site.path(name));
-    }
+    replace_with_copies(&site);
     assert_signs_nothing(&site, "service", &mut payer);
     site.run("confirm --dir service --archive archive", 0, "after request 4");
     payer.pay_until(&site.serve("service", "").client, 5);
@@ -63,10 +68,7 @@ fn an_archive_that_was_copied_with_the_folder_confirms_nothing_by_itself() {
 fn an_archive_that_no_daemon_has_used_yet_is_known_for_a_copy_too() {
     let (site, mut payer) = used("");
     site.run("archive start archive --dir service", 0, "Every write");
-    for name in ["service", "archive"] {
-        fs::rename(site.path(name), site.path(format!("original-{name}"))).unwrap();
-        copy_folder(&site.path(format!("original-{name}")), &site.path(name));
-    }
+    replace_with_copies(&site);
     assert_signs_nothing(&site, "service", &mut payer);
 }
 

@@ -92,16 +92,14 @@ impl Audience {
     }
 }
 
-/// Says in an OpenAPI document that every read behind the token is signed too, but for those `exempt`
-/// and for a snapshot's number, which `/health` shows to anyone.
+/// Says in an OpenAPI document that every read behind the token is signed too, but for those `exempt`.
 pub(super) fn describe(document: &mut OpenApi, exempt: &[String]) {
     let about = "A home record's signature on this call, as JSON";
     let scheme =
         SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::with_description("Sumac-Read", about)));
     document.components.get_or_insert_default().add_security_scheme("signed_read", scheme);
     let token = SecurityRequirement::new("token", [""; 0]);
-    let is_exempt = |path: &String| exempt.contains(path) || path == "/v1/snapshot";
-    let paths = document.paths.paths.iter_mut().filter(|(path, _)| !is_exempt(path));
+    let paths = document.paths.paths.iter_mut().filter(|(path, _)| !exempt.contains(path));
     for needs in paths.filter_map(|(_, item)| item.get.as_mut()?.security.as_mut()?.first_mut()) {
         if *needs == token {
             *needs = token.clone().add("signed_read", [""; 0]);

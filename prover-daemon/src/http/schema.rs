@@ -68,8 +68,10 @@ pub fn openapi(app: &dyn AnyApp) -> Value {
 
     views::describe(app, &mut document);
     if app.confidential() {
-        let exempt = app.views().into_iter().filter(|view| view.is_unsigned);
-        let exempt: Vec<_> = exempt.map(|view| format!("/v1{}", view.path)).collect();
+        let unsigned = app.views().into_iter().filter(|view| view.is_unsigned);
+        // A snapshot's number is the count of requests, which `/health` shows to anyone.
+        let exempt = unsigned.map(|view| view.path).chain(["/snapshot"]);
+        let exempt: Vec<_> = exempt.map(|path| format!("/v1{path}")).collect();
         audience::describe(&mut document, &exempt);
     }
 

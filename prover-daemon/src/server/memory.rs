@@ -25,7 +25,7 @@ use crate::{Code, Problem, http::blocking};
 pub const MAX_BODY_BYTES_HELD: usize = 256 << 20;
 
 /// The most bytes of long answers that wait for callers with a token to read them.
-pub const MAX_ANSWER_BYTES_HELD: usize = 128 << 20;
+const MAX_ANSWER_BYTES_HELD: usize = 128 << 20;
 
 /// An answer up to this length is never refused. A payment's receipt is one.
 const SHORT_ANSWER_BYTES: usize = 16 << 10;

@@ -28,8 +28,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crowd::Crowd;
 pub(crate) use memory::Allowance;
+pub use memory::MAX_BODY_BYTES_HELD;
 use memory::Memory;
-pub use memory::{MAX_ANSWER_BYTES_HELD, MAX_BODY_BYTES_HELD};
 
 use crate::{Exit, Options, StartError, fresh::Fresh, stop::Stop};
 

@@ -15,6 +15,8 @@ tests:
       - { series: 'sumac_halted{instance="ill"}', values: 1x20 }
       - { series: 'sumac_storage_failing{instance="well"}', values: 0x20 }
       - { series: 'sumac_storage_failing{instance="ill"}', values: 1x20 }
+      - { series: 'sumac_pruning_failing{instance="well"}', values: 0x18 1 1 }
+      - { series: 'sumac_pruning_failing{instance="ill"}', values: 1x20 }
       - { series: 'sumac_disk_bytes{instance="well"}', values: 100000x20 }
       - { series: 'sumac_disk_bytes{instance="ill"}', values: 100000x20 }
       - { series: 'sumac_disk_free_bytes{instance="well"}', values: 50000-1x20 }
@@ -38,7 +40,7 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: '{instance="ill"}', value: 14 }]
+        exp_samples: [{ labels: '{instance="ill"}', value: 15 }]
       - expr: round(sumac:operations_per_gpu:rate5m)
         eval_time: 20m
         exp_samples: [{ labels: '{instance="well"}', value: 5 }]

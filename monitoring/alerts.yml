@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: "The store of {{ $labels.service }} cannot be written"
 
+      - alert: SumacCannotPrune
+        expr: sumac_pruning_failing == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The store of {{ $labels.service }} cannot be pruned to its archive"
+
       - alert: SumacDiskIsFilling
         expr: >-
           sumac_disk_free_bytes / sumac_disk_bytes < 0.1

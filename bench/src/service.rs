@@ -77,7 +77,8 @@ pub struct Service {
     app_token: String,
     admin_token: String,
     agent: Agent,
-    options: Options,
+    /// Those of the next start.
+    pub options: Options,
     // Stopped before its folder is removed.
     pub daemon: Daemon,
     pub folder: TempDir,

@@ -125,7 +125,10 @@ fn soak_says_that_its_proofs_are_simulated_and_restores_every_epoch() {
     let json = run(&["soak"], "SIMULATED");
     assert_eq!([&json["epochs"], &json["transfers"]], [10, 40]);
     assert_positive(&json, &["/open_files", "/start_growth", "/seal_growth", "/memory_growth"]);
-    assert_positive(&json, &["/bytes_per_transfer", "/restore_seconds"]);
+    assert_positive(
+        &json,
+        &["/bytes_per_transfer", "/pruned_bytes_per_transfer", "/restore_seconds"],
+    );
 }
 
 #[test]

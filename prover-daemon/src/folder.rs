@@ -81,6 +81,15 @@ pub enum FolderError {
     Superseded(PathBuf),
     #[error("the service went on without the archive {}, so it cannot show what came last", .0.display())]
     StaleArchive(PathBuf),
+    #[error("{} is neither a folder of backups nor an archive", .0.display())]
+    NoCopy(PathBuf),
+    #[error(
+        "the store has been pruned of its requests up to {}, and {} lacks some of them. Start an \
+         archive in a new folder with `--from` a backup that has them all, or with `--without-pruned`",
+        .1,
+        .0.display()
+    )]
+    Incomplete(PathBuf, u64),
 }
 
 /// The path of a service's folder.

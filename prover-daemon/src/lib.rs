@@ -20,6 +20,7 @@ pub mod folder;
 mod fresh;
 mod history;
 mod http;
+mod journal;
 mod keyring;
 pub mod keys;
 pub mod monitor;

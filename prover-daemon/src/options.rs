@@ -153,6 +153,8 @@ pub struct ServiceOptions {
     /// The most requests that may wait for a proof. The default is 64 of the largest batches for each
     /// device, or 1,024 on a farm, and at least 1,000.
     pub max_backlog: Option<u64>,
+    /// A closed epoch's requests are pruned to the archive this long after its seal. Without it, none are.
+    pub retention: Option<Duration>,
     /// Start with proving paused.
     pub paused: bool,
     /// Witnesses to ask for cosignatures, each with the URL under which it has `add-checkpoint`.
@@ -172,6 +174,7 @@ impl Default for ServiceOptions {
             epoch_interval: Duration::from_secs(600),
             epoch_requests: 4_000_000,
             max_backlog: None,
+            retention: None,
             paused: false,
             witnesses: Vec::new(),
             settler: None,

@@ -19,11 +19,9 @@ use sumac_storage::{Seal, StoreError, Table};
 use crate::{
     Code, Problem, StartError,
     folder::Folder,
+    journal::UNREADABLE,
     service::Service,
-    stored::{
-        Cut, Earlier, JournalEntry, StoredBatch, StoredEpoch, Tables, decode, nonce_key, nonces_of,
-        reference_key,
-    },
+    stored::{Cut, Found, StoredBatch, StoredEpoch, Tables, nonce_key, nonces_of, reference_key},
     trace,
     wire::{BatchReport, EpochReport, ReceiptReport, Reported},
 };
@@ -59,8 +57,8 @@ impl Service {
         let salt = self.blinder.salt(seq, id);
         let receipt = Receipt::sign(self.identity.id, seq, id, response, salt, &self.operator);
         let outcome = operation.outcome(response, &self.state())?;
-        let (status, batch, repeat) = (Status::Executed, None, false);
-        Ok(ReceiptReport { status, outcome, receipt, request, batch, repeat })
+        let (status, batch, repeat, archived) = (Status::Executed, None, false, false);
+        Ok(ReceiptReport { status, outcome, receipt, request, batch, repeat, archived })
     }
 
     /// The same, from the journal.
@@ -68,11 +66,12 @@ impl Service {
         if seq <= self.inherited() {
             return Err(Code::NotFound.because(format!("an earlier operator ran request {seq}")));
         }
-        let entry: JournalEntry = decode(&self.store.entries(seq..=seq)?[0])?;
-        let damaged = || StoreError::Damaged("a journal entry whose request cannot be read");
-        let request: Reported = serde_json::from_str(&entry.request).map_err(|_| damaged())?;
-        let operation = self.app.parse(request.operation.get()).map_err(|_| damaged())?;
-        self.executed(seq, entry.id.0, &scalars(&entry.response), request, &*operation)
+        let entry = self.entry(seq)?;
+        let request = entry.reported()?;
+        let operation = self.app.parse(request.operation.get()).map_err(|_| UNREADABLE)?;
+        let report =
+            self.executed(seq, entry.id.0, &scalars(&entry.response), request, &*operation)?;
+        Ok(ReceiptReport { archived: self.is_pruned(seq), ..report })
     }
 
     /// The report on a request that is durable, with what evidence there is.
@@ -85,11 +84,6 @@ impl Service {
             Some(_) => Status::Final,
         };
         Ok(ReceiptReport { status, batch, ..report })
-    }
-
-    /// The sequence number of the durable request that the index has under `key`.
-    pub fn find(&self, key: &[u8]) -> Result<Option<u64>, StoreError> {
-        Ok(self.store.load::<Earlier>(Table::Index, key)?.map(|earlier| earlier.seq))
     }
 
     /// A page of a home's receipts: by nonce, or by reference those whose references have `prefix`.
@@ -123,7 +117,7 @@ impl Service {
                 let next = reference.map_or(last.request.nonce.to_string(), Name::to_string);
                 return Ok(Page { items, next: Some(next) });
             }
-            let report = self.receipt(decode::<Earlier>(&value)?.seq)?;
+            let report = self.receipt(Found::decode(&value)?.seq)?;
             bytes += serde_json::to_vec(&report).expect("a report is JSON").len();
             items.push(report);
         }

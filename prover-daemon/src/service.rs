@@ -62,6 +62,8 @@ pub(crate) struct Marks {
     /// The epoch that is being cut into batches, and how many it has.
     pub cutting: (u64, u64),
     pub paused: bool,
+    /// Whether the latest attempt to prune the store has failed.
+    pub pruning_fails: bool,
     pub halted: Option<String>,
     pub stopping: bool,
     /// What its settler last reported, if it has a bridge.

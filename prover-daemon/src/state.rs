@@ -1,6 +1,8 @@
 //! A service's durable state, as an app's views read it.
 
-use sumac_circuits::app::{Order, Reported, State, StateError, Walk};
+use std::sync::OnceLock;
+
+use sumac_circuits::app::{Order, Reported, State, StateError, ViewError, Walk};
 use sumac_protocol::{
     F,
     encoding::{Element, scalars},
@@ -8,24 +10,37 @@ use sumac_protocol::{
 use sumac_storage::{Reading, StoreError, Table};
 
 use crate::{
+    Problem,
     service::Service,
-    stored::{self, JournalEntry, app_key, decode},
+    stored::{self, app_key},
 };
 
 /// A service's state at one moment that its store keeps, or else at the time of each read.
 pub(crate) struct Durable<'s> {
     service: &'s Service,
     at: Option<u64>,
+    /// A pruned request that was asked for, and that the archive could not show.
+    missed: OnceLock<u64>,
 }
 
 impl Service {
     /// The state at the time of each read.
     pub fn state(&self) -> Durable<'_> {
-        self.state_at(None)
+        Durable { service: self, at: None, missed: OnceLock::new() }
     }
 
-    pub fn state_at(&self, at: Option<u64>) -> Durable<'_> {
-        Durable { service: self, at }
+    /// Runs a view on the state at the moment `at`. An app passes on only the text of the store's
+    /// errors, so this tells a pruned request from a failure that may pass.
+    pub fn view<T>(
+        &self,
+        at: Option<u64>,
+        view: impl FnOnce(&dyn State) -> Result<T, ViewError>,
+    ) -> Result<T, Problem> {
+        let state = Durable { at, ..self.state() };
+        view(&state).map_err(|error| match (error, state.missed.get()) {
+            (ViewError::State(_), Some(&seq)) => StoreError::Pruned(seq).into(),
+            (error, _) => error.into(),
+        })
     }
 }
 
@@ -64,10 +79,12 @@ impl State for Durable<'_> {
     }
 
     fn request(&self, seq: u64) -> Result<(Element, Reported), StateError> {
-        let entries = self.service.store.entries(seq..=seq).map_err(unreadable)?;
-        let JournalEntry { id, request, .. } = decode(&entries[0]).map_err(unreadable)?;
-        let damaged = |_| StateError(format!("request {seq} cannot be read from the journal"));
-        Ok((id, serde_json::from_str(&request).map_err(damaged)?))
+        let entry = self.service.entry(seq).inspect_err(|error| {
+            if let StoreError::Pruned(seq) = error {
+                self.missed.get_or_init(|| *seq);
+            }
+        });
+        entry.and_then(|entry| Ok((entry.id, entry.reported()?))).map_err(unreadable)
     }
 }
 

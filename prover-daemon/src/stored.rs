@@ -4,9 +4,9 @@
 //! | Table | Key | Value |
 //! |---|---|---|
 //! | journal | sequence number | [`JournalEntry`] |
-//! | index | `i`, request id | [`Earlier`] |
-//! | index | `r`, home key, reference | [`Earlier`] |
-//! | index | `n`, home key, nonce | [`Earlier`] |
+//! | index | `j`, the last 16 bytes of a request's id | [`Found`] |
+//! | index | `r`, home key, reference | [`Found`] |
+//! | index | `n`, home key, nonce | [`Found`] |
 //! | index | `p`, home key, sequence number | nothing: in a confidential app, the home may see that request |
 //! | index | `a`, the app's key | the app's value |
 //! | batches | first sequence number | [`StoredBatch`] |
@@ -21,6 +21,9 @@
 //! | notes | `opened` | the latest epoch that has had a request, and the time of its first |
 //! | notes | `service` | the service's id |
 //! | notes | `preloaded` | the opening of a declared starting state |
+//!
+//! Entries that format 1 wrote stay as they are. They have `i` and the whole id in place of `j` and half
+//! of it, and each has a signer, and after that 32 bytes that nothing reads.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_circuits::{execute::Step, slot::Record};
@@ -36,6 +39,8 @@ use sumac_protocol::{
 };
 use sumac_storage::{Key, Store, StoreError, Table};
 
+const UNDECODABLE: StoreError = StoreError::Damaged("a value that cannot be decoded");
+
 /// A table, a key and its new value.
 pub type Put = (Table, Vec<u8>, Vec<u8>);
 
@@ -45,7 +50,7 @@ pub struct JournalEntry {
     pub id: Element,
     pub step: Step,
     pub response: Vec<Element>,
-    /// The request as a receipt shows it, in JSON.
+    /// The request as a receipt shows it, in JSON. Since format 2 its signature is only in `step`.
     pub request: String,
     /// Whether its slot passes something on, so that the next request has to be in its batch.
     pub carries: bool,
@@ -57,14 +62,23 @@ impl From<JournalEntry> for Vec<u8> {
     }
 }
 
-/// Enough of a request to tell whether another is the same one again.
-#[derive(Serialize, Deserialize)]
-pub struct Earlier {
+/// Where the index says that a request is.
+pub struct Found {
     pub seq: u64,
-    /// 0 for a forced step.
-    pub signer: Element,
-    /// The hash of its operation and its text.
-    pub content: Hash,
+    /// Its signer, which a confidential app keeps here. A stranger is then turned away without a read
+    /// of the journal, whose time would show that the request has run.
+    pub signer: Option<Element>,
+}
+
+impl Found {
+    pub fn encode(&self) -> Vec<u8> {
+        self.signer.map_or_else(|| encode(&self.seq), |signer| encode(&(self.seq, signer)))
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+        let (seq, rest) = postcard::take_from_bytes(bytes).map_err(|_| UNDECODABLE)?;
+        Ok(Self { seq, signer: (!rest.is_empty()).then(|| decode(rest)).transpose()? })
+    }
 }
 
 /// Where a batch was cut. This is durable before the batch is proved.
@@ -171,7 +185,7 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
-    postcard::from_bytes(bytes).map_err(|_| StoreError::Damaged("a value that cannot be decoded"))
+    postcard::from_bytes(bytes).map_err(|_| UNDECODABLE)
 }
 
 /// Typed access to the tables.
@@ -236,8 +250,12 @@ impl Tables for Store {
     }
 }
 
-pub fn id_key(id: F) -> Vec<u8> {
-    [b"i", &id.to_bytes_be()[..]].concat()
+/// The key under which a request's id is stored, and the one under which format 1 stored it.
+///
+/// Half of an id is enough: to take another's key is to find a preimage of 128 bits.
+pub fn id_keys(id: F) -> [Vec<u8>; 2] {
+    let bytes = id.to_bytes_be();
+    [[b"j", &bytes[16..]].concat(), [b"i", &bytes[..]].concat()]
 }
 
 pub fn reference_key(home: F, reference: &Name) -> Vec<u8> {

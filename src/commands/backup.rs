@@ -12,7 +12,7 @@ use sumac_auditor::{output::Stdout, read_text, say};
 use sumac_circuits::app::Registry;
 use sumac_protocol::receipt::Receipt;
 use sumac_prover_daemon::{
-    backup::{self, Assurance, Backup, Backups},
+    backup::{self, Assurance, Backup, Backups, PrunedFrom},
     folder::Folder,
 };
 
@@ -78,10 +78,16 @@ pub enum Archive {
     Start {
         /// The folder, best on another disk
         archive: PathBuf,
+        /// Backups or an archive with the requests that the store is pruned of [default: the service's archive]
+        #[arg(long, value_name = "DIR")]
+        from: Option<PathBuf>,
+        /// Those requests are lost: go on without them. Their receipts and statements cannot be shown
+        #[arg(long, conflicts_with = "from")]
+        without_pruned: bool,
         #[command(flatten)]
         directory: Directory,
     },
-    /// Have a stopped service go on without an archive
+    /// Have a stopped service go on without an archive. Its store takes back any pruned requests
     Stop(Directory),
     /// Check a backup, and remove from the archive what the backup holds
     Prune {
@@ -188,13 +194,23 @@ fn inspect(command: Inspect) -> Result<()> {
 
 fn archive(command: Archive) -> Result<()> {
     match command {
-        Archive::Start { archive, directory } => {
-            directory.folder().change_archive(Some(&archive))?;
+        Archive::Start { archive, from, without_pruned, directory } => {
+            let pruned = match &from {
+                Some(from) => PrunedFrom::Copy(from),
+                None if without_pruned => PrunedFrom::Nowhere,
+                None => PrunedFrom::OldArchive,
+            };
+            directory.folder().start_archive(&archive, pruned)?;
             say!("Every write now goes to {} first.", archive.display());
         }
         Archive::Stop(directory) => {
-            directory.folder().change_archive(None)?;
+            let pruned = directory.folder().stop_archive()?;
             say!("The service has no archive: a restore reaches only its last backup.");
+            if pruned > 0 {
+                say!(
+                    "Its requests up to {pruned} are only in the archive that it had, and in its backups: keep them."
+                );
+            }
             if directory.folder().is_unconfirmed() {
                 say!(
                     "It may have gone on in another folder, so this one signs nothing until `sumac confirm`."
@@ -217,7 +233,7 @@ fn archive(command: Archive) -> Result<()> {
 
 fn restore(choice: &Choice, folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<()> {
     let (backups, backup) = choice.open()?;
-    backups.restore(&backup, folder)?;
+    backups.restore_beside(&backup, folder, grounds.archive.as_deref())?;
     say!(
         "Restored backup {}, with {} requests, to {}.",
         backup.number,

@@ -107,6 +107,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         let operation = client.app.parse(report.request.operation.get())?.to_json();
         let [operation, outcome] = [operation.get(), &report.outcome.to_string()].map(tame);
         say!("{}\n{operation}\n{outcome}", summary(&report));
+        if report.archived {
+            remark!("it has been pruned from the service's store, and was read from its archive");
+        }
     }
     Ok(())
 }

@@ -105,6 +105,9 @@ pub struct ServiceSettings {
     /// Keep every write in this folder too, so that a restore reaches the last receipt
     #[arg(long, env = "SUMAC_ARCHIVE", value_name = "DIR")]
     pub archive: Option<PathBuf>,
+    /// Keep final requests only in the archive once they are this old, such as 90d or 12h [default: never]
+    #[arg(long, env = "SUMAC_RETENTION", value_name = "AGE", value_parser = age)]
+    retention: Option<Duration>,
     /// Create the service if its folder holds none
     #[arg(long, env = "SUMAC_INIT", switch(), value_parser = BoolishValueParser::new())]
     pub init: Option<bool>,
@@ -152,6 +155,17 @@ pub struct ServiceSettings {
     max_fee_gwei: Option<u64>,
 }
 
+fn age(text: &str) -> Result<Duration> {
+    let in_unit = |(unit, seconds): (char, u64)| {
+        let count: u32 = text.strip_suffix(unit)?.parse().ok()?;
+        Some(Duration::from_secs(u64::from(count) * seconds))
+    };
+    let age = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)].into_iter().find_map(in_unit);
+    age.context(
+        "expected a whole number of seconds, minutes, hours or days, such as 45s, 30m, 12h or 90d",
+    )
+}
+
 fn witness(text: &str) -> Result<(Witness, String)> {
     let at =
         text.find(",http").context("expected a verifier key, a comma, and an http or https URL")?;
@@ -167,6 +181,7 @@ impl ServiceSettings {
         set(&mut options.paused, self.pause_proving);
         options.max_backlog =
             self.max_backlog.map(|limit| if limit == 0 { u64::MAX } else { limit });
+        options.retention = self.retention;
         options.witnesses.clone_from(&self.witness);
         options.settler = self.ethereum_rpc.as_deref().map(|url| {
             let mut settler = SettlerOptions::new(url);

@@ -44,10 +44,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     timed("scrub", count, || store.scrub(|| true))?;
     drop(store);
     let mut copy = Archive::open(&backup, &key)?;
-    timed("back up", count, || back_up(&requests, &key, &mut copy))?;
+    timed("back up", count, || back_up(&requests, &key, None, &mut copy))?;
     let segments = Segments::open(&backup, &key)?;
     timed("check", count, || segments.check(copy.end()))?;
-    Ok(timed("restore", count, || restore(&restored, &segments, copy.end()))?)
+    Ok(timed("restore", count, || restore(&restored, &segments, Default::default(), copy.end()))?)
 }
 
 fn transfer(n: u64) -> Commit {

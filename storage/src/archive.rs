@@ -11,7 +11,7 @@ use std::{
 };
 
 use crate::{
-    Point, Segments, StoreError, StoreKey,
+    FORMAT, Point, Segments, StoreError, StoreKey,
     files::{self, Lock, Reached},
     frame::{self, Frame, Frames},
     segments,
@@ -37,7 +37,7 @@ impl Archive {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let exclusive = Lock::take(folder, StoreError::CopyInUse)?;
         if !Segments::exist(folder) {
-            files::replace(folder, "format", Segments::format(key).as_bytes())?;
+            files::replace(folder, "format", Segments::format(FORMAT, key).as_bytes())?;
             files::sync(&folder.join(".."))?;
         }
         let segments = Segments::open(folder, key)?;
@@ -82,6 +82,30 @@ impl Archive {
         Ok(())
     }
 
+    /// Adds from `source` what it lacks of the journal up to `end`, or as much as `source` has.
+    pub fn fill(&mut self, source: &Segments, end: Point) -> Result<(), StoreError> {
+        if !self.end.is_before(&end) {
+            return Ok(());
+        }
+        // Another history shows only at the end, and what is added stays for good.
+        if let Some(Err(StoreError::Forked)) = source.between(self.end, end).find(Result::is_err) {
+            return Err(StoreError::Forked);
+        }
+        source.between(self.end, end).copy(|frames| self.append(frames))
+    }
+
+    /// Goes on from `point`, without what it lacks before that.
+    pub fn skip_to(&mut self, point: Point) {
+        if self.end.is_before(&point) {
+            (self.end, self.growing) = (point, None);
+        }
+    }
+
+    /// What it holds, to be read.
+    pub fn segments(&self) -> &Segments {
+        &self.segments
+    }
+
     pub(crate) fn make_current(&mut self) -> io::Result<()> {
         self.reached = Some(Reached::create(&self.segments.folder, &self.segments.key, self.end)?);
         Ok(())
@@ -109,6 +133,11 @@ impl Archive {
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let Segments { folder, key, version, .. } = &mut self.segments;
+        if *version < FORMAT {
+            files::replace(folder, "format", Segments::format(FORMAT, key).as_bytes())?;
+            *version = FORMAT;
+        }
         if let Some((file, length @ ..SEGMENT_BYTES)) = &mut self.growing {
             file.write_all_at(bytes, *length)?;
             file.sync_data()?;

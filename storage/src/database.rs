@@ -3,24 +3,28 @@
 use std::{array, path::Path};
 
 use rocksdb::{
-    ColumnFamily, ColumnFamilyDescriptor, DB, Direction, IteratorMode, Options, ReadOptions,
-    WriteBatch, WriteOptions, checkpoint::Checkpoint,
+    ColumnFamily, DB, Direction, IteratorMode, ReadOptions, WriteBatch, WriteOptions,
+    checkpoint::Checkpoint,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Entry, Point, StoreError, StoreKey, Table, files,
     frame::{Frame, Frames, Mark},
-    key::{Hash, Purpose},
+    key::{Hash, Purpose, Tag},
     moments::Engine,
     options,
     weighed::Weighed,
 };
 
 /// The version of the format: of a store, and of a copy of its journal.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 pub(crate) const JOURNAL: &str = "journal";
+
+/// The key, in the default family, that is there if tags are cut to [`SHORT_TAG_BYTES`].
+const SHORT_TAGS: &str = "short tags";
+const SHORT_TAG_BYTES: usize = 8;
 
 /// A column family that follows from the journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +83,8 @@ pub(crate) type Checks = [Hash; 8];
 pub(crate) struct Database {
     pub db: Engine,
     pub key: StoreKey,
+    /// How much of a value's tag is stored with it.
+    pub tag_bytes: usize,
 }
 
 impl Database {
@@ -88,42 +94,48 @@ impl Database {
             return Err(StoreError::Journal("the database is missing"));
         }
         files::private_folder(path)?;
-        let mut options = options::serving();
+        let (mut options, families) = options::serving();
         options.create_if_missing(create);
-        let db = DB::open_cf_descriptors(&options, path, descriptors(&options))?;
-        let database = Self { db: db.into(), key: key.clone() };
+        let mut database = Self::of(DB::open_cf_descriptors(&options, path, families)?, key)?;
 
+        let mut batch = WriteBatch::default();
+        batch.put("format", FORMAT.to_be_bytes());
         if create && database.db.get("format")?.is_none() {
-            let mut batch = WriteBatch::default();
-            batch.put("format", FORMAT.to_be_bytes());
             batch.put("key", key.id());
+            batch.put(SHORT_TAGS, []);
             database.write(batch, &Head::default(), &Sums::default())?;
+            database.tag_bytes = SHORT_TAG_BYTES;
+        } else if format_of(&database.db).is_some_and(|format| format < FORMAT) {
+            database.write_beside_head(batch)?;
         }
-        database.of_this_format_and_key()
+        Ok(database)
     }
 
     /// Opens every family to read, which needs no room on the disk.
     pub fn open_to_read(path: &Path, key: &StoreKey) -> Result<Self, StoreError> {
-        let options = options::serving();
-        let db = DB::open_cf_descriptors_read_only(&options, path, descriptors(&options), false)?;
-        Self { db: db.into(), key: key.clone() }.of_this_format_and_key()
+        let (options, families) = options::serving();
+        Self::of(DB::open_cf_descriptors_read_only(&options, path, families, false)?, key)
     }
 
     /// Opens one family to read, whatever state the others are in and whoever else has them open.
     pub fn read_only(path: &Path, key: &StoreKey, family: &str) -> Result<Self, StoreError> {
-        let options = options::scanning();
-        let db = DB::open_cf_for_read_only(&options, path, [family], false)?;
-        Self { db: db.into(), key: key.clone() }.of_this_format_and_key()
+        Self::of(DB::open_cf_for_read_only(&options::scanning(), path, [family], false)?, key)
     }
 
-    /// If either cannot be read, then neither can the head, and the damage is reported for that.
-    fn of_this_format_and_key(self) -> Result<Self, StoreError> {
-        let [format, key] = ["format", "key"].map(|name| self.db.get(name).ok().flatten());
-        match format.and_then(|bytes| bytes.try_into().ok()).map(u32::from_be_bytes) {
-            Some(format) if format != FORMAT => Err(StoreError::Format(format)),
-            _ if key.is_some_and(|id| id != self.key.id()) => Err(StoreError::OtherKey),
-            _ => Ok(self),
+    /// Fails if `db` has another key or an unknown format. If damage hides those, it hides the head
+    /// too, and is reported for that.
+    fn of(db: DB, key: &StoreKey) -> Result<Self, StoreError> {
+        if let Some(format) = format_of(&db).filter(|format| !(1..=FORMAT).contains(format)) {
+            return Err(StoreError::Format(format));
+        } else if db.get("key").ok().flatten().is_some_and(|id| id != key.id()) {
+            return Err(StoreError::OtherKey);
         }
+        let tag_bytes = match db.get(SHORT_TAGS).map_err(StoreError::from) {
+            Ok(Some(_)) => SHORT_TAG_BYTES,
+            Err(error) if !error.halts() => return Err(error),
+            _ => size_of::<Tag>(),
+        };
+        Ok(Self { db: db.into(), key: key.clone(), tag_bytes })
     }
 
     pub fn head(&self) -> Result<(Head, Checks), StoreError> {
@@ -220,10 +232,7 @@ impl Database {
         // A frame's values take about as much room as the frame.
         let bytes: usize = frames.iter().map(|frame| 2 * frame.bytes.len()).sum();
         let mut batch = WriteBatch::with_capacity_bytes(bytes);
-        let journal = self.handle(JOURNAL);
-        for frame in frames {
-            batch.put_cf(journal, frame.point.mark.to_key(), &frame.bytes);
-        }
+        self.put_frames(&mut batch, frames.iter().copied());
         let handles = Family::all().map(|family| self.handle(family.name()));
         for Weighed { values, gains } in weighed {
             for ((family, key), value) in values {
@@ -237,14 +246,30 @@ impl Database {
         batch
     }
 
+    pub fn put_frames<'a>(
+        &self,
+        batch: &mut WriteBatch,
+        frames: impl IntoIterator<Item = &'a Frame>,
+    ) {
+        let journal = self.handle(JOURNAL);
+        for frame in frames {
+            batch.put_cf(journal, frame.point.mark.to_key(), &frame.bytes);
+        }
+    }
+
     /// Writes `batch` durably, with the head and the sums that it leads to.
     pub fn write(&self, mut batch: WriteBatch, head: &Head, sums: &Sums) -> Result<(), StoreError> {
         batch.put("head", self.key.sign(Purpose::Head, &(head, self.checks(sums, &head.point))).0);
         let masked = self.key.mask(sums, &head.point.hash);
         batch.put("sums", masked.map(u128::to_be_bytes).as_flattened());
+        self.db.expire_moments();
+        self.write_beside_head(batch)
+    }
+
+    /// Writes `batch` durably. It changes no family's sum, and not the journal's end.
+    pub fn write_beside_head(&self, batch: WriteBatch) -> Result<(), StoreError> {
         let mut options = WriteOptions::default();
         options.set_sync(true);
-        self.db.expire_moments();
         Ok(self.db.write_opt(batch, &options)?)
     }
 
@@ -259,9 +284,10 @@ impl Database {
         key: &[u8],
         stored: &'a [u8],
     ) -> Result<(&'a [u8], u128), StoreError> {
-        let (value, tag) = stored.split_last_chunk().ok_or_else(|| family.altered())?;
+        let length = stored.len().checked_sub(self.tag_bytes).ok_or_else(|| family.altered())?;
+        let (value, tag) = stored.split_at(length);
         let (expected, weight) = self.key.weigh(family, key, value);
-        (*tag == expected).then_some((value, weight)).ok_or_else(|| family.altered())
+        expected.starts_with(tag).then_some((value, weight)).ok_or_else(|| family.altered())
     }
 
     pub fn handle(&self, name: &str) -> &ColumnFamily {
@@ -269,9 +295,8 @@ impl Database {
     }
 }
 
-fn descriptors(options: &Options) -> impl Iterator<Item = ColumnFamilyDescriptor> {
-    let names = Family::all().map(Family::name).into_iter().chain([JOURNAL]);
-    names.map(|name| ColumnFamilyDescriptor::new(name, options.clone()))
+fn format_of(db: &DB) -> Option<u32> {
+    Some(u32::from_be_bytes(db.get("format").ok()??.try_into().ok()?))
 }
 
 fn uncached() -> ReadOptions {

@@ -15,7 +15,7 @@ pub enum StoreError {
     Io(#[from] std::io::Error),
     #[error("another process is using the store")]
     InUse,
-    #[error("the store has format {0}, and this build reads format {FORMAT}")]
+    #[error("the store has format {0}, and this build reads formats up to {FORMAT}")]
     Format(u32),
     #[error("it was written under another secrets/blinding.key: is it another service's?")]
     OtherKey,
@@ -34,6 +34,21 @@ pub enum StoreError {
         "it holds another history than the store: two copies of the service have taken requests"
     )]
     Forked,
+    #[error(
+        "request {0} has run, and has been pruned to the service's archive, where it cannot be read \
+         just now. The operator can bring it back from that archive or from a backup"
+    )]
+    Pruned(u64),
+    #[error(
+        "the store has been pruned of its requests up to {0}, and no archive that is at hand holds \
+         them. `sumac archive start DIR --from BACKUPS` makes one that does. If the store is \
+         damaged too, run `sumac restore` instead"
+    )]
+    PrunedElsewhere(u64),
+    #[error("a store is pruned only to its archive, and this one has none")]
+    NoArchive,
+    #[error("its store is pruned, and reads the pruned requests here, so none can be removed")]
+    Claimed,
     /// The store is sound, but something outside it forbids writes.
     #[error("{0}")]
     Held(String),
@@ -42,7 +57,7 @@ pub enum StoreError {
 impl StoreError {
     /// Whether the operator has to act. Other errors, such as a full disk, may pass.
     pub fn halts(&self) -> bool {
-        !matches!(self, Self::Database(_) | Self::Io(_))
+        !matches!(self, Self::Database(_) | Self::Io(_) | Self::Pruned(_))
     }
 
     /// An error that halts, for the next caller.

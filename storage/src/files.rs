@@ -14,7 +14,11 @@ pub(crate) struct Lock(File);
 
 impl Lock {
     pub fn take(folder: &Path, in_use: StoreError) -> Result<Self, StoreError> {
-        let file = open_private(&folder.join("lock"))?;
+        Self::on_file(&folder.join("lock"), in_use)
+    }
+
+    pub fn on_file(path: &Path, in_use: StoreError) -> Result<Self, StoreError> {
+        let file = open_private(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Self(file)),
             Err(TryLockError::WouldBlock) => Err(in_use),
@@ -104,6 +108,16 @@ pub(crate) fn with_extension(folder: &Path, extension: &str) -> io::Result<Vec<P
     Ok(paths)
 }
 
+/// Fails unless the store's disk, on which `path` is, has `needed` bytes free.
+pub(crate) fn require_room(path: &Path, needed: u64) -> io::Result<()> {
+    let disk = rustix::fs::statvfs(path)?;
+    if disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
+        let reason = format!("the store's disk is full: it needs {} MiB", needed.div_ceil(1 << 20));
+        return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
+    }
+    Ok(())
+}
+
 /// Removes a folder, if it is there.
 pub(crate) fn remove(folder: &Path) -> io::Result<()> {
     match fs::remove_dir_all(folder) {
@@ -136,6 +150,6 @@ pub fn make_private(path: &Path) -> io::Result<()> {
     })
 }
 
-fn open_private(path: &Path) -> io::Result<File> {
+pub(crate) fn open_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }

@@ -1,6 +1,7 @@
 //! Keyed BLAKE3, by which a store knows what it wrote itself.
 //!
-//! A stored value's hash has two halves. Its *tag* is kept beside it, and checked on every read. Its
+//! A stored value's hash has two halves. Its *tag* is kept beside it, and checked on every read. Eight
+//! bytes of it are enough, because a guess can be tried only on the daemon, and one wrong guess halts it. Its
 //! *weight* is never stored. The sum of a family's weights changes if a value is added, removed or
 //! put back to an older one, and can be kept up to date in constant time. That sum is stored only
 //! masked and as a keyed hash, because whoever could see weights or sums could search for sets that
@@ -25,6 +26,7 @@ pub(crate) enum Purpose {
     Head = 4,
     Reached = 5,
     Mask = 6,
+    Pruned = 7,
 }
 
 /// The key under which a store and the copies of its journal are written. It neither prints nor

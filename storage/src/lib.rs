@@ -2,9 +2,10 @@
 //!
 //! Every write is a *frame* of the journal, and everything else in the store is what the frames, in
 //! order, make of an empty one. So a backup and an archive are copies of the journal, and to restore
-//! or [`rebuild`] a store is to write its frames again.
+//! or [`rebuild`] a store is to write its frames again. A store can be [pruned](Store::prune) of its
+//! oldest frames, which it then reads in its archive.
 //!
-//! # Format 1
+//! # Format 2
 //!
 //! | Column family | Key | Value |
 //! |---|---|---|
@@ -16,6 +17,11 @@
 //! | `default` | `key` | the id of the [`StoreKey`] |
 //! | `default` | `head` | the journal's end, and a check on each family's contents: see `key.rs` |
 //! | `default` | `sums` | each family's sum, masked. A store without it is read whole on opening |
+//! | `default` | `short tags` | nothing. Tags have 8 bytes, and 16 in a store without it |
+//! | `default` | `pruned` | the point up to which the journal is pruned, if it is, and a keyed hash |
+//!
+//! Format 1 lacks the last two, and its files are not compressed with Zstandard. Such a store is a
+//! sound one of format 2 as it stands, so opening it changes only its number.
 //!
 //! `db/` holds the database, `snapshots/N/` a checkpoint of it as epoch `N` was sealed, and `reached`
 //! the journal's end once more, to show if the database has lost its latest writes. The file
@@ -44,9 +50,11 @@ mod merge;
 mod moments;
 mod options;
 mod pending;
+mod prune;
 mod replay;
 mod scrub;
 mod segments;
+mod signposts;
 mod snapshot;
 mod stopwatch;
 mod store;

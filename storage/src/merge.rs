@@ -36,8 +36,11 @@ impl Store {
                 if rewritten >= CALL_BYTES {
                     break;
                 }
+                let start = run.iter().filter_map(|file| file.start_key.as_deref()).min();
+                let end = run.iter().filter_map(|file| file.end_key.as_deref()).max();
+                let Some((start, end)) = start.zip(end) else { continue };
                 self.with_database(|database| {
-                    database.merge(family, run);
+                    database.merge(family, start, end);
                     Ok(())
                 })?;
                 rewritten += run.iter().map(|file| file.size).sum::<usize>();
@@ -66,13 +69,12 @@ fn runs<'a>(files: &'a [&'a LiveFile]) -> Vec<&'a [&'a LiveFile]> {
 }
 
 impl Database {
-    /// If this fails, RocksDB reports it at the next write.
-    fn merge(&self, family: &str, run: &[&LiveFile]) {
-        let start = run.iter().filter_map(|file| file.start_key.as_ref()).min();
-        let end = run.iter().filter_map(|file| file.end_key.as_ref()).max();
+    /// Rewrites the files that have keys from `start` to `end`. If this fails, RocksDB reports it at
+    /// the next write.
+    pub fn merge(&self, family: &str, start: &[u8], end: &[u8]) {
         let mut options = CompactOptions::default();
         options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
         options.set_exclusive_manual_compaction(false);
-        self.db.compact_range_cf_opt(self.handle(family), start, end, &options);
+        self.db.compact_range_cf_opt(self.handle(family), Some(start), Some(end), &options);
     }
 }

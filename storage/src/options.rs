@@ -1,7 +1,11 @@
 //! RocksDB's settings. None of them is part of the format.
 
-use rocksdb::{BlockBasedOptions, Cache, DBCompressionType, LogLevel, Options};
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, LogLevel, Options,
+};
 use rustix::process::{Resource, getrlimit};
+
+use crate::database::{Family, JOURNAL};
 
 /// The memory for cached blocks and filters, and the memory for unflushed writes.
 const CACHE_BYTES: usize = 256 << 20;
@@ -13,26 +17,52 @@ const MAX_OPEN_FILES: i32 = 4096;
 
 /// RocksDB starts a new file for its own log at this size, and keeps this many.
 const LOG_BYTES: usize = 1 << 20;
-const LOGS_KEPT: usize = 4;
+const LOGS_KEPT: usize = 2;
 
 /// The manifest lists every change to the set of files. Each start reads it and each snapshot copies
 /// it, so RocksDB may start a new one at this size.
 const MANIFEST_BYTES: usize = 64 << 10;
 
-/// For the database of an open store.
-pub(crate) fn serving() -> Options {
-    let mut table = BlockBasedOptions::default();
-    table.set_block_cache(&Cache::new_lru_cache(CACHE_BYTES));
-    table.set_bloom_filter(10.0, false);
-    table.set_cache_index_and_filter_blocks(true);
-    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+/// The sizes of the blocks that are compressed, and read, as one. Larger ones take less disk.
+const RECORDS_BLOCK_BYTES: usize = 4 << 10;
+const TABLE_BLOCK_BYTES: usize = 16 << 10;
+const JOURNAL_BLOCK_BYTES: usize = 32 << 10;
+
+/// For the database of an open store, and for each of its families.
+pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>) {
+    let (shared, cache) = (shared(), Cache::new_lru_cache(CACHE_BYTES));
+    let describe = |family: Option<Family>| {
+        let (mut options, mut table) = (shared.clone(), BlockBasedOptions::default());
+        table.set_block_cache(&cache);
+        table.set_cache_index_and_filter_blocks(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+        table.set_block_size(match family {
+            Some(Family::Records) => RECORDS_BLOCK_BYTES,
+            Some(_) => TABLE_BLOCK_BYTES,
+            None => JOURNAL_BLOCK_BYTES,
+        });
+        // The journal is only ever walked, and a walk uses no filter.
+        if family.is_some() {
+            table.set_bloom_filter(10.0, false);
+        }
+        // History is cold by the time it sinks to the last level. Records are in use wherever they lie.
+        if family != Some(Family::Records) {
+            options.set_bottommost_compression_type(DBCompressionType::Zstd);
+        }
+        options.set_block_based_table_factory(&table);
+        ColumnFamilyDescriptor::new(family.map_or(JOURNAL, Family::name), options)
+    };
+    let families = Family::all().map(Some).into_iter().chain([None]).map(describe).collect();
+    (shared, families)
+}
+
+fn shared() -> Options {
     // Without this, the blocks of files that have been merged away stay cached until the cache is full.
     let mut options = with_open_files(share_of_open_files())
         .get_options_from_string("uncache_aggressiveness=10000")
         .expect("this version of RocksDB has the option");
     options.create_missing_column_families(true);
     options.set_compression_type(DBCompressionType::Lz4);
-    options.set_block_based_table_factory(&table);
     options.set_db_write_buffer_size(WRITE_BUFFER_BYTES);
     options.set_max_total_wal_size(WRITE_BUFFER_BYTES as u64);
     // Most keys that are looked up in the index are new.

@@ -24,6 +24,9 @@ impl Store {
     /// The same, and gives `archive` what it lacks. From then on, every write is in the archive
     /// before it is in the store.
     pub fn attach(&mut self, mut archive: Archive) -> Result<(), StoreError> {
+        if archive.end().is_before(&self.pruned()) {
+            return Err(StoreError::PrunedElsewhere(self.pruned().requests()));
+        }
         self.catch_up(&archive)?;
         if archive.end().is_before(&self.end()) {
             let database = self.database.read();
@@ -73,8 +76,14 @@ pub fn has_requests(folder: &Path, key: &StoreKey) -> bool {
 }
 
 /// Adds to `copy` what it lacks of the journal in `folder`, whose store may be in use. The copy then
-/// holds every write that was acknowledged before the call.
-pub fn back_up(folder: &Path, key: &StoreKey, copy: &mut Archive) -> Result<(), StoreError> {
+/// holds every write that was acknowledged before the call. What the store is pruned of comes from its
+/// `archive`. Returns the point up to which it is pruned.
+pub fn back_up(
+    folder: &Path,
+    key: &StoreKey,
+    archive: Option<&Path>,
+    copy: &mut Archive,
+) -> Result<Point, StoreError> {
     // This fails where the store is on a read-only disk, which is no reason to have no backup.
     _ = files::make_private(folder);
     let read = |copy: &mut Archive| {
@@ -84,13 +93,26 @@ pub fn back_up(folder: &Path, key: &StoreKey, copy: &mut Archive) -> Result<(), 
             let reason = "it holds more than the store does: is the store an old copy?";
             return Err(StoreError::Held(reason.to_owned()));
         }
-        database.frames(copy.end(), goal).copy(|frames| copy.append(frames))
+        let pruned = database.pruned()?;
+        if copy.end().is_before(&pruned) {
+            let elsewhere = || StoreError::PrunedElsewhere(pruned.requests());
+            let archive = archive.filter(|path| Segments::exist(path)).ok_or_else(elsewhere)?;
+            match copy.fill(&Segments::open(archive, key)?, pruned) {
+                Err(StoreError::Copy(_)) => return Err(elsewhere()),
+                filled => filled?,
+            }
+        }
+        database.frames(copy.end(), goal).copy(|frames| copy.append(frames))?;
+        Ok(pruned)
     };
     // A reader that RocksDB's writer overtakes misses files, and the chain then shows a gap.
     let mut failures = 0;
     loop {
         let before = copy.end();
-        let Err(error) = read(copy) else { return Ok(()) };
+        let error = match read(copy) {
+            Ok(pruned) => return Ok(pruned),
+            Err(error) => error,
+        };
         failures = if copy.end() == before { failures + 1 } else { 0 };
         if failures == MAX_READINGS {
             return Err(error);
@@ -100,13 +122,21 @@ pub fn back_up(folder: &Path, key: &StoreKey, copy: &mut Archive) -> Result<(), 
 }
 
 /// Makes a store in `folder`, in place of any that is there, from the frames of `copy` up to `end`.
-pub fn restore(folder: &Path, copy: &Segments, end: Point) -> Result<(), StoreError> {
+/// It is pruned from the first up to `pruned`, which is before that.
+pub fn restore(
+    folder: &Path,
+    copy: &Segments,
+    pruned: Point,
+    end: Point,
+) -> Result<(), StoreError> {
     files::remove(folder)?;
-    Store::create(folder, &copy.key)?.replay(copy.frames_until(end))
+    let mut store = Store::create(folder, &copy.key)?;
+    store.set_pruned(pruned)?;
+    store.replay(copy.between(Point::default(), end))
 }
 
 /// Makes the store in `folder` again from its own journal, and from `archive` where that falls short.
-/// Returns its end.
+/// It stays as pruned as it was. Returns its end.
 ///
 /// It changes nothing unless the new store is known to hold every write that was acknowledged. The
 /// old one is then left in `folder/old`.
@@ -140,9 +170,20 @@ fn build(
     let mark = |end: Option<Point>| end.map(|end| end.mark);
     let mut goal = mark(Reached::read(folder, key)).max(mark(current));
 
-    let from_journal = Database::read_only(&folder.join("db"), key, JOURNAL).and_then(|old| {
+    let old = Database::read_only(&folder.join("db"), key, JOURNAL);
+    let pruned = old.as_ref().ok().and_then(|old| old.pruned().ok()).unwrap_or_default();
+    if pruned != Point::default() {
+        let elsewhere = || StoreError::PrunedElsewhere(pruned.requests());
+        let frames = archive.ok_or_else(elsewhere)?.segments().between(Point::default(), pruned);
+        store.set_pruned(pruned)?;
+        match store.replay(frames) {
+            Err(StoreError::Copy(_)) => return Err(elsewhere()),
+            replayed => replayed?,
+        }
+    }
+    let from_journal = old.and_then(|old| {
         goal = goal.max(mark(old.head().ok().map(|(head, _)| head.point)));
-        store.replay(old.frames(Point::default(), Mark::default()))
+        store.replay(old.frames(pruned, Mark::default()))
     });
     let fault = match from_journal {
         Ok(()) => "it has lost its latest writes",

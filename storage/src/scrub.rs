@@ -39,14 +39,14 @@ pub(crate) struct Findings {
 }
 
 impl Database {
-    /// Checks the database, whose journal ends at `end`. With the `stored` sums it reads only the
-    /// families of [`ON_OPENING`] and the last frame, and without them it reads everything.
-    pub fn check(&self, end: Point, stored: Option<Sums>) -> Findings {
+    /// Checks the database, whose journal runs from `pruned` to `end`. With the `stored` sums it reads
+    /// only the families of [`ON_OPENING`] and the last frame, and without them it reads everything.
+    pub fn check(&self, pruned: Point, end: Point, stored: Option<Sums>) -> Findings {
         let sum = |family: Family| match stored {
             Some(sums) if !ON_OPENING.contains(&family) => Ok(sums[family.number()]),
             _ => self.verify(family),
         };
-        let start = if stored.is_some() { end } else { Point::default() };
+        let start = if stored.is_some() { end } else { pruned };
         thread::scope(|scope| {
             let families = Family::all().map(|family| scope.spawn(move || sum(family)));
             let journal = self.follow_journal(start, end, usize::MAX);
@@ -174,10 +174,16 @@ impl Store {
                 return Ok(());
             }
         }
-        while at != end {
+        while at.is_before(&end) {
+            let pruned = self.pruned.read();
+            at = if at.is_before(&pruned) { *pruned } else { at };
+            if !at.is_before(&end) {
+                break;
+            }
             let count;
             (at, count) =
                 self.with_database(|database| database.follow_journal(at, end, STEP_BYTES))?;
+            drop(pruned);
             self.count_scrubbed(count);
             if !go_on() {
                 return Ok(());

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
 use parking_lot::{Mutex, RwLock};
@@ -12,7 +12,7 @@ use rocksdb::Direction;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Entry, KeyGuard, Scrubbed, StoreError, StoreKey,
+    Entry, KeyGuard, Point, Scrubbed, Segments, StoreError, StoreKey,
     database::{Database, Family, Head, Sums},
     entries::LongFrames,
     files::{self, Lock, Reached},
@@ -71,6 +71,11 @@ pub struct Store {
     pub(crate) key: StoreKey,
     pub(crate) journal: Journal,
     pub(crate) long_frames: LongFrames,
+    /// The frames up to this point are not here. Whoever reads later ones holds this lock meanwhile.
+    pub(crate) pruned: RwLock<Point>,
+    /// Whether some of those frames have yet to be removed.
+    pub(crate) has_pruned_frames: AtomicBool,
+    pub(crate) pruned_to: RwLock<Option<Arc<Segments>>>,
     pub(crate) writer: Mutex<Writer>,
     /// Why it takes no more writes.
     halt: OnceLock<StoreError>,
@@ -106,6 +111,9 @@ impl Store {
             key: key.clone(),
             journal: Journal::new(&Head::default()),
             long_frames: LongFrames::default(),
+            pruned: RwLock::default(),
+            has_pruned_frames: AtomicBool::default(),
+            pruned_to: RwLock::default(),
             writer: Mutex::default(),
             halt: OnceLock::new(),
             altered: RwLock::new(Family::all().to_vec()),
@@ -132,6 +140,8 @@ impl Store {
         let database = &*self.database.get_mut().insert(database);
         let (head, _) = database.head()?;
         (self.journal, self.writer.get_mut().head) = (Journal::new(&head), head);
+        let pruned = database.pruned()?;
+        *self.pruned.get_mut() = pruned;
         let reached = Reached::read(&self.folder, &self.key);
         if reached.is_some_and(|point| head.point.is_before(&point)) {
             return Err(StoreError::Journal("it has lost its latest writes"));
@@ -145,7 +155,7 @@ impl Store {
 
         let suspect = self.folder.join(SUSPECT);
         let stored = if suspect.exists() { None } else { database.stored_sums()? };
-        let Findings { journal, families } = database.check(head.point, stored);
+        let Findings { journal, families } = database.check(pruned, head.point, stored);
         self.altered.get_mut().retain(|family| families[family.number()].is_err());
         // Damage to the journal comes first, since it decides the remedy.
         journal?;

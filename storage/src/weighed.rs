@@ -49,7 +49,7 @@ impl Weighed {
             if let Some(value) = value {
                 let (tag, weight) = weigh(value);
                 *gain = gain.wrapping_add(weight);
-                value.extend(tag);
+                value.extend(&tag[..database.tag_bytes]);
             }
         }
         Ok(Self { values, gains })

@@ -8,7 +8,7 @@ use crate::{
     Archive, Record, Store, StoreError,
     database::{Database, Family, Head, Sums},
     files::{self, Reached},
-    frame::{self, Change, Frame},
+    frame::{self, Change, Frame, Mark},
     weighed::{self, Values, Weighed},
 };
 
@@ -33,6 +33,8 @@ pub(crate) struct Writer {
     next_opening: Option<Instant>,
     /// Epochs that need no snapshot, because the frames that are being replayed release it too.
     pub released: BTreeSet<u64>,
+    /// The frames up to this mark are replayed and not kept.
+    pub pruned: Mark,
     /// Where the last write was to lead. Though it failed, it may turn out to be on the disk.
     attempt: (Head, Sums),
 }
@@ -126,8 +128,12 @@ impl Writer {
         let (epochs, last_seal) = draft.seal.unwrap_or((self.head.epochs, self.head.last_seal));
         let (head, mut sums) = (Head { point, epochs, last_seal }, self.sums);
         let own = Weighed::new(database, draft.values, &Values::new())?;
-        let batch =
-            database.prepare(&draft.frames, iter::once(&own).chain(draft.weighed), &mut sums);
+        let kept = draft.frames.partition_point(|frame| frame.point.mark <= self.pruned);
+        let batch = database.prepare(
+            &draft.frames[kept..],
+            iter::once(&own).chain(draft.weighed),
+            &mut sums,
+        );
         self.attempt = (head, sums);
         database.write(batch, &head, &sums)?;
         (self.head, self.sums) = (head, sums);
@@ -145,12 +151,7 @@ fn require_room(path: &Path) -> io::Result<()> {
     for log in files::with_extension(path, "log")? {
         needed += fs::metadata(log)?.len();
     }
-    let disk = rustix::fs::statvfs(path)?;
-    if disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
-        let reason = format!("the store's disk is full: it needs {} MiB", needed.div_ceil(1 << 20));
-        return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
-    }
-    Ok(())
+    files::require_room(path, needed)
 }
 
 impl<'a> Draft<'a> {

@@ -1,16 +1,16 @@
-//! What format 1 stored still opens. The fixtures are never made again: a new format gets its own.
+//! What each format stored still opens. The fixtures are never made again: a new format gets its own.
 //!
 //! `fixtures/1/service` is a ledger on development keys, without the key files, with one closed
 //! epoch, an upgrade, a sealed epoch and an open one. The files beside it were exported from it.
 //! `fixtures/1/demos` has what each other app's demo left, again without the key files.
+//!
+//! `fixtures/2` has a ledger that is pruned of five of its six requests, its archive, and a backup.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Duration};
 
-use serde_json::Value;
-use sumac::client::{Api, Client};
-use sumac_circuits::apps::built_in;
+use serde_json::{Value, json};
 use sumac_protocol::receipt::Status;
-use sumac_prover_daemon::{Daemon, folder::Folder};
+use sumac_prover_daemon::folder::Folder;
 use sumac_wire::state::StateFolder;
 
 use crate::harness::*;
@@ -42,16 +42,18 @@ fn a_service_and_an_auditors_state_of_format_1_carry_on() {
     fs::copy(fixture("state.json"), &state).unwrap();
     std::os::unix::fs::symlink(&LEDGER_KEYS.0, folder.keys()).unwrap();
 
-    let daemon = Daemon::start(&folder, &built_in(), &options(|_| ())).unwrap();
-    let api =
-        Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));
-    let mut client = Client::connect(api, &built_in()).unwrap();
+    folder.archive_to(&scratch.path().join("archive")).unwrap();
+    let (daemon, mut client) =
+        launch(&folder, &options(|options| options.retention = Some(Duration::ZERO)));
     client.state = StateFolder::new(scratch.path()).service(client.service);
     client.api.seal().unwrap();
+    eventually(|| (daemon.status().services[0].pruned == 8).then_some(()));
     let home = client.home_of(&pay("alice", "bob", 0)).unwrap();
     for (reference, seq) in [("closed", 5), ("sealed", 6), ("open", 7)] {
         let id = client.receipt_by_reference(home, &name(reference)).unwrap().unwrap().receipt.id;
-        assert_eq!(client.receipt(id, Status::Final).unwrap().receipt.seq, seq);
+        let found = client.receipt(id, Status::Final).unwrap();
+        let again = client.submit(&serde_json::from_value(json!(found.request)).unwrap()).unwrap();
+        assert_eq!((found.receipt.seq, again.receipt.seq, again.repeat), (seq, seq, true));
     }
     let balances =
         expect(command(&["balances", "--url", &daemon.url(), "--dir"]).arg(folder.path()), 0, "");
@@ -71,6 +73,33 @@ fn a_service_and_an_auditors_state_of_format_1_carry_on() {
     assert_eq!(column("/holds", "hold"), [8]);
     let mut audit = command(&["verify", &daemon.url(), "--allow-dev-keys", "--state"]);
     expect(audit.arg(state), 0, "8 requests in 3 epochs");
+}
+
+#[test]
+fn a_pruned_service_its_archive_and_its_backup_of_format_2_carry_on() {
+    for line in [
+        "archive start archive --dir service",
+        "restore backups --dir restored --archive archive",
+        "restore backups --dir restored --risk-signing-twice",
+    ] {
+        let scratch = tempfile::tempdir().unwrap();
+        let copy = scratch.path().join("2");
+        copy_folder(fixture("../2").as_ref(), &copy);
+        expect(command(&line.split(' ').collect::<Vec<_>>()).current_dir(&copy), 0, "");
+        let folder =
+            Folder::new(copy.join(if line.contains("restored") { "restored" } else { "service" }));
+        std::os::unix::fs::symlink(&LEDGER_KEYS.0, folder.keys()).unwrap();
+
+        let (_daemon, mut client) = launch(&folder, &options(|_| ()));
+        client.state = StateFolder::new(scratch.path()).service(client.service);
+        let home = client.home_of(&pay("alice", "bob", 0)).unwrap();
+        let id = client.receipt_by_reference(home, &name("rent")).unwrap().unwrap().receipt.id;
+        let rent = client.receipt(id, Status::Final).unwrap();
+        assert_eq!((rent.receipt.seq, rent.archived), (5, line.contains("archive")));
+        let payment = pay("alice", "bob", 2);
+        let paid = client.run(&payment, Default::default(), &signer(&payment)).unwrap();
+        assert_eq!((paid.receipt.seq, &paid.outcome["result"]), (7, &"ok".into()));
+    }
 }
 
 /// A demo that is run again finds each request by its reference, and reads its app's index.

@@ -90,7 +90,7 @@ pub fn options(change: impl FnOnce(&mut Options)) -> Options {
     options
 }
 
-fn launch(folder: &Folder, options: &Options) -> (Daemon, Client) {
+pub fn launch(folder: &Folder, options: &Options) -> (Daemon, Client) {
     let daemon = Daemon::start(folder, &built_in(), options).unwrap();
     let api =
         Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));

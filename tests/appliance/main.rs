@@ -29,6 +29,7 @@ mod payments;
 mod pipeline;
 mod process;
 mod published;
+mod retention;
 mod routes;
 mod second_opinion;
 mod secrets;

@@ -52,6 +52,19 @@ def test_backup(reader):
     )
 
 
+@pytest.mark.page("docs/retention.md")
+def test_retention(reader):
+    here = {" /archive": " archive"}
+    reader.do("new_ledger; alice_and_bob; pay_rent; stop")
+    reader.paste("--retention", put={**here, "90d": "0s", "sumac serve": "exec sumac serve"}, stays=True)
+    reader.do("eventually sumac ready; sumac seal")
+    reader.do("is_pruned() { curl -s $SUMAC_URL/status | grep -q '\"pruned\":5'; }; eventually is_pruned")
+    reader.do("sumac backup backups; stop; rm -r archive")
+    reader.paste("--from", put={**here, " /backups": " backups"})
+    found = reader.do("serve; sumac receipt --reference rent --asset EUR --account alice --json")
+    assert re.search('"archived": *true', found)
+
+
 @pytest.mark.page("docs/farm.md")
 def test_farm(reader):
     port = free_port()

@@ -173,7 +173,7 @@ fn work(
     }
 }
 
-/// Starts a daemon `cuts` times on a disk that fails.
+/// Starts a daemon `cuts` times on a disk that fails. One that is `archived` prunes all that it can.
 fn cut_repeatedly(seed: u64, cuts: usize, archived: bool) {
     let (site, mut random) = (Site::new(), SmallRng::seed_from_u64(seed));
     let (disk, dir) = (Disk::new(&site), "host/service");
@@ -181,12 +181,13 @@ fn cut_repeatedly(seed: u64, cuts: usize, archived: bool) {
     site.run(&format!("backup backups --dir {dir}"), 0, "holds 0 requests");
     let archive = archived.then_some("host/archive");
     let more = archive.map(|archive| format!("--archive {archive}")).unwrap_or_default();
+    let retention = if archived { "--retention 0s" } else { "" };
     let mut payer = Payer::new(&site.serve(dir, &more).client);
     let mut checkpoints = BTreeSet::new();
 
     for _ in 0..cuts {
         let (trouble, mut serve) =
-            (Trouble::random(&mut random), site.daemon(&format!("--dir {dir}")));
+            (Trouble::random(&mut random), site.daemon(&format!("--dir {dir} {retention}")));
         println!("{trouble:?}");
         disk.put_under(&mut serve, &trouble);
         let (mut process, url) = site.spawn(serve);

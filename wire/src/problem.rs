@@ -36,6 +36,8 @@ pub enum Code {
     Expired,
     /// The snapshot that `as_of` names is no longer kept.
     SnapshotExpired,
+    /// The request has run and is only in the service's archive, which cannot show it.
+    Pruned,
     /// The body has too many bytes or items.
     TooLarge,
     /// The app's rules do not allow the request to run at all.
@@ -82,6 +84,7 @@ impl Code {
             Self::ReferenceConflict => (409, false, "Reference already used"),
             Self::Expired => (410, false, "Request expired"),
             Self::SnapshotExpired => (410, false, "Snapshot expired"),
+            Self::Pruned => (410, false, "Request pruned"),
             Self::TooLarge => (413, false, "Request too large"),
             Self::Unprovable => (422, false, "Request cannot be proved"),
             Self::BadGroup => (422, false, "Not a whole group"),

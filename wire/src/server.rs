@@ -12,11 +12,11 @@ use crate::{Code, Problem};
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        // The errors that halt a service name no file.
-        if error.halts() {
-            Code::Halted.because(error)
-        } else {
-            StateError(error.to_string()).into()
+        // The errors that are passed on name no file.
+        match error {
+            StoreError::Pruned(_) => Code::Pruned.because(error),
+            _ if error.halts() => Code::Halted.because(error),
+            _ => StateError(error.to_string()).into(),
         }
     }
 }

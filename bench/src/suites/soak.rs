@@ -43,6 +43,9 @@ struct Figures {
     memory_growth: Option<f64>,
     /// The size of the store's folder at the end, over the transfers.
     bytes_per_transfer: f64,
+    /// The same once every request is pruned, and the size of the archive over the transfers.
+    pruned_bytes_per_transfer: f64,
+    archive_bytes_per_transfer: f64,
     restore_seconds: f64,
     first: Tenth,
     last: Tenth,
@@ -86,6 +89,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     // A verifier repeats only the names of real back ends.
     service.verify(transfers, "other")?;
     let restore_seconds = restore(&Folder::new(service.folder.path()), (transfers, epochs.into()))?;
+    let (pruned_bytes, archive_bytes) = prune(service, transfers)?;
     let peaks = first.peak_host_bytes.zip(last.peak_host_bytes);
     describe(&Figures {
         proofs: "simulated",
@@ -97,6 +101,8 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         seal_growth: last.median_seal_seconds / first.median_seal_seconds,
         memory_growth: peaks.map(|(first, last)| last as f64 / first as f64),
         bytes_per_transfer: last.store_bytes as f64 / transfers as f64,
+        pruned_bytes_per_transfer: pruned_bytes as f64 / transfers as f64,
+        archive_bytes_per_transfer: archive_bytes as f64 / transfers as f64,
         restore_seconds,
         first,
         last,
@@ -162,6 +168,23 @@ fn restore(folder: &Folder, expected: (u64, u64)) -> Result<f64> {
     Ok(seconds)
 }
 
+/// Gives the service an archive, and prunes its `requests` to it. Returns the bytes of its store and of
+/// that archive.
+fn prune(mut service: Service, requests: u64) -> Result<(u64, u64)> {
+    progress!("Pruning");
+    let archive = scratch()?;
+    service.options.retention = Some(Duration::ZERO);
+    let (service, _) = service.restart(|folder| Ok(folder.archive_to(archive.path())?))?;
+    let status = || service.daemon.status().services.remove(0);
+    service.watch(|_| status().pruned == requests || status().pruning_fails)?;
+    ensure!(status().pruned == requests, "pruning has failed");
+    service.verify(requests, "other")?;
+
+    let mut store_bytes = 0;
+    service.restart(|folder| folder_size(&folder.store()).map(|size| store_bytes = size.1))?;
+    Ok((store_bytes, folder_size(archive.path())?.1))
+}
+
 /// The files under `folder`, and their bytes.
 fn folder_size(folder: &Path) -> Result<(u64, u64)> {
     let (mut files, mut bytes) = (0, 0);
@@ -188,10 +211,12 @@ fn describe(figures: &Figures) -> Result<Findings> {
     let columns = ["", "seal, ms", "start, ms", "memory, MiB", "open files", "files in the store"];
     let summary = format!(
         "{} transfers in {} epochs, whose proofs are SIMULATED. A transfer takes {} bytes of disk, \
-         and the restore took {} seconds.",
+         and {} once it is pruned to the archive, where it takes {}. The restore took {} seconds.",
         count(figures.transfers),
         count(figures.epochs.into()),
         number(figures.bytes_per_transfer),
+        number(figures.pruned_bytes_per_transfer),
+        number(figures.archive_bytes_per_transfer),
         number(figures.restore_seconds),
     );
     Findings::new(figures, &[&Table::new(columns, rows), &summary])

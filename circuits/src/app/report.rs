@@ -94,6 +94,10 @@ pub struct ReceiptReport {
     /// nothing and the outcome is an old one. It describes the call, and is not signed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeat: bool,
+    /// Whether the request has been pruned from the service's store, and was read from its archive. This
+    /// is not signed either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub archived: bool,
 }
 
 fn operation_schema() -> Ref {
@@ -129,7 +133,7 @@ impl ReceiptReport {
     /// The request's own signature is checked too. A receipt does not say which key owned the home
     /// record, so compare `request.signer` with the key that you expect.
     pub fn check(&self, authority: &Authority, app: &dyn AnyApp) -> Result<Message, ReportError> {
-        let Self { status, outcome, receipt, request, batch, repeat: _ } = self;
+        let Self { status, outcome, receipt, request, batch, repeat: _, archived: _ } = self;
         let shown = receipt::check(receipt, batch.as_ref(), authority, app)?;
         let (operation, message) = (app.parse(request.operation.get())?, request.message(app)?);
         if message.id(authority.service) != receipt.id.0 {

@@ -17,7 +17,7 @@ use super::{
     guard, place,
 };
 use crate::{
-    folder::{Folder, FolderError, at, write_json},
+    folder::{Folder, FolderError, write_json},
     history::History,
 };
 
@@ -34,6 +34,10 @@ impl Folder {
     /// confirmed, the store takes no writes. Nor does one that has no room to catch up.
     pub fn open_store(&self) -> Result<Store, FolderError> {
         let mut store = self.bare_store()?;
+        if let Ok(Some(path)) = self.archive() {
+            // A halted store reads there too. One that is not halted finds any fault below.
+            _ = store.prune_to(&path);
+        }
         if store.require_trusted().is_ok() {
             let archive = self.archive()?;
             if let Some(path) = &archive {
@@ -64,68 +68,11 @@ impl Folder {
         Ok(setting.map(|setting| setting.path))
     }
 
-    /// From now on, every write to its store is also kept in the folder `archive`.
-    ///
-    /// This is for every start of a daemon. It does nothing to a service that is going to be halted,
-    /// and never starts an archive again that has gone missing.
-    pub fn archive_to(&self, archive: &Path) -> Result<(), FolderError> {
-        let archive = std::path::absolute(archive).map_err(at(archive))?;
-        if self.is_unconfirmed() && self.archive()?.is_some() {
-            // The archive that it has may confirm it.
-            self.open_store()?;
+    pub(super) fn set_archive(&self, path: Option<PathBuf>) -> Result<(), FolderError> {
+        match path {
+            Some(path) => write_json(&self.archive_setting(), &Setting { version: VERSION, path }),
+            None => files::remove(&self.archive_setting()),
         }
-        let awaits_confirmation = self.is_unconfirmed() && !Segments::exist(&archive);
-        if awaits_confirmation || self.archive()?.as_ref() == Some(&archive) {
-            return Ok(());
-        }
-        match self.change_archive(Some(&archive)) {
-            Err(FolderError::Store(StoreError::Damaged(_) | StoreError::Journal(_))) => Ok(()),
-            result => result,
-        }
-    }
-
-    /// Has a stopped service archive to `path`, or not at all. A new archive gets the whole journal.
-    ///
-    /// If another folder has used its archive since this one did, the service may go on there. This
-    /// one then leaves that archive as it is, and only to wait for confirmation as a restore does.
-    pub fn change_archive(&self, path: Option<&Path>) -> Result<(), FolderError> {
-        self.genesis()?;
-        let path = path.map(|path| std::path::absolute(path).map_err(at(path))).transpose()?;
-        path.as_deref().filter(|_| self.is_unconfirmed()).map(require).transpose()?;
-        let mut store = self.bare_store()?;
-        store.require_trusted()?;
-        let is_left = |old: &PathBuf| !path.as_deref().is_some_and(|new| is_same(old, new));
-        let old = self.archive()?.filter(|old| is_left(old) && Segments::exist(old));
-        if let Some(old) = old.as_ref().filter(|old| place::is_anothers(old, &self.store())) {
-            if path.is_some() {
-                return Err(FolderError::Superseded(old.clone()));
-            } else if !self.is_restored() {
-                guard::raise(self, store.durable().0)?;
-            }
-            return files::remove(&self.archive_setting());
-        }
-        let key = self.store_key()?;
-        if let Some(old) = &old {
-            // If this folder is an old copy, that archive may be all that shows it.
-            let level = Archive::open(old, &key).and_then(|archive| store.catch_up(&archive));
-            level.map_err(in_journal(old))?;
-        }
-        // The old one is given up only once the new one is known to be fit.
-        let new = path.as_deref().map(|path| self.open_archive(&store, path)).transpose()?;
-        if let Some((archive, path)) = new.as_ref().zip(path.as_deref()) {
-            store.catch_up(archive).map_err(in_journal(path))?;
-        }
-        if let Some(old) = &old {
-            Archive::retire(old, &key).map_err(in_journal(old))?;
-        }
-        let Some((archive, path)) = new.zip(path) else {
-            return files::remove(&self.archive_setting());
-        };
-        self.attach(&mut store, archive, &path)?;
-        if !self.is_unconfirmed() {
-            place::settle_archive(&path, &self.store())?;
-        }
-        write_json(&self.archive_setting(), &Setting { version: VERSION, path })
     }
 
     /// Makes a stopped service's store again from its journal, and where that is damaged from
@@ -180,7 +127,7 @@ impl Folder {
         Ok(())
     }
 
-    fn bare_store(&self) -> Result<Store, FolderError> {
+    pub(super) fn bare_store(&self) -> Result<Store, FolderError> {
         Store::open(&self.store(), &self.store_key()?).map_err(|error| match error {
             StoreError::OtherKey => in_journal(&self.store())(error),
             error => error.into(),
@@ -188,7 +135,7 @@ impl Folder {
     }
 
     /// Opens or starts the archive at `path`, if that may be `store`'s.
-    fn open_archive(&self, store: &Store, path: &Path) -> Result<Archive, FolderError> {
+    pub(super) fn open_archive(&self, store: &Store, path: &Path) -> Result<Archive, FolderError> {
         let unconfirmed = self.is_unconfirmed();
         let archive = Archive::open(path, &self.store_key()?).map_err(in_journal(path))?;
         files::keep_private(&path.join("files"))?;
@@ -203,13 +150,14 @@ impl Folder {
         Ok(archive)
     }
 
-    fn attach(&self, store: &mut Store, archive: Archive, path: &Path) -> Result<(), FolderError> {
-        let (ours, theirs) = (store.end(), archive.end());
+    pub(super) fn attach(
+        &self,
+        store: &mut Store,
+        archive: Archive,
+        path: &Path,
+    ) -> Result<(), FolderError> {
+        catch_up(store, &archive, path)?;
         store.attach(archive).map_err(in_journal(path))?;
-        if ours.is_before(&theirs) {
-            let (from, to) = (ours.requests(), theirs.requests());
-            tracing::warn!(from, to, "the store was behind its archive, and has caught up");
-        }
         self.share_retired_tokens(&Self::new(path.join("files")))
     }
 
@@ -223,13 +171,28 @@ impl Folder {
     }
 }
 
+/// Writes to `store` whatever `archive`, which is at `path`, has beyond it.
+pub(super) fn catch_up(
+    store: &mut Store,
+    archive: &Archive,
+    path: &Path,
+) -> Result<(), FolderError> {
+    let (ours, theirs) = (store.end(), archive.end());
+    store.catch_up(archive).map_err(in_journal(path))?;
+    if ours.is_before(&theirs) {
+        let (from, to) = (ours.requests(), theirs.requests());
+        tracing::warn!(from, to, "the store was behind its archive, and has caught up");
+    }
+    Ok(())
+}
+
 /// Fails unless there is an archive at `path`.
 pub(super) fn require(path: &Path) -> Result<(), FolderError> {
     Segments::exist(path).then_some(()).ok_or_else(|| FolderError::NoArchive(path.to_owned()))
 }
 
 /// Whether two paths lead to one folder that exists.
-fn is_same(one: &Path, other: &Path) -> bool {
+pub(super) fn is_same(one: &Path, other: &Path) -> bool {
     one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 

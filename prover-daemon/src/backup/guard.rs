@@ -195,7 +195,7 @@ pub fn confirm(
     }
     match assurance {
         Assurance::Moved if folder.is_restored() => return Err(GuardError::NotMoved),
-        Assurance::Archive(path) => folder.change_archive(Some(path))?,
+        Assurance::Archive(path) => folder.start_archive(path, super::PrunedFrom::OldArchive)?,
         _ => {}
     }
     let mut known = Known::read(folder)?;

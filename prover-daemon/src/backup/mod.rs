@@ -13,6 +13,7 @@ mod files;
 mod guard;
 pub(crate) mod place;
 mod retired;
+mod switch;
 
 use std::{
     collections::BTreeMap,
@@ -30,6 +31,7 @@ use sumac_protocol::{
 use sumac_storage::{Archive, Point, Segments, StoreError, StoreKey};
 
 pub use guard::{Assurance, GuardError, confirm};
+pub use switch::PrunedFrom;
 
 use self::files::in_journal;
 pub(crate) use self::files::{read_versioned, remove as remove_file};
@@ -83,6 +85,9 @@ pub struct Backup {
     /// Where the service was archiving its journal.
     pub archive: Option<PathBuf>,
     end: Bytes<48>,
+    /// How far the service's store was pruned. The backup itself is whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pruned: Option<Bytes<48>>,
     files: BTreeMap<String, Hash>,
 }
 
@@ -122,8 +127,12 @@ impl Backups {
         let _exclusive = FolderLock::take(&self.0)?;
         files::keep_private(&journal)?;
         files::keep_private(&self.0.join("files"))?;
-        sumac_storage::back_up(&folder.store(), &key, &mut copy).map_err(|error| match error {
-            StoreError::Damaged(_) | StoreError::Journal(_) => error.into(),
+        let archive = folder.archive()?;
+        let pruned = sumac_storage::back_up(&folder.store(), &key, archive.as_deref(), &mut copy);
+        let pruned = pruned.map_err(|error| match error {
+            StoreError::Damaged(_) | StoreError::Journal(_) | StoreError::PrunedElsewhere(_) => {
+                error.into()
+            }
             StoreError::OtherKey => in_journal(&folder.store())(error),
             error => in_journal(&journal)(error),
         })?;
@@ -137,8 +146,9 @@ impl Backups {
             service: genesis.service,
             made_at: now(),
             requests: copy.end().requests(),
-            archive: folder.archive()?,
+            archive,
             end: Bytes(copy.end().to_bytes()),
+            pruned: (pruned != Point::default()).then(|| Bytes(pruned.to_bytes())),
         };
         self.check_signing_keys(folder, &genesis, &backup)?;
         let manifest = Manifest { version: VERSION, checksum: backup.checksum(), backup };
@@ -173,6 +183,17 @@ impl Backups {
     /// Makes `folder` what it was at `backup`. It signs nothing new until it is [confirmed](confirm).
     /// An attempt that was cut short can be repeated.
     pub fn restore(&self, backup: &Backup, folder: &Folder) -> Result<(), BackupError> {
+        self.restore_beside(backup, folder, None)
+    }
+
+    /// The same for a service that is to go on with `archive`. If that holds the requests which were
+    /// pruned at the backup, they stay pruned, and so the store needs no more room than it had.
+    pub fn restore_beside(
+        &self,
+        backup: &Backup,
+        folder: &Folder,
+        archive: Option<&Path>,
+    ) -> Result<(), BackupError> {
         let require_room = || {
             let has_part = folder.store().exists() || folder.secret_path("").exists();
             let is_occupied = folder.exists() || (has_part && !folder.is_restored());
@@ -202,12 +223,19 @@ impl Backups {
             files::copy(&self.file(hash)?, &folder.path().join(name))?;
         }
         folder.replace_retired_tokens()?;
-        sumac_storage::restore(&folder.store(), &copy, backup.end()).map_err(
-            |error| match error {
+        let is_archived = |pruned: &Point| {
+            let archive = archive.filter(|path| Segments::exist(path));
+            archive.and_then(|path| Archive::open(path, &key).ok()).is_some_and(|archive| {
+                let confirms = archive.is_current() && !archive.end().is_before(&backup.end());
+                confirms && archive.segments().claim(*pruned).is_ok()
+            })
+        };
+        let pruned = backup.pruned.map(|point| Point::from_bytes(&point.0)).filter(is_archived);
+        sumac_storage::restore(&folder.store(), &copy, pruned.unwrap_or_default(), backup.end())
+            .map_err(|error| match error {
                 StoreError::Copy(_) | StoreError::Forked => in_journal(&journal)(error),
                 error => error.into(),
-            },
-        )?;
+            })?;
         place(GENESIS)
     }
 

@@ -1,17 +1,13 @@
 //! Admission: the checks that need no lock.
 
-use sumac_circuits::app::{Leg, Parsed, Terms, from_json};
-use sumac_protocol::{
-    F,
-    encoding::{Hash, Transcript},
-    request::Message,
-};
+use sumac_circuits::app::{Leg, Parsed, Reported, Terms, from_json};
+use sumac_protocol::{F, request::Message};
 
 use super::{Executor, bad_signature, blame};
 use crate::{
     Code, MAX_REQUEST_VALUES, Problem,
     http::extract::values,
-    stored::{id_key, reference_key},
+    stored::{id_keys, reference_key},
     wire::AnyRequest,
 };
 
@@ -23,15 +19,16 @@ pub(crate) struct Admitted {
     pub operation: Box<dyn Parsed>,
     pub message: Message,
     pub id: F,
-    /// The hash of its operation and its text.
-    pub content: Hash,
 }
 
 impl Admitted {
     /// The index keys under which the same request is found: by its id, and by its reference.
     pub fn lookups(&self) -> impl Iterator<Item = Vec<u8>> {
-        let reference = self.request.reference.as_ref();
-        [id_key(self.id)].into_iter().chain(reference.map(|r| reference_key(self.message.home, r)))
+        id_keys(self.id).into_iter().chain(self.reference_key())
+    }
+
+    pub fn reference_key(&self) -> Option<Vec<u8>> {
+        self.request.reference.as_ref().map(|name| reference_key(self.message.home, name))
     }
 }
 
@@ -81,10 +78,9 @@ impl Executor {
         let message = Terms::of(&request).message(operation.encode()?)?;
         let id = message.id(self.service.identity.id);
         request.operation = operation.to_json();
-        let json = serde_json::to_string(&request).expect("a request is JSON");
-        let content = Transcript::new("sumac/content").element(message.text);
-        let content = content.list(&message.operation, |t, field| t.element(*field)).finish();
-        Ok(Admitted { request, json, operation, message, id, content })
+        let unsigned = Reported { signature: None, ..request.clone().into() };
+        let json = serde_json::to_string(&unsigned).expect("a request is JSON");
+        Ok(Admitted { request, json, operation, message, id })
     }
 
     /// Turns new requests away before their signatures cost anything. One that may have run goes on,

@@ -10,7 +10,7 @@ use sumac_circuits::{
 };
 use sumac_protocol::{
     F,
-    encoding::{Bytes, Element, elements},
+    encoding::{Element, elements},
 };
 use sumac_storage::{Commit, StoreError};
 
@@ -18,7 +18,7 @@ use super::Admitted;
 use crate::{
     Code, Problem,
     service::Service,
-    stored::{self, Earlier, JournalEntry, app_key, encode, id_key, nonce_key, party_key},
+    stored::{self, Found, JournalEntry, app_key, id_keys, nonce_key, party_key},
 };
 
 pub(super) struct Frame<'s> {
@@ -60,19 +60,18 @@ impl<'s> Frame<'s> {
         run: (Call, Execution),
         is_last: bool,
     ) -> Result<(), Problem> {
-        let Admitted { request, json, operation, message, id, content } = admitted;
-        let (signer, execution) = (Element::from(request.signer), &run.1);
+        let Admitted { request, json, operation, message, id } = admitted;
+        let execution = &run.1;
         if execution.signer.is_none() {
             return Err(Code::Unprovable.because("no signature makes this operation run"));
         }
-        require_provable(execution, Some(signer.0), is_last)?;
+        require_provable(execution, Some(request.signer.to_field()), is_last)?;
         if execution.due.is_some() && !is_last {
             return Err(Code::Unprovable.because("it forces a step in the middle of its group"));
         }
-        let earlier = encode(&Earlier { seq: execution.seq, signer, content: *content });
-        let lookups = admitted.lookups().chain([nonce_key(message.home, message.nonce)]);
-        let lookups = lookups.map(|key| (key, earlier.clone())).collect();
-        self.add((*id, json.clone()), &**operation, run, lookups)
+        let lookups = admitted.reference_key().into_iter();
+        let lookups = lookups.chain([nonce_key(message.home, message.nonce)]).collect();
+        self.add((*id, json.clone()), &**operation, run, (request.signer.into(), lookups))
     }
 
     /// Adds a step that nobody signs.
@@ -85,17 +84,22 @@ impl<'s> Frame<'s> {
         let (seq, id) = (run.1.seq, run.0.message.id(self.service.identity.id));
         let request = Reported::forced(operation.to_json(), seq);
         let json = serde_json::to_string(&request).expect("a request is JSON");
-        let earlier = Earlier { seq, signer: Element::default(), content: Bytes([0; 32]) };
-        self.add((id, json), operation, run, vec![(id_key(id), encode(&earlier))])
+        self.add((id, json), operation, run, Default::default())
     }
 
+    /// Adds a step, which is to be found by its id and under the index keys `lookups`. The
+    /// `signer` of a forced step is 0.
     fn add(
         &mut self,
         (id, request): (F, String),
         operation: &dyn Parsed,
         (call, execution): (Call, Execution),
-        mut index: Vec<(Vec<u8>, Vec<u8>)>,
+        (signer, lookups): (Element, Vec<Vec<u8>>),
     ) -> Result<(), Problem> {
+        let signer = self.service.app.confidential().then_some(signer);
+        let ([by_id, _], found) = (id_keys(id), Found { seq: execution.seq, signer }.encode());
+        let lookups = lookups.into_iter().chain([by_id]);
+        let mut index: Vec<_> = lookups.map(|key| (key, found.clone())).collect();
         if self.service.app.confidential() {
             let own = call.signature.map(|_| call.message.home);
             let parties = operation.parties(&execution).into_iter().chain(own);

@@ -23,7 +23,7 @@ use super::{Admitted, Executor, Placed, blame, frame::Frame, not_the_owner};
 use crate::{
     Code, Problem,
     service::Service,
-    stored::{self, Earlier, decode},
+    stored::{self, Found},
 };
 
 /// Records by key, as they are on the disk or on their way there.
@@ -124,17 +124,22 @@ impl Executor {
 
     /// The sequence number at which this request, or one with its reference, ran before.
     fn earlier(&self, admitted: &Admitted, owner: F) -> Result<Option<u64>, Problem> {
+        let (service, signer) = (&self.service, admitted.request.signer.to_field());
+        let require_entitled = |first_signer: F| {
+            let is_entitled = [first_signer, owner].contains(&signer);
+            is_entitled.then_some(()).ok_or_else(|| not_the_owner(service, owner))
+        };
         for key in admitted.lookups() {
-            let Some(bytes) = self.service.store.latest_index(&key)? else { continue };
-            let Earlier { seq, signer, content } = decode(&bytes)?;
-            if signer.0 == F::default() {
-                // It is a forced step's id, and no signature makes that step anybody's request.
-                continue;
-            }
-            if ![signer.0, owner].contains(&admitted.request.signer.to_field()) {
-                return Err(not_the_owner(&self.service, owner));
-            }
-            if content != admitted.content {
+            let Some(bytes) = service.store.latest_index(&key)? else { continue };
+            let Found { seq, signer: first_signer } = Found::decode(&bytes)?;
+            first_signer.map(|first_signer| require_entitled(first_signer.0)).transpose()?;
+            service.store.sync(seq)?;
+            let entry = service.entry(seq)?;
+            // A forced step has no signer, and no signature makes it anybody's request.
+            let Some(first_signer) = entry.reported()?.signer else { continue };
+            require_entitled(first_signer.to_field())?;
+            let (ran, asked) = (&entry.step.call.message, &admitted.message);
+            if (ran.text, &ran.operation) != (asked.text, &asked.operation) {
                 let detail =
                     format!("request {seq} has this reference, and another operation or memo");
                 return Err(Code::ReferenceConflict.because(detail));

@@ -19,7 +19,6 @@ use axum::{
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use sumac_circuits::app::State as _;
 use sumac_protocol::{encoding::Bytes, receipt::Status};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use utoipa::{IntoParams, OpenApi};
@@ -138,7 +137,7 @@ fn require_known(service: &Service, audience: Audience, id: EventId) -> Result<E
              service's, or this one has lost requests"
         )
     } else if !audience.sees(service, executed)?
-        || EventId::tag(service.state().request(executed)?.0) != id.tag
+        || EventId::tag(service.entry(executed)?.id) != id.tag
     {
         format!("the id is another service's, or this one has had another request {executed}")
     } else {
@@ -226,7 +225,7 @@ impl Reader {
         let service = self.api.service();
         self.at.sent[status as usize] = seq;
         if status != Status::Executed {
-            return Ok(Event::new(self.at, status, service.state().request(seq)?.0, None));
+            return Ok(Event::new(self.at, status, service.entry(seq)?.id, None));
         }
         let report = service.receipt(seq)?;
         self.at.tag = EventId::tag(report.receipt.id);

@@ -28,8 +28,9 @@ use super::{
 use crate::{
     Code, Problem,
     executor::Place,
+    journal::Lookup,
     server::Allowance,
-    stored::{id_key, nonce_key, reference_key},
+    stored::{nonce_key, reference_key},
     wire::{Bulk, BulkResults, Group, GroupReceipts, Home, ReceiptReport, Snapshot},
 };
 
@@ -198,7 +199,7 @@ pub(super) async fn receipt(
     Path(id): Path<Element>,
     Query(wait): Query<Wait>,
 ) -> Result<Held, Problem> {
-    find_and_report(&api, &allowance, audience, id_key(id.0), wait).await
+    find_and_report(&api, &allowance, audience, Lookup::Id(id.0), wait).await
 }
 
 /// A receipt, by its request's reference or nonce
@@ -215,7 +216,7 @@ pub(super) async fn receipt_by_home(
         (None, Some(nonce)) => nonce_key(home.0, nonce),
         _ => return Err(Code::Malformed.because("give either `reference` or `nonce`")),
     };
-    find_and_report(&api, &allowance, audience, key, Wait { wait, timeout }).await
+    find_and_report(&api, &allowance, audience, Lookup::Key(key), Wait { wait, timeout }).await
 }
 
 /// A home record's owner and next nonce
@@ -290,14 +291,13 @@ async fn find_and_report(
     api: &Arc<Api>,
     allowance: &Allowance,
     audience: Audience,
-    key: Vec<u8>,
+    lookup: Lookup,
     wait: Wait,
 ) -> Result<Held, Problem> {
     patience(wait.timeout)?;
     // One answer for both causes, so that it does not tell what others have asked for.
-    let find = move |api: &Api| match api.service().find(&key)? {
-        Some(seq) if audience.sees(api.service(), seq)? => Ok(Some(seq)),
-        _ => Ok(None),
+    let find = move |api: &Api| {
+        Ok(api.service().find(&lookup, |seq| audience.sees(api.service(), seq))?)
     };
     let Json(seq) = api.private(find).await?;
     let seq = seq.ok_or_else(|| Code::NotFound.because("no such request has run"))?;

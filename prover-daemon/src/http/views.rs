@@ -113,7 +113,7 @@ fn answer(
     mut query: String,
 ) -> Result<(Answer, Option<u64>), Problem> {
     let at = take(&mut query, view, AS_OF)?.map(|asked| moment(service, &asked)).transpose()?;
-    let mut answer = view.answer(&ReadBy(&service.state_at(at), reader), &query)?;
+    let mut answer = service.view(at, |state| view.answer(&ReadBy(state, reader), &query))?;
     if let (Answer::Json(Value::Object(reply)), Some(at)) = (&mut answer, at) {
         if reply.get("next").is_some_and(Value::is_string) {
             service.store.renew_moment(at)?;
@@ -151,7 +151,7 @@ async fn download(
         Code::Busy.because(format!("a service sends at most {MAX_DOWNLOADS} tables at once"))
     })?;
     let mut next_page =
-        move |api: &Api| table.next_page(&ReadBy(&api.service().state_at(at), reader));
+        move |api: &Api| api.service().view(at, |state| table.next_page(&ReadBy(state, reader)));
     let Json((mut page, mut next_page)) =
         api.private(move |api| Ok((next_page(api)?, next_page))).await?;
     let body = streamed(move |output| {

@@ -43,6 +43,8 @@ const SERVICE: &[Metric<ServiceStatus>] = &[
     ("unclosed_epochs", Level, "Epochs that are sealed and not closed", |s| whole(s.epochs_sealed.saturating_sub(s.epochs_closed))),
     ("halted", Level, "1 if the service has stopped taking requests", |s| whole(s.halted.is_some())),
     ("storage_failing", Level, "1 while the store cannot be written", |s| whole(s.storage_failure.is_some())),
+    ("pruned_requests", Level, "Requests that are only in the archive", |s| whole(s.pruned)),
+    ("pruning_failing", Level, "1 if the latest attempt to prune the store has failed", |s| whole(s.pruning_fails)),
     ("paused", Level, "1 if proving is paused", |s| whole(s.paused)),
     ("disk_free_bytes", Level, "The room on the service's disk", |s| whole(s.disk_free_bytes?)),
     ("disk_bytes", Level, "The size of the service's disk", |s| whole(s.disk_bytes?)),

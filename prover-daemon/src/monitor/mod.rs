@@ -107,6 +107,8 @@ impl Watched {
                 .failure()
                 .map(|_| "The store cannot be written: see the log.".to_owned()),
             scrub: service.store.scrubbed(),
+            pruned: service.store.pruned().requests(),
+            pruning_fails: service.marks(|marks| marks.pruning_fails),
             paused,
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),

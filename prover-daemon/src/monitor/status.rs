@@ -44,6 +44,12 @@ pub struct ServiceStatus {
     pub storage_failure: Option<String>,
     /// How far the latest scrub of its store has come.
     pub scrub: crate::Scrubbed,
+    /// Every request up to this one is in its archive, and no longer in its store.
+    #[serde(default)]
+    pub pruned: u64,
+    /// Whether its latest attempt to prune has failed. The log says why.
+    #[serde(default)]
+    pub pruning_fails: bool,
     /// Whether proving is paused.
     pub paused: bool,
     /// The room on its folder's disk.

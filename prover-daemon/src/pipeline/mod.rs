@@ -5,6 +5,7 @@ mod batcher;
 mod closer;
 pub(crate) mod faults;
 mod pool;
+mod pruner;
 mod scrubber;
 mod sealer;
 mod witnesses;
@@ -68,6 +69,9 @@ pub(crate) fn start(
         .push(stage("sealer", service, move |service| sealer::run(service, interval, requests))?);
     threads.push(stage("closer", service, move |service| closer::run(service, &pool))?);
     threads.push(stage("scrubber", service, |service| scrubber::run(service))?);
+    if let Some(retention) = options.retention {
+        threads.push(stage("pruner", service, move |service| pruner::run(service, retention))?);
+    }
     if !options.witnesses.is_empty() {
         let list = options.witnesses.clone();
         threads.push(spawn("witnesses", service, move |service| witnesses::run(service, &list))?);

@@ -325,6 +325,8 @@ impl Client {
                     None => unproved(problem).into(),
                 }
             }
+            // It has run, under this nonce or another.
+            Code::Pruned => problem.into(),
             // An error of the store or of a proxy may come after the request has run.
             Code::Unknown | Code::Storage | Code::Unavailable => unknown(problem.into()),
             _ if problem.status >= 500 && self.api.patience.timeout.is_some() => {

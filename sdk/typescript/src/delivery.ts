@@ -45,6 +45,8 @@ export async function deliver<Operation, Result extends Outcome>(
       answer = await service.http.json({ ...call, onRetry: () => (retried = true) }, deadline);
     } catch (error) {
       if (!(error instanceof Rejected) || error.status >= 500) throw error;
+      // It has run, under this nonce or another.
+      if (error.code === "pruned") return { error, fate: () => "unknown" };
       if (retried && !CONCLUSIVE.includes(error.code)) throw error;
       if (!NONCE_GONE.includes(error.code)) return { error, fate: () => "unused" };
       if (service.trustOperator) return { error, fate: () => "lost" };

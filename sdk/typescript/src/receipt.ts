@@ -17,6 +17,8 @@ export interface Report<Operation = unknown> {
   readonly request: Terms<Operation> & { readonly signer?: string | null; readonly signature?: string | null };
   readonly batch?: InBatch | null;
   readonly repeat?: boolean;
+  /** Whether the service has pruned the request from its store, and has read it from its archive. */
+  readonly archived?: boolean;
 }
 
 export interface Receipt<Operation = unknown, Result extends Outcome = Outcome> {

@@ -5,24 +5,13 @@ use std::{
     thread,
 };
 
-use sumac_storage::{Point, Segments, StoreError, back_up, restore};
-use tempfile::TempDir;
+use sumac_storage::{Point, StoreError, back_up, restore};
 
 use super::*;
 
-fn folders() -> (TempDir, [PathBuf; 4]) {
-    let scratch = tempfile::tempdir().unwrap();
-    let folders = ["store", "twin", "archive", "backup"].map(|name| scratch.path().join(name));
-    (scratch, folders)
-}
-
 fn backed_up(store: &Path, backup: &Path) -> Result<Point, StoreError> {
     let mut copy = archive(backup);
-    back_up(store, &secret(), &mut copy).map(|()| copy.end())
-}
-
-fn segments(folder: &Path) -> Segments {
-    Segments::open(folder, &secret()).unwrap()
+    back_up(store, &secret(), None, &mut copy).map(|_| copy.end())
 }
 
 #[test]
@@ -49,10 +38,10 @@ fn a_backup_and_then_an_archive_that_was_pruned_below_it_give_the_same_store() {
     assert_eq!(segments(&copy).prune(second).unwrap(), 1);
     store.sync(write(&store, 8, 1)).unwrap();
     drop(store);
-    restore(&twin, &segments(&backup), first).unwrap();
+    restore(&twin, &segments(&backup), Point::default(), first).unwrap();
     assert_eq!(open(&twin).end(), first);
     assert_fails(open(&twin).attach(archive(&copy)), "a part of it is altered or missing");
-    restore(&twin, &segments(&backup), second).unwrap();
+    restore(&twin, &segments(&backup), Point::default(), second).unwrap();
     drop(archived(open(&twin), &copy));
     assert_eq!(contents(&twin), contents(&folder));
 }
@@ -79,7 +68,7 @@ fn a_backup_of_a_busy_store_holds_all_that_was_acknowledged() {
         last = end.unwrap();
         assert!(!last.is_before(&acknowledged));
     }
-    restore(&twin, &segments(&backup), last).unwrap();
+    restore(&twin, &segments(&backup), Point::default(), last).unwrap();
     assert_eq!(open(&twin).end(), last);
 }
 
@@ -175,6 +164,6 @@ fn a_copy_of_another_store_or_format_is_refused() {
     let (_scratch, [_, _, copy, _]) = folders();
     drop(archive(&copy));
     assert!(matches!(Archive::open(&copy, &StoreKey::new(&[8; 32])), Err(StoreError::OtherKey)));
-    fs::write(copy.join("format"), "sumac journal 2\n").unwrap();
-    assert!(matches!(Archive::open(&copy, &secret()), Err(StoreError::Format(2))));
+    fs::write(copy.join("format"), "sumac journal 3\n").unwrap();
+    assert!(matches!(Archive::open(&copy, &secret()), Err(StoreError::Format(3))));
 }

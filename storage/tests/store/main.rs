@@ -3,6 +3,7 @@
 mod copies;
 mod damage;
 mod order;
+mod pruning;
 mod stages;
 mod years;
 
@@ -14,7 +15,7 @@ use std::{
 };
 
 use rocksdb::{DB, IteratorMode, Options};
-use sumac_storage::{Archive, Commit, Entry, Key, Record, Store, StoreKey, Table};
+use sumac_storage::{Archive, Commit, Entry, Key, Record, Segments, Store, StoreKey, Table};
 
 fn secret() -> StoreKey {
     StoreKey::new(&[7; 32])
@@ -30,6 +31,16 @@ fn open(folder: &Path) -> Store {
 
 fn archive(folder: &Path) -> Archive {
     Archive::open(folder, &secret()).unwrap()
+}
+
+fn segments(folder: &Path) -> Segments {
+    Segments::open(folder, &secret()).unwrap()
+}
+
+fn folders() -> (tempfile::TempDir, [PathBuf; 4]) {
+    let scratch = tempfile::tempdir().unwrap();
+    let folders = ["store", "twin", "archive", "backup"].map(|name| scratch.path().join(name));
+    (scratch, folders)
 }
 
 fn archived(mut store: Store, folder: &Path) -> Store {

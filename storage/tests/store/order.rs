@@ -145,8 +145,8 @@ fn a_second_opener_is_turned_away() {
 fn a_later_format_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     drop(create(folder.path()));
-    raw(&folder.path().join("db")).put("format", 2u32.to_be_bytes()).unwrap();
-    assert!(matches!(Store::open(folder.path(), &secret()), Err(StoreError::Format(2))));
+    raw(&folder.path().join("db")).put("format", 3u32.to_be_bytes()).unwrap();
+    assert!(matches!(Store::open(folder.path(), &secret()), Err(StoreError::Format(3))));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Files and starts follow the bytes and the state, and not the epochs.
 
-use sumac_storage::{Segments, restore};
+use sumac_storage::{Point, restore};
 
 use super::*;
 
@@ -25,7 +25,7 @@ fn forty_epochs_leave_few_files_in_a_store_its_archive_and_a_restore() {
     let logged = log();
     (0..40).for_each(|_| store.release(&epoch(&store), &[]).unwrap());
     assert!(log() < logged + 4096);
-    restore(&twin, &Segments::open(&copy, &secret()).unwrap(), store.end()).unwrap();
+    restore(&twin, &segments(&copy), Point::default(), store.end()).unwrap();
     drop(store);
     assert!(tables(&folder) < 50 && tables(&twin) < 50, "{} files", tables(&folder));
     assert_eq!(files(&copy, ".frames").len(), 1);
@@ -36,11 +36,11 @@ fn forty_epochs_leave_few_files_in_a_store_its_archive_and_a_restore() {
 fn a_store_with_many_small_files_heals_when_an_epoch_is_released() {
     let folder = tempfile::tempdir().unwrap();
     let store = create(folder.path());
-    let last = (0..30).map(|_| epoch(&store)).last().unwrap();
-    assert!(tables(folder.path()) > 150);
+    let last = (0..60).map(|_| epoch(&store)).last().unwrap();
+    assert!(tables(folder.path()) > 70, "{} files", tables(folder.path()));
     store.release(&last, &[]).unwrap();
     store.scrub(|| true).unwrap();
-    assert_eq!(store.entries(1..=30).unwrap().len(), 30);
+    assert_eq!(store.entries(1..=60).unwrap().len(), 60);
     drop(store);
     assert!(tables(folder.path()) < 30, "{} files", tables(folder.path()));
 }

@@ -13,7 +13,7 @@ use sumac_prover_daemon::{
 };
 
 use super::*;
-use crate::harness::code;
+use crate::harness::{code, eventually};
 
 /// Ann's ask is request 10, and Bo's bid 11. Then come their match, Bo's refund, and Bo's withdrawal.
 fn traded() -> (Service, ReceiptReport) {
@@ -134,6 +134,23 @@ fn a_full_backlog_does_not_say_which_references_another_has_used() {
         let probe =
             service.client.sign(&place("ann", "ORE", Sell, 5, 10), terms, &key("bo")).unwrap();
         assert_eq!(code(service.client.submit(&probe)), Code::BadSignature);
+    }
+}
+
+/// The archive is gone, so an answer that had read the journal would differ from one that had not.
+#[test]
+fn a_guess_at_anothers_reference_is_turned_away_without_a_read_of_the_journal() {
+    let (mut service, _) = traded();
+    service.stop();
+    service.folder.archive_to(service.path("archive").as_ref()).unwrap();
+    service.restart(|options| options.retention = Some(Duration::ZERO));
+    service.close();
+    eventually(|| (service.daemon.as_ref()?.status().services[0].pruned > 0).then_some(()));
+    std::fs::remove_dir_all(service.path("archive")).unwrap();
+    for (trader, expected) in [("bo", Code::BadSignature), ("ann", Code::Pruned)] {
+        let terms = Terms { reference: Some(name("secret")), nonce: 9, ..Terms::default() };
+        let probe = service.client.sign(&place("ann", "ORE", Sell, 5, 10), terms, &key(trader));
+        assert_eq!(code(service.client.submit(&probe.unwrap())), expected);
     }
 }
 

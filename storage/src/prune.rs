@@ -1,0 +1,165 @@
+//! Leaving the journal's beginning to the archive.
+//!
+//! A store that is *pruned* has lost its frames up to some point, and nothing else: its tables are
+//! whole, so every request can still be found. Pruning is not itself a frame. An archive and a backup
+//! hold the same journal whether their store is pruned or not.
+//!
+//! A frame leaves the store only once it has been read back from the archive, and the archive has been
+//! [claimed](Segments::claim).
+
+use std::{
+    path::Path,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use rocksdb::WriteBatch;
+
+use crate::{
+    Point, Segments, Store, StoreError,
+    database::{Database, JOURNAL},
+    files,
+    frame::{Frame, Frames, Mark},
+    key::Purpose,
+};
+
+/// The key, in the default family, of the point up to which the journal is pruned.
+const PRUNED: &str = "pruned";
+
+/// About the most that one call prunes.
+const STEP_BYTES: usize = 256 << 20;
+
+impl Store {
+    /// The point up to which its journal has been pruned, which at first is the start.
+    pub fn pruned(&self) -> Point {
+        *self.pruned.read()
+    }
+
+    /// Names the archive to which it is pruned, and in which it reads what has been.
+    pub fn prune_to(&self, archive: &Path) -> Result<Arc<Segments>, StoreError> {
+        let segments = Arc::new(Segments::open(archive, &self.key)?);
+        *self.pruned_to.write() = Some(segments.clone());
+        Ok(segments)
+    }
+
+    /// Prunes towards the request `last`, while reads and writes go on. Returns whether there is more
+    /// to do. If the archive lacks any of those frames, it fails and prunes none.
+    pub fn prune(&self, last: u64) -> Result<bool, StoreError> {
+        self.require_trusted()?;
+        self.drop_pruned_frames()?;
+        let (from, goal) = (self.pruned(), Mark { seq: last, step: 0 });
+        // An opening looks for the last frame, so that one stays.
+        if goal <= from.mark || self.end().mark <= goal {
+            return Ok(false);
+        }
+        let folder = self.pruned_to.read().as_ref().map(|archive| archive.folder.clone());
+        let archive = self.prune_to(&folder.ok_or(StoreError::NoArchive)?)?;
+        let (to, has_more) = archive.claim_if(|| {
+            let (to, has_more) = read_back(&archive, from, goal)?;
+            let own = self.with_database(|own| own.frames_from(to.mark).next().transpose())?;
+            own.is_some_and(|own| own.point == to)
+                .then_some((to, has_more))
+                .ok_or(StoreError::Forked)
+        })?;
+        archive.post_signs(from.mark, to.mark);
+
+        // This waits for those who are reading the frames here. Later readers go to the archive.
+        *self.pruned.write() = to;
+        self.has_pruned_frames.store(true, SeqCst);
+        self.drop_pruned_frames().map(|()| has_more)
+    }
+
+    /// Removes the frames that count as pruned and may still be here.
+    fn drop_pruned_frames(&self) -> Result<(), StoreError> {
+        let pruned = self.pruned();
+        self.with_database(|database| {
+            // RocksDB frees no room that a moment still sees, and only writes make moments expire.
+            database.db.expire_moments();
+            if self.has_pruned_frames.load(SeqCst) {
+                database.drop_frames(pruned)?;
+                self.has_pruned_frames.store(false, SeqCst);
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes the pruned frames back from `copy`. If it fails or is cut short, the store stays pruned.
+    pub fn unprune(&mut self, copy: &Segments) -> Result<(), StoreError> {
+        self.require_trusted()?;
+        files::require_room(&self.folder, copy.bytes_before(self.pruned().mark)?)?;
+        let copied = copy.between(Point::default(), self.pruned()).copy(|frames| {
+            self.with_database(|database| {
+                let mut batch = WriteBatch::default();
+                database.put_frames(&mut batch, frames);
+                database.write_beside_head(batch)
+            })
+        });
+        copied.inspect_err(|_| {
+            self.has_pruned_frames.store(true, SeqCst);
+            _ = self.drop_pruned_frames();
+        })?;
+        self.set_pruned(Point::default())
+    }
+
+    /// Has a store that is being made keep no frame up to `point`, which it still has to replay.
+    pub(crate) fn set_pruned(&mut self, point: Point) -> Result<(), StoreError> {
+        self.with_database(|database| database.write_beside_head(database.note_pruned(point)))?;
+        *self.pruned.get_mut() = point;
+        self.writer.get_mut().pruned = point.mark;
+        Ok(())
+    }
+
+    /// The frame that holds a pruned request.
+    pub(crate) fn pruned_frame(&self, seq: u64) -> Result<Frame, StoreError> {
+        let archive = self.pruned_to.read().clone().ok_or(StoreError::Pruned(seq))?;
+        // A frame of another history could go on into requests that are not pruned.
+        archive.frame_of(seq)?.filter(|frame| frame.point.mark <= self.pruned().mark).ok_or_else(|| {
+            let archive = archive.folder.display();
+            tracing::error!(%archive, seq, "a pruned request is altered in the archive, or missing");
+            StoreError::Pruned(seq)
+        })
+    }
+}
+
+/// Follows the archive's chain from `from` towards `goal`, for one step. Returns where it stopped,
+/// and whether the step was full.
+fn read_back(archive: &Segments, from: Point, goal: Mark) -> Result<(Point, bool), StoreError> {
+    let (mut frames, mut to, mut bytes) = (archive.frames(from, goal), from, 0);
+    while to.mark < goal && bytes < STEP_BYTES {
+        let frame = frames.next().expect("they reach their goal or end in an error")?;
+        if frame.point.mark > goal {
+            break;
+        }
+        (to, bytes) = (frame.point, bytes + frame.bytes.len());
+    }
+    Ok((to, bytes >= STEP_BYTES))
+}
+
+impl Database {
+    /// The point up to which its journal has been pruned.
+    pub fn pruned(&self) -> Result<Point, StoreError> {
+        let Some(stored) = self.db.get(PRUNED)? else { return Ok(Point::default()) };
+        let point = || postcard::from_bytes(self.key.open(Purpose::Pruned, &stored)?.0).ok();
+        point().ok_or(StoreError::Damaged("the note of what is pruned has been altered"))
+    }
+
+    fn note_pruned(&self, point: Point) -> WriteBatch {
+        let mut batch = WriteBatch::default();
+        if point == Point::default() {
+            batch.delete(PRUNED);
+        } else {
+            batch.put(PRUNED, self.key.sign(Purpose::Pruned, &point).0);
+        }
+        batch
+    }
+
+    /// Removes the frames up to `point`, and frees their room.
+    fn drop_frames(&self, point: Point) -> Result<(), StoreError> {
+        let (journal, mut batch) = (self.handle(JOURNAL), self.note_pruned(point));
+        let (first, last) = (Mark::default().to_key(), point.mark.to_key());
+        batch.delete_range_cf(journal, &first, &[&last[..], &[0]].concat());
+        self.write_beside_head(batch)?;
+        self.db.delete_file_in_range_cf(journal, &first, &last)?;
+        self.merge(JOURNAL, &first, &last);
+        Ok(())
+    }
+}

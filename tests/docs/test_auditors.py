@@ -54,3 +54,7 @@ def test_ceremony(reader):
     reader.paste("fold-phase1", put={"phase1radix2m25": source, "production": vouched})
     hashes = reader.do("b2sum folded/* | cut -d ' ' -f 1 | paste -s -d ,")
     assert reader.do("cat folded.hashes") == hashes and hashes.count(",") == 1
+
+    # A run that was killed between its files is finished by the next.
+    again = f"sumac ceremony fold-phase1 {source} folded --app ledger --sizes {vouched} | tail -n 1"
+    assert reader.do(f"rm folded/phase1radix2m14; {again}") == hashes

@@ -76,6 +76,7 @@ fn sizes(circuits: &Circuits, registry: &Registry) -> Result<BTreeSet<u32>> {
 }
 
 /// Has `write` make a file for each of `sizes` in a folder, and only then moves them all to `output`.
+/// A run that was killed may have moved some already. Those stay if they come out the same again.
 fn write_files(
     output: &Path,
     sizes: &BTreeSet<u32>,
@@ -83,10 +84,16 @@ fn write_files(
 ) -> Result<()> {
     let naming = || output.display().to_string();
     let draft = DraftFolder::beside(&output.join("phase1")).with_context(naming)?;
-    sizes.iter().try_for_each(|&size| require_free(&Phase1::path(output, size)))?;
+    let require_room = |&size: &u32| require_free(&Phase1::path(output, size));
+    let (free, taken): (Vec<u32>, Vec<u32>) =
+        sizes.iter().partition(|size| require_room(size).is_ok());
+    taken.iter().filter(|_| free.is_empty()).try_for_each(require_room)?;
     fs::create_dir(draft.contents())?;
     write(&draft.contents())?;
-    for &size in sizes {
+    let hash = |folder: &Path, size| Phase1::read(folder, size).ok().map(|file| file.hash());
+    let differs = |&&size: &&u32| hash(output, size) != hash(&draft.contents(), size);
+    taken.iter().filter(differs).try_for_each(require_room)?;
+    for size in free {
         fs::rename(Phase1::path(&draft.contents(), size), Phase1::path(output, size))?;
     }
     Ok(())

@@ -17,6 +17,8 @@ tests:
       - { series: 'sumac_storage_failing{instance="ill"}', values: 1x20 }
       - { series: 'sumac_pruning_failing{instance="well"}', values: 0x18 1 1 }
       - { series: 'sumac_pruning_failing{instance="ill"}', values: 1x20 }
+      - { series: 'sumac_archive_misses_total{instance="well"}', values: 0x20 }
+      - { series: 'sumac_archive_misses_total{instance="ill"}', values: 0x10 1x10 }
       - { series: 'sumac_disk_bytes{instance="well"}', values: 100000x20 }
       - { series: 'sumac_disk_bytes{instance="ill"}', values: 100000x20 }
       - { series: 'sumac_disk_free_bytes{instance="well"}', values: 50000-1x20 }
@@ -40,7 +42,7 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: '{instance="ill"}', value: 15 }]
+        exp_samples: [{ labels: '{instance="ill"}', value: 16 }]
       - expr: round(sumac:operations_per_gpu:rate5m)
         eval_time: 20m
         exp_samples: [{ labels: '{instance="well"}', value: 5 }]

@@ -53,6 +53,12 @@ groups:
         annotations:
           summary: "The store of {{ $labels.service }} cannot be pruned to its archive"
 
+      - alert: SumacArchiveIsDamaged
+        expr: increase(sumac_archive_misses_total[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The archive of {{ $labels.service }} has lost a pruned request"
+
       - alert: SumacDiskIsFilling
         expr: >-
           sumac_disk_free_bytes / sumac_disk_bytes < 0.1

@@ -14,13 +14,14 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A file under a temporary name, which is removed unless it is published. Its writer keeps it
 /// locked, so the next writer of the same path can tell and remove one that a crash has left.
-pub(crate) struct Draft {
+pub struct Draft {
     temporary: NamedTempFile,
     folder: PathBuf,
     path: PathBuf,
 }
 
 impl Draft {
+    /// Begins the file that is to be at `path`.
     pub fn new(path: &Path) -> io::Result<Self> {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let folder = parent.unwrap_or(Path::new("."));
@@ -40,6 +41,7 @@ impl Draft {
         }
     }
 
+    /// The file, to write to.
     pub fn file(&self) -> &File {
         self.temporary.as_file()
     }

@@ -236,9 +236,8 @@ fn open(
     if keys != build && !is_halted(&service) {
         return Err(StartError::Version { keys, build });
     }
-    if options.retention.is_some() && folder.archive()?.is_none() && !is_halted(&service) {
-        let reason = "a retention needs an archive to prune to: set --archive DIR, on another disk";
-        return Err(StartError::Setting(reason.to_owned()));
+    if !is_halted(&service) {
+        options.check_retention(folder.archive()?.is_some())?;
     }
     service.clock.clone_from(&options.clock);
     service.filter.clone_from(&options.filter);

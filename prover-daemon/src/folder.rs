@@ -68,8 +68,10 @@ pub enum FolderError {
     #[error("{}: {source}", path.display())]
     Journal { path: PathBuf, source: StoreError },
     #[error(
-        "{} holds no archive. Is its disk mounted? If it is lost, run `sumac archive start`. In a \
-         copy or a restore, first run `sumac archive stop` and then `sumac confirm`",
+        "{} holds no archive. Is its disk mounted? If it has moved, run `sumac archive start` with \
+         its new path. If it is lost, run that with a new folder, and for a pruned store with `--from \
+         BACKUPS`. In a copy or a restore without it, first run `sumac archive stop` and then `sumac \
+         confirm`",
         .0.display()
     )]
     NoArchive(PathBuf),
@@ -84,12 +86,27 @@ pub enum FolderError {
     #[error("{} is neither a folder of backups nor an archive", .0.display())]
     NoCopy(PathBuf),
     #[error(
-        "the store has been pruned of its requests up to {}, and {} lacks some of them. Start an \
-         archive in a new folder with `--from` a backup that has them all, or with `--without-pruned`",
+        "the store has been pruned of its requests up to {}, and {} lacks some of them. What it has \
+         is copied. Run this again, for the same new archive, `--from` any later backups or what is \
+         left of the old archive. If nothing has the rest, pass `--without-pruned`",
         .1,
         .0.display()
     )]
     Incomplete(PathBuf, u64),
+    #[error(
+        "the store has been pruned of its requests up to {}, and the archive {} has lost some of \
+         them. Move it aside, and run `sumac archive start DIR --from BACKUPS`",
+        .1,
+        .0.display()
+    )]
+    Holed(PathBuf, u64),
+    #[error(
+        "the service's pruned requests are in the archive {}, and the settings name {}. Correct \
+         them, or move the archive with `sumac archive start`",
+        own.display(),
+        other.display()
+    )]
+    OtherArchive { own: PathBuf, other: PathBuf },
 }
 
 /// The path of a service's folder.

@@ -1,4 +1,8 @@
 //! A service's log of statements: genesis, its closed epochs and its upgrades.
+//!
+//! A start reads only the upgrades and the last statement, which the log's [`Outline`] names. The
+//! outline is in a table that the store checks whole on opening, and no statement is ever written
+//! twice, so each one's tag is then enough.
 
 use std::time::Duration;
 
@@ -14,29 +18,47 @@ use sumac_storage::{Store, StoreError, Table};
 use crate::{
     StartError,
     service::Service,
-    stored::{Statement, Tables, cosignatures_key, decode, encode},
+    stored::{Outline, Statement, Tables, cosignatures_key, decode, encode},
 };
+
+const MISSING: StoreError = StoreError::Damaged("a statement of its log is missing");
 
 /// What is kept of the log in memory.
 pub(crate) struct History {
     /// Where a verifier stands at its end.
     pub bookmark: Bookmark,
-    pub leaves: Vec<Hash>,
 }
 
 impl History {
     /// A log that holds only `genesis`.
     pub fn new(genesis: &Genesis, app: &dyn AppRules) -> Result<Self, Rejection> {
         let bookmark = Verifier::new(genesis, &Trust::everything(), app)?.bookmark().clone();
-        Ok(Self { bookmark, leaves: vec![genesis.leaf()] })
+        Ok(Self { bookmark })
     }
 
     /// Adds the statements in `store` that it lacks.
     pub fn load(&mut self, store: &Store) -> Result<(), StoreError> {
-        for entry in store.scan(Table::Log, &(self.leaves.len() as u64).to_be_bytes()) {
+        let known = self.size();
+        // If the outline cannot be read, the log itself may still be sound.
+        if let Ok(Some(Outline { mut upgrades, last })) = store.load(Table::Chunks, Outline::KEY) {
+            upgrades.retain(|position| *position != last);
+            for position in upgrades.into_iter().chain([last]).filter(|at| *at >= known) {
+                self.push(store.load(Table::Log, &position.to_be_bytes())?.ok_or(MISSING)?);
+            }
+            return Ok(());
+        }
+        if known == 1 {
+            store.check(Table::Log)?;
+        }
+        for entry in store.scan(Table::Log, &known.to_be_bytes()) {
             self.push(decode(&entry?.1)?);
         }
         Ok(())
+    }
+
+    /// The number of its statements.
+    pub fn size(&self) -> u64 {
+        self.bookmark.progress.log.size()
     }
 
     /// The keys in force at its end.
@@ -45,8 +67,7 @@ impl History {
         authority.map_err(|_| StartError::Foreign("an upgrade in the store"))
     }
 
-    fn push(&mut self, Statement { leaf, upgrade, progress, checkpoint }: Statement) {
-        self.leaves.push(leaf);
+    fn push(&mut self, Statement { upgrade, progress, checkpoint, .. }: Statement) {
         self.bookmark.upgrades.extend(upgrade);
         (self.bookmark.progress, self.bookmark.checkpoint) = (progress, checkpoint);
     }
@@ -82,7 +103,10 @@ impl Service {
         let position = progress.log.size() - 1;
         let statement = Statement { leaf, upgrade, progress, checkpoint };
         let own = (Table::Log, position.to_be_bytes().to_vec(), encode(&statement));
-        let entries: Vec<_> = [own].into_iter().chain(also).collect();
+        let upgrades = verifier.bookmark().upgrades.iter().map(|upgrade| upgrade.position);
+        let outline = Outline { upgrades: upgrades.collect(), last: position };
+        let outline = (Table::Chunks, Outline::KEY.to_vec(), encode(&outline));
+        let entries: Vec<_> = [own, outline].into_iter().chain(also).collect();
         while let Err(error) = self.store.put(&entries) {
             if error.halts() || !self.wait(Duration::from_secs(1), |_| false) {
                 return Err(error);
@@ -101,13 +125,32 @@ impl Service {
     /// The latest checkpoint's size, and its note.
     pub fn checkpoint(&self) -> Result<(u64, String), StoreError> {
         let history = self.history.read();
-        let size = history.leaves.len() as u64;
+        let size = history.size();
         Ok((size, self.cosigned(size, &history.bookmark.checkpoint)?))
     }
 
     /// The proof that the log of size `to` extends that of size `from`, if it has had both.
-    pub fn consistency(&self, from: u64, to: u64) -> Option<Vec<Hash>> {
-        let leaves = self.history.read().leaves.get(..usize::try_from(to).ok()?)?.to_vec();
-        (from <= to).then(|| log::consistency_proof(&leaves, from as usize))
+    pub fn consistency(&self, from: u64, to: u64) -> Result<Option<Vec<Hash>>, StoreError> {
+        let leaves = self.leaves(to)?.filter(|_| from <= to);
+        Ok(leaves.map(|leaves| log::consistency_proof(&leaves, from as usize)))
+    }
+
+    /// The leaves of the log of this size, if it has had it. Each is read when it is first needed.
+    pub fn leaves(&self, size: u64) -> Result<Option<Vec<Hash>>, StoreError> {
+        if size > self.history.read().size() {
+            return Ok(None);
+        }
+        let mut leaves = self.known_leaves.lock();
+        if leaves.is_empty() {
+            leaves.push(self.genesis.leaf());
+        }
+        let first = leaves.len() as u64;
+        let mut stored = self.store.scan(Table::Log, &first.to_be_bytes());
+        for position in first..size {
+            let entry =
+                stored.next().transpose()?.filter(|(key, _)| *key == position.to_be_bytes());
+            leaves.push(decode::<Statement>(&entry.ok_or(MISSING)?.1)?.leaf);
+        }
+        Ok(Some(leaves[..size as usize].to_vec()))
     }
 }

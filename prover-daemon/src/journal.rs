@@ -29,10 +29,17 @@ pub(crate) const UNREADABLE: StoreError =
 
 impl Service {
     /// The entry of a durable request.
-    ///
+    pub fn entry(&self, seq: u64) -> Result<JournalEntry, StoreError> {
+        self.checked_entry(seq).inspect_err(|error| {
+            if matches!(error, StoreError::Pruned(_)) {
+                self.mark(|marks| marks.archive_misses += 1);
+            }
+        })
+    }
+
     /// Nothing scrubs the archive. So an entry from there also has to be the one that its batch has
     /// proved, and not one that another copy of the service wrote under the same key.
-    pub fn entry(&self, seq: u64) -> Result<JournalEntry, StoreError> {
+    fn checked_entry(&self, seq: u64) -> Result<JournalEntry, StoreError> {
         let entry: JournalEntry = decode(&self.store.entries(seq..=seq)?[0])?;
         if self.is_pruned(seq) {
             let (id, response) = (entry.id.0, scalars(&entry.response));

@@ -184,6 +184,18 @@ impl Default for ServiceOptions {
     }
 }
 
+impl ServiceOptions {
+    /// Fails if they have a retention, and the service has no archive.
+    pub fn check_retention(&self, has_archive: bool) -> Result<(), StartError> {
+        if self.retention.is_some() && !has_archive {
+            let reason =
+                "a retention needs an archive to prune to: set --archive DIR, on another disk";
+            return Err(StartError::Setting(reason.to_owned()));
+        }
+        Ok(())
+    }
+}
+
 /// Stands between the store and the rest of the daemon, to show that no lie gets past an audit.
 pub trait RecordFilter: Send + Sync {
     /// What a request is told is under `key`.

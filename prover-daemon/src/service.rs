@@ -9,7 +9,7 @@ use std::{
 use parking_lot::{Condvar, Mutex, RwLock};
 use sumac_circuits::app::{AnyApp, Registry};
 use sumac_protocol::{
-    encoding::Element,
+    encoding::{Element, Hash},
     keys::KeySet,
     operator::Operator,
     service::{Blinder, Identity},
@@ -33,6 +33,8 @@ pub(crate) struct Service {
     /// The verifying keys in force. They change only while no daemon runs.
     pub keys: KeySet,
     pub history: RwLock<History>,
+    /// The first leaves of its log, as far as they have been read.
+    pub known_leaves: Mutex<Vec<Hash>>,
     pub identity: Identity,
     pub operator: Operator,
     pub blinder: Blinder,
@@ -64,6 +66,8 @@ pub(crate) struct Marks {
     pub paused: bool,
     /// Whether the latest attempt to prune the store has failed.
     pub pruning_fails: bool,
+    /// How often the archive could not show a pruned request.
+    pub archive_misses: u64,
     pub halted: Option<String>,
     pub stopping: bool,
     /// What its settler last reported, if it has a bridge.
@@ -128,6 +132,7 @@ impl Service {
             genesis,
             keys,
             history: RwLock::new(history),
+            known_leaves: Mutex::default(),
             operator,
             blinder,
             inheritance,

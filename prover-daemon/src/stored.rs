@@ -11,6 +11,7 @@
 //! | index | `a`, the app's key | the app's value |
 //! | batches | first sequence number | [`StoredBatch`] |
 //! | chunks | epoch, position | [`StoredChunk`] |
+//! | chunks | a key after all those | [`Outline`], once this service has added to its log in format 2 |
 //! | epochs | number | [`StoredEpoch`] |
 //! | log | position, from 1 | [`Statement`] |
 //! | notes | `cosignatures`, a checkpoint's size | witnesses' signature lines |
@@ -153,6 +154,17 @@ pub struct Statement {
     /// Where a verifier stands after it.
     pub progress: Progress,
     pub checkpoint: String,
+}
+
+/// The positions in the log that a start has to read.
+#[derive(Serialize, Deserialize)]
+pub struct Outline {
+    pub upgrades: Vec<u64>,
+    pub last: u64,
+}
+
+impl Outline {
+    pub const KEY: &[u8] = &[0xff; 17];
 }
 
 /// What a service had from its earlier operators when it was taken over.

@@ -33,7 +33,7 @@ pub fn upgrade<E: From<StartError>>(
     let _exclusive = FolderLock::take(folder.path()).map_err(StartError::from)?;
     // No daemon runs, so a write that fails is reported and not tried for ever.
     service.mark(|marks| marks.stopping = true);
-    let position = service.history.read().leaves.len() as u64;
+    let position = service.history.read().size();
     let keys = new_keys(service.app, &service.keys, &folder.keys_since(position))?;
     Ok(apply(folder, &service, keys, rotate_operator)?)
 }

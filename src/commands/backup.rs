@@ -221,11 +221,13 @@ fn archive(command: Archive) -> Result<()> {
             let (backups, backup) = choice.open()?;
             let archive = archive.or(backup.archive.clone());
             let archive = archive.context("the service had no archive then: pass --archive")?;
-            let removed = backups.prune(&backup, &archive)?;
-            say!(
-                "Removed {removed} segments. A restore now needs backup {} or a later one.",
-                backup.number
-            );
+            match backups.prune(&backup, &archive)? {
+                0 => say!("Removed 0 segments: the backup covers none of them whole."),
+                removed => say!(
+                    "Removed {removed} segments. A restore now needs backup {} or a later one.",
+                    backup.number
+                ),
+            }
         }
     }
     Ok(())

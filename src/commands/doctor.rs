@@ -105,14 +105,21 @@ impl Examination {
 
     fn service(
         &mut self,
-        Tenant { name, folder, .. }: &Tenant,
+        Tenant { name, folder, options }: &Tenant,
         settings: &ServiceSettings,
         registry: &Registry,
     ) {
         let subject = |part| format!("{part} ({name})");
         self.disk(&subject("disk"), folder.path());
-        if let Some(archive) = &settings.archive {
-            self.disk(&subject("archive"), archive);
+        let find_archive = || {
+            folder.check_archive(settings.archive.as_deref())?;
+            let archive = settings.archive.clone().or(folder.archive()?);
+            options.check_retention(archive.is_some())?;
+            Ok(archive)
+        };
+        match find_archive() {
+            Ok(archive) => archive.iter().for_each(|path| self.disk(&subject("archive"), path)),
+            Err(error) => self.check(&subject("archive"), Err::<&str, _>(error)),
         }
         if !folder.exists() && settings.init == Some(true) {
             let finding = folder.require_free().map(|()| "the first start will create it");

@@ -94,7 +94,7 @@ impl Database {
             return Err(StoreError::Journal("the database is missing"));
         }
         files::private_folder(path)?;
-        let (mut options, families) = options::serving();
+        let (mut options, families, mut history) = options::serving();
         options.create_if_missing(create);
         let mut database = Self::of(DB::open_cf_descriptors(&options, path, families)?, key)?;
 
@@ -108,12 +108,15 @@ impl Database {
         } else if format_of(&database.db).is_some_and(|format| format < FORMAT) {
             database.write_beside_head(batch)?;
         }
+        if database.tag_bytes == SHORT_TAG_BYTES {
+            history.set_capacity(options::HISTORY_CACHE_BYTES);
+        }
         Ok(database)
     }
 
     /// Opens every family to read, which needs no room on the disk.
     pub fn open_to_read(path: &Path, key: &StoreKey) -> Result<Self, StoreError> {
-        let (options, families) = options::serving();
+        let (options, families, _) = options::serving();
         Self::of(DB::open_cf_descriptors_read_only(&options, path, families, false)?, key)
     }
 

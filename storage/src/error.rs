@@ -13,7 +13,7 @@ pub enum StoreError {
     Database(rocksdb::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    #[error("another process is using the store")]
+    #[error("another process is using the store: stop the service's daemon first")]
     InUse,
     #[error("the store has format {0}, and this build reads formats up to {FORMAT}")]
     Format(u32),
@@ -35,8 +35,8 @@ pub enum StoreError {
     )]
     Forked,
     #[error(
-        "request {0} has run, and has been pruned to the service's archive, where it cannot be read \
-         just now. The operator can bring it back from that archive or from a backup"
+        "request {0} has run, and has been pruned to the service's archive, which cannot show it. \
+         It may be in the operator's backups"
     )]
     Pruned(u64),
     #[error(

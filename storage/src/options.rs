@@ -1,14 +1,21 @@
 //! RocksDB's settings. None of them is part of the format.
 
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, LogLevel, Options,
+    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType,
+    LogLevel, Options,
 };
 use rustix::process::{Resource, getrlimit};
 
 use crate::database::{Family, JOURNAL};
 
-/// The memory for cached blocks and filters, and the memory for unflushed writes.
+/// The memory for the records' cached blocks and filters, and at first as much for all the rest.
 const CACHE_BYTES: usize = 256 << 20;
+
+/// The rest is mostly history, which would fill any cache in time. This much is enough for it, unless
+/// it has files of format 1, each of whose filters is one large block.
+pub(crate) const HISTORY_CACHE_BYTES: usize = 16 << 20;
+
+/// The memory for unflushed writes.
 const WRITE_BUFFER_BYTES: usize = 256 << 20;
 
 /// The bounds on the files that one database keeps open.
@@ -28,14 +35,18 @@ const RECORDS_BLOCK_BYTES: usize = 4 << 10;
 const TABLE_BLOCK_BYTES: usize = 16 << 10;
 const JOURNAL_BLOCK_BYTES: usize = 32 << 10;
 
-/// For the database of an open store, and for each of its families.
-pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>) {
-    let (shared, cache) = (shared(), Cache::new_lru_cache(CACHE_BYTES));
+/// For the database of an open store, and for each of its families. Also returns the history's cache.
+pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>, Cache) {
+    let shared = shared();
+    let [records, history] = [CACHE_BYTES; 2].map(Cache::new_lru_cache);
     let describe = |family: Option<Family>| {
         let (mut options, mut table) = (shared.clone(), BlockBasedOptions::default());
-        table.set_block_cache(&cache);
+        table.set_block_cache(if family == Some(Family::Records) { &records } else { &history });
+        // A file's filter and index come in pieces, so that a lookup reads little of one that is not cached.
+        table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+        table.set_partition_filters(true);
         table.set_cache_index_and_filter_blocks(true);
-        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(family == Some(Family::Records));
         table.set_block_size(match family {
             Some(Family::Records) => RECORDS_BLOCK_BYTES,
             Some(_) => TABLE_BLOCK_BYTES,
@@ -53,7 +64,7 @@ pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>) {
         ColumnFamilyDescriptor::new(family.map_or(JOURNAL, Family::name), options)
     };
     let families = Family::all().map(Some).into_iter().chain([None]).map(describe).collect();
-    (shared, families)
+    (shared, families, history)
 }
 
 fn shared() -> Options {

@@ -14,9 +14,8 @@ use crate::{
     database::{Database, Family, JOURNAL, Sums},
 };
 
-/// What is read on opening: the state, and a few short entries for each epoch.
-const ON_OPENING: [Family; 4] =
-    [Family::Records, Family::Seals, Family::Table(Table::Chunks), Family::Table(Table::Log)];
+/// What is read on opening: the state, the work in progress, and 16 bytes for each epoch.
+const ON_OPENING: [Family; 3] = [Family::Records, Family::Seals, Family::Table(Table::Chunks)];
 
 /// About how much a scrub reads in one step.
 const STEP_BYTES: usize = 1 << 20;
@@ -192,6 +191,16 @@ impl Store {
         let mut scrubbed = self.scrubbed.lock();
         (scrubbed.total, scrubbed.finished) = (scrubbed.checked, true);
         Ok(())
+    }
+
+    /// Checks one table now, and holds up writes meanwhile. Damage halts the store.
+    pub fn check(&self, table: Table) -> Result<(), StoreError> {
+        let (family, _writer) = (Family::Table(table), self.writer.lock());
+        let checked = self.read(family, |database| database.verify(family));
+        if matches!(checked, Err(StoreError::Damaged(_))) {
+            self.altered.write().push(family);
+        }
+        checked.map(drop)
     }
 
     /// How far the latest scrub has come.

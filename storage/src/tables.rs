@@ -21,7 +21,7 @@ pub enum Table {
     Index,
     /// Batches.
     Batches,
-    /// The audit chunks of epochs that are not yet closed.
+    /// The audit chunks of epochs that are not yet closed. It is small, and checked whole on opening.
     Chunks,
     /// Closed epochs.
     Epochs,

@@ -25,7 +25,7 @@ fn leader(monitors: &[String; 3]) -> Option<usize> {
 }
 
 #[test]
-fn proofs_go_on_with_one_of_three_servers_down_and_no_other_address_is_called() {
+fn proofs_go_on_with_one_or_two_of_three_servers_down_and_no_other_address_is_called() {
     let [clients, routes, monitors] = [(); 3].map(|()| ports());
     let urls =
         |ports: &[String; 3]| ports.each_ref().map(|port| format!("nats://127.0.0.1:{port}"));
@@ -58,8 +58,11 @@ fn proofs_go_on_with_one_of_three_servers_down_and_no_other_address_is_called() 
     servers.remove(eventually(|| leader(&monitors)));
     prove(open("alice"));
 
-    servers.clear();
+    // One server alone can elect no leader.
+    servers.pop();
     eventually(|| (metric(&service.url(), "broker_connected") == 0.0).then_some(()));
+    prove(open("bob"));
+    assert_eq!(metric(&service.url(), "broker_connected"), 0.0);
     unnamed.set_nonblocking(true).unwrap();
     assert_eq!(unnamed.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
 }

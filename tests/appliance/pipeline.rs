@@ -201,7 +201,10 @@ fn a_folder_that_is_in_use_or_has_a_damaged_key_does_not_start() {
     let start = |service: &Service| {
         Daemon::start(&service.folder, &built_in(), &options(|_| ())).err().unwrap().to_string()
     };
-    assert_eq!(start(&service), "another process is using the store");
+    assert_eq!(
+        start(&service),
+        "another process is using the store: stop the service's daemon first"
+    );
 
     service.stop();
     let keys = service.folder.keys();

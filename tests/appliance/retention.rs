@@ -147,6 +147,7 @@ fn without_its_archive_a_pruned_request_says_where_it_is_and_the_trace_is_whole(
     run(&service, "backup backups --dir service", 0, "holds 5 requests");
     service.stop();
     fs::remove_dir_all(service.path("archive")).unwrap();
+    run(&service, "doctor --dir service", 1, "holds no archive");
     run(&service, "backup others --dir service", 1, "pruned of its requests up to 5");
     run(&service, "archive start archive --dir service", 1, "--from BACKUPS");
     run(&service, "serve --dir service --listen 127.0.0.1:0", 1, "--from BACKUPS");
@@ -163,6 +164,8 @@ fn without_its_archive_a_pruned_request_says_where_it_is_and_the_trace_is_whole(
         assert_eq!(code(service.client.submit(&rent(&service, amount, nonce))), Code::Pruned);
     }
     assert_eq!(code(service.client.api.get::<Value>("/statement", &ALICE)), Code::Pruned);
+    service.sumac("events --no-follow", 1, "request 1 has run");
+    assert!(status(&service).archive_misses > 5);
     assert_eq!((service.executed(), service.balance("bob"), trace(&service)), (5, 7, whole));
 
     service.stop();
@@ -187,6 +190,9 @@ fn pruned_requests_follow_the_service_to_a_new_archive_a_restore_and_back_into_i
     run(&service, "archive prune backups", 1, "none can be removed");
     service.stop();
 
+    for command in ["serve", "doctor"] {
+        run(&service, &format!("{command} --dir service --archive slip"), 1, "the settings name");
+    }
     run(&service, "archive start second --dir service", 0, "Every write");
     fs::rename(service.path("second"), service.path("third")).unwrap();
     run(&service, "archive start third --dir service", 0, "Every write");
@@ -211,6 +217,7 @@ fn a_retention_needs_an_archive_that_holds_every_request() {
     service.stop();
     let refusal = Daemon::start(&service.folder, &built_in(), &options(at_once)).err().unwrap();
     assert!(refusal.to_string().contains("needs an archive"), "{refusal}");
+    run(&service, "doctor --dir service --retention 30d", 1, "needs an archive");
     run(&service, "serve --dir service --retention 30", 2, "such as 45s");
 
     run(&service, "archive start archive --dir service", 0, "Every write");
@@ -251,4 +258,6 @@ fn no_receipt_is_signed_for_what_another_copy_of_the_service_has_left_in_the_arc
     let query = [("home", home.as_str()), ("nonce", "0")];
     assert_eq!(paid.request.nonce, 0);
     assert_eq!(code(service.client.api.get::<Value>("/receipts", &query)), Code::Pruned);
+    // The events before it still come.
+    assert_eq!(service.sumac("events --no-follow", 1, "request 5 has run").lines().count(), 12);
 }

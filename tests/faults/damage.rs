@@ -91,6 +91,41 @@ fn a_balance_put_back_halts_only_its_service_before_any_proof_and_is_rebuilt() {
 }
 
 #[test]
+fn a_start_reads_only_the_last_checkpoint_and_halts_if_that_has_been_taken_away() {
+    let site = Site::new();
+    let folder = site.found("service");
+    let served = site.serve("service", "");
+    let mut payer = Payer::new(&served.client);
+    for seq in [5, 6] {
+        payer.pay_until(&served.client, seq);
+        close(&served.client);
+    }
+    let latest = checkpoint(&served.client);
+    drop(served);
+
+    let [first, last] = [1u64, 2].map(|position| ("log", position.to_be_bytes().to_vec()));
+    let outline = ("chunks", vec![0xff; 17]);
+    for (entries, halts) in
+        [(vec![&first], false), (vec![&last], true), (vec![&last, &outline], true)]
+    {
+        let db = raw(&folder);
+        entries
+            .iter()
+            .for_each(|(family, key)| db.delete_cf(db.cf_handle(family).unwrap(), key).unwrap());
+        drop(db);
+        let served = site.serve("service", "");
+        assert_eq!(
+            served.health().halted.is_some_and(|why| why.contains("`sumac rebuild`")),
+            halts
+        );
+        assert!(!signs_an_end_mark(&served.client));
+        drop(served);
+        site.run("rebuild --dir service", 0, "with 6 requests");
+    }
+    assert_eq!(checkpoint(&site.serve("service", "").client), latest);
+}
+
+#[test]
 fn a_store_that_cannot_be_opened_or_is_gone_is_served_halted_and_rebuilt_from_its_archive() {
     let site = Site::new();
     let folder = site.found("service");

@@ -154,7 +154,10 @@ pub(super) fn apply(
     // The archive of a restore is one that the operator has named since.
     let counts = |archive: &Path| folder.is_restored() || place::is_settled(archive);
     let doubt = match Known::read(folder)?.missing_from(store)? {
-        None if archive.is_some_and(counts) => return lower(folder),
+        None if archive.is_some_and(counts) => {
+            tracing::warn!("its archive has confirmed this folder, and the service goes on here");
+            return lower(folder);
+        }
         None => format!("may have gone past request {}", store.durable().0),
         Some(missing) => format!("is behind: {missing}"),
     };
@@ -225,8 +228,8 @@ fn weigh(
     no_later_receipt: bool,
     known: &mut Known,
 ) -> Result<(), GuardError> {
-    let history = service.history.read();
-    let (authority, last) = (history.authority(&service.genesis)?, service.store.durable().0);
+    let authority = service.history.read().authority(&service.genesis)?;
+    let (last, log_size) = (service.store.durable().0, service.history.read().size());
     let mut latest_checkpoint = false;
     for shown in receipts {
         receipt::check(shown, None, &authority, service.app)?;
@@ -238,11 +241,11 @@ fn weigh(
     for note in checkpoints {
         let Checkpoint { size, root } = authority.open(note)?;
         known.checkpoint_size = known.checkpoint_size.max(size);
-        let Some(leaves) = history.leaves.get(..size as usize) else { continue };
-        if log::root(leaves) != root {
+        let Some(leaves) = service.leaves(size).map_err(FolderError::from)? else { continue };
+        if log::root(&leaves) != root {
             return Err(GuardError::Contradicted(format!("the checkpoint of size {size}")));
         }
-        latest_checkpoint |= leaves.len() == history.leaves.len();
+        latest_checkpoint |= size == log_size;
     }
     match receipts.iter().map(|receipt| receipt.seq).max() {
         Some(seq) if seq < last => Err(GuardError::NotLatest(last)),

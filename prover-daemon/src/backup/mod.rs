@@ -65,7 +65,7 @@ pub enum BackupError {
     Changed,
     #[error("{} holds a service, or part of one: move it aside, or restore to another folder", .0.display())]
     Occupied(PathBuf),
-    #[error("{} holds a service that has been restored: run `sumac confirm` to go on with it", .0.display())]
+    #[error("{} holds a service that has been restored: run `sumac confirm` to go on with it, with `--archive` or other grounds", .0.display())]
     Restored(PathBuf),
 }
 

@@ -35,14 +35,40 @@ impl Folder {
             // The archive that it has may confirm it.
             self.open_store()?;
         }
-        let awaits_confirmation = self.is_unconfirmed() && !Segments::exist(&archive);
-        if awaits_confirmation || self.archive()?.as_ref() == Some(&archive) {
+        if self.archive()?.as_ref() == Some(&archive) {
+            return Ok(());
+        } else if self.is_unconfirmed() && !Segments::exist(&archive) {
+            tracing::warn!(
+                "no archive is started in {} until the service is confirmed",
+                archive.display()
+            );
             return Ok(());
         }
+        self.check_archive(Some(&archive))?;
+        let own = self.archive()?.filter(|own| !is_same(own, &archive));
         match self.start_archive(&archive, PrunedFrom::OldArchive) {
+            Ok(()) if own.is_some() => {
+                tracing::warn!(from = ?own.unwrap_or_default(), to = ?archive, "the service has another archive now");
+                Ok(())
+            }
             Err(FolderError::Store(StoreError::Damaged(_) | StoreError::Journal(_))) => Ok(()),
             result => result,
         }
+    }
+
+    /// Fails if a daemon with this `setting` for its archive would not start, as far as that shows
+    /// without opening the store. A setting may be a slip, so it never moves pruned requests.
+    pub fn check_archive(&self, setting: Option<&Path>) -> Result<(), FolderError> {
+        let Some(own) = self.archive()? else { return Ok(()) };
+        let is_own = |path: &Path| {
+            is_same(path, &own) || std::path::absolute(path).is_ok_and(|path| path == own)
+        };
+        let Some(other) = setting.filter(|path| !is_own(path)) else { return require(&own) };
+        let copy = Segments::open(&own, &self.store_key()?);
+        if copy.is_ok_and(|copy| copy.is_claimed().unwrap_or(true)) && !self.is_unconfirmed() {
+            return Err(FolderError::OtherArchive { own, other: other.to_owned() });
+        }
+        Ok(())
     }
 
     /// Has a stopped service archive to `path`. A new archive gets the whole journal.
@@ -96,8 +122,16 @@ impl Folder {
                 drop(archive);
                 Archive::retire(old, &self.store_key()?).map_err(in_journal(old))?;
             }
-            Some(_) if !self.is_restored() => guard::raise(self, store.durable().0)?,
-            _ => {}
+            Some(old) => {
+                let copy = Segments::open(old, &self.store_key()?);
+                if let Err(error) = copy.and_then(|copy| store.unprune(&copy)) {
+                    tracing::warn!(%error, "the pruned requests cannot be taken back");
+                }
+                if !self.is_restored() {
+                    guard::raise(self, store.durable().0)?;
+                }
+            }
+            None => {}
         }
         self.set_archive(None)?;
         Ok(store.pruned().requests())
@@ -148,7 +182,7 @@ impl Folder {
             _ => {}
         }
         archive.segments().claim(pruned).map_err(|error| match error {
-            StoreError::Copy(_) => FolderError::Incomplete(path.clone(), pruned.requests()),
+            StoreError::Copy(_) => FolderError::Holed(path.clone(), pruned.requests()),
             error => in_journal(&path)(error),
         })
     }

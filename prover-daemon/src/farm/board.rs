@@ -190,8 +190,9 @@ impl Board {
         }
     }
 
-    /// The jobs to announce now: those that nobody holds, if they are new or seem to have been missed.
-    pub(super) fn due(&self) -> Vec<u64> {
+    /// At most `limit` jobs to announce now: those that nobody holds, if they are new or seem to have been
+    /// missed.
+    pub(super) fn due(&self, limit: usize) -> Vec<u64> {
         let hopeless = self.state.lock().take_hopeless(self.lease);
         for Open { job, last_failure, .. } in hopeless {
             (job.finish)(Err(Unproved::Exhausted(last_failure)));
@@ -201,7 +202,11 @@ impl Board {
         let due = state.open.iter_mut().filter(|(_, open)| {
             open.holder.is_none() && open.announced.is_none_or(|at| at.elapsed() >= self.lease / 3)
         });
-        due.map(|(id, open)| (open.announced = Some(Instant::now()), *id).1).collect()
+        due.take(limit).map(|(id, open)| (open.announced = Some(Instant::now()), *id).1).collect()
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.state.lock().connected
     }
 
     /// Notes whether the broker works. Returns whether that is news.

@@ -185,8 +185,7 @@ impl Link {
         }?;
         require_version(parse::<Versioned>(&answer)?.version)?;
         let offer: Offer = parse(&answer)?;
-        let subscription =
-            Subscription { broker, queue: offer.queue.clone(), consumer: None }.into();
+        let subscription = Subscription::new(broker, offer.queue.clone()).into();
         Ok(Arc::new(Self {
             name: options.name.clone(),
             daemon,

@@ -70,6 +70,7 @@ pub(crate) fn start(
     let board = Board::start(verifiers, options.lease, &server.front.stop, threads)?;
 
     let offer = messages::Offer::new(service, options.lease, keyring.sets.clone());
+    server.runtime.spawn(queue::stand_in(client.client(), offer.queue.clone(), board.clone()));
     server.runtime.spawn(queue::announce(client, offer.queue.clone(), board.clone()));
     Ok((board.clone(), routes::router(board, offer, keyring, token)))
 }

@@ -2,14 +2,20 @@
 //!
 //! The stream lives in the broker's memory, and in a cluster on three of its servers. Each job has a
 //! subject of its own that keeps one message, so announcing a job again never makes the queue longer.
+//!
+//! A cluster can leave a stream or its consumer without a leader for as long as one server is down. So
+//! while the queue does not work, the daemon answers workers' plain NATS requests, which need no leader.
 
 use std::{sync::Arc, time::Duration};
 
-use async_nats::jetstream::{
-    Context,
-    consumer::{PullConsumer, pull},
-    context::CreateStreamErrorKind,
-    stream::{self, Stream},
+use async_nats::{
+    Client,
+    jetstream::{
+        Context,
+        consumer::{PullConsumer, pull},
+        context::CreateStreamErrorKind,
+        stream::{self, Stream},
+    },
 };
 use futures_util::{StreamExt, future::try_join_all};
 use tokio::time::{sleep, timeout};
@@ -33,11 +39,30 @@ pub(super) async fn announce(broker: Context, queue: String, board: Arc<Board>) 
     loop {
         let Err(error) = keep_announcing(&broker, &queue, &board).await;
         if board.set_connected(false) || first {
-            tracing::warn!(%error, "the broker cannot be used: proofs wait until it is back");
+            tracing::warn!(%error, "the broker's queue cannot be used: proofs wait unless one of its servers answers");
         }
         first = false;
         sleep(PAUSE).await;
     }
+}
+
+/// Answers each worker that asks with a job's number, if the queue does not work and a job is due.
+pub(super) async fn stand_in(broker: Client, queue: String, board: Arc<Board>) {
+    // The client keeps a subscription over every break in its connection.
+    let Ok(mut requests) = broker.subscribe(stand_in_subject(&queue)).await else { return };
+    while let Some(request) = requests.next().await {
+        let Some(reply) = request.reply else { continue };
+        let job = if board.is_connected() { None } else { board.due(1).pop() };
+        _ = broker.publish(reply, job.map(|id| id.to_string()).unwrap_or_default().into()).await;
+    }
+}
+
+fn stand_in_subject(queue: &str) -> String {
+    format!("{queue}-stand-in")
+}
+
+fn job_in(payload: &[u8]) -> Option<u64> {
+    str::from_utf8(payload).ok()?.parse().ok()
 }
 
 async fn keep_announcing(
@@ -56,7 +81,8 @@ async fn keep_announcing(
             let publish = async |id: u64| {
                 broker.publish(format!("{queue}.{id}"), id.to_string().into()).await?.await
             };
-            timeout(PATIENCE, try_join_all(board.due().into_iter().map(publish))).await??;
+            timeout(PATIENCE, try_join_all(board.due(usize::MAX).into_iter().map(publish)))
+                .await??;
             _ = timeout(PAUSE.min(board.lease / 10), board.news.notified()).await;
         }
     }
@@ -113,14 +139,32 @@ fn config(queue: &str, replicas: usize) -> stream::Config {
 
 /// A worker's end of the queue.
 pub(super) struct Subscription {
-    pub broker: Context,
-    pub queue: String,
-    pub consumer: Option<PullConsumer>,
+    broker: Context,
+    queue: String,
+    consumer: Option<PullConsumer>,
+    /// Whether the daemon itself gave the last job, and so is asked first.
+    is_stood_in_for: bool,
 }
 
 impl Subscription {
+    pub fn new(broker: Context, queue: String) -> Self {
+        Self { broker, queue, consumer: None, is_stood_in_for: false }
+    }
+
     /// Waits a moment for a job's number. From then on the daemon answers for the job, not the broker.
     pub async fn next(&mut self) -> Result<Option<u64>, Error> {
+        let pulled = if self.is_stood_in_for { Ok(None) } else { self.pull().await };
+        if let Ok(Some(_)) = pulled {
+            return pulled;
+        }
+        let (client, subject) = (self.broker.client(), stand_in_subject(&self.queue));
+        let answer = timeout(PAUSE, client.request(subject, Default::default())).await;
+        let job = answer.ok().and_then(|answer| job_in(&answer.ok()?.payload));
+        self.is_stood_in_for = job.is_some();
+        job.map_or(pulled, |id| Ok(Some(id)))
+    }
+
+    async fn pull(&mut self) -> Result<Option<u64>, Error> {
         // After any failure it is looked up again, since the queue may have been made anew.
         let consumer = match self.consumer.take() {
             Some(consumer) => consumer,
@@ -130,7 +174,7 @@ impl Subscription {
             let mut batch = consumer.batch().max_messages(1).expires(PAUSE).messages().await?;
             let Some(message) = batch.next().await.transpose()? else { return Ok(None) };
             message.ack().await?;
-            Ok::<_, Error>(str::from_utf8(&message.payload).ok().and_then(|id| id.parse().ok()))
+            Ok::<_, Error>(job_in(&message.payload))
         };
         // A pull can go unanswered on a sound broker. If it is gone, the next look-up says so.
         let Ok(id) = timeout(PAUSE + PATIENCE, pull).await else { return Ok(None) };

@@ -13,7 +13,7 @@ use std::{
 
 use axum::{Router, routing::get};
 use sumac_circuits::app::{AnyApp, Registry};
-use sumac_groth16::ProvingKey;
+use sumac_groth16::{Draft, ProvingKey};
 use sumac_protocol::{
     encoding::{Hash, scalars},
     keys::CircuitKey,
@@ -147,12 +147,14 @@ fn fetch(
     }
     tracing::info!("fetching {}'s {} key of size 2^{}", app.name(), key.role, key.size);
     fs::create_dir_all(folder).map_err(crate::secret::naming(folder))?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    io::copy(&mut link.download(fingerprint)?, &mut draft).map_err(|error| match error.kind() {
-        io::ErrorKind::StorageFull => WorkerError::Io(crate::secret::naming(folder)(error)),
-        _ => WorkerError::Unreachable(error.to_string()),
+    let draft = Draft::new(&path)?;
+    io::copy(&mut link.download(fingerprint)?, &mut draft.file()).map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::StorageFull => WorkerError::Io(crate::secret::naming(folder)(error)),
+            _ => WorkerError::Unreachable(error.to_string()),
+        }
     })?;
-    draft.persist(&path).map_err(io::Error::from)?;
+    draft.publish()?;
     load_file(path, key).map_err(|error| {
         WorkerError::Unfit(format!("the daemon's copy of a key is unfit: {error}"))
     })

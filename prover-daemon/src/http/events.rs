@@ -106,11 +106,15 @@ async fn events(
     };
     let goal = (follow == Some(false)).then(|| reached(api.service()));
     let reader = Reader { api, audience, at, passed: at.sent, goal, _permit };
-    reader.next_status()?;
+    // What goes wrong at the stream's very start can still be its answer.
+    let (first, reader) = match reader.next_status()? {
+        Some(_) => reader.read_chunk_apart().await?,
+        None => (Vec::new(), reader),
+    };
 
     // Some proxies hold the headers back until a body begins.
     let opening = stream::iter([Ok(sse::Event::default().retry(Duration::from_secs(1)))]);
-    let chunks = stream::try_unfold(reader, Reader::next_chunk);
+    let chunks = stream::iter([Ok(first)]).chain(stream::try_unfold(reader, Reader::next_chunk));
     let events = chunks.map_ok(|chunk| stream::iter(chunk).map(Ok::<_, Problem>)).try_flatten();
     let keep_alive = KeepAlive::new().interval(Duration::from_secs(keep_alive));
     let response = Sse::new(opening.chain(events)).keep_alive(keep_alive).into_response();
@@ -186,11 +190,7 @@ impl Reader {
         loop {
             let marked = api.service().notify.notified();
             match self.next_status() {
-                Ok(Some(_)) => {
-                    // Streams have a limit of their own, so an open one is never refused a thread.
-                    let read = tokio::task::spawn_blocking(|| self.read_chunk()).await;
-                    return read.map_err(|_| panicked())?.map(Some);
-                }
+                Ok(Some(_)) => return self.read_chunk_apart().await.map(Some),
                 Ok(None) if follows => {}
                 // Whoever asked to catch up must not take a stream that is cut short for a whole one.
                 Err(problem) if !follows => return Err(problem),
@@ -204,16 +204,24 @@ impl Reader {
         }
     }
 
+    /// Streams have a limit of their own, so an open one is never refused a thread.
+    async fn read_chunk_apart(self) -> Result<(Vec<sse::Event>, Self), Problem> {
+        tokio::task::spawn_blocking(|| self.read_chunk()).await.map_err(|_| panicked())?
+    }
+
+    /// An event that cannot be read ends a chunk, and is an error only once it comes first.
     fn read_chunk(mut self) -> Result<(Vec<sse::Event>, Self), Problem> {
         let (mut chunk, mut bytes) = (Vec::new(), 0);
         while let (..CHUNK_BYTES, Ok(Some((status, last)))) = (bytes, self.next_status()) {
-            let passed = &mut self.passed[status as usize];
-            let next =
-                self.audience.next(self.api.service(), *passed + 1)?.filter(|&seq| seq <= last);
-            *passed = next.unwrap_or(last);
-            let Some(seq) = next else { continue };
-            let data =
-                serde_json::to_string(&self.advance(status, seq)?).expect("an event is JSON");
+            let next = self.audience.next(self.api.service(), self.passed[status as usize] + 1)?;
+            let next = next.filter(|&seq| seq <= last);
+            let event = match next.map(|seq| self.advance(status, seq)).transpose() {
+                Err(_) if !chunk.is_empty() => break,
+                event => event?,
+            };
+            self.passed[status as usize] = next.unwrap_or(last);
+            let Some(event) = event else { continue };
+            let data = serde_json::to_string(&event).expect("an event is JSON");
             bytes += data.len();
             let event = sse::Event::default().id(self.at.to_string()).event(status.to_string());
             chunk.push(event.data(data));
@@ -223,12 +231,15 @@ impl Reader {
 
     fn advance(&mut self, status: Status, seq: u64) -> Result<Event, Problem> {
         let service = self.api.service();
+        let report = (status == Status::Executed).then(|| service.receipt(seq)).transpose()?;
+        let id = match &report {
+            Some(report) => report.receipt.id,
+            None => service.entry(seq)?.id,
+        };
         self.at.sent[status as usize] = seq;
-        if status != Status::Executed {
-            return Ok(Event::new(self.at, status, service.entry(seq)?.id, None));
+        if report.is_some() {
+            self.at.tag = EventId::tag(id);
         }
-        let report = service.receipt(seq)?;
-        self.at.tag = EventId::tag(report.receipt.id);
-        Ok(Event::new(self.at, status, report.receipt.id, Some(report)))
+        Ok(Event::new(self.at, status, id, report))
     }
 }

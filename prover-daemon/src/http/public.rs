@@ -154,7 +154,7 @@ pub(super) async fn consistency(
     Query(Span { from, to }): Query<Span>,
 ) -> Result<Held, Problem> {
     let missing = || Code::NotFound.because("the log has not had these two sizes in this order");
-    api.read(&allowance, move |service| service.consistency(from, to).ok_or_else(missing)).await
+    api.read(&allowance, move |service| service.consistency(from, to)?.ok_or_else(missing)).await
 }
 
 /// Every change of keys since genesis

@@ -45,6 +45,7 @@ const SERVICE: &[Metric<ServiceStatus>] = &[
     ("storage_failing", Level, "1 while the store cannot be written", |s| whole(s.storage_failure.is_some())),
     ("pruned_requests", Level, "Requests that are only in the archive", |s| whole(s.pruned)),
     ("pruning_failing", Level, "1 if the latest attempt to prune the store has failed", |s| whole(s.pruning_fails)),
+    ("archive_misses", Count, "Reads of a pruned request that the archive could not show", |s| whole(s.archive_misses)),
     ("paused", Level, "1 if proving is paused", |s| whole(s.paused)),
     ("disk_free_bytes", Level, "The room on the service's disk", |s| whole(s.disk_free_bytes?)),
     ("disk_bytes", Level, "The size of the service's disk", |s| whole(s.disk_bytes?)),

@@ -108,6 +108,7 @@ impl Watched {
                 .map(|_| "The store cannot be written: see the log.".to_owned()),
             scrub: service.store.scrubbed(),
             pruned: service.store.pruned().requests(),
+            archive_misses: service.marks(|marks| marks.archive_misses),
             pruning_fails: service.marks(|marks| marks.pruning_fails),
             paused,
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),

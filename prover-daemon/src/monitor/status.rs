@@ -50,6 +50,9 @@ pub struct ServiceStatus {
     /// Whether its latest attempt to prune has failed. The log says why.
     #[serde(default)]
     pub pruning_fails: bool,
+    /// How often, since the daemon started, its archive could not show a pruned request.
+    #[serde(default)]
+    pub archive_misses: u64,
     /// Whether proving is paused.
     pub paused: bool,
     /// The room on its folder's disk.

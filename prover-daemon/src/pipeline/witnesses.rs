@@ -64,7 +64,7 @@ fn gather(
         return Ok(());
     }
     for _ in 0..2 {
-        let proof = service.consistency(*seen, size).ok_or(WitnessError::Disagrees)?;
+        let proof = service.consistency(*seen, size)?.ok_or(WitnessError::Disagrees)?;
         let call = agent.post(format!("{}/add-checkpoint", url.trim_end_matches('/')));
         let call = call.config().timeout_global(Some(PATIENCE)).build();
         let mut response = call.send(add_checkpoint(*seen, &proof, &note))?;

@@ -1,13 +1,13 @@
 //! A service's log of statements: genesis, its closed epochs and its upgrades.
 //!
-//! A start reads only the upgrades and the last statement, which the log's [`Outline`] names. The
-//! outline is in a table that the store checks whole on opening, and no statement is ever written
-//! twice, so each one's tag is then enough.
+//! A start reads only the upgrades and the last statement. The log's [`Outline`] has their hashes, and
+//! is in a table that the store checks whole on opening.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
+use sha2::{Digest, Sha256};
 use sumac_protocol::{
-    encoding::Hash,
+    encoding::{Bytes, Hash},
     log,
     trace::Genesis,
     upgrade::Upgrade,
@@ -21,29 +21,31 @@ use crate::{
     stored::{Outline, Statement, Tables, cosignatures_key, decode, encode},
 };
 
-const MISSING: StoreError = StoreError::Damaged("a statement of its log is missing");
+const MISSING: StoreError = StoreError::Damaged("a statement of its log is altered or missing");
 
 /// What is kept of the log in memory.
 pub(crate) struct History {
     /// Where a verifier stands at its end.
     pub bookmark: Bookmark,
+    /// The hash of each upgrade's statement, by its position.
+    upgrades: BTreeMap<u64, Hash>,
 }
 
 impl History {
     /// A log that holds only `genesis`.
     pub fn new(genesis: &Genesis, app: &dyn AppRules) -> Result<Self, Rejection> {
         let bookmark = Verifier::new(genesis, &Trust::everything(), app)?.bookmark().clone();
-        Ok(Self { bookmark })
+        Ok(Self { bookmark, upgrades: BTreeMap::new() })
     }
 
     /// Adds the statements in `store` that it lacks.
     pub fn load(&mut self, store: &Store) -> Result<(), StoreError> {
         let known = self.size();
         // If the outline cannot be read, the log itself may still be sound.
-        if let Ok(Some(Outline { mut upgrades, last })) = store.load(Table::Chunks, Outline::KEY) {
-            upgrades.retain(|position| *position != last);
-            for position in upgrades.into_iter().chain([last]).filter(|at| *at >= known) {
-                self.push(store.load(Table::Log, &position.to_be_bytes())?.ok_or(MISSING)?);
+        if let Ok(Some(Outline(hashes))) = store.load(Table::Chunks, Outline::KEY) {
+            for (position, expected) in hashes.range(known..) {
+                let stored = store.get(Table::Log, &position.to_be_bytes())?;
+                self.push(&stored.filter(|bytes| hash(bytes) == *expected).ok_or(MISSING)?)?;
             }
             return Ok(());
         }
@@ -51,7 +53,7 @@ impl History {
             store.check(Table::Log)?;
         }
         for entry in store.scan(Table::Log, &known.to_be_bytes()) {
-            self.push(decode(&entry?.1)?);
+            self.push(&entry?.1)?;
         }
         Ok(())
     }
@@ -67,9 +69,13 @@ impl History {
         authority.map_err(|_| StartError::Foreign("an upgrade in the store"))
     }
 
-    fn push(&mut self, Statement { upgrade, progress, checkpoint, .. }: Statement) {
+    /// Adds a statement as it is stored.
+    fn push(&mut self, bytes: &[u8]) -> Result<(), StoreError> {
+        let Statement { upgrade, progress, checkpoint, .. } = decode(bytes)?;
+        self.upgrades.extend(upgrade.as_ref().map(|upgrade| (upgrade.position, hash(bytes))));
         self.bookmark.upgrades.extend(upgrade);
         (self.bookmark.progress, self.bookmark.checkpoint) = (progress, checkpoint);
+        Ok(())
     }
 
     /// The position of the latest upgrade that `changes` something, or 0 for genesis.
@@ -80,6 +86,10 @@ impl History {
             .rfind(|upgrade| changes(upgrade))
             .map_or(0, |upgrade| upgrade.position)
     }
+}
+
+fn hash(statement: &[u8]) -> Hash {
+    Bytes(Sha256::digest(statement).into())
 }
 
 impl Service {
@@ -101,19 +111,18 @@ impl Service {
     ) -> Result<(), StoreError> {
         let Bookmark { progress, checkpoint, .. } = verifier.bookmark().clone();
         let position = progress.log.size() - 1;
-        let statement = Statement { leaf, upgrade, progress, checkpoint };
-        let own = (Table::Log, position.to_be_bytes().to_vec(), encode(&statement));
-        let upgrades = verifier.bookmark().upgrades.iter().map(|upgrade| upgrade.position);
-        let outline = Outline { upgrades: upgrades.collect(), last: position };
+        let statement = encode(&Statement { leaf, upgrade, progress, checkpoint });
+        let mut outline = Outline(self.history.read().upgrades.clone());
+        outline.0.insert(position, hash(&statement));
         let outline = (Table::Chunks, Outline::KEY.to_vec(), encode(&outline));
+        let own = (Table::Log, position.to_be_bytes().to_vec(), statement.clone());
         let entries: Vec<_> = [own, outline].into_iter().chain(also).collect();
         while let Err(error) = self.store.put(&entries) {
             if error.halts() || !self.wait(Duration::from_secs(1), |_| false) {
                 return Err(error);
             }
         }
-        self.history.write().push(statement);
-        Ok(())
+        self.history.write().push(&statement)
     }
 
     /// The checkpoint `note` of this size, with the cosignatures that it has gathered.

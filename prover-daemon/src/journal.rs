@@ -31,7 +31,7 @@ impl Service {
     /// The entry of a durable request.
     pub fn entry(&self, seq: u64) -> Result<JournalEntry, StoreError> {
         self.checked_entry(seq).inspect_err(|error| {
-            if matches!(error, StoreError::Pruned(_)) {
+            if self.is_pruned(seq) && !error.halts() {
                 self.mark(|marks| marks.archive_misses += 1);
             }
         })

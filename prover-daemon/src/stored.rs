@@ -26,6 +26,8 @@
 //! Entries that format 1 wrote stay as they are. They have `i` and the whole id in place of `j` and half
 //! of it, and each has a signer, and after that 32 bytes that nothing reads.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_circuits::{execute::Step, slot::Record};
 use sumac_protocol::{
@@ -156,12 +158,10 @@ pub struct Statement {
     pub checkpoint: String,
 }
 
-/// The positions in the log that a start has to read.
+/// The statements that a start has to read: each upgrade, and the last one. For each position, it has
+/// the SHA-256 of what is stored there.
 #[derive(Serialize, Deserialize)]
-pub struct Outline {
-    pub upgrades: Vec<u64>,
-    pub last: u64,
-}
+pub struct Outline(pub BTreeMap<u64, Hash>);
 
 impl Outline {
     pub const KEY: &[u8] = &[0xff; 17];

@@ -112,10 +112,12 @@ impl Store {
     pub(crate) fn pruned_frame(&self, seq: u64) -> Result<Frame, StoreError> {
         let archive = self.pruned_to.read().clone().ok_or(StoreError::Pruned(seq))?;
         // A frame of another history could go on into requests that are not pruned.
-        archive.frame_of(seq)?.filter(|frame| frame.point.mark <= self.pruned().mark).ok_or_else(|| {
+        let is_pruned = |frame: &Frame| frame.point.mark <= self.pruned().mark;
+        let found = archive.frame_of(seq).map_err(StoreError::from);
+        let found = found.and_then(|frame| frame.filter(is_pruned).ok_or(StoreError::Pruned(seq)));
+        found.inspect_err(|error| {
             let archive = archive.folder.display();
-            tracing::error!(%archive, seq, "a pruned request is altered in the archive, or missing");
-            StoreError::Pruned(seq)
+            tracing::error!(%archive, seq, %error, "a pruned request cannot be read");
         })
     }
 }

@@ -1,6 +1,9 @@
 //! A farm whose broker is three `nats-server`s on loopback.
 
-use std::{io, net::TcpListener};
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+};
 
 use serde_json::Value;
 use sumac_protocol::receipt::Status;
@@ -22,6 +25,29 @@ fn leader(monitors: &[String; 3]) -> Option<usize> {
         let is_current = |copy: usize| cluster["replicas"][copy]["current"] == true;
         cluster["leader"] == format!("server{server}") && is_current(0) && is_current(1)
     })
+}
+
+/// This is how a stream without a leader looks to its clients.
+#[test]
+fn proofs_go_on_when_the_queue_can_be_looked_up_and_pulled_from_but_takes_no_job() {
+    let nats = Nats::start("-1", &[]);
+    let service = Service::with(&LEDGER_KEYS, nats.farm());
+    eventually(|| (metric(&service.url(), "broker_connected") == 1.0).then_some(()));
+
+    let mut socket = TcpStream::connect(nats.url().trim_start_matches("nats://")).unwrap();
+    let mut lines = BufReader::new(socket.try_clone().unwrap()).lines().map(Result::unwrap);
+    write!(socket, "CONNECT {{}}\r\nSUB answer 1\r\n").unwrap();
+    let mut call = |route: &str, body: String| -> Value {
+        write!(socket, "PUB $JS.API.STREAM.{route} answer {}\r\n{body}\r\n", body.len()).unwrap();
+        serde_json::from_str(&lines.find(|line| line.starts_with('{')).unwrap()).unwrap()
+    };
+    let mut config = call("LIST", String::new())["streams"][0]["config"].take();
+    config["subjects"][0] = "elsewhere".into();
+    let updated = call(&format!("UPDATE.{}", config["name"].as_str().unwrap()), config.to_string());
+    assert_eq!(updated["config"]["subjects"][0], "elsewhere");
+
+    let _worker = Process::start(&mut nats.worker(&service, "one"));
+    service.client.receipt(service.run(&create()).receipt.id, Status::Proven).unwrap();
 }
 
 #[test]

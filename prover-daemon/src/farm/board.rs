@@ -40,6 +40,9 @@ const MAX_HOLD: Duration = Duration::from_secs(600);
 const FIRST_BENCH: Duration = Duration::from_secs(10);
 const MAX_DOUBLINGS: u32 = 6;
 
+/// How long a worker has to lease a job that it was offered, before another is offered it.
+const OFFER: Duration = Duration::from_secs(1);
+
 /// This many jobs wait for a worker, or one for each worker if that is more.
 const MIN_WAITING: usize = 4;
 
@@ -85,6 +88,7 @@ struct Open {
     job: Job,
     holder: Option<Holder>,
     announced: Option<Instant>,
+    offered: Option<Instant>,
     /// How often each worker has reported a failure on the job, or sent a wrong proof for it. A
     /// lease that runs out is not counted, because a worker that stops loses its sound jobs too.
     failures: BTreeMap<String, u32>,
@@ -95,8 +99,8 @@ struct Open {
 
 impl Open {
     fn new(job: Job) -> Self {
-        let (holder, announced, failures, last_failure, faults) = Default::default();
-        Self { job, holder, announced, failures, last_failure, faults }
+        let (holder, announced, offered, failures, last_failure, faults) = Default::default();
+        Self { job, holder, announced, offered, failures, last_failure, faults }
     }
 
     fn is_held_by(&self, worker: &str) -> bool {
@@ -190,23 +194,33 @@ impl Board {
         }
     }
 
-    /// At most `limit` jobs to announce now: those that nobody holds, if they are new or seem to have been
-    /// missed.
-    pub(super) fn due(&self, limit: usize) -> Vec<u64> {
+    /// The jobs to announce now: those that nobody holds, if they are new or seem to have been missed.
+    pub(super) fn due(&self) -> Vec<u64> {
+        self.give_up_hopeless();
+        let mut state = self.state.lock();
+        let due = state.open.iter_mut().filter(|(_, open)| {
+            open.holder.is_none() && open.announced.is_none_or(|at| at.elapsed() >= self.lease / 3)
+        });
+        due.map(|(id, open)| (open.announced = Some(Instant::now()), *id).1).collect()
+    }
+
+    /// The oldest job that nobody holds or has just been offered, whether or not it is announced.
+    pub(super) fn offer(&self) -> Option<u64> {
+        self.give_up_hopeless();
+        let mut state = self.state.lock();
+        let (id, open) = state.open.iter_mut().find(|(_, open)| {
+            open.holder.is_none() && open.offered.is_none_or(|at| at.elapsed() >= OFFER)
+        })?;
+        open.offered = Some(Instant::now());
+        Some(*id)
+    }
+
+    fn give_up_hopeless(&self) {
         let hopeless = self.state.lock().take_hopeless(self.lease);
         for Open { job, last_failure, .. } in hopeless {
             (job.finish)(Err(Unproved::Exhausted(last_failure)));
             self.room.notify_one();
         }
-        let mut state = self.state.lock();
-        let due = state.open.iter_mut().filter(|(_, open)| {
-            open.holder.is_none() && open.announced.is_none_or(|at| at.elapsed() >= self.lease / 3)
-        });
-        due.take(limit).map(|(id, open)| (open.announced = Some(Instant::now()), *id).1).collect()
-    }
-
-    pub(super) fn is_connected(&self) -> bool {
-        self.state.lock().connected
     }
 
     /// Notes whether the broker works. Returns whether that is news.

@@ -4,7 +4,7 @@
 //! subject of its own that keeps one message, so announcing a job again never makes the queue longer.
 //!
 //! A cluster can leave a stream or its consumer without a leader for as long as one server is down. So
-//! while the queue does not work, the daemon answers workers' plain NATS requests, which need no leader.
+//! a worker that gets nothing from the queue asks the daemon with a plain NATS request, which needs none.
 
 use std::{sync::Arc, time::Duration};
 
@@ -46,14 +46,14 @@ pub(super) async fn announce(broker: Context, queue: String, board: Arc<Board>) 
     }
 }
 
-/// Answers each worker that asks with a job's number, if the queue does not work and a job is due.
+/// Answers each worker that asks with the number of a job that waits, or with nothing.
 pub(super) async fn stand_in(broker: Client, queue: String, board: Arc<Board>) {
     // The client keeps a subscription over every break in its connection.
     let Ok(mut requests) = broker.subscribe(stand_in_subject(&queue)).await else { return };
     while let Some(request) = requests.next().await {
         let Some(reply) = request.reply else { continue };
-        let job = if board.is_connected() { None } else { board.due(1).pop() };
-        _ = broker.publish(reply, job.map(|id| id.to_string()).unwrap_or_default().into()).await;
+        let job = board.offer().map(|id| id.to_string()).unwrap_or_default();
+        _ = broker.publish(reply, job.into()).await;
     }
 }
 
@@ -81,8 +81,7 @@ async fn keep_announcing(
             let publish = async |id: u64| {
                 broker.publish(format!("{queue}.{id}"), id.to_string().into()).await?.await
             };
-            timeout(PATIENCE, try_join_all(board.due(usize::MAX).into_iter().map(publish)))
-                .await??;
+            timeout(PATIENCE, try_join_all(board.due().into_iter().map(publish))).await??;
             _ = timeout(PAUSE.min(board.lease / 10), board.news.notified()).await;
         }
     }
@@ -142,7 +141,7 @@ pub(super) struct Subscription {
     broker: Context,
     queue: String,
     consumer: Option<PullConsumer>,
-    /// Whether the daemon itself gave the last job, and so is asked first.
+    /// Whether the queue has failed and the daemon has had a job each time since. It is then asked alone.
     is_stood_in_for: bool,
 }
 
@@ -160,7 +159,7 @@ impl Subscription {
         let (client, subject) = (self.broker.client(), stand_in_subject(&self.queue));
         let answer = timeout(PAUSE, client.request(subject, Default::default())).await;
         let job = answer.ok().and_then(|answer| job_in(&answer.ok()?.payload));
-        self.is_stood_in_for = job.is_some();
+        self.is_stood_in_for = job.is_some() && self.consumer.is_none();
         job.map_or(pulled, |id| Ok(Some(id)))
     }
 

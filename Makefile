@@ -6,7 +6,7 @@ ENV := source scripts/env;
 TEST_ENV := $(ENV) export SUMAC_STATE_DIR=$$(mktemp -d); trap 'rm -rf "$$SUMAC_STATE_DIR"' EXIT;
 # Puts the tests' build of `sumac` on the path.
 WITH_SUMAC := $(TEST_ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
-SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) contracts/compile \
+SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) ethereum/contracts/compile \
 	gpu-kernels/count-multiplications \
 	$(addprefix gpu-kernels/emulator/,install-nvcc nvcc-shim run selftest/run) \
 	$(wildcard tests/bundle/stand-ins/* tests/docs/stand-ins/*) tests/docs/preludes.sh \
@@ -16,11 +16,13 @@ SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) contrac
 .PHONY: build demo test lint test-gpu test-sdk test-docs test-ceremony test-slow test-faults test-outside \
 	test-load test-image test-farm test-install test-emulator test-bundle bench-gpu prepare prepare-checks
 
-# target/release/sumac, with CUDA if nvcc is found.
+# target/release/sumac, with CUDA if nvcc is found. A prebuilt RocksDB is copied to lib/ beside it.
 build: prepare
 	$(ENV) cargo build --release --locked; mkdir -p target/release; \
 	[[ $$CARGO_TARGET_DIR/release/sumac -ef target/release/sumac ]] || \
-	install "$$CARGO_TARGET_DIR/release/sumac" target/release/sumac
+	install "$$CARGO_TARGET_DIR/release/sumac" target/release/sumac; \
+	ldd target/release/sumac | awk -v folder="$${ROCKSDB_LIB_DIR:-none}/" 'index($$3, folder) == 1 { print $$3 }' | \
+	xargs --no-run-if-empty install -D --target-directory target/release/lib
 
 demo: build
 	target/release/sumac demo
@@ -34,12 +36,12 @@ lint: prepare-checks
 	shellcheck --external-sources $(SCRIPTS)
 	$(ENV) ruff check --no-cache .; ruff format --no-cache --check .; \
 	mypy --strict --cache-dir "$$sumac_cache/mypy" scripts/*.py
-	$(ENV) contracts/compile --check
+	$(ENV) ethereum/contracts/compile --check
 	sdk/lint
 
 # On a card, or on the emulator if there is none. A test that finds no GPU fails.
 test-gpu: prepare
-	$(ENV) SUMAC_REQUIRE_GPU=1 scripts/emulate --unless-card cargo test --workspace --locked --test 'cuda*'
+	$(ENV) scripts/emulate --unless-card cargo test --workspace --locked --test 'cuda*' -- --include-ignored
 
 # The emulator's own tests, whose crate is outside the workspace.
 test-emulator: prepare

@@ -5,7 +5,8 @@ use std::{env, path::Path, process::Command};
 fn main() {
     println!("cargo::rerun-if-env-changed=ROCKSDB_LIB_DIR");
     if let Ok(folder) = env::var("ROCKSDB_LIB_DIR") {
-        println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
+        // `make build` copies the libraries to the second folder, in case the first is removed.
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}:$ORIGIN/lib");
     }
 
     // Other builds go without, so that a commit does not make them stale.

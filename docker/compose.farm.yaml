@@ -44,7 +44,7 @@ services:
     environment:
       - SUMAC_NATS=nats://nats:4222
       # The broker is on this project's own network.
-      - SUMAC_PLAIN_HTTP=true
+      - SUMAC_NATS_PLAIN=true
       - SUMAC_NATS_TOKEN_FILE=/tokens/nats.token
       - SUMAC_WORKER_TOKEN_FILE=/tokens/worker.token
     volumes: *tokens

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-pub use sumac_circuits::app::decimal as format;
+pub use sumac_framework::app::decimal as format;
 
 /// Why text is not an amount.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

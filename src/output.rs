@@ -1,50 +1,13 @@
-//! What the commands show: progress bars, JSON and CSV.
+//! What the commands show: the proofs' progress, JSON and CSV.
 
-use std::{borrow::Cow, collections::BTreeMap, io::Write, sync::Mutex, thread, time::Duration};
+use std::{io::Write, thread, time::Duration};
 
 use anyhow::{Result, bail};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use serde::Serialize;
-use sumac_auditor::say;
-use sumac_circuits::app::csv_rows;
-use sumac_protocol::keys::Role;
-
-use crate::client::Api;
-
-/// A bar on standard error, which shows only on a terminal.
-pub fn bar(label: impl Into<Cow<'static, str>>, total: u64) -> ProgressBar {
-    ticking(still_bar(label, total))
-}
-
-/// A bar that draws nothing until it is told to.
-fn still_bar(label: impl Into<Cow<'static, str>>, total: u64) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{prefix:>24} [{bar:32}] {percent:>3}% {elapsed} {msg}");
-    let style = style.expect("a valid template").progress_chars("=> ");
-    let bar = ProgressBar::new(total).with_style(style).with_prefix(label);
-    bar.with_finish(indicatif::ProgressFinish::AndClear)
-}
-
-fn ticking(bar: ProgressBar) -> ProgressBar {
-    bar.enable_steady_tick(Duration::from_millis(250));
-    bar
-}
-
-/// Shows a bar for each circuit whose key is being made or checked.
-pub fn circuit_bars() -> impl Fn(Role, u8, u64, u64) + Sync {
-    let (group, bars) = (MultiProgress::new(), Mutex::new(BTreeMap::new()));
-    move |role, size, done, total| {
-        let mut bars = bars.lock().expect("nothing panics while it is held");
-        if done == total {
-            bars.remove(&(role, size));
-            return;
-        }
-        let new = || ticking(group.add(still_bar(format!("{role} key 2^{size}"), total)));
-        let bar = bars.entry((role, size)).or_insert_with(new);
-        bar.set_length(total);
-        bar.set_position(done);
-    }
-}
+use sumac_auditor::progress::bar;
+use sumac_framework::app::csv_rows;
+use sumac_host::say;
+use sumac_sdk::Api;
 
 /// What a wait says on standard error when it finds that proving is paused.
 pub const PAUSED: &str = "proving is paused, so this waits until the operator resumes it";
@@ -64,7 +27,7 @@ pub fn watch_until_final(api: &Api, last: u64) -> Result<()> {
             bail!("the service is halted: {reason}");
         }
         if health.paused && !was_paused {
-            bar.suspend(|| sumac_auditor::remark!("{PAUSED}"));
+            bar.suspend(|| sumac_host::remark!("{PAUSED}"));
         }
         was_paused = health.paused;
         bar.set_position(health.proven.min(last).saturating_sub(start));

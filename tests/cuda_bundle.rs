@@ -17,24 +17,24 @@ fn first(steps: &str, msm: &str, corrupt: &str, status: i32) -> String {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_wrong_msm_is_named_and_the_other_is_kept() {
-    if harness::has_card() {
-        let report = first("proof proof", "sumac", "sumac", 1);
-        assert_says(&report, &["known-answer test", "needs SUMAC_CUDA_MSM=sppark", "== proof: ok"]);
-    }
+    harness::require_card();
+    let report = first("proof proof", "sumac", "sumac", 1);
+    assert_says(&report, &["known-answer test", "needs SUMAC_CUDA_MSM=sppark", "== proof: ok"]);
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_prover_that_falls_back_by_itself_is_reported() {
-    if harness::has_card() {
-        assert_says(&first("proof", "auto", "sumac", 0), &["warn  prover", "sppark"]);
-    }
+    harness::require_card();
+    assert_says(&first("proof", "auto", "sumac", 0), &["warn  prover", "sppark"]);
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn with_both_msms_wrong_nothing_is_measured() {
-    if harness::has_card() {
-        let report = first("proof e2e-transfer", "sumac", "both", 1);
-        assert_says(&report, &["no setting gives a proof", "== e2e-transfer: skipped"]);
-    }
+    harness::require_card();
+    let report = first("proof e2e-transfer", "sumac", "both", 1);
+    assert_says(&report, &["no setting gives a proof", "== e2e-transfer: skipped"]);
 }

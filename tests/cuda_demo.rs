@@ -3,14 +3,10 @@
 use std::{env, fs, process::Command};
 
 use serde_json::Value;
-use sumac_groth16::{Choice, select};
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn every_proof_of_a_demo_comes_from_cuda_and_a_wrong_one_is_made_again() {
-    if let Err(why) = select(&Choice::Cuda) {
-        assert!(env::var_os("SUMAC_REQUIRE_GPU").is_none(), "{why}");
-        return println!("skipped: {why}");
-    }
     let scratch = tempfile::tempdir().unwrap();
     let rows = "op,from,to,asset,amount\nissue,,a,CZK,10.00\ntransfer,a,b,CZK,2.50\ntransfer,a,b,CZK,8.00\n";
     fs::write(scratch.path().join("in.csv"), rows).unwrap();

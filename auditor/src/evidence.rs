@@ -7,14 +7,13 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use serde_json::json;
-use sumac_circuits::{
-    app::{AnyApp, App, ReceiptReport, Registry},
-    apps::{
-        kv::{Kv, Kv1, Kv4},
-        ledger::Ledger,
-        payments::Payments,
-    },
+use sumac_apps::{
+    kv::{Kv, Kv1, Kv4},
+    ledger::Ledger,
+    payments::Payments,
 };
+use sumac_framework::app::{AnyApp, App, ReceiptReport, Registry};
+use sumac_host::text::read_text;
 use sumac_protocol::{
     F,
     checkpoint::Checkpoint,
@@ -25,13 +24,9 @@ use sumac_protocol::{
     trace::{Entry, Epoch},
     verifier::{Authority, Trust},
 };
+use sumac_verdict::{Level, Source, Verdict, examine};
 
-use crate::{
-    examine::examine,
-    receipt::read_report,
-    source::{Source, Takeovers, read_text},
-    verdict::{Level, Verdict},
-};
+use crate::{arguments::Takeovers, print::print, receipt::read_report};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -53,22 +48,27 @@ pub struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
-    weigh(arguments, registry).unwrap_or_else(|verdict| verdict).print(arguments.json)
+    print(&weigh(arguments, registry).unwrap_or_else(|verdict| verdict), arguments.json)
 }
 
 fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict> {
     let reports =
         arguments.receipt.iter().map(|path| read_report(path)).collect::<Result<Vec<_>, _>>()?;
-    let mut notes =
-        arguments.checkpoint.iter().map(|path| read_text(path)).collect::<Result<Vec<_>, _>>()?;
+    let mut notes = arguments
+        .checkpoint
+        .iter()
+        .map(|path| Ok(read_text(path)?))
+        .collect::<anyhow::Result<Vec<_>>>()?;
     notes.extend(
         reports.iter().filter_map(|r| Some(r.batch.as_ref()?.epoch.as_ref()?.checkpoint.clone())),
     );
 
     let (mut roots, mut leaves) = (Vec::new(), vec![None; reports.len()]);
     let input = Source(&arguments.trace).trace(0)?;
-    let trust =
-        Trust { takeovers: arguments.takeovers.accept_takeover.clone(), ..Trust::whatever() };
+    let trust = Trust {
+        takeovers: arguments.takeovers.accept_takeover.clone(),
+        ..Trust::operator_keys_unchecked()
+    };
     let examined = examine(input, &trust, registry, None, &mut |standing, entry| {
         let log = &standing.bookmark.progress.log;
         roots.resize(log.size() as usize, log.root());

@@ -1,39 +1,25 @@
 //! The auditor's commands. `sumac` offers them too, but here they need no database or GPU.
 
-mod cited;
-mod ending;
+mod arguments;
+pub mod ceremony;
 mod evidence;
-mod examine;
-pub mod flags;
-mod grounds;
-pub mod http;
-mod memory;
-pub mod network;
-pub mod output;
 mod pin;
-mod reading;
+mod print;
+pub mod progress;
 pub mod receipt;
+pub mod setup;
 pub mod snarkjs;
-mod source;
-mod verdict;
-pub mod verify;
-mod visit;
+mod verify;
 
 use std::process::ExitCode;
 
-pub use cited::Cited;
-pub use examine::{Examined, Standing, examine};
-pub use grounds::{Grounds, ReadQueue, key_sets};
-pub use memory::{Checkpoints, Held};
-pub use pin::{choose as choose_pins, chosen as chosen_pins};
-pub use source::{Source, Takeovers, TrustArguments, read_json, read_text, write_json};
-use sumac_circuits::app::Registry;
-pub use verdict::{Level, Verdict, tame};
-pub use visit::Visit;
+pub use arguments::{Takeovers, TrustArguments};
+use sumac_framework::app::Registry;
+use sumac_host::output;
+use sumac_verdict::{Level, ReadQueue};
 
 /// What an auditor can do.
 #[derive(clap::Subcommand)]
-#[non_exhaustive]
 pub enum Command {
     /// Check a trace, or several banks' together. Exit 0 valid, 1 invalid, 2 unreadable, 3 valid so far but incomplete
     Verify(verify::Arguments),
@@ -47,19 +33,15 @@ pub enum Command {
 }
 
 impl Command {
-    /// Runs the command, and reports any output that it could not write.
-    pub fn run(self, registry: &Registry) -> ExitCode {
-        self.run_with(registry, None)
-    }
-
-    /// Runs the command in a program that can `read` a token's queue from its chain.
-    pub fn run_with(self, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
+    /// Runs the command, and reports any output that it could not write. A program that can read a
+    /// token's queue from its chain passes `read`.
+    pub fn run(self, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
         let status = match self {
             Self::Verify(arguments) => verify::run(&arguments, registry, read),
             Self::VerifyReceipt(arguments) => receipt::run(&arguments, registry, read),
             Self::Evidence(arguments) => evidence::run(&arguments, registry),
             Self::Pin(arguments) => pin::run(&arguments),
         };
-        output::finish(status, verdict::Level::Unreadable as u8)
+        output::finish(status, Level::Unreadable as u8)
     }
 }

@@ -4,15 +4,26 @@ mod settings;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
-use sumac_auditor::{Level, remark};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use sumac_auditor::{ceremony, setup};
+use sumac_host::{output, remark};
+use sumac_verdict::Level;
 
 /// Checks a Sumac service from outside.
 #[derive(Parser)]
 #[command(name = "sumac-audit", version)]
 struct Arguments {
     #[command(subcommand)]
-    command: sumac_auditor::Command,
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Check(sumac_auditor::Command),
+    Setup(setup::Setup),
+    #[command(subcommand)]
+    Ceremony(ceremony::Command),
 }
 
 fn main() -> ExitCode {
@@ -23,7 +34,19 @@ fn main() -> ExitCode {
             return ExitCode::from(Level::Unreadable as u8);
         }
     };
-    let matches = sumac_auditor::flags::tidy(command).get_matches();
+    let matches = sumac_host::flags::tidy(command).get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    arguments.command.run(&sumac_circuits::apps::built_in())
+    let registry = sumac_apps::built_in();
+    let status = match arguments.command {
+        Command::Check(command) => return command.run(&registry, None),
+        Command::Setup(arguments) => {
+            setup::setup(&arguments, &registry).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Ceremony(command) => ceremony::run(command, &registry),
+    };
+    let report = |error| {
+        remark!("error: {}", output::explain(&error));
+        ExitCode::FAILURE
+    };
+    output::finish(status.unwrap_or_else(report), 1)
 }

@@ -1,25 +1,19 @@
-//! `pin`, and the user's record of the keys that they have pinned on purpose.
-//!
-//! The record is in the state folder. It cannot be in the pin file, which anyone may have written.
+//! `pin`: trusting a service's keys, and writing them into a pin file.
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
+use sumac_host::{json::read_json, output::json_to, say};
 use sumac_protocol::{
     encoding::Element,
-    keys::{KeySet, PINS_VERSION, Pin, Pins},
+    keys::{KeySet, PINS_VERSION, Pins},
 };
-use sumac_wire::state::StateFolder;
-
-use crate::{
-    memory::lock,
-    say,
-    source::{read_json, write_json},
-    verdict::Verdict,
+use sumac_verdict::{
+    Verdict,
+    pinned::{add, choose},
 };
 
-const CHOSEN: &str = "pinned.json";
-const LOCK: &str = "pinned.lock";
+use crate::print::print;
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -35,28 +29,15 @@ pub struct Arguments {
     keys: Option<PathBuf>,
 }
 
-/// The keys that the user has pinned on purpose. `service` is a service's folder in the state folder.
-pub fn chosen(service: &StateFolder) -> io::Result<Vec<Pin>> {
-    Ok(service.read(CHOSEN)?.unwrap_or_default())
-}
-
-/// Records in the user's state folder that the user trusts these keys of a service.
-pub fn choose(service: Element, keys: &[Pin]) -> io::Result<()> {
-    let state = StateFolder::of_user()?.service(service);
-    let _lock = lock(&state, LOCK)?;
-    let mut record = chosen(&state)?;
-    if add(&mut record, keys) { state.write(CHOSEN, &record) } else { Ok(()) }
-}
-
 pub(crate) fn run(arguments: &Arguments) -> ExitCode {
-    pin(arguments).map_or_else(|error| Verdict::from(error).print(false), |()| ExitCode::SUCCESS)
+    pin(arguments).map_or_else(|error| print(&Verdict::from(error), false), |()| ExitCode::SUCCESS)
 }
 
 fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
     let in_folder =
         |path: &PathBuf| if path.is_dir() { path.join("keys.json") } else { path.clone() };
     let keys: Option<KeySet> = keys.as_ref().map(|path| read_json(&in_folder(path))).transpose()?;
-    let is_stdout = crate::output::is_stdout(file);
+    let is_stdout = sumac_host::output::is_stdout(file);
     let mut pins = if file.exists() && !is_stdout {
         read_json(file)?
     } else {
@@ -79,17 +60,10 @@ fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
     let wanted = keys.map_or_else(|| pins.keys.clone(), |keys| keys.pins());
     choose(pins.service, &wanted)?;
     if add(&mut pins.keys, &wanted) {
-        write_json(file, &pins)?;
+        json_to(file, &pins)?;
     }
     for pin in wanted.iter().filter(|_| !is_stdout) {
         say!("pinned {:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
     }
     Ok(())
-}
-
-/// Adds those of `wanted` that `list` lacks. Returns whether there were any.
-fn add(list: &mut Vec<Pin>, wanted: &[Pin]) -> bool {
-    let new: Vec<_> = wanted.iter().filter(|pin| !list.contains(pin)).cloned().collect();
-    list.extend_from_slice(&new);
-    !new.is_empty()
 }

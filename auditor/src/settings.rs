@@ -8,8 +8,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use clap::Command;
 use serde::Deserialize;
-use sumac_auditor::read_text;
-use sumac_wire::state::with_home;
+use sumac_host::{state::with_home, text::read_text};
 
 #[derive(Deserialize)]
 struct Settings {

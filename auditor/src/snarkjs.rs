@@ -14,20 +14,19 @@ use anyhow::{Context, Result};
 use blstrs::{G1Affine, G2Affine};
 use num_bigint::BigUint;
 use serde_json::{Value, json};
-use sumac_circuits::app::Registry;
+use sumac_framework::app::Registry;
 use sumac_protocol::{
     encoding::Bytes,
     proof::{Claim, VerifyingKey},
     verifier::{Checked, Trust, Verifier},
 };
-
-use crate::source;
+use sumac_verdict::follow;
 
 /// Writes every proof of `trace` under `folder`, and returns their number. The inputs are the ones
 /// that the verifier derives, so the trace has to verify, though under any keys.
 pub fn export(trace: impl Read, registry: &Registry, folder: &Path) -> Result<usize> {
     let mut written = Ok(0);
-    source::follow(
+    follow(
         BufReader::new(trace),
         &Trust::everything(),
         registry,

@@ -13,9 +13,9 @@ use anyhow::{Context, Result, anyhow};
 use sumac_protocol::encoding::scalars;
 use sumac_prover_daemon::{
     Broker,
-    farm::{Link, WORKER_TOKEN, WorkerOptions},
     folder::Folder,
-    monitor::Usage,
+    ops::monitor::Usage,
+    provers::farm::{Link, WORKER_TOKEN, WorkerOptions},
 };
 
 use crate::{nats::Nats, service::Service, simulator::Forger};

@@ -28,11 +28,12 @@ use std::fs;
 
 use anyhow::{Context as _, Result, ensure};
 use sumac_groth16::Device;
-use sumac_prover_daemon::keys::Secrets;
+use sumac_keys::Secrets;
+
+use report::Findings;
 
 pub use host::Hardware;
 pub use options::{Options, Size, Suite};
-use report::Findings;
 pub use report::{Conditions, Report};
 pub use workload::{Distribution, Workload};
 

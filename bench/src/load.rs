@@ -16,8 +16,8 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 use serde::Deserialize;
-use sumac_auditor::http::agent;
-use sumac_prover_daemon::{Problem, wire::Health};
+use sumac_host::http::agent;
+use sumac_wire::{Health, Problem};
 use ureq::Agent;
 
 use crate::{Distribution, Workload, measure, service::Service, workload::Draw};
@@ -286,10 +286,8 @@ fn admitted(verdicts: Vec<Verdict>) -> Result<Vec<u64>> {
 
 #[cfg(test)]
 mod tests {
-    use sumac_prover_daemon::{
-        Options,
-        keys::{Secrets, Sizes},
-    };
+    use sumac_keys::{Secrets, Sizes};
+    use sumac_prover_daemon::Options;
 
     use super::*;
     use crate::service::Keys;
@@ -300,7 +298,7 @@ mod tests {
         let keys =
             Keys::generate(&Secrets::Random, workload.app(), &Sizes::smallest(workload.app()));
         let keys = keys.unwrap();
-        (options.max_backlog, options.batch_deadline) = (Some(2), Duration::ZERO);
+        (options.service.max_backlog, options.service.batch_deadline) = (Some(2), Duration::ZERO);
         let mut service = Service::start(&keys, 20, options).unwrap();
 
         let clients = Clients { connections: 1, per_call: 5 };

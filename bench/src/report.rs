@@ -1,10 +1,11 @@
 //! What a suite found: as JSON, as tables, and as files.
 
-use std::{fmt, fs, io, path::Path};
+use std::{fmt, io, path::Path};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sumac_host::{draft, files::ORDINARY};
 
 use crate::{Hardware, Size, Suite};
 
@@ -97,9 +98,7 @@ impl Report {
         for (ending, contents) in [("json", &json), ("svg", &self.findings.chart)] {
             if let Some(contents) = contents {
                 let path = folder.join(self.conditions.file_stem()).with_extension(ending);
-                let draft = path.with_added_extension("part");
-                fs::write(&draft, contents)?;
-                fs::rename(draft, &path)?;
+                draft::write(&path, ORDINARY, contents.as_bytes())?;
                 progress!("Saved {}", path.display());
             }
         }

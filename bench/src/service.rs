@@ -8,21 +8,19 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use sumac_auditor::http::agent;
-use sumac_circuits::{app::AnyApp, apps::built_in, testkit::test_key};
+use sumac_apps::built_in;
+use sumac_framework::app::AnyApp;
 use sumac_groth16::StageTimes;
+use sumac_host::http::agent;
+use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
     F,
     keys::{KeySet, Role},
     verifier::{AppRules, Trust, verify_trace},
 };
-use sumac_prover_daemon::{
-    Daemon, Options,
-    folder::Folder,
-    keys::{self, Secrets, Sizes},
-    preload::preload,
-    wire::Health,
-};
+use sumac_prover_daemon::{Daemon, Options, folder::Folder, preload::preload};
+use sumac_testkit::test_key;
+use sumac_wire::Health;
 use tempfile::TempDir;
 use ureq::{Agent, Body, http::Response};
 
@@ -54,7 +52,7 @@ impl Keys {
             app.name()
         );
         let folder = scratch()?;
-        let set = keys::generate(app, sizes, secrets, folder.path(), &|_, _, _, _| ())?;
+        let set = sumac_keys::generate(app, sizes, secrets, folder.path(), &|_, _, _, _| ())?;
         Ok(Self { app, set, folder })
     }
 
@@ -92,10 +90,12 @@ impl Service {
         progress!("Preloading {} records, and starting the daemon", population.records());
         symlink(keys.folder.path(), folder.keys())?;
         let state = preload(&folder, population.records(), |index| population.record(index))?;
-        let genesis = folder.create(keys.set.clone(), test_key("admin").public(), Some(state))?;
+        let genesis =
+            folder.create(keys.set.clone(), test_key("admin").public(), Some(state), Vec::new())?;
 
         options.listen = ([127, 0, 0, 1], 0).into();
-        (options.epoch_interval, options.epoch_requests) = (Duration::MAX, u64::MAX);
+        (options.service.epoch_interval, options.service.epoch_requests) =
+            (Duration::MAX, u64::MAX);
         let bearer = |name| folder.secret(name).map(|s| format!("Bearer {}", s.expose_as_token()));
         Ok(Self {
             id: genesis.service.0,

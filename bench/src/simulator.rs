@@ -1,4 +1,4 @@
-//! Traces of any length, without a prover: see [`sumac_protocol::forgery`].
+//! Traces of any length, without a prover: see [`sumac_testkit::forgery`].
 
 pub mod published;
 
@@ -6,12 +6,10 @@ use std::io::Write;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use sumac_circuits::testkit::test_key;
 use sumac_protocol::{
     F,
     commitment::{BEFORE_FIRST_KEY, ZERO},
     encoding::{Element, elements},
-    forgery::{ForgingKey as Key, random},
     keys::{KeySet, Role},
     log::Frontier,
     operator::Operator,
@@ -23,6 +21,10 @@ use sumac_protocol::{
     },
 };
 use sumac_prover_daemon::folder::Folder;
+use sumac_testkit::{
+    forgery::{ForgingKey as Key, random},
+    test_key,
+};
 
 use crate::{Workload, service::scratch};
 
@@ -88,7 +90,7 @@ impl Simulator {
             Forger::new([shape.slots, 1, shape.width()]);
         let temporary = scratch()?;
         let folder = Folder::new(temporary.path());
-        let genesis = folder.create(keys, test_key("admin").public(), None)?;
+        let genesis = folder.create(keys, test_key("admin").public(), None, Vec::new())?;
         let operator = Operator::from_seed(folder.secret("operator.key")?.expose());
         Ok(Self { shape, genesis, operator, request, audit, combine })
     }

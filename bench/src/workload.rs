@@ -9,19 +9,17 @@ use anyhow::Result;
 use clap::ValueEnum;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde::{Deserialize, Serialize};
-use sumac_circuits::{
-    app::{AnyApp, App, Erased, Terms},
-    apps::{
-        exchange::Exchange,
-        kv::{self, Access, Kv, Kv1, Value},
-        ledger::{self, Ledger},
-        payments::Payments,
-    },
-    testkit::test_key,
+use sumac_apps::{
+    exchange::Exchange,
+    kv::{self, Access, Kv, Kv1, Value},
+    ledger::{self, Ledger},
+    payments::Payments,
 };
+use sumac_framework::app::{AnyApp, App, Erased, Terms};
 use sumac_protocol::{
     F, encoding::Amount, field::from_u128, name::Name, request::SignedRequest, signature::SecretKey,
 };
+use sumac_testkit::test_key;
 
 /// What every request of a run does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]

@@ -6,7 +6,7 @@ use clap::Parser;
 use serde_json::Value;
 use sumac_bench::{Options, Platform};
 use sumac_groth16::Device;
-use sumac_prover_daemon::keys::Secrets;
+use sumac_keys::Secrets;
 
 #[derive(Parser)]
 struct Command {

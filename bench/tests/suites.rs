@@ -6,7 +6,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 use sumac_bench::{Conditions, Options, Platform, Report, Size};
 use sumac_groth16::{BackendError, Device};
-use sumac_prover_daemon::keys::Secrets;
+use sumac_keys::Secrets;
 
 #[derive(Parser)]
 struct Command {

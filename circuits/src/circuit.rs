@@ -1,4 +1,4 @@
-//! What can be done with a circuit: compile it, count it, or solve it.
+//! Compiling a circuit, counting its rows and making its witness. See docs/protocol.md#the-circuits.
 
 use std::collections::BTreeMap;
 
@@ -9,16 +9,16 @@ use crate::api::{Assignment, Cs, Form, Origin, Reading, Sink, Unsatisfied, Varia
 
 /// A circuit, with the data for one proof of it.
 ///
-/// Its constraints do not depend on that data, so setup uses one that holds nothing but padding.
+/// The constraints do not depend on the data, so setup uses a circuit that holds only padding.
 pub trait Circuit {
     /// The statement that the data proves, with whatever a later proof needs to know of it.
     type Output;
 
-    /// The circuit's one definition.
+    /// Defines the circuit's variables and constraints. Every reading runs this one definition.
     fn define(&self, cs: Cs<'_>) -> Self::Output;
 }
 
-/// Solves a circuit of about `variables` variables. This builds no linear combination.
+/// Computes a circuit's witness, building no linear combination. `variables` sizes the buffer.
 pub fn witness<C: Circuit>(
     circuit: &C,
     variables: usize,
@@ -27,7 +27,7 @@ pub fn witness<C: Circuit>(
     run.broken.map_or(Ok((run.assignment, run.output)), Err)
 }
 
-/// The rows of a circuit's matrices: its constraints, and one for each input and the constant.
+/// Counts a circuit's matrix rows: one for each constraint, each input and the constant.
 pub fn rows(circuit: &impl Circuit) -> usize {
     let run = run(Reading::Witness(0), |cs| circuit.define(cs));
     run.constraints + run.assignment.inputs.len() + 1
@@ -58,7 +58,7 @@ pub fn constraints_by_scope(circuit: &impl Circuit) -> BTreeMap<String, usize> {
     counter.0
 }
 
-/// A circuit as bellman takes it.
+/// Adapts a [`Circuit`] to bellman's circuit trait.
 pub struct Synthesis<'a, C>(pub &'a C);
 
 impl<C: Circuit> bellman::Circuit<F> for Synthesis<'_, C> {

@@ -1,4 +1,4 @@
-//! The native reading: running a request against a store.
+//! Runs a request natively against a store. See docs/protocol.md#records-and-accesses.
 
 use serde::{Deserialize, Serialize};
 use sumac_protocol::{
@@ -12,33 +12,32 @@ use sumac_protocol::{
 
 use crate::{
     api::{Assumption, Bit, Num, Reading, Source, run},
-    app::{AnyApp, Shape},
     forced::Due,
-    slot::{Context, Record, Slot},
+    slot::{Context, Record, Shape, Slot, Transition},
 };
 
 /// A request, ready to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
-    /// What was signed.
+    /// The message that the signature covers.
     pub message: Message,
     /// The signature, unless the app's rules force the step.
     pub signature: Option<Signature>,
-    /// What [`crate::app::App::hints`] planned.
+    /// The hints that `App::hints` computed.
     pub hints: Vec<Element>,
 }
 
 impl Call {
-    /// Its operation's fields, if it is a forced step of an app with this shape.
+    /// Returns the operation's fields if this call is a forced step of an app with this shape.
     pub fn forced_operation(&self, shape: Shape) -> Option<&[F]> {
         (shape.max_forced > 0 && self.signature.is_none()).then_some(&self.message.operation)
     }
 }
 
-/// A request that has run, with all that the witness of its slot is made from.
+/// A request that has run, with everything needed to make its slot's witness.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
-    /// The request.
+    /// The request, with its signature and hints.
     pub call: Call,
     /// What the store returned to each access.
     pub reads: Vec<Option<Record>>,
@@ -53,35 +52,35 @@ pub struct Change {
     pub time: Option<u64>,
     pub before: Vec<F>,
     pub after: Vec<F>,
-    /// The call that locked it.
+    /// The source location of the call that locked the record.
     pub at: Source,
 }
 
-/// What a request did.
+/// The result of running one request natively.
 pub struct Execution {
-    /// Its sequence number.
+    /// The request's sequence number.
     pub seq: u64,
     /// What the store returned to each access.
     pub reads: Vec<Option<Record>>,
-    /// Each key that it accessed, with the value that it left there.
+    /// Each key that the request accessed, with the value that it wrote there.
     pub writes: Vec<(F, Vec<Element>)>,
-    /// The same, with the values that it found.
+    /// Each key that the request accessed, with its values before and after.
     pub changes: Vec<Change>,
     /// The app's response.
     pub response: Vec<F>,
-    /// What it handed to [`crate::app::App::finish`].
+    /// The values that the step emitted for `App::finish`.
     pub emitted: Vec<F>,
     /// The key whose signature the slot needs, if it needs one.
     pub signer: Option<F>,
-    /// What the slot passes to the next. A batch can end here only if it is all zero.
+    /// The carry that the slot passes to the next. A batch can end here only if the carry is all zero.
     pub carry: Vec<F>,
-    /// The fields of the operation that has to run next, if it forces one.
+    /// The fields of the operation that has to run next, if the step forces one.
     pub due: Option<Vec<F>>,
     /// Why the request could not be proved, and so must not be admitted.
     pub flaw: Option<Flaw>,
-    /// The call that made the rule which it breaks, if it breaks one.
+    /// The source location of the first rule that the request broke, if any.
     pub broken_at: Option<Source>,
-    /// The first width that the app took on trust and that did not hold, which is a bug in the app.
+    /// The first width that the app assumed and that did not hold. This indicates a bug in the app.
     pub false_assumption: Option<Assumption>,
 }
 
@@ -98,18 +97,18 @@ pub enum Flaw {
 /// Where in a service's history a request runs.
 #[derive(Clone, Copy)]
 pub struct Position<'a> {
-    /// Its sequence number.
+    /// The request's sequence number.
     pub seq: u64,
-    /// The service.
+    /// The identity of the service that runs the request.
     pub service: Identity,
-    /// What the slot before passed on. Empty stands for zeros.
+    /// The carry from the previous slot. An empty slice stands for zeros.
     pub carry: &'a [F],
 }
 
-/// Runs a request, and checks every rule of its slot but the signature. Nothing is written. A call
-/// without a signature is taken to be what is due.
+/// Runs a request and checks every rule of its slot except the signature. Nothing is written. A call
+/// without a signature is assumed to be the forced step that is due.
 pub fn execute(
-    app: &dyn AnyApp,
+    app: &dyn Transition,
     position: Position<'_>,
     call: &Call,
     mut read: impl FnMut(F) -> Option<Record>,
@@ -118,14 +117,14 @@ pub fn execute(
 }
 
 /// Runs a step again, on the records that it read the first time.
-pub fn replay(app: &dyn AnyApp, position: Position<'_>, step: &Step) -> Execution {
+pub fn replay(app: &dyn Transition, position: Position<'_>, step: &Step) -> Execution {
     let mut reads = step.reads.iter();
     execute_on(app, position, &step.call, |_| reads.next().cloned().flatten())
 }
 
-/// `read` is asked for every access, with no key for one that is off.
+/// Runs a request, calling `read` for every access. A disabled access passes no key.
 fn execute_on(
-    app: &dyn AnyApp,
+    app: &dyn Transition,
     position: Position<'_>,
     call: &Call,
     mut read: impl FnMut(Option<F>) -> Option<Record>,
@@ -139,7 +138,7 @@ fn execute_on(
             service: cs.constant(position.service.id),
             admin: cs.constant(position.service.admin),
             carry: (0..app.shape().carry_fields).map(carried).collect(),
-            due: Due::claimed(cs, app.shape(), Some(call)),
+            due: Due::claimed(cs, app.shape(), call.forced_operation(app.shape())),
         };
         let mut reader = |key: Option<F>| {
             let record = read(key);

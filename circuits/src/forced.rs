@@ -1,30 +1,14 @@
-//! Forced steps: slots that nobody signs, because the slot before them says what they are.
+//! Forced steps, which nobody signs because the previous slot determines them.
 //!
-//! Within a batch, what is due passes from slot to slot. Between batches it passes through the set
-//! hash. A batch that ends with a step due adds the point of that step and its sequence number to its
-//! delta, and a batch that starts with a forced step subtracts it. No record hashes to such a point,
-//! so no audit can cancel one. An epoch therefore balances only if each step that fell due ran at the
-//! very next sequence number, in that epoch, and no other forced step ran.
+//! Within a batch, the step that is due passes from slot to slot. Between batches it passes through the
+//! [memory check](crate::memory). See docs/protocol.md#forced-steps.
 
-use sumac_protocol::{
-    F,
-    curve::Point,
-    poseidon::{self, Domain},
-    request::MAX_COUNTER,
-    set_hash,
-};
+use sumac_protocol::{F, request::MAX_COUNTER};
 
 use crate::{
     api::{Bit, Cs, Num},
-    app::Shape,
-    execute::{Call, values},
-    gadgets::{edwards::Edwards, poseidon::hash, set_hash::map_to_curve},
+    slot::Shape,
 };
-
-/// The point that stands for `operation` being due at `seq`.
-pub fn point(seq: u64, operation: &[F]) -> Point {
-    set_hash::map_to_curve(poseidon::hash(Domain::Due, &[&[F::from(seq)], operation].concat()))
-}
 
 /// Whether the next slot is forced, and to which operation.
 #[derive(Clone)]
@@ -34,9 +18,9 @@ pub(crate) struct Due<'c> {
 }
 
 impl<'c> Due<'c> {
-    /// What the prover says is due where `first` runs. `None` for an app that forces nothing.
-    pub fn claimed(cs: Cs<'c>, shape: Shape, first: Option<&Call>) -> Option<Self> {
-        let honest = first.and_then(|call| call.forced_operation(shape));
+    /// The step that the prover says is due at the start of a batch. `honest` is the operation of the
+    /// batch's first step, if that step is forced. Returns `None` for an app that forces nothing.
+    pub fn claimed(cs: Cs<'c>, shape: Shape, honest: Option<&[F]>) -> Option<Self> {
         let field = |i: usize| honest.and_then(|fields| fields.get(i).copied()).unwrap_or_default();
         (shape.max_forced > 0).then(|| Self {
             any: cs.hint_bit("a batch starts with a forced step or not", honest.is_some()),
@@ -44,8 +28,8 @@ impl<'c> Due<'c> {
         })
     }
 
-    /// The rule that a slot runs what is due, if anything is. Its nonce is its sequence number, so
-    /// that no two have one id. Returns whether it is forced.
+    /// Enforces that an active slot runs the step that is due, if any, and returns whether it is forced.
+    /// A forced step's nonce is its sequence number, so that no two forced steps share an id.
     pub fn enforce(
         &self,
         active: Bit<'c>,
@@ -60,7 +44,7 @@ impl<'c> Due<'c> {
         forced
     }
 
-    /// What is due after a slot that asks for `next`. Padding passes on what it was given.
+    /// Returns the step due after a slot that forces `next`. A padding slot passes `self` on unchanged.
     pub fn then(self, active: Bit<'c>, next: Self) -> Self {
         let fields = next.operation.into_iter().zip(self.operation);
         Self {
@@ -69,12 +53,7 @@ impl<'c> Due<'c> {
         }
     }
 
-    /// As [`point`], or the identity if nothing is due.
-    pub fn point(&self, seq: Num<'c>) -> Edwards<'c> {
-        map_to_curve(hash(Domain::Due, &[&[seq], &self.operation[..]].concat())).when(self.any)
-    }
-
     pub fn value(&self) -> Option<Vec<F>> {
-        self.any.value().then(|| values(&self.operation))
+        self.any.value().then(|| self.operation.iter().map(|field| field.value()).collect())
     }
 }

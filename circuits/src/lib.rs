@@ -1,20 +1,17 @@
-//! Sumac's three circuits, and the API that apps are written against.
+//! Sumac's three circuits, and the values and slots that an app's rules are written with. The crate
+//! holds constraints and nothing else. See docs/protocol.md#the-circuits.
 //!
-//! Every rule is written once, against [`api`], and has three readings: [`execute`] runs an app
-//! natively, [`circuit::Synthesis`] gives the constraints, and [`circuit::witness`] their solution.
+//! Every rule is written once, against [`api`], and can be run in three ways, called *readings*:
+//! [`execute`] runs an app natively, [`circuit::Synthesis`] gives the constraints, and
+//! [`circuit::witness`] gives the witness.
 
 pub mod api;
-pub mod app;
-pub mod apps;
-pub mod audit;
 pub mod circuit;
-pub mod combine;
 pub mod execute;
-pub mod forced;
+mod forced;
 pub mod gadgets;
-pub mod prelude;
-mod recent;
+pub mod memory;
+pub mod recent;
 pub mod request;
 pub mod sizes;
 pub mod slot;
-pub mod testkit;

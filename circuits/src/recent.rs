@@ -1,8 +1,8 @@
-//! The hashes that this thread has worked out most recently.
+//! A per-thread cache of recent Poseidon hashes. See docs/protocol.md#poseidon.
 //!
 //! An executor runs a request twice on one thread: first to learn its keys, and then under the
-//! ordering lock. A hash of the request's own fields is the same both times, so the second run finds
-//! it here, and no other request waits for it.
+//! ordering lock. A hash of the request's own fields is the same both times, so the second run finds the
+//! hash here and does not make other requests wait.
 
 use std::{cell::RefCell, collections::VecDeque};
 
@@ -11,16 +11,16 @@ use sumac_protocol::{
     poseidon::{self, Domain},
 };
 
-/// Enough for two hashes in each leg of the longest group.
+/// The number of cached hashes, which is enough for two in each leg of the longest group.
 const KEPT: usize = 16;
 
 thread_local! {
-    /// Each hash after its domain and its inputs, with the newest first.
+    /// The cached `(domain, inputs, hash)` entries, newest first.
     static RECENT: RefCell<VecDeque<(Domain, Vec<F>, F)>> = const { RefCell::new(VecDeque::new()) };
 }
 
-/// What [`poseidon::hash`] returns, without the work if this thread has just done it.
-pub(crate) fn hash(domain: Domain, inputs: &[F]) -> F {
+/// Returns [`poseidon::hash`] of `inputs`, from the cache if this thread computed it recently.
+pub fn hash(domain: Domain, inputs: &[F]) -> F {
     RECENT.with_borrow_mut(|recent| {
         let known = recent.iter().find(|known| known.0 == domain && known.1 == inputs);
         if let Some(&(.., hash)) = known {

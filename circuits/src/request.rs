@@ -1,4 +1,5 @@
 //! Ψ_req: a batch of requests ran one after another, on the records that they claim to have read.
+//! See docs/protocol.md#the-circuits.
 //!
 //! Public: the service's id, the first sequence number, the count, the root of the receipts, the
 //! commitment to *written − read*, and then the app's own inputs.
@@ -10,30 +11,30 @@ use sumac_protocol::{
     encoding::{Element, elements},
     poseidon::Domain,
     receipt_tree::{self, ReceiptTree},
-    service::{Blinder, Identity, Place},
+    service::{Blinder, Identity},
     trace::BatchStatement,
 };
 
 use crate::{
     api::{Bit, Cs, Num},
-    app::{AnyApp, Emitted},
     circuit::Circuit,
     execute::{Step, values},
     forced::Due,
-    gadgets::{edwards::Edwards, poseidon::hash, set_hash::hash_record, signature},
-    slot::{Access, Context, Effects, Record, Slot},
+    gadgets::{poseidon::hash, signature},
+    memory::{Memory, set_hash::Delta},
+    slot::{Context, Effects, Emitted, Record, Slot, Transition},
 };
 
 /// Ψ_req, with one batch's data.
 #[derive(Clone)]
 pub struct RequestCircuit<'a> {
-    /// The app.
-    pub app: &'a dyn AnyApp,
+    /// The app whose rules each slot runs.
+    pub app: &'a dyn Transition,
     /// The circuit's size, for the statement.
     pub size: u8,
-    /// Its slots.
+    /// The number of slots.
     pub capacity: usize,
-    /// The service.
+    /// The identity of the service that ran the batch.
     pub identity: Identity,
     /// The source of salts and blindings.
     pub blinder: Blinder,
@@ -41,36 +42,36 @@ pub struct RequestCircuit<'a> {
     pub epoch: u64,
     /// The first request's sequence number.
     pub first: u64,
-    /// The requests, at most one a slot.
+    /// The batch's steps, at most one for each slot.
     pub steps: Vec<Step>,
 }
 
-/// Answers an access, given its slot, its key unless it is off, and the record that its step lists.
-pub(crate) type Reads<'r> = dyn Fn(usize, Option<F>, Option<Record>) -> Option<Record> + 'r;
+/// Returns an access's record, given the slot's index, the key if enabled, and the step's listed record.
+pub type Reads<'r> = dyn Fn(usize, Option<F>, Option<Record>) -> Option<Record> + 'r;
 
-/// What a batch's proof states, and what lies behind that.
+/// A batch's public statement, with the data behind its commitments.
 pub struct BatchOutput {
-    /// The statement.
+    /// The public values of the batch's proof.
     pub statement: BatchStatement,
-    /// The opening of its `delta`.
+    /// The opening of the statement's `delta`.
     pub delta: PointOpening,
-    /// The tree under its `receipts`.
+    /// The receipt tree, whose root is the statement's `receipts`.
     pub tree: ReceiptTree,
 }
 
 impl<'a> RequestCircuit<'a> {
     /// A batch of nothing but padding.
-    pub fn blank(app: &'a dyn AnyApp, capacity: usize) -> Self {
+    pub fn blank(app: &'a dyn Transition, capacity: usize) -> Self {
         let (identity, blinder) = (Identity::new(F::ZERO, F::ZERO), Blinder::new(&[0; 32]));
         Self { app, size: 0, capacity, identity, blinder, epoch: 1, first: 1, steps: Vec::new() }
     }
 
-    /// One slot. It adds its accesses to `delta`, and returns its leaf.
+    /// Defines one slot and adds its accesses to `memory`. Returns the slot's leaf and its effects.
     fn slot<'c>(
         &self,
         index: usize,
         context: Context<'c>,
-        delta: &mut Edwards<'c>,
+        memory: &mut impl Memory<'c>,
         read: &Reads<'_>,
     ) -> (Num<'c>, Effects<'c>) {
         let Context { active, seq, service, .. } = context;
@@ -83,12 +84,8 @@ impl<'a> RequestCircuit<'a> {
         let (message, hints) = (call.map(|c| &c.message), call.map_or(&[][..], |c| &c.hints));
         let effects = Slot::run(self.app, context, message, hints, &mut reader);
 
-        for Access { enabled, key, stored, time, old, new } in &effects.accesses {
-            cs.scope("access", || {
-                let read = hash_record(*key, *time, old).when(*stored);
-                let written = hash_record(*key, seq, new).when(*enabled);
-                *delta = *delta + -read + written;
-            });
+        for access in &effects.accesses {
+            cs.scope("access", || memory.access(seq, access));
         }
 
         let id = cs.scope("message", || {
@@ -107,18 +104,22 @@ impl<'a> RequestCircuit<'a> {
         (leaf, effects)
     }
 
-    /// The circuit. Only the test kit reads anything but what the steps list.
-    pub(crate) fn define_reading(&self, cs: Cs<'_>, read: &Reads<'_>) -> BatchOutput {
+    /// Defines the circuit, with `read` as the store. An honest prover reads the records that the
+    /// steps list, and only the test kit passes anything else.
+    pub fn define_reading(&self, cs: Cs<'_>, read: &Reads<'_>) -> BatchOutput {
         let admin = cs.hint("admin key", self.identity.admin);
         let service = hash(Domain::Service, &[admin, cs.hint("charter", self.identity.rest)]);
         let first = cs.hint("first", self.first.into());
 
-        let (mut count, mut delta) = (cs.constant(0), Edwards::identity(cs));
+        let mut count = cs.constant(0);
+        let mut memory = Delta::new(cs, &self.blinder, self.epoch, self.first);
         let (mut leaves, mut emitted) = (Vec::new(), Vec::new());
         let mut carry = vec![cs.constant(0); self.app.shape().carry_fields];
-        let mut due = Due::claimed(cs, self.app.shape(), self.steps.first().map(|step| &step.call));
+        let forced =
+            self.steps.first().and_then(|step| step.call.forced_operation(self.app.shape()));
+        let mut due = Due::claimed(cs, self.app.shape(), forced);
         if let Some(due) = &due {
-            delta = -cs.scope("due", || due.point(first));
+            memory.due_before(first, due);
         }
         let mut previous = Bit::constant(cs, true);
         for index in 0..self.capacity {
@@ -130,7 +131,7 @@ impl<'a> RequestCircuit<'a> {
                 let (seq, carried) = (first + index as u64, std::mem::take(&mut carry));
                 let context =
                     Context { active, seq, service, admin, carry: carried, due: due.take() };
-                let (leaf, effects) = self.slot(index, context, &mut delta, read);
+                let (leaf, effects) = self.slot(index, context, &mut memory, read);
                 leaves.push(leaf);
                 emitted.push(Emitted { active, values: effects.emitted });
                 (carry, due) = (effects.carry, effects.due);
@@ -138,7 +139,7 @@ impl<'a> RequestCircuit<'a> {
         }
         carry.iter().for_each(|field| field.enforce_equal("a batch ends with nothing carried", 0));
         if let Some(due) = &due {
-            delta = delta + cs.scope("due", || due.point(first + count));
+            memory.due_after(first + count, due);
         }
 
         let levels = cs.scope("receipt tree", || {
@@ -146,8 +147,7 @@ impl<'a> RequestCircuit<'a> {
             receipt_tree::levels(leaves, unused, |children| hash(Domain::Node, children))
         });
         let receipts = levels[levels.len() - 1][0];
-        let place = Place { epoch: self.epoch, role: "delta", index: self.first };
-        let (commitment, opening) = delta.commit(|point| self.blinder.point(place, point));
+        let (commitment, opening) = memory.finish();
 
         cs.publish("the service is the public one", service);
         cs.publish("the first sequence number is the public one", first);

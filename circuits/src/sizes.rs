@@ -1,27 +1,31 @@
-//! How much fits in a circuit, and what each part costs.
+//! The capacities and constraint counts of an app's circuits. See docs/protocol.md#the-circuits.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use ff::Field;
 use serde::Serialize;
-use sumac_protocol::{F, keys::Role, service::Mode};
+use sumac_protocol::{
+    F,
+    keys::Role,
+    request::Message,
+    service::{Identity, Mode},
+};
 
 use crate::{
     api::Cs,
-    app::{AnyApp, Emitted},
-    audit::AuditCircuit,
     circuit::{Circuit, constraints_by_scope, rows},
-    combine::CombineCircuit,
+    execute::{Call, Position, execute},
     forced::Due,
+    memory::set_hash::{audit::AuditCircuit, combine::CombineCircuit},
     request::RequestCircuit,
-    slot::{Context, Slot},
+    slot::{Context, Emitted, Slot, Transition},
 };
 
 /// One of an app's circuits, holding nothing but padding: what a setup is run on.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct Blank<'a> {
-    pub app: &'a dyn AnyApp,
+    pub app: &'a dyn Transition,
     pub mode: Mode,
     pub role: Role,
     pub capacity: usize,
@@ -42,13 +46,13 @@ impl Circuit for Blank<'_> {
 }
 
 impl<'a> Blank<'a> {
-    /// The circuit with the least capacity that is of any use.
-    pub fn least(app: &'a dyn AnyApp, mode: Mode, role: Role) -> Self {
+    /// Returns the circuit with the smallest useful capacity: 2 for Ψ_combine, and otherwise 1.
+    pub fn least(app: &'a dyn Transition, mode: Mode, role: Role) -> Self {
         Self { app, mode, role, capacity: if role == Role::Combine { 2 } else { 1 } }
     }
 
     /// The circuit with the greatest capacity among those of at most `2^size` rows, if there is one.
-    pub fn filling(app: &'a dyn AnyApp, mode: Mode, role: Role, size: u8) -> Option<Self> {
+    pub fn filling(app: &'a dyn Transition, mode: Mode, role: Role, size: u8) -> Option<Self> {
         let with = |capacity| Self { app, mode, role, capacity };
         let least = Self::least(app, mode, role).capacity;
         let (budget, smallest) = (1usize << size, rows(&with(least)));
@@ -64,9 +68,9 @@ impl<'a> Blank<'a> {
 
 /// A small circuit that holds all that an app puts into a [`Blank`] of any capacity.
 ///
-/// An app enters its circuits through its shape, its step, which every slot repeats, and its
-/// [`finish`](crate::app::App::finish). The rest is this crate's. So this is the least circuit of the
-/// same role and then, for requests, one step on unknowns and the finish of a full batch.
+/// An app affects its circuits only through its shape, its step, which every slot repeats, and its
+/// [`finish`](Transition::finish). A sample is therefore the smallest circuit of the same role,
+/// followed, for Ψ_req, by one step on unknowns and the finish of a full batch.
 pub struct Sample<'a>(pub Blank<'a>);
 
 impl Circuit for Sample<'_> {
@@ -105,23 +109,23 @@ impl Circuit for Sample<'_> {
 /// An app's constraints, as counted from its compiled circuits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Costs {
-    /// One slot of Ψ_req, with its share of the receipt tree.
+    /// The constraints of one slot of Ψ_req, with its share of the receipt tree.
     pub slot: usize,
-    /// The accesses in a slot.
+    /// The number of accesses in a slot.
     pub accesses: usize,
-    /// One access.
+    /// The constraints of one access.
     pub access: usize,
-    /// One record of Ψ_audit.
+    /// The constraints of one record of Ψ_audit in a private service.
     pub audited_record: usize,
-    /// The same in a published service, with its place in Δ.
+    /// The constraints of one record of Ψ_audit in a published service, including its place in Δ.
     pub published_record: usize,
-    /// The slot by part.
+    /// The constraints of one slot, by the name of each part.
     pub parts: BTreeMap<String, usize>,
 }
 
 impl Costs {
-    /// Counts them.
-    pub fn of(app: &dyn AnyApp) -> Self {
+    /// Compiles the circuits of `app` and counts their constraints.
+    pub fn of(app: &dyn Transition) -> Self {
         // The first slot or record starts from constants and is cheaper, so the second is counted.
         let count =
             |mode, role, capacity| constraints_by_scope(&Blank { app, mode, role, capacity });
@@ -143,7 +147,7 @@ impl Costs {
             .div_ceil(sumac_protocol::receipt_tree::ARITY - 1);
         parts.insert("receipt tree".to_owned(), share);
 
-        let accesses = crate::app::accesses(app);
+        let accesses = accesses(app);
         let all_accesses = request.iter().filter(|(path, _)| path.ends_with("/access"));
         Self {
             slot: parts.values().sum(),
@@ -154,4 +158,23 @@ impl Costs {
             parts,
         }
     }
+}
+
+impl fmt::Display for Costs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { slot, accesses, access, audited_record, published_record, parts } = self;
+        write!(
+            f,
+            "{slot} a slot, with {accesses} accesses of {access}; {audited_record} an audited \
+             record, and {published_record} if published"
+        )?;
+        parts.iter().try_for_each(|(part, count)| write!(f, "\n{count:>9}  {part}"))
+    }
+}
+
+/// The number of accesses in a slot of `app`, whether they are on or off.
+pub fn accesses(app: &dyn Transition) -> usize {
+    let call = Call { message: Message::default(), signature: None, hints: Vec::new() };
+    let service = Identity::new(F::default(), F::default());
+    execute(app, Position { seq: 1, service, carry: &[] }, &call, |_| None).reads.len()
 }

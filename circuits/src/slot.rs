@@ -1,9 +1,11 @@
 //! One slot of a batch, as an app sees it: the request, and Spice's operations on records.
 //!
-//! An access has two halves. Its rules about time and absence are here, and run in every reading.
-//! Its two set hashes are in [`crate::request`], as is the signature; an executor needs neither.
+//! The rules about an access's time and about absent records are here, and run in every reading.
+//! [`crate::request`] adds the access to the [memory check](crate::memory) and checks the signature,
+//! neither of which an executor needs. See docs/protocol.md#records-and-accesses.
 
 mod shorthand;
+mod transition;
 
 use std::panic::Location;
 
@@ -17,10 +19,11 @@ use sumac_protocol::{
 
 use crate::{
     api::{Bit, Cs, Num, Source, Uint, misuse_unless},
-    app::{AnyApp, Shape},
     forced::Due,
     gadgets::{nonce, signature},
 };
+
+pub use transition::{Emitted, Shape, Transition};
 
 /// The field of a home record that holds its owner's key.
 pub const OWNER: usize = 0;
@@ -34,26 +37,26 @@ pub const ADMIN_KEY: F = F::ZERO;
 /// What the store holds under a key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
-    /// The sequence number of the last request that touched it.
+    /// The sequence number of the last request that read or wrote the record.
     pub time: u64,
-    /// Its fields. If all are zero it counts as absent.
+    /// The record's fields. A record whose fields are all zero counts as absent.
     pub value: Vec<Element>,
 }
 
-/// Answers a slot's accesses, in order. One that is switched off asks for no key.
+/// Returns the record for each of a slot's accesses, in order. A disabled access passes no key.
 pub(crate) type Reader<'r> = dyn FnMut(Option<F>) -> Option<Record> + 'r;
 
 /// A record that is locked. Change [`Self::value`], then [`Slot::unlock`] it.
 #[must_use = "a record that is locked has to be unlocked"]
 pub struct Lock<'c> {
-    /// The fields. All are zero if the record is absent or the access is off.
+    /// The record's fields. All are zero if the record is absent or the access is disabled.
     pub value: Vec<Num<'c>>,
     index: usize,
     nonces: Option<Num<'c>>,
 }
 
 impl<'c> Lock<'c> {
-    /// [`Self::value`], to be taken apart by a pattern.
+    /// Returns [`Self::value`] as an array, for destructuring. Panics unless it has `N` fields.
     #[track_caller]
     pub fn fields<const N: usize>(&self) -> [Num<'c>; N] {
         take_apart("a record", &self.value)
@@ -101,10 +104,10 @@ pub(crate) struct Effects<'c> {
     pub emitted: Vec<Num<'c>>,
 }
 
-/// A request in the course of running.
+/// The part of a batch's circuit that runs one request.
 ///
-/// A slot past the end of its batch runs the app too, on zeros. Nothing that it does counts, and
-/// [`Self::require`] lets it pass, so an app only has to make sure that zeros pass its range checks.
+/// A padding slot runs the app too, on zeros. It has no effect and passes every [`Self::require`], so an
+/// app only has to make sure that zeros pass its range checks.
 pub struct Slot<'c, 'r> {
     /// State that passes from each slot to the next. It is zero when a batch starts, and has to be
     /// zero when the batch ends.
@@ -129,9 +132,9 @@ pub struct Slot<'c, 'r> {
 }
 
 impl<'c, 'r> Slot<'c, 'r> {
-    /// Runs `app` on `message`, or on zeros.
+    /// Runs `app` on `message`, or on zeros if there is no message.
     pub(crate) fn run(
-        app: &dyn AnyApp,
+        app: &dyn Transition,
         Context { active, seq, service, admin, carry, due }: Context<'c>,
         message: Option<&Message>,
         hints: &'r [Element],
@@ -213,7 +216,7 @@ impl<'c, 'r> Slot<'c, 'r> {
         self.service
     }
 
-    /// The key of the request's home record. It is signed, but not yet checked in any way.
+    /// The key of the request's home record. The key is signed, but not yet checked in any way.
     pub fn home_key(&self) -> Num<'c> {
         self.home
     }
@@ -223,32 +226,32 @@ impl<'c, 'r> Slot<'c, 'r> {
         self.operation.clone()
     }
 
-    /// The same, to be taken apart by a pattern.
+    /// Returns [`Self::operation`] as an array, for destructuring. Panics unless it has `N` fields.
     #[track_caller]
     pub fn fields<const N: usize>(&self) -> [Num<'c>; N] {
         take_apart("an operation", &self.operation)
     }
 
-    /// The next of the values that [`crate::app::App::hints`] planned. Nobody has signed it.
+    /// Returns the next of the values that `App::hints` computed. Nobody has signed the value.
     #[track_caller]
     pub fn hint(&mut self, name: &'static str) -> Num<'c> {
         self.seq.cs().hint(name, self.hints.next().map_or(F::ZERO, |hint| hint.0))
     }
 
-    /// The rule that no request runs unless `condition` holds. A request that breaks it is not
-    /// admitted. To *refuse* one, with a receipt, put the reason in the response.
+    /// Enforces `condition` unless the slot is padding. A request that breaks the rule is not admitted.
+    /// To *refuse* a request, with a receipt, put the reason in the response instead.
     #[track_caller]
     pub fn require(&self, rule: &'static str, condition: Bit<'c>) {
         self.active.enforce_implies(rule, condition);
     }
 
-    /// The rule that `key` is fit to own a record, if `enabled`.
+    /// If `enabled`, enforces that `key` is a valid public key: on the curve and not of small order.
     pub fn require_public_key(&self, enabled: Bit<'c>, key: Num<'c>) {
         signature::public_key(self.active & enabled, key);
     }
 
-    /// Whether the slot before has forced this one. Its operation is then exactly what was forced,
-    /// and nobody signs it. It is for the app to rule that no signed request has such an operation.
+    /// Whether the previous slot forced this step. If so, the operation is exactly the forced one, and
+    /// nobody signs it. The app must enforce that no signed request has such an operation.
     pub fn forced(&self) -> Bit<'c> {
         self.forced
     }
@@ -264,7 +267,7 @@ impl<'c, 'r> Slot<'c, 'r> {
         self.next = Some(Due { any: condition, operation: operation.to_vec() });
     }
 
-    /// Hands values to [`crate::app::App::finish`], at the end of the batch.
+    /// Hands values to `App::finish`, at the end of the batch.
     pub fn emit(&mut self, values: &[Num<'c>]) {
         self.emitted.extend(values);
     }
@@ -276,8 +279,8 @@ impl<'c, 'r> Slot<'c, 'r> {
         self.authenticate_if(Bit::constant(self.cs(), true), home)
     }
 
-    /// The same if `signed`. If not, the home record is only locked, and the whole message is the
-    /// prover's choice: the app's own rules then have to force the step.
+    /// Acts as [`Self::authenticate`] if `signed`. Otherwise the home record is only locked and the
+    /// prover chooses the whole message, so the app's own rules must determine the step.
     #[track_caller]
     pub fn authenticate_if(&mut self, signed: Bit<'c>, home: Uint<'c>) -> Lock<'c> {
         misuse_unless!(self.signature.is_none(), "a slot authenticates once");
@@ -308,8 +311,8 @@ impl<'c, 'r> Slot<'c, 'r> {
         self.lock_if(Bit::constant(self.cs(), true), key)
     }
 
-    /// The same if `enabled`. A request that locks one key twice cannot be proved, so where two keys
-    /// may be equal, the second access has to be switched off.
+    /// Reads a record if `enabled`. The lock must be passed to [`Self::unlock`]. A request that locks
+    /// one key twice cannot be proved, so disable the second access whenever two keys are equal.
     #[track_caller]
     pub fn lock_if(&mut self, enabled: Bit<'c>, key: Uint<'c>) -> Lock<'c> {
         let (cs, width, allowed) = (self.cs(), key.width(), self.shape.key_bits);
@@ -319,8 +322,8 @@ impl<'c, 'r> Slot<'c, 'r> {
             let enabled = self.active & enabled;
             let record = (self.reader)(enabled.value().then_some(key.num().value()));
 
-            // To say that a stored record is absent leaves two records under its key, and the audit
-            // finds them.
+            // A prover who claims that a stored record is absent leaves two records under its key, which
+            // the audit detects.
             let stored = cs.hint_bit("a record is stored or not", record.is_some());
             stored.enforce_implies("an access that is off reads nothing", enabled);
             let field = |index: usize| {
@@ -331,7 +334,7 @@ impl<'c, 'r> Slot<'c, 'r> {
             };
             let old: Vec<_> = (0..self.shape.value_fields).map(field).collect();
 
-            // A time below zero would pass, but no such record is ever written to cancel the read.
+            // A negative time would pass, but no such record is ever written to cancel the read.
             let time = cs.hint("time read", record.as_ref().map_or(0, |record| record.time).into());
             (stored * (self.seq - time - 1))
                 .to_uint("a record is older than its reader", COUNTER_BITS);
@@ -349,7 +352,8 @@ impl<'c, 'r> Slot<'c, 'r> {
         })
     }
 
-    /// Writes a record back. Zeros delete it. A home record keeps its nonces whatever the app does.
+    /// Writes a record back, or deletes it if all its fields are zero. The app cannot change the nonce
+    /// window of the authenticated home record.
     #[track_caller]
     pub fn unlock(&mut self, Lock { mut value, index, nonces }: Lock<'c>) {
         let (found, declared) = (value.len(), self.shape.value_fields);

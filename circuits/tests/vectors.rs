@@ -5,17 +5,14 @@
 use ff::Field;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use sumac_circuits::{
-    app::{App, Terms},
-    apps::{
-        exchange::Exchange,
-        kv::{Kv, Kv1, Kv4},
-        ledger::Ledger,
-        payments::Payments,
-    },
-    execute::Call,
-    testkit::Rehearsal,
+use sumac_apps::{
+    exchange::Exchange,
+    kv::{Kv, Kv1, Kv4},
+    ledger::Ledger,
+    payments::Payments,
 };
+use sumac_circuits::execute::Call;
+use sumac_framework::app::{App, Terms};
 use sumac_protocol::{
     F,
     changes::{Change, Changes},
@@ -36,6 +33,7 @@ use sumac_protocol::{
     upgrade::Upgrade,
     verifier::Progress,
 };
+use sumac_testkit::Rehearsal;
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/test-vectors.json");
 

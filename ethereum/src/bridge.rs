@@ -14,7 +14,6 @@ use crate::{
 
 /// A contract on a chain, and the service whose bridge it is.
 #[derive(Clone)]
-#[non_exhaustive]
 #[allow(missing_docs)]
 pub struct Bridge {
     pub node: Node,
@@ -26,7 +25,6 @@ pub struct Bridge {
 
 /// A deposit that is mined.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Deposited {
     /// Its transaction's receipt.
     pub receipt: Receipt,

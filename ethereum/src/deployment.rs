@@ -6,7 +6,8 @@
 use alloy_primitives::{Address, Bytes, U256, hex};
 use alloy_sol_types::SolValue;
 use serde_json::json;
-use sumac_circuits::{app::App, apps::token::Token};
+use sumac_apps::token::Token;
+use sumac_framework::app::App;
 use sumac_protocol::{
     commitment::{BEFORE_FIRST_KEY, ZERO},
     keys::{CircuitKey, KeySet, Role},
@@ -23,9 +24,9 @@ use crate::{
 };
 
 /// The contract's ABI, as JSON.
-pub const ABI: &str = include_str!("../../contracts/build/bridge.abi.json");
+pub const ABI: &str = include_str!("../contracts/build/bridge.abi.json");
 
-const CODE: &str = include_str!("../../contracts/build/bridge.hex");
+const CODE: &str = include_str!("../contracts/build/bridge.hex");
 
 /// The shortest timeout, but with development keys: a day.
 pub const MIN_TIMEOUT_SECONDS: u64 = 86_400;
@@ -81,7 +82,7 @@ pub fn data(genesis: &Genesis) -> Result<Bytes> {
 
 fn with_text(genesis: &Genesis, text: Bytes) -> Result<Bytes> {
     require_fit(&genesis.keys)?;
-    let from_empty = Trust { allow_preloaded_state: false, ..Trust::whatever() };
+    let from_empty = Trust { allow_preloaded_state: false, ..Trust::operator_keys_unchecked() };
     Authority::new(genesis, &[], &from_empty).map_err(|why| ChainError::Unfit(why.to_string()))?;
     let Anchor { token, operator, timeout_seconds, .. } = Anchor::of(&genesis.charter)?;
 

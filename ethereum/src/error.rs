@@ -8,7 +8,6 @@ pub type Result<T, E = ChainError> = std::result::Result<T, E>;
 /// Why something could not be read from a chain, or done there.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
-#[non_exhaustive]
 pub enum ChainError {
     #[error("the Ethereum node cannot be reached: {0}")]
     Unreachable(String),

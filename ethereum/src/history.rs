@@ -14,7 +14,6 @@ use crate::{
 
 /// What a bridge owes to an address.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Owed {
     /// The settled payouts that have not been claimed.
     pub payouts: Vec<Payout>,

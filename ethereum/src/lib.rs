@@ -9,7 +9,7 @@
 //! | `bridge`, `history`, `payouts` | What a holder reads and sends |
 //! | `queue` | The deposits and exits that a trace is matched against |
 //! | [`settler`] | What a daemon does |
-//! | [`testing`] | A chain on loopback, and epochs without a prover |
+//! | `testing`, with the feature `test-chain` | A chain on loopback, and epochs without a prover |
 
 pub mod abi;
 mod anchor;
@@ -25,6 +25,7 @@ mod queue;
 mod sender;
 pub mod settler;
 pub mod steps;
+#[cfg(feature = "test-chain")]
 pub mod testing;
 mod wallet;
 

@@ -2,7 +2,7 @@
 
 use alloy_primitives::{Address, B256, U256, keccak256};
 use alloy_sol_types::SolValue;
-use sumac_circuits::apps::token::{Crossing, Kind};
+use sumac_apps::token::{Crossing, Kind};
 
 use crate::{
     ChainError, Result,
@@ -11,7 +11,6 @@ use crate::{
 
 /// A withdrawal, an exit or a refund.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Payout {
     /// Its place among all of the bridge's, from 0.
     pub number: u64,

@@ -1,7 +1,7 @@
 //! The contract's queue of deposits and exits.
 
 use alloy_primitives::U256;
-use sumac_circuits::apps::token::{self, Operation};
+use sumac_apps::token::{self, Operation};
 use sumac_protocol::{encoding::Amount, trace::Genesis};
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The finalised entries in the queue of the service that `genesis` founds, from the node at `url`.
-/// This is a [`sumac_auditor::ReadQueue`].
+/// This is a `ReadQueue` of `sumac-verdict`.
 ///
 /// The contract's code is checked first, because any other contract could log deposits at will.
 pub fn read_queue(url: &str, genesis: &Genesis) -> Result<Vec<Operation>, String> {

@@ -2,10 +2,8 @@
 
 use alloy_primitives::{Bytes, U256};
 use alloy_sol_types::SolCall;
-use sumac_circuits::{
-    app::App,
-    apps::token::{Crossing, Kind, Token, crossings},
-};
+use sumac_apps::token::{Crossing, Kind, Token, crossings};
+use sumac_framework::app::App;
 use sumac_protocol::{
     F,
     changes::Changes,

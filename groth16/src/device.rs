@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::ProvingKey;
-use crate::backend::{Backend, BackendError, Card, cpu, cuda, faulty, icicle};
+#[cfg(feature = "testing")]
+use crate::backend::faulty;
+use crate::backend::{Backend, BackendError, Card, cpu, cuda, icicle};
 
 /// The back end that an operator asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,6 +52,7 @@ enum Kind {
     Cpu,
     Cuda(Card),
     Icicle(icicle::Target),
+    #[cfg(feature = "testing")]
     Faulty(Box<Device>, faulty::Script),
 }
 
@@ -86,6 +89,7 @@ impl Device {
             Kind::Cpu => "cpu",
             Kind::Cuda(_) => "cuda",
             Kind::Icicle(_) => "icicle",
+            #[cfg(feature = "testing")]
             Kind::Faulty(device, _) => device.backend(),
         }
     }
@@ -98,12 +102,14 @@ impl Device {
     /// | `Fault`, or any other | every proof fails until [`Prover::recover`](crate::Prover::recover) |
     /// | `WrongResult` | one proof's sums are corrupted, for the prover to catch |
     /// | `KnownAnswer` | the next known-answer test's sums are corrupted |
+    #[cfg(feature = "testing")]
     pub fn with_faults(self, faults: impl IntoIterator<Item = BackendError>) -> Self {
         self.with_faults_after(0, faults)
     }
 
     /// For tests: this device, but once it has made `proofs` proofs it suffers `faults`, as
     /// [`with_faults`](Self::with_faults) describes.
+    #[cfg(feature = "testing")]
     pub fn with_faults_after(
         self,
         proofs: usize,
@@ -119,6 +125,7 @@ impl Device {
             Kind::Cpu => Ok(cpu::open(keys)),
             Kind::Cuda(card) => cuda::open(card, keys),
             Kind::Icicle(target) => icicle::open(target, keys),
+            #[cfg(feature = "testing")]
             Kind::Faulty(device, script) => {
                 Ok(faulty::wrap(device.open(keys)?, keys.len(), script.clone()))
             }
@@ -132,6 +139,7 @@ impl fmt::Display for Device {
             Kind::Cpu => write!(f, "the CPU ({} threads)", rayon::current_num_threads()),
             Kind::Cuda(card) => write!(f, "CUDA device {} ({})", card.ordinal, card.name),
             Kind::Icicle(target) => write!(f, "{target:?}"),
+            #[cfg(feature = "testing")]
             Kind::Faulty(device, _) => write!(f, "{device} with injected faults"),
         }
     }

@@ -24,7 +24,6 @@ pub mod ceremony;
 mod codec;
 pub mod cpu;
 mod device;
-mod draft;
 mod ffi;
 mod key;
 mod prover;
@@ -35,7 +34,6 @@ mod witness;
 
 pub use backend::BackendError;
 pub use device::{Choice, Device, SelectError, Selection, select};
-pub use draft::Draft;
 pub use key::{InvalidKey, KeyFileError, ProvingKey, Query};
 pub use prover::{ProveError, Prover};
 pub use r1cs::{CompileError, Compiler, MAX_LOG_DOMAIN, R1cs, Term, Unsatisfied, Variable};

@@ -1,4 +1,5 @@
-//! Setup by one party, who knows the trapdoor and so can forge proofs.
+//! Groth16 setup by a single party, who knows the trapdoor and so can forge proofs.
+//! See docs/protocol.md#proofs-and-keys.
 
 use std::fmt;
 
@@ -12,14 +13,14 @@ use rustc_hash::FxHashMap;
 use crate::cpu::{Generator, powers, reverse_bits, root_of_unity};
 use crate::{F, ProvingKey, R1cs, VerifyingKey, random_nonzero};
 
-/// How many forms are one task.
+/// The number of linear forms that one parallel task handles.
 const TASK_FORMS: usize = 1 << 12;
 
 /// The secrets `τ, α, β, γ, δ`. Whoever knows them can forge proofs under the key they make.
 pub struct Trapdoor(pub(crate) [F; 5]);
 
 impl Trapdoor {
-    /// Fresh secrets, from a generator seeded by the operating system.
+    /// Draws fresh secrets from a generator seeded by the operating system.
     pub fn random() -> Self {
         Self(std::array::from_fn(|_| random_nonzero()))
     }
@@ -36,7 +37,7 @@ impl fmt::Debug for Trapdoor {
     }
 }
 
-/// Why a trapdoor cannot make a key. None of these happens to a random one.
+/// Why a trapdoor cannot make a key. A random trapdoor causes none of these errors.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SetupError {
     /// A secret is zero.
@@ -45,7 +46,7 @@ pub enum SetupError {
     /// `γ = δ`, with which anyone can forge proofs.
     #[error("the trapdoor has gamma equal to delta, so anyone could forge proofs")]
     GammaIsDelta,
-    /// `t(τ) = 0`.
+    /// `τ` lies in the evaluation domain, so `t(τ) = 0`.
     #[error("the trapdoor's tau lies in the evaluation domain")]
     TauInDomain,
     /// An input's base is the identity, so proofs would not bind that input.
@@ -57,8 +58,8 @@ pub enum SetupError {
 ///
 /// `progress` is called with the work done so far and the total, from one thread at a time.
 ///
-/// Values from which the trapdoor follows are left in freed memory. Make a key that matters in a
-/// process that then exits.
+/// Values that reveal the trapdoor are left in freed memory. Make production keys in a process that
+/// exits afterwards.
 pub fn setup(
     r1cs: R1cs,
     trapdoor: &Trapdoor,
@@ -139,8 +140,8 @@ pub(crate) fn lagrange_at(tau: F, t: F, log_domain: u32, rows: usize) -> Vec<F> 
     values
 }
 
-/// Every column's polynomial at `τ`: `Σ_j M[j][i] · L_j(τ)`. Rows that share a form are summed
-/// first, so that its terms are visited once.
+/// Evaluates every column's polynomial at `τ`: `Σ_j M[j][i] · L_j(τ)`. Rows that share a linear form are
+/// summed first, so that the form's terms are visited once.
 fn columns_at(r1cs: &R1cs, matrix: &[u32], lagrange: &[F]) -> Vec<F> {
     let zeros = |count| rayon::iter::repeat_n(F::ZERO, count).collect::<Vec<_>>();
     let mut weights = zeros(r1cs.forms());

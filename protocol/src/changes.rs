@@ -1,9 +1,12 @@
-//! Δ: the records that an epoch of a published service touched, as they stand at its end.
+//! Δ: the records that an epoch of a published service touched, with their final values.
 //!
-//! Each chunk of the audit has its own. Ψ_audit does not take the list as inputs. It evaluates the
-//! polynomial whose coefficients are 1 and then the words of its own changed records, at a point `z`
-//! that is a hash of the list and of the commitments that fix those records. Two lists of at most `n`
-//! words that differ, in length too, agree at no more than `n` points out of 2^248.
+//! Each chunk of the audit has its own Δ, which is not a public input of the audit circuit Ψ_audit.
+//! Instead, the circuit evaluates the polynomial whose coefficients are 1 and then the words (field
+//! elements) of the chunk's changed records. The evaluation point `z` is a hash of Δ and of the
+//! commitments that fix those records. If two lists of at most `n` words differ, even only in length,
+//! their polynomials agree at no more than `n` of the 2^248 possible points.
+//!
+//! See docs/protocol.md#published-state.
 
 use std::fmt;
 
@@ -17,21 +20,21 @@ use crate::{
     request::COUNTER_BITS,
 };
 
-/// The columns before a record's value: its key and its time.
+/// The number of columns before a record's value. They hold the record's key and time.
 const HEAD: usize = 2;
 const TIME: usize = 1;
 
-/// The bytes of a whole word.
+/// The size of a full-width word, in bytes.
 const WORD: usize = 32;
 
-/// A record after an epoch that touched it.
+/// A record as it stands at the end of an epoch that touched it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
-    /// Its key.
+    /// The record's key.
     pub key: F,
-    /// The last request that touched it.
+    /// The sequence number of the last request that accessed the record.
     pub time: u64,
-    /// Its fields. If all are zero, it is deleted.
+    /// The record's fields. If all are zero, the record is deleted.
     pub value: Vec<F>,
 }
 
@@ -41,15 +44,15 @@ impl Change {
     }
 }
 
-/// A chunk's Δ, packed: a byte for the width of each column, and then the records in key order, each
-/// word big-endian in its column's width. As text it is hex.
+/// The changed records (Δ) of one audit chunk, packed: one byte for the width of each column, then the
+/// records in key order, each word big-endian in its column's width. The text form is hex.
 ///
-/// The widths are the packer's choice, and can hide nothing, because the circuit folds whole words.
-/// The number of columns is not: with another, the same words would fall into other records.
+/// The packer may choose the widths, which hide nothing because the circuit evaluates whole words. It
+/// may not choose the number of columns: another number would regroup the words into other records.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Changes(pub Vec<u8>);
 
-/// Why bytes are not a Δ.
+/// Why bytes are not a valid packing of changed records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum ChangesError {
@@ -77,7 +80,7 @@ impl Changes {
         Self(widths.iter().chain(body).copied().collect())
     }
 
-    /// The records, each of `fields` fields.
+    /// Decodes the records, each of which has a value of `fields` fields.
     pub fn unpack(&self, fields: usize) -> Result<Vec<Change>, ChangesError> {
         let (widths, rows) = self.rows(fields)?;
         let change = |row| {
@@ -88,8 +91,8 @@ impl Changes {
         rows.map(change).collect()
     }
 
-    /// The inputs `first`, `z` and `y` that follow a chunk's `commitments`, in the epoch that starts
-    /// at the request `first`.
+    /// Computes the public inputs that follow a chunk's `commitments`: `first`, the challenge `z` and
+    /// the evaluation `y`. `first` is the sequence number of the epoch's first request.
     pub fn inputs(
         &self,
         fields: usize,
@@ -102,19 +105,19 @@ impl Changes {
         Ok([first, z, words.try_fold(F::ONE, |y, word| Ok(y * z + word?))?])
     }
 
-    /// `z`: the first 248 bits of `keccak(keccak(Δ), commitments…, first)`.
+    /// Computes the challenge `z`: the first 248 bits of `keccak(keccak(Δ), commitments…, first)`.
     pub fn challenge(&self, commitments: &[F], first: F) -> F {
         let inputs = commitments.iter().chain([&first]).map(F::to_bytes_be);
         let words: Vec<_> = [keccak(&self.0)].into_iter().chain(inputs).collect();
         from_digest(&keccak(words.as_flattened()))
     }
 
-    /// The number of records, if the bytes are a Δ at all.
+    /// Counts the records. Fails if the column widths or the total length are invalid.
     pub fn count(&self, fields: usize) -> Result<usize, ChangesError> {
         Ok(self.rows(fields)?.1.len())
     }
 
-    /// The most bytes that a record of `fields` fields takes.
+    /// The largest packed size, in bytes, of a record with `fields` fields.
     pub fn max_record_bytes(fields: usize) -> usize {
         WORD + COUNTER_BITS / 8 + fields * WORD
     }
@@ -134,7 +137,7 @@ impl Changes {
     }
 }
 
-/// The words of one record. `x + p` is refused, never reduced.
+/// Decodes the words of one record. A word of `p` or more is rejected, never reduced.
 fn words(widths: &[u8], mut row: &[u8]) -> impl Iterator<Item = Result<F, ChangesError>> {
     widths.iter().map(move |&width| {
         let (mut word, (bytes, rest)) = ([0; WORD], row.split_at(width.into()));
@@ -144,7 +147,7 @@ fn words(widths: &[u8], mut row: &[u8]) -> impl Iterator<Item = Result<F, Change
     })
 }
 
-/// Keccak-256, as Ethereum has it.
+/// Computes Keccak-256, the variant that Ethereum uses.
 pub fn keccak(bytes: &[u8]) -> [u8; 32] {
     Keccak256::digest(bytes).into()
 }

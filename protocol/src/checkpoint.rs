@@ -8,7 +8,9 @@
 //! — sumac/<service id> <base64 of key id and signature>
 //! ```
 //!
-//! Further signature lines, such as witnesses', are allowed: see [`crate::witness`].
+//! A note may have further signature lines, such as those of cosigners: see [`crate::cosigner`].
+//!
+//! See docs/protocol.md#checkpoints.
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use sha2::{Digest, Sha256};
@@ -19,13 +21,13 @@ use crate::{
     operator::{Operator, OperatorKey},
 };
 
-/// The type of a plain Ed25519 signature.
+/// The byte that marks a signed note's key as a plain Ed25519 key.
 const ED25519: u8 = 1;
 
 /// The most signature lines that a note may have.
 const MAX_SIGNATURES: usize = 100;
 
-/// The longest note. Nothing signs the lines of other signers, so anyone can add to them.
+/// The size limit of a note. Signature lines are not themselves signed, so anyone can add more.
 const MAX_NOTE_BYTES: usize = 256 << 10;
 
 /// Why a note is not a checkpoint of the service.
@@ -40,12 +42,12 @@ pub enum CheckpointError {
     Signature,
 }
 
-/// A state of the log.
+/// The size and Merkle root of a service's log at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
     /// The number of statements, genesis included.
     pub size: u64,
-    /// Their root.
+    /// The Merkle root over the log's statements.
     pub root: Hash,
 }
 
@@ -59,7 +61,7 @@ impl Checkpoint {
         format!("{origin}\n{}\n{}\n", self.size, BASE64.encode(self.root.0))
     }
 
-    /// The signed note.
+    /// Signs the checkpoint, and returns it as a C2SP signed note.
     pub fn sign(&self, service: F, operator: &Operator) -> String {
         let origin = origin(service);
         let text = self.text(&origin);
@@ -68,7 +70,7 @@ impl Checkpoint {
         format!("{text}\n— {origin} {}\n", BASE64.encode(line))
     }
 
-    /// Reads a note, and checks the operator's signature on it.
+    /// Parses a signed note into a checkpoint, and checks the operator's signature on the note.
     pub fn open(note: &str, service: F, operator: &OperatorKey) -> Result<Self, CheckpointError> {
         let origin = origin(service);
         let (text, signatures) = split_note(note).ok_or(CheckpointError::Malformed)?;
@@ -87,7 +89,7 @@ impl Checkpoint {
         signed.then_some(checkpoint).ok_or(CheckpointError::Signature)
     }
 
-    /// The origin in a note's text and its checkpoint, if the text is spelt the one way that it can be.
+    /// Parses a note's text into its origin and checkpoint. Returns `None` unless the text is canonical.
     pub(crate) fn in_text(text: &str) -> Option<(&str, Self)> {
         let origin = text.lines().next()?;
         Some((origin, Self::parse(text).filter(|parsed| parsed.text(origin) == text)?))
@@ -101,10 +103,10 @@ impl Checkpoint {
     }
 }
 
-/// A key's name, with its id and signature.
+/// A note's signature line: the key's name, and the bytes of the key id followed by the signature.
 type SignatureLine<'a> = (&'a str, Vec<u8>);
 
-/// A note's text and its signature lines.
+/// Splits a note into its text and its signature lines. Returns `None` if the note is malformed.
 pub(crate) fn split_note(note: &str) -> Option<(&str, Vec<SignatureLine<'_>>)> {
     if note.len() > MAX_NOTE_BYTES || note.contains(|c: char| c.is_control() && c != '\n') {
         return None;
@@ -124,13 +126,13 @@ pub(crate) fn is_key_name(name: &str) -> bool {
     !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c == '+')
 }
 
-/// The four bytes by which a note refers to a key of this type.
+/// Computes the four-byte id by which a note refers to a key. `kind` is the key's type byte.
 pub(crate) fn key_id(name: &str, kind: u8, key: &[u8]) -> [u8; 4] {
     let digest = Sha256::digest([name.as_bytes(), &[b'\n', kind], key].concat());
     std::array::from_fn(|i| digest[i])
 }
 
-/// The operator's key in the form that a witness is configured with.
+/// Formats the operator's key as a C2SP verifier key, for configuring a cosigner.
 pub fn verifier_key(service: F, operator: &OperatorKey) -> String {
     let (origin, typed) = (origin(service), [&[ED25519][..], &operator.0.0].concat());
     format!("{origin}+{}+{}", Bytes(key_id(&origin, ED25519, &operator.0.0)), BASE64.encode(typed))

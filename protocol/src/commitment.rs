@@ -1,4 +1,6 @@
 //! Hiding commitments, through which proofs pass digests and keys to one another.
+//!
+//! See docs/protocol.md#commitments.
 
 use std::sync::LazyLock;
 
@@ -12,13 +14,13 @@ use crate::{
     poseidon::{Domain, hash},
 };
 
-/// The commitment to the identity with no blinding: an empty state, or an unused input.
+/// The unblinded commitment to the identity point. It stands for an empty state or an unused input.
 pub static ZERO: LazyLock<F> = LazyLock::new(|| PointOpening::ZERO.commit());
 
 /// The commitment from which the first audit chunk starts.
 pub static BEFORE_FIRST_KEY: LazyLock<F> = LazyLock::new(|| KeyOpening::before_first().commit());
 
-/// What a commitment to a point hides.
+/// The opening of a commitment to a curve point.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct PointOpening {
@@ -30,13 +32,13 @@ impl PointOpening {
     /// The opening of [`ZERO`].
     pub const ZERO: Self = Self { point: Point::IDENTITY, blinding: Element(F::ZERO) };
 
-    /// The commitment.
+    /// Computes the commitment `Poseidon(u, v, blinding)`.
     pub fn commit(&self) -> F {
         hash(Domain::PointCommitment, &[self.point.u, self.point.v, self.blinding.0])
     }
 }
 
-/// What a commitment to a key hides.
+/// The opening of a commitment to a record's key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct KeyOpening {
@@ -50,7 +52,7 @@ impl KeyOpening {
         Self { key: -F::ONE, blinding: F::ZERO }
     }
 
-    /// The commitment.
+    /// Computes the commitment `Poseidon(key, blinding)`.
     pub fn commit(&self) -> F {
         hash(Domain::KeyCommitment, &[self.key, self.blinding])
     }

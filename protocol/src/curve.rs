@@ -4,6 +4,8 @@
 //! - Montgomery form: `y² = x³ + A·x² + x`, with `u = s·x/y` and `v = (x − 1)/(x + 1)`.
 //!
 //! The group has `8r` points, where `r` is a prime just under 2^252.
+//!
+//! See docs/protocol.md#jubjub.
 
 use std::{iter::Sum, ops, sync::LazyLock};
 
@@ -24,7 +26,7 @@ pub static EDWARDS_D: LazyLock<F> =
 /// The Montgomery coefficient `A`.
 pub static MONTGOMERY_A: LazyLock<F> = LazyLock::new(|| F::from(40962));
 
-/// The scale `s` between the two forms: the even square root of `−(A + 2)`.
+/// The scale `s` between the Edwards and Montgomery forms: the even square root of `−(A + 2)`.
 pub static MONTGOMERY_SCALE: LazyLock<F> =
     LazyLock::new(|| even_sqrt(-F::from(40964)).expect("−40964 is a square"));
 
@@ -40,7 +42,7 @@ fn even_sqrt(x: F) -> Option<F> {
     Some(if to_limbs(root)[0] & 1 == 0 { root } else { -root })
 }
 
-/// A point in Edwards form, anywhere in the group.
+/// A Jubjub point in Edwards form. It need not lie in the prime-order subgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "[Element; 2]", into = "[Element; 2]")]
 #[allow(missing_docs)]
@@ -74,7 +76,7 @@ impl Point {
         (x, *MONTGOMERY_SCALE * x * over_u)
     }
 
-    /// The point as the `jubjub` crate holds it, for long computations.
+    /// Converts the point to the `jubjub` crate's extended coordinates, for long computations.
     pub fn to_extended(self) -> ExtendedPoint {
         let convert = |x: F| Fq::from_raw(to_limbs(x));
         AffinePoint::from_raw_unchecked(convert(self.u), convert(self.v)).to_extended()

@@ -1,4 +1,6 @@
-//! How values are written: as text on the wire, and as bytes under a hash.
+//! The encodings of values: as text on the wire, and as bytes for hashing.
+//!
+//! See docs/protocol.md#encodings.
 
 use std::{fmt, str::FromStr};
 
@@ -7,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::F;
 
-/// Why text or bytes do not stand for a value.
+/// Why text or bytes are not a valid encoding of a value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum DecodeError {
@@ -23,7 +25,7 @@ pub enum DecodeError {
     Checksum,
 }
 
-/// `N` bytes. As text they are hex, read in either case, with or without `0x`.
+/// An array of `N` bytes. Its text form is hex, which is read in either case, with or without `0x`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes<const N: usize>(pub [u8; N]);
 
@@ -31,7 +33,7 @@ pub struct Bytes<const N: usize>(pub [u8; N]);
 pub type Hash = Bytes<32>;
 
 impl<const N: usize> Bytes<N> {
-    /// Fresh bytes from the operating system.
+    /// Draws random bytes from the operating system.
     pub fn random() -> Self {
         let mut bytes = [0; N];
         getrandom::fill(&mut bytes).expect("the operating system has a random source");
@@ -82,7 +84,7 @@ impl<'de, const N: usize> Deserialize<'de> for Bytes<N> {
     }
 }
 
-/// A field element on the wire: 32 big-endian bytes. `x + p` is refused, never reduced.
+/// A field element on the wire: 32 big-endian bytes. A value of `p` or more is rejected, never reduced.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "Bytes<32>", try_from = "Bytes<32>")]
 pub struct Element(pub F);
@@ -126,7 +128,7 @@ pub fn elements(values: &[F]) -> Vec<Element> {
     values.iter().copied().map(Element).collect()
 }
 
-/// The inverse of [`elements`].
+/// Unwraps wire elements into field elements. This is the inverse of [`elements`].
 pub fn scalars(elements: &[Element]) -> Vec<F> {
     elements.iter().map(|element| element.0).collect()
 }
@@ -157,7 +159,7 @@ pub(crate) mod as_elements {
     }
 }
 
-/// A whole number below 2^128. It is a decimal string in JSON, whose numbers stop at 2^53.
+/// An integer below 2^128. JSON carries it as a decimal string, because numbers above 2^53 are inexact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Amount(pub u128);
@@ -179,12 +181,12 @@ impl TryFrom<String> for Amount {
 
 /// SHA-256 over a label and a list of values, in an encoding that no two lists share.
 ///
-/// A number is 8 big-endian bytes and a field element 32. Bytes and lists follow their length.
+/// A number takes 8 big-endian bytes and a field element 32. Bytes and lists have a length prefix.
 #[derive(Clone)]
 pub struct Transcript(Sha256);
 
 impl Transcript {
-    /// Starts with `label`, which names the use.
+    /// Starts a transcript with `label`, which separates this use of the hash from all others.
     pub fn new(label: &str) -> Self {
         Self(Sha256::new()).bytes(label)
     }
@@ -205,12 +207,12 @@ impl Transcript {
         Self(self.0.chain_update(element.to_bytes_be()))
     }
 
-    /// Adds a list, each item through `add`.
+    /// Adds the length of `items`, and then each item by calling `add`.
     pub fn list<T>(self, items: &[T], add: impl Fn(Self, &T) -> Self) -> Self {
         items.iter().fold(self.number(items.len() as u64), add)
     }
 
-    /// The digest.
+    /// Returns the SHA-256 digest of everything that was added.
     pub fn finish(self) -> Hash {
         Bytes(self.0.finalize().into())
     }

@@ -1,10 +1,12 @@
 //! The scalar field of BLS12-381, in which every circuit computes.
+//!
+//! See docs/protocol.md#encodings.
 
 use std::{iter, sync::LazyLock};
 
 use ff::{Field, PrimeField};
 
-/// The field. Its order `p` lies between 2^254 and 2^255.
+/// The scalar field of BLS12-381. Its order `p` lies between 2^254 and 2^255.
 pub type F = blstrs::Scalar;
 
 /// The integer that `x` stands for, as little-endian limbs.
@@ -14,7 +16,7 @@ pub fn to_limbs(x: F) -> [u64; 4] {
     std::array::from_fn(|i| u64::from_le_bytes(limbs[i]))
 }
 
-/// The integer `x`.
+/// Converts the integer `x` to a field element.
 pub fn from_u128(x: u128) -> F {
     from_be_bytes(&x.to_be_bytes())
 }
@@ -25,7 +27,7 @@ pub fn low_u128(x: F) -> u128 {
     u128::from(high) << 64 | u128::from(low)
 }
 
-/// A big-endian integer of at most 31 bytes, which is always below `p`.
+/// Converts a big-endian integer of at most 31 bytes, which is always below `p`, to a field element.
 pub fn from_be_bytes<const N: usize>(bytes: &[u8; N]) -> F {
     const { assert!(N < 32) };
     let mut padded = [0; 32];
@@ -33,7 +35,7 @@ pub fn from_be_bytes<const N: usize>(bytes: &[u8; N]) -> F {
     F::from_bytes_be(&padded).expect("248 bits fit the field")
 }
 
-/// The first 248 bits of a digest.
+/// Converts the first 248 bits of a digest to a field element.
 pub fn from_digest(digest: &[u8; 32]) -> F {
     from_be_bytes::<31>(digest.first_chunk().expect("31 of 32 bytes"))
 }
@@ -47,12 +49,12 @@ pub fn power_of_two(exponent: usize) -> F {
     POWERS[exponent]
 }
 
-/// `1/x`, and 0 for 0.
+/// Returns `1/x`, or 0 if `x` is 0.
 pub fn invert_or_zero(x: F) -> F {
     x.invert().unwrap_or(F::ZERO)
 }
 
-/// `(1/a, 1/b)` for the price of one inversion. Both are 0 if either input is.
+/// Returns `(1/a, 1/b)` with a single inversion. Both results are 0 if either input is 0.
 pub fn invert_pair(a: F, b: F) -> (F, F) {
     let inverse = invert_or_zero(a * b);
     (inverse * b, inverse * a)

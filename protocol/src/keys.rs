@@ -1,4 +1,6 @@
-//! The verifying keys of a service's circuits, and the pins by which an auditor names them.
+//! The verifying keys of a service's circuits, and the pins that record which keys an auditor trusts.
+//!
+//! See docs/protocol.md#proofs-and-keys.
 
 use std::fmt;
 
@@ -56,8 +58,8 @@ pub struct CircuitKey {
 }
 
 impl CircuitKey {
-    /// Whether the key was made from [`development_secrets`]. This is read off the key itself, so
-    /// no label can hide it.
+    /// Whether the key was made from [`development_secrets`]. The test looks at the key's own `δ`, so
+    /// relabelling a development key does not hide it.
     pub fn is_development(&self) -> bool {
         let [.., delta] = development_secrets();
         self.key.delta.0 == G2Affine::from(G2Affine::generator() * delta).to_compressed()
@@ -86,12 +88,12 @@ pub struct KeySet {
 }
 
 impl KeySet {
-    /// Whether these are keys for the service with this charter.
+    /// Whether these keys have the same app and mode as `charter`.
     pub fn serves(&self, charter: &Charter) -> bool {
         self.app == charter.app && self.mode == charter.mode
     }
 
-    /// What an auditor pins of each key.
+    /// Computes the pin of each key, which includes the key's fingerprint.
     pub fn pins(&self) -> Vec<Pin> {
         let pin = |circuit: &CircuitKey| {
             let transcript = Transcript::new("sumac/key fingerprint")
@@ -112,13 +114,13 @@ impl KeySet {
         self.circuits.iter().map(pin).collect()
     }
 
-    /// Adds every key to a hash.
+    /// Appends the fingerprint of every key to `transcript`.
     pub fn hash_into(&self, transcript: Transcript) -> Transcript {
         transcript.list(&self.pins(), |transcript, pin| transcript.bytes(pin.fingerprint.0))
     }
 }
 
-/// A key that an auditor trusts.
+/// Identifies a verifying key that an auditor trusts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[allow(missing_docs)]
@@ -131,14 +133,14 @@ pub struct Pin {
     pub fingerprint: Hash,
 }
 
-/// A pin file: the service that an auditor means, and the keys that they trust.
+/// A pin file: the id of the service that an auditor expects, and the keys that the auditor trusts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pins {
-    /// [`PINS_VERSION`].
+    /// The file's format version, which must be [`PINS_VERSION`].
     pub version: u32,
     /// The service's id.
     pub service: Element,
-    /// The keys.
+    /// The trusted verifying keys.
     pub keys: Vec<Pin>,
 }

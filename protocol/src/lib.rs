@@ -1,14 +1,14 @@
-//! Everything that an auditor has to read: Sumac's primitives, its wire formats and its verifier.
+//! The core of Sumac's trusted code: its primitives, its wire formats and its verifier.
 //!
 //! `docs/protocol.md` is the specification. This crate needs no database, GPU or async runtime.
 
 pub mod changes;
 pub mod checkpoint;
 pub mod commitment;
+pub mod cosigner;
 pub mod curve;
 pub mod encoding;
 pub mod field;
-pub mod forgery;
 pub mod keys;
 pub mod log;
 pub mod name;
@@ -24,6 +24,5 @@ pub mod signature;
 pub mod trace;
 pub mod upgrade;
 pub mod verifier;
-pub mod witness;
 
 pub use field::F;

@@ -1,4 +1,6 @@
 //! The Merkle tree of RFC 6962, over the trace's statements and over an epoch's batches.
+//!
+//! See docs/protocol.md#statements.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -20,7 +22,7 @@ fn split(size: u64) -> u64 {
     1 << (size - 1).ilog2()
 }
 
-/// The root over these leaf hashes.
+/// Computes the Merkle root over the leaf hashes `leaves`.
 pub fn root(leaves: &[Hash]) -> Hash {
     let mut frontier = Frontier::default();
     leaves.iter().for_each(|leaf| frontier.push(*leaf));
@@ -41,7 +43,8 @@ pub fn inclusion_path(leaves: &[Hash], index: usize) -> Vec<Hash> {
     path
 }
 
-/// The root that `path` leads to from leaf `index` of `size`, unless the path has the wrong length.
+/// Computes the root of a tree of `size` leaves from the leaf at `index` and its `path`. Returns `None`
+/// if `index` is out of range or the path has the wrong length.
 pub fn root_from_path(leaf: Hash, index: u64, size: u64, path: &[Hash]) -> Option<Hash> {
     if size <= 1 {
         return (index < size && path.is_empty()).then_some(leaf);
@@ -54,9 +57,9 @@ pub fn root_from_path(leaf: Hash, index: u64, size: u64, path: &[Hash]) -> Optio
     })
 }
 
-/// The proof that the tree over `leaves` extends the one over the first `old` of them.
+/// Builds the proof that the tree over `leaves` extends the tree over the first `old` leaves.
 pub fn consistency_proof(leaves: &[Hash], old: usize) -> Vec<Hash> {
-    // While the old tree starts where this subtree does, whoever checks the proof knows its root.
+    // `known` means that the old tree starts at this subtree, so the verifier has the old root.
     fn within(leaves: &[Hash], old: usize, known: bool) -> Vec<Hash> {
         if old == leaves.len() {
             return if known { Vec::new() } else { vec![root(leaves)] };
@@ -76,7 +79,7 @@ pub fn consistency_proof(leaves: &[Hash], old: usize) -> Vec<Hash> {
 /// Whether `proof` shows that the tree `new` extends the tree `old`. Each is a size and a root.
 #[must_use]
 pub fn is_consistent(old: (u64, Hash), new: (u64, Hash), proof: &[Hash]) -> bool {
-    // The roots that the proof gives the old tree's part of a subtree, and the whole subtree.
+    // Computes two roots from the proof: of the old tree's part of a subtree, and of the whole subtree.
     fn within(old: u64, size: u64, known: Option<Hash>, proof: &[Hash]) -> Option<(Hash, Hash)> {
         if old == size {
             return match (known, proof) {
@@ -95,11 +98,11 @@ pub fn is_consistent(old: (u64, Hash), new: (u64, Hash), proof: &[Hash]) -> bool
     (1..=new.0).contains(&old.0) && within(old.0, new.0, Some(old.1), proof) == Some((old.1, new.1))
 }
 
-/// A growing tree, of which only the roots of the full subtrees are kept.
+/// An append-only Merkle tree that stores only the roots of its full subtrees.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Frontier {
     size: u64,
-    /// One for each set bit of `size`, the largest first.
+    /// The roots of the full subtrees, largest first. There is one for each set bit of `size`.
     subtrees: Vec<Hash>,
 }
 
@@ -123,7 +126,7 @@ impl Frontier {
         self.size += 1;
     }
 
-    /// The root.
+    /// Computes the Merkle root over all the leaves so far.
     pub fn root(&self) -> Hash {
         let root =
             self.subtrees.iter().rev().copied().reduce(|right, left| node_hash(&left, &right));

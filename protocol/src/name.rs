@@ -1,4 +1,6 @@
-//! Names that users choose: of assets and accounts, and their own references.
+//! Names that users choose, such as those of assets and accounts, and the references of requests.
+//!
+//! See docs/protocol.md#encodings.
 
 use std::{fmt, str::FromStr};
 
@@ -36,7 +38,7 @@ impl FromStr for Name {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
-        // Normalising shrinks text at most fourfold, so longer text need not be looked at.
+        // Normalising shrinks text at most fourfold, so longer text can be rejected at once.
         if text.len() > 4 * MAX_NAME_BYTES {
             return Err(NameError::TooLong);
         }

@@ -1,4 +1,7 @@
-//! The operator's Ed25519 key, which signs receipts and checkpoints. No circuit ever sees it.
+//! The operator's Ed25519 key. It signs receipts, checkpoints, upgrades and end marks, and no circuit
+//! uses it.
+//!
+//! See docs/protocol.md#services.
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
@@ -13,7 +16,7 @@ pub type OperatorSignature = Bytes<64>;
 pub struct OperatorKey(pub Bytes<32>);
 
 impl OperatorKey {
-    /// Whether this key signed `message`. Keys of small order sign nothing.
+    /// Whether `signature` is valid for `message` under this key. A key of small order always fails.
     #[must_use]
     pub fn verify(&self, message: &[u8], signature: &OperatorSignature) -> bool {
         VerifyingKey::from_bytes(&self.0.0)
@@ -22,12 +25,12 @@ impl OperatorKey {
     }
 }
 
-/// The operator's signing key. It neither prints nor serialises.
+/// The operator's secret signing key. It cannot be printed or serialised.
 #[derive(Clone)]
 pub struct Operator(SigningKey);
 
 impl Operator {
-    /// The key that 32 secret bytes stand for.
+    /// Derives the signing key from a secret 32-byte seed.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
         Self(SigningKey::from_bytes(seed))
     }
@@ -37,8 +40,8 @@ impl Operator {
         OperatorKey(Bytes(self.0.verifying_key().to_bytes()))
     }
 
-    /// Signs a checkpoint's text or a digest. Texts are longer than digests and each digest has its
-    /// own label, so no signature passes for one of another kind.
+    /// Signs a checkpoint's text or a digest. Texts are longer than digests, and each kind of digest has
+    /// its own label, so a signature on one kind of message is never valid for another kind.
     pub(crate) fn sign(&self, message: &[u8]) -> OperatorSignature {
         Bytes(self.0.sign(message).to_bytes())
     }

@@ -2,6 +2,8 @@
 //!
 //! A proof `(A, B, C)` holds for the inputs `x` when
 //! `e(A, B) = e(α, β) · e(IC₀ + Σ xᵢ·ICᵢ, γ) · e(C, δ)`.
+//!
+//! See docs/protocol.md#proofs-and-keys.
 
 use blstrs::{Bls12, G1Affine, G1Projective, G2Affine, G2Prepared, MillerLoopResult};
 use ff::Field;
@@ -16,21 +18,21 @@ use crate::{
     field::from_be_bytes,
 };
 
-/// The most proofs checked in one equation, which bounds the memory that checking takes.
+/// The most proofs that are checked in one equation. The limit bounds the verifier's memory.
 const MAX_BATCH: usize = 256;
 
-/// `A`, `B` and `C`, compressed. The points are decoded only when the proof is checked.
+/// A Groth16 proof: `A`, `B` and `C`, compressed. The points are decoded only when it is checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proof(pub Bytes<192>);
 
 impl Proof {
-    /// Encodes the three points.
+    /// Compresses the points `A`, `B` and `C` into a proof.
     pub fn new(a: &G1Affine, b: &G2Affine, c: &G1Affine) -> Self {
         let bytes = [&a.to_compressed()[..], &b.to_compressed(), &c.to_compressed()].concat();
         Self(Bytes(bytes.try_into().expect("48 + 96 + 48 bytes")))
     }
 
-    /// The three points, if each is in its subgroup and none is the identity.
+    /// Decodes `A`, `B` and `C`. Returns `None` if any is outside its subgroup or is the identity.
     pub fn points(&self) -> Option<(G1Affine, G2Affine, G1Affine)> {
         let (a, rest) = self.0.0.split_first_chunk()?;
         let (b, c) = rest.split_first_chunk()?;
@@ -70,14 +72,14 @@ pub enum KeyError {
 }
 
 impl VerifyingKey {
-    /// Adds the key to a hash.
+    /// Appends the key's points to `transcript`.
     pub fn hash_into(&self, transcript: Transcript) -> Transcript {
         let points = [&self.alpha.0[..], &self.beta.0, &self.gamma.0, &self.delta.0];
         let transcript = points.into_iter().fold(transcript, Transcript::bytes);
         transcript.list(&self.ic, |transcript, point| transcript.bytes(point.0))
     }
 
-    /// Decodes and checks the points.
+    /// Decodes the key's points. Fails on an invalid point, or if `δ` equals `γ` or the generator.
     pub fn prepare(&self) -> Result<PreparedKey, KeyError> {
         let prepared =
             |point: &Bytes<96>| g2(&point.0).map(G2Prepared::from).ok_or(KeyError::Point);
@@ -102,7 +104,7 @@ pub struct Claim {
     pub inputs: Vec<F>,
 }
 
-/// A verifying key that is ready for use.
+/// A verifying key whose points have been decoded and checked.
 #[derive(Clone)]
 pub struct PreparedKey {
     alpha: G1Affine,
@@ -113,7 +115,7 @@ pub struct PreparedKey {
 }
 
 impl PreparedKey {
-    /// The position of the first claim that does not hold.
+    /// Returns the index of the first claim whose proof is invalid, or `None` if all are valid.
     #[must_use]
     pub fn first_false(&self, claims: &[Claim]) -> Option<usize> {
         let (index, batch) =
@@ -122,8 +124,8 @@ impl PreparedKey {
         Some(index * MAX_BATCH + batch.par_iter().position_first(alone).unwrap_or(0))
     }
 
-    /// Raises each equation to a fresh 128-bit power `ρ` and multiplies them together. A false
-    /// claim survives that with probability 2^−128.
+    /// Checks all claims at once, by raising each equation to a fresh random 128-bit power `ρ` and
+    /// multiplying the results. An invalid proof passes with probability 2^−128.
     ///
     /// `Π e(ρ·A, B) = e(Σρ·α, β) · e(Σ ρ·(IC₀ + Σ xᵢ·ICᵢ), γ) · e(Σ ρ·C, δ)`
     fn all_hold(&self, claims: &[Claim]) -> bool {

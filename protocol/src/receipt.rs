@@ -1,4 +1,6 @@
-//! Receipts, and the evidence that carries one from `executed` through `proven` to `final`.
+//! Receipts, and the evidence that raises a receipt's status from `executed` to `proven` and `final`.
+//!
+//! See docs/protocol.md#receipts.
 
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +43,7 @@ impl std::fmt::Display for Status {
     }
 }
 
-/// Why a receipt or its evidence does not hold.
+/// Why a receipt or its evidence is invalid.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 #[non_exhaustive]
@@ -91,7 +93,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// Signs for a request.
+    /// Creates and signs the receipt for the request `id`, which ran at sequence number `seq`.
     pub fn sign(service: F, seq: u64, id: F, response: &[F], salt: F, operator: &Operator) -> Self {
         let leaf = receipt_tree::leaf(seq, id, response, salt);
         Self {
@@ -106,7 +108,7 @@ impl Receipt {
         }
     }
 
-    /// Checks that the leaf opens as stated, and that the operator signed it.
+    /// Checks the receipt's version and service, that its contents hash to its leaf, and its signature.
     pub fn verify(&self, service: F, operator: &OperatorKey) -> Result<(), ReceiptError> {
         require(self.version == RECEIPT_VERSION, ReceiptError::Version(self.version))?;
         require(self.service.0 == service, ReceiptError::Service)?;
@@ -156,8 +158,8 @@ pub struct InEpoch {
 
 /// Checks a receipt and whatever evidence comes with it, and returns the status that they show.
 ///
-/// `Final` means that the operator has put the receipt under a checkpoint. That the epochs under
-/// that checkpoint hold is for the [verifier](crate::verifier) to say.
+/// `Final` means only that the receipt is under a checkpoint that the operator signed. Checking the
+/// epochs under that checkpoint is the job of the [verifier](crate::verifier).
 pub fn check(
     receipt: &Receipt,
     evidence: Option<&InBatch>,

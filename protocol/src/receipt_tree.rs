@@ -1,7 +1,9 @@
 //! The Poseidon tree that ties each receipt to its batch's proof.
 //!
-//! It has one leaf for each slot of the circuit. Each level is cut into groups of [`ARITY`], the
-//! last one filled with [`UNUSED`], until one node is left. There is always at least one node.
+//! The tree has one leaf for each slot of the circuit. Each level is padded with [`UNUSED`] and hashed
+//! in groups of [`ARITY`], until one node is left. Even a single leaf is hashed once.
+//!
+//! See docs/protocol.md#the-receipt-tree.
 
 use ff::Field;
 
@@ -10,18 +12,18 @@ use crate::{
     poseidon::{Domain, hash},
 };
 
-/// The children of a node.
+/// The number of children of an inner node.
 pub const ARITY: usize = 8;
 
-/// The leaf of a slot that ran no request. Nobody knows a preimage of it.
+/// The leaf of a slot that ran no request. Nobody knows a preimage of this value.
 pub const UNUSED: F = F::ZERO;
 
-/// The leaf of a request.
+/// Computes the leaf of request `seq`, whose id is `message`.
 pub fn leaf(seq: u64, message: F, response: &[F], salt: F) -> F {
     hash(Domain::Leaf, &[&[F::from(seq), message], response, &[salt]].concat())
 }
 
-/// The levels of a tree over `leaves`, from those to the root, made with the caller's hash.
+/// Builds the levels of a tree, from `leaves` up to the root. `node` hashes a node's children.
 pub fn levels<T: Copy>(leaves: Vec<T>, unused: T, mut node: impl FnMut(&[T]) -> T) -> Vec<Vec<T>> {
     let (mut levels, mut level) = (Vec::new(), leaves);
     loop {
@@ -35,18 +37,18 @@ pub fn levels<T: Copy>(leaves: Vec<T>, unused: T, mut node: impl FnMut(&[T]) -> 
     }
 }
 
-/// A batch's tree.
+/// The Merkle tree over the leaves of one batch's requests.
 pub struct ReceiptTree {
-    /// From the leaves up to the root.
+    /// The nodes of each level, from the leaves up to the root.
     pub levels: Vec<Vec<F>>,
 }
 
 impl ReceiptTree {
-    /// The tree of a circuit with `capacity` slots, the first of which hold `leaves`.
+    /// Builds the tree for a circuit with `capacity` slots. `leaves` fill the first slots.
     pub fn new(leaves: &[F], capacity: usize) -> Self {
         let mut leaves = leaves.to_vec();
         leaves.resize(capacity, UNUSED);
-        // Over unused slots the nodes of a level are all the same, and are hashed only once.
+        // The nodes above unused slots are equal within a level, so the last hash is reused.
         let mut last = (Vec::new(), UNUSED);
         let node = |children: &[F]| {
             if last.0 != children {
@@ -57,7 +59,7 @@ impl ReceiptTree {
         Self { levels: levels(leaves, UNUSED, node) }
     }
 
-    /// The root.
+    /// The root of the tree, which is a public input of the batch's proof.
     pub fn root(&self) -> F {
         self.levels[self.levels.len() - 1][0]
     }
@@ -74,7 +76,8 @@ impl ReceiptTree {
     }
 }
 
-/// The root that `path` leads to from leaf `index`, unless the path has the wrong length.
+/// Computes the root from `leaf` and its `path`. Returns `None` if `index` is not below `capacity` or
+/// the path has the wrong length.
 pub fn root_from_path(leaf: F, mut index: usize, capacity: usize, path: &[F]) -> Option<F> {
     let depth = (capacity.max(2) - 1).ilog(ARITY) as usize + 1;
     (index < capacity && path.len() == depth * (ARITY - 1)).then(|| {

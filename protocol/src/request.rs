@@ -1,4 +1,6 @@
-//! What a client signs, and the window of nonces that keeps it from running twice.
+//! The requests that clients sign, and the nonce window that stops a request from running twice.
+//!
+//! See docs/protocol.md#requests.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,13 +13,13 @@ use crate::{
     signature::{PublicKey, Signature},
 };
 
-/// The bits of a sequence number, a nonce or an expiry. All of them are exact in JSON.
+/// The number of bits in a sequence number, a nonce or an expiry. Such numbers are exact in JSON.
 pub const COUNTER_BITS: usize = 48;
 
 /// The largest sequence number, nonce or expiry.
 pub const MAX_COUNTER: u64 = (1 << COUNTER_BITS) - 1;
 
-/// How many of its latest nonces a home record remembers.
+/// How many nonces, up to the highest one used, a home record keeps track of.
 pub const WINDOW: u64 = 64;
 
 /// The longest memo, in bytes.
@@ -50,26 +52,26 @@ pub struct SignedRequest<Operation> {
     pub signature: Signature,
 }
 
-/// A request as field elements.
+/// The signed contents of a request, encoded as field elements.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     /// The key of the record that holds the signer's key and nonces.
     #[serde(with = "as_element")]
     pub home: F,
-    /// The nonce.
+    /// A number that the home record can use only once.
     pub nonce: u64,
     /// The last sequence number at which the request may run.
     pub valid_until: u64,
     /// The app's encoding of the operation.
     #[serde(with = "as_elements")]
     pub operation: Vec<F>,
-    /// The hash of all that is signed but that no circuit reads: see [`text_hash`].
+    /// The hash of the signed text, which no circuit reads: see [`text_hash`].
     #[serde(with = "as_element")]
     pub text: F,
 }
 
 impl Message {
-    /// The request's id, which is also what its owner signs.
+    /// Computes the request's id, which is the message that the home record's owner signs.
     pub fn id(&self, service: F) -> F {
         let header = [service, self.home, F::from(self.nonce), F::from(self.valid_until)];
         hash(Domain::Message, &[&header[..], &self.operation, &[self.text]].concat())
@@ -105,13 +107,13 @@ pub struct NonceWindow {
 }
 
 impl NonceWindow {
-    /// Reads the field of a home record.
+    /// Unpacks the window from the field element that a home record stores.
     pub fn from_field(packed: F) -> Self {
         let packed = low_u128(packed);
         Self { highest: (packed >> WINDOW) as u64, seen: packed as u64 }
     }
 
-    /// The field of a home record.
+    /// Packs the window into the field element that a home record stores.
     pub fn to_field(self) -> F {
         from_u128(u128::from(self.highest) << WINDOW | u128::from(self.seen))
     }
@@ -121,7 +123,7 @@ impl NonceWindow {
         self.highest + (self.seen & 1)
     }
 
-    /// The window once `nonce` is used.
+    /// Returns the window with `nonce` marked as used. Fails if `nonce` is already used or too old.
     pub fn spend(self, nonce: u64) -> Result<Self, NonceError> {
         match self.highest.checked_sub(nonce) {
             None => {

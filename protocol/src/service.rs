@@ -1,4 +1,6 @@
-//! A service's identity, and the secret from which its blindings come.
+//! A service's charter and id, and the derivation of its salts and blindings from a secret.
+//!
+//! See docs/protocol.md#services.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -29,7 +31,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// The mode as it is hashed.
+    /// The mode's name, which is the text that transcripts hash.
     pub fn name(self) -> &'static str {
         match self {
             Self::Private => "private",
@@ -75,7 +77,7 @@ pub struct Charter {
 }
 
 impl Charter {
-    /// The opening of the service's id.
+    /// Computes the service's id, together with the two inputs that hash to it.
     pub fn identity(&self) -> Identity {
         let rest = Transcript::new("sumac/service")
             .bytes(&self.app)
@@ -88,10 +90,10 @@ impl Charter {
     }
 }
 
-/// A service's id, `Poseidon(admin, rest)`, with the two inputs that a circuit opens it to.
+/// A service's id, `Poseidon(admin, rest)`, together with the preimage that a circuit opens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
-    /// The id.
+    /// The service's id.
     pub id: F,
     /// The admin's first key.
     pub admin: F,
@@ -100,17 +102,17 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The identity with these two inputs.
+    /// Computes the id from the admin's first key and the hash of the rest of the charter.
     pub fn new(admin: F, rest: F) -> Self {
         Self { id: hash(Domain::Service, &[admin, rest]), admin, rest }
     }
 }
 
-/// The source of salts and blindings. It neither prints nor serialises.
+/// The source of a service's salts and blindings. It cannot be printed or serialised.
 ///
-/// A service derives each value from its secret, the value's place and what the value hides. So a
-/// proof made again has the same public inputs, and no two different values are ever hidden by one
-/// blinding. A prover on another host gets only the [values of its own proof](Self::given).
+/// Each salt or blinding is derived from the service's secret, its place and the value that it hides. A
+/// repeated proof therefore has the same public inputs, and one blinding never hides two different
+/// values. A prover on another host gets only the [values for its own proof](Self::given).
 #[derive(Clone)]
 pub struct Blinder {
     source: Source,
@@ -123,7 +125,7 @@ enum Source {
     Given { salts: BTreeMap<u64, F>, blindings: Vec<(Place, F)> },
 }
 
-/// Where in the trace a commitment stands.
+/// The position of a commitment in the trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Place {
@@ -133,7 +135,7 @@ pub struct Place {
 }
 
 impl Blinder {
-    /// The blinder for a service's secret.
+    /// Creates a blinder, in private mode, that derives its values from a service's secret.
     pub fn new(secret: &[u8; 32]) -> Self {
         let source = Source::Secret(Transcript::new("sumac/blinding").bytes(secret));
         Self { source, mode: Mode::Private }
@@ -141,13 +143,13 @@ impl Blinder {
 
     /// A blinder that knows only these salts, by sequence number, and these blindings.
     ///
-    /// Every other value is zero. That suits a batch's padding, whose salts reach no public input.
-    /// Anywhere else, it leads to another statement than the service's.
+    /// Every other salt or blinding is zero. Zero suits a batch's padding, whose salts affect no public
+    /// input. Anywhere else, it yields a statement that differs from the service's.
     pub fn given(salts: BTreeMap<u64, F>, blindings: Vec<(Place, F)>) -> Self {
         Self { source: Source::Given { salts, blindings }, mode: Mode::Private }
     }
 
-    /// The same for a service in this mode. A published one has salts, but its blindings are zero.
+    /// Sets the service's mode. A published service still has salts, but its blindings are zero.
     #[must_use]
     pub fn in_mode(self, mode: Mode) -> Self {
         Self { mode, ..self }
@@ -168,12 +170,12 @@ impl Blinder {
         }
     }
 
-    /// Blinds a point.
+    /// Returns the opening, with its blinding, of the commitment to `point` at `place`.
     pub fn point(&self, place: Place, point: Point) -> PointOpening {
         PointOpening { point, blinding: Element(self.blinding(place, &[point.u, point.v])) }
     }
 
-    /// Blinds a key.
+    /// Returns the opening, with its blinding, of the commitment to the record key `key` at `place`.
     pub fn key(&self, place: Place, key: F) -> KeyOpening {
         KeyOpening { key, blinding: self.blinding(place, &[key]) }
     }

@@ -1,7 +1,9 @@
 //! The multiset hash: a record maps to a point, and a multiset to the sum of its points.
 //!
-//! The map is Elligator 2 with a fixed choice of square root. It has to be a function inside the
-//! circuit as well: whoever may pick the sign of a point can turn a read into a write.
+//! The map is Elligator 2 with a fixed choice of square root. The circuit must enforce that choice too,
+//! because a prover who could pick the sign of a point could turn a read into a write.
+//!
+//! See docs/protocol.md#the-set-hash.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -20,33 +22,33 @@ pub const NON_SQUARE: F = F::MULTIPLICATIVE_GENERATOR;
 /// `g`, a primitive 2^32-th root of unity. `p − 1 = 2^32 · t` with `t` odd, and `g = 7^t`.
 pub const ROOT_OF_UNITY: F = F::ROOT_OF_UNITY;
 
-/// The bits of a canonical root's exponent.
+/// The number of bits in the exponent of a [`CanonicalRoot`].
 pub const EXPONENT_BITS: usize = 31;
 
-/// The point of a record.
+/// Hashes a record to its curve point.
 pub fn hash_record(key: F, time: u64, value: &[F]) -> Point {
     let inputs = [&[key, F::from(time)], value].concat();
     map_to_curve(poseidon::hash(Domain::Record, &inputs))
 }
 
-/// The point of a hash.
+/// Maps a hash to a curve point with Elligator 2.
 pub fn map_to_curve(hash: F) -> Point {
     let image = Elligator::map(hash);
     Point::from_montgomery(image.x, image.y.root)
 }
 
-/// The image of a field element `r ≠ 0` on the Montgomery curve, with the steps that led to it.
+/// The image of a field element `r ≠ 0` on the Montgomery curve, with the intermediate values.
 pub struct Elligator {
     /// `x₁ = −A/(1 + Z·r²)`. The other candidate is `x₂ = −A − x₁`.
     pub candidate: F,
     /// The one candidate for which `x³ + A·x² + x` is a square.
     pub x: F,
-    /// The canonical root of that square.
+    /// The canonical square root of `x³ + A·x² + x`.
     pub y: CanonicalRoot,
 }
 
 impl Elligator {
-    /// Maps `r`.
+    /// Applies Elligator 2 to `r`.
     pub fn map(r: F) -> Self {
         let a = *MONTGOMERY_A;
         let candidate = -a * invert_or_zero(F::ONE + NON_SQUARE * r.square());
@@ -105,11 +107,11 @@ fn power(x: F, exponent: &[u64; 4]) -> F {
 
 static LOGARITHMS: LazyLock<Logarithms> = LazyLock::new(Logarithms::new);
 
-/// Discrete logarithms to the base `g`, a byte at a time.
+/// Tables for computing discrete logarithms to the base `g`, one byte at a time.
 struct Logarithms {
     /// `g^(j · 256^i)` at `[i][j]`.
     powers: [Vec<F>; 4],
-    /// `j`, under `g^(j · 256³)`.
+    /// Maps `g^(j · 256³)` to `j`.
     top_byte: HashMap<[u8; 32], u32>,
 }
 

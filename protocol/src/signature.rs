@@ -1,15 +1,17 @@
 //! Schnorr signatures on Jubjub, in the form that is cheapest to check inside a circuit.
 //!
-//! A public key is the `v` coordinate of `A = a·G`, with `a` negated if need be so that `u` is
-//! even. A signature `(c, s)` on `m` holds when
+//! A public key is the `v` coordinate of `A = a·G`, with `a` negated if necessary so that `u` is even. A
+//! signature `(c, s)` on `m` is valid when
 //!
 //! ```text
 //! R = s·G − (2^128 + 2c + 1)·A,    h = Poseidon(R.u, R.v, A.v, m),    h < 2^254,    c = h mod 2^128.
 //! ```
 //!
-//! The odd-looking multiplier is what the circuit's ladder computes from the bits of `c`. The bound
-//! on `h` makes its bits unique without a comparison against `p`; a signer tries nonces until it
-//! holds, 1.8 on average. The check is not cofactored, because the circuit's is not.
+//! The multiplier `2^128 + 2c + 1` is what the circuit's ladder computes from the bits of `c`. The bound
+//! on `h` makes its bits unique without a comparison against `p`. A signer tries nonces until the bound
+//! holds, 1.8 on average. Verification is not cofactored, because the circuit's check is not.
+//!
+//! See docs/protocol.md#signatures.
 
 use std::{fmt, iter, str::FromStr, sync::LazyLock};
 
@@ -27,28 +29,28 @@ use crate::{
     poseidon::{Domain, hash},
 };
 
-/// The bits of the challenge `c`.
+/// The number of bits in the challenge `c`.
 pub const CHALLENGE_BITS: usize = 128;
 
-/// The bits of the hash that `c` is cut from.
+/// The most bits in the hash `h`, whose low bits are the challenge `c`.
 pub const CHALLENGE_HASH_BITS: usize = 254;
 
-/// A signing key. It neither prints nor serialises.
+/// A secret key for Schnorr signatures on Jubjub. It cannot be printed or serialised.
 #[derive(Clone)]
 pub struct SecretKey {
     scalar: Fr,
     public: PublicKey,
 }
 
-/// A point that is on the curve, is not of small order and has an even `u`.
+/// A Schnorr public key: a Jubjub point that is not of small order and has an even `u`.
 ///
-/// It prints with a checksum in the case of its letters, and JSON has it in lower case. Both forms
-/// are read, and in JSON so is one that is all in capitals. Any other use of capitals is an error.
+/// The printed form has a checksum in the case of its letters, and JSON uses lower case. Both forms are
+/// accepted as input, and JSON may also be all capitals. Any other use of capitals is an error.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(into = "Element")]
 pub struct PublicKey(Point);
 
-/// A signature. On the wire it is `c` in 16 big-endian bytes, then `s` in 32.
+/// A Schnorr signature. On the wire it is `c` in 16 big-endian bytes, then `s` in 32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "Bytes<48>", try_from = "Bytes<48>")]
 #[allow(missing_docs)]
@@ -58,7 +60,7 @@ pub struct Signature {
 }
 
 impl SecretKey {
-    /// The key that 32 secret bytes stand for.
+    /// Derives the signing key from a secret 32-byte seed.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
         let scalar = hash_to_scalar(&[b"sumac/key", seed]);
         let point = Point::from(times_generator(&scalar));
@@ -74,7 +76,7 @@ impl SecretKey {
         self.public
     }
 
-    /// Signs deterministically.
+    /// Signs `message` deterministically: the nonce is derived from the key and the message.
     pub fn sign(&self, message: F) -> Signature {
         let attempt = |counter: u32| {
             let (secret, counter) = (self.scalar.to_bytes(), counter.to_be_bytes());
@@ -89,17 +91,17 @@ impl SecretKey {
 }
 
 impl PublicKey {
-    /// The point.
+    /// The key's curve point `A`.
     pub fn point(&self) -> Point {
         self.0
     }
 
-    /// The key as a record stores it.
+    /// The key's `v` coordinate, which is how a record stores the key.
     pub fn to_field(&self) -> F {
         self.0.v
     }
 
-    /// Whether `signature` is this key's on `message`.
+    /// Whether `signature` is valid for `message` under this key.
     #[must_use]
     pub fn verify(&self, message: F, signature: &Signature) -> bool {
         let commitment = times_generator_vartime(&signature.s) - self.times_multiplier(signature.c);
@@ -133,8 +135,8 @@ fn hash_to_scalar(parts: &[&[u8]]) -> Fr {
     Fr::from_bytes_wide(&digest.into())
 }
 
-/// For each hex digit of a scalar, from the lowest up: its value, and the 16 multiples of
-/// `16^window · G` that it chooses from.
+/// Yields, for each hex digit of `scalar` from the lowest up, the 16 multiples of `16^window · G` and
+/// the digit that selects one of them.
 fn windows(scalar: &Fr) -> impl Iterator<Item = (&'static [AffineNielsPoint], u8)> {
     static TABLE: LazyLock<Vec<AffineNielsPoint>> = LazyLock::new(|| {
         let (mut points, mut base) = (Vec::new(), GENERATOR.to_extended());

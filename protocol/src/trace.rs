@@ -1,7 +1,9 @@
 //! The trace: a genesis entry, one entry for each epoch or upgrade, and an end mark, as lines of JSON.
 //!
-//! What is signed is each entry's *statement*: its public inputs, and never its proofs, whose bytes
-//! differ each time they are made. The statements' digests are the leaves of the service's log.
+//! The operator signs each entry's *statement*, which holds its public inputs. Proofs are not signed,
+//! because their bytes differ on every run. The statements' digests are the leaves of the service's log.
+//!
+//! See docs/protocol.md#the-trace.
 
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +57,7 @@ pub struct Genesis {
 }
 
 impl Genesis {
-    /// Founds a service.
+    /// Creates the genesis entry of a new service, and signs its first checkpoint.
     pub fn sign(
         charter: Charter,
         keys: KeySet,
@@ -70,7 +72,7 @@ impl Genesis {
         genesis
     }
 
-    /// The statement's leaf in the log.
+    /// Hashes the genesis statement into the first leaf of the log.
     pub fn leaf(&self) -> Hash {
         let header = Transcript::new("sumac/genesis").number(self.version.into());
         let transcript = self.keys.hash_into(header.element(self.service.0));
@@ -83,7 +85,7 @@ impl Genesis {
     }
 }
 
-/// Appends a statement's leaf to `log`, and returns the checkpoint that then has to be signed.
+/// Appends a statement's leaf to `log`, and returns the new checkpoint for the operator to sign.
 pub fn append(log: &mut Frontier, leaf: Hash) -> Checkpoint {
     log.push(leaf);
     Checkpoint { size: log.size(), root: log.root() }
@@ -126,7 +128,7 @@ pub struct BatchStatement {
 }
 
 impl BatchStatement {
-    /// The circuit's inputs, given the app's own.
+    /// The public inputs of the request circuit, which end with the app's own `app_inputs`.
     pub fn inputs(&self, service: F, app_inputs: &[F]) -> Vec<F> {
         let (first, count) = (F::from(self.first), F::from(u64::from(self.count)));
         [&[service, first, count, self.receipts.0, self.delta.0], app_inputs].concat()
@@ -172,7 +174,7 @@ pub struct ChunkStatement {
 }
 
 impl ChunkStatement {
-    /// The circuit's inputs.
+    /// The public inputs of the audit circuit. `previous_key` is the previous chunk's `last_key`.
     pub fn inputs(&self, previous_key: F) -> Vec<F> {
         vec![previous_key, self.last_key.0, self.all.0, self.live.0]
     }
@@ -242,12 +244,12 @@ pub struct EpochStatement {
 }
 
 impl Epoch {
-    /// The leaves of the tree of batches.
+    /// The leaves of the Merkle tree over the epoch's batch statements.
     pub fn batch_leaves(&self) -> Vec<Hash> {
         self.batches.iter().map(|batch| batch.statement.leaf()).collect()
     }
 
-    /// The statement.
+    /// Computes the epoch's statement, which covers its public values but not its proofs.
     pub fn statement(&self) -> EpochStatement {
         let sum = |transcript: Transcript, node: &Combination| transcript.element(node.sum.0);
         let audit = Transcript::new("sumac/audit")
@@ -274,7 +276,7 @@ impl Epoch {
 }
 
 impl EpochStatement {
-    /// The statement's leaf in the log.
+    /// Hashes the epoch's statement into its leaf in the log.
     pub fn leaf(&self) -> Hash {
         let transcript = Transcript::new("sumac/epoch")
             .number(self.number)
@@ -301,7 +303,7 @@ pub struct End {
 }
 
 impl End {
-    /// Ends a trace whose statements make up `log`.
+    /// Signs the end mark, at time `at`, of a trace whose statements make up `log`.
     pub fn sign(service: F, log: &Frontier, at: u64, operator: &Operator) -> Self {
         Self { at, signature: operator.sign(&Self::digest(service, log, at).0) }
     }

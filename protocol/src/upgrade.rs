@@ -1,4 +1,6 @@
 //! Upgrades: how a service moves, between two epochs, to new proving keys or a new signing key.
+//!
+//! See docs/protocol.md#upgrades.
 
 use std::{fmt, str::FromStr};
 
@@ -25,13 +27,13 @@ pub struct Succession {
     pub last_request: u64,
 }
 
-/// A change of operator without the old one's signature, which only a published service can have.
+/// A change of operator that the old operator did not sign. Only a published service allows one.
 ///
-/// Anyone who holds the state can make one, so it counts only for a verifier whose user names it.
-/// As text it is the position, a colon and the key.
+/// Anyone who holds the state can make a takeover, so a verifier follows only those that its user
+/// accepts. The text form is the position, a colon and the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Takeover {
-    /// The number of statements before it.
+    /// The number of statements in the log before the takeover.
     pub position: u64,
     /// The new operator's key.
     pub key: OperatorKey,
@@ -74,7 +76,8 @@ pub struct Upgrade {
 }
 
 impl Upgrade {
-    /// The upgrade that follows `progress`. A `successor` comes with the last request so far.
+    /// Signs the upgrade that follows `progress`. To change the signing key, pass as `successor` the new
+    /// key and the sequence number of the last request so far.
     pub fn sign(
         service: F,
         progress: &Progress,
@@ -96,12 +99,13 @@ impl Upgrade {
         upgrade
     }
 
-    /// What a verifier has to accept if the new operator has signed this, and not the old one.
+    /// The takeover that a verifier must accept if only the new operator signed this upgrade. Returns
+    /// `None` if the upgrade names no new operator key.
     pub fn takeover(&self) -> Option<Takeover> {
         self.operator.map(|new| Takeover { position: self.position, key: new.key })
     }
 
-    /// The statement's leaf in the log.
+    /// Hashes the upgrade's statement into its leaf in the log.
     pub fn leaf(&self, service: F) -> Hash {
         log::leaf_hash(&self.digest(service).0)
     }

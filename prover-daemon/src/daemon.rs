@@ -3,24 +3,21 @@
 use std::{io, sync::Arc, thread::JoinHandle, time::Duration};
 
 use axum::Router;
-use sumac_circuits::app::Registry;
+use sumac_framework::app::Registry;
 use sumac_groth16::{Prover, StageTimes};
 use sumac_protocol::keys::Role;
 use sumac_storage::SerialTimes;
 
 use crate::{
-    Exit, Options, Server, ServiceOptions, StartError,
-    devices::Devices,
-    executor::Executor,
-    farm,
+    Exit, Options, Server, ServiceOptions, StartError, companion,
+    epochs::{self, Pool, Provers},
+    execute::Executor,
     folder::Folder,
     http::{self, Api},
-    keyring::Keyring,
-    monitor::{self, Monitor, Status, Watched},
-    pipeline::{self, Pool, Provers},
+    ops::monitor::{self, Monitor, Status, Watched},
+    provers::{farm, keyring::Keyring, local::Devices},
     service::Service,
-    settler,
-    tokens::Token,
+    tokens::Bearer,
 };
 
 /// The name of a daemon's only service, unless it is given one.
@@ -79,7 +76,7 @@ impl Daemon {
         options: &Options,
     ) -> Result<Self, StartError> {
         let (name, folder) = (DEFAULT_NAME.to_owned(), folder.clone());
-        let tenant = Tenant { name, folder, options: (**options).clone() };
+        let tenant = Tenant { name, folder, options: options.service.clone() };
         options.require_confidential()?;
         Self::host(Server::listen(options)?, &[tenant], registry, options)
     }
@@ -138,8 +135,8 @@ impl Daemon {
             let Some(keys) = keys else { continue };
             let pool = Pool { service, provers, keys };
             let _span = tracing::error_span!("service", name = tenant.name).entered();
-            pipeline::start(pool, &tenant.options, &mut daemon.threads)?;
-            daemon.threads.extend(settler::start(tenant, executor)?);
+            epochs::start(pool, &tenant.options, &mut daemon.threads)?;
+            daemon.threads.extend(companion::start(tenant, executor)?);
         }
         daemon.threads.push(monitor.clone().watch(daemon.server.front.stop.clone())?);
         daemon
@@ -209,7 +206,7 @@ impl Drop for Daemon {
         if self.exit() != Some(Exit::DeviceLost) {
             for Watched { service, .. } in &self.monitor.services {
                 // If the store cannot be written, the counts stand until the next stop.
-                _ = pipeline::faults::forget(&service.store);
+                _ = epochs::faults::forget(&service.store);
             }
         }
     }
@@ -240,6 +237,7 @@ fn open(
         options.check_retention(folder.archive()?.is_some())?;
     }
     service.clock.clone_from(&options.clock);
+    #[cfg(feature = "testing")]
     service.filter.clone_from(&options.filter);
     service.mark(|marks| marks.paused = options.paused);
     Ok(service)
@@ -263,6 +261,6 @@ fn api(tenant: &Tenant, service: &Arc<Service>, provers: &Provers) -> Result<Api
     let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));
     let threads = rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
     let executor = Arc::new(Executor::new(service.clone(), max_backlog, threads));
-    let token = |name| Token::open(tenant.folder.secret_path(name)).map(Arc::new);
-    Ok(Api::new(executor, [token("admin.token")?, token("app.token")?], backend))
+    let token = |name| Bearer::open(tenant.folder.secret_path(name)).map(Arc::new);
+    Ok(Api::new(executor, token("admin.token")?, token("app.token")?, backend))
 }

@@ -3,15 +3,15 @@
 use std::{io, net::SocketAddr, path::PathBuf};
 
 use sumac_groth16::BackendError;
+use sumac_keys::KeyError;
 use sumac_protocol::verifier::Rejection;
 use sumac_storage::StoreError;
 
-use crate::{folder::FolderError, keys::KeyError};
+use crate::folder::FolderError;
 
 /// Why a service cannot be opened or served.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
-#[non_exhaustive]
 pub enum StartError {
     #[error(transparent)]
     Folder(#[from] FolderError),

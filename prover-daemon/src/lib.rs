@@ -1,59 +1,53 @@
 //! The daemon: it executes signed requests, signs receipts, and proves epochs.
 //!
 //! ```text
-//! server ─► http ─► executor ─► store ─► pipeline::batcher ─► devices, or farm ─► store
-//!                                 └────► pipeline::closer ───────┘
+//! server ─► http ─► execute ─► store ─► epochs ─► provers ─► store
 //! ```
 //!
-//! The store is the only record. Every later stage is recomputed from it, so that after a crash
-//! nothing needs repair. Apps are known only through [`sumac_circuits::app::AnyApp`].
+//! | Module | Holds |
+//! |---|---|
+//! | `server`, `http` | Connections and their limits; the routes |
+//! | `execute` | A request's way to a sequence number: plan, lock, check, order |
+//! | `service`, [`folder`] | One service: its store, its history and its files |
+//! | `epochs` | The threads that cut batches, and that seal, audit and close epochs |
+//! | [`provers`] | This host's devices, or a farm of workers |
+//! | [`ops`] | Backups, monitoring and replicas |
+//! | [`companion`] | What an app's own thread, such as a token's settler, may do to its service |
+//!
+//! The store is the only record. Every later stage is recomputed from it, so nothing needs repair after
+//! a crash. Apps are known only through [`sumac_framework::app::AnyApp`].
 
-pub mod backup;
-mod certificate;
 mod clock;
+pub mod companion;
 mod daemon;
-mod devices;
+mod epochs;
 mod error;
-mod executor;
-pub mod farm;
+mod execute;
 pub mod folder;
-mod fresh;
-mod history;
 mod http;
-mod journal;
-mod keyring;
-pub mod keys;
-pub mod monitor;
+pub mod ops;
 mod options;
-mod pipeline;
 pub mod preload;
-pub mod replica;
+pub mod provers;
+mod reloading;
 mod server;
-mod settler;
+mod service;
 mod stop;
 pub mod tokens;
 
-mod reports;
-mod service;
-mod state;
-mod stored;
-mod trace;
-mod upgrade;
-
-pub use certificate::{TLS_KEY, check_host};
 pub use clock::Clock;
 pub use daemon::{DEFAULT_NAME, Daemon, DeviceUsage, Tenant, check_name, check_names};
 pub use error::StartError;
+pub use execute::RequestError;
+pub use folder::certificate::{TLS_KEY, check_host};
 pub use http::{
     MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_REQUEST_VALUES, MAX_WAIT_SECONDS,
     openapi,
 };
-pub use options::{Broker, FarmOptions, Options, Plain, RecordFilter, ServiceOptions, Tls};
-pub use reports::export;
+pub use options::{Broker, FarmOptions, Options, Plain, ServiceOptions, Tls};
 pub use server::{MAX_BODY_BYTES_HELD, Server};
-pub use settler::{SETTLER_KEY, SettlerOptions};
+#[cfg(feature = "testing")]
+pub use service::lying::RecordFilter;
+pub use service::{reports::export, upgrade::upgrade};
 pub use stop::Exit;
 pub use sumac_storage::{Scrubbed, SerialTimes};
-pub use sumac_wire::secret;
-pub use sumac_wire::{self as wire, Code, Problem};
-pub use upgrade::upgrade;

@@ -1,24 +1,14 @@
 //! How a daemon is asked to run.
 
-use std::{
-    net::SocketAddr,
-    ops::{Deref, DerefMut},
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use sumac_groth16::Device;
-use sumac_protocol::witness::Witness;
-use sumac_storage::{Key, Record};
+use sumac_protocol::cosigner::Cosigner;
 
-use crate::{Clock, StartError};
+use crate::{Clock, StartError, companion::Companion};
 
 /// A daemon's settings. None of them changes what a trace means.
-///
-/// It also stands for the settings of the one service that [`crate::Daemon::start`] hosts.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Options {
     /// Where to listen. Port 0 picks a free one.
     pub listen: SocketAddr,
@@ -32,9 +22,10 @@ pub struct Options {
     pub client_timeout: Duration,
     /// One proving worker runs on each, unless there is a farm.
     pub devices: Vec<Device>,
-    /// With this, proofs are made by [workers](crate::farm) on any host.
+    /// With this, proofs are made by [workers](crate::provers::farm) on any host.
     pub farm: Option<FarmOptions>,
-    service: ServiceOptions,
+    /// The settings of the one service that [`crate::Daemon::start`] hosts.
+    pub service: ServiceOptions,
 }
 
 impl Default for Options {
@@ -54,7 +45,6 @@ impl Default for Options {
 
 /// Where a daemon may take tokens over plain HTTP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Plain {
     /// It listens only on loopback.
     Loopback,
@@ -77,20 +67,6 @@ impl Options {
     }
 }
 
-impl Deref for Options {
-    type Target = ServiceOptions;
-
-    fn deref(&self) -> &ServiceOptions {
-        &self.service
-    }
-}
-
-impl DerefMut for Options {
-    fn deref_mut(&mut self) -> &mut ServiceOptions {
-        &mut self.service
-    }
-}
-
 /// A server's certificate chain and its private key, as PEM files. They are read again as they change.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
@@ -101,7 +77,6 @@ pub struct Tls {
 
 /// A NATS server with JetStream.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Broker {
     /// Its URL, or those of a cluster with commas between them.
     pub url: String,
@@ -122,7 +97,6 @@ impl Broker {
 
 /// How a daemon hands out its proofs.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct FarmOptions {
     /// Where jobs are announced.
     pub broker: Broker,
@@ -142,7 +116,6 @@ impl FarmOptions {
 
 /// The settings of one of a daemon's services.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct ServiceOptions {
     /// How long a request waits for its batch to fill.
     pub batch_deadline: Duration,
@@ -157,14 +130,15 @@ pub struct ServiceOptions {
     pub retention: Option<Duration>,
     /// Start with proving paused.
     pub paused: bool,
-    /// Witnesses to ask for cosignatures, each with the URL under which it has `add-checkpoint`.
-    pub witnesses: Vec<(Witness, String)>,
-    /// For a token service: how it reaches its chain.
-    pub settler: Option<crate::SettlerOptions>,
+    /// The cosigners to ask for cosignatures, each with the URL under which it has `add-checkpoint`.
+    pub cosigners: Vec<(Cosigner, String)>,
+    /// A thread of the app's own, such as a token's settler.
+    pub companion: Option<Arc<dyn Companion>>,
     /// The clock by which epochs are sealed.
     pub clock: Clock,
     /// For tests: makes the store lie.
-    pub filter: Option<Arc<dyn RecordFilter>>,
+    #[cfg(feature = "testing")]
+    pub filter: Option<Arc<dyn crate::RecordFilter>>,
 }
 
 impl Default for ServiceOptions {
@@ -176,9 +150,10 @@ impl Default for ServiceOptions {
             max_backlog: None,
             retention: None,
             paused: false,
-            witnesses: Vec::new(),
-            settler: None,
+            cosigners: Vec::new(),
+            companion: None,
             clock: Clock::default(),
+            #[cfg(feature = "testing")]
             filter: None,
         }
     }
@@ -193,18 +168,5 @@ impl ServiceOptions {
             return Err(StartError::Setting(reason.to_owned()));
         }
         Ok(())
-    }
-}
-
-/// Stands between the store and the rest of the daemon, to show that no lie gets past an audit.
-pub trait RecordFilter: Send + Sync {
-    /// What a request is told is under `key`.
-    fn read(&self, _key: &Key, record: Option<Record>) -> Option<Record> {
-        record
-    }
-
-    /// What an audit is told is under `key`.
-    fn audit(&self, _key: &Key, record: Record) -> Vec<Record> {
-        vec![record]
     }
 }

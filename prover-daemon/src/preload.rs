@@ -15,7 +15,7 @@ use sumac_storage::{Record, Store, Table};
 use crate::{
     StartError,
     folder::Folder,
-    stored::{Tables, value_bytes},
+    service::stored::{Tables, value_bytes},
 };
 
 /// Writes `record(0)` to `record(count − 1)`, each a distinct key with a value that is not zero, to a

@@ -13,7 +13,6 @@ use tokio::{
 
 /// Why a daemon or a worker has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Exit {
     /// It was told to, as by SIGINT or SIGTERM.
     Signalled,

@@ -16,12 +16,13 @@ use std::{
     time::Duration,
 };
 
+use sumac_host::{
+    files::{naming, sync_folder_of},
+    secret::Secret,
+};
 use sumac_protocol::encoding::Transcript;
 
-use crate::{
-    fresh::{Fresh, MAX_STALENESS},
-    secret::{Secret, naming, sync_folder_of},
-};
+use crate::reloading::{MAX_STALENESS, Reloading};
 
 /// How the extension of a mark's name starts.
 const MARK: &str = "retired-";
@@ -103,17 +104,17 @@ fn read_previous(file: &Path) -> io::Result<Option<Secret>> {
 
 /// One kind of token, as its files have it now. Each file is followed by itself, so one that is
 /// missing or unfit holds up no change to another.
-pub(crate) struct Token {
+pub(crate) struct Bearer {
     file: PathBuf,
-    current: Fresh<Secret>,
-    previous: Fresh<Option<Secret>>,
+    current: Reloading<Secret>,
+    previous: Reloading<Option<Secret>>,
 }
 
-impl Token {
+impl Bearer {
     pub fn open(file: PathBuf) -> io::Result<Self> {
         let (one, other) = (file.clone(), file.clone());
-        let current = Fresh::new(move || read(&one))?;
-        Ok(Self { file, current, previous: Fresh::new(move || read_previous(&other))? })
+        let current = Reloading::new(move || read(&one))?;
+        Ok(Self { file, current, previous: Reloading::new(move || read_previous(&other))? })
     }
 
     /// Whether `bearer` is this token, going by a reading of the files that is no older than `age`.

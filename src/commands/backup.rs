@@ -8,12 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use sumac_auditor::{output::Stdout, read_text, say};
-use sumac_circuits::app::Registry;
+use sumac_framework::app::Registry;
+use sumac_host::{output::Stdout, say, text::read_text};
 use sumac_protocol::receipt::Receipt;
 use sumac_prover_daemon::{
-    backup::{self, Assurance, Backup, Backups, PrunedFrom},
     folder::Folder,
+    ops::backup::{self, Assurance, Backup, Backups, PrunedFrom},
 };
 
 use super::connection::Directory;
@@ -262,7 +262,7 @@ fn restore(choice: &Choice, folder: &Folder, grounds: &Grounds, registry: &Regis
 /// Returns whether any grounds were given.
 fn confirm(folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<bool> {
     let read = |path: &PathBuf| read_text(path);
-    let mut checkpoints = grounds.checkpoint.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let mut checkpoints = grounds.checkpoint.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     let mut receipts = Vec::new();
     for path in &grounds.receipt {
         let (receipt, checkpoint) =
@@ -296,7 +296,7 @@ fn confirm(folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<bo
 /// The receipt in a report or in an export of one, and the checkpoint that it has if it is final.
 fn read_receipt(path: &Path) -> Result<(Receipt, Option<String>)> {
     let values =
-        serde_json::Deserializer::from_reader(BufReader::new(sumac_wire::text::open(path)?));
+        serde_json::Deserializer::from_reader(BufReader::new(sumac_host::text::open(path)?));
     let first: Value = values.into_iter().next().context("it is empty")??;
     let report = first.get("report").unwrap_or(&first);
     let checkpoint = report.pointer("/batch/epoch/checkpoint").and_then(Value::as_str);

@@ -1,8 +1,8 @@
 //! `bench`.
 
 use anyhow::Result;
-use sumac_auditor::say;
 use sumac_bench::{Options, Platform};
+use sumac_host::say;
 
 use super::{backend::Backend, logging::Verbosity, setup::development_secrets};
 use crate::output;
@@ -20,15 +20,14 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(Arguments { options, backend, verbosity, json }: &Arguments) -> Result<()> {
+pub fn run(
+    Arguments { options, backend, verbosity, json }: &Arguments,
+    version: String,
+) -> Result<()> {
     verbosity.start();
     let selection = backend.select()?;
-    sumac_auditor::remark!("{}", selection.reason);
-    let platform = Platform {
-        devices: selection.devices,
-        secrets: development_secrets(),
-        version: super::version(),
-    };
+    sumac_host::remark!("{}", selection.reason);
+    let platform = Platform { devices: selection.devices, secrets: development_secrets(), version };
     let report = sumac_bench::run(options, &platform)?;
     if *json {
         output::json(&report);

@@ -1,7 +1,7 @@
 //! `certificate`, and the names that a service's own certificate is made for.
 
 use anyhow::{Result, anyhow, ensure};
-use sumac_auditor::{read_text, say};
+use sumac_host::{say, text::read_text};
 use sumac_prover_daemon::{Tls, check_host};
 
 use super::connection::Directory;

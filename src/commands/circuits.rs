@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use sumac_auditor::say;
-use sumac_circuits::{app::Registry, sizes::Costs, testkit};
+use sumac_auditor::setup::find_app;
+use sumac_circuits::sizes::Costs;
+use sumac_framework::app::Registry;
+use sumac_host::say;
 
-use super::setup::find_app;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ pub fn run(Arguments { app, json }: &Arguments, registry: &Registry) -> Result<(
         let costs = apps.into_iter().map(|app| (app.name(), Costs::of(app)));
         output::json(&costs.collect::<BTreeMap<_, _>>());
     } else {
-        apps.into_iter().for_each(|app| say!("{}", testkit::costs(app)));
+        apps.into_iter().for_each(|app| say!("{}: {}", app.name(), Costs::of(app)));
     }
     Ok(())
 }

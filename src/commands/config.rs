@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::{
     Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource, value_parser,
 };
-use sumac_wire::{
+use sumac_host::{
     state::{STATE_VARIABLE, with_home},
     text,
 };
@@ -188,7 +188,7 @@ pub fn stray_variables() -> Vec<String> {
         command.get_arguments().any(|flag| flag.get_env().is_some_and(|known| known == name))
             || command.get_subcommands().any(|command| reads(command, name))
     }
-    let command = super::command();
+    let command = crate::cli::command();
     let set = env::vars_os().filter(|(_, value)| !value.is_empty());
     let ours = set
         .filter_map(|(name, _)| name.into_string().ok())

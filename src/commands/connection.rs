@@ -3,20 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use sumac_auditor::{
-    Takeovers,
+use sumac_auditor::Takeovers;
+use sumac_framework::app::Registry;
+use sumac_host::{
     http::{self, Roots},
-    read_json,
+    json::read_json,
+    secret::Secret,
 };
-use sumac_circuits::app::Registry;
 use sumac_protocol::{encoding::Element, keys::Pins, signature::SecretKey};
-use sumac_prover_daemon::{folder::Folder, secret::Secret};
+use sumac_prover_daemon::folder::Folder;
+use sumac_sdk::{Api, Client, Wallet};
 
 use super::transport::Transport;
-use crate::{
-    client::{Api, Client},
-    wallet::Wallet,
-};
 
 pub const DEFAULT_DIR: &str = "sumac-data";
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7370";

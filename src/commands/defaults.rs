@@ -7,7 +7,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgMatches, Command, parser::ValueSource};
-use sumac_auditor::flags;
+use sumac_host::flags;
 use toml::Value;
 
 use super::config::{Section, config_flag};

@@ -12,24 +12,22 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 use rustix::fs::{Access, access, statvfs};
-use sumac_auditor::say;
-use sumac_circuits::app::Registry;
+use sumac_auditor::setup::find_app;
+use sumac_framework::app::Registry;
 use sumac_gpu_kernels as gpu;
 use sumac_groth16::{Choice, Prover};
-use sumac_protocol::{encoding::Hash, keys::KeySet};
-use sumac_prover_daemon::{
-    TLS_KEY, Tenant,
-    farm::check_broker,
-    folder::Folder,
-    keys,
+use sumac_host::{
+    output::explain,
+    say,
     secret::{Secret, read_private},
 };
+use sumac_protocol::{encoding::Hash, keys::KeySet};
+use sumac_prover_daemon::{TLS_KEY, Tenant, folder::Folder, provers::farm::check_broker};
 
 use super::{
     certificate::require_names,
     config::{Layered, stray_variables},
     settings::{Plan, ServiceSettings, Settings},
-    setup::find_app,
 };
 
 /// With less room than the first a store soon cannot write, and with less than the second it is time to act.
@@ -79,7 +77,7 @@ impl Examination {
         self.failures += usize::from(finding.is_err());
         match finding {
             Ok(finding) => say!("ok    {subject}: {finding}"),
-            Err(error) => say!("FAIL  {subject}: {}", super::explain(&error)),
+            Err(error) => say!("FAIL  {subject}: {}", explain(&error)),
         }
     }
 
@@ -125,7 +123,7 @@ impl Examination {
             let finding = folder.require_free().map(|()| "the first start will create it");
             self.check(&subject("service"), finding.map_err(Into::into));
             if let Some(keys) = &settings.keys {
-                let set = keys::read_set(keys).map_err(Into::into);
+                let set = sumac_keys::read_set(keys).map_err(Into::into);
                 let finding = set.and_then(|set| self.keys(&set, keys, registry));
                 self.check(&subject("keys"), finding);
             }
@@ -178,8 +176,8 @@ impl Examination {
             set.version
         );
         for (circuit, pin) in set.circuits.iter().zip(set.pins()) {
-            keys::load(folder, circuit)?;
-            let bytes = fs::metadata(keys::file(folder, circuit.role, circuit.size))?.len();
+            sumac_keys::load(folder, circuit)?;
+            let bytes = fs::metadata(sumac_keys::file(folder, circuit.role, circuit.size))?.len();
             self.keys.insert(pin.fingerprint, (circuit.size, bytes));
         }
         if set.circuits.iter().any(|key| key.is_development()) {
@@ -277,7 +275,7 @@ fn latest_keys(folder: &Folder, first: KeySet) -> Result<(KeySet, PathBuf)> {
     };
     match fs::read_dir(folder.path())?.flatten().filter_map(position).max() {
         Some(position) => {
-            Ok((keys::read_set(&folder.keys_since(position))?, folder.keys_since(position)))
+            Ok((sumac_keys::read_set(&folder.keys_since(position))?, folder.keys_since(position)))
         }
         None => Ok((first, folder.keys())),
     }

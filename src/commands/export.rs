@@ -6,12 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sumac_auditor::{
+use sumac_auditor::snarkjs;
+use sumac_framework::app::Registry;
+use sumac_host::{
     output::{is_stdout, write_to},
-    say, snarkjs,
+    say, text,
 };
-use sumac_circuits::app::Registry;
-use sumac_wire::text;
 
 use super::connection::Connection;
 

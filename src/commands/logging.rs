@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use sumac_host::output::explain;
 use tracing::{Level, level_filters::LevelFilter, metadata::ParseLevelError};
 use tracing_subscriber::{
     Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt,
@@ -61,7 +62,7 @@ impl Logging {
         }
         match command() {
             Err(error) if self.is_json() => {
-                tracing::error!("{}", super::explain(&error));
+                tracing::error!("{}", explain(&error));
                 Ok(ExitCode::FAILURE)
             }
             result => result.map(|()| ExitCode::SUCCESS),

@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::builder::BoolishValueParser;
-use sumac_auditor::{http, say};
-use sumac_prover_daemon::{Options, Problem};
+use sumac_host::{http, say};
+use sumac_prover_daemon::Options;
+use sumac_wire::Problem;
 use ureq::{Agent, tls::TlsConfig};
 
 use super::{config::Layered, settings::Switch};

@@ -6,26 +6,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sumac_auditor::{
+use sumac_apps::{kv, ledger};
+use sumac_framework::app::{ReceiptReport, Registry};
+use sumac_host::{
     output::{is_stdout, write_to},
-    remark, say, tame,
-};
-use sumac_circuits::{
-    app::{ReceiptReport, Registry},
-    apps::{kv, ledger},
+    remark, say,
 };
 use sumac_protocol::{F, encoding::Element, name::Name, receipt::Status, upgrade::Upgrade};
-use sumac_sdk::AssetError;
+use sumac_sdk::{AssetError, Client, ClientError};
+use sumac_verdict::tame;
 
 use super::{
     connection::Connection,
-    exchange::Reader,
     request::{Wait, summary},
 };
-use crate::{
-    client::{Client, ClientError},
-    output,
-};
+use crate::{apps::exchange::commands::Reader, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -4,14 +4,16 @@ use std::{io::BufRead, net::SocketAddr, path::PathBuf, process::ExitCode, time::
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use sumac_auditor::{Source, TrustArguments, Visit, key_sets, remark, say};
-use sumac_circuits::app::Registry;
+use sumac_auditor::TrustArguments;
+use sumac_framework::app::Registry;
+use sumac_host::{output::explain, remark, say};
 use sumac_protocol::verifier::{Authority, Bookmark, Fault, TraceError};
 use sumac_prover_daemon::{
     Options, Server, Tls,
     folder::Folder,
-    replica::{Replica, ReplicaError},
+    ops::replica::{Replica, ReplicaError},
 };
+use sumac_verdict::{Source, Visit, key_sets};
 
 use super::{logging::Logging, setup::KeySource};
 
@@ -91,7 +93,7 @@ impl Follow {
         let (word, status, message) = match caught_up {
             Ok(None) => return ExitCode::SUCCESS,
             Ok(Some(doubt)) => ("incomplete", 3, doubt),
-            Err(error) => match (error.downcast_ref(), super::explain(&error)) {
+            Err(error) => match (error.downcast_ref(), explain(&error)) {
                 (Some(ReplicaError::Trace(TraceError::Invalid(rejection))), message) => {
                     match rejection.fault {
                         Fault::Unpinned { .. } => ("incomplete", 3, message),
@@ -109,7 +111,7 @@ impl Follow {
     fn doubt_keys(&self, Bookmark { genesis, upgrades, .. }: &Bookmark) -> Result<Option<String>> {
         let trust = self.trust.read()?;
         let authority = Authority::new(genesis, upgrades, &trust)?;
-        sumac_auditor::Grounds::default().doubt_keys(
+        sumac_verdict::Grounds::default().doubt_keys(
             &trust,
             key_sets(genesis, upgrades),
             &authority,
@@ -117,8 +119,7 @@ impl Follow {
     }
 
     fn serve(self, registry: &Registry) -> Result<()> {
-        let mut options = Options::default();
-        options.listen = self.listen;
+        let mut options = Options { listen: self.listen, ..Options::default() };
         let files = self.tls_cert.clone().zip(self.tls_key.clone());
         options.tls = files.map(|(certificate, key)| Tls { certificate, key });
         let server = Server::listen(&options)?;
@@ -145,7 +146,7 @@ impl Follow {
 
     /// Reads the pins afresh, so that it goes on once an upgrade's keys are pinned.
     fn follow(&self, replica: &Replica) -> Result<(), ReplicaError> {
-        let unreadable = |error| ReplicaError::Source(super::explain(&error));
+        let unreadable = |error| ReplicaError::Source(explain(&error));
         let trust = self.trust.read().map_err(unreadable)?;
         // A replica's trace has no end mark, so only the source's checkpoint shows that one was cut.
         let source = Source(&self.source);

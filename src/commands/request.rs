@@ -7,21 +7,15 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
-use sumac_auditor::{output::lost, remark, say};
-use sumac_circuits::app::{Registry, Terms};
+use sumac_auditor::setup::find_app;
+use sumac_framework::app::{Registry, Terms};
+use sumac_host::{output::lost, remark, say, secret::Secret, text};
 use sumac_protocol::{name::Name, receipt::Status, signature::SecretKey};
-use sumac_sdk::{ClientError, Delivered, Options};
-use sumac_wire::{ReceiptReport, secret::Secret, text};
+use sumac_sdk::{self, Client, ClientError, Delivered, Options, Wallet};
+use sumac_wire::ReceiptReport;
 
-use super::{
-    connection::{Connection, read_key},
-    setup::find_app,
-};
-use crate::{
-    client::{self, Client},
-    output,
-    wallet::Wallet,
-};
+use super::connection::{Connection, read_key};
+use crate::output;
 
 /// The exit status of a request that ran and was refused.
 const REFUSED: u8 = 3;
@@ -51,7 +45,7 @@ pub fn make_key(file: &Path) -> Result<()> {
 
 /// Fails if `file` stands for standard output, where a secret could end up in a log.
 pub fn require_key_file(file: &Path) -> Result<()> {
-    let is_output = sumac_auditor::output::is_stdout(file) || file == "/dev/stdout";
+    let is_output = sumac_host::output::is_stdout(file) || file == "/dev/stdout";
     ensure!(!is_output, "a secret key is kept only in a file: name one");
     Ok(())
 }
@@ -166,7 +160,7 @@ pub fn sign(
 ) -> Result<()> {
     let (json, key) = (operation_json(operation)?, read_key(key)?);
     let request = if let (Some(app), Some(service)) = (app, connection.service) {
-        client::sign(find_app(registry, app)?, service, &json, terms.terms(), &key)?
+        sumac_sdk::sign(find_app(registry, app)?, service, &json, terms.terms(), &key)?
     } else {
         let client = connection.client(registry)?;
         let sign = match terms {

@@ -4,14 +4,14 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use sumac_auditor::remark;
+use sumac_host::remark;
 use sumac_protocol::signature::{PublicKey, SecretKey};
+use sumac_sdk::Client;
 
 use super::{
     connection::read_key,
     request::{Sending, make_key, require_key_file, tense},
 };
-use crate::client::Client;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]

@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use sumac_auditor::tame;
-use sumac_circuits::app::Registry;
+use sumac_framework::app::Registry;
 use sumac_protocol::signature::SecretKey;
+use sumac_sdk::Wallet;
+use sumac_verdict::tame;
 
 use super::request::{Sending, operation_json};
-use crate::wallet::Wallet;
 
 #[derive(clap::Args)]
 #[command(mut_arg("key", |key| key.help("The signing key [default: the admin's key]")))]

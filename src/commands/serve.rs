@@ -9,8 +9,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sumac_auditor::say;
-use sumac_circuits::app::Registry;
+use sumac_auditor::setup::Preset;
+use sumac_framework::app::Registry;
+use sumac_host::say;
 use sumac_protocol::service::Charter;
 use sumac_prover_daemon::{Daemon, Exit, Server, Tenant, folder::Folder};
 
@@ -18,7 +19,7 @@ use super::{
     certificate,
     config::Layered,
     settings::{Plan, ServiceSettings, Settings},
-    setup::{self, KeySource, Preset},
+    setup::{self, KeySource},
 };
 
 pub fn run(arguments: &Layered<Settings>, registry: &Registry) -> Result<ExitCode> {

@@ -3,22 +3,25 @@
 use std::{
     net::SocketAddr,
     path::{self, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{builder::BoolishValueParser, value_parser};
+use sumac_auditor::setup::Preset;
 use sumac_ethereum::Anchor;
-use sumac_protocol::{service::Mode, signature::PublicKey, witness::Witness};
+use sumac_protocol::{cosigner::Cosigner, service::Mode, signature::PublicKey};
 use sumac_prover_daemon::{
-    Broker, DEFAULT_NAME, FarmOptions, Options, Plain, ServiceOptions, SettlerOptions, Tenant, Tls,
-    check_names, folder::Folder,
+    Broker, DEFAULT_NAME, FarmOptions, Options, Plain, ServiceOptions, Tenant, Tls, check_names,
+    companion::Companion, folder::Folder,
 };
 
 use super::{
     backend::Backend, certificate, config::Layered, connection::DEFAULT_DIR, logging::Logging,
-    setup::Preset, transport::Transport,
+    transport::Transport,
 };
+use crate::apps::token::settler::{NoNode, SettlerOptions};
 
 #[derive(Default, clap::Args)]
 pub struct Settings {
@@ -70,6 +73,9 @@ pub struct FarmSettings {
     /// A file with that server's token
     #[arg(long, env = "SUMAC_NATS_TOKEN_FILE", value_name = "FILE")]
     nats_token_file: Option<PathBuf>,
+    /// Send that token without TLS, as --plain-http would, but no other secret
+    #[arg(long, env = "SUMAC_NATS_PLAIN", switch(), value_parser = BoolishValueParser::new())]
+    nats_plain: Option<bool>,
     /// The workers' token. A daemon makes it if it is missing, by default among its first service's secrets
     #[arg(long, env = "SUMAC_WORKER_TOKEN_FILE", value_name = "FILE")]
     pub worker_token_file: Option<PathBuf>,
@@ -79,7 +85,8 @@ impl FarmSettings {
     pub fn broker(&self, transport: &Transport) -> Option<Broker> {
         let mut broker = Broker::new(self.nats.clone()?);
         broker.token_file.clone_from(&self.nats_token_file);
-        (broker.ca_file, broker.plain) = (transport.ca_file.clone(), transport.allows_plain_http());
+        broker.ca_file.clone_from(&transport.ca_file);
+        broker.plain = self.nats_plain == Some(true) || transport.allows_plain_http();
         Some(broker)
     }
 }
@@ -138,7 +145,7 @@ pub struct ServiceSettings {
     /// Seal an epoch once it has this many requests [default: 4000000]
     #[arg(long, env = "SUMAC_EPOCH_REQUESTS", value_name = "N")]
     epoch_requests: Option<u64>,
-    /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 batches a device]
+    /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches a device, or 1024 on a farm, and at least 1000]
     #[arg(long, env = "SUMAC_MAX_BACKLOG", value_name = "N")]
     max_backlog: Option<u64>,
     /// Run requests, but start no proof until `PUT /v1/proving` says so
@@ -146,7 +153,7 @@ pub struct ServiceSettings {
     pause_proving: Option<bool>,
     /// Gather cosignatures from this witness: its verifier key, a comma, and its URL
     #[arg(long, env = "SUMAC_WITNESS", value_name = "KEY,URL", value_parser = witness)]
-    witness: Vec<(Witness, String)>,
+    witness: Vec<(Cosigner, String)>,
     /// A token service's Ethereum node, which it asks for deposits and gives its epochs
     #[arg(long, env = "SUMAC_ETHEREUM_RPC", hide_env_values = true, value_name = "URL")]
     ethereum_rpc: Option<String>,
@@ -166,7 +173,7 @@ fn age(text: &str) -> Result<Duration> {
     )
 }
 
-fn witness(text: &str) -> Result<(Witness, String)> {
+fn witness(text: &str) -> Result<(Cosigner, String)> {
     let at =
         text.find(",http").context("expected a verifier key, a comma, and an http or https URL")?;
     Ok((text[..at].parse()?, text[at + 1..].to_owned()))
@@ -182,16 +189,18 @@ impl ServiceSettings {
         options.max_backlog =
             self.max_backlog.map(|limit| if limit == 0 { u64::MAX } else { limit });
         options.retention = self.retention;
-        options.witnesses.clone_from(&self.witness);
-        options.settler = self.ethereum_rpc.as_deref().map(|url| {
-            let mut settler = SettlerOptions::new(url);
-            set(
-                &mut settler.max_fee,
-                self.max_fee_gwei.map(|gwei| u128::from(gwei) * 1_000_000_000),
-            );
-            settler
-        });
+        options.cosigners.clone_from(&self.witness);
         Tenant { name, folder: Folder::new(self.dir()), options }
+    }
+
+    /// The settler, which does nothing unless the service has a bridge.
+    fn settler(&self, transport: &Transport) -> Result<Arc<dyn Companion>> {
+        let Some(url) = &self.ethereum_rpc else { return Ok(Arc::new(NoNode)) };
+        let mut settler = SettlerOptions::new(url);
+        set(&mut settler.max_fee, self.max_fee_gwei.map(|gwei| u128::from(gwei) * 1_000_000_000));
+        settler.node = settler.node.with_plain_http(transport.allows_plain_http());
+        settler.node.require_confidential()?;
+        Ok(Arc::new(settler))
     }
 
     /// Sets the defaults that depend on the service, once it exists.
@@ -255,10 +264,8 @@ impl Plan {
             ensure!(!folders.contains(&path), "two services have the folder {}", path.display());
             folders.push(path);
         }
-        for settler in tenants.iter_mut().filter_map(|tenant| tenant.options.settler.as_mut()) {
-            settler.node =
-                settler.node.clone().with_plain_http(settings.transport.allows_plain_http());
-            settler.node.require_confidential()?;
+        for (tenant, service) in tenants.iter_mut().zip(&services) {
+            tenant.options.companion = Some(service.settler(&settings.transport)?);
         }
         Ok(Self { options: settings.options(&tenants[0].folder)?, settings, tenants, services })
     }

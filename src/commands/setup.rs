@@ -1,4 +1,4 @@
-//! `init` and `setup`: making proving keys, and a service around them.
+//! `init`: providing proving keys, and founding a service around them.
 
 use std::{
     collections::BTreeMap,
@@ -8,88 +8,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
-use sumac_auditor::say;
-use sumac_circuits::{
-    app::{AnyApp, App, Registry},
-    apps::token::Token,
+use anyhow::{Result, ensure};
+use sumac_apps::token::Token;
+use sumac_auditor::{
+    progress::circuit_bars,
+    setup::{Circuits, Preset, find_app},
 };
+use sumac_framework::app::{App, Registry};
+use sumac_host::say;
+use sumac_keys::{Secrets, SetupProgress, Sizes};
 use sumac_protocol::{
     keys::{KeySet, Role},
     service::Mode,
     signature::{PublicKey, SecretKey},
     trace::Genesis,
 };
-use sumac_prover_daemon::{
-    folder::{Folder, FolderLock},
-    keys::{self, Secrets, SetupProgress, Sizes},
-};
+use sumac_prover_daemon::folder::Folder;
 
 use super::{certificate, connection::Directory, settings::ServiceSettings};
-use crate::output::circuit_bars;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Preset {
-    /// One request circuit, as small as the app allows: for tests
-    Smallest,
-    /// 2^14 and 2^16: for a CPU
-    Small,
-    /// 2^18, 2^20 and 2^22: for a GPU
-    Production,
-}
-
-/// Which app, in which mode, and at which sizes.
-#[derive(Clone, Default, clap::Args)]
-pub struct Circuits {
-    /// The app [default: the program's first, or in an upgrade the service's]
-    #[arg(long)]
-    app: Option<String>,
-    /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
-    #[arg(long)]
-    mode: Option<Mode>,
-    /// The circuits' sizes [default: small, or in an upgrade the service's]
-    #[arg(long)]
-    sizes: Option<Preset>,
-    /// The request circuits' sizes instead, as powers of two
-    #[arg(long, value_delimiter = ',', value_name = "N,..")]
-    request_sizes: Option<Vec<u8>>,
-    /// The audit circuit's size instead
-    #[arg(long, value_name = "N")]
-    audit_size: Option<u8>,
-    /// The combine circuit's size instead
-    #[arg(long, value_name = "N")]
-    combine_size: Option<u8>,
-}
-
-impl Circuits {
-    pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
-        let first = registry.apps().first().map_or("", |app| app.name());
-        let app = find_app(registry, self.app.as_deref().unwrap_or(first))?;
-        let preset = match self.sizes.unwrap_or(Preset::Small) {
-            Preset::Smallest => Sizes::smallest(app),
-            Preset::Small => Sizes::small(app),
-            Preset::Production => Sizes::production(),
-        };
-        let is_token = app.name() == Token::NAME;
-        let mode = self.mode.unwrap_or(if is_token { Mode::Published } else { Mode::default() });
-        ensure!(!is_token || mode == Mode::Published, "a token's state is always published");
-        let preset = preset.in_mode(mode);
-        let sizes = Sizes {
-            mode: preset.mode,
-            request: self.request_sizes.clone().unwrap_or(preset.request),
-            audit: self.audit_size.unwrap_or(preset.audit),
-            combine: self.combine_size.unwrap_or(preset.combine),
-        };
-        Ok((app, sizes))
-    }
-}
-
-pub fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp> {
-    let names: Vec<_> = registry.apps().iter().map(|app| app.name()).collect();
-    registry
-        .find(name)
-        .with_context(|| format!("there is no app {name:?}, only {}", names.join(", ")))
-}
 
 /// Where a service's proving keys come from.
 #[derive(Clone, clap::Args)]
@@ -136,7 +72,7 @@ impl KeySource {
         progress: &SetupProgress<'_>,
     ) -> Result<KeySet> {
         if let Some(from) = &self.keys {
-            let KeySet { app, mode, .. } = keys::read_set(from)?;
+            let KeySet { app, mode, .. } = sumac_keys::read_set(from)?;
             ensure!(
                 self.circuits.mode.is_none_or(|named| named == mode),
                 "{} has keys for a {mode} service",
@@ -150,11 +86,11 @@ impl KeySource {
                 from.display(),
                 app.name()
             );
-            return Ok(keys::adopt(app, from, folder, progress)?);
+            return Ok(sumac_keys::adopt(app, from, folder, progress)?);
         }
         let (app, sizes) = self.circuits.resolve(registry)?;
         let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
-        Ok(keys::generate(app, &sizes, &secrets, folder, progress)?)
+        Ok(sumac_keys::generate(app, &sizes, &secrets, folder, progress)?)
     }
 
     /// The same, with the app, the mode and the sizes of `keys` wherever it names none.
@@ -241,7 +177,7 @@ pub fn create(folder: &Folder, keys: KeySet, admin: Option<PublicKey>) -> Result
         None => SecretKey::from_seed(folder.secret_or_new("admin.key")?.expose()).public(),
     };
     folder.secret_or_new("wallet.seed")?;
-    let genesis = folder.create(keys, admin, None)?;
+    let genesis = folder.create(keys, admin, None, Vec::new())?;
     own_keys(folder);
     Ok(genesis)
 }
@@ -252,8 +188,8 @@ pub fn own_keys(folder: &Folder) {
     let record = || -> Result<()> {
         // Development keys convince nobody.
         if !folder.genesis()?.keys.circuits.iter().all(|key| key.is_development()) {
-            let pins: sumac_protocol::keys::Pins = sumac_auditor::read_json(&folder.pins())?;
-            sumac_auditor::choose_pins(pins.service, &pins.keys)?;
+            let pins: sumac_protocol::keys::Pins = sumac_host::json::read_json(&folder.pins())?;
+            sumac_verdict::pinned::choose(pins.service, &pins.keys)?;
         }
         Ok(())
     };
@@ -286,31 +222,4 @@ pub fn development_secrets() -> Secrets {
     let home = || env::home_dir().map(|home| home.join(".cache"));
     let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
     Secrets::Development(cache.or_else(home).unwrap_or_else(env::temp_dir).join("sumac/keys"))
-}
-
-#[derive(clap::Args)]
-pub struct Setup {
-    /// The folder to write the keys to
-    output: PathBuf,
-    #[command(flatten)]
-    circuits: Circuits,
-}
-
-pub fn setup(Setup { output, circuits }: &Setup, registry: &Registry) -> Result<()> {
-    let (app, sizes) = circuits.resolve(registry)?;
-    let _exclusive = FolderLock::take(output)?;
-    ensure!(!output.join("keys.json").exists(), "{} holds keys already", output.display());
-    describe_keys(&keys::generate(app, &sizes, &Secrets::Random, output, &circuit_bars())?, output);
-    Ok(())
-}
-
-/// Tells the maker of a folder of keys what is in it, and what to do with it.
-pub fn describe_keys(keys: &KeySet, folder: &Path) {
-    for pin in keys.pins() {
-        say!("{:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
-    }
-    let folder = folder.display();
-    say!(
-        "Give the operator {folder}, for `sumac init --keys`. Keep keys.json, for `sumac pin --keys`."
-    );
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use sumac_auditor::say;
-use sumac_prover_daemon::{farm::WORKER_TOKEN, tokens};
+use sumac_host::say;
+use sumac_prover_daemon::{provers::farm::WORKER_TOKEN, tokens};
 
 use super::connection::{Directory, read_secret};
 

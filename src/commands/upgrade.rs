@@ -1,9 +1,9 @@
 //! `upgrade`.
 
 use anyhow::{Result, ensure};
-use sumac_auditor::say;
-use sumac_circuits::app::Registry;
 use sumac_ethereum::Anchor;
+use sumac_framework::app::Registry;
+use sumac_host::say;
 
 use super::{connection::Directory, setup::KeySource};
 

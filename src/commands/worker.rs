@@ -3,10 +3,10 @@
 use std::{fs, net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
-use sumac_circuits::app::Registry;
+use sumac_framework::app::Registry;
 use sumac_prover_daemon::{
     Options, Server,
-    farm::{self, WorkerOptions},
+    provers::farm::{self, WorkerOptions},
 };
 
 use super::{

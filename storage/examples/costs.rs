@@ -5,7 +5,9 @@
 
 use std::{convert::Infallible, env, error::Error, fs, path::PathBuf, time::Instant};
 
-use sumac_storage::{Archive, Commit, Key, Record, Segments, Store, StoreKey, back_up, restore};
+use sumac_storage::{
+    Archive, Commit, Key, KeyGuard, Record, Segments, Store, StoreKey, back_up, restore,
+};
 
 /// How many share an fsync, and how many accounts the requests move between.
 const GROUP: u64 = 500;
@@ -33,7 +35,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let store = Store::create(&requests, &key)?;
     timed("write, requests", count, || {
         groups().try_for_each(|group| {
-            group.for_each(|n| _ = store.append(|_| Ok::<_, Infallible>(transfer(n))));
+            group.for_each(|n| {
+                _ = store.append(KeyGuard::default(), |_| Ok::<_, Infallible>(vec![transfer(n)]))
+            });
             store.sync_all()
         })
     })?;

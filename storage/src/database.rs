@@ -276,7 +276,7 @@ impl Database {
         Ok(self.db.write_opt(batch, &options)?)
     }
 
-    pub fn checkpoint(&self, path: &Path) -> Result<(), StoreError> {
+    pub fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
         Ok(Checkpoint::new(&*self.db)?.create_checkpoint(path)?)
     }
 

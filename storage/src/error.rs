@@ -7,7 +7,6 @@ use crate::FORMAT;
 /// Why the store could not do something. No message of an error that [halts](Self::halts) has a path.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
-#[non_exhaustive]
 pub enum StoreError {
     #[error("RocksDB: {0}")]
     Database(rocksdb::Error),

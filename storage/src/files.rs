@@ -2,10 +2,12 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    io::{self, Write},
+    io,
     os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
+
+use sumac_host::{draft, files::PRIVATE};
 
 use crate::{Point, StoreError, StoreKey, key::Purpose};
 
@@ -72,15 +74,9 @@ impl Reached {
     }
 }
 
-/// Writes a file durably, whole or not at all, in a folder whose lock is held.
+/// Writes a file durably, whole or not at all, that only its owner can read.
 pub(crate) fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<File> {
-    let partial = folder.join("partial");
-    let mut file = open_private(&partial)?;
-    file.set_len(0)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    rename(&partial, &folder.join(name))?;
-    Ok(file)
+    draft::write(&folder.join(name), PRIVATE, bytes)
 }
 
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {

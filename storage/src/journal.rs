@@ -106,21 +106,16 @@ impl Journal {
 }
 
 impl Store {
-    /// Gives the next position to `run`, and queues what it returns. If it fails, the position is
-    /// not used. Nothing else is ordered meanwhile, so `run` has to be quick.
+    /// Gives the next position to `run`, and queues the commits that it returns at consecutive
+    /// positions. Returns the first sequence number. If `run` fails, no position is used. Nothing else
+    /// is ordered meanwhile, so `run` has to be quick.
     ///
-    /// The caller holds the locks of all that it reads and writes, and can let go once this returns.
-    pub fn append<E>(&self, run: impl FnOnce(Position) -> Result<Commit, E>) -> Result<u64, E> {
-        self.append_all(KeyGuard::default(), |position| Ok(vec![run(position)?]))
-    }
-
-    /// Like [`Self::append`], for consecutive positions, of which it returns the first. They are one
-    /// frame: no seal comes between them, and the disk, an archive and a backup each hold all of
-    /// them or none.
+    /// The commits are one frame: no seal comes between them, and the disk, an archive and a backup
+    /// each hold all of them or none.
     ///
     /// `locks` are released as soon as later requests can read the writes. Only then is each entry
     /// turned into bytes, which must not panic: every later write waits for it.
-    pub fn append_all<T: Into<Vec<u8>>, E>(
+    pub fn append<T: Into<Vec<u8>>, E>(
         &self,
         locks: KeyGuard<'_>,
         run: impl FnOnce(Position) -> Result<Vec<Commit<T>>, E>,

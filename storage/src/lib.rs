@@ -1,9 +1,10 @@
-//! A service's one record of what happened, in RocksDB. It knows nothing of apps or proofs.
+//! A service's store, in RocksDB: the only record of its history. It knows nothing of apps or proofs.
 //!
-//! Every write is a *frame* of the journal, and everything else in the store is what the frames, in
-//! order, make of an empty one. So a backup and an archive are copies of the journal, and to restore
-//! or [`rebuild`] a store is to write its frames again. A store can be [pruned](Store::prune) of its
-//! oldest frames, which it then reads in its archive.
+//! Every write is a *frame* of the journal. The rest of the store is the result of applying the frames,
+//! in order, to an empty store. So a backup and an archive are copies of the journal, and [`restore`]
+//! and [`rebuild`] replay its frames. A store can be [pruned](Store::prune) of its oldest frames, which
+//! it then reads from its archive. A *tag* is a keyed hash that shows whether a stored value was
+//! altered.
 //!
 //! # Format 2
 //!
@@ -20,21 +21,21 @@
 //! | `default` | `short tags` | nothing. Tags have 8 bytes, and 16 in a store without it |
 //! | `default` | `pruned` | the point up to which the journal is pruned, if it is, and a keyed hash |
 //!
-//! Format 1 lacks the last two, and its files are not compressed with Zstandard. Such a store is a
-//! sound one of format 2 as it stands, so opening it changes only its number.
+//! Format 1 lacks the last two keys, and its files are not compressed with Zstandard. A format 1 store
+//! is already a valid format 2 store, so opening it changes only its format number.
 //!
-//! `db/` holds the database, `snapshots/N/` a checkpoint of it as epoch `N` was sealed, and `reached`
-//! the journal's end once more, to show if the database has lost its latest writes. The file
-//! `suspect` is left when damage is found, and makes the next opening read the whole store.
-//! Opening a store closes its folders to everyone but their owner.
+//! In the store's folder, `db/` holds the database, and `snapshots/N/` a RocksDB checkpoint from when
+//! epoch `N` was sealed. `reached` repeats the journal's end, to detect a database that has lost its
+//! latest writes. `suspect` is created when damage is found, and makes the next opening read the whole
+//! store. `lock` keeps other processes out. Opening a store makes its folders private to their owner.
 //!
 //! # Why a crash is safe
 //!
-//! A frame, all that it changes and the head go into one atomic write, and writes go out in order,
-//! each with an fsync. So the disk always holds a prefix of the history, and [`Store::sync`] returns
-//! only once a request is in it. A frame is in the [`Archive`], if there is one, before it is in the
-//! database. A snapshot is complete before its seal is written, and nothing later is written before
-//! that.
+//! A frame, all its changes and the head go into one atomic write, and writes go out in order, each with
+//! an fsync. So the disk always holds a prefix of the history, and [`Store::sync`] returns only once a
+//! request is in that prefix. A frame is written to the [`Archive`], if there is one, before the
+//! database. A snapshot is complete before its seal is written, and no later frame is written before the
+//! seal.
 
 mod archive;
 mod chain;

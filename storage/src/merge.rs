@@ -3,6 +3,8 @@
 //! Each seal flushes every family to a new file. RocksDB merges only files whose keys overlap, so in
 //! a family whose keys rise, such as the journal, it would keep all those small files for good.
 
+use std::ops::Range;
+
 use rocksdb::{BottommostLevelCompaction, CompactOptions, LiveFile};
 
 use crate::{
@@ -12,6 +14,10 @@ use crate::{
 
 /// A file of this size is left as it is.
 const LARGE_FILE_BYTES: usize = 8 << 20;
+
+/// Files below this size are first merged among themselves. Otherwise every few seals would rewrite a
+/// file of megabytes to add kilobytes to it.
+const MEDIUM_FILE_BYTES: usize = 512 << 10;
 
 /// The fewest neighbouring small files that are worth a merge, and about the most bytes in one merge.
 const MIN_FILES: usize = 4;
@@ -32,7 +38,11 @@ impl Store {
                 files.iter().filter(|file| file.column_family_name == family).collect();
             own.sort_by_key(|file| &file.start_key);
             let mut rewritten = 0;
-            for run in runs(&own) {
+            let mut due = runs(&own, MEDIUM_FILE_BYTES..LARGE_FILE_BYTES);
+            if due.is_empty() {
+                due = runs(&own, 0..MEDIUM_FILE_BYTES);
+            }
+            for run in due {
                 if rewritten >= CALL_BYTES {
                     break;
                 }
@@ -51,9 +61,10 @@ impl Store {
 }
 
 /// The runs of neighbours among `files`, which are in the order of their keys, that should be merged.
-fn runs<'a>(files: &'a [&'a LiveFile]) -> Vec<&'a [&'a LiveFile]> {
+/// A run has enough files of these `sizes`, and no larger one.
+fn runs<'a>(files: &'a [&'a LiveFile], sizes: Range<usize>) -> Vec<&'a [&'a LiveFile]> {
     let mut runs = Vec::new();
-    for small in files.split(|file| file.size >= LARGE_FILE_BYTES) {
+    for small in files.split(|file| file.size >= sizes.end) {
         let mut bytes = 0;
         runs.extend(small.split_inclusive(move |file| {
             bytes += file.size;
@@ -64,7 +75,7 @@ fn runs<'a>(files: &'a [&'a LiveFile]) -> Vec<&'a [&'a LiveFile]> {
             is_full
         }));
     }
-    runs.retain(|run| run.len() >= MIN_FILES);
+    runs.retain(|run| run.iter().filter(|file| sizes.contains(&file.size)).count() >= MIN_FILES);
     runs
 }
 

@@ -6,7 +6,10 @@ use rocksdb::{
 };
 use rustix::process::{Resource, getrlimit};
 
-use crate::database::{Family, JOURNAL};
+use crate::{
+    Table,
+    database::{Family, JOURNAL},
+};
 
 /// The memory for the records' cached blocks and filters, and at first as much for all the rest.
 const CACHE_BYTES: usize = 256 << 20;
@@ -56,6 +59,12 @@ pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>, Cache) {
         if family.is_some() {
             table.set_bloom_filter(10.0, false);
         }
+        // Most keys that are looked up in these two are not in the write buffer. Such a filter takes over
+        // 1 MiB, and each seal makes a new one, so the other families go without.
+        if matches!(family, Some(Family::Records | Family::Table(Table::Index))) {
+            options.set_memtable_whole_key_filtering(true);
+            options.set_memtable_prefix_bloom_ratio(0.02);
+        }
         // History is cold by the time it sinks to the last level. Records are in use wherever they lie.
         if family != Some(Family::Records) {
             options.set_bottommost_compression_type(DBCompressionType::Zstd);
@@ -76,9 +85,6 @@ fn shared() -> Options {
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_db_write_buffer_size(WRITE_BUFFER_BYTES);
     options.set_max_total_wal_size(WRITE_BUFFER_BYTES as u64);
-    // Most keys that are looked up in the index are new.
-    options.set_memtable_whole_key_filtering(true);
-    options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_max_manifest_file_size(MANIFEST_BYTES);
     // At the default level, each snapshot logs a line for each file of the database.
     options.set_log_level(LogLevel::Warn);

@@ -97,7 +97,7 @@ impl Store {
     pub(crate) fn take_snapshot(&self, database: &Database, epoch: u64) -> Result<(), StoreError> {
         let path = self.snapshot_path(epoch);
         files::remove(&path)?; // A crash may have left one without its seal.
-        database.checkpoint(&path)?;
+        database.copy_to(&path)?;
         Ok(files::sync(&self.folder.join("snapshots"))?)
     }
 

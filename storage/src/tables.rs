@@ -15,7 +15,6 @@ pub type Entry = (Vec<u8>, Vec<u8>);
 
 /// A table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Table {
     /// What is written along with requests, to find them again.
     Index,

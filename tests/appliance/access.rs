@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use sumac_circuits::apps::built_in;
+use sumac_apps::built_in;
 use sumac_prover_daemon::{Daemon, Tls};
 
 use crate::{harness::*, process::*};
@@ -74,7 +74,7 @@ fn a_rotated_token_works_until_it_is_retired_and_its_successor_at_once() {
     let new = token("show", 0, "");
     assert_eq!(answers(&service, [&new, &old]), [200, 200]);
     token("rotate", 1, "retire it first");
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     assert_eq!(answers(&service, [&new, &old]), [200, 200]);
     token("retire", 0, "no longer works");
     assert_eq!(answers(&service, [&new, &old]), [200, 401]);

@@ -4,20 +4,16 @@ use std::thread;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sumac::wallet::Wallet;
-use sumac_circuits::{
-    app::Terms,
-    apps::{
-        built_in,
-        ledger::{Account, Operation},
-    },
-    testkit::test_key,
+use sumac_apps::{
+    built_in,
+    ledger::{Account, Operation},
 };
+use sumac_framework::app::Terms;
 use sumac_protocol::{encoding::Element, receipt::Status, signature::SecretKey};
-use sumac_prover_daemon::{
-    Code, MAX_BULK_ITEMS, MAX_REQUEST_BYTES,
-    wire::{BulkResult, BulkResults, Proving, ReceiptReport},
-};
+use sumac_prover_daemon::{MAX_BULK_ITEMS, MAX_REQUEST_BYTES};
+use sumac_sdk::Wallet;
+use sumac_testkit::test_key;
+use sumac_wire::{BulkResult, BulkResults, Code, Proving, ReceiptReport};
 
 use crate::harness::*;
 
@@ -25,7 +21,7 @@ impl Service {
     /// Posts bytes as they are. Returns the status, the content type and the body.
     pub fn post(&self, path: &str, body: &[u8]) -> (u16, String, Value) {
         let token = self.folder.secret("app.token").unwrap().expose_as_token();
-        let call = sumac_auditor::http::agent().post(format!("{}/v1{path}", self.url()));
+        let call = sumac_host::http::agent().post(format!("{}/v1{path}", self.url()));
         let call = call
             .header("Authorization", format!("Bearer {token}"))
             .header("Expect", "100-continue");
@@ -49,7 +45,7 @@ fn a_bad_request_gets_its_cause_and_changes_nothing() {
         serde_json::to_vec(&service.client.sign(&operation, terms, &key).unwrap()).unwrap()
     };
     let (alice, bank) = (|| signer(&pay("alice", "bob", 0)), || signer(&open("bob")));
-    let elsewhere = sumac::client::sign(
+    let elsewhere = sumac_sdk::sign(
         service.client.app,
         Element::default(),
         &good["operation"].to_string(),
@@ -171,7 +167,7 @@ fn a_repeat_gets_its_first_receipt_after_expiry_rotation_and_restart_but_a_forge
     let first = service.client.submit(&request).unwrap().receipt;
     let (asset, account) = (Some(name("EUR")), Some(name("alice")));
     service.run(&Operation::RotateKey { asset, account, owner: test_key("new").public() });
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     assert_eq!(service.client.submit(&request).unwrap().receipt, first);
 
     (request.signer, request.signature) =
@@ -260,7 +256,7 @@ fn names_are_whole_and_compared_in_normal_form() {
     while names.is_empty() || cursor.is_some() {
         let mut query = vec![("asset", "EUR"), ("limit", "2")];
         query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
-        let page: sumac_circuits::app::Page<Account> =
+        let page: sumac_framework::app::Page<Account> =
             service.client.api.get("/accounts", &query).unwrap();
         names.extend(page.items.iter().map(|account| account.account.to_string()));
         cursor = page.next;
@@ -292,7 +288,9 @@ fn a_key_with_leading_zero_bytes_works_in_any_spelling_of_hex() {
 
 #[test]
 fn past_the_backlog_requests_are_told_to_come_back_and_keep_their_order() {
-    let service = Service::bank(|options| (options.paused, options.max_backlog) = (true, Some(5)));
+    let service = Service::bank(|options| {
+        (options.service.paused, options.service.max_backlog) = (true, Some(5))
+    });
     let requests: Vec<_> =
         (0..3).map(|n| service.sign(&pay("alice", "bob", 1), nonce(n))).collect();
     let first = service.client.submit(&requests[0]).unwrap();

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use sumac_protocol::receipt::Status;
-use sumac_prover_daemon::wire::ReceiptReport;
+use sumac_wire::ReceiptReport;
 
 use crate::{cheating::honest_trace, harness::*};
 

@@ -6,8 +6,9 @@ use std::{
 };
 
 use sumac_protocol::receipt::Receipt;
-use sumac_prover_daemon::{folder::Folder, wire::EpochReport};
+use sumac_prover_daemon::folder::Folder;
 use sumac_storage::Table;
+use sumac_wire::EpochReport;
 
 use crate::harness::*;
 
@@ -21,7 +22,7 @@ fn run(service: &Service, line: &str, status: i32, words: &str) -> String {
 /// Stops the service, and goes on with the one in `dir`.
 fn switch_to(service: &mut Service, dir: &str) {
     service.folder = Folder::new(service.path(dir));
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
 }
 
 fn archiving_bank() -> Service {
@@ -146,7 +147,7 @@ fn an_archive_is_pruned_below_a_backup_and_serves_that_backup_only() {
     run(&service, "backup early --dir service", 0, "4 requests");
     service.run(&pay("alice", "bob", 1));
     // Each start begins a new segment.
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     service.run(&pay("alice", "bob", 1));
     run(&service, "backup late --dir service", 0, "6 requests");
     run(&service, "archive prune late", 0, "Removed 2 segments");

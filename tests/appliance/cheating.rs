@@ -5,12 +5,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use sumac_apps::ledger::{Ledger, account_key};
 use sumac_circuits::{
-    apps::ledger::{Ledger, account_key},
     circuit::{Circuit, witness},
-    combine::{self, Tree},
+    memory::set_hash::combine::{self, Tree},
     request::RequestCircuit,
-    testkit::{Rehearsal, test_key},
 };
 use sumac_groth16::{Device, ProveError, Prover, Witness};
 use sumac_protocol::{
@@ -26,14 +25,14 @@ use sumac_protocol::{
     upgrade::Upgrade,
     verifier::{Check, Fault, NothingPublished, Rejection, TraceError, Trust, Verifier},
 };
-use sumac_prover_daemon::keys;
+use sumac_testkit::{Rehearsal, test_key};
 
 use crate::harness::*;
 
 static PROVER: LazyLock<Prover> = LazyLock::new(|| {
     let (folder, set) = &*LEDGER_KEYS;
     let keys: Vec<_> =
-        set.circuits.iter().map(|key| Arc::new(keys::load(folder, key).unwrap())).collect();
+        set.circuits.iter().map(|key| Arc::new(sumac_keys::load(folder, key).unwrap())).collect();
     Prover::new(&Device::cpu(), &keys).unwrap()
 });
 
@@ -385,7 +384,7 @@ fn swapped_unpinned_or_unfit_keys_are_rejected() {
     assert_eq!(fault(&pinned, |k| k.circuits.swap(0, 1)), Some(Fault::KeySet));
 
     let unfit = |error| Some(Fault::UnfitKey { role: Role::Audit, size: 14, error });
-    let any = Trust::whatever();
+    let any = Trust::operator_keys_unchecked();
     assert_eq!(
         fault(&any, |k| k.circuits[1].key.delta = k.circuits[1].key.gamma),
         unfit(KeyError::NoContribution)
@@ -425,9 +424,12 @@ fn only_the_operator_upgrades_and_a_retired_key_signs_nothing_later() {
     ));
 
     let Entry::Upgrade(upgrade) = upgrade(&operator()) else { unreachable!() };
-    let authority =
-        sumac_protocol::verifier::Authority::new(&HONEST.genesis, &[upgrade], &Trust::whatever())
-            .unwrap();
+    let authority = sumac_protocol::verifier::Authority::new(
+        &HONEST.genesis,
+        &[upgrade],
+        &Trust::operator_keys_unchecked(),
+    )
+    .unwrap();
     let counts = |seq| {
         let receipt = sumac_protocol::receipt::Receipt::sign(
             service,

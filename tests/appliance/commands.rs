@@ -88,7 +88,7 @@ fn a_ledger_is_run_from_the_command_line_through_a_kill() {
         0,
         "",
     );
-    let api = sumac::client::Api::new(
+    let api = sumac_sdk::Api::new(
         &daemon.url,
         Some(fs::read_to_string(token).unwrap().trim().to_owned()),
     );

@@ -11,13 +11,12 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::json;
-use sumac_circuits::{
-    app::Terms,
-    apps::ledger::{Operation, account_key},
-};
+use sumac_apps::ledger::{Operation, account_key};
+use sumac_framework::app::Terms;
 use sumac_protocol::{encoding::Amount, name::Name};
-use sumac_prover_daemon::{Code, RecordFilter, wire::ReceiptReport};
+use sumac_prover_daemon::RecordFilter;
 use sumac_storage::{Key, Record};
+use sumac_wire::{Code, ReceiptReport};
 
 use crate::harness::*;
 
@@ -99,9 +98,7 @@ fn storm(service: &Service, seed: u64, each: usize) -> u64 {
             match service.client.submit(&service.sign(&random_operation(&mut rng), terms)) {
                 Ok(report) => Some(report),
                 error => {
-                    use sumac_prover_daemon::Code::{
-                        BadSignature, Expired, NonceTooOld, NonceUsed,
-                    };
+                    use sumac_wire::Code::{BadSignature, Expired, NonceTooOld, NonceUsed};
                     assert!([BadSignature, Expired, NonceTooOld, NonceUsed].contains(&code(error)));
                     None
                 }
@@ -135,14 +132,15 @@ fn storm(service: &Service, seed: u64, each: usize) -> u64 {
 #[test]
 fn thousands_of_concurrent_requests_match_the_reference() {
     for seed in [100, 200] {
-        let service =
-            Service::with(&LEDGER_KEYS, |o| (o.paused, o.max_backlog) = (true, Some(u64::MAX)));
+        let service = Service::with(&LEDGER_KEYS, |o| {
+            (o.service.paused, o.service.max_backlog) = (true, Some(u64::MAX))
+        });
         storm(&service, seed, 150);
     }
 }
 
 #[test]
-fn whatever_is_admitted_is_proved_while_requests_go_on() {
+fn operator_keys_unchecked_is_admitted_is_proved_while_requests_go_on() {
     let service = Service::with(&LARGER_LEDGER_KEYS, |_| ());
     let requests = storm(&service, 300, 12);
     service.close();
@@ -163,7 +161,9 @@ fn single_calls_that_run_together_each_get_their_own_answer() {
         }
     }
 
-    let service = &Service::bank(|o| (o.paused, o.filter) = (true, Some(Arc::new(Panics) as _)));
+    let service = &Service::bank(|o| {
+        (o.service.paused, o.service.filter) = (true, Some(Arc::new(Panics) as _))
+    });
     let together = &Barrier::new(60);
     let call = move |number: u64| {
         let (to, valid_until, error) = match number % 3 {

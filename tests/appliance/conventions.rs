@@ -9,8 +9,10 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use sumac_circuits::{app::from_json, apps::ledger::Operation, testkit::test_key};
+use sumac_apps::ledger::Operation;
+use sumac_framework::app::from_json;
 use sumac_sdk::ClientError;
+use sumac_testkit::test_key;
 
 use crate::{harness::*, process::write};
 
@@ -78,7 +80,7 @@ fn send_exits_3_on_a_refusal_and_free_text_may_begin_with_a_hyphen() {
     let request = &said.parse::<Value>().unwrap()["request"];
     assert_eq!([&request["memo"], &request["reference"]], ["--5%-off", "-r"]);
 
-    let store = Service::with(&make_keys("kv1", &[14]), |options| options.paused = true);
+    let store = Service::with(&make_keys("kv1", &[14]), |options| options.service.paused = true);
     let register = json!({ "type": "register_client", "client": "c", "owner": wallet().client(&name("c")).public() });
     store.client.run(&register, Default::default(), &test_key("admin")).unwrap();
     store.sumac("kv put k -v --client c", 0, "done");

@@ -7,13 +7,14 @@ use std::{
     thread,
 };
 
-use sumac_circuits::app::Terms;
+use sumac_framework::app::Terms;
 use sumac_protocol::receipt::Status::{self, Executed, Final, Proven};
-use sumac_prover_daemon::{
-    Code, Problem, RecordFilter,
-    wire::events::{self, Event, MAX_EVENT_STREAMS},
-};
+use sumac_prover_daemon::RecordFilter;
 use sumac_storage::{Key, Record};
+use sumac_wire::{
+    Code, Problem,
+    events::{self, Event, MAX_EVENT_STREAMS},
+};
 
 use crate::harness::*;
 
@@ -24,7 +25,7 @@ pub fn get(
     header: Option<(&str, &str)>,
 ) -> Result<impl BufRead + Send + use<>, Problem> {
     let token = service.folder.secret("app.token").unwrap().expose_as_token();
-    let request = sumac_auditor::http::agent().get(format!("{}/v1{path}", service.url()));
+    let request = sumac_host::http::agent().get(format!("{}/v1{path}", service.url()));
     let request = request.header("Authorization", format!("Bearer {token}"));
     let response = header.into_iter().fold(request, |r, (name, value)| r.header(name, value));
     let (head, body) = response.call().unwrap().into_parts();
@@ -179,7 +180,8 @@ fn a_halted_service_sends_what_it_has_and_then_says_why_it_has_no_more() {
         }
     }
 
-    let service = Service::with(&LEDGER_KEYS, |options| options.filter = Some(Arc::new(Doubles)));
+    let service =
+        Service::with(&LEDGER_KEYS, |options| options.service.filter = Some(Arc::new(Doubles)));
     let open = stream(&service, "");
     service.run(&create());
     assert!(service.try_close().is_some());
@@ -218,7 +220,7 @@ fn the_command_follows_the_stream_through_a_restart() {
     let mut next = || serde_json::from_str::<Event>(&lines.next()?.ok()?).ok().map(|e| e.seq);
     let before = next();
     service.restart(|options| {
-        (options.paused, options.listen) = (true, url["http://".len()..].parse().unwrap());
+        (options.service.paused, options.listen) = (true, url["http://".len()..].parse().unwrap());
     });
     service.run(&pay("alice", "bob", 1));
     let after = next();

@@ -3,19 +3,17 @@
 use std::{fs, process::Command, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use sumac_circuits::{
-    app::Terms,
-    apps::{built_in, kv, ledger::Operation},
-    testkit::test_key,
-};
+use sumac_apps::{built_in, kv, ledger::Operation};
+use sumac_framework::app::Terms;
 use sumac_groth16::{BackendError, Device};
 use sumac_protocol::{encoding::Amount, receipt::Status, trace::Attestation};
 use sumac_prover_daemon::{
-    Broker, Code, FarmOptions, Options,
-    farm::{self, Lease, Link, WorkerError, WorkerOptions},
-    monitor::{Fleet, WorkerState},
-    wire::BatchReport,
+    Broker, FarmOptions, Options,
+    ops::monitor::{Fleet, WorkerState},
+    provers::farm::{self, Lease, Link, WorkerError, WorkerOptions},
 };
+use sumac_testkit::test_key;
+use sumac_wire::{BatchReport, Code};
 use tempfile::TempDir;
 
 use crate::{exchange, harness::*, process::*, published};
@@ -134,7 +132,8 @@ fn a_worker_states_a_published_epoch_as_its_daemon_does() {
 
 #[test]
 fn a_job_goes_to_another_worker_after_silence_or_a_proof_of_something_else() {
-    let honest = Service::with(&LEDGER_KEYS, |options| options.batch_deadline = Duration::ZERO);
+    let honest =
+        Service::with(&LEDGER_KEYS, |options| options.service.batch_deadline = Duration::ZERO);
     honest.client.receipt(honest.run(&create()).receipt.id, Status::Proven).unwrap();
     let other =
         honest.client.api.get::<BatchReport>("/batches/1", &[]).unwrap().proven.unwrap().proof;
@@ -284,7 +283,7 @@ fn the_farm_takes_only_its_own_token_and_a_worker_says_what_it_lacks() {
                 .method(method)
                 .uri(format!("{}/farm/v1/{path}", service.url()));
             let call = call.header("Authorization", format!("Bearer {token}")).body("").unwrap();
-            sumac_auditor::http::agent().run(call).unwrap().status().as_u16()
+            sumac_host::http::agent().run(call).unwrap().status().as_u16()
         });
         assert_eq!(statuses, [401, 401, if path == "keys" { 200 } else { 400 }], "{path}");
     }

@@ -9,9 +9,9 @@
 use std::{fs, path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
+use sumac_host::state::StateFolder;
 use sumac_protocol::receipt::Status;
 use sumac_prover_daemon::folder::Folder;
-use sumac_wire::state::StateFolder;
 
 use crate::harness::*;
 
@@ -44,7 +44,7 @@ fn a_service_and_an_auditors_state_of_format_1_carry_on() {
 
     folder.archive_to(&scratch.path().join("archive")).unwrap();
     let (daemon, mut client) =
-        launch(&folder, &options(|options| options.retention = Some(Duration::ZERO)));
+        launch(&folder, &options(|options| options.service.retention = Some(Duration::ZERO)));
     client.state = StateFolder::new(scratch.path()).service(client.service);
     client.api.seal().unwrap();
     eventually(|| (daemon.status().services[0].pruned == 8).then_some(()));

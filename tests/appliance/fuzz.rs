@@ -2,8 +2,8 @@
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::Value;
-use sumac::import::Table;
-use sumac_circuits::app::Terms;
+use sumac::apps::ledger::import::Table;
+use sumac_framework::app::Terms;
 
 use crate::{cheating::honest_trace, harness::*};
 
@@ -100,7 +100,9 @@ fn a_mutated_table_is_read_or_names_a_line_that_it_has() {
     for _ in 0..5000 {
         match Table::parse(String::from_utf8_lossy(&mutate(&mut rng, text))) {
             Ok(_) => read += 1,
-            Err(sumac::import::ImportError::Line { line, .. }) => assert!((1..=7).contains(&line)),
+            Err(sumac::apps::ledger::import::ImportError::Line { line, .. }) => {
+                assert!((1..=7).contains(&line))
+            }
             Err(_) => {}
         }
     }

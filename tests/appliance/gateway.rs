@@ -22,8 +22,7 @@ impl Call<'_> {
             .method(if self.body.is_empty() { "GET" } else { "POST" })
             .uri(format!("{url}{}", self.target))
             .header("Authorization", format!("Bearer {token}"));
-        let mut answer =
-            sumac_auditor::http::agent().run(request.body(self.body).unwrap()).unwrap();
+        let mut answer = sumac_host::http::agent().run(request.body(self.body).unwrap()).unwrap();
         (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
     }
 

@@ -3,12 +3,10 @@
 use std::thread;
 
 use serde_json::{Value, json};
-use sumac_circuits::{app::Terms, apps::ledger::Operation};
+use sumac_apps::ledger::Operation;
+use sumac_framework::app::Terms;
 use sumac_protocol::{encoding::Element, receipt::Status};
-use sumac_prover_daemon::{
-    Code,
-    wire::{AnyRequest, GroupReceipts, ReceiptReport},
-};
+use sumac_wire::{AnyRequest, Code, GroupReceipts, ReceiptReport};
 
 use crate::harness::*;
 
@@ -105,7 +103,9 @@ fn what_is_not_one_whole_group_is_turned_away_and_changes_nothing() {
 
 #[test]
 fn a_group_runs_once_whether_it_is_sent_or_signed_again() {
-    let service = Service::bank(|options| (options.paused, options.max_backlog) = (true, Some(5)));
+    let service = Service::bank(|options| {
+        (options.service.paused, options.service.max_backlog) = (true, Some(5))
+    });
     let legs = Operation::group(&name("g"), &[pay("alice", "bob", 5), pay("bob", "alice", 1)]);
     let sign = |leg: usize, number, reference: Option<&str>| {
         service.sign(&legs[leg], Terms { reference: reference.map(name), ..nonce(number) })

@@ -12,18 +12,13 @@ use std::{
     time::Duration,
 };
 
-use sumac::{
-    client::{Api, Client, ClientError},
-    wallet::Wallet,
+use sumac_apps::{
+    built_in,
+    ledger::{Account, Operation},
 };
-use sumac_circuits::{
-    app::Terms,
-    apps::{
-        built_in,
-        ledger::{Account, Operation},
-    },
-    testkit::test_key,
-};
+use sumac_framework::app::Terms;
+use sumac_host::{secret::Secret, state::StateFolder};
+use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
     encoding::Amount,
     keys::KeySet,
@@ -33,14 +28,13 @@ use sumac_protocol::{
     verifier::{Report, TraceError, Trust},
 };
 use sumac_prover_daemon::{
-    Code, Daemon, Options,
-    backup::{Assurance, confirm},
+    Daemon, Options,
     folder::Folder,
-    keys::{self, Secrets, Sizes},
-    secret::Secret,
-    wire::{AnyRequest, ReceiptReport},
+    ops::backup::{Assurance, confirm},
 };
-use sumac_wire::state::StateFolder;
+use sumac_sdk::{Api, Client, ClientError, Wallet};
+use sumac_testkit::test_key;
+use sumac_wire::{AnyRequest, Code, ReceiptReport};
 use tempfile::TempDir;
 
 const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
@@ -69,7 +63,10 @@ pub fn make_keys(app: &str, request: &[u8]) -> (PathBuf, KeySet) {
     let folder = Path::new(CACHE).join(format!("{}-{request:?}", app.name()));
     let sizes = Sizes { request: request.to_vec(), ..Sizes::smallest(app) };
     let secrets = Secrets::Development(Path::new(CACHE).join("sumac/keys"));
-    (folder.clone(), keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ()).unwrap())
+    (
+        folder.clone(),
+        sumac_keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ()).unwrap(),
+    )
 }
 
 pub static LEDGER_KEYS: LazyLock<(PathBuf, KeySet)> = LazyLock::new(|| make_keys("ledger", &[14]));
@@ -101,7 +98,7 @@ impl Service {
     pub fn with(keys: &(PathBuf, KeySet), change: impl FnOnce(&mut Options)) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let folder = Folder::new(scratch.path().join("service"));
-        folder.create(keys.1.clone(), test_key("admin").public(), None).unwrap();
+        folder.create(keys.1.clone(), test_key("admin").public(), None, Vec::new()).unwrap();
         std::os::unix::fs::symlink(&keys.0, folder.keys()).unwrap();
         let (daemon, client) = launch(&folder, &options(change));
         Self { daemon: Some(daemon), folder, client, scratch }
@@ -118,7 +115,7 @@ impl Service {
 
     /// The same, for tests that need no proof.
     pub fn paused_bank() -> Self {
-        Self::bank(|options| options.paused = true)
+        Self::bank(|options| options.service.paused = true)
     }
 
     pub fn stop(&mut self) {
@@ -274,7 +271,7 @@ pub fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
 
 pub fn verify(trace: &str) -> Result<Report, TraceError> {
     let trust = Trust { allow_development_keys: true, ..Trust::default() };
-    sumac_auditor::verify::check(trace.as_bytes(), &trust, &built_in())
+    sumac_verdict::check(trace.as_bytes(), &trust, &built_in())
 }
 
 pub fn code<T: std::fmt::Debug>(result: Result<T, ClientError>) -> Code {
@@ -387,10 +384,8 @@ pub fn sumac(arguments: &[&str], status: i32, words: &str) -> String {
 }
 
 /// A file of real input, which is not part of the repository.
-pub fn real_input(name: &str) -> Option<PathBuf> {
+pub fn real_input(name: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(name);
-    if !path.exists() {
-        println!("skipped: there is no {}", path.display());
-    }
-    path.exists().then_some(path)
+    assert!(path.exists(), "this test needs {}", path.display());
+    path
 }

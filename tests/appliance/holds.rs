@@ -9,12 +9,11 @@ use std::{
     time::Duration,
 };
 
-use sumac_circuits::{
-    app::Page,
-    apps::ledger::{Account, Hold, Operation, hold_key},
-};
-use sumac_prover_daemon::{Code, RecordFilter};
+use sumac_apps::ledger::{Account, Hold, Operation, hold_key};
+use sumac_framework::app::Page;
+use sumac_prover_daemon::RecordFilter;
 use sumac_storage::{Key, Record};
+use sumac_wire::Code;
 
 use crate::harness::*;
 
@@ -90,7 +89,7 @@ fn only_open_holds_are_found_listed_and_counted() {
     let next = [&query[..], &[("cursor", first.next.as_ref().unwrap())]].concat();
     assert_eq!(api.get::<Page<Hold>>("/holds", &next).unwrap().items[0].expires_after, Some(99));
 
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     assert_eq!((service.funds("alice"), service.holds("bob", "payee")), ((46, 50), vec![9]));
     let get = |path, query: &[_]| code(service.client.api.get::<Hold>(path, query));
     assert_eq!(get("/hold", &[("hold", "5")]), Code::NotFound);
@@ -147,7 +146,8 @@ impl RecordFilter for Gate {
 #[test]
 fn a_request_that_read_a_holds_key_before_it_was_made_does_not_undo_it() {
     let gate = Arc::new(Gate::default());
-    let service = &Service::bank(|o| (o.paused, o.filter) = (true, Some(gate.clone() as _)));
+    let service =
+        &Service::bank(|o| (o.service.paused, o.service.filter) = (true, Some(gate.clone() as _)));
     service.run(&in_dollars(&create()));
     service.run(&in_dollars(&open("bob")));
     thread::scope(|scope| {

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use sumac_circuits::apps::built_in;
+use sumac_apps::built_in;
 use sumac_prover_daemon::{
     Daemon, MAX_BODY_BYTES_HELD, MAX_BULK_BYTES, MAX_REQUEST_VALUES, Options,
 };
@@ -15,7 +15,7 @@ use crate::{harness::*, process::*};
 
 fn bank(change: impl FnOnce(&mut Options)) -> Service {
     Service::with(&LEDGER_KEYS, |options| {
-        options.paused = true;
+        options.service.paused = true;
         change(options);
     })
 }

@@ -5,9 +5,10 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use sumac_circuits::apps::ledger::account_key;
-use sumac_prover_daemon::{Code, RecordFilter};
+use sumac_apps::ledger::account_key;
+use sumac_prover_daemon::RecordFilter;
 use sumac_storage::{Key, Record};
+use sumac_wire::Code;
 
 use crate::harness::*;
 
@@ -60,7 +61,7 @@ fn key(account: &str) -> Key {
 fn assert_halts(lie: Lie, words: &str) -> String {
     let liar =
         Arc::new(Liar { lie, key: key("bob"), lying: false.into(), remembered: None.into() });
-    let service = Service::bank(|options| options.filter = Some(liar.clone()));
+    let service = Service::bank(|options| options.service.filter = Some(liar.clone()));
     service.run(&pay("alice", "bob", 60));
     liar.lying.store(true, Ordering::SeqCst);
     let result = service.run(&pay("alice", "bob", 10)).outcome["result"].to_string();

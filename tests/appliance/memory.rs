@@ -1,19 +1,18 @@
 //! Small calls with long answers.
 
 use serde_json::json;
-use sumac::client::Api;
-use sumac_circuits::{
-    app::Terms,
-    apps::kv::{Access, Operation},
-    testkit::test_key,
-};
-use sumac_prover_daemon::wire::{BulkResult, BulkResults};
+use sumac_apps::kv::{Access, Operation};
+use sumac_framework::app::Terms;
+use sumac_sdk::Api;
+use sumac_testkit::test_key;
+use sumac_wire::{BulkResult, BulkResults};
 
 use crate::{harness::*, process::*};
 
 #[test]
 fn a_long_answer_to_a_bulk_call_is_whole_and_in_order_and_is_never_held() {
-    let mut service = Service::with(&make_keys("kv1", &[14]), |options| options.paused = true);
+    let mut service =
+        Service::with(&make_keys("kv1", &[14]), |options| options.service.paused = true);
     let (client, key) = (name("c"), test_key("c"));
     let register = Operation::RegisterClient { client: client.clone(), owner: key.public() };
     service.client.run(&register, Terms::default(), &test_key("admin")).unwrap();

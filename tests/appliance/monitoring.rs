@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, time::Duration};
 
-use sumac_circuits::apps::built_in;
+use sumac_apps::built_in;
 use sumac_groth16::{BackendError, Device};
 use sumac_prover_daemon::{Daemon, Server, ServiceOptions, Tenant};
 
@@ -45,7 +45,7 @@ fn the_oldest_unproved_receipt_keeps_its_age_over_a_restart_and_loses_it_with_it
         metric(&service.url(), r#"oldest_unproved_age_seconds{service="default"}"#)
     };
     let before = eventually(|| Some(age(&service)).filter(|&age| age > 1.0));
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     assert!(age(&service) > before);
     let read = |service: &Service, names: [&str; 4]| names.map(|name| metric(&service.url(), name));
     assert_eq!(
@@ -55,7 +55,7 @@ fn the_oldest_unproved_receipt_keeps_its_age_over_a_restart_and_loses_it_with_it
 
     let faults = [BackendError::WrongResult, BackendError::OutOfMemory("test".into())];
     service.restart(|options| {
-        (options.devices, options.batch_deadline) =
+        (options.devices, options.service.batch_deadline) =
             (vec![Device::cpu().with_faults(faults)], Duration::ZERO);
     });
     service.close();

@@ -127,7 +127,7 @@ fn a_client_keeps_a_connection_for_each_of_its_threads() {
             });
         }
     });
-    let agent = sumac_auditor::http::agent();
+    let agent = sumac_host::http::agent();
     let call = || agent.get(&url).call().unwrap().body_mut().read_to_string().unwrap();
     let [first, second] = [(); 2].map(|()| {
         let mut connections = thread::scope(|scope| {

@@ -3,26 +3,22 @@
 use std::{fs, time::Duration};
 
 use serde_json::{Value, json};
-use sumac_circuits::{
-    app::Terms,
-    apps::{
-        built_in,
-        kv::{self, Access},
-    },
-    testkit::test_key,
+use sumac_apps::{
+    built_in,
+    kv::{self, Access},
 };
+use sumac_framework::app::Terms;
 use sumac_groth16::{BackendError, Device};
 use sumac_protocol::receipt::Status;
-use sumac_prover_daemon::{
-    Daemon, Exit, Server, Tenant,
-    wire::{BatchReport, EpochReport},
-};
+use sumac_prover_daemon::{Daemon, Exit, Server, Tenant};
+use sumac_testkit::test_key;
+use sumac_wire::{BatchReport, EpochReport};
 
 use crate::harness::*;
 
 #[test]
 fn a_receipt_becomes_proven_then_final_and_the_lists_agree() {
-    let service = Service::bank(|options| options.batch_deadline = Duration::ZERO);
+    let service = Service::bank(|options| options.service.batch_deadline = Duration::ZERO);
     let payment = service.run(&pay("alice", "bob", 30));
     assert_eq!(payment.status, Status::Executed);
     assert_eq!(
@@ -59,7 +55,7 @@ fn work_is_resumed_wherever_a_restart_finds_it() {
         if round % 2 == 0 {
             service.client.api.seal().unwrap();
         }
-        service.restart(|options| options.batch_deadline = Duration::ZERO);
+        service.restart(|options| options.service.batch_deadline = Duration::ZERO);
         std::thread::sleep(Duration::from_millis(70 * round));
     }
     service.close();
@@ -79,12 +75,13 @@ fn work_is_resumed_wherever_a_restart_finds_it() {
 
 #[test]
 fn epochs_are_sealed_by_count_and_by_time() {
-    let by_count = Service::bank(|options| options.epoch_requests = 5);
+    let by_count = Service::bank(|options| options.service.epoch_requests = 5);
     by_count.finalised(&by_count.run(&pay("alice", "bob", 1)));
     assert_eq!(by_count.client.api.health().unwrap().epochs_sealed, 1);
 
-    let by_time =
-        Service::with(&LEDGER_KEYS, |options| options.epoch_interval = Duration::from_millis(50));
+    let by_time = Service::with(&LEDGER_KEYS, |options| {
+        options.service.epoch_interval = Duration::from_millis(50)
+    });
     assert_eq!(by_time.finalised(&by_time.run(&create())).status, Status::Final);
 }
 
@@ -131,14 +128,14 @@ fn halted(service: &Service) -> String {
 
 /// A stopped service whose only request has no proof.
 fn one_unproved_request() -> Service {
-    let mut service = Service::with(&LEDGER_KEYS, |options| options.paused = true);
+    let mut service = Service::with(&LEDGER_KEYS, |options| options.service.paused = true);
     service.run(&create());
     service.stop();
     service
 }
 
 fn restart_on(service: &mut Service, devices: Vec<Device>) {
-    service.restart(|o| (o.devices, o.batch_deadline) = (devices, Duration::ZERO));
+    service.restart(|o| (o.devices, o.service.batch_deadline) = (devices, Duration::ZERO));
 }
 
 #[test]
@@ -170,18 +167,19 @@ fn a_witness_that_faults_a_gpu_in_process_after_process_halts_its_service_until_
     let mut service = one_unproved_request();
     for _ in 0..5 {
         let lost = Device::cpu().with_faults([BackendError::Lost("bad address".into())]);
-        let options = options(|o| (o.devices, o.batch_deadline) = (vec![lost], Duration::ZERO));
+        let options =
+            options(|o| (o.devices, o.service.batch_deadline) = (vec![lost], Duration::ZERO));
         let daemon = Daemon::start(&service.folder, &built_in(), &options).unwrap();
         assert_eq!(daemon.run().unwrap(), Exit::DeviceLost);
     }
     // A restart that another service's fault causes does not lift the halt.
     let other = one_unproved_request();
     let lost = Device::cpu().with_faults([BackendError::Lost("another".into())]);
-    let options = options(|o| (o.devices, o.batch_deadline) = (vec![lost], Duration::ZERO));
+    let options = options(|o| (o.devices, o.service.batch_deadline) = (vec![lost], Duration::ZERO));
     let tenant = |name: &str, service: &Service| Tenant {
         name: name.into(),
         folder: service.folder.clone(),
-        options: (*options).clone(),
+        options: options.service.clone(),
     };
     let tenants = [tenant("one", &service), tenant("other", &other)];
     let daemon =

@@ -8,7 +8,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use sumac_prover_daemon::monitor::Status;
+use sumac_prover_daemon::ops::monitor::Status;
 
 use crate::harness::{command, eventually};
 
@@ -79,7 +79,7 @@ impl Drop for Process {
 
 /// The status and the body of a `GET`.
 pub fn get(url: &str, token: Option<&str>) -> (u16, String) {
-    let mut call = sumac_auditor::http::agent().get(url);
+    let mut call = sumac_host::http::agent().get(url);
     if let Some(token) = token {
         call = call.header("Authorization", format!("Bearer {token}"));
     }

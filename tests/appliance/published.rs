@@ -10,11 +10,9 @@ use std::{
 
 use num_bigint::BigUint;
 use serde_json::{Value, json};
-use sumac::client::{Api, Client};
-use sumac_circuits::{
-    app::{Page, Registry},
-    apps::{built_in, ledger::account_key},
-};
+use sumac_apps::{built_in, ledger::account_key};
+use sumac_framework::app::{Page, Registry};
+use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
     F,
     changes::{Change, Changes, ChangesError},
@@ -29,13 +27,12 @@ use sumac_protocol::{
     verifier::{Authority, Bookmark, Check, Fault, Progress, TraceError, Trust, Verifier},
 };
 use sumac_prover_daemon::{
-    Code, Daemon,
+    Daemon,
     folder::Folder,
-    keys::{self, Secrets, Sizes},
-    replica::{Replica, ReplicaError, ReplicaHealth, ReplicatedRecord, Standing, take_over},
-    wire::ReceiptReport,
+    ops::replica::{Replica, ReplicaError, ReplicaHealth, ReplicatedRecord, Standing, take_over},
 };
-use sumac_sdk::Start;
+use sumac_sdk::{Api, Client, Start};
+use sumac_wire::{Code, ReceiptReport};
 
 use crate::{harness::*, process::*};
 
@@ -47,7 +44,10 @@ pub fn published_keys(app: &str, audit: u8) -> (PathBuf, KeySet) {
     let folder = cache.join(format!("{}-published", app.name()));
     let sizes = Sizes { audit, ..Sizes::smallest(app).in_mode(Mode::Published) };
     let secrets = Secrets::Development(cache.join("sumac/keys"));
-    (folder.clone(), keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ()).unwrap())
+    (
+        folder.clone(),
+        sumac_keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ()).unwrap(),
+    )
 }
 
 /// A chunk has four records, so that a small ledger has several.
@@ -344,7 +344,7 @@ fn a_replica_whose_source_lies_says_so_and_serves_the_epoch_before() {
     let (process, _, url) = follower(&source, folder.path());
     assert!(eventually(|| health(&url).trouble).contains("epoch 2 fails check 3"));
     assert_eq!((get(&format!("{url}/v1/health"), None).0, health(&url).epochs), (503, 1));
-    let read = sumac_auditor::http::agent().get(format!("{url}/v1/records/{}", home("bob"))).call();
+    let read = sumac_host::http::agent().get(format!("{url}/v1/records/{}", home("bob"))).call();
     assert_eq!(read.unwrap().headers()["sumac-epoch"], "1");
     drop(process);
     let line = format!("replica follow {source} --once --dir replica");
@@ -459,7 +459,7 @@ fn a_promoted_replica_proves_the_next_epoch_for_those_who_accept_it() {
     run(dir, "backup backups --dir replica", 0, "holds 11 requests");
     run(dir, "rebuild --dir replica", 0, "11 requests");
     let restored = Folder::new(dir.join("restored"));
-    let backups = sumac_prover_daemon::backup::Backups::new(dir.join("backups"));
+    let backups = sumac_prover_daemon::ops::backup::Backups::new(dir.join("backups"));
     backups.restore(&backups.get(None).unwrap(), &restored).unwrap();
     for folder in [&service.folder, &restored] {
         let mut exported = Vec::new();
@@ -475,7 +475,7 @@ fn what_a_takeover_undoes_is_no_evidence_and_an_old_hold_leaves_the_new_ones_lis
     let (scratch, folder) = scratch_folder();
     let dir = &scratch.path().to_owned();
     let copy = |app, _: &KeySet, to: &_| {
-        keys::adopt(app, &KEYS.0, to, &|_, _, _, _| ()).map_err(ReplicaError::from)
+        sumac_keys::adopt(app, &KEYS.0, to, &|_, _, _, _| ()).map_err(ReplicaError::from)
     };
     let takeover = replicate(&folder, &PAST.trace).0.promote(copy).unwrap().takeover().unwrap();
     let service = succeed(scratch, folder, takeover);
@@ -614,7 +614,7 @@ fn a_services_mode_comes_from_its_keys_and_never_changes() {
         "holds a published service",
     );
     run(dir, "upgrade --dev-keys --audit-size 13", 0, "now proves");
-    let upgraded = keys::read_set(&dir.join("sumac-data/keys-1")).unwrap();
+    let upgraded = sumac_keys::read_set(&dir.join("sumac-data/keys-1")).unwrap();
     assert_eq!((upgraded.mode, Sizes::of(&upgraded).audit), (Mode::Published, 13));
 }
 

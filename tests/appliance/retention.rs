@@ -3,17 +3,17 @@
 use std::{fs, path::PathBuf, time::Duration};
 
 use serde_json::Value;
-use sumac::client::ClientError;
-use sumac_circuits::{app::Terms, apps::built_in};
+use sumac_apps::built_in;
+use sumac_framework::app::Terms;
+use sumac_host::state::StateFolder;
 use sumac_protocol::{encoding::Element, field::from_u128, receipt::Status};
 use sumac_prover_daemon::{
-    Clock, Code, Daemon, Options,
-    backup::PrunedFrom,
+    Clock, Daemon, Options,
     folder::Folder,
-    monitor::ServiceStatus,
-    wire::{AnyRequest, ReceiptReport},
+    ops::{backup::PrunedFrom, monitor::ServiceStatus},
 };
-use sumac_wire::state::StateFolder;
+use sumac_sdk::ClientError;
+use sumac_wire::{AnyRequest, Code, ReceiptReport};
 
 use crate::harness::*;
 
@@ -21,7 +21,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 const ALICE: [(&str, &str); 2] = [("asset", "EUR"), ("account", "alice")];
 
 fn at_once(options: &mut Options) {
-    options.retention = Some(Duration::ZERO);
+    options.service.retention = Some(Duration::ZERO);
 }
 
 fn status(service: &Service) -> ServiceStatus {
@@ -75,8 +75,9 @@ fn only_epochs_that_are_closed_and_past_the_retention_are_pruned() {
     let settings = |retention, paused| {
         let clock = clock.clone();
         move |options: &mut Options| {
-            (options.clock, options.retention, options.paused) = (clock, retention, paused);
-            options.epoch_interval = Duration::MAX;
+            (options.service.clock, options.service.retention, options.service.paused) =
+                (clock, retention, paused);
+            options.service.epoch_interval = Duration::MAX;
         }
     };
     service.restart(settings(None, false));
@@ -247,7 +248,7 @@ fn no_receipt_is_signed_for_what_another_copy_of_the_service_has_left_in_the_arc
         service.close();
         wait_until_pruned(service, 5);
         // A later segment keeps the archive's end sound.
-        service.restart(|options| options.paused = true);
+        service.restart(|options| options.service.paused = true);
         service.run(&pay("alice", "bob", 3));
         paid
     });

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use sumac::client::Api;
-use sumac_circuits::apps::built_in;
-use sumac_prover_daemon::{Code, openapi};
+use sumac_apps::built_in;
+use sumac_prover_daemon::openapi;
+use sumac_sdk::Api;
+use sumac_wire::Code;
 
 use crate::harness::*;
 
@@ -33,7 +34,7 @@ fn every_documented_route_exists_and_needs_the_token_that_it_says() {
                     &path,
                     &(),
                 ) {
-                    Err(sumac::client::ClientError::Problem(problem)) => {
+                    Err(sumac_sdk::ClientError::Problem(problem)) => {
                         assert!(
                             !problem.detail.contains("openapi.json"),
                             "{method} {path} is not served"

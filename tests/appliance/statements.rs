@@ -3,18 +3,17 @@
 use std::{io, thread};
 
 use serde_json::{Value, json};
-use sumac_circuits::{
-    app::{Page, Terms},
-    apps::{
-        built_in,
-        ledger::{
-            Operation,
-            statement::{Direction, Line},
-        },
+use sumac_apps::{
+    built_in,
+    ledger::{
+        Operation,
+        statement::{Direction, Line},
     },
 };
+use sumac_framework::app::{Page, Terms};
 use sumac_protocol::encoding::Amount;
-use sumac_prover_daemon::{Code, openapi};
+use sumac_prover_daemon::openapi;
+use sumac_wire::Code;
 
 use crate::{events::get, harness::*};
 
@@ -78,7 +77,7 @@ fn a_statement_has_what_moved_and_no_refusal_in_either_order_and_under_each_filt
     ] {
         service.run(&operation);
     }
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
 
     let mut all = [
         "4 issue in 100 100",
@@ -230,8 +229,9 @@ fn the_openapi_document_offers_no_null_that_a_query_cannot_say() {
 #[test]
 #[ignore = "slow: it needs a table that is larger than a socket's buffers"]
 fn downloads_past_the_limit_are_refused_and_a_long_one_comes_whole() {
-    let service =
-        Service::bank(|options| (options.paused, options.max_backlog) = (true, Some(9999)));
+    let service = Service::bank(|options| {
+        (options.service.paused, options.service.max_backlog) = (true, Some(9999))
+    });
     for thousand in 0..6u64 {
         let terms = |n: u64| Terms { memo: "\"".repeat(1024), ..nonce(1000 * thousand + n) };
         let requests = (0..1000).map(|n| service.sign(&pay("alice", "bob", 0), terms(n)));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use sumac_protocol::trace::Entry;
-use sumac_prover_daemon::Code;
+use sumac_wire::Code;
 
 use crate::{farm::Nats, gateway::Gateway, harness::*, process::get, published};
 
@@ -90,7 +90,7 @@ fn a_proving_key_comes_with_its_length() {
     let token = service.folder.secret("worker.token").unwrap().expose_as_token();
     let url = format!("{}/farm/v1/keys/{}", service.url(), LEDGER_KEYS.1.pins()[0].fingerprint);
     assert_eq!(get(&url, None).0, 401);
-    let call = sumac_auditor::http::agent().get(url);
+    let call = sumac_host::http::agent().get(url);
     let body = call.header("Authorization", format!("Bearer {token}")).call().unwrap().into_body();
     let stated = body.content_length();
     assert_eq!(stated, Some(io::copy(&mut body.into_reader(), &mut io::sink()).unwrap()));

@@ -5,31 +5,31 @@ mod nodes;
 use std::{
     path::Path,
     process::{Command, Stdio},
-    sync::Mutex,
+    sync::{Arc, Mutex},
     thread,
     time::Duration,
 };
 
 use serde_json::Value;
-use sumac::client::{Api, Client};
-use sumac_circuits::{
-    app::Terms,
-    apps::{
-        built_in,
-        token::{self, Account, Operation, Queue},
-    },
+use sumac::apps::token::settler::SettlerOptions;
+use sumac_apps::{
+    built_in,
+    token::{self, Account, Operation, Queue},
 };
 use sumac_ethereum::{
     Anchor, Bridge, Wallet,
     abi::{self, SolEvent},
     testing::{CHAIN_ID, TestChain},
 };
+use sumac_framework::app::Terms;
+use sumac_host::secret::Secret;
 use sumac_protocol::{
     encoding::{Amount, Element},
     receipt::Status,
 };
-use sumac_prover_daemon::{Code, Daemon, SettlerOptions, folder::Folder, secret::Secret};
-use sumac_sdk::Start;
+use sumac_prover_daemon::{Daemon, folder::Folder};
+use sumac_sdk::{Api, Client, Start};
+use sumac_wire::Code;
 use tempfile::TempDir;
 
 use crate::harness::{code, command, eventually, expect, mock, options, sumac, verify};
@@ -104,7 +104,7 @@ impl Site {
     fn node(&self, edit: impl Fn(&Value, &mut Value) -> u16 + Send + 'static) -> String {
         let chain = self.chain.url().to_owned();
         mock(move |_, body| {
-            let request = sumac_auditor::http::agent().post(&chain);
+            let request = sumac_host::http::agent().post(&chain);
             let mut response = request.content_type("application/json").send(body).unwrap();
             let mut answer: Value = response.body_mut().read_to_string().unwrap().parse().unwrap();
             (edit(&body.parse().unwrap(), &mut answer), answer.to_string())
@@ -128,8 +128,10 @@ impl Site {
         let (folder, mut settler) =
             (Folder::new(self.scratch.path().join(name)), SettlerOptions::new(node));
         settler.pause = Duration::from_millis(50);
-        let options =
-            options(|options| (options.settler, options.paused) = (Some(settler), paused));
+        let options = options(|options| {
+            (options.service.companion, options.service.paused) =
+                (Some(Arc::new(settler) as _), paused)
+        });
         let daemon = Daemon::start(&folder, &built_in(), &options).unwrap();
         let api =
             Api::new(&daemon.url(), Some(folder.secret("admin.token").unwrap().expose_as_token()));

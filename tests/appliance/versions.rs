@@ -1,21 +1,16 @@
 //! A service moves to a new version of its app's circuits.
 
-use sumac::client::{Api, Client};
-use sumac_circuits::{
-    api::Num,
-    app::{App, Encoded, Invalid, Registry, Shape, State, StateError, Terms},
-    apps::{
-        built_in,
-        ledger::{Ledger, Operation, Outcome},
-    },
-    slot::Slot,
+use sumac_apps::{
+    built_in,
+    ledger::{Ledger, Operation, Outcome},
 };
+use sumac_circuits::{api::Num, slot::Slot};
+use sumac_framework::app::{App, Encoded, Invalid, Registry, Shape, State, StateError, Terms};
+use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{F, receipt::Status, verifier::Fault};
-use sumac_prover_daemon::{
-    Code, Daemon, StartError,
-    keys::{self, Secrets, Sizes},
-    upgrade,
-};
+use sumac_prover_daemon::{Daemon, StartError, upgrade};
+use sumac_sdk::{Api, Client};
+use sumac_wire::Code;
 
 use crate::harness::*;
 
@@ -54,7 +49,13 @@ fn a_new_version_takes_over_the_state_at_a_closed_epoch_and_the_old_one_cannot_r
     let move_to = |registry: &Registry| {
         upgrade::<StartError>(&folder, registry, false, |app, _, keys| {
             let secrets = Secrets::Development(keys.with_file_name("cache"));
-            Ok(Some(keys::generate(app, &Sizes::smallest(app), &secrets, keys, &|_, _, _, _| ())?))
+            Ok(Some(sumac_keys::generate(
+                app,
+                &Sizes::smallest(app),
+                &secrets,
+                keys,
+                &|_, _, _, _| (),
+            )?))
         })
     };
     let start = |registry: &Registry| Daemon::start(&folder, registry, &options(|_| ()));

@@ -21,7 +21,7 @@ enum Key {
     MlDsa44(PqdsaKeyPair),
 }
 
-struct Witness {
+struct Cosigner {
     key: Key,
     log_key: String,
     latest: (u64, Hash),
@@ -84,7 +84,7 @@ pub fn verifier_key(seed: u8) -> String {
     Key::ed25519(seed).verifier_key()
 }
 
-impl Witness {
+impl Cosigner {
     fn add_checkpoint(&mut self, body: &str) -> (u16, String) {
         let hash = |line: &str| Bytes(BASE64.decode(line).unwrap().try_into().unwrap());
         let [head, text, signatures] = body.split("\n\n").collect::<Vec<_>>()[..] else {
@@ -116,7 +116,7 @@ impl Witness {
     }
 }
 
-fn serve(witness: Arc<Mutex<Witness>>) -> String {
+fn serve(witness: Arc<Mutex<Cosigner>>) -> String {
     let url = mock(move |request, body| {
         assert_eq!(request, "POST /prefix/add-checkpoint HTTP/1.1");
         let mut witness = witness.lock().unwrap();
@@ -141,7 +141,7 @@ fn so_does_one_with_an_ml_dsa_key() {
 fn an_ml_dsa_cosignature_holds_only_for_its_key_its_log_and_a_stated_time() {
     let (key, text) = (Key::ml_dsa_44(), format!("log\n3\n{}", BASE64.encode([7; 32])));
     let holds = |key: &Key, text: &str, line: &str| {
-        let witness: sumac_protocol::witness::Witness = key.verifier_key().parse().unwrap();
+        let witness: sumac_protocol::cosigner::Cosigner = key.verifier_key().parse().unwrap();
         witness.cosignature(&format!("{text}\n\n{line}")).is_some()
     };
     let line = key.cosign(&text, 77);
@@ -160,7 +160,7 @@ fn cosigns_one_history(key: Key) {
     service.close();
     let mut twin = service.copy();
     let (trusted, log_key) = (key.verifier_key(), service.client.api.health().unwrap().log_key);
-    let witness = Arc::new(Mutex::new(Witness {
+    let witness = Arc::new(Mutex::new(Cosigner {
         key,
         log_key,
         latest: (0, Bytes([0; 32])),
@@ -175,10 +175,10 @@ fn cosigns_one_history(key: Key) {
     };
 
     audit(&service, &trusted, 3);
-    service.restart(|options| options.witnesses.clone_from(&witnesses));
+    service.restart(|options| options.service.cosigners.clone_from(&witnesses));
     cosigned(&service);
     // After a restart the daemon does not know where the witness stands, and is told.
-    service.restart(|options| options.witnesses.clone_from(&witnesses));
+    service.restart(|options| options.service.cosigners.clone_from(&witnesses));
     service.run(&pay("alice", "bob", 1));
     service.close();
     cosigned(&service);
@@ -188,7 +188,7 @@ fn cosigns_one_history(key: Key) {
 
     twin.run(&pay("alice", "bob", 2));
     twin.close();
-    twin.restart(|options| options.witnesses.clone_from(&witnesses));
+    twin.restart(|options| options.service.cosigners.clone_from(&witnesses));
     eventually(|| witness.lock().unwrap().answers.contains(&422).then_some(()));
     // Someone who has not seen the first history lacks the cosignature. Whoever has, sees the fork.
     let line = ["verify", &twin.url(), "--allow-dev-keys", "--witness", &trusted];

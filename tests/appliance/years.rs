@@ -13,7 +13,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 fn restart(service: &mut Service, start: Duration, minutes: u32) -> Clock {
     let clock = Clock::behind_by(start);
     clock.skip(minutes * MINUTE);
-    service.restart(|options| (options.paused, options.clock) = (true, clock.clone()));
+    service
+        .restart(|options| (options.service.paused, options.service.clock) = (true, clock.clone()));
     clock
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use sumac_prover_daemon::Code;
+use sumac_wire::Code;
 
 use crate::{harness::*, site::*};
 

@@ -3,8 +3,9 @@
 use std::fs;
 
 use rocksdb::{DB, Options};
-use sumac_circuits::apps::ledger::account_key;
-use sumac_prover_daemon::{Code, folder::Folder};
+use sumac_apps::ledger::account_key;
+use sumac_prover_daemon::folder::Folder;
+use sumac_wire::Code;
 
 use crate::{harness::*, site::*};
 

@@ -7,8 +7,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use sumac::client::{Client, ClientError};
-use sumac_prover_daemon::Code;
+use sumac_sdk::{Client, ClientError};
+use sumac_wire::Code;
 
 use crate::{harness::*, site::*};
 

@@ -14,7 +14,7 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rustix::process::{Pid, Signal, kill_process};
-use sumac_prover_daemon::wire::{BatchReport, EpochReport, ReceiptReport};
+use sumac_wire::{BatchReport, EpochReport, ReceiptReport};
 
 use crate::{harness::*, site::*};
 

@@ -14,8 +14,8 @@ use std::{
 };
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use sumac::client::{Client, ClientError};
-use sumac_prover_daemon::wire::Proving;
+use sumac_sdk::{Client, ClientError};
+use sumac_wire::Proving;
 
 use crate::{harness::*, site::*};
 

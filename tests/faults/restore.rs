@@ -2,9 +2,9 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
-use sumac::client::Client;
-use sumac_circuits::app::Terms;
-use sumac_prover_daemon::Code;
+use sumac_framework::app::Terms;
+use sumac_sdk::Client;
+use sumac_wire::Code;
 
 use crate::{harness::*, site::*};
 

@@ -8,20 +8,16 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use sumac::client::{Api, Client, ClientError};
-use sumac_circuits::{
-    app::Terms,
-    apps::{built_in, ledger::Account},
-    testkit::test_key,
-};
+use sumac_apps::{built_in, ledger::Account};
+use sumac_framework::app::Terms;
 use sumac_protocol::{
     receipt::{Receipt, Status},
     trace::Entry,
 };
-use sumac_prover_daemon::{
-    folder::Folder,
-    wire::{AnyRequest, Health, Proving},
-};
+use sumac_prover_daemon::folder::Folder;
+use sumac_sdk::{Api, Client, ClientError};
+use sumac_testkit::test_key;
+use sumac_wire::{AnyRequest, Health, Proving};
 use tempfile::TempDir;
 
 use crate::harness::*;
@@ -45,7 +41,7 @@ impl Site {
     /// Founds a ledger in `dir`.
     pub fn found(&self, dir: &str) -> Folder {
         let folder = Folder::new(self.path(dir));
-        folder.create(LEDGER_KEYS.1.clone(), test_key("admin").public(), None).unwrap();
+        folder.create(LEDGER_KEYS.1.clone(), test_key("admin").public(), None, Vec::new()).unwrap();
         std::os::unix::fs::symlink(&LEDGER_KEYS.0, folder.keys()).unwrap();
         folder
     }

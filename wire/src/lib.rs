@@ -4,15 +4,12 @@ pub mod events;
 pub mod last_line;
 mod problem;
 pub mod read;
-pub mod secret;
 #[cfg(feature = "server")]
 mod server;
-pub mod state;
-pub mod text;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-pub use sumac_circuits::app::{AnyRequest, ReceiptReport, Reported};
+pub use sumac_framework::app::{AnyRequest, ReceiptReport, Reported};
 use sumac_protocol::{
     encoding::Element,
     trace::{Batch, Epoch},

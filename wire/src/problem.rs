@@ -1,7 +1,7 @@
 //! Every error that the API returns, as RFC 9457 problem details.
 
 use serde::{Deserialize, Serialize};
-use sumac_circuits::app::Invalid;
+use sumac_framework::app::Invalid;
 use sumac_protocol::request::NonceError;
 use utoipa::ToSchema;
 

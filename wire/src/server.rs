@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use sumac_circuits::app::{StateError, ViewError};
+use sumac_framework::app::{StateError, ViewError};
 use sumac_storage::StoreError;
 
 use crate::{Code, Problem};

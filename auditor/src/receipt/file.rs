@@ -11,15 +11,16 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use sumac_circuits::app::ReceiptReport;
+use sumac_framework::app::ReceiptReport;
+use sumac_host::{
+    json::read_json,
+    text::{self, MAX_SMALL_BYTES},
+};
 use sumac_protocol::{
     trace::{Entry, EpochStatement},
     upgrade::Upgrade,
     verifier::MAX_LINE_BYTES,
 };
-use sumac_wire::text;
-
-use crate::source::{MAX_SMALL_BYTES, read_json};
 
 const VERSION: u32 = 2;
 
@@ -117,5 +118,5 @@ pub(super) fn upgrades_in(mut rest: impl BufRead) -> Result<Vec<Upgrade>> {
 
 /// The report in such a file, or in one that holds only what the API returned.
 pub(crate) fn read_report(path: &Path) -> Result<ReceiptReport> {
-    open(path).map(|(header, _)| header.report).or_else(|_| read_json(path))
+    open(path).map(|(header, _)| header.report).or_else(|_| Ok(read_json(path)?))
 }

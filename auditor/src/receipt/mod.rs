@@ -12,10 +12,8 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use sumac_circuits::{
-    app::{AnyApp, ReceiptReport, Registry},
-    apps::payments::Network,
-};
+use sumac_apps::payments::Network;
+use sumac_framework::app::{AnyApp, ReceiptReport, Registry};
 use sumac_protocol::{
     checkpoint::Checkpoint,
     receipt::Status,
@@ -24,17 +22,16 @@ use sumac_protocol::{
     upgrade::Upgrade,
     verifier::{Authority, Bookmark, Check, Rejection, Trust},
 };
+use sumac_verdict::{Examined, Level, ReadQueue, Source, Verdict, examine, network, tame};
+
+use self::file::{Header, epoch_of};
+use crate::{
+    arguments::{Chain, TrustArguments, trust_for},
+    print::print,
+};
 
 pub(crate) use self::file::read_report;
-use self::file::{Header, epoch_of};
 pub use self::{file::write, origin::asset_of};
-use crate::{
-    examine::{Examined, examine},
-    grounds::ReadQueue,
-    network,
-    source::{Chain, Source, TrustArguments},
-    verdict::{Level, Verdict, tame},
-};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -57,7 +54,7 @@ pub struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
-    verify(arguments, registry, read).unwrap_or_else(|verdict| verdict).print(arguments.json)
+    print(&verify(arguments, registry, read).unwrap_or_else(|verdict| verdict), arguments.json)
 }
 
 fn verify(
@@ -68,7 +65,7 @@ fn verify(
     let (trusts, (header, mut trace)) =
         (arguments.trust.read_each()?, file::open(&arguments.file)?);
     let report = &header.report;
-    let trust = &network::trust_for(&trusts, 1 + arguments.with.len(), report.receipt.service);
+    let trust = &trust_for(&trusts, 1 + arguments.with.len(), report.receipt.service);
     let History { examined, network, epochs } = History::of(&header, &mut trace, trust, registry)?;
     let app = registry.find(&examined.report.app).expect("the trace was read with its rules");
     let is_final = |report: &ReceiptReport| epoch_of(report).is_some_and(|e| epochs.contains(e));
@@ -95,13 +92,11 @@ fn verify(
         Some(_) => vec![Verdict::incomplete("the trace stops before the epoch of the request")],
         None => vec![Verdict::incomplete("it is not final, so its outcome is the operator's word")],
     };
-    let mut grounds = crate::Grounds::default();
+    let mut grounds = sumac_verdict::Grounds::default();
     grounds.chain = arguments.chain.with(read);
     for trace in &arguments.with {
         let (service, _) = network::open(Source(trace).compact_trace(0)?, &mut Vec::new())?;
-        grounds
-            .banks
-            .push((trace.clone(), network::trust_for(&trusts, 1 + arguments.with.len(), service)));
+        grounds.banks.push((trace.clone(), trust_for(&trusts, 1 + arguments.with.len(), service)));
     }
     let mut examined = examined;
     examined.authority = authority;
@@ -156,7 +151,7 @@ fn signing_authority(
 ) -> Result<Authority, Verdict> {
     let Bookmark { genesis, upgrades, progress, .. } = &examined.standing.bookmark;
     let (mut authority, mut upgrades) = (examined.authority.clone(), upgrades.clone());
-    let trust = Trust { takeovers: trust.takeovers.clone(), ..Trust::whatever() };
+    let trust = Trust { takeovers: trust.takeovers.clone(), ..Trust::operator_keys_unchecked() };
     for upgrade in later {
         let mut reports = header.origin.iter().chain([&header.report]);
         if reports.all(|report| report.check(&authority, app).is_ok()) {

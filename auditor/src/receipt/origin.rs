@@ -1,13 +1,11 @@
 //! An asset's decimals, as far as an exported receipt proves them.
 
 use serde_json::Value;
-use sumac_circuits::{
-    app::{AnyApp, App, ReceiptReport},
-    apps::{
-        ledger::{Ledger, Operation},
-        payments::Payments,
-    },
+use sumac_apps::{
+    ledger::{Ledger, Operation},
+    payments::Payments,
 };
+use sumac_framework::app::{AnyApp, App, ReceiptReport};
 use sumac_protocol::{name::Name, signature::PublicKey, verifier::Authority};
 
 use super::wording::action;

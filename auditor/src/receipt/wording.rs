@@ -1,9 +1,8 @@
 //! A request in one line, in which users' text stays text.
 
 use serde_json::{Map, Value};
-use sumac_circuits::app::{Reported, decimal};
-
-use crate::verdict::tame;
+use sumac_framework::app::{Reported, decimal};
+use sumac_verdict::tame;
 
 /// What an operation does: its own members, with those of its leg or its note brought to the top.
 pub(super) fn action(operation: &Value) -> Option<Map<String, Value>> {

@@ -94,9 +94,9 @@ tests() {
 }
 
 one_test() {
-    local required=()
-    [[ $SUMAC_BACKEND != cuda ]] || required=(SUMAC_REQUIRE_GPU=1)
-    if ! run_until "$((SECONDS + test_seconds))" env "${required[@]}" "$1" --exact "$2"; then
+    local needing_a_card=()
+    [[ $SUMAC_BACKEND != cuda ]] || needing_a_card=(--include-ignored)
+    if ! run_until "$((SECONDS + test_seconds))" "$1" --exact "$2" "${needing_a_card[@]}"; then
         count_test "${1##*/}" "$2"
     elif [[ $last_line == skipped:* ]] || ! grep -q ' 1 passed' "$stdout"; then
         skipped=$((skipped + 1))

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
-use sumac_circuits::{app::AnyApp, testkit::test_key};
+use sumac_framework::app::AnyApp;
+use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
     changes::{Change, Changes},
@@ -14,7 +15,7 @@ use sumac_protocol::{
     service::Charter,
     trace::{self, Batch, BatchStatement, Chunk, ChunkStatement, Combination, Epoch, Genesis},
 };
-use sumac_prover_daemon::keys::Sizes;
+use sumac_testkit::test_key;
 
 use super::{AUDIT_INPUTS, Key, REQUEST_INPUTS, random};
 

@@ -3,8 +3,9 @@
 
 use anyhow::Result;
 use serde::Serialize;
+use sumac_keys::Sizes;
 use sumac_protocol::keys::Role;
-use sumac_prover_daemon::{Options, keys::Sizes};
+use sumac_prover_daemon::Options;
 
 use super::e2e::spice;
 use crate::{

@@ -5,24 +5,22 @@
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use sumac_circuits::{
-    app::Erased,
-    apps::token::{self, Crossing, Kind, Token},
-};
+use sumac_apps::token::{self, Crossing, Kind, Token};
 use sumac_ethereum::{
     Anchor, Bridge, U256, abi, deployment, steps,
     testing::{CHAIN_ID, Fork, Mined, Simulator, TestChain, test_wallet},
 };
+use sumac_framework::app::Erased;
+use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
     changes::Change,
     encoding::{Bytes, Element},
     field::from_be_bytes,
-    forgery::random,
     request::NonceWindow,
     service::Mode,
 };
-use sumac_prover_daemon::keys::Sizes;
+use sumac_testkit::forgery::random;
 
 use super::replica;
 use crate::{

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use sumac_prover_daemon::{Options, keys::Sizes};
+use sumac_keys::Sizes;
+use sumac_prover_daemon::Options;
 
 use crate::{
     Bench,
@@ -107,7 +108,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
 
 fn start(keys: &Keys, records: u64) -> Result<Service> {
     let mut options = Options::default();
-    (options.paused, options.max_backlog) = (true, Some(u64::MAX));
+    (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX));
     Service::start(keys, records, options)
 }
 

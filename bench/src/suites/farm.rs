@@ -96,9 +96,9 @@ fn case(
     progress!("{name}: {batches} jobs for {workers} workers");
     let (nats, forger, requests) =
         (Nats::start()?, Forger::new([slots, 4096, 64]), (slots * batches) as u64);
-    let mut options = Options::default();
-    options.farm = Some(FarmOptions::new(Broker::new(&nats.url)));
-    (options.paused, options.max_backlog) = (true, Some(u64::MAX));
+    let farm = Some(FarmOptions::new(Broker::new(&nats.url)));
+    let mut options = Options { farm, ..Options::default() };
+    (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX));
     let keys = Keys::without_files(Transfer.app(), forger.set.clone())?;
     let mut service = Service::start(&keys, bench.pick([20, 4000, 4000]), options)?;
     let clients = Clients::bulk(bench.conditions.hardware.cores);

@@ -17,9 +17,10 @@ use std::{collections::BTreeMap, fs, path::Path, sync::Mutex, time::Instant};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use sumac_circuits::{app::Erased, apps::ledger::Ledger};
+use sumac_apps::ledger::Ledger;
+use sumac_framework::app::Erased;
+use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::keys::{KeySet, Role};
-use sumac_prover_daemon::keys::{self, Secrets, Sizes};
 
 use crate::{
     Bench, host,
@@ -68,8 +69,8 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     progress!("Taking them from the cache, and loading them");
     let ((cached, _), warm) = measure(|| generate(&sizes, &secrets, &second))?;
     ensure!(cached == set, "the cache gave other keys");
-    let files = set.circuits.iter().map(|key| (keys::file(&second, key.role, key.size), key));
-    let (_, load) = measure(|| Ok(keys::load_all(&files.collect::<Vec<_>>())?))?;
+    let files = set.circuits.iter().map(|key| (sumac_keys::file(&second, key.role, key.size), key));
+    let (_, load) = measure(|| Ok(sumac_keys::load_all(&files.collect::<Vec<_>>())?))?;
 
     let threads = || circuits.iter().map(|circuit| circuit.serial_seconds);
     let outside_pool = cold.cpu_seconds - cold.pool_cpu_seconds;
@@ -107,9 +108,9 @@ fn generate(sizes: &Sizes, secrets: &Secrets, folder: &Path) -> Result<(KeySet, 
         let mut threads = threads.lock().expect("nothing panics while it is held");
         threads.insert((role, size), thread_cpu().as_secs_f64());
     };
-    let set = keys::generate(Erased::<Ledger>::APP, sizes, secrets, folder, &progress)?;
+    let set = sumac_keys::generate(Erased::<Ledger>::APP, sizes, secrets, folder, &progress)?;
     let circuit = |((role, log_size), serial_seconds)| {
-        let key_bytes = fs::metadata(keys::file(folder, role, log_size))?.len();
+        let key_bytes = fs::metadata(sumac_keys::file(folder, role, log_size))?.len();
         Ok(Circuit { role, log_size, key_bytes, serial_seconds })
     };
     Ok((set, threads.into_inner()?.into_iter().map(circuit).collect::<Result<_>>()?))

@@ -4,8 +4,9 @@
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
+use sumac_keys::Sizes;
 use sumac_protocol::keys::Role;
-use sumac_prover_daemon::{Options, keys::Sizes};
+use sumac_prover_daemon::Options;
 
 use crate::{
     Bench,
@@ -59,7 +60,8 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let slots = keys.largest(Role::Request).1;
     let (mut options, max_backlog) =
         (Options::default(), bench.pick([2, BACKLOG_BATCHES, BACKLOG_BATCHES]) * slots);
-    (options.devices, options.max_backlog) = (bench.platform.devices.clone(), Some(max_backlog));
+    (options.devices, options.service.max_backlog) =
+        (bench.platform.devices.clone(), Some(max_backlog));
     let mut service = Service::start(&keys, bench.pick([200, 10_000, 100_000]), options)?;
     let clients = Clients {
         per_call: (slots as usize / 8).clamp(1, 100),

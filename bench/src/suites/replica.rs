@@ -13,7 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use ed25519_dalek::{Signer, SigningKey, Verifier as _};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde::Serialize;
-use sumac_circuits::app::{AnyApp, Registry};
+use sumac_framework::app::{AnyApp, Registry};
+use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
     changes::Change,
@@ -25,8 +26,7 @@ use sumac_protocol::{
 };
 use sumac_prover_daemon::{
     folder::Folder,
-    keys::Sizes,
-    replica::{Replica, Stage},
+    ops::replica::{Replica, Stage},
 };
 
 use crate::{

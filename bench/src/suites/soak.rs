@@ -8,7 +8,9 @@ use std::{fs, path::Path, time::Duration};
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
-use sumac_prover_daemon::{Broker, Clock, FarmOptions, Options, backup::Backups, folder::Folder};
+use sumac_prover_daemon::{
+    Broker, Clock, FarmOptions, Options, folder::Folder, ops::backup::Backups,
+};
 
 use crate::{
     Bench,
@@ -75,9 +77,10 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let forger = Forger::new([transfers_per_epoch as usize, 4096, 64]);
     let (nats, clock) = (Nats::start()?, Clock::behind_by(epochs * EPOCH));
     let soak = Soak { nats, forger, clock, transfers_per_epoch };
-    let mut options = Options::default();
-    options.farm = Some(FarmOptions::new(Broker::new(&soak.nats.url)));
-    (options.clock, options.batch_deadline) = (soak.clock.clone(), Duration::from_millis(20));
+    let farm = Some(FarmOptions::new(Broker::new(&soak.nats.url)));
+    let mut options = Options { farm, ..Options::default() };
+    (options.service.clock, options.service.batch_deadline) =
+        (soak.clock.clone(), Duration::from_millis(20));
     let keys = Keys::without_files(Transfer.app(), soak.forger.set.clone())?;
     let service = Service::start(&keys, ACCOUNTS, options)?;
 
@@ -173,7 +176,7 @@ fn restore(folder: &Folder, expected: (u64, u64)) -> Result<f64> {
 fn prune(mut service: Service, requests: u64) -> Result<(u64, u64)> {
     progress!("Pruning");
     let archive = scratch()?;
-    service.options.retention = Some(Duration::ZERO);
+    service.options.service.retention = Some(Duration::ZERO);
     let (service, _) = service.restart(|folder| Ok(folder.archive_to(archive.path())?))?;
     let status = || service.daemon.status().services.remove(0);
     service.watch(|_| status().pruned == requests || status().pruning_fails)?;

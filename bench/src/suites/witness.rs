@@ -6,19 +6,19 @@ use anyhow::{Context, Result, ensure};
 use bellman::{Circuit as _, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
 use ff::Field;
 use serde::Serialize;
+use sumac_apps::{
+    kv::{Kv, Kv1},
+    ledger::Ledger,
+};
 use sumac_circuits::{
-    app::App,
-    apps::{
-        kv::{Kv, Kv1},
-        ledger::Ledger,
-    },
     circuit::{Circuit, Synthesis, witness},
     request::RequestCircuit,
     sizes::Blank,
     slot::Record,
-    testkit::Rehearsal,
 };
+use sumac_framework::app::App;
 use sumac_protocol::{F, encoding::elements, keys::Role, service::Mode};
+use sumac_testkit::Rehearsal;
 
 use crate::{
     Bench, Distribution, Workload,

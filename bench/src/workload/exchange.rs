@@ -1,8 +1,6 @@
 //! An exchange of one market, and the orders that it is sent. Most of them trade.
 
-use sumac_circuits::apps::exchange::{
-    Operation, Side, asset_key, balance_key, market_key, trader_key,
-};
+use sumac_apps::exchange::{Operation, Side, asset_key, balance_key, market_key, trader_key};
 use sumac_protocol::{
     F,
     encoding::{Amount, Transcript},

@@ -1,6 +1,6 @@
 //! A bank's links, and the debits and credits that it is sent. No other bank is run.
 
-use sumac_circuits::apps::payments::{Note, Operation, link_key};
+use sumac_apps::payments::{Note, Operation, link_key};
 use sumac_protocol::{
     F,
     encoding::{Amount, Element, Transcript},

@@ -1,4 +1,4 @@
-//! Truth values.
+//! Booleans in a circuit. See docs/protocol.md#the-circuits.
 
 use std::ops::{BitAnd, BitOr, Mul, Not};
 
@@ -18,17 +18,17 @@ impl<'c> Operand<'c> for Bit<'c> {
 }
 
 impl<'c> Bit<'c> {
-    /// A constant.
+    /// Returns a constant bit.
     pub fn constant(cs: Cs<'c>, value: bool) -> Self {
         Self(u64::from(value).into_num(cs))
     }
 
-    /// 0 or 1.
+    /// The bit as a field element, 0 or 1.
     pub fn num(self) -> Num<'c> {
         self.0
     }
 
-    /// The truth value. Use it only to work out hints.
+    /// The bit's value in the witness. Use it only to compute hints.
     pub fn value(self) -> bool {
         self.0.value != F::ZERO
     }
@@ -38,13 +38,13 @@ impl<'c> Bit<'c> {
         self * (then.into_num(self.0.cs) - otherwise) + otherwise
     }
 
-    /// The rule that `consequence` holds whenever this does.
+    /// Enforces that `consequence` is set whenever `self` is set.
     #[track_caller]
     pub fn enforce_implies(self, rule: &'static str, consequence: Self) {
         self.0.cs.enforce(rule, self, !consequence, 0);
     }
 
-    /// The rule that `num` is 0 whenever this holds.
+    /// Enforces that `num` is 0 whenever `self` is set.
     #[track_caller]
     pub fn enforce_implies_zero(self, rule: &'static str, num: Num<'c>) {
         self.0.cs.enforce(rule, num, self, 0);
@@ -81,12 +81,13 @@ impl<'c, T: Operand<'c>> Mul<T> for Bit<'c> {
     type Output = Num<'c>;
 
     fn mul(self, other: T) -> Num<'c> {
-        // The second factor's variables cost a point in G2 each, and a bit's is there already.
+        // Each variable of the second factor costs a point in G2, and a bit already has that point.
         other.into_num(self.0.cs) * self.0
     }
 }
 
-/// The status of the first of `refusals` that applies, or 0; and whether none does. No status is 0.
+/// Returns the status of the first of `refusals` that applies, or 0 if none does, and a bit that is set
+/// if none does. A refusal's status must not be 0.
 pub fn first_of<'c, const N: usize>(
     refusals: [(Bit<'c>, impl Into<u64>); N],
 ) -> (Num<'c>, Bit<'c>) {
@@ -117,14 +118,14 @@ impl<'c, const N: usize> OneHot<'c, N> {
 }
 
 impl<'c> Num<'c> {
-    /// The rule that this is 0 or 1.
+    /// Enforces that `self` is 0 or 1, and returns it as a bit.
     #[track_caller]
     pub fn to_bit(self, rule: &'static str) -> Bit<'c> {
         self.cs.enforce(rule, self, self, self);
         Bit(self)
     }
 
-    /// The rule that this is one of `0..N`, and which. `N` constraints.
+    /// Enforces that `self` is in `0..N`, and returns one bit for each case. `N` constraints.
     #[track_caller]
     pub fn to_case<const N: usize>(self, rule: &'static str) -> OneHot<'c, N> {
         // The bits from 2 up are hints. Σ i·bᵢ = self then fixes bit 1, and Σ bᵢ = 1 fixes bit 0.

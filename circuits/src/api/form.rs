@@ -1,4 +1,5 @@
 //! Linear combinations. They exist only while constraints are being compiled or checked.
+//! See docs/protocol.md#the-circuits.
 
 use ff::Field;
 use sumac_protocol::F;
@@ -14,7 +15,7 @@ pub enum Variable {
     Auxiliary(u32),
 }
 
-/// A sum of multiples of variables, in the variables' order, with no coefficient of zero.
+/// A linear combination. Its terms are sorted by variable, and no coefficient is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Form(Vec<(Variable, F)>);
 
@@ -29,7 +30,7 @@ impl Form {
         Self(terms)
     }
 
-    /// The terms.
+    /// Each variable with its coefficient, sorted by variable.
     pub fn terms(&self) -> &[(Variable, F)] {
         &self.0
     }

@@ -3,8 +3,8 @@
 //! Each carries the field element that it stands for, so code reads like arithmetic. Sums and
 //! constant multiples are free. A product costs one constraint, and so does each named *rule*.
 //!
-//! Code may look at [`Num::value`] only to work out a hint. What it asks of the constraint system
-//! must not depend on a value, which [`crate::testkit`] checks.
+//! Code may read [`Num::value`] only to compute a hint. The constraints must not depend on a value,
+//! which `sumac-testkit` checks. See docs/protocol.md#the-circuits.
 
 /// Panics unless the condition holds, with a message that begins with the app's file and line.
 macro_rules! misuse_unless {
@@ -24,5 +24,5 @@ pub use bit::{Bit, OneHot, first_of};
 pub use form::{Form, Variable};
 pub use num::{Num, Operand};
 pub use system::{Assignment, Assumption, Cs, Origin, Sink, Source, Unsatisfied};
-pub(crate) use system::{Reading, run};
+pub use system::{Reading, Run, run};
 pub use uint::{Bits, Uint};

@@ -1,4 +1,4 @@
-//! Field elements.
+//! Field elements in a circuit. See docs/protocol.md#the-circuits.
 
 use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
 
@@ -7,7 +7,7 @@ use sumac_protocol::{F, field::invert_or_zero};
 
 use super::{Bit, Cs, Form, Variable};
 
-/// How a value stands in the constraint system.
+/// How the constraint system represents a value.
 #[derive(Clone, Copy)]
 pub(super) enum Wire {
     Constant,
@@ -25,7 +25,7 @@ pub struct Num<'c> {
 
 /// Whatever can stand for a field element: a constant, a [`Num`], a [`Bit`] or a [`super::Uint`].
 pub trait Operand<'c>: Copy {
-    /// The element.
+    /// Converts the operand to a field element of `cs`.
     fn into_num(self, cs: Cs<'c>) -> Num<'c>;
 }
 
@@ -58,12 +58,13 @@ impl<'c> Num<'c> {
         self.cs
     }
 
-    /// The element that this stands for. Use it only to work out hints.
+    /// The element's value in the witness. Use it only to compute hints.
     pub fn value(self) -> F {
         self.value
     }
 
-    /// `self · factor + term` as a variable of its own, so that a long chain keeps short forms.
+    /// Returns `self · factor + term` as a new variable, which keeps a chain's linear combinations
+    /// short.
     #[inline]
     pub fn mul_add(self, factor: Self, term: impl Operand<'c>) -> Self {
         let term = term.into_num(self.cs);
@@ -90,18 +91,18 @@ impl<'c> Num<'c> {
         Bit(zero)
     }
 
-    /// Whether the two are equal. Two constraints.
+    /// Whether `self` equals `other`. Two constraints.
     pub fn equals(self, other: impl Operand<'c>) -> Bit<'c> {
         (self - other).is_zero()
     }
 
-    /// The rule that the two are equal.
+    /// Enforces that `self` equals `other`.
     #[track_caller]
     pub fn enforce_equal(self, rule: &'static str, other: impl Operand<'c>) {
         self.cs.enforce(rule, self, 1, other);
     }
 
-    /// The rule that this is not 0.
+    /// Enforces that `self` is not 0.
     #[track_caller]
     pub fn enforce_nonzero(self, rule: &'static str) {
         if self.cs.keeps_variables() {

@@ -1,4 +1,4 @@
-//! The constraint system, in each of its three readings.
+//! The constraint system, which runs a circuit in any [`Reading`]. See docs/protocol.md#the-circuits.
 
 use std::{
     cell::{Cell, RefCell},
@@ -16,23 +16,23 @@ pub type Source = &'static Location<'static>;
 /// Where in a circuit something was made: the scopes around it, and its own name.
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
-    /// From the outermost in.
+    /// The names of the enclosing scopes, outermost first.
     pub scopes: &'a [&'static str],
     /// The name of a rule or a hint. A product, which only defines a variable, has none.
     pub name: Option<&'static str>,
-    /// The call that made it.
+    /// The source location of the call that made the constraint or hint.
     pub at: Source,
 }
 
 /// Receives a circuit's variables and constraints, as they are made.
 pub trait Sink {
-    /// A new variable.
+    /// Receives a new variable and its value.
     fn variable(&mut self, variable: Variable, value: F);
 
-    /// The constraint `a · b = c`.
+    /// Receives the constraint `a · b = c`.
     fn constraint(&mut self, origin: Origin<'_>, a: &Form, b: &Form, c: &Form);
 
-    /// The value that the prover gives a hint. Only a test answers with another than `honest`.
+    /// Returns the value that the prover gives a hint. Only tests return anything other than `honest`.
     fn hint(&mut self, _origin: Origin<'_>, honest: F) -> F {
         honest
     }
@@ -43,7 +43,7 @@ pub trait Sink {
 pub struct Assignment {
     /// The public inputs, without the constant 1.
     pub inputs: Vec<F>,
-    /// The rest.
+    /// The private variables.
     pub auxiliary: Vec<F>,
 }
 
@@ -60,29 +60,36 @@ pub struct Assumption {
     pub width: usize,
 }
 
-pub(crate) enum Reading<'s> {
+/// How much [`run`] keeps of a circuit.
+pub enum Reading<'s> {
     /// Compute the values and check the rules.
     Native,
-    /// Also keep every variable, in a buffer of this capacity.
+    /// Compute and check, and keep every variable in a buffer of this capacity.
     Witness(usize),
-    /// Also hand over the variables, and ask for the hints.
+    /// Make the witness, pass each variable to the sink, and ask the sink for each hint.
     Variables(&'s mut dyn Sink),
-    /// Also hand over the constraints.
+    /// Do all that [`Self::Variables`] does, and pass each constraint to the sink.
     Constraints(&'s mut dyn Sink),
 }
 
-pub(crate) struct Run<T> {
+/// The result of [`run`].
+pub struct Run<T> {
+    /// What the circuit's definition returned.
     pub output: T,
+    /// The variables, unless the reading was native.
     pub assignment: Assignment,
+    /// The number of constraints.
     pub constraints: usize,
+    /// The first rule that was broken.
     pub broken: Option<Unsatisfied>,
+    /// The source location of the first rule that was broken.
     pub broken_at: Option<Source>,
-    /// The first that was false. Only the native reading looks.
+    /// The first assumed width that did not hold. Only the native reading checks assumptions.
     pub false_assumption: Option<Assumption>,
 }
 
-/// Gives `define` a constraint system. A broken rule does not stop it.
-pub(crate) fn run<T>(reading: Reading<'_>, define: impl for<'c> FnOnce(Cs<'c>) -> T) -> Run<T> {
+/// Runs `define` on a new constraint system. A broken rule is recorded and does not stop the run.
+pub fn run<T>(reading: Reading<'_>, define: impl for<'c> FnOnce(Cs<'c>) -> T) -> Run<T> {
     let keeps = !matches!(reading, Reading::Native);
     let compiles = matches!(reading, Reading::Constraints(_));
     let (capacity, recorder) = match reading {
@@ -133,24 +140,24 @@ struct Recorder<'c> {
 pub struct Cs<'c>(&'c System<'c>);
 
 impl<'c> Cs<'c> {
-    /// A constant.
+    /// Returns a constant field element.
     pub fn constant(self, value: impl Into<F>) -> Num<'c> {
         Num { cs: self, value: value.into(), wire: Wire::Constant }
     }
 
-    /// A variable that the prover is free to choose, until rules say otherwise.
+    /// Allocates a variable whose value the prover chooses freely, unless rules constrain it.
     #[track_caller]
     pub fn hint(self, name: &'static str, honest: F) -> Num<'c> {
         self.variable(self.choose(name, honest))
     }
 
-    /// A hint that is 0 or 1. `rule` names both the hint and that rule.
+    /// Allocates a hint and enforces that it is 0 or 1. `rule` names both the hint and the constraint.
     #[track_caller]
     pub fn hint_bit(self, rule: &'static str, honest: bool) -> Bit<'c> {
         self.hint(rule, if honest { F::ONE } else { F::ZERO }).to_bit(rule)
     }
 
-    /// The rule `a · b = c`.
+    /// Enforces `a · b = c`, under the name `rule`.
     #[track_caller]
     pub fn enforce(
         self,
@@ -168,9 +175,9 @@ impl<'c> Cs<'c> {
         self.constrain(Some(rule), || [a, b, c].map(Num::form));
     }
 
-    /// The `q` with `q · denominator = numerator`.
+    /// Returns a `q` that is constrained by `q · denominator = numerator`.
     ///
-    /// The caller has to show that the denominator cannot be 0, for `0/0` leaves `q` free.
+    /// The caller must show that the denominator cannot be 0, because `0/0` leaves `q` unconstrained.
     #[track_caller]
     pub fn divide(self, rule: &'static str, numerator: Num<'c>, denominator: Num<'c>) -> Num<'c> {
         self.divide_with_guess(rule, numerator, denominator, F::ZERO)
@@ -211,7 +218,7 @@ impl<'c> Cs<'c> {
         output
     }
 
-    /// Whether forms are wanted.
+    /// Whether this reading builds linear combinations.
     pub(crate) fn compiles(self) -> bool {
         self.0.compiles
     }
@@ -245,7 +252,7 @@ impl<'c> Cs<'c> {
         Num { cs: self, value, wire: Wire::Variable(variable) }
     }
 
-    /// A constraint that the values are known to meet. Its forms are built only if they are wanted.
+    /// Adds a constraint that the values are known to satisfy. `forms` is called only when compiling.
     #[inline]
     #[track_caller]
     pub(crate) fn constrain(self, name: Option<&'static str>, forms: impl FnOnce() -> [Form; 3]) {
@@ -258,7 +265,7 @@ impl<'c> Cs<'c> {
         }
     }
 
-    /// The value of a linear combination. Its form is built only if it is wanted.
+    /// Returns a linear combination with this value. `form` is called only when compiling.
     #[inline]
     pub(crate) fn linear(self, value: F, form: impl FnOnce() -> Form) -> Num<'c> {
         let mut index = 0;
@@ -291,7 +298,7 @@ impl<'c> Cs<'c> {
         }
     }
 
-    /// Whether variables are wanted at all, or only the values and the rules.
+    /// Whether this reading keeps variables. Every reading does except the native one.
     pub(crate) fn keeps_variables(self) -> bool {
         self.0.keeps
     }

@@ -1,4 +1,4 @@
-//! Integers of a known width, and the range checks that make them.
+//! Integers of a known width, and their range checks. See docs/protocol.md#the-circuits.
 
 use std::{
     ops::{Add, Mul, Range},
@@ -33,8 +33,8 @@ impl<'c> Operand<'c> for Uint<'c> {
 }
 
 impl<'c> Uint<'c> {
-    /// Takes the caller's word that `num < 2^width`. The caller's comment has to say why, and
-    /// [`crate::testkit::Kit`] looks for a request that makes it false.
+    /// Assumes, without a constraint, that `num < 2^width`. The caller's comment has to say why, and
+    /// the `Kit` of `sumac-testkit` looks for a request that makes it false.
     #[track_caller]
     pub fn assume(num: Num<'c>, width: usize) -> Self {
         let assumed = Self::new(num, width);
@@ -50,14 +50,14 @@ impl<'c> Uint<'c> {
         Self { num, width }
     }
 
-    /// A constant.
+    /// Returns a constant integer. Panics if `value` does not fit in `width` bits.
     #[track_caller]
     pub fn constant(cs: Cs<'c>, value: u128, width: usize) -> Self {
         misuse_unless!(value.unbounded_shr(width as u32) == 0, "{value} does not fit {width} bits");
         Self::new(cs.constant(from_u128(value)), width)
     }
 
-    /// The field element.
+    /// The integer as a field element.
     pub fn num(self) -> Num<'c> {
         self.num
     }
@@ -112,7 +112,7 @@ impl Mul for Uint<'_> {
     }
 }
 
-/// The bits of a range-checked element, from the lowest up. Any run of them is free to take.
+/// The bits of a range-checked element, lowest first. Taking a slice of them costs no constraint.
 #[derive(Clone, Copy)]
 pub struct Bits<'c> {
     lowest: Bit<'c>,
@@ -123,14 +123,14 @@ pub struct Bits<'c> {
 }
 
 impl<'c> Num<'c> {
-    /// The rule that this is below `2^width`. One constraint a bit.
+    /// Enforces `self < 2^width`, and returns `self` as an integer. One constraint a bit.
     #[track_caller]
     pub fn to_uint(self, rule: &'static str, width: usize) -> Uint<'c> {
         self.to_bits(rule, width);
         Uint::new(self, width)
     }
 
-    /// The same rule, with the bits.
+    /// Enforces `self < 2^width`, and returns the bits of `self`. One constraint a bit.
     #[track_caller]
     pub fn to_bits(self, rule: &'static str, width: usize) -> Bits<'c> {
         misuse_unless!((1..=MAX_WIDTH).contains(&width), "{width} bits do not have a unique sum");

@@ -1,4 +1,5 @@
 //! Jubjub in Edwards form, `−u² + v² = 1 + d·u²v²`, where addition has no exceptional case.
+//! See docs/protocol.md#jubjub.
 
 use std::{
     ops::{Add, Neg},
@@ -28,17 +29,17 @@ impl<'c> Edwards<'c> {
         Self { u: cs.constant(0), v: cs.constant(1) }
     }
 
-    /// A point of the prover's choice. Three constraints.
+    /// Allocates a curve point of the prover's choice. Costs three constraints.
     pub fn hint(cs: Cs<'c>, honest: Point) -> Self {
         let (u, v) = (cs.hint("u", honest.u), cs.hint("v", honest.v));
         enforce_on_curve("a point is on the curve", u.square(), v.square());
         Self { u, v }
     }
 
-    /// A point with the coordinate `v`, whose order is a multiple of `r`. Six constraints.
+    /// Allocates a point with the coordinate `v`, whose order is a multiple of `r`. Six constraints.
     ///
-    /// The sign of `u` is left to the prover, who gains nothing by it: to sign for `−A` takes the
-    /// same secret as to sign for `A`.
+    /// The prover chooses the sign of `u` and gains nothing by that choice, because signing for `−A`
+    /// takes the same secret as signing for `A`.
     pub fn public_key(v: Num<'c>) -> Self {
         // The generator stands in for every key that is not used, so its root is taken only once.
         static UNUSED: LazyLock<Option<Point>> = LazyLock::new(|| Point::from_v(GENERATOR.v));
@@ -52,7 +53,7 @@ impl<'c> Edwards<'c> {
         Self { u, v }
     }
 
-    /// The point that this stands for.
+    /// The point's value in the witness.
     pub fn value(self) -> Point {
         Point { u: self.u.value(), v: self.v.value() }
     }
@@ -67,7 +68,7 @@ impl<'c> Edwards<'c> {
         Self { u: bit * self.u, v: bit.select(self.v, 1) }
     }
 
-    /// The commitment to this point, under the blinding that `blind` gives it.
+    /// Commits to this point under the blinding that `blind` picks. Returns the commitment and opening.
     pub fn commit(self, blind: impl FnOnce(Point) -> PointOpening) -> (Num<'c>, PointOpening) {
         let opening = blind(self.value());
         let blinding = self.u.cs().hint("blinding", opening.blinding.0);
@@ -84,7 +85,7 @@ fn enforce_on_curve<'c>(rule: &'static str, uu: Num<'c>, vv: Num<'c>) {
     uu.cs().enforce(rule, uu * *EDWARDS_D, vv, vv - uu - 1);
 }
 
-/// Six constraints.
+/// Adds two points in six constraints.
 impl Add for Edwards<'_> {
     type Output = Self;
 

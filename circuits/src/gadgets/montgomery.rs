@@ -1,7 +1,7 @@
 //! Jubjub in Montgomery form, `y² = x³ + A·x² + x`, and the two multiplications of a signature.
 //!
 //! Addition here costs half as much as in Edwards form, but is wrong when both points have the same
-//! `x`. Each use argues that they cannot.
+//! `x`. Each use explains why that cannot happen. See docs/protocol.md#signatures.
 
 use std::sync::LazyLock;
 
@@ -17,7 +17,7 @@ use crate::api::{Bit, Cs, Num};
 
 /// A point on the curve with `y ≠ 0`: neither the identity nor of order 2.
 #[derive(Clone, Copy)]
-pub(super) struct Montgomery<'c> {
+pub(crate) struct Montgomery<'c> {
     pub x: Num<'c>,
     pub y: Num<'c>,
 }
@@ -43,12 +43,12 @@ impl<'c> Montgomery<'c> {
         (self.x.value(), self.y.value())
     }
 
-    /// The `x` of the sum with the point at `other_x`, on the line of this slope.
+    /// Returns the `x` of `self` plus the point at `other_x`, given the slope of the line through both.
     fn x_of_sum(self, other_x: Num<'c>, slope: Num<'c>) -> Num<'c> {
         slope.mul_add(slope, -self.x - other_x - *MONTGOMERY_A)
     }
 
-    /// That sum.
+    /// Returns `self` plus the point at `other_x`, given the slope of the line through both.
     fn sum_along(self, other_x: Num<'c>, slope: Num<'c>) -> Self {
         let x = self.x_of_sum(other_x, slope);
         Self { x, y: (self.x - x).mul_add(slope, -self.y) }
@@ -93,7 +93,7 @@ pub fn ladder<'c>(key: Edwards<'c>, bits: &[Bit<'c>]) -> Edwards<'c> {
     sum.to_edwards()
 }
 
-/// The windows of three bits in a scalar.
+/// The number of three-bit windows in a scalar.
 const WINDOWS: usize = 84;
 
 /// `[1, 3, 5, 7] · 8^i · G` for each window `i`: in Montgomery form, but the last in Edwards form.

@@ -1,4 +1,5 @@
-//! The nonce window. [`sumac_protocol::request::NonceWindow`] is the same thing in plain Rust.
+//! The nonce window as constraints. [`sumac_protocol::request::NonceWindow`] is the native version. See
+//! docs/protocol.md#requests.
 
 use sumac_protocol::{
     field::{low_u128, power_of_two},
@@ -7,13 +8,13 @@ use sumac_protocol::{
 
 use crate::api::Num;
 
-/// The bits of `seen`.
+/// The number of bits in `seen`, the window's bitmap of used nonces.
 const SEEN: usize = WINDOW as usize;
 
-/// The bits of a position in `seen`.
+/// The number of bits in an index into `seen`.
 const POSITION: usize = SEEN.ilog2() as usize;
 
-/// The rule that `nonce` is fresh in `window`. Returns the window with the nonce used.
+/// Enforces that `nonce` is fresh in `window`. Returns the window with the nonce marked as used.
 pub fn spend<'c>(window: Num<'c>, nonce: Num<'c>) -> Num<'c> {
     let cs = window.cs();
     nonce.to_uint("a nonce has 48 bits", COUNTER_BITS);
@@ -33,8 +34,8 @@ pub fn spend<'c>(window: Num<'c>, nonce: Num<'c>) -> Num<'c> {
     let factor = |bit: usize| distance.bit(bit).select(power_of_two(1 << bit), 1);
     let power = (1..POSITION).fold(factor(0), |power, bit| power * factor(bit));
 
-    // One shift serves both cases. Ahead, it slides the window, or clears it after a long jump.
-    // Behind, it brings the nonce's own bit to position 63.
+    // One shift serves both cases. For a nonce that is ahead, it slides the window, or clears it after a
+    // long jump. For any other nonce, it brings the nonce's own bit to position 63.
     let top = cs.constant(power_of_two(SEEN - 1));
     let position = low_u128(distance.slice(0..POSITION).num().value()) as usize % SEEN;
     let guess = power_of_two(SEEN - 1 - position);

@@ -1,4 +1,5 @@
 //! Poseidon: three constraints an S-box, and so `24·t + 168` for a hash of width `t`.
+//! See docs/protocol.md#poseidon.
 
 use std::{
     collections::BTreeMap,
@@ -20,7 +21,7 @@ use crate::{
 /// The variables that an S-box makes: `x²`, `x⁴` and `x⁵`.
 const SBOX_VARIABLES: u32 = 3;
 
-/// The hash of `inputs`, of which there is at least one.
+/// Returns the Poseidon hash of `inputs`, which must not be empty.
 pub fn hash<'c>(domain: Domain, inputs: &[Num<'c>]) -> Num<'c> {
     let cs = inputs[0].cs();
     let values: Vec<F> = inputs.iter().map(|input| input.value()).collect();
@@ -47,13 +48,13 @@ pub fn hash<'c>(domain: Domain, inputs: &[Num<'c>]) -> Num<'c> {
 
 /// The hash of `inputs`, for a caller whose rules and results depend on it only if it is `needed`.
 /// The constraints are those of [`hash`], but an executor skips a hash that is not needed.
-pub(crate) fn hash_if<'c>(needed: Bit<'c>, domain: Domain, inputs: &[Num<'c>]) -> Num<'c> {
+pub fn hash_if<'c>(needed: Bit<'c>, domain: Domain, inputs: &[Num<'c>]) -> Num<'c> {
     let cs = inputs[0].cs();
     if cs.keeps_variables() || needed.value() { hash(domain, inputs) } else { cs.constant(0) }
 }
 
-/// The hash, with `sbox` for each S-box that has constraints, counted from 0. The first S-box of all
-/// has none, because it is on the capacity element, which is still a constant.
+/// Computes the hash, calling `sbox` for each S-box that has constraints, counted from 0. The very first
+/// S-box has no constraints, because its input is the capacity element, which is still a constant.
 #[inline]
 fn sponge<T: Linear>(
     domain: Domain,
@@ -71,8 +72,8 @@ fn sponge<T: Linear>(
     })
 }
 
-/// The linear part of a hash, which is the same for all hashes of one domain and length. Working it
-/// out takes thousands of products, so that is done once.
+/// The linear part of a hash, which is the same for all hashes of one domain and length. It is cached,
+/// because computing it takes thousands of products.
 ///
 /// In its forms `Input(i)` stands for the hash's input `i`, and `Auxiliary(k)` for the `k`th variable
 /// that the hash makes.

@@ -1,4 +1,5 @@
 //! The check of a request's signature. [`sumac_protocol::signature`] defines the scheme.
+//! See docs/protocol.md#signatures.
 
 use std::sync::LazyLock;
 
@@ -16,12 +17,13 @@ use crate::api::{Bit, Num};
 
 static OVER_2_TO_128: LazyLock<F> = LazyLock::new(|| invert_or_zero(power_of_two(CHALLENGE_BITS)));
 
-/// The rule that `key` is fit to sign with, if `enabled`. Returns its point, or else the generator.
+/// If `enabled`, enforces that `key` is a valid public key and returns its point. Otherwise returns the
+/// generator.
 pub fn public_key<'c>(enabled: Bit<'c>, key: Num<'c>) -> Edwards<'c> {
     Edwards::public_key(enabled.select(key, GENERATOR.v))
 }
 
-/// The rule that, if `enabled`, the prover knows a signature by `key` on `message`.
+/// If `enabled`, enforces that the prover knows a signature by `key` on `message`.
 pub fn verify<'c>(enabled: Bit<'c>, key: Num<'c>, message: Num<'c>, honest: Option<&Signature>) {
     let cs = key.cs();
     let Signature { c, s } = honest.copied().unwrap_or(Signature { c: 0, s: Fr::zero() });

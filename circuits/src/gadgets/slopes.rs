@@ -1,6 +1,7 @@
 //! The slopes in a chain of Montgomery additions, with one inversion for the whole chain.
 //!
 //! These are only guesses at hints: no constraint depends on this file being right.
+//! See docs/protocol.md#signatures.
 
 use ff::Field;
 use sumac_protocol::{F, curve::MONTGOMERY_A, field::invert_or_zero};
@@ -22,12 +23,12 @@ impl From<Pair> for Slopes {
 }
 
 impl Slopes {
-    /// `sum + point`: one slope.
+    /// Adds `point` to the sum, and records one slope.
     pub fn add(&mut self, point: Pair) {
         self.add_scaled(self.scale(point));
     }
 
-    /// `(sum + point) + sum`: two slopes.
+    /// Replaces the sum with `(sum + point) + sum`, and records two slopes.
     pub fn double_and_add(&mut self, point: Pair) {
         let before = self.add_scaled(self.scale(point));
         self.add_scaled(before);
@@ -49,7 +50,7 @@ impl Slopes {
         (x * zz, y * zz * self.z)
     }
 
-    /// Adds a point that has the same `Z`. Returns the old sum under the new one.
+    /// Adds a point that has the same `Z` as the sum. Returns the old sum, scaled to the new `Z`.
     fn add_scaled(&mut self, other: Pair) -> Pair {
         let (rise, run) = (other.1 - self.sum.1, other.0 - self.sum.0);
         self.rises_and_runs.push((rise, run));

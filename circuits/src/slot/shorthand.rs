@@ -1,4 +1,5 @@
 //! The rest of Spice's operations, which are all made of `lock_if` and `unlock`.
+//! See docs/protocol.md#records-and-accesses.
 
 use super::{Lock, Slot, all_zero};
 use crate::api::{Bit, Num, Uint};
@@ -15,7 +16,7 @@ impl<'c> Slot<'c, '_> {
         locks
     }
 
-    /// Unlocks them: with their new values if `commit`, and otherwise as they were read.
+    /// Unlocks `locks`, writing their new values if `commit`, and otherwise the values that were read.
     #[track_caller]
     pub fn end(&mut self, commit: Bit<'c>, locks: Vec<Lock<'c>>) {
         for mut lock in locks {
@@ -35,7 +36,7 @@ impl<'c> Slot<'c, '_> {
         value
     }
 
-    /// Writes a record if `enabled`. Returns what was there.
+    /// Writes a record if `enabled`, and returns the fields that were read.
     #[track_caller]
     pub fn put(&mut self, enabled: Bit<'c>, key: Uint<'c>, value: &[Num<'c>]) -> Vec<Num<'c>> {
         let mut lock = self.lock_if(enabled, key);
@@ -44,7 +45,7 @@ impl<'c> Slot<'c, '_> {
         old
     }
 
-    /// Writes a record if `enabled` and it is absent. Returns whether it was written.
+    /// Writes a record if `enabled` and the record is absent. Returns whether it was written.
     #[track_caller]
     pub fn insert(&mut self, enabled: Bit<'c>, key: Uint<'c>, value: &[Num<'c>]) -> Bit<'c> {
         let mut lock = self.lock_if(enabled, key);
@@ -54,7 +55,7 @@ impl<'c> Slot<'c, '_> {
         written
     }
 
-    /// Deletes a record if `enabled`. Returns what was there.
+    /// Deletes a record if `enabled`, and returns the fields that were read.
     #[track_caller]
     pub fn delete(&mut self, enabled: Bit<'c>, key: Uint<'c>) -> Vec<Num<'c>> {
         self.put(enabled, key, &vec![self.cs().constant(0); self.shape.value_fields])

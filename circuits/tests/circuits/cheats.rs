@@ -6,19 +6,17 @@
 use std::collections::BTreeSet;
 
 use ff::{Field, PrimeField};
-use sumac_circuits::{
-    app::App,
-    apps::{
-        kv::{self, item_key},
-        ledger::{Ledger, Operation, account_key, asset_key},
-    },
-    audit::AuditCircuit,
-    circuit::Circuit,
-    combine::CombineCircuit,
-    gadgets::{nonce, set_hash::map_to_curve},
-    slot::{ADMIN_KEY, NONCES},
-    testkit::{Cheat, Matrices, Rehearsal, test_key},
+use sumac_apps::{
+    kv::{self, item_key},
+    ledger::{Ledger, Operation, account_key, asset_key},
 };
+use sumac_circuits::{
+    circuit::Circuit,
+    gadgets::nonce,
+    memory::set_hash::{audit::AuditCircuit, combine::CombineCircuit, point::map_to_curve},
+    slot::{ADMIN_KEY, NONCES},
+};
+use sumac_framework::app::App;
 use sumac_protocol::{
     F,
     curve::{GENERATOR, MONTGOMERY_A},
@@ -28,6 +26,7 @@ use sumac_protocol::{
     service::Mode,
     set_hash::Elligator,
 };
+use sumac_testkit::{Cheat, Matrices, Rehearsal, test_key};
 
 use crate::{
     exchange, fixtures::*, framework, gadgets::publish_point, groups, holds, payments, published,

@@ -2,18 +2,14 @@
 
 use std::sync::LazyLock;
 
-use sumac_circuits::{
-    api::Cs,
-    app::{App, Erased},
-    apps::{
-        kv::{self, Access, Kv4, Value},
-        ledger::{AMOUNT, Ledger, Operation, Outcome, Verdict, account_key},
-    },
-    circuit::Circuit,
-    request::RequestCircuit,
-    testkit::{Matrices, Rehearsal, test_key},
+use sumac_apps::{
+    kv::{self, Access, Kv4, Value},
+    ledger::{AMOUNT, Ledger, Operation, Outcome, Verdict, account_key},
 };
+use sumac_circuits::{api::Cs, circuit::Circuit, request::RequestCircuit};
+use sumac_framework::app::{App, Erased};
 use sumac_protocol::{F, encoding::Amount, field::low_u128, name::Name, signature::SecretKey};
+use sumac_testkit::{Matrices, Rehearsal, test_key};
 
 /// A circuit that is one function.
 pub struct Gadget<D>(D);

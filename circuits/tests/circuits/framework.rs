@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use sumac_circuits::{
     api::{Bit, Num, Uint},
-    app::{App, Emitted, Encoded, Invalid, Lookup, Shape, State, StateError},
     circuit::witness,
     execute::Flaw,
     slot::{ADMIN_KEY, Slot},
-    testkit::{Cheat, Rehearsal, test_key},
 };
+use sumac_framework::app::{App, Emitted, Encoded, Invalid, Lookup, Shape, State, StateError};
 use sumac_protocol::{F, encoding::Transcript, trace::BatchStatement};
+use sumac_testkit::{Cheat, Rehearsal, test_key};
 
 use crate::fixtures::slots;
 

@@ -5,8 +5,8 @@ use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use sumac_circuits::{
     api::{Bit, Cs, Uint},
     circuit::{Circuit, witness},
-    gadgets::{edwards::Edwards, montgomery, nonce, poseidon, set_hash, signature},
-    testkit::{Matrices, test_key},
+    gadgets::{edwards::Edwards, montgomery, nonce, poseidon, signature},
+    memory::set_hash::point as set_hash,
 };
 use sumac_protocol::{
     F,
@@ -15,6 +15,7 @@ use sumac_protocol::{
     poseidon::{Domain, hash},
     request::{MAX_COUNTER, NonceWindow},
 };
+use sumac_testkit::{Matrices, test_key};
 
 use crate::fixtures::gadget;
 

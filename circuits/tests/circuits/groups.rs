@@ -1,14 +1,14 @@
 //! Groups: how their legs are judged, and the cheats against them.
 
 use ff::Field;
-use sumac_circuits::{
-    app::App,
-    apps::ledger::{Ledger, Operation, Verdict, Verdict::*},
-    execute::Call,
-    request::RequestCircuit,
-    testkit::{Cheat, Rehearsal, test_key},
+use sumac_apps::ledger::{
+    Ledger, Operation,
+    Verdict::{self, *},
 };
+use sumac_circuits::{execute::Call, request::RequestCircuit};
+use sumac_framework::app::App;
 use sumac_protocol::{F, encoding::Element};
+use sumac_testkit::{Cheat, Rehearsal, test_key};
 
 use crate::{cheats::Stopped, fixtures::*};
 

@@ -3,13 +3,11 @@
 use std::{cell::Cell, collections::BTreeMap};
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use sumac_circuits::{
-    app::{Answer, App, Order, Page, State, StateError, Walk},
-    apps::ledger::{Hold, Ledger, Operation, Verdict::*, asset_key, hold_key},
-    slot::OWNER,
-    testkit::{Cheat, Rehearsal, test_key},
-};
+use sumac_apps::ledger::{Hold, Ledger, Operation, Verdict::*, asset_key, hold_key};
+use sumac_circuits::slot::OWNER;
+use sumac_framework::app::{Answer, App, Order, Page, State, StateError, Walk};
 use sumac_protocol::{F, field::power_of_two};
+use sumac_testkit::{Cheat, Rehearsal, test_key};
 
 use crate::{cheats::Stopped, fixtures::*, ledger::play};
 

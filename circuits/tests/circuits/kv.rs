@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use sumac_circuits::{
-    app::App,
-    apps::kv::{Access, Kv, Kv4, Operation, Value, item_key},
-    testkit::{Rehearsal, test_key},
-};
+use sumac_apps::kv::{Access, Kv, Kv4, Operation, Value, item_key};
+use sumac_framework::app::App;
 use sumac_protocol::F;
+use sumac_testkit::{Rehearsal, test_key};
 
 use crate::fixtures::*;
 

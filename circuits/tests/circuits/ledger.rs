@@ -1,10 +1,12 @@
 //! The ledger's rules, as tables. Every row is run natively and checked against the constraints.
 
-use sumac_circuits::{
-    apps::ledger::{AMOUNT, Operation, Outcome, Verdict, Verdict::*, asset_key},
-    testkit::test_key,
+use sumac_apps::ledger::{
+    AMOUNT, Operation, Outcome,
+    Verdict::{self, *},
+    asset_key,
 };
 use sumac_protocol::{F, field::from_u128};
+use sumac_testkit::test_key;
 
 use crate::fixtures::*;
 

@@ -2,18 +2,18 @@
 
 use std::sync::LazyLock;
 
+use sumac_apps::{built_in, ledger::Ledger};
 use sumac_circuits::{
     api::Bit,
-    apps::{built_in, ledger::Ledger},
     circuit::rows,
-    combine::{self, Tree},
     gadgets::{edwards::Edwards, montgomery, nonce, signature},
+    memory::set_hash::combine::{self, Tree},
     sizes::{Blank, Costs},
-    testkit::{Examined, Matrices, examine, pins, test_key},
 };
 use sumac_protocol::{
     F, commitment::PointOpening, curve::GENERATOR, keys::Role, request::NonceWindow, service::Mode,
 };
+use sumac_testkit::{Examined, Matrices, examine, pins, test_key};
 
 use crate::{
     cheats,

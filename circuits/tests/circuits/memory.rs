@@ -1,16 +1,13 @@
 //! The memory argument: the sums that the circuits commit to cancel just when the store is honest.
 
-use sumac_circuits::{
-    app::App,
-    apps::{
-        kv::{Access, Kv4},
-        ledger::{Ledger, account_key},
-    },
-    circuit::witness,
-    execute::Flaw,
-    testkit::{Rehearsal, test_key},
+use sumac_apps::{
+    kv::{Access, Kv4},
+    ledger::{Ledger, account_key},
 };
+use sumac_circuits::{circuit::witness, execute::Flaw};
+use sumac_framework::app::App;
 use sumac_protocol::{F, curve::Point};
+use sumac_testkit::{Rehearsal, test_key};
 
 use crate::fixtures::*;
 

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use sumac_circuits::{
-    apps::ledger::{
-        AMOUNT, Ledger, Operation, Outcome, Verdict, Verdict::*, account_key, asset_key, hold_key,
-    },
-    testkit::{Rehearsal, test_key},
+use sumac_apps::ledger::{
+    AMOUNT, Ledger, Operation, Outcome,
+    Verdict::{self, *},
+    account_key, asset_key, hold_key,
 };
 use sumac_protocol::{F, field::low_u128, name::Name};
+use sumac_testkit::{Rehearsal, test_key};
 
 use crate::fixtures::*;
 

@@ -3,19 +3,20 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use ff::Field;
-use sumac_circuits::{
-    app::App,
-    apps::{
-        built_in,
-        kv::{Access, Kv4},
-        ledger::Ledger,
-    },
-    audit::{AuditCircuit, ChunkOutput},
-    circuit::witness,
-    combine::{self, CombineCircuit, Tree},
-    sizes::Costs,
-    testkit::{Cheat, Examined, Matrices, Rehearsal, examine, published_pins, test_key},
+use sumac_apps::{
+    built_in,
+    kv::{Access, Kv4},
+    ledger::Ledger,
 };
+use sumac_circuits::{
+    circuit::witness,
+    memory::set_hash::{
+        audit::{AuditCircuit, ChunkOutput},
+        combine::{self, CombineCircuit, Tree},
+    },
+    sizes::Costs,
+};
+use sumac_framework::app::App;
 use sumac_protocol::{
     F,
     changes::{Change, Changes},
@@ -23,6 +24,7 @@ use sumac_protocol::{
     curve::GENERATOR,
     encoding::scalars,
 };
+use sumac_testkit::{Cheat, Examined, Matrices, Rehearsal, examine, published_pins, test_key};
 
 use crate::{cheats::Stopped, fixtures::*};
 

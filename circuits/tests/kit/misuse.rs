@@ -3,10 +3,8 @@
 
 use std::panic::catch_unwind;
 
-use sumac_circuits::{
-    prelude::*,
-    testkit::{Fault, Kit, test_key},
-};
+use sumac_framework::prelude::*;
+use sumac_testkit::{Fault, Kit, test_key};
 
 /// An app with the bug that `BUG` names, on an operation of two numbers.
 struct Buggy<const BUG: u8>;

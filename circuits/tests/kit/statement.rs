@@ -3,12 +3,12 @@
 use std::cell::{Cell, RefCell};
 
 use serde_json::Value;
-use sumac_circuits::{
+use sumac_apps::ledger::{Ledger, Operation, statement::Line};
+use sumac_framework::{
     app::{Answer, Order, Reported, Walk},
-    apps::ledger::{Ledger, Operation, statement::Line},
     prelude::*,
-    testkit::{Kit, test_key},
 };
+use sumac_testkit::{Kit, test_key};
 
 const ALICE: &str = "asset=EUR&account=alice";
 

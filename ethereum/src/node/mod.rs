@@ -9,9 +9,10 @@ use alloy_primitives::{Address, B256, Bytes, U64, U128, U256};
 use alloy_sol_types::SolCall;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sumac_auditor::http;
+use sumac_host::http;
 
 use crate::{ChainError, Clock, Result, clock::SystemClock};
+
 pub(crate) use answer::Delivery;
 pub(crate) use logs::Pager;
 

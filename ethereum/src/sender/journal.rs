@@ -11,7 +11,7 @@ use std::{
 
 use alloy_primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
-use sumac_wire::state::StateFolder;
+use sumac_host::state::StateFolder;
 
 use crate::{ChainError, Result, fees::Fees};
 

@@ -11,7 +11,7 @@ use std::{fmt, time::Duration};
 use alloy_primitives::{Address, B256, Bytes, keccak256};
 use alloy_sol_types::SolCall;
 use serde_json::json;
-use sumac_wire::state::StateFolder;
+use sumac_host::state::StateFolder;
 
 use crate::{ChainError, Node, Receipt, Result, Wallet};
 use journal::{Journal, Offer, Slot};
@@ -25,7 +25,6 @@ const POLL: Duration = Duration::from_secs(2);
 
 /// What a user should hear while a transaction is under way.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Notice<'a> {
     /// This transaction is signed, and may be mined from now on.
     Sent(B256),

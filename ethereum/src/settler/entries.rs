@@ -6,7 +6,7 @@
 
 use alloy_primitives::U256;
 use alloy_sol_types::SolEvent;
-use sumac_circuits::apps::token::Operation;
+use sumac_apps::token::Operation;
 
 use crate::{
     Bridge, Result,

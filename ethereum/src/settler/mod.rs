@@ -13,7 +13,7 @@ mod window;
 use std::ops::Range;
 
 use alloy_primitives::{U256, keccak256};
-use sumac_circuits::apps::token::Operation;
+use sumac_apps::token::Operation;
 use sumac_protocol::trace::Epoch;
 
 use crate::{
@@ -24,6 +24,7 @@ use crate::{
     wallet::Unsigned,
 };
 use entries::Entries;
+
 pub use standing::Standing;
 
 /// The most transactions that wait to be mined.

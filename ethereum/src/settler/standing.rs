@@ -6,7 +6,6 @@ use crate::{Bridge, Position, Result, abi, node::Block};
 
 /// A bridge and its settler's key, in one block.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Standing {
     /// The block's time, in seconds since 1970.
     pub timestamp: u64,

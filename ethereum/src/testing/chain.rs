@@ -22,7 +22,7 @@ use crate::{ChainError, Node, Result, Wallet, abi, deployment};
 /// The test chain's id, which is the one that development chains use.
 pub const CHAIN_ID: u64 = 31_337;
 
-const TOKEN: &str = include_str!("../../../contracts/build/token.hex");
+const TOKEN: &str = include_str!("../../contracts/build/token.hex");
 
 /// The wallet that anyone can derive from `name`.
 pub fn test_wallet(name: &str) -> Wallet {

@@ -60,7 +60,6 @@ impl Fork {
 /// A transaction in a block.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Mined {
     pub hash: B256,
     pub from: Address,

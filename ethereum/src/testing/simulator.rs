@@ -1,21 +1,21 @@
 //! A token service that has no circuits: its epochs say what they are told to, under forged proofs.
 //! The contract does the same work for them as for real ones, at any size.
 
-use sumac_circuits::{
-    app::App,
-    apps::token::{Crossing, Token},
-    testkit::test_key,
-};
+use sumac_apps::token::{Crossing, Token};
+use sumac_framework::app::App;
 use sumac_protocol::{
     F,
     changes::{Change, Changes},
     commitment::{BEFORE_FIRST_KEY, ZERO},
     encoding::{Bytes, Element, elements},
-    forgery::{ForgingKey, random},
     keys::{KeySet, Role},
     operator::Operator,
     service::{Charter, Mode},
     trace::{Batch, BatchStatement, Chunk, ChunkStatement, Combination, Epoch, Genesis},
+};
+use sumac_testkit::{
+    forgery::{ForgingKey, random},
+    test_key,
 };
 
 use crate::Anchor;

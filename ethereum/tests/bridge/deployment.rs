@@ -4,7 +4,7 @@ use std::{env, fs, path::Path};
 
 use alloy_primitives::{B256, keccak256};
 use serde::{Deserialize, Serialize};
-use sumac_circuits::apps::token::Kind::Withdrawal;
+use sumac_apps::token::Kind::Withdrawal;
 use sumac_ethereum::{
     Anchor, Bridge, Node, abi, deployment, steps,
     testing::{CHAIN_ID, Fork, Simulator, TestChain, test_wallet},

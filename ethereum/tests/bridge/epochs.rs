@@ -1,7 +1,7 @@
 //! What an epoch has to be.
 
 use alloy_primitives::{B256, Bytes};
-use sumac_circuits::apps::token::Kind::Withdrawal;
+use sumac_apps::token::Kind::Withdrawal;
 use sumac_ethereum::{
     U256,
     abi::{self, SolCall, batchCall, chunkCall, closeCall, combineCall, word},

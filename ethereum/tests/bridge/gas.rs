@@ -1,12 +1,13 @@
 //! Gas limits and fees, under both forks and under a node's cap of 1 ether.
 
-use sumac_circuits::apps::token::{Crossing, Kind};
+use sumac_apps::token::{Crossing, Kind};
 use sumac_ethereum::{
     Anchor, Bridge, abi, deployment,
     settler::Host,
     testing::{CHAIN_ID, Fork, Mined, Simulator, TestChain, test_wallet},
 };
-use sumac_protocol::{F, changes::Change, field::from_u128, forgery::random, trace::Genesis};
+use sumac_protocol::{F, changes::Change, field::from_u128, trace::Genesis};
+use sumac_testkit::forgery::random;
 
 use crate::{host::*, world::*};
 

@@ -49,7 +49,7 @@ impl Call {
 
     /// Passes it on to the chain, and returns the chain's answer.
     pub fn forward(&self) -> Value {
-        let request = sumac_auditor::http::agent().post(&self.chain);
+        let request = sumac_host::http::agent().post(&self.chain);
         let response = request.content_type("application/json").send(self.request.to_string());
         response.unwrap().body_mut().read_to_string().unwrap().parse().unwrap()
     }

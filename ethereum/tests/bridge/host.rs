@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use sumac_circuits::apps::token::{Crossing, Kind, Operation};
+use sumac_apps::token::{Crossing, Kind, Operation};
 use sumac_ethereum::{
     Bridge, Result,
     settler::{Host, Settler},

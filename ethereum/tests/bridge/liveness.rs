@@ -1,6 +1,6 @@
 //! Who may settle, and that nobody can keep a holder in.
 
-use sumac_circuits::apps::token::Kind::{Exit, Withdrawal};
+use sumac_apps::token::Kind::{Exit, Withdrawal};
 use sumac_ethereum::abi;
 
 use crate::world::*;

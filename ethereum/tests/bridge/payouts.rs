@@ -1,7 +1,7 @@
 //! Tokens going in and coming out.
 
 use alloy_sol_types::sol;
-use sumac_circuits::apps::token::{
+use sumac_apps::token::{
     Crossing,
     Kind::{Deposit, Exit, Refund, Withdrawal},
 };
@@ -27,7 +27,7 @@ const CALLS_BACK: u8 = 4;
 
 fn odd_world() -> World {
     World::with(
-        |chain| chain.create(include_str!("../../../contracts/build/odd_token.hex")),
+        |chain| chain.create(include_str!("../../contracts/build/odd_token.hex")),
         [8, 4, 2],
     )
 }

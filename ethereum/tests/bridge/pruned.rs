@@ -1,6 +1,6 @@
 //! A node that has dropped its old logs.
 
-use sumac_circuits::apps::token::Kind::Withdrawal;
+use sumac_apps::token::Kind::Withdrawal;
 use sumac_ethereum::{Bridge, ChainError, Result};
 
 use crate::{gateway::*, host::*, world::*};

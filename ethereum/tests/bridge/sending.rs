@@ -7,7 +7,7 @@ use sumac_ethereum::{
     Anchor, Bridge, ChainError, Clock, Deposited, Result, Sender, U256, abi, deployment,
     testing::{CHAIN_ID, Simulator, TestChain, test_wallet},
 };
-use sumac_wire::state::StateFolder;
+use sumac_host::state::StateFolder;
 use tempfile::TempDir;
 
 use crate::{gateway::*, world::*};

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use sumac_circuits::apps::token::{self, Crossing, Kind};
+use sumac_apps::token::{self, Crossing, Kind};
 use sumac_ethereum::{
     Address, Anchor, Bridge, ChainError, Payout, Result, U256,
     abi::{self, SolCall},

@@ -1,4 +1,4 @@
-//! Skipping without a card, and running a test in a process with its own environment.
+//! Opening the card, and running a test in a process with its own environment.
 #![allow(dead_code, reason = "each test file uses its own part")]
 
 use std::io::{Write, stderr};
@@ -18,18 +18,15 @@ fn test_name() -> String {
     thread::current().name().expect("the test runner names its threads").into()
 }
 
-/// Whether there is a card. Without one the test is skipped, or fails if `SUMAC_REQUIRE_GPU=1`.
-pub fn has_card() -> bool {
-    let Err(why) = devices() else { return true };
-    let required = env::var("SUMAC_REQUIRE_GPU").is_ok_and(|value| value == "1");
-    assert!(!required, "SUMAC_REQUIRE_GPU is set, but {why}");
-    skip(&why.to_string());
-    false
+/// Fails the test unless there is a card, or the emulator. Such a test is marked `#[ignore]`.
+pub fn require_card() {
+    devices().expect("this test needs a GPU: run `make test-gpu`");
 }
 
-/// The first card, if [`has_card`].
-pub fn card() -> Option<Card> {
-    has_card().then(|| Card::open(devices().unwrap()[0].ordinal).unwrap())
+/// The first card.
+pub fn card() -> Card {
+    require_card();
+    Card::open(devices().unwrap()[0].ordinal).unwrap()
 }
 
 /// Runs the calling test again in a new process for each of `cases`, which are settings such as
@@ -39,16 +36,14 @@ pub fn in_processes<Case: AsRef<str>>(cases: &[Case]) -> Option<String> {
         return Some(case);
     }
     let cases: Vec<&str> = cases.iter().map(Case::as_ref).collect();
-    if !has_card() {
-        return None;
-    }
+    require_card();
     if cases.concat().contains("CUDA_ON_CPU_") && env::var_os("CUDA_ON_CPU").is_none() {
         skip("only the emulator can stage this");
         return None;
     }
     for case in cases {
         let mut child = Command::new(env::current_exe().unwrap());
-        child.args(["--exact", &test_name()]).env(CHILD, case);
+        child.args(["--include-ignored", "--exact", &test_name()]).env(CHILD, case);
         for (name, _) in env::vars().filter(|(name, _)| name.starts_with("SUMAC_CUDA_")) {
             child.env_remove(name);
         }

@@ -144,7 +144,7 @@ fn the_plan_is_summed<G: Tested>(points: usize, window_bits: u32) {
     if is_emulated() && in_processes(&["CUDA_ON_CPU_SMS=132"]).is_none() {
         return;
     }
-    let Some(card) = card() else { return };
+    let card = card();
     assert!(!is_emulated() || card.device().multiprocessors == 132);
     let (bases, scalars, expected) = large_input::<G>(if is_emulated() { 2 } else { points / 251 });
     let mut msm = Msm::<G>::planned_for(&card, &bases, points).unwrap();
@@ -158,11 +158,13 @@ fn the_plan_is_summed<G: Tested>(points: usize, window_bits: u32) {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn the_production_plan_for_h_and_l_is_summed() {
     the_plan_is_summed::<G1>(1 << 23, 22);
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn the_production_plan_for_b_is_summed() {
     the_plan_is_summed::<G2>(1 << 21, 20);
 }
@@ -171,14 +173,16 @@ macro_rules! in_both_groups {
     ($($test:ident),* $(,)?) => {
         mod g1 {$(
             #[test]
+            #[ignore = "it needs a GPU: see `make test-gpu`"]
             fn $test() {
-                super::card().inspect(super::$test::<super::G1>);
+                super::$test::<super::G1>(&super::card());
             }
         )*}
         mod g2 {$(
             #[test]
+            #[ignore = "it needs a GPU: see `make test-gpu`"]
             fn $test() {
-                super::card().inspect(super::$test::<super::G2>);
+                super::$test::<super::G2>(&super::card());
             }
         )*}
     };
@@ -194,8 +198,9 @@ in_both_groups!(
 );
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn arguments_that_do_not_fit_are_refused() {
-    let (Some(card), Some(other)) = (card(), card()) else { return };
+    let (card, other) = (card(), card());
     let msm = Msm::<G1>::new(&card, &bases::<G1>(3, 11)).unwrap();
     let on = |card, len| Buffer::from_slice(card, &scalars(len, 12)).unwrap();
     let mut workspace = msm.workspace().unwrap();

@@ -10,8 +10,9 @@ use sumac_gpu_kernels::{Buffer, Error, Ntt};
 const LOG_SIZES: [u32; 9] = [0, 1, 2, 5, 6, 10, 11, 14, 19];
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn transforms_evaluate_and_interpolate_on_the_standard_domain() {
-    let Some(card) = card() else { return };
+    let card = card();
     let ntt = Ntt::new(&card).unwrap();
     for size in LOG_SIZES.map(|log| 1usize << log) {
         let coefficients = scalars(size, size as u64);
@@ -31,8 +32,9 @@ fn transforms_evaluate_and_interpolate_on_the_standard_domain() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn the_quotient_times_the_vanishing_polynomial_is_ab_minus_c() {
-    let Some(card) = card() else { return };
+    let card = card();
     let (ntt, x) = (Ntt::new(&card).unwrap(), scalars(1, 0)[0]);
     for size in [0, 1, 2, 5, 11, 15].map(|log| 1usize << log) {
         let (a, b) = (scalars(size, 1), scalars(size, 2));
@@ -53,8 +55,9 @@ fn the_quotient_times_the_vanishing_polynomial_is_ab_minus_c() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_length_that_is_no_domain_is_refused() {
-    let Some(card) = card() else { return };
+    let card = card();
     let (ntt, buffer) = (Ntt::new(&card).unwrap(), |len| Buffer::new(&card, len).unwrap());
     for result in [
         ntt.evaluate(&mut buffer(0)),

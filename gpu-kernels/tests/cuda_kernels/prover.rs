@@ -24,6 +24,7 @@ fn a_build_says_whether_it_has_kernels() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_driver_without_a_card_is_reported_as_such() {
     if in_processes(&["CUDA_ON_CPU_DEVICES=0"]).is_some() {
         assert_eq!(devices(), Err(Unavailable::NoDevice));
@@ -31,8 +32,9 @@ fn a_driver_without_a_card_is_reported_as_such() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn calibration_keeps_the_faster_msm_and_only_a_table_that_is_used() {
-    let Some(card) = card() else { return };
+    let card = card();
     let key = Identities::new(16);
     let prover = Prover::new(&card, &[key.circuit()], &Settings::default()).unwrap();
     assert_eq!(
@@ -50,8 +52,9 @@ fn calibration_keeps_the_faster_msm_and_only_a_table_that_is_used() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn an_msm_that_is_wrong_in_calibration_is_replaced_by_the_other_for_every_query() {
-    let Some(card) = card() else { return };
+    let card = card();
     let key = Identities::new(4);
     let load = |corrupt_msms| {
         let settings = Settings { corrupt_msms, table_bytes: Some(2000), ..Settings::default() };
@@ -70,11 +73,12 @@ fn an_msm_that_is_wrong_in_calibration_is_replaced_by_the_other_for_every_query(
 
 /// The twiddles take 10 launches. With a table the 11th builds it, and without one it sorts.
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn an_error_of_our_msm_in_calibration_leaves_the_methods_that_did_not_depend_on_it() {
     let cases = ["SUMAC_CUDA_TABLE_MB=0", "SUMAC_CUDA_TABLE_MB=1"];
     let cases = cases.map(|case| format!("{case} CUDA_ON_CPU_FAIL_LAUNCH=11"));
     let Some(case) = in_processes(&cases) else { return };
-    let (card, key) = (card().unwrap(), Identities::new(4));
+    let (card, key) = (card(), Identities::new(4));
     let prover = Prover::new(&card, &[key.circuit()], &Settings::from_env().unwrap()).unwrap();
     let fallback = prover.fallback().unwrap();
     let left =
@@ -90,12 +94,13 @@ fn an_error_of_our_msm_in_calibration_leaves_the_methods_that_did_not_depend_on_
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_fault_in_calibration_names_the_msm_and_the_way_round_it() {
     if in_processes(&["CUDA_ON_CPU_FAIL_KERNEL=12"]).is_none() {
         return;
     }
     let key = Identities::new(4);
-    let error = Prover::new(&card().unwrap(), &[key.circuit()], &Settings::default()).err();
+    let error = Prover::new(&card(), &[key.circuit()], &Settings::default()).err();
     let Some(Error::Lost { message, .. }) = error else { panic!("{error:?}") };
     assert!(
         message.contains("the MSM sumac") && message.contains("SUMAC_CUDA_MSM=sppark"),
@@ -104,8 +109,9 @@ fn a_fault_in_calibration_names_the_msm_and_the_way_round_it() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_proof_is_timed_in_every_stage() {
-    let Some(card) = card() else { return };
+    let card = card();
     let key = Identities::new(4);
     let prover = Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, Some(0))).unwrap();
     assert_eq!(prover.busy(), StageTimes::default());
@@ -118,9 +124,10 @@ fn a_proof_is_timed_in_every_stage() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn keys_share_a_table_budget_and_proofs_allocate_nothing() {
     const BUDGET: u64 = 100_000;
-    let Some(card) = card() else { return };
+    let card = card();
     let keys = [Identities::new(8), Identities::new(32)];
     let settings = forced(MsmKind::Sumac, Some(BUDGET));
     let prover = Prover::new(&card, &keys.each_ref().map(Identities::circuit), &settings).unwrap();
@@ -135,8 +142,9 @@ fn keys_share_a_table_budget_and_proofs_allocate_nothing() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn circuits_and_witnesses_that_do_not_fit_are_refused() {
-    let Some(card) = card() else { return };
+    let card = card();
     let (key, settings) = (Identities::new(2), forced(MsmKind::Sumac, Some(0)));
     let good = key.circuit();
     for circuit in [
@@ -154,11 +162,12 @@ fn circuits_and_witnesses_that_do_not_fit_are_refused() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_full_card_gets_no_tables_and_a_fuller_one_an_error_without_a_leak() {
     if in_processes(&["CUDA_ON_CPU_MEMORY_MB=128"]).is_none() {
         return;
     }
-    let (card, key) = (card().unwrap(), Identities::new(16));
+    let (card, key) = (card(), Identities::new(16));
     let load = || Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, None));
     let leave = |bytes| Buffer::<u8>::new(&card, (card.free_bytes().unwrap() - bytes) as usize);
     let empty = card.free_bytes().unwrap();
@@ -182,10 +191,11 @@ fn a_full_card_gets_no_tables_and_a_fuller_one_an_error_without_a_leak() {
 
 /// A key's load makes 27 allocations, and then one for each of its three tables.
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_failed_allocation_shrinks_a_table_or_fails_the_load_without_a_leak() {
     let cases = [1, 9, 16, 27, 28].map(|nth| format!("CUDA_ON_CPU_FAIL_ALLOC={nth}"));
     let Some(case) = in_processes(&cases) else { return };
-    let (card, key) = (card().unwrap(), Identities::new(16));
+    let (card, key) = (card(), Identities::new(16));
     let empty = card.free_bytes();
     match Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, None)) {
         Ok(prover) => {

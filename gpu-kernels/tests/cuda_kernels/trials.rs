@@ -4,8 +4,9 @@ use crate::harness::card;
 use sumac_gpu_kernels::Trial;
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn every_trial_agrees_with_blst() {
-    let Some(card) = card() else { return };
+    let card = card();
     for trial in [
         Trial::IntegerLimbs,
         Trial::FloatLimbs,

@@ -5,6 +5,7 @@
 
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+#[cfg(feature = "testing")]
 pub(crate) mod faulty;
 pub(crate) mod icicle;
 

@@ -1,4 +1,4 @@
-//! One party's contribution, and its proof of knowledge.
+//! One party's contribution, and its proof of knowledge. See docs/ceremony.md#what-is-checked.
 //!
 //! For each circuit the party draws a secret `x` and a random point `s` of G1, and publishes
 //!
@@ -28,7 +28,7 @@ const CHALLENGE_TAG: &[u8] = b"SUMAC-CEREMONY-V01-CS01-with-BLS12381G2_XMD:SHA-2
 pub(super) struct Secret(F);
 
 impl Secret {
-    /// From a generator seeded by the operating system.
+    /// Draws a secret from a generator seeded by the operating system.
     pub fn random() -> Self {
         Self(random_nonzero())
     }
@@ -37,7 +37,7 @@ impl Secret {
         Self(self.0.invert().expect("a secret is not zero"))
     }
 
-    /// By blst's constant-time multiplication.
+    /// Multiplies `point` by the secret, with blst's constant-time multiplication.
     pub fn times<G: Point>(&self, point: G) -> G {
         (point * self.0).to_affine()
     }
@@ -71,7 +71,7 @@ pub(super) struct Update {
 }
 
 impl Update {
-    /// The encoding of all but `x·r`.
+    /// Encodes every point of the update except `x·r`.
     fn claim(&self) -> Vec<u8> {
         let [delta, s, xs] = [self.delta.g1, self.s, self.xs].map(|point| point.to_uncompressed());
         [&delta[..], &self.delta.g2.to_uncompressed(), &s, &xs].concat()
@@ -98,8 +98,8 @@ pub struct Contribution {
 }
 
 impl Contribution {
-    /// What the contributor chose to be called. Anyone can choose any name: it is the hash, published
-    /// by its owner, that ties a contribution to someone.
+    /// The name that the contributor chose. Anyone can choose any name, so only the hash that a
+    /// contributor publishes ties a contribution to that contributor.
     pub fn name(&self) -> &Text {
         &self.name
     }
@@ -123,13 +123,13 @@ impl Contribution {
         }
     }
 
-    /// Checks that it follows a transcript with this hash and these `deltas`.
+    /// Checks that the contribution validly extends a transcript with this hash and these `deltas`.
     pub(super) fn check(&self, transcript: &Hash, deltas: &[Delta]) -> Result<(), Flaw> {
         let mut circuits = self.updates.iter().zip(deltas).zip(self.challenges(transcript));
         circuits.try_for_each(|((update, before), r)| update.check(before, r))
     }
 
-    /// Each circuit's `r`.
+    /// Derives each circuit's challenge point `r`.
     fn challenges(&self, transcript: &Hash) -> Vec<G2Affine> {
         let mut statement = Sha256::new_with_prefix(STATEMENT_TAG);
         statement.update(transcript);
@@ -143,7 +143,7 @@ impl Contribution {
         (0..self.updates.len() as u32).map(challenge).collect()
     }
 
-    /// As it is stored and hashed.
+    /// Encodes the contribution as it is stored and hashed.
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut bytes = self.name.encode().to_vec();
         for update in &self.updates {
@@ -154,7 +154,7 @@ impl Contribution {
     }
 }
 
-/// Contributions that the public interface cannot make, as it chooses the secrets itself.
+/// Tests of contributions that the public API cannot make, because it chooses the secrets itself.
 #[cfg(test)]
 mod tests {
     use super::super::{Circuit, Invalid, Transcript};

@@ -1,4 +1,5 @@
 //! Why a step of a ceremony failed. Messages count circuits and contributions from 1.
+//! See docs/ceremony.md#what-is-checked.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,21 +14,21 @@ pub enum CeremonyError {
     /// A file could not be read or written, so there is no verdict on the ceremony.
     #[error("{}: {problem}", path.display())]
     File {
-        /// The ceremony's file, or one of phase 1.
+        /// The path of the ceremony file or the phase 1 file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         problem: FileError,
     },
-    /// The files are well formed, and what they say is false or unsafe.
+    /// The files are well formed, but their contents are invalid or unsafe.
     #[error(transparent)]
     Invalid(#[from] Invalid),
     /// A circuit could not be compiled.
     #[error(transparent)]
     Compile(#[from] CompileError),
-    /// The secrets are degenerate. This does not happen to random ones.
+    /// The secrets are degenerate, which does not happen with random secrets.
     #[error(transparent)]
     Setup(#[from] SetupError),
-    /// There are no circuits, or too many of something.
+    /// There are no circuits, or the circuits, rows or contributions exceed their limit.
     #[error(
         "a ceremony has 1 to {MAX_CIRCUITS} circuits of at most 2^{MAX_LOG_DOMAIN} rows, \
          and at most {MAX_CONTRIBUTIONS} contributions"
@@ -38,24 +39,24 @@ pub enum CeremonyError {
 /// Why a file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    /// The operating system refused.
+    /// The operating system reported an error.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The file is something else.
+    /// The file is not a Sumac ceremony file.
     #[error("this is not a Sumac ceremony")]
     NotACeremony,
     /// The file is in a format that this version does not know.
     #[error("the ceremony is in format {0}, which this version does not read")]
     Version(u32),
-    /// The file ends too soon.
+    /// The file is truncated.
     #[error("the file is cut off: it has {found} bytes, and needs at least {expected}")]
     CutOff {
-        /// The length that is implied by as much as could be read.
+        /// The minimum length that the readable part of the file implies.
         expected: u64,
         /// The file's length.
         found: u64,
     },
-    /// A file of phase 1 is for a smaller domain than `2^.0`, so it cannot be folded to that.
+    /// A phase 1 file is too small to be folded to a domain of `2^.0`.
     #[error("this phase 1 is too small for a circuit of 2^{0} rows")]
     TooSmall(u32),
     /// The contents do not match a checksum.
@@ -75,13 +76,13 @@ pub enum Invalid {
     /// The ceremony began from another file for the domain `2^.0`.
     #[error("the ceremony began from another phase1radix2m{0} than this one")]
     OtherPhase1(u32),
-    /// The ceremony has this many circuits, and the caller has another number.
+    /// The ceremony has this many circuits, but the caller expects a different number.
     #[error("the ceremony has {0} circuits, which is not the number expected")]
     CircuitCount(usize),
-    /// This circuit has other constraints than the caller's.
+    /// The circuit at this index has different constraints from the caller's circuit.
     #[error("circuit {} of the ceremony is not the circuit that was compiled", .0 + 1)]
     OtherCircuit(usize),
-    /// `δ` is still 1.
+    /// Nobody has contributed, so `δ` is still 1.
     #[error("nobody has contributed, so anyone could forge proofs")]
     NoContribution,
     /// This contribution does not follow from those before it.
@@ -93,7 +94,7 @@ pub enum Invalid {
     /// A point of this circuit is on its curve but outside the prime-order subgroup.
     #[error("circuit {} has a point outside the prime-order subgroup", .0 + 1)]
     Subgroup(usize),
-    /// The named query of this circuit is not what phase 1 and the contributions make it.
+    /// The named query of this circuit does not follow from phase 1 and the contributions.
     #[error("the {} query of circuit {} does not follow from phase 1 and the contributions", .1, .0 + 1)]
     Query(usize, &'static str),
 }
@@ -101,16 +102,16 @@ pub enum Invalid {
 /// What is wrong with a contribution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Flaw {
-    /// One of its points is the identity, or outside the prime-order subgroup.
+    /// One of the contribution's points is the identity, or is outside the prime-order subgroup.
     #[error("a point does not generate the prime-order subgroup")]
     Subgroup,
-    /// It adds nothing.
+    /// The contribution's secret is 1 or −1, so it adds no secrecy.
     #[error("its secret is 1 or −1")]
     TrivialSecret,
-    /// It was altered, or made after other contributions than those that now precede it.
+    /// The proof of knowledge fails: the contribution was altered, or was made after different ones.
     #[error("its proof of knowledge fails, so it or what precedes it was altered or moved")]
     Proof,
-    /// Its `δ` is not the previous one times the secret, in G1 or in G2.
+    /// The new `δ` is not the previous `δ` times the secret, in G1 or in G2.
     #[error("its delta is not the previous delta times its secret")]
     Delta,
 }
@@ -126,19 +127,19 @@ impl From<ReadError> for FileError {
 }
 
 impl FileError {
-    /// Holds a file's length against the least that it can be.
+    /// Fails unless the file's length, `found`, is at least `expected`.
     pub(super) fn unless_reaches(expected: u64, found: u64) -> Result<(), Self> {
         super::require(found >= expected, Self::CutOff { expected, found })
     }
 
-    /// Holds a file's length against what it must be.
+    /// Fails unless the file's length, `found`, is exactly `expected`.
     pub(super) fn unless_ends_at(expected: u64, found: u64) -> Result<(), Self> {
         Self::unless_reaches(expected, found)?;
         super::require(found == expected, Self::Malformed("bytes follow its end"))
     }
 }
 
-/// For `map_err`: names the file that a problem is with.
+/// Returns a closure for `map_err` that attaches `path` to a file error.
 pub(super) fn at<E: Into<FileError>>(path: &Path) -> impl Fn(E) -> CeremonyError {
     move |problem| CeremonyError::File { path: path.to_owned(), problem: problem.into() }
 }

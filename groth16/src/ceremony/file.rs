@@ -1,25 +1,32 @@
-//! The ceremony file, format 1. `docs/ceremony.md` has the layout.
+//! Reads and writes the ceremony file, format 1. See docs/ceremony.md#the-ceremony-file.
 //!
 //! The transcript comes first, and then each circuit's queries. Each of these parts ends with its
-//! own SHA-256, which guards against damage and not against an author who lies. The transcript fixes
-//! the file's length, so a cut-off file is refused before any query is read.
+//! own SHA-256, which detects accidental damage but not a dishonest author. The transcript determines
+//! the file's length, so a truncated file is rejected before any query is read.
 //!
 //! A file is never changed in place. It is written under a temporary name, synced and renamed.
 
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::{self, Seek, SeekFrom},
+    path::{Path, PathBuf},
+};
 
 use blstrs::{G1Affine, G2Affine};
+use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::contribution::{Delta, Update};
-use super::error::at;
-use super::queries::{Queries, Sparse};
-use super::{CeremonyError, Circuit, Contribution, FileError, Text, Transcript, require};
-use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS};
-use crate::MAX_LOG_DOMAIN;
-use crate::codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer};
-use crate::draft::Draft;
+use super::{
+    CeremonyError, Circuit, Contribution, FileError, MAX_CIRCUITS, MAX_CONTRIBUTIONS, Text,
+    Transcript,
+    contribution::{Delta, Update},
+    error::at,
+    queries::{Queries, Sparse},
+    require,
+};
+use crate::{
+    MAX_LOG_DOMAIN,
+    codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer},
+};
 
 const MAGIC: [u8; 8] = *b"SUMAC-P2";
 const VERSION: u32 = 1;
@@ -32,7 +39,7 @@ const HEADER: u64 = MAGIC.len() as u64 + 3 * WORD;
 const CIRCUIT: u64 = 32 + 64 + 5 * WORD;
 const UPDATE: u64 = 3 * G1 + 2 * G2;
 
-/// Where the transcript ends. Within the limits on these counts, no sum of sizes overflows.
+/// The transcript's length in bytes. While the counts are within their limits, no size overflows.
 fn transcript_bytes(circuits: usize, contributions: usize) -> u64 {
     let contribution = TEXT + circuits as u64 * UPDATE;
     HEADER + TEXT + circuits as u64 * CIRCUIT + contributions as u64 * contribution + CHECKSUM_BYTES
@@ -49,7 +56,7 @@ fn queries_bytes(circuit: &Circuit) -> u64 {
 #[derive(Debug)]
 pub struct Ceremony {
     path: PathBuf,
-    /// Stands at the queries of the first circuit that has not been read.
+    /// The open file, positioned at the queries of the first unread circuit.
     file: File,
     pub(super) transcript: Transcript,
 }
@@ -62,7 +69,7 @@ impl Ceremony {
         Ok(Self { path: path.to_owned(), file, transcript })
     }
 
-    /// What the file claims.
+    /// The file's transcript, which has not been verified.
     pub fn transcript(&self) -> &Transcript {
         &self.transcript
     }
@@ -152,7 +159,7 @@ pub(super) struct Output(Draft);
 
 impl Output {
     pub fn new(path: &Path, circuits: usize, contributions: usize) -> io::Result<Self> {
-        let draft = Draft::new(path)?;
+        let draft = Draft::new(path, ORDINARY)?;
         draft.file().seek(SeekFrom::Start(transcript_bytes(circuits, contributions)))?;
         Ok(Self(draft))
     }
@@ -181,6 +188,6 @@ impl Output {
         circuits.iter().try_for_each(|circuit| writer.bytes(&circuit.encode()))?;
         contributions.iter().try_for_each(|contribution| writer.bytes(&contribution.encode()))?;
         writer.checksum()?;
-        self.0.publish()
+        self.0.publish().map(drop)
     }
 }

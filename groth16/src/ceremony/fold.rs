@@ -1,4 +1,5 @@
-//! Making the phase 1 of a small domain from that of a large one, with additions alone.
+//! Derives a small domain's phase 1 from a large domain's, using only point additions.
+//! See docs/ceremony.md#phase-1.
 //!
 //! Let the large domain have `N = m·n` points, and `L_i` be its Lagrange polynomials. Then
 //!
@@ -7,27 +8,26 @@
 //! X^(m·e)·(X^N − 1)                      =  (X^m)^e·t′(X^m)    t′(Y) = Y^n − 1
 //! ```
 //!
-//! So the sums of the Lagrange points whose indices agree modulo `n`, with every `m`th of the last run,
-//! are a phase 1 for `τ^m` and the same `α` and `β`.
+//! So the sums of the Lagrange points whose indices agree modulo `n`, together with every `m`th point
+//! `[τ^e·t(τ)]₁`, are a phase 1 for `τ^m` and the same `α` and `β`.
 //!
 //! The large file's other points stay public, and do no harm. A key from the small file is the key
-//! that the large file gives for the same circuit with its rows repeated `m` times, less some points
-//! of the H query. Whoever can forge proofs under the first can do so under the second.
+//! that the large file gives for the same circuit with its rows repeated `m` times, minus some points of
+//! the H query. Whoever can forge proofs under the small key can also forge them under the large key.
 
-use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::{fs::File, io, path::Path};
 
 use blake2::Blake2b512;
 use blstrs::{G1Affine, G2Affine};
 use group::{Curve, CurveAffine};
 use rayon::prelude::*;
+use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::error::at;
-use super::{CeremonyError, FileError, Phase1, require};
-use crate::MAX_LOG_DOMAIN;
-use crate::codec::{Item, ReadError, Reader, Writer};
-use crate::draft::Draft;
+use super::{CeremonyError, FileError, Phase1, error::at, require};
+use crate::{
+    MAX_LOG_DOMAIN,
+    codec::{Item, ReadError, Reader, Writer},
+};
 
 /// How many sums share one inversion.
 const POINTS_PER_TASK: usize = 1 << 10;
@@ -36,7 +36,7 @@ const POINTS_PER_TASK: usize = 1 << 10;
 pub struct Folded {
     /// The larger file's domain is `2^source_log_domain`.
     pub source_log_domain: u32,
-    /// The larger file's BLAKE2b-512. The folded files deserve only the trust that this does.
+    /// The larger file's BLAKE2b-512. The folded files are only as trustworthy as this hash.
     pub source_hash: [u8; 64],
     alpha_and_beta: Vec<G1Affine>,
     beta_g2: G2Affine,
@@ -78,14 +78,15 @@ impl Folded {
         })
     }
 
-    /// Writes `phase1radix2m<log_domain>` in `folder`. That domain is at most the one that was read.
+    /// Writes `phase1radix2m<log_domain>` in `folder`. `log_domain` must not exceed the one given to
+    /// `read`.
     pub fn write(&self, folder: &Path, log_domain: u32) -> Result<(), CeremonyError> {
         let n = 1usize.checked_shl(log_domain).filter(|&n| n <= self.lagrange_g1.len());
         let n = n.ok_or(CeremonyError::Limit)?;
         let m = self.lagrange_g1.len() / n;
         let path = Phase1::path(folder, log_domain);
         let write = || -> io::Result<()> {
-            let draft = Draft::new(&path)?;
+            let draft = Draft::new(&path, ORDINARY)?;
             let mut writer: Writer = Writer::new(draft.file());
             writer.items(&self.alpha_and_beta)?;
             writer.items(&[self.beta_g2])?;
@@ -94,13 +95,13 @@ impl Folded {
             writer.items(&fold(&self.alpha_lagrange, n))?;
             writer.items(&fold(&self.beta_lagrange, n))?;
             writer.items(&self.h.iter().step_by(m).take(n - 1).copied().collect::<Vec<_>>())?;
-            draft.publish()
+            draft.publish().map(drop)
         };
         write().map_err(at(&path))
     }
 }
 
-/// Reads `m` runs of `n` points, and adds them up place by place.
+/// Reads `m` runs of `n` points, and returns their `n` element-wise sums.
 fn read_sums<G: CurveAffine + Item>(
     reader: &mut Reader<'_, Blake2b512>,
     n: usize,
@@ -113,7 +114,7 @@ fn read_sums<G: CurveAffine + Item>(
     Ok(sums.finish())
 }
 
-/// Reads `m·n − 1` points, and keeps those at the places `m·e` for `e < n − 1`.
+/// Reads `m·n − 1` points, and keeps those at the indices `m·e` for `e < n − 1`.
 fn read_every_mth(
     reader: &mut Reader<'_, Blake2b512>,
     n: usize,

@@ -1,10 +1,10 @@
-//! A setup by many parties, which is sound if any one of them forgets a secret: phase 2 of Bowe,
-//! Gabizon and Miers, "Scalable Multi-party Computation for zk-SNARK Parameters in the Random
-//! Beacon Model" (BGM17). `docs/ceremony.md` is the manual.
+//! A multi-party setup, which is sound if any one party destroys its secrets: phase 2 of Bowe, Gabizon
+//! and Miers, "Scalable Multi-party Computation for zk-SNARK Parameters in the Random Beacon Model"
+//! (BGM17). See docs/ceremony.md#who-does-what.
 //!
 //! A public phase 1 fixes `τ`, `α` and `β`. [`begin`] derives each circuit's key from it, with
 //! `γ = δ = 1`. [`Ceremony::contribute`] multiplies each circuit's `δ` by a fresh secret, and divides
-//! its H and L queries by the same. A [`Verifier`] checks all of that, and alone gives out keys.
+//! its H and L queries by that secret. A [`Verifier`] checks every step, and is the only source of keys.
 //!
 //! Every step holds one circuit in memory at a time.
 //!
@@ -57,8 +57,8 @@ pub use steps::{Verifier, begin};
 pub use text::{InvalidText, Text};
 pub use transcript::{Circuit, Hash, MAX_CIRCUITS, MAX_CONTRIBUTIONS, Transcript};
 
-/// Told which circuit is in hand, counted from 0, and the work done on it out of a total. It is
-/// called from one thread at a time.
+/// A progress callback. Its arguments are the current circuit's index from 0, the work done on that
+/// circuit, and the circuit's total work. It is called from one thread at a time.
 pub type Progress<'a> = dyn Fn(usize, u64, u64) + Sync + 'a;
 
 /// Counts the work on one circuit for a [`Progress`].

@@ -1,4 +1,5 @@
 //! Phase 1, as the files `phase1radix2m<k>` that Zcash and Filecoin publish.
+//! See docs/ceremony.md#phase-1.
 //!
 //! With `n = 2^k`, `L_j` the Lagrange polynomial of `ω^j` and `t(X) = X^n − 1`, a file is these
 //! points, uncompressed, with no header:
@@ -24,9 +25,9 @@ use crate::codec::{Item, Reader};
 use crate::cpu::{Domain, all_in_subgroup, msm, powers, reverse_bits, root_of_unity};
 use crate::{F, MAX_LOG_DOMAIN};
 
-/// One file of phase 1, checked: its points have the form above for some `τ`, `α` and `β`.
+/// A checked phase 1 file: its points are correctly formed from some `τ`, `α` and `β`.
 ///
-/// No check can show that those are unknown. For that, its [`hash`](Self::hash) has to be
+/// No check can show that nobody knows those secrets. So the file's [`hash`](Self::hash) has to be
 /// [a published one](super::is_published), or one that the user vouches for.
 pub struct Phase1 {
     log_domain: u32,
@@ -38,7 +39,7 @@ pub struct Phase1 {
     pub(super) lagrange_g2: Vec<G2Affine>,
     pub(super) alpha_lagrange: Vec<G1Affine>,
     pub(super) beta_lagrange: Vec<G1Affine>,
-    /// In bit-reversed order, as a key has them.
+    /// The points `[τ^e·t(τ)]₁`, in bit-reversed order as in a proving key.
     pub(super) h: Vec<G1Affine>,
 }
 
@@ -90,7 +91,7 @@ impl Phase1 {
         })
     }
 
-    /// Names the first check that fails.
+    /// Checks that the points come from one `τ`, `α` and `β`, or names the first check that fails.
     ///
     /// The Lagrange points give a linear map on polynomials of degree under `n`, which ought to be
     /// evaluation at `τ`. Write it `⟨f⟩ = Σ f(ω^j) · L_j`. Each equation below is linear in a random
@@ -147,7 +148,7 @@ pub struct Phase1Folder {
 }
 
 impl Phase1Folder {
-    /// Nothing is read until a circuit needs it.
+    /// Creates a reader for `folder`. No file is read until a circuit needs it.
     pub fn new(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), last: None }
     }

@@ -1,4 +1,4 @@
-//! The files of phase 1 whose hashes a public ceremony has published.
+//! The hashes of phase 1 files that a public ceremony has published. See docs/ceremony.md#phase-1.
 
 use std::fmt::Write;
 

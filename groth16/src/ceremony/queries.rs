@@ -1,4 +1,4 @@
-//! One circuit's points: how they are derived, scaled and checked.
+//! Derives, scales and checks the points of one circuit's key. See docs/ceremony.md#what-is-checked.
 //!
 //! In the notation of [`ProvingKey`], with `k_i = β·u_i + α·v_i + w_i` and `γ = 1`:
 //!
@@ -20,14 +20,14 @@ use crate::{F, ProvingKey, R1cs, SetupError, VerifyingKey};
 /// How many points are scaled in one task.
 const CHUNK: usize = 1 << 8;
 
-/// A base for each variable that has one other than the identity.
+/// A query that lists only the variables whose base is not the identity.
 pub(super) struct Sparse<G> {
     pub variables: Vec<u32>,
     pub bases: Vec<G>,
 }
 
 impl<G: Point> Sparse<G> {
-    /// From the bases of the variables `first, first + 1, …`.
+    /// Builds a sparse query from the bases of the variables `first, first + 1, …`.
     fn new(first: usize, mut bases: Vec<G>) -> Self {
         let numbered = (first as u32..).zip(&bases);
         let variables = numbered.filter(|(_, base)| !base.is_identity_vartime()).map(|(i, _)| i);
@@ -37,7 +37,8 @@ impl<G: Point> Sparse<G> {
         Self { variables, bases }
     }
 
-    /// `Σ z_i · base_i`, if the variables increase from `first` or more and all are in `z`.
+    /// Returns `Σ z_i · base_i`, or `None` unless the variables increase strictly within
+    /// `first..z.len()`.
     fn weigh(&self, first: usize, z: &[F]) -> Option<G> {
         let in_range = |&i: &u32| (first..z.len()).contains(&(i as usize));
         let valid =
@@ -54,7 +55,7 @@ pub(super) struct Queries {
     pub ic: Vec<G1Affine>,
     pub a: Sparse<G1Affine>,
     pub b: Sparse<G2Affine>,
-    /// In bit-reversed order.
+    /// The H query, in bit-reversed order.
     pub h: Vec<G1Affine>,
     pub l: Sparse<G1Affine>,
 }
@@ -65,8 +66,8 @@ impl Queries {
     /// The work that [`check`](Self::check) reports.
     pub const CHECK_WORK: usize = 4;
 
-    /// The points for `δ = 1`. As `u_i = Σ_j A[j][i]·L_j`, and so on, each is a combination of phase
-    /// 1's Lagrange points.
+    /// Derives the points for `δ = 1`. Because `u_i = Σ_j A[j][i]·L_j`, and likewise for `v` and `w`,
+    /// each point is a linear combination of phase 1's Lagrange points.
     pub fn derive(r1cs: &R1cs, phase1: &Phase1, meter: &Meter) -> Result<Self, SetupError> {
         fn columns<G: Point>(
             r1cs: &R1cs,
@@ -107,8 +108,9 @@ impl Queries {
         });
     }
 
-    /// Checks that these are the points for `delta`, or names a query that is not. They must be in
-    /// their subgroups, and as many as `r1cs` needs in IC and H.
+    /// Checks that these are the points for `delta`, or names an invalid query. The caller must have
+    /// checked that the points are in their subgroups, and that IC and H have the lengths that `r1cs`
+    /// needs.
     ///
     /// For a random assignment `z`, `Σ_i z_i·u_i = Σ_j (Az)_j·L_j`, and likewise for `v` and `w`. So
     /// one random combination of the initial points comes straight from phase 1, with one product by
@@ -145,7 +147,7 @@ impl Queries {
         step(current.is_some_and(|sum| times_delta_is(sum, initial.to_affine())), "L or input")
     }
 
-    /// The key, from points that have passed [`check`](Self::check).
+    /// Assembles the proving key. The points must have passed [`check`](Self::check).
     pub fn into_key(mut self, r1cs: R1cs, phase1: &Phase1, delta: &Delta) -> ProvingKey {
         self.h.reserve_exact(self.l.bases.len());
         self.h.extend(self.l.bases);

@@ -1,24 +1,24 @@
-//! A phase 1 made by one party, for tests and rehearsals.
+//! A phase 1 made by one party, for tests and rehearsals. See docs/ceremony.md#phase-1.
 
-use std::io;
-use std::path::Path;
+use std::{io, path::Path};
 
 use blstrs::{G1Affine, G2Affine};
 use ff::Field;
 use rayon::prelude::*;
+use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::error::at;
-use super::{CeremonyError, Phase1, require};
-use crate::codec::Writer;
-use crate::cpu::{Generator, Point, powers};
-use crate::draft::Draft;
-use crate::setup::lagrange_at;
-use crate::{F, MAX_LOG_DOMAIN, SetupError, Trapdoor};
+use super::{CeremonyError, Phase1, error::at, require};
+use crate::{
+    F, MAX_LOG_DOMAIN, SetupError, Trapdoor,
+    codec::Writer,
+    cpu::{Generator, Point, powers},
+    setup::lagrange_at,
+};
 
 /// Writes `phase1radix2m<log_domain>` in `folder`, from the `τ`, `α` and `β` of `trapdoor`.
 ///
-/// **Whoever knows those can forge proofs under every key that descends from the file**, however
-/// many contribute afterwards.
+/// **Whoever knows these secrets can forge proofs under every key derived from the file**, however many
+/// parties contribute afterwards.
 pub fn write_rehearsal(
     folder: &Path,
     log_domain: u32,
@@ -36,7 +36,7 @@ pub fn write_rehearsal(
 
     let path = Phase1::path(folder, log_domain);
     let write = || -> io::Result<()> {
-        let draft = Draft::new(&path)?;
+        let draft = Draft::new(&path, ORDINARY)?;
         let mut writer: Writer = Writer::new(draft.file());
         writer.items(&g1(&[alpha, beta]))?;
         writer.items(&g2(&[beta]))?;
@@ -45,7 +45,7 @@ pub fn write_rehearsal(
         writer.items(&g1(&times(alpha)))?;
         writer.items(&g1(&times(beta)))?;
         writer.items(&g1(&powers(t, tau, n - 1)))?;
-        draft.publish()
+        draft.publish().map(drop)
     };
     write().map_err(at(&path))
 }

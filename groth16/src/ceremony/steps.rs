@@ -1,4 +1,4 @@
-//! The three things that a party can do: begin, contribute and verify.
+//! The steps of a ceremony: begin, contribute and verify. See docs/ceremony.md#who-does-what.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS, Meter, Progress, require};
 use crate::{CompileError, ProvingKey, R1cs};
 
 /// Writes a ceremony with no contributions to `path`. It uses no secrets, and the same arguments
-/// always give the same file. Each circuit is asked for when the one before it is done.
+/// always give the same file. Each circuit is taken from `circuits` only after the previous one is done.
 pub fn begin(
     path: &Path,
     subject: Text,
@@ -70,12 +70,12 @@ impl Ceremony {
     }
 }
 
-/// Turns a ceremony into keys, one circuit at a time. The ceremony is valid if every circuit gets
-/// its key.
+/// Verifies a ceremony and turns it into proving keys, one circuit at a time. The ceremony is valid only
+/// once [`Verifier::next_key`] has succeeded for every circuit.
 pub struct Verifier {
     ceremony: Ceremony,
     phase1: Phase1Folder,
-    /// The first circuit that has not had its key.
+    /// The index of the next circuit to verify.
     next: usize,
 }
 
@@ -89,8 +89,9 @@ impl Verifier {
         Ok(Self { ceremony, phase1, next: 0 })
     }
 
-    /// Checks that the next circuit is `r1cs`, that it began from this phase 1, and that every one
-    /// of its points is what those and the contributions make it. After an error, stop.
+    /// Returns the next circuit's key, after checking that the circuit is `r1cs`, that it began from
+    /// this phase 1, and that all its points follow from those and the contributions. Stop after an
+    /// error.
     pub fn next_key(
         &mut self,
         r1cs: R1cs,

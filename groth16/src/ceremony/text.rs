@@ -1,22 +1,22 @@
-//! Short text from a stranger.
+//! Short untrusted text, such as a contributor's name. See docs/ceremony.md#the-ceremony-file.
 
 use std::fmt;
 use std::str::FromStr;
 
 /// From 1 to [`Text::BYTES`] bytes of UTF-8, none of them zero.
 ///
-/// It is displayed on one line, with control and invisible characters, backslashes and double
-/// quotes escaped. So between double quotes it cannot steer a terminal or pass for other output.
+/// The text is displayed on one line, with control and invisible characters, backslashes and double
+/// quotes escaped. Printed between double quotes, it cannot control a terminal or imitate other output.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Text(String);
 
-/// A string is not a [`Text`].
+/// The error for a string that is not a valid [`Text`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the text must have from 1 to {} bytes, none of them zero", Text::BYTES)]
 pub struct InvalidText;
 
 impl Text {
-    /// The greatest length, and the room that any text takes in a file.
+    /// The maximum length of a text in bytes, and the space that every text takes in a file.
     pub const BYTES: usize = 256;
 
     /// The text with nothing escaped: for parsing, not for printing.
@@ -24,7 +24,7 @@ impl Text {
         &self.0
     }
 
-    /// The text, then zeros.
+    /// Encodes the text, padded with zeros.
     pub(super) fn encode(&self) -> [u8; Self::BYTES] {
         let mut bytes = [0; Self::BYTES];
         bytes[..self.0.len()].copy_from_slice(self.0.as_bytes());

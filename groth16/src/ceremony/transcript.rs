@@ -1,4 +1,5 @@
-//! What a ceremony is for and who has contributed, as a chain of hashes.
+//! A ceremony's subject, circuits and contributions, as a hash chain.
+//! See docs/ceremony.md#the-ceremony-file.
 //!
 //! ```text
 //! h₀ = SHA-256("sumac ceremony 1 start" ‖ subject ‖ circuits)
@@ -6,7 +7,7 @@
 //! ```
 //!
 //! The queries are not hashed. A circuit, a phase 1 and a `δ` leave one valid value for each point,
-//! so `h_k` fixes the keys after `k` contributions all the same.
+//! so `h_k` still determines the keys after `k` contributions.
 
 use sha2::{Digest, Sha256};
 
@@ -23,7 +24,7 @@ pub const MAX_CONTRIBUTIONS: usize = 1024;
 const START_TAG: &[u8] = b"sumac ceremony 1 start";
 const CONTRIBUTION_TAG: &[u8] = b"sumac ceremony 1 contribution";
 
-/// A link of the chain.
+/// A SHA-256 hash in the transcript's chain.
 pub type Hash = [u8; 32];
 
 /// What a transcript says of one circuit.
@@ -32,14 +33,14 @@ pub type Hash = [u8; 32];
 /// contributor divides by its secret, and then keep the contribution without them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Circuit {
-    /// Its [`R1cs::digest`].
+    /// The circuit's [`R1cs::digest`].
     pub digest: [u8; 32],
-    /// The [`Phase1::hash`] of the file for its domain.
+    /// The [`Phase1::hash`] of the file for the circuit's domain.
     pub phase1: [u8; 64],
-    /// Its [`R1cs::log_domain`].
+    /// The circuit's [`R1cs::log_domain`].
     pub log_domain: u32,
     pub(super) inputs: u32,
-    /// The number of bases in each of these queries.
+    /// `a`, `b` and `l` are the numbers of bases in the A, B and L queries.
     pub(super) a: u32,
     pub(super) b: u32,
     pub(super) l: u32,
@@ -67,7 +68,7 @@ impl Circuit {
             == (r1cs.digest(), r1cs.log_domain(), r1cs.inputs())
     }
 
-    /// As it is stored and hashed.
+    /// Encodes the circuit's description as it is stored and hashed.
     pub(super) fn encode(&self) -> Vec<u8> {
         let counts = [self.log_domain, self.inputs, self.a, self.b, self.l].map(u32::to_le_bytes);
         [&self.digest[..], &self.phase1, counts.as_flattened()].concat()
@@ -113,7 +114,7 @@ impl Transcript {
         hash.finalize().into()
     }
 
-    /// The last link of the chain.
+    /// The chain's latest hash: that of the last contribution, or `h₀` if there is none.
     pub fn head(&self) -> Hash {
         self.contributions().last().map_or_else(|| self.id(), |(_, hash)| hash)
     }
@@ -126,7 +127,7 @@ impl Transcript {
         }
     }
 
-    /// Each circuit's `δ` as it stands.
+    /// Each circuit's `δ` after all contributions so far.
     pub(super) fn deltas(&self) -> Vec<Delta> {
         self.deltas_after(self.contributions.len())
     }
@@ -147,7 +148,7 @@ impl Transcript {
         Ok(())
     }
 
-    /// Checks that, and that the ceremony could end here.
+    /// Checks that there is a contribution, that every contribution is valid, and that `γ ≠ ±δ`.
     pub(super) fn check_finished(&self) -> Result<(), Invalid> {
         require(!self.contributions.is_empty(), Invalid::NoContribution)?;
         self.check()?;

@@ -8,17 +8,17 @@
 //! A file is written under a temporary name, synced and renamed, so that after a crash the path
 //! holds either the old file or the whole new one.
 
-use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::{fs::File, io, path::Path};
 
 use blstrs::{G1Affine, G2Affine};
+use sumac_host::{draft::Draft, files::ORDINARY};
 
 use super::ProvingKey;
-use crate::codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer};
-use crate::draft::Draft;
-use crate::r1cs::MAX_SPARE_VARIABLES;
-use crate::{F, MAX_LOG_DOMAIN, R1cs, VerifyingKey};
+use crate::{
+    F, MAX_LOG_DOMAIN, R1cs, VerifyingKey,
+    codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer},
+    r1cs::MAX_SPARE_VARIABLES,
+};
 
 const MAGIC: [u8; 8] = *b"SUMAC-PK";
 const VERSION: u32 = 1;
@@ -65,9 +65,9 @@ impl From<ReadError> for KeyFileError {
 impl ProvingKey {
     /// Writes the key to `path`, atomically replacing any file that is there.
     pub fn write(&self, path: &Path) -> Result<(), KeyFileError> {
-        let draft = Draft::new(path)?;
+        let draft = Draft::new(path, ORDINARY)?;
         draft.fill(|file| self.encode(Writer::new(file)))?;
-        Ok(draft.publish()?)
+        Ok(draft.publish().map(drop)?)
     }
 
     /// Reads a key, without subgroup checks. For one from someone else, call [`check`](Self::check).

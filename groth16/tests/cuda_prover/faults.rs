@@ -37,10 +37,11 @@ fn first_failure(prover: &Prover) -> BackendError {
 }
 
 fn free_bytes() -> u64 {
-    card().unwrap().free_bytes().unwrap()
+    card().free_bytes().unwrap()
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_failure_while_loading_leaks_nothing_and_the_next_load_works() {
     let faults = ["FAIL_ALLOC=20", "FAIL_LAUNCH=4", "FAIL_LAUNCH=16"];
     let cases = faults
@@ -57,6 +58,7 @@ fn a_failure_while_loading_leaks_nothing_and_the_next_load_works() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_failed_launch_costs_one_proof_and_leaks_nothing() {
     if in_processes(&with_either_msm("CUDA_ON_CPU_FAIL_LAUNCH=120")).is_none() {
         return;
@@ -72,6 +74,7 @@ fn a_failed_launch_costs_one_proof_and_leaks_nothing() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_kernel_fault_loses_its_card_for_good() {
     if in_processes(&with_either_msm("CUDA_ON_CPU_FAIL_KERNEL=120")).is_none() {
         return;
@@ -83,6 +86,7 @@ fn a_kernel_fault_loses_its_card_for_good() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn damaged_card_memory_gives_no_proof_until_the_keys_are_loaded_again() {
     // The known-answer test makes the first proof.
     let case = "SUMAC_CUDA_MSM=sumac SUMAC_CUDA_TABLE_MB=0 SUMAC_CUDA_CORRUPT_PROOF=2";
@@ -98,6 +102,7 @@ fn damaged_card_memory_gives_no_proof_until_the_keys_are_loaded_again() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_card_that_is_wrong_from_the_start_fails_the_known_answer_test() {
     let case = "SUMAC_CUDA_MSM=sumac SUMAC_CUDA_TABLE_MB=0 SUMAC_CUDA_CORRUPT_PROOF=1";
     if in_processes(&[case]).is_some() {

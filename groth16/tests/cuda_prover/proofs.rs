@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crate::harness::{has_card, in_processes};
+use crate::harness::{in_processes, require_card};
 use bellman::{Circuit, ConstraintSystem, LinearCombination, SynthesisError};
 use ff::Field;
 use sumac_groth16::synthetic::DenseCircuit;
@@ -85,6 +85,7 @@ fn cuda_is_chosen_where_there_is_a_card_and_refused_with_the_reason_elsewhere() 
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn tiny_circuits_are_proved_with_either_msm() {
     let cases = ["SUMAC_CUDA_MSM=sppark", "SUMAC_CUDA_MSM=sumac"];
     if in_processes(&cases).is_none() {
@@ -100,10 +101,9 @@ fn tiny_circuits_are_proved_with_either_msm() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_calibrated_prover_proves_bits_and_refuses_a_false_statement() {
-    if !has_card() {
-        return;
-    }
+    require_card();
     let keys = [key(Digits(F::ZERO))];
     let prover = Prover::new(&cards()[0], &keys).unwrap();
     for number in [F::ZERO, -F::ONE] {
@@ -114,6 +114,7 @@ fn a_calibrated_prover_proves_bits_and_refuses_a_false_statement() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_wrong_msm_is_replaced_and_the_prover_says_so() {
     if in_processes(&["SUMAC_CUDA_CORRUPT_MSM=sumac SUMAC_CUDA_TABLE_MB=0"]).is_none() {
         return;
@@ -130,6 +131,7 @@ fn a_wrong_msm_is_replaced_and_the_prover_says_so() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn more_threads_than_lanes_prove_under_different_keys_at_once() {
     let cases = ["SUMAC_CUDA_MSM=sumac SUMAC_CUDA_TABLE_MB=1", "SUMAC_CUDA_MSM=sppark"];
     if in_processes(&cases).is_none() {
@@ -158,6 +160,7 @@ fn more_threads_than_lanes_prove_under_different_keys_at_once() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn each_card_of_a_host_has_its_own_prover() {
     let cases = ["sumac", "sppark"]
         .map(|msm| format!("CUDA_ON_CPU_DEVICES=2 SUMAC_CUDA_MSM={msm} SUMAC_CUDA_TABLE_MB=0"));
@@ -176,6 +179,7 @@ fn each_card_of_a_host_has_its_own_prover() {
 }
 
 #[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn a_bad_setting_is_an_error_that_names_it() {
     let Some(case) = in_processes(&["SUMAC_CUDA_MSM=fast", "SUMAC_CUDA_TABLE_MB=2G"]) else {
         return;

@@ -1,7 +1,9 @@
 //! Poseidon over [`F`]: x^5, 8 full rounds and 57 partial ones, at widths from 2 to 12.
 //!
-//! There is one implementation, generic over what the state holds. On field elements it is the
-//! hash; the circuits run it on linear combinations, with an S-box that emits constraints.
+//! One implementation serves two uses, because it is generic over the state's type. On field elements it
+//! computes the hash. The circuits run it on linear combinations, with an S-box that emits constraints.
+//!
+//! See docs/protocol.md#poseidon.
 
 mod parameters;
 mod schedule;
@@ -13,16 +15,16 @@ use schedule::Schedule;
 
 use crate::F;
 
-/// What a hash is for. No two uses share a tag.
+/// The domain separation tag of a Poseidon hash. No two uses share a tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Domain {
     /// A service's id.
     Service = 1,
-    /// What a request signs.
+    /// A request's id, which is the message that its owner signs.
     Message = 2,
     /// A signature's challenge.
     Challenge = 3,
-    /// A record, on its way into the set hash.
+    /// A record, hashed before it is mapped to a point of the set hash.
     Record = 4,
     /// A commitment to a point.
     PointCommitment = 5,
@@ -36,11 +38,11 @@ pub enum Domain {
     Leg = 9,
     /// A payment from one bank to another.
     Note = 10,
-    /// A forced step that is due between two batches, on its way into the set hash.
+    /// A forced step that is due between two batches, hashed before it is mapped to a point.
     Due = 11,
 }
 
-/// What the permutation needs of the values it mixes: a vector space over [`F`] that contains `F`.
+/// A value that the permutation can mix: a member of a vector space over [`F`] that contains `F`.
 pub trait Linear: Clone {
     /// The constant `value`.
     fn constant(value: F) -> Self;
@@ -67,20 +69,20 @@ impl Linear for F {
     }
 }
 
-/// The hash of `inputs`, of which there is at least one.
+/// Computes the Poseidon hash of `inputs`, which must not be empty.
 pub fn hash(domain: Domain, inputs: &[F]) -> F {
     hash_with(domain, inputs, fifth_power)
 }
 
-/// The S-box.
+/// Poseidon's S-box, `x^5`.
 pub fn fifth_power(x: &F) -> F {
     x.square().square() * x
 }
 
-/// The hash, with the caller's S-box.
+/// Computes the Poseidon hash of `inputs`, using `sbox` for the S-box.
 ///
-/// It is a sponge just wide enough for its inputs, up to [`MAX_WIDTH`]. The capacity element comes
-/// first and starts as `tag + 2^32 · length`, so no padding is needed. The output is the second.
+/// The sponge is just wide enough for the inputs, up to [`MAX_WIDTH`]. Element 0 is the capacity and
+/// starts as `tag + 2^32 · length`, so no padding is needed. The output is element 1.
 pub fn hash_with<T: Linear>(domain: Domain, inputs: &[T], mut sbox: impl FnMut(&T) -> T) -> T {
     let rate = inputs.len().min(MAX_WIDTH - 1);
     let mut state = vec![T::constant(F::ZERO); rate + 1];
@@ -94,7 +96,7 @@ pub fn hash_with<T: Linear>(domain: Domain, inputs: &[T], mut sbox: impl FnMut(&
     state.swap_remove(1)
 }
 
-/// The permutation, with the caller's S-box.
+/// Applies the Poseidon permutation to `state`, using `sbox` for the S-box.
 pub fn permute<T: Linear>(state: &mut [T], mut sbox: impl FnMut(&T) -> T) {
     let schedule = Schedule::of_width(state.len());
     let (opening, closing) = schedule.full.split_at(FULL_ROUNDS / 2);

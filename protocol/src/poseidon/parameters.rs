@@ -1,22 +1,24 @@
 //! Poseidon's constants, drawn from the Grain LFSR as its designers prescribe.
+//!
+//! See docs/protocol.md#poseidon.
 
 use ff::{Field, PrimeField};
 
 use crate::F;
 
-/// Rounds with an S-box on every element: the 6 that the analysis asks for, and 2 of margin.
+/// The number of rounds with an S-box on every element: 6 that the analysis requires, and 2 of margin.
 pub const FULL_ROUNDS: usize = 8;
 
-/// Rounds with one S-box.
+/// The number of rounds with an S-box on the first element only.
 ///
 /// At 128 bits the interpolation bound is the binding one. It asks for
 /// `1 + ⌈128·log₅2⌉ + ⌈log₅ t⌉ ≤ 59` rounds in all, so 53 partial ones; the designers add 7.5%.
 pub const PARTIAL_ROUNDS: usize = 57;
 
-/// The widest state.
+/// The largest number of elements in the permutation's state.
 pub const MAX_WIDTH: usize = 12;
 
-/// The permutation as it is specified: each round adds constants, applies S-boxes and mixes.
+/// The constants of the plain permutation, whose rounds each add constants, apply S-boxes and mix.
 pub struct Parameters {
     /// For each round, one constant for each element.
     pub round_constants: Vec<Vec<F>>,
@@ -39,7 +41,7 @@ impl Parameters {
     }
 }
 
-/// An 80-bit shift register, with its oldest bit in bit 79.
+/// The Grain LFSR: an 80-bit shift register, with its oldest bit in bit 79.
 struct Grain(u128);
 
 impl Grain {
@@ -66,7 +68,7 @@ impl Grain {
         bit == 1
     }
 
-    /// Bits come in pairs, and the second counts only if the first is set.
+    /// Returns the next output bit. Of each pair of bits, the second is output only if the first is set.
     fn bit(&mut self) -> bool {
         loop {
             if let (true, bit) = (self.shift(), self.shift()) {

@@ -1,6 +1,8 @@
 //! The permutation rewritten so that a partial round costs `2t − 1` products instead of `t²`.
 //!
-//! Every S-box sees the same input as in the plain form, which the tests run beside this one.
+//! Every S-box gets the same input as in the plain permutation. The tests compare the two forms.
+//!
+//! See docs/protocol.md#poseidon.
 
 use std::sync::OnceLock;
 
@@ -21,7 +23,7 @@ pub(super) struct FullRound {
     matrix: Matrix,
 }
 
-/// Its matrix is the identity but for the first row and the first column.
+/// A partial round, whose matrix is the identity except for the first row and the first column.
 pub(super) struct PartialRound {
     constant: F,
     row: Vec<F>,
@@ -67,7 +69,7 @@ impl Schedule {
     fn derive(Parameters { round_constants: mut constants, mds }: Parameters) -> Self {
         let partial_rounds = FULL_ROUNDS / 2..FULL_ROUNDS / 2 + PARTIAL_ROUNDS;
 
-        // A constant that meets no S-box may as well be added after the mixing, in the next round.
+        // A constant that passes through no S-box can be added after the mixing, in the next round.
         for round in partial_rounds.clone() {
             let mut skipping = constants[round].clone();
             skipping[0] = F::ZERO;
@@ -118,7 +120,7 @@ fn times(vector: &[F], matrix: &[Vec<F>]) -> Vec<F> {
     (0..matrix[0].len()).map(entry).collect()
 }
 
-/// Gauss–Jordan elimination in place. These matrices need no pivoting.
+/// Inverts a matrix by Gauss–Jordan elimination. Poseidon's matrices need no pivoting.
 fn inverse(matrix: &Matrix) -> Matrix {
     let mut rows = matrix.clone();
     for pivot in 0..rows.len() {

@@ -1,4 +1,6 @@
-//! Which keys speak for a service, and whether the verifier's user trusts them.
+//! Tracks which keys are in force for a service, and checks that the verifier's user trusts them.
+//!
+//! See docs/protocol.md#verification.
 
 use super::rejection::{Fault, require};
 use crate::{
@@ -22,23 +24,23 @@ const MAX_CAPACITY: u32 = 1 << 16;
 /// What the verifier's user trusts. The default trusts nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Trust {
-    /// The service and its keys.
+    /// The pinned service id and verifying keys.
     pub pins: Option<Pins>,
     /// Accept development keys, which show that the software works and nothing about the operator.
     pub allow_development_keys: bool,
-    /// Accept a service that did not start empty. Only the benchmark does.
+    /// Accept a service that did not start empty. Only the benchmark starts with records.
     pub allow_preloaded_state: bool,
-    /// Accept keys that are not pinned. Proofs then show nothing, but signatures still do.
+    /// Accept verifying keys that are not pinned. Proofs then show nothing, but signatures still count.
     pub allow_unpinned_keys: bool,
-    /// The new operators to follow, in a published service whose old one did not name them.
+    /// The takeovers to accept: new operators of a published service that the old one did not name.
     pub takeovers: Vec<Takeover>,
-    /// Follow any. A signature then shows nothing, for anyone can take a published service over.
+    /// Accept any takeover. Signatures then show nothing, as anyone can take over a published service.
     pub allow_any_takeover: bool,
 }
 
 impl Trust {
-    /// Trusts whatever keys the operator names, so as to hold it to its word.
-    pub fn whatever() -> Self {
+    /// Accepts any verifying keys and preloaded state. Use it to check only what the operator signed.
+    pub fn operator_keys_unchecked() -> Self {
         Self {
             allow_development_keys: true,
             allow_preloaded_state: true,
@@ -47,9 +49,10 @@ impl Trust {
         }
     }
 
-    /// Trusts that too, and whoever claims to be the operator: for reading one's own log.
+    /// Accepts unpinned keys and any takeover. Use it only on a log that this user has verified, or
+    /// that this process wrote.
     pub fn everything() -> Self {
-        Self { allow_any_takeover: true, ..Self::whatever() }
+        Self { allow_any_takeover: true, ..Self::operator_keys_unchecked() }
     }
 
     fn admit(&self, keys: &KeySet) -> Result<(), Fault> {
@@ -66,7 +69,7 @@ impl Trust {
     }
 }
 
-/// A circuit whose key is ready for use.
+/// A circuit whose verifying key has been decoded and checked.
 #[derive(Clone)]
 pub(crate) struct Circuit {
     pub role: Role,
@@ -75,7 +78,7 @@ pub(crate) struct Circuit {
     pub key: PreparedKey,
 }
 
-/// A set of keys that is ready for use.
+/// A service's circuits, with their verifying keys decoded and checked.
 #[derive(Clone)]
 pub(crate) struct Circuits {
     pub requests: Vec<Circuit>,
@@ -83,15 +86,15 @@ pub(crate) struct Circuits {
     pub combine: Circuit,
 }
 
-/// An operator's key that has been replaced, and the last things that it could sign.
+/// An operator's key that has been replaced, with the last request and log size that it could sign.
 #[derive(Clone)]
 struct Retired {
     key: OperatorKey,
     last_request: u64,
     last_size: u64,
-    /// Whether it was replaced without its own signature.
+    /// Whether the key was replaced by a takeover, that is, without its own signature.
     taken_over: bool,
-    /// The last request that the first takeover since its time kept, if there has been one.
+    /// The last request kept by the first takeover at or after this key's replacement, if any.
     last_kept: Option<u64>,
 }
 
@@ -101,20 +104,20 @@ impl Retired {
     }
 }
 
-/// The keys in force at some point of a trace, and those that were before.
+/// The keys in force at some point of a trace, and the keys that they replaced.
 #[derive(Clone)]
 pub struct Authority {
     /// The service's id.
     pub service: F,
     /// The key that signs receipts and checkpoints.
     pub operator: OperatorKey,
-    /// The verifying keys.
+    /// The verifying keys in force.
     pub keys: KeySet,
     pub(crate) circuits: Circuits,
     former_circuits: Vec<Circuits>,
     former_pins: Vec<Pin>,
     retired: Vec<Retired>,
-    /// The size of the log with the latest upgrade, or genesis, in it.
+    /// The size of the log just after the latest upgrade, or after genesis if there was none.
     since: u64,
 }
 
@@ -145,7 +148,7 @@ impl Authority {
         Ok(authority)
     }
 
-    /// Checks an upgrade's signature and keys, and puts them in force.
+    /// Checks an upgrade's signature and keys, and puts the new keys in force.
     pub(super) fn upgrade(&mut self, upgrade: &Upgrade, trust: &Trust) -> Result<(), Fault> {
         require((self.since..u64::MAX).contains(&upgrade.position), Fault::Upgrade)?;
         let signed_by =
@@ -161,7 +164,7 @@ impl Authority {
         if let Some(keys) = &upgrade.keys {
             require((&keys.app, keys.mode) == (&self.keys.app, self.keys.mode), Fault::KeySet)?;
             let circuits = Circuits::prepare(keys, trust)?;
-            // Replaced keys stay pinned, for the epochs that they proved.
+            // Replaced keys stay pinned for the epochs that they proved, so their return is rejected.
             let pins = keys.pins();
             if let Some(&Pin { role, size, .. }) =
                 pins.iter().find(|pin| self.former_pins.contains(pin))
@@ -197,8 +200,8 @@ impl Authority {
         self.operator.verify(&upgrade.digest(self.service).0, &upgrade.signature)
     }
 
-    /// The keys under which a receipt for request `seq` counts. A key that has been replaced, and
-    /// may have been stolen, cannot speak for what came after it.
+    /// The keys that may sign a receipt for request `seq`. A replaced key may have been stolen, so it is
+    /// not valid for requests after its replacement.
     pub fn receipt_keys(&self, seq: u64) -> impl Iterator<Item = &OperatorKey> {
         let counts = move |old: &&Retired| seq <= old.last_request && !old.is_undone(seq);
         self.retired.iter().filter(counts).map(|old| &old.key).chain([&self.operator])
@@ -215,13 +218,14 @@ impl Authority {
         self.receipt_keys(0)
     }
 
-    /// Whether `key` lost its place to a takeover. What it signed past there is then undone, and is
-    /// no lie: it never signed for its own end.
+    /// Whether `key` was replaced by a takeover. What the key signed beyond that point is undone, but is
+    /// not evidence of cheating, because the key never signed its own replacement.
     pub fn was_taken_over(&self, key: &OperatorKey) -> bool {
         self.retired.iter().any(|old| old.taken_over && old.key == *key)
     }
 
-    /// Reads any checkpoint of the service, past or present, and checks its signature likewise.
+    /// Parses a checkpoint of the service, and checks that the current key signed it, or a replaced key
+    /// whose last log size it does not exceed.
     pub fn open(&self, note: &str) -> Result<Checkpoint, CheckpointError> {
         let in_its_time = |old: &Retired| {
             Checkpoint::open(note, self.service, &old.key)
@@ -232,7 +236,7 @@ impl Authority {
         earlier.map_or_else(|| Checkpoint::open(note, self.service, &self.operator), Ok)
     }
 
-    /// The request circuits of this size, past or present.
+    /// The current and former request circuits of size `size`.
     pub(crate) fn request_circuits(&self, size: u8) -> impl Iterator<Item = &Circuit> {
         [&self.circuits]
             .into_iter()

@@ -1,6 +1,8 @@
-//! Checks 2 to 5: what the proofs of one epoch have to show.
+//! Checks 2 to 5 of the verifier, which cover the proofs of one epoch.
 //!
 //! Every public input that can be computed is computed here, and not read from the trace.
+//!
+//! See docs/protocol.md#verification.
 
 use rayon::prelude::*;
 
@@ -21,7 +23,7 @@ use crate::{
     trace::{Batch, Chunk, Combination, Epoch},
 };
 
-/// Proofs that hold under one key, with their public inputs: what a second verifier would check.
+/// Proofs that were verified under one key, with their public inputs, for a second verifier to check.
 #[allow(missing_docs)]
 pub struct Checked {
     pub role: Role,
@@ -37,7 +39,8 @@ pub(super) struct Checks<'a> {
 }
 
 impl Checks<'_> {
-    /// Check 2. Returns the last sequence number of the epoch, given that of the one before.
+    /// Check 2: the batches continue the sequence after request `last`, their proofs are valid, and any
+    /// leaves match their roots. Returns the epoch's last sequence number.
     pub fn requests(&mut self, mut last: u64) -> Result<u64, Fault> {
         let (circuits, batches) = (&self.authority.circuits, &self.epoch.batches);
         require(!batches.is_empty(), Fault::Missing)?;
@@ -78,8 +81,8 @@ impl Checks<'_> {
         mismatch.map_or(Ok(last), |index| Err(Fault::Leaves { index }))
     }
 
-    /// Check 3. Each chunk starts from the key at which the one before ended. In a published service
-    /// its Δ is exactly its records from the request `first` on.
+    /// Check 3: each chunk's proof is valid and starts from the previous chunk's last key. In a
+    /// published service, a chunk's Δ must be exactly its records whose time is `first` or later.
     pub fn audit(&mut self, first: u64) -> Result<(), Fault> {
         let Epoch { chunks, changes, .. } = self.epoch;
         require(!chunks.is_empty(), Fault::Missing)?;
@@ -110,14 +113,15 @@ impl Checks<'_> {
         require(self.tree_root(leaves, &self.epoch.balance)? == *ZERO, Fault::Unbalanced)
     }
 
-    /// Check 5. Returns the new state.
+    /// Check 5: sums the chunks' live records, and returns the commitment to the new state.
     pub fn state(&mut self) -> Result<F, Fault> {
         let leaves = self.epoch.chunks.iter().map(|chunk| chunk.statement.live.0).collect();
         self.tree_root(leaves, &self.epoch.state)
     }
 
-    /// Each level is cut into groups as wide as the circuit, the last one filled with `ZERO`, until
-    /// a level has one node. `nodes` holds the levels one after another.
+    /// Verifies a tree of sums over `level` and returns its root. Each level is padded with `ZERO` and
+    /// summed in groups as wide as the circuit, until one node is left. `nodes` lists the levels in
+    /// order.
     fn tree_root(&mut self, mut level: Vec<F>, nodes: &[Combination]) -> Result<F, Fault> {
         let (circuit, mut claims) = (&self.authority.circuits.combine, Vec::new());
         loop {

@@ -1,4 +1,6 @@
-//! The verifier. It keeps a few hashes between epochs, however long the trace is.
+//! The verifier of a service's trace. It keeps a few hashes between epochs, however long the trace is.
+//!
+//! See docs/protocol.md#verification.
 
 mod authority;
 mod epoch;
@@ -25,13 +27,14 @@ use crate::{
     upgrade::{Takeover, Upgrade},
 };
 
-/// An app's part in verification.
+/// The app-specific rules that the verifier needs.
 pub trait AppRules: Send + Sync {
     /// Checks what a batch publishes, and derives the app's own public inputs. These may depend on
     /// the whole statement, as a Fiat–Shamir challenge does.
     fn inputs(&self, batch: &BatchStatement) -> Result<Vec<F>, String>;
 
-    /// The fields of a record. Without them, no published service of the app is accepted.
+    /// The number of fields in a record's value. With `None`, published services of the app are
+    /// rejected.
     fn value_fields(&self) -> Option<usize> {
         None
     }
@@ -53,7 +56,7 @@ pub struct Progress {
     pub epochs: u64,
     /// The number of requests, which is also the last sequence number.
     pub requests: u64,
-    /// The commitment to the records.
+    /// The commitment to the service's records after the last verified epoch.
     pub state: Element,
     /// The log of statements.
     pub log: Frontier,
@@ -62,23 +65,23 @@ pub struct Progress {
 /// The version of a [`Bookmark`].
 pub const BOOKMARK_VERSION: u32 = 1;
 
-/// All that a verifier has to keep in order to carry on later.
+/// A verifier's saved position in a trace: everything that it needs to resume later.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Bookmark {
-    /// [`BOOKMARK_VERSION`].
+    /// The bookmark's format version, [`BOOKMARK_VERSION`].
     pub version: u32,
     /// The trace's first entry.
     pub genesis: Genesis,
-    /// Its upgrades so far.
+    /// The upgrades verified so far.
     pub upgrades: Vec<Upgrade>,
-    /// How far it has been verified.
+    /// How far the trace has been verified.
     pub progress: Progress,
-    /// The operator's signature on that.
+    /// The operator's signed checkpoint of the log in `progress`.
     pub checkpoint: String,
 }
 
-/// Checks a trace, one entry at a time. An entry that it rejects leaves it as it was.
+/// Checks a trace, one entry at a time. A rejected entry leaves the verifier unchanged.
 #[derive(Clone)]
 pub struct Verifier<'a> {
     authority: Authority,
@@ -88,7 +91,7 @@ pub struct Verifier<'a> {
 }
 
 impl<'a> Verifier<'a> {
-    /// Starts at genesis.
+    /// Checks the genesis entry, and returns a verifier that expects the entry after it.
     pub fn new(
         genesis: &Genesis,
         trust: &Trust,
@@ -106,8 +109,8 @@ impl<'a> Verifier<'a> {
         Self::resume(bookmark, trust, rules)
     }
 
-    /// Carries on from where an earlier verifier stopped. The keys and the checkpoint are checked
-    /// again, but not the epochs under it.
+    /// Resumes from an earlier verifier's bookmark. The keys and the checkpoint are checked again, but
+    /// the epochs under the checkpoint are not.
     pub fn resume(
         bookmark: Bookmark,
         trust: &Trust,
@@ -128,12 +131,12 @@ impl<'a> Verifier<'a> {
         &self.authority
     }
 
-    /// What has been verified.
+    /// How far the trace has been verified.
     pub fn progress(&self) -> &Progress {
         &self.bookmark.progress
     }
 
-    /// What [`Self::resume`] takes.
+    /// The verifier's position, which can be saved and passed to [`Self::resume`].
     pub fn bookmark(&self) -> &Bookmark {
         &self.bookmark
     }
@@ -161,7 +164,7 @@ impl<'a> Verifier<'a> {
         Ok(checks.checked)
     }
 
-    /// Check 1, for an upgrade. Its keys have to be trusted like those of genesis.
+    /// Runs check 1 on an upgrade. The user must trust any new verifying keys, as at genesis.
     pub fn verify_upgrade(&mut self, upgrade: &Upgrade) -> Result<(), Rejection> {
         let (service, mut log) = (self.authority.service, self.progress().log.clone());
         let operator = upgrade.operator.map_or(self.authority.operator, |new| new.key);
@@ -182,8 +185,8 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    /// A takeover goes on from the last verified request. If it could name a later one, the old
-    /// operator's undone receipts would count, and the new history would contradict them.
+    /// Checks that a takeover continues from the last verified request. If it could name a later one,
+    /// the old operator's undone receipts would count, and the new history would contradict them.
     fn takes_over_this_state(&self, upgrade: &Upgrade) -> Result<(), Fault> {
         let is_takeover =
             self.authority.keys.mode == Mode::Published && !self.authority.has_signed(upgrade);
@@ -192,7 +195,8 @@ impl<'a> Verifier<'a> {
         require(claimed == verified, Fault::LastRequest { claimed, verified })
     }
 
-    /// Whoever accepts a takeover has chosen its history, so the old operator cannot go on there.
+    /// Rejects any other entry at the position of a takeover that the user accepts. The user has chosen
+    /// that history, so the old operator cannot continue there.
     fn may_come_next(&self, successor: Option<Takeover>) -> Result<(), Fault> {
         let Trust { takeovers, .. } = &self.trust;
         let due = takeovers.iter().find(|accepted| accepted.position == self.progress().log.size());
@@ -208,7 +212,7 @@ impl<'a> Verifier<'a> {
         require(signed, Fault::End).map_err(|fault| self.reject_next(fault))
     }
 
-    /// Rejects whatever comes next, under check 1.
+    /// Reports `fault` as a failure of check 1 in the next epoch.
     pub fn reject_next(&self, fault: Fault) -> Rejection {
         at(self.progress().epochs + 1, Check::Entry)(fault)
     }

@@ -1,4 +1,6 @@
 //! Every reason for which a trace is rejected.
+//!
+//! See docs/protocol.md#verification.
 
 use std::fmt;
 
@@ -7,18 +9,18 @@ use crate::{
     proof::KeyError, upgrade::Takeover,
 };
 
-/// The five checks.
+/// The five checks that the verifier runs on a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
     /// The entry is the next one, under the operator's checkpoint, with keys that the user trusts.
     Entry = 1,
-    /// The batches continue the sequence, and their proofs hold.
+    /// The batches continue the sequence, and their proofs are valid.
     Requests = 2,
-    /// The chunks chain in key order, and their proofs hold, for their changes if they list any.
+    /// The chunks chain in key order, and their proofs are valid, including for any listed changes.
     Audit = 3,
-    /// What was read is what was written.
+    /// Reads and writes cancel, so every read returned the last write.
     Balance = 4,
-    /// The new state is the audited records, less the deleted ones.
+    /// The new state consists of the audited records, except the deleted ones.
     State = 5,
 }
 
@@ -35,7 +37,7 @@ impl fmt::Display for Check {
     }
 }
 
-/// What was wrong.
+/// The reason why an entry of a trace failed a check.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 #[non_exhaustive]
@@ -118,11 +120,11 @@ fn noun(role: Role) -> &'static str {
 /// Where a trace fails, and why.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Rejection {
-    /// The epoch, or 0 for genesis.
+    /// The number of the epoch that failed, or 0 for genesis.
     pub epoch: u64,
-    /// The check.
+    /// The check that failed.
     pub check: Check,
-    /// The reason.
+    /// Why the check failed.
     pub fault: Fault,
 }
 

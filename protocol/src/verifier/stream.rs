@@ -1,4 +1,6 @@
-//! Reading a trace line by line.
+//! Reads and verifies a trace line by line.
+//!
+//! See docs/protocol.md#verification.
 
 use std::{
     collections::BTreeMap,
@@ -16,8 +18,8 @@ use crate::{
     trace::{self, Entry, Epoch, Genesis, TRACE_VERSION},
 };
 
-/// The longest line. An epoch takes 67 bytes a request and 700 a proof, and a daemon keeps it to
-/// 8 million requests and 200,000 batches.
+/// The size limit of a trace's line. An epoch takes 67 bytes per request and 700 per proof, and a daemon
+/// limits an epoch to 8 million requests and 200,000 batches.
 pub const MAX_LINE_BYTES: u64 = 1 << 30;
 
 /// Why a trace was not accepted.
@@ -30,24 +32,24 @@ pub enum TraceError {
     Unreadable { line: u64, reason: String },
 }
 
-/// What a trace showed.
+/// The summary of a verified trace.
 #[derive(Clone, Debug)]
 pub struct Report {
     /// The service's id.
     pub service: Element,
-    /// Its app.
+    /// The name of the service's app.
     pub app: String,
     /// How far the trace goes.
     pub progress: Progress,
     /// The last checkpoint.
     pub checkpoint: String,
-    /// The time on the end mark. Without one the trace was cut short.
+    /// The time on the end mark. `None` means that the trace was cut short.
     pub ended_at: Option<u64>,
-    /// The entries that lay before the bookmark, and whose proofs and leaves were not checked.
+    /// The number of entries before the bookmark, whose proofs and leaves were not checked.
     pub skipped: u64,
     /// Whether any batch came without its leaves.
     pub compact: bool,
-    /// The number of proofs that each back end is said to have made.
+    /// The number of proofs by prover back end, according to the trace's unsigned labels.
     pub proofs: BTreeMap<String, u64>,
 }
 
@@ -62,7 +64,7 @@ impl Report {
         let chunks = epoch.chunks.iter().map(|chunk| &chunk.proof);
         let nodes = epoch.balance.iter().chain(&epoch.state).map(|node| &node.proof);
         for proof in batches.chain(chunks).chain(nodes) {
-            // The label is not signed, so only known ones are repeated.
+            // The label is not signed, so the report repeats only known labels.
             let known = ["cpu", "cuda", "icicle"].into_iter().find(|name| *name == proof.backend);
             *self.proofs.entry(known.unwrap_or("other").to_owned()).or_default() += 1;
         }
@@ -70,7 +72,7 @@ impl Report {
     }
 }
 
-/// Is shown each entry that has been accepted, from genesis on, with the proofs checked for it.
+/// A callback that receives each accepted entry, from genesis on, with the proofs checked for it.
 pub type Observer<'o> = dyn FnMut(&Verifier<'_>, &Entry, Vec<Checked>) + 'o;
 
 /// Verifies a whole trace. `rules` finds the rules of the app that genesis names.
@@ -82,10 +84,10 @@ pub fn verify_trace<'a>(
     follow_trace(input, trust, rules, None, &mut |_, _, _| ())
 }
 
-/// Verifies what a trace adds to `bookmark`, or all of it.
+/// Verifies the entries of a trace that follow `bookmark`, or the whole trace if there is no bookmark.
 ///
-/// After genesis the trace may leave out the entries up to the bookmark. If it has them, they must
-/// be the same statements, but their proofs and leaves are not checked again.
+/// After genesis, the trace may omit the entries up to the bookmark. If it includes them, their
+/// statements must match the bookmark's log, but their proofs and leaves are not checked again.
 pub fn follow_trace<'a>(
     input: impl BufRead,
     trust: &Trust,
@@ -153,8 +155,8 @@ pub fn follow_trace<'a>(
     Ok(Report { progress, checkpoint, ..report })
 }
 
-/// Whether `entry` lies before the verifier's bookmark. If so it joins `replayed`, which has to
-/// arrive at the bookmark's root.
+/// Whether `entry` lies before the verifier's bookmark. Such an entry is appended to `replayed`, which
+/// must have the bookmark's root once it reaches the bookmark's size.
 fn replay(verifier: &Verifier<'_>, replayed: &mut Frontier, entry: &Entry) -> Result<bool, Fault> {
     let (Progress { log, epochs, .. }, authority) = (verifier.progress(), verifier.authority());
     let (leaf, note) = match entry {
@@ -179,7 +181,7 @@ fn replay(verifier: &Verifier<'_>, replayed: &mut Frontier, entry: &Entry) -> Re
 
 enum Line {
     Entry(Entry),
-    /// JSON, but not an entry.
+    /// The line is valid JSON, but not an entry.
     Malformed(String),
     /// The input ends inside this line.
     CutOff,
@@ -241,7 +243,7 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
-/// A message that may quote the trace, made short and safe to show on a terminal.
+/// Shortens a message that may quote the trace, and makes it safe to show on a terminal.
 fn printable(message: impl ToString) -> String {
     message
         .to_string()

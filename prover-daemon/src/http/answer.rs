@@ -6,8 +6,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
+use sumac_wire::{Code, Problem};
 
-use crate::{Code, Problem, server::Allowance};
+use crate::server::Allowance;
 
 pub(super) const JSON: &str = "application/json";
 

@@ -4,21 +4,20 @@
 use std::sync::Arc;
 
 use axum::{extract::FromRequestParts, http::request::Parts};
-use sumac_circuits::app::State as _;
+use sumac_framework::app::State as _;
 use sumac_protocol::F;
 use sumac_storage::{StoreError, Table};
+use sumac_wire::{
+    Code, Problem,
+    read::{MAX_READ_SECONDS, READ_HEADER, SignedRead, Target},
+};
 use utoipa::openapi::{
     OpenApi, SecurityRequirement,
     security::{ApiKey, ApiKeyValue, SecurityScheme},
 };
 
 use super::Api;
-use crate::{
-    Code, Problem,
-    service::{Service, now},
-    stored::party_key,
-    wire::read::{MAX_READ_SECONDS, READ_HEADER, SignedRead, Target},
-};
+use crate::service::{Service, now, stored::party_key};
 
 #[derive(Clone, Copy)]
 pub(super) enum Audience {

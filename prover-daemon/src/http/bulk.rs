@@ -17,6 +17,7 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
+use sumac_wire::{BulkResult, Problem, ReceiptReport};
 
 use super::{
     Api,
@@ -24,10 +25,8 @@ use super::{
     stream::streamed,
 };
 use crate::{
-    Problem,
-    executor::{Executor, Place, Placed},
+    execute::{Executor, Place, Placed},
     server::Allowance,
-    wire::{BulkResult, ReceiptReport},
 };
 
 /// The longest answer that is made whole. A thousand payments with memos fit.
@@ -36,7 +35,7 @@ const MAX_WHOLE_BYTES: usize = 4 << 20;
 /// The most of a service's longer answers that are sent at once. The others wait.
 pub(super) const MAX_LONG_ANSWERS: usize = 8;
 
-/// What stands around the results in [`BulkResults`](crate::wire::BulkResults).
+/// What stands around the results in [`BulkResults`](sumac_wire::BulkResults).
 const OPENING: &[u8] = br#"{"results":["#;
 const CLOSING: &[u8] = b"]}";
 
@@ -67,7 +66,8 @@ fn whole(executor: &Executor, placed: Vec<Result<Placed, Problem>>) -> Option<Ve
     let length = AtomicUsize::new(0);
     let results = executor.each(placed, |placed| {
         let has_room = length.load(Relaxed) <= MAX_WHOLE_BYTES;
-        let report = has_room.then(|| placed.and_then(|placed| executor.report(placed)))?;
+        let report =
+            has_room.then(|| placed.and_then(|placed| placed.report(&executor.service)))?;
         let json = to_json(&result(report));
         (length.fetch_add(json.len(), Relaxed) + json.len() <= MAX_WHOLE_BYTES).then_some(json)
     });
@@ -82,7 +82,7 @@ async fn read_back(api: Arc<Api>, places: Vec<Result<Place, Problem>>) -> Body {
         output.write_all(OPENING)?;
         for (index, place) in places.into_iter().enumerate() {
             output.write_all(if index == 0 { b"" } else { b"," })?;
-            let report = place.and_then(|place| api.executor.report_at(place));
+            let report = place.and_then(|place| place.report(api.service()));
             serde_json::to_writer(&mut output, &result(report)).map_err(io::Error::from)?;
         }
         output.write_all(CLOSING)

@@ -20,19 +20,18 @@ use axum::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use sumac_protocol::{encoding::Bytes, receipt::Status};
+use sumac_wire::{
+    Code, Problem,
+    events::{Event, EventId, MAX_EVENT_STREAMS},
+    last_line::LastLine,
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use utoipa::{IntoParams, OpenApi};
 
-use super::{Api, Routes, Shared, audience::Audience, extract::Query, stream::ended};
-use crate::{
-    Code, Problem,
-    executor::panicked,
-    service::Service,
-    wire::{
-        events::{Event, EventId, MAX_EVENT_STREAMS},
-        last_line::LastLine,
-    },
+use super::{
+    Api, Routes, Shared, audience::Audience, extract::Query, requests::panicked, stream::ended,
 };
+use crate::service::Service;
 
 /// A chunk ends with the event that takes it past this size.
 const CHUNK_BYTES: usize = 64 << 10;

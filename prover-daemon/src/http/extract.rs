@@ -10,11 +10,12 @@ use axum::{
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Buf;
 use serde::de::DeserializeOwned;
-use sumac_circuits::app::from_json;
+use sumac_framework::app::from_json;
+use sumac_wire::{Code, Problem};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Grant, MAX_REQUEST_VALUES, MAX_WAIT_SECONDS};
-use crate::{Code, Problem, server::Allowance};
+use crate::server::Allowance;
 
 /// How many times a request's text exists at once, at most: as the body and as a request in it, as
 /// the operation parsed and written out again, and in the journal's entry, frame and write batch.
@@ -117,7 +118,7 @@ pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
 }
 
 /// How long to wait, given a query's `timeout`.
-pub(crate) fn patience(seconds: Option<u64>) -> Result<Duration, Problem> {
+pub(crate) fn wait_limit(seconds: Option<u64>) -> Result<Duration, Problem> {
     let seconds = Some(seconds.unwrap_or(30)).filter(|&seconds| seconds <= MAX_WAIT_SECONDS);
     let too_long = || {
         Code::Malformed.because(format!("timeout cannot be more than {MAX_WAIT_SECONDS} seconds"))

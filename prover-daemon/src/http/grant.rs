@@ -13,8 +13,9 @@ use axum::{
     response::Response,
 };
 use futures_util::{StreamExt, stream};
+use sumac_wire::{Code, Problem};
 
-use crate::{Code, Problem, fresh::MAX_STALENESS, server::Allowance, tokens::Token};
+use crate::{reloading::MAX_STALENESS, server::Allowance, tokens::Bearer};
 
 /// How often a call that has nothing to send looks at its token. It is less than the time for which
 /// [`retire`](crate::tokens::retire) waits.
@@ -23,19 +24,22 @@ const POLL: Duration = Duration::from_millis(250);
 /// A bearer token that has been accepted.
 #[derive(Clone)]
 pub(crate) struct Grant {
-    token: Arc<Token>,
+    token: Arc<Bearer>,
     bearer: Arc<str>,
 }
 
 impl Grant {
-    /// The position of the first of `tokens` that a call bears, and the call's grant.
-    pub fn among(tokens: &[Arc<Token>], headers: &HeaderMap) -> Result<(usize, Self), Problem> {
+    /// The label of the first of `tokens` that a call bears, and the call's grant.
+    pub fn among<T: Copy>(
+        tokens: &[(T, &Arc<Bearer>)],
+        headers: &HeaderMap,
+    ) -> Result<(T, Self), Problem> {
         let bearer = bearer(headers).ok_or_else(unauthorized)?;
-        let find = |age| tokens.iter().position(|token| token.accepts(bearer, age));
-        // An unknown one may have been made a moment ago.
-        let position = find(MAX_STALENESS).or_else(|| find(Duration::ZERO));
-        let position = position.ok_or_else(unauthorized)?;
-        Ok((position, Self { token: tokens[position].clone(), bearer: bearer.into() }))
+        let find = |age| tokens.iter().find(|(_, token)| token.accepts(bearer, age));
+        // An unknown token may have been made a moment ago.
+        let found = find(MAX_STALENESS).or_else(|| find(Duration::ZERO));
+        let &(label, token) = found.ok_or_else(unauthorized)?;
+        Ok((label, Self { token: token.clone(), bearer: bearer.into() }))
     }
 
     /// Fails if the token is no longer accepted.

@@ -9,7 +9,9 @@ mod grant;
 mod operations;
 mod private;
 mod public;
+mod requests;
 mod schema;
+mod singles;
 pub(crate) mod stream;
 mod views;
 
@@ -19,24 +21,23 @@ use axum::{
     Json, Router,
     body::Bytes,
     extract::{Request, State},
+    http::HeaderMap,
     middleware::{self, Next},
     response::Response,
     routing::{get, post, put},
 };
+use parking_lot::Mutex;
 use serde::Serialize;
+use sumac_wire::{Code, Problem};
 use tokio::sync::Semaphore;
 
+use crate::{execute::Executor, server::Allowance, service::Service, tokens::Bearer};
 use answer::Held;
+use requests::panicked;
+use singles::Singles;
+
 pub(crate) use grant::Grant;
 pub use schema::openapi;
-
-use crate::{
-    Code, Problem,
-    executor::{Executor, panicked},
-    server::Allowance,
-    service::Service,
-    tokens::Token,
-};
 
 /// The longest request.
 pub const MAX_REQUEST_BYTES: usize = 1 << 20;
@@ -54,23 +55,50 @@ const MAX_PRIVATE_CALLS: usize = 1024;
 
 pub(crate) struct Api {
     pub executor: Arc<Executor>,
-    /// The admin token, then the application token.
-    tokens: [Arc<Token>; 2],
+    admin_token: Arc<Bearer>,
+    app_token: Arc<Bearer>,
+    singles: Mutex<Singles>,
     backend: &'static str,
     openapi: Bytes,
     private_calls: Arc<Semaphore>,
     long_answers: Arc<Semaphore>,
 }
 
+#[derive(Clone, Copy)]
+enum Caller {
+    Admin,
+    App,
+}
+
 type Shared = State<Arc<Api>>;
 type Routes = Router<Arc<Api>>;
 
 impl Api {
-    pub fn new(executor: Arc<Executor>, tokens: [Arc<Token>; 2], backend: &'static str) -> Self {
+    pub fn new(
+        executor: Arc<Executor>,
+        admin_token: Arc<Bearer>,
+        app_token: Arc<Bearer>,
+        backend: &'static str,
+    ) -> Self {
         let openapi = openapi(executor.service.app).to_string().into();
         let [private_calls, long_answers] =
             [MAX_PRIVATE_CALLS, bulk::MAX_LONG_ANSWERS].map(|n| Arc::new(Semaphore::new(n)));
-        Self { executor, tokens, backend, openapi, private_calls, long_answers }
+        Self {
+            executor,
+            admin_token,
+            app_token,
+            singles: Mutex::default(),
+            backend,
+            openapi,
+            private_calls,
+            long_answers,
+        }
+    }
+
+    /// Whose bearer token a call has, and the call's grant.
+    fn caller(&self, headers: &HeaderMap) -> Result<(Caller, Grant), Problem> {
+        let tokens = [(Caller::Admin, &self.admin_token), (Caller::App, &self.app_token)];
+        Grant::among(&tokens, headers)
     }
 
     fn service(&self) -> &Service {
@@ -154,7 +182,7 @@ pub(crate) fn with_fallbacks(routes: Router) -> Router {
 
 /// Notes a valid token on a route that needs none, so that its bearer does not queue with strangers.
 async fn recognise(State(api): Shared, request: Request, next: Next) -> Response {
-    if Grant::among(&api.tokens, request.headers()).is_ok() {
+    if api.caller(request.headers()).is_ok() {
         Allowance::of(request.extensions()).note_token();
     }
     next.run(request).await
@@ -166,8 +194,8 @@ async fn authorise(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    match Grant::among(&api.tokens, request.headers())? {
-        (1, _) if admin_only => {
+    match api.caller(request.headers())? {
+        (Caller::App, _) if admin_only => {
             Err(Code::Forbidden.because("this route does not take the application token"))
         }
         (_, grant) => grant.serve(request, next).await,

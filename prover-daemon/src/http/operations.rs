@@ -1,16 +1,13 @@
 //! The routes that need the admin token.
 
 use axum::{Json, extract::State};
+use sumac_wire::{Code, EpochReport, Problem, Proving};
 
 use super::{
     Shared,
     extract::{Text, json},
 };
-use crate::{
-    Code, Problem,
-    pipeline::MAX_UNCLOSED_EPOCHS,
-    wire::{EpochReport, Proving},
-};
+use crate::epochs::MAX_UNCLOSED_EPOCHS;
 
 /// Seal the open epoch
 ///

@@ -13,9 +13,11 @@ use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_json::value::RawValue;
-use sumac_circuits::app::{Page, State as _, page_limit};
+use sumac_framework::app::{Page, State as _, page_limit};
 use sumac_protocol::{encoding::Element, name::Name, receipt::Status};
+use sumac_wire::{
+    Bulk, BulkResults, Code, Group, GroupReceipts, Home, Problem, ReceiptReport, Snapshot,
+};
 use utoipa::{IntoParams, OpenApi};
 
 use super::{
@@ -23,15 +25,16 @@ use super::{
     answer::{Held, after_running},
     audience::Audience,
     bulk, busy,
-    extract::{Path, Query, Text, json, patience},
+    extract::{Path, Query, Text, json, wait_limit},
+    requests::parse,
 };
 use crate::{
-    Code, Problem,
-    executor::Place,
-    journal::Lookup,
+    execute::Place,
     server::Allowance,
-    stored::{nonce_key, reference_key},
-    wire::{Bulk, BulkResults, Group, GroupReceipts, Home, ReceiptReport, Snapshot},
+    service::{
+        journal::Lookup,
+        stored::{nonce_key, reference_key},
+    },
 };
 
 #[derive(OpenApi)]
@@ -106,9 +109,9 @@ pub(super) async fn submit(
     Query(wait): Query<Wait>,
     Text(body): Text<MAX_REQUEST_BYTES>,
 ) -> Result<Held, Problem> {
-    patience(wait.timeout)?;
+    wait_limit(wait.timeout)?;
     let permit = api.private_calls.clone().try_acquire_owned().map_err(busy)?;
-    let (place, receipt) = api.executor.submit_single(body, allowance.clone(), permit).await?;
+    let (place, receipt) = api.submit_single(body, allowance.clone(), permit).await?;
     if !wait.is_for_a_proof() {
         return receipt.map_err(after_running);
     }
@@ -128,7 +131,9 @@ pub(super) async fn submit_bulk(
 ) -> Result<Response, Problem> {
     let run = move |api: &Api| {
         let Bulk { requests, stop_on_error } = listed(&body)?;
-        Ok((api.executor.submit(&bodies(&requests), stop_on_error), body))
+        let requests = api.executor.each(requests, |request| parse(api.service(), request.get()));
+        let placed = api.executor.submit(requests, stop_on_error).into_iter();
+        Ok((placed.map(|placed| Ok(placed?)).collect(), body))
     };
     let Json((placed, body)) = api.private(run).await?;
     bulk::answer(api, &allowance, placed, body).await
@@ -146,9 +151,11 @@ pub(super) async fn submit_group(
     Query(wait): Query<Wait>,
     Text(body): Text<MAX_REQUEST_BYTES>,
 ) -> Result<Held, Problem> {
-    patience(wait.timeout)?;
+    wait_limit(wait.timeout)?;
     let run = move |api: &Api| {
-        Ok((api.executor.submit_group(&bodies(&listed::<Group>(&body)?.requests))?, body))
+        let Group { requests } = listed(&body)?;
+        let legs = requests.iter().map(|leg| parse(api.service(), leg.get()));
+        Ok((api.executor.submit_group(legs)?, body))
     };
     let Json((legs, body)) = api.private(run).await?;
     let executor = api.executor.clone();
@@ -157,10 +164,11 @@ pub(super) async fn submit_group(
         drop(body);
         // The legs are in one batch, so they reach each status together.
         wait_for(&api, places[0].seq, wait).await?;
-        let read = move || receipts(places.into_iter().map(|leg| executor.report_at(leg)));
+        let read = move || receipts(places.into_iter().map(|leg| leg.report(&executor.service)));
         Held::read(&allowance, read).await
     } else {
-        let sign = move || (receipts(executor.each(legs, |leg| executor.report(leg))), body).0;
+        let sign =
+            move || (receipts(executor.each(legs, |leg| leg.report(&executor.service))), body).0;
         Held::read(&allowance, sign).await
     };
     answer.map_err(after_running)
@@ -183,10 +191,6 @@ fn listed<T: DeserializeOwned>(body: &str) -> Result<T, Problem> {
         return Err(Code::TooLarge.because(format!("a call has at most {MAX_BULK_ITEMS} requests")));
     }
     json(body)
-}
-
-fn bodies(requests: &[Box<RawValue>]) -> Vec<&str> {
-    requests.iter().map(|request| request.get()).collect()
 }
 
 /// A receipt, by its request's id
@@ -294,7 +298,7 @@ async fn find_and_report(
     lookup: Lookup,
     wait: Wait,
 ) -> Result<Held, Problem> {
-    patience(wait.timeout)?;
+    wait_limit(wait.timeout)?;
     // One answer for both causes, so that it does not tell what others have asked for.
     let find = move |api: &Api| {
         Ok(api.service().find(&lookup, |seq| audience.sees(api.service(), seq))?)
@@ -311,16 +315,15 @@ async fn wait_and_report(
     wait: Wait,
 ) -> Result<Held, Problem> {
     wait_for(api, place.seq, wait).await?;
-    let executor = api.executor.clone();
-    Held::read(allowance, move || executor.report_at(place)).await
+    api.read(allowance, move |service| place.report(service)).await
 }
 
 async fn wait_for(api: &Api, seq: u64, wait: Wait) -> Result<(), Problem> {
-    let reached = |marks: &crate::service::Marks| match wait.wait {
+    let reached = |marks: &crate::service::Watermarks| match wait.wait {
         None | Some(Status::Executed) => true,
         Some(Status::Proven) => marks.is_proven(seq),
         Some(Status::Final) => seq <= marks.finalised,
     };
-    api.service().until(patience(wait.timeout)?, reached).await;
+    api.service().until(wait_limit(wait.timeout)?, reached).await;
     Ok(())
 }

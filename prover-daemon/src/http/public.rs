@@ -7,7 +7,7 @@ use axum::{
     response::IntoResponse,
 };
 use serde::Deserialize;
-use sumac_circuits::app::{Page, page_limit};
+use sumac_framework::app::{Page, page_limit};
 use sumac_protocol::{
     checkpoint::verifier_key,
     encoding::Hash,
@@ -15,20 +15,18 @@ use sumac_protocol::{
     trace::{Entry, Genesis},
     upgrade::Upgrade,
 };
+use sumac_wire::{BatchReport, Code, EpochReport, Health, Problem, last_line::LastLine};
 use utoipa::IntoParams;
 
 use super::{
     Shared,
     answer::Held,
-    extract::{Path, Query, patience},
+    extract::{Path, Query, wait_limit},
     stream::{TextQuery, ended, pulled},
 };
 use crate::{
-    Code, Problem,
-    reports::batch_report,
     server::Allowance,
-    trace::pieces,
-    wire::{BatchReport, EpochReport, Health, last_line::LastLine},
+    service::{reports::batch_report, trace::pieces},
 };
 
 /// A place in a list. It fits the `int64` that the document says it is.
@@ -215,7 +213,7 @@ pub(super) async fn epoch(
     Path(number): Path<u64>,
     Query(Closing { timeout }): Query<Closing>,
 ) -> Result<Held, Problem> {
-    let (limit, sealed) = (patience(timeout.or(Some(0)))?, api.service().store.durable().1);
+    let (limit, sealed) = (wait_limit(timeout.or(Some(0)))?, api.service().store.durable().1);
     api.service().until(limit, |marks| number <= marks.epochs_closed || number > sealed).await;
     api.read(&allowance, move |service| {
         let missing = || Code::NotFound.because(format!("epoch {number} is not sealed"));

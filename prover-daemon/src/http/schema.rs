@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use sumac_circuits::app::AnyApp;
+use sumac_framework::app::AnyApp;
 use sumac_protocol::request::SignedRequest;
+use sumac_wire::Problem;
 use utoipa::{
     OpenApi, PartialSchema,
     openapi::{
@@ -14,7 +15,6 @@ use utoipa::{
 };
 
 use super::{audience, events, operations, private, public, views};
-use crate::Problem;
 
 #[derive(OpenApi)]
 #[openapi(

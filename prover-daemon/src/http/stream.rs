@@ -1,16 +1,17 @@
 //! Answers that are sent as they are made. If one fails part way its connection is cut, and it lacks
-//! the [last line](crate::wire::last_line) that its caller has asked for.
+//! the [last line](sumac_wire::last_line) that its caller has asked for.
 
 use std::io::{self, BufWriter, Write};
 
 use axum::body::{Body, Bytes};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
+use sumac_wire::{Problem, last_line::LastLine};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use utoipa::IntoParams;
 
-use crate::{Problem, server::Allowance, trace::Pieces, wire::last_line::LastLine};
+use crate::{server::Allowance, service::trace::Pieces};
 
 /// The most bytes in one of the pieces that wait for a slow client.
 const PIECE_BYTES: usize = 64 << 10;

@@ -14,14 +14,20 @@ use axum::{
     routing::get,
 };
 use serde_json::Value;
-use sumac_circuits::app::{Answer, AnyApp, Csv, ReadBy, View};
+use sumac_framework::app::{Answer, AnyApp, Csv, ReadBy, View};
 use sumac_protocol::F;
 use sumac_storage::MOMENT_LIFETIME;
+use sumac_wire::{
+    Code, Problem,
+    last_line::{LAST_LINE, LastLine},
+};
 use tokio::sync::Semaphore;
-use utoipa::PartialSchema;
-use utoipa::openapi::{
-    Content, HttpMethod, ObjectBuilder, OpenApi, ResponseBuilder, SecurityRequirement, Type,
-    path::{OperationBuilder, Parameter, ParameterBuilder, ParameterIn},
+use utoipa::{
+    PartialSchema,
+    openapi::{
+        Content, HttpMethod, ObjectBuilder, OpenApi, ResponseBuilder, SecurityRequirement, Type,
+        path::{OperationBuilder, Parameter, ParameterBuilder, ParameterIn},
+    },
 };
 
 use super::{
@@ -30,12 +36,7 @@ use super::{
     audience::Audience,
     stream::{ended, streamed},
 };
-use crate::{
-    Code, Problem,
-    server::Allowance,
-    service::Service,
-    wire::last_line::{LAST_LINE, LastLine},
-};
+use crate::{server::Allowance, service::Service};
 
 /// The parameter that asks for one snapshot, and the member of the answer that names it.
 const AS_OF: &str = "as_of";

@@ -26,6 +26,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use socket2::SockRef;
+use sumac_wire::Code;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
@@ -34,8 +35,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutWriter;
 
-use super::{Allowance, Front, crowd::Seat};
-use crate::Code;
+use super::{Allowance, Listener, crowd::Seat};
 
 /// The longest request line and headers.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -59,7 +59,7 @@ enum Ending {
 /// Serves a connection while it holds its `place`. If it is `refused`, its first call gets 429.
 pub(super) async fn serve(
     mut stream: TcpStream,
-    front: Arc<Front>,
+    front: Arc<Listener>,
     seat: Arc<Seat>,
     place: OwnedSemaphorePermit,
     refused: bool,
@@ -85,28 +85,28 @@ pub(super) async fn serve(
 /// Converses over TLS, if the server has a certificate.
 async fn secure(
     stream: &mut TcpStream,
-    front: &Arc<Front>,
+    front: &Arc<Listener>,
     seat: &Arc<Seat>,
     refused: bool,
 ) -> Ending {
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(front.client_timeout * STALLED_READER));
     let stream = Box::pin(stream);
-    let patience = if refused { COURTESY } else { front.client_timeout };
+    let client_timeout = if refused { COURTESY } else { front.client_timeout };
     let Some(acceptor) = front.tls.as_ref().map(|acceptor| acceptor.get()) else {
-        return converse(stream, front, seat, patience, refused).await;
+        return converse(stream, front, seat, client_timeout, refused).await;
     };
-    match timeout(patience, acceptor.accept(stream)).await {
-        Ok(Ok(stream)) => converse(stream, front, seat, patience, refused).await,
+    match timeout(client_timeout, acceptor.accept(stream)).await {
+        Ok(Ok(stream)) => converse(stream, front, seat, client_timeout, refused).await,
         _ => Ending::Clear,
     }
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    front: &Arc<Front>,
+    front: &Arc<Listener>,
     seat: &Arc<Seat>,
-    patience: Duration,
+    client_timeout: Duration,
     refused: bool,
 ) -> Ending {
     let is_unframed = AtomicBool::new(false);
@@ -116,7 +116,7 @@ async fn converse(
     });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(patience)
+        .header_read_timeout(client_timeout)
         .max_buf_size(MAX_HEAD_BYTES)
         .keep_alive(!refused)
         .serve_connection(TokioIo::new(stream), service);
@@ -138,7 +138,7 @@ async fn converse(
     let part = async {
         if too_slow {
             *front.traffic.lock().responses.entry(408).or_default() += 1;
-            stream.write_all(headers_too_slow(patience).as_bytes()).await?;
+            stream.write_all(headers_too_slow(client_timeout).as_bytes()).await?;
         }
         stream.shutdown().await?;
         // To close on unread bytes resets the connection, and the client could miss its answer.
@@ -161,7 +161,7 @@ fn headers_too_slow(limit: Duration) -> String {
 }
 
 async fn answer(
-    front: Arc<Front>,
+    front: Arc<Listener>,
     seat: Arc<Seat>,
     call: Request<Incoming>,
     refused: bool,

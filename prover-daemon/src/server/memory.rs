@@ -16,10 +16,11 @@ use axum::{
     extract::FromRequestParts,
     http::{Extensions, request::Parts},
 };
+use sumac_wire::{Code, Problem};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::crowd::Seat;
-use crate::{Code, Problem, http::blocking};
+use crate::http::blocking;
 
 /// The most bytes that requests take at once, as bodies and in their parsed forms.
 pub const MAX_BODY_BYTES_HELD: usize = 256 << 20;

@@ -26,12 +26,12 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use crate::{Exit, Options, StartError, reloading::Reloading, stop::Stop};
 use crowd::Crowd;
-pub(crate) use memory::Allowance;
-pub use memory::MAX_BODY_BYTES_HELD;
 use memory::Memory;
 
-use crate::{Exit, Options, StartError, fresh::Fresh, stop::Stop};
+pub(crate) use memory::Allowance;
+pub use memory::MAX_BODY_BYTES_HELD;
 
 /// The most connections past the limit that are told so at once. Further ones are only closed.
 const MAX_REFUSALS: usize = 256;
@@ -45,15 +45,15 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// A listening socket. Dropping it stops it, once the calls in progress have their answers.
 pub struct Server {
     address: SocketAddr,
-    pub(crate) front: Arc<Front>,
+    pub(crate) front: Arc<Listener>,
     pub(crate) runtime: Runtime,
 }
 
 /// What the connections share.
-pub(crate) struct Front {
+pub(crate) struct Listener {
     pub stop: Stop,
     routes: OnceLock<Router>,
-    tls: Option<Fresh<TlsAcceptor>>,
+    tls: Option<Reloading<TlsAcceptor>>,
     client_timeout: Duration,
     max_connections: usize,
     connections: Arc<Semaphore>,
@@ -73,9 +73,10 @@ pub(crate) struct Traffic {
 impl Server {
     /// Starts to listen as `options` says. Until it is given routes it answers only `/livez`.
     pub fn listen(options: &Options) -> Result<Self, StartError> {
-        let tls = options.tls.clone().map(|tls| Fresh::new(move || tls.acceptor())).transpose()?;
+        let tls =
+            options.tls.clone().map(|tls| Reloading::new(move || tls.acceptor())).transpose()?;
         let max_connections = fit_to_file_limit(options.max_connections);
-        let front = Arc::new(Front {
+        let front = Arc::new(Listener {
             stop: Stop::default(),
             routes: OnceLock::new(),
             tls,
@@ -137,7 +138,7 @@ fn fit_to_file_limit(connections: usize) -> usize {
     connections.min(room)
 }
 
-async fn accept(listener: TcpListener, front: Arc<Front>) {
+async fn accept(listener: TcpListener, front: Arc<Listener>) {
     let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
     loop {
         let accepted = tokio::select! {
@@ -166,7 +167,7 @@ async fn accept(listener: TcpListener, front: Arc<Front>) {
 }
 
 /// A place for a new connection. If there is none and strangers have over half, one gives its own up.
-async fn admit(front: &Front) -> Option<OwnedSemaphorePermit> {
+async fn admit(front: &Listener) -> Option<OwnedSemaphorePermit> {
     match front.connections.clone().try_acquire_owned() {
         Ok(place) => Some(place),
         Err(_) if front.crowd.thin_out(front.max_connections / 2) => {

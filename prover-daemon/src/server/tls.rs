@@ -2,7 +2,7 @@
 
 use std::{io, path::Path, sync::Arc};
 
-use sumac_wire::text;
+use sumac_host::{files::naming, secret::read_private, text};
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
@@ -14,10 +14,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::{
-    Tls,
-    secret::{naming, read_private},
-};
+use crate::Tls;
 
 impl Tls {
     /// Fails unless the files can be read, and belong together.

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use pyo3::{exceptions::PyValueError, prelude::*};
 use sumac_sdk::{
-    app::Invalid, protocol::name::Name, protocol::signature::PublicKey, wire::secret::Secret,
+    Secret,
+    app::Invalid,
+    protocol::{name::Name, signature::PublicKey},
 };
 
 use crate::call::raise;

@@ -8,8 +8,8 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sumac_auditor::http::{self, Roots};
-use sumac_circuits::app::Invalid;
+use sumac_framework::app::Invalid;
+use sumac_host::http::{self, Roots};
 use sumac_protocol::{F, encoding::Element, signature::SecretKey};
 use sumac_wire::{
     Code, EpochReport, Health, Problem,
@@ -38,7 +38,7 @@ const STALL: Duration = Duration::from_secs(60);
 /// A query's parameters.
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
-/// Plain calls to a service.
+/// An HTTP client for a service's routes, which checks only the form of the answers.
 #[derive(Clone)]
 pub struct Api {
     pub(crate) agent: Agent,
@@ -106,7 +106,7 @@ impl Api {
         Self { token: Some(token), ..self }
     }
 
-    /// Says whether the token may go over plain HTTP to another host.
+    /// Sets whether the bearer token may be sent over plain HTTP to another host.
     #[must_use]
     pub fn with_plain_http(self, plain_http: bool) -> Self {
         Self { plain_http, ..self }
@@ -132,25 +132,25 @@ impl Api {
         Self { recipient: Some(Arc::new(Recipient { service, found: OnceLock::new() })), ..self }
     }
 
-    /// Gives each call this long. In that time it is repeated, with the same bytes, after a broken
+    /// Sets each call's timeout. Until the timeout, a call is retried with the same bytes after a broken
     /// connection or an answer that says to try again.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { patience: Patience { timeout: Some(timeout), began: None, ..self.patience }, ..self }
     }
 
-    /// Makes calls give up once the flag is set. A try that is under way still runs to its end.
+    /// Cancels calls once the flag is set. An attempt that is in progress still runs to its end.
     #[must_use]
     pub fn cancelled_by(self, cancelled: Arc<AtomicBool>) -> Self {
         Self { patience: Patience { cancelled, ..self.patience }, ..self }
     }
 
-    /// `GET /v1{path}`.
+    /// Calls `GET /v1{path}` and parses the JSON answer.
     pub fn get<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T> {
         self.json(&Call::get(path, query), &mut false)
     }
 
-    /// The same, where there may be no such thing.
+    /// Like [`Self::get`], but returns `None` if the resource does not exist.
     pub fn find<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<Option<T>> {
         match self.get(path, query) {
             Err(ClientError::Problem(Problem { code: Code::NotFound, .. })) => Ok(None),
@@ -168,8 +168,8 @@ impl Api {
         self.json(&Call::with_body(method, path, body), &mut false)
     }
 
-    /// `GET /v1{path}` for a route that does not answer in JSON, with the body read as it comes. The
-    /// timeout is only for its start. A body that is cut short ends in an error, behind any proxy.
+    /// Calls `GET /v1{path}` on a route that does not answer in JSON, and streams the body. The timeout
+    /// covers only the start of the answer. A truncated body ends in an error, even behind a proxy.
     pub fn stream(&self, path: &str, query: impl Serialize) -> Result<Box<dyn Read + Send>> {
         let (mut call, last_line) = (Call::get(path, query), LastLine::random());
         let parameter = serde_urlencoded::to_string([(LAST_LINE, &last_line)]).expect("it is text");
@@ -191,12 +191,12 @@ impl Api {
         Ok(Box::new(Cancellable(body.into_reader(), self.patience.cancelled.clone())))
     }
 
-    /// How the service stands, halted or not.
+    /// Fetches the service's health report, even if the service is halted.
     pub fn health(&self) -> Result<Health> {
         self.retry(&mut false, |left| self.try_health(left))
     }
 
-    /// The id that the service at the URL says it has. It is asked without the token.
+    /// Fetches the id that the service at the URL claims to have, without sending the token.
     pub fn service(&self) -> Result<Element> {
         let public = self.public();
         public.retry(&mut false, |left| public.try_service(left))
@@ -207,7 +207,7 @@ impl Api {
         self.json(&Call { method: "POST", ..Call::get("/seal", ()) }, &mut false)
     }
 
-    /// The trace, to be kept. One that is cut short ends in an error.
+    /// Streams the service's trace, for storing. A truncated trace ends in an error.
     pub fn trace(&self, compact: bool) -> Result<Box<dyn Read + Send>> {
         self.stream("/trace", [("compact", compact)])
     }

@@ -1,22 +1,20 @@
 //! An asset's decimals, which turn what a person types into what is signed.
 //!
-//! They are in no record, so no proof covers them. They are taken from the admin's signed
-//! `create_asset` and its receipt, and remembered in the state folder.
+//! Decimals are in no record, so no proof covers them. The client takes them from the admin's signed
+//! `create_asset` and its receipt, and remembers them in the state folder.
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use sumac_circuits::{
-    app::Invalid,
-    apps::ledger::{Asset, MAX_DECIMALS, Operation, asset_key},
-    slot::ADMIN_KEY,
-};
+use sumac_apps::ledger::{Asset, MAX_DECIMALS, Operation, asset_key};
+use sumac_circuits::slot::ADMIN_KEY;
+use sumac_framework::app::Invalid;
 use sumac_protocol::{encoding::Element, name::Name, signature::PublicKey};
 use sumac_wire::{Code, ReceiptReport};
 
 use crate::{Client, ClientError, Result};
 
-/// Why an asset's decimals cannot be believed.
+/// Why an asset's decimals cannot be trusted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 #[non_exhaustive]
@@ -42,7 +40,7 @@ struct Known {
 }
 
 impl Client {
-    /// The decimals of an asset of a ledger or a bank. It fails if the operator now gives others.
+    /// Returns a ledger or bank asset's decimals. Fails if the operator now reports different ones.
     pub fn decimals(&self, asset: &Name) -> Result<u8> {
         let shown: Option<Asset> = self.api.find("/asset", &[("asset", asset.as_str())])?;
         match shown {

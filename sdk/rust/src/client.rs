@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
-use sumac_circuits::app::{AnyApp, Encoded, Invalid, Registry, Terms};
+use sumac_framework::app::{AnyApp, Encoded, Invalid, Registry, Terms};
+use sumac_host::state::StateFolder;
 use sumac_protocol::{
     F,
     encoding::Element,
@@ -17,30 +18,30 @@ use sumac_protocol::{
     upgrade::{Takeover, Upgrade},
     verifier::{Authority, Trust},
 };
-use sumac_wire::{AnyRequest, Home, ReceiptReport, state::StateFolder};
+use sumac_wire::{AnyRequest, Home, ReceiptReport};
 
 use crate::{Api, ClientError, Query, Result, api::Reader, assets::History, nonces::Nonces};
 
 /// A client of one service, whose genesis it has checked. It checks every receipt that it returns.
 ///
-/// It returns a refusal like any other receipt, where an [`AppClient`](crate::AppClient) makes it
-/// an error. Its clones share their nonces.
+/// A refusal is returned like any other receipt, whereas an [`AppClient`](crate::AppClient) makes it an
+/// error. Clones of a client share their nonces.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Client {
-    /// Plain calls, with the timeout that this client's calls have too.
+    /// Unchecked calls to any route, with the same timeout as this client's calls.
     pub api: Api,
     /// The service's app.
     pub app: &'static dyn AnyApp,
     /// The service's id. Every signature and receipt is bound to it.
     pub service: Element,
-    /// Sign again when the operator says that a nonce is gone, even with no receipt to show it.
+    /// Whether to sign again when the operator says that a nonce is gone, without a receipt as evidence.
     pub trust_operator: bool,
     /// This service's folder in the user's state folder.
     pub state: StateFolder,
-    /// The keys under which `final` is verified. Without them, it is the keys that were first seen.
+    /// The keys under which `final` is verified. The default is the keys that were first seen.
     pub pins: Option<Pins>,
-    /// The snapshot that its views show, if it is a [`snapshot`](Self::snapshot).
+    /// The snapshot that this client's views show, if the client came from [`snapshot`](Self::snapshot).
     pub as_of: Option<u64>,
     pub(crate) shared: Arc<Shared>,
 }
@@ -58,17 +59,17 @@ type Found = (ReceiptReport, Message);
 
 /// Whether the proving keys deserve trust is a question for [`verify`](crate::verify).
 fn authority(genesis: &Genesis, upgrades: &[Upgrade], takeovers: &[Takeover]) -> Result<Authority> {
-    let trust = Trust { takeovers: takeovers.to_vec(), ..Trust::whatever() };
+    let trust = Trust { takeovers: takeovers.to_vec(), ..Trust::operator_keys_unchecked() };
     Ok(Authority::new(genesis, upgrades, &trust)?)
 }
 
 impl Client {
-    /// Connects to whichever service answers. [`Config`](crate::Config) can insist on one.
+    /// Connects to whichever service answers. Use [`Config`](crate::Config) to require a specific one.
     pub fn connect(api: Api, registry: &Registry) -> Result<Self> {
         Self::connect_accepting(api, registry, &[])
     }
 
-    /// The same, and it follows these takeovers of a published service.
+    /// Like [`Self::connect`], but also accepts these takeovers of a published service.
     pub fn connect_accepting(
         api: Api,
         registry: &Registry,
@@ -163,7 +164,7 @@ impl Client {
         Ok(sign(self.app, self.service, &to_json(operation)?, terms, key)?)
     }
 
-    /// Signs `operation` with its home's [next nonce](Self::next_nonce), and keeps no note of it.
+    /// Signs `operation` with its home's [next nonce](Self::next_nonce), without recording the request.
     pub fn sign_next(
         &self,
         operation: &impl Serialize,
@@ -175,7 +176,7 @@ impl Client {
         self.sign(operation, Terms { nonce, ..terms }, key)
     }
 
-    /// The receipt of the request `id` as it stands, if the service knows of one.
+    /// Fetches the current receipt of the request `id`, if the service knows of one.
     pub fn receipt_by_id(&self, id: Element) -> Result<Option<ReceiptReport>> {
         let is_right = |report: &ReceiptReport, _: &Message| report.receipt.id == id;
         Ok(self.hand_over(self.find_receipt(&format!("/receipts/{id}"), &[], is_right)?))
@@ -221,7 +222,7 @@ impl Client {
     }
 
     /// Checks every part of a report against what the operator has signed, and returns its request's
-    /// message. One that fails gets a second try if the service has had an upgrade.
+    /// message. A report that fails is checked again if the service has had an upgrade.
     pub fn check(&self, report: &ReceiptReport) -> Result<Message> {
         let check = || report.check(&self.shared.succession.read().1, self.app);
         check().or_else(|_| {

@@ -2,18 +2,20 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use sumac_auditor::http::{self, Roots};
-use sumac_circuits::app::{Invalid, Registry};
+use sumac_framework::app::{Invalid, Registry};
+use sumac_host::{
+    http::{self, Roots},
+    state::StateFolder,
+};
 use sumac_protocol::{encoding::Element, keys::Pins, upgrade::Takeover};
-use sumac_wire::state::StateFolder;
 
 use crate::{Api, Client, ClientError, Result};
 
-/// The settings of a client. It holds a token, so it does not print.
+/// The settings of a client. They include the bearer token, so they cannot be printed.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
-    /// Such as `https://sumac.example` or `https://sumac.example/services/eur`.
+    /// The service's URL, such as `https://sumac.example` or `https://sumac.example/services/eur`.
     pub url: String,
     /// The bearer token.
     pub token: Option<String>,
@@ -22,22 +24,22 @@ pub struct Config {
     /// Trust the certificates in this PEM file alone. Without it, a client trusts the public
     /// authorities, the system's, and those in `SUMAC_CA_FILE`.
     pub ca_file: Option<PathBuf>,
-    /// The time that each call has, retries included: 30 seconds.
+    /// The timeout of each call, including retries. The default is 30 seconds.
     pub timeout: Duration,
-    /// Sign again when the operator says that a nonce is gone, even with no receipt to show it.
+    /// Whether to sign again when the operator says that a nonce is gone, without a receipt as evidence.
     pub trust_operator: bool,
-    /// The new operators to follow, in a published service whose old one did not name them.
+    /// The takeovers to accept: new operators of a published service whom the old one did not name.
     pub takeovers: Vec<Takeover>,
     /// The state folder, in place of `SUMAC_STATE_DIR` or `~/.local/state/sumac`.
     pub state_dir: Option<PathBuf>,
-    /// The keys under which `final` is verified. Without them, it is the keys that were first seen.
+    /// The keys under which `final` is verified. The default is the keys that were first seen.
     pub pins: Option<Pins>,
     /// Send the token over plain HTTP to another host. The default is `SUMAC_PLAIN_HTTP`, or false.
     pub plain_http: bool,
 }
 
 impl Config {
-    /// The defaults, for the service at `url`.
+    /// Returns the default settings for the service at `url`.
     pub fn new(url: impl Into<String>, token: impl Into<Option<String>>) -> Self {
         let (url, token, timeout) = (url.into(), token.into(), Duration::from_secs(30));
         Self {
@@ -54,13 +56,13 @@ impl Config {
         }
     }
 
-    /// Insists on the service with this id.
+    /// Pins the service id, so that the client rejects any other service.
     #[must_use]
     pub fn pin(self, service: Element) -> Self {
         Self { service: Some(service), ..self }
     }
 
-    /// Plain calls with these settings. If a service is pinned, no other one gets the token.
+    /// Builds an [`Api`] with these settings. If a service is pinned, no other service gets the token.
     pub fn api(&self) -> Result<Api> {
         let token = self.token.as_ref().map(|token| token.trim().to_owned());
         let mut api =

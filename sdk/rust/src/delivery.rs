@@ -1,7 +1,7 @@
 //! Running a request exactly once: choosing its nonce, keeping it in the outbox, and sending it.
 
 use serde::Serialize;
-use sumac_circuits::app::{Invalid, Terms};
+use sumac_framework::app::{Invalid, Terms};
 use sumac_protocol::{
     F,
     encoding::Bytes,
@@ -47,8 +47,9 @@ impl Delivered {
 impl Client {
     /// Signs and sends `operation`, unless it has run under its reference.
     ///
-    /// Without a reference it gets one of its own, so that two alike both run. But if an earlier call
-    /// for the same operation and memo got no receipt, this call finishes that one instead.
+    /// An operation without a reference gets a fresh one, so two identical operations both run. But if
+    /// an earlier call for the same operation and memo got no receipt, this call finishes that one
+    /// instead.
     pub fn run(
         &self,
         operation: &impl Serialize,
@@ -68,8 +69,8 @@ impl Client {
         Ok(self.run_named(given, |_| Ok(borrowed().collect()))?.acknowledge())
     }
 
-    /// Runs the drafts that `make` makes of a name, such as a group's. The name is `given`, or else
-    /// the outbox chooses it. A draft without a reference gets the name, or as leg `i` `name/i`.
+    /// Runs the drafts that `make` builds from a name, such as a group's. The name is `given`, or else
+    /// the outbox chooses it. A draft without a reference gets the name, or `name/i` if it is leg `i`.
     pub fn run_named<'k, Operation: Serialize>(
         &self,
         given: Option<&Name>,
@@ -133,8 +134,8 @@ impl Client {
         Ok(requests.swap_remove(0))
     }
 
-    /// Signs `operation` with the nonce in `terms`, unless its reference has been signed before. It
-    /// then does what [`prepare`](Self::prepare) does.
+    /// Signs `operation` with the nonce in `terms`. If the reference has been signed before, this
+    /// behaves like [`prepare`](Self::prepare) instead.
     pub fn sign_once(
         &self,
         operation: &impl Serialize,

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use sumac_circuits::app::{Invalid, ReportError};
+use sumac_framework::app::{Invalid, ReportError};
 use sumac_protocol::{
     encoding::Element,
     name::NameError,
@@ -15,42 +15,42 @@ use crate::AssetError;
 /// A result of this crate.
 pub type Result<T, E = ClientError> = std::result::Result<T, E>;
 
-/// Why a call has no result.
+/// Why a client's call failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ClientError {
-    /// The app refused the request, as for want of funds. It has a receipt, and moved nothing.
+    /// The app refused the request, for example for lack of funds. It has a receipt, and moved nothing.
     #[error("request {} was refused: {reason}", receipts[*leg].receipt.seq)]
     Refused {
         /// The app's name for the refusal, such as `insufficient_funds`.
         reason: String,
-        /// Which of the receipts names it.
+        /// The index in `receipts` of the receipt that names the refusal.
         leg: usize,
         /// The request's receipt, or one for each leg of a group.
         receipts: Vec<ReceiptReport>,
     },
-    /// The request may have run, or may yet. Send the same again: it cannot run twice.
+    /// The request may have run, or may still run. Send the same request again: it cannot run twice.
     #[error("the outcome is unknown, so send the same request again: {cause}")]
     OutcomeUnknown {
         /// The request, or the legs of a group.
         requests: Vec<AnyRequest>,
-        /// What kept the answer away.
+        /// The error that prevented an answer.
         cause: Box<ClientError>,
     },
-    /// The request never ran and never can: this is the receipt of another one with its nonce.
+    /// The request never ran and never can, because the request with this receipt used its nonce.
     #[error("request {} took this request's nonce, so it is safe to sign again", .0.receipt.seq)]
     Superseded(Box<ReceiptReport>),
-    /// The service answered with an error. That nothing ran is the operator's word.
+    /// The service answered with an error. Only the operator's word says that nothing ran.
     #[error(transparent)]
     Problem(#[from] Problem),
     /// The time ran out, and no request of this call can run.
     #[error("timed out: {0}")]
     Timeout(String),
-    /// The caller gave up.
+    /// The caller cancelled the call.
     #[error("the call was cancelled")]
     Cancelled,
-    /// A call that is tried only once, or that no further try can help, got no answer.
-    #[error("cannot reach {}: {}", .0, sumac_auditor::http::explain(.1))]
+    /// The service did not answer, and the call is tried only once or cannot be helped by a retry.
+    #[error("cannot reach {}: {}", .0, sumac_host::http::explain(.1))]
     Transport(String, Box<ureq::Error>),
     /// An argument is not what the protocol allows. Nothing was sent.
     #[error(transparent)]
@@ -61,13 +61,13 @@ pub enum ClientError {
     /// The user's state folder cannot be read or written.
     #[error(transparent)]
     State(io::Error),
-    /// The service runs an app that the caller does not speak.
+    /// The service runs an app that this client does not support.
     #[error("the service runs the app {0:?}, which this client does not have")]
     UnknownApp(String),
     /// The service that answers is not the pinned one.
     #[error("this is another service: {0}")]
     OtherService(Element),
-    /// An answer is not what the route returns.
+    /// An answer does not have the form that its route should return.
     #[error("the service's answer cannot be read: {0}")]
     Answer(String),
     /// The service's genesis or upgrades fail a check.
@@ -76,7 +76,7 @@ pub enum ClientError {
     /// A receipt or its evidence fails a check.
     #[error(transparent)]
     Receipt(#[from] ReportError),
-    /// A receipt holds, but is not the one that was asked for.
+    /// A receipt is valid, but is not the one that was asked for.
     #[error("the service answered with another request's receipt")]
     WrongReceipt,
     /// The request that is said to have taken a nonce is not signed by the key that is signing.
@@ -89,21 +89,21 @@ pub enum ClientError {
         "the service says that the next nonce is {0}, but shows no request of this key before it"
     )]
     UnfoundedNonce(u64),
-    /// An asset's decimals cannot be believed.
+    /// An asset's decimals cannot be trusted.
     #[error(transparent)]
     Asset(#[from] AssetError),
     /// A trace cannot be read, or fails a check.
     #[error(transparent)]
     Trace(#[from] TraceError),
-    /// The service has left the history that this user has verified.
+    /// The service's history contradicts the history that this user has verified.
     #[error("{fault}. Keep {} as evidence, or delete it to accept the new history", folder.display())]
     OtherHistory {
-        /// Whether it is a fork or a rollback.
+        /// Whether the fault is a fork or a rollback.
         fault: Fault,
         /// Where the verified history is kept.
         folder: PathBuf,
     },
-    /// A trace holds as far as it goes, but does not show what it was to.
+    /// A trace is valid as far as it goes, but does not establish what was asked.
     #[error("{0}")]
     NotCovered(String),
 }
@@ -136,8 +136,8 @@ impl ClientError {
     }
 }
 
-/// The receipts, unless the app has refused their request: that is, unless an outcome has a
-/// `result` other than `ok`.
+/// Returns the receipts, or an error if the app refused their request. A request is refused if any
+/// outcome has a `result` other than `ok`.
 pub fn unless_refused(receipts: Vec<ReceiptReport>) -> Result<Vec<ReceiptReport>> {
     let results = receipts.iter().map(|report| report.outcome["result"].as_str().unwrap_or("ok"));
     let refusals = results.enumerate().filter(|&(_, result)| result != "ok");

@@ -25,7 +25,7 @@ pub enum Start {
     After(EventId),
 }
 
-/// Events, each once and in order. It ends after an error, and can be resumed from the last cursor.
+/// An iterator that yields each event once, in order. An error ends it: resume from the last cursor.
 ///
 /// The receipt of an `executed` event has been checked. A `proven` event is the operator's word. A
 /// `final` one is given only once its receipt has been fetched and its epoch verified, as by
@@ -39,8 +39,8 @@ pub struct Events {
 }
 
 impl Client {
-    /// Every request's receipt, refusals included, and its changes of status. Unless it is to
-    /// `follow`, it ends once it has caught up. The timeout is how long the service may stay away.
+    /// Streams every request's receipt, refusals included, and its changes of status. Unless `follow` is
+    /// set, the stream ends once it has caught up. The timeout limits how long the service may be away.
     pub fn events(&self, start: Start, follow: bool) -> Events {
         Events { client: self.clone(), start: Some(start), follow, open: None }
     }

@@ -1,8 +1,9 @@
 //! What a client has to see before it believes the operator about a nonce.
 
 use serde_json::Value;
+use sumac_host::state::StateFolder;
 use sumac_protocol::{F, encoding::Element, request::WINDOW, signature::PublicKey};
-use sumac_wire::{AnyRequest, ReceiptReport, state::StateFolder};
+use sumac_wire::{AnyRequest, ReceiptReport};
 
 use crate::{Client, ClientError, Result};
 

@@ -6,7 +6,8 @@
 pub use app::{
     Balance, Fill, Market, OpenOrder, Operation, Outcome, Reserve, Role, Side, Trade, Verdict,
 };
-use sumac_circuits::{apps::exchange as app, slot::ADMIN_KEY};
+use sumac_apps::exchange as app;
+use sumac_circuits::slot::ADMIN_KEY;
 use sumac_protocol::{
     encoding::Amount,
     signature::{PublicKey, SecretKey},
@@ -22,7 +23,7 @@ pub fn create_asset(asset: &str, custodian: PublicKey) -> Result<Operation> {
     Ok(Operation::CreateAsset { asset: asset.parse()?, owner: custodian })
 }
 
-/// Admits a trader. Signed by the admin.
+/// Registers a trader. Signed by the admin.
 pub fn register(trader: &str, owner: PublicKey) -> Result<Operation> {
     Ok(Operation::Register { trader: trader.parse()?, owner })
 }
@@ -41,7 +42,7 @@ pub fn deposit(trader: &str, asset: &str, amount: u128) -> Result<Operation> {
     })
 }
 
-/// Takes from it. Signed by the trader.
+/// Withdraws from a trader's balance. Signed by the trader.
 pub fn withdraw(trader: &str, asset: &str, amount: u128) -> Result<Operation> {
     Ok(Operation::Withdraw {
         trader: trader.parse()?,
@@ -50,12 +51,12 @@ pub fn withdraw(trader: &str, asset: &str, amount: u128) -> Result<Operation> {
     })
 }
 
-/// A free balance with a receipt. Signed by the trader.
+/// Reads a trader's free balance, with a receipt. Signed by the trader.
 pub fn read(trader: &str, asset: &str) -> Result<Operation> {
     Ok(Operation::Read { trader: trader.parse()?, asset: asset.parse()? })
 }
 
-/// A limit order, whose number is its receipt's `seq`. Signed by the trader.
+/// Places a limit order, whose number is its receipt's `seq`. Signed by the trader.
 pub fn place(
     trader: &str,
     (base, quote): (&str, &str),
@@ -96,12 +97,12 @@ impl Exchange {
         self.reading_as(ADMIN_KEY, key)
     }
 
-    /// Every market. Like every view, it is the operator's word.
+    /// Lists every market. As with every view, no proof covers the answer.
     pub fn markets(&self) -> Items<Market> {
         self.client.items("/markets", ())
     }
 
-    /// What the trader has of each asset.
+    /// Lists the trader's balance of each asset.
     pub fn balances(&self) -> Items<Balance> {
         self.client.items("/balances", ())
     }

@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use sumac_auditor::{Checkpoints, Held, chosen_pins, key_sets};
 use sumac_protocol::{
     checkpoint::Checkpoint,
     encoding::Hash,
@@ -17,6 +16,7 @@ use sumac_protocol::{
     upgrade::Upgrade,
     verifier::{Bookmark, Fault, Rejection, TraceError, Trust, follow_trace},
 };
+use sumac_verdict::{Checkpoints, Held, key_sets, pinned::chosen};
 
 use crate::{
     Client, ClientError, Result,
@@ -126,7 +126,7 @@ impl Client {
 
     /// The keys to trust from first sight: none, if the user has already chosen some.
     fn keys_on_sight(&self) -> io::Result<Vec<Pin>> {
-        if !chosen_pins(&self.state)?.is_empty() {
+        if !chosen(&self.state)?.is_empty() {
             return Ok(Vec::new());
         }
         let upgrades = &self.shared.succession.read().0;
@@ -208,7 +208,7 @@ impl Client {
         if is_trial && genesis.pins().iter().all(|pin| first.contains(pin)) {
             return Ok(Trust { allow_unpinned_keys: true, ..trust });
         }
-        let keys = [first, chosen_pins(&self.state).map_err(ClientError::State)?].concat();
+        let keys = [first, chosen(&self.state).map_err(ClientError::State)?].concat();
         Ok(Trust {
             pins: Some(Pins { version: PINS_VERSION, service: self.service, keys }),
             ..trust

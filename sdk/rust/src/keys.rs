@@ -2,9 +2,9 @@
 
 use std::{fmt, ops::Deref, path::Path};
 
-use sumac_circuits::apps::ledger::Operation;
+use sumac_apps::ledger::Operation;
+use sumac_host::secret::Secret;
 use sumac_protocol::{encoding::Transcript, name::Name, signature::SecretKey};
-use sumac_wire::secret::Secret;
 
 use crate::{ClientError, Result};
 
@@ -29,22 +29,22 @@ pub struct Key {
 }
 
 impl Key {
-    /// A fresh one.
+    /// Generates a fresh random key.
     pub fn generate() -> Self {
         Secret::random().into()
     }
 
-    /// Reads a file such as `sumac keygen` writes. One that others can read is refused.
+    /// Reads a key file in the format of `sumac keygen`. Fails if other users can read the file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         read(path.as_ref()).map(Self::from)
     }
 
-    /// Writes such a file, for its owner's eyes only, and never over another.
+    /// Writes the key to a file that only its owner can read. Never overwrites a file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         write(&self.seed, path.as_ref())
     }
 
-    /// The secret, for a store of your own.
+    /// The key's secret seed, for callers who store keys themselves.
     pub fn seed(&self) -> &Secret {
         &self.seed
     }
@@ -70,22 +70,22 @@ impl fmt::Debug for Key {
     }
 }
 
-/// One seed, from which come the keys of many assets, accounts and clients.
+/// One seed, from which the keys of many assets, accounts and clients are derived.
 #[derive(Clone)]
 pub struct Wallet(pub Secret);
 
 impl Wallet {
-    /// A fresh one.
+    /// Generates a wallet with a fresh random seed.
     pub fn generate() -> Self {
         Self(Secret::random())
     }
 
-    /// Reads a file such as `wallet.seed`. One that others can read is refused.
+    /// Reads a seed file such as `wallet.seed`. Fails if other users can read the file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         read(path.as_ref()).map(Self)
     }
 
-    /// Writes such a file, for its owner's eyes only, and never over another.
+    /// Writes the seed to a file that only its owner can read. Never overwrites a file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         write(&self.0, path.as_ref())
     }
@@ -128,7 +128,7 @@ impl Wallet {
         }
     }
 
-    /// The key of any kind of thing with these names, in a form that can be saved.
+    /// Derives the key for any `kind` of owner with these names, in a form that can be saved.
     pub fn derive(&self, kind: &str, names: &[&Name]) -> Key {
         let transcript = Transcript::new("sumac/wallet").bytes(self.0.expose()).bytes(kind);
         Secret::from(transcript.list(names, |t, name| t.bytes(name.as_str())).finish().0).into()

@@ -1,10 +1,11 @@
 //! The ledger's operations, groups and views. Amounts are in an asset's smallest unit.
 
-pub use sumac_circuits::apps::ledger::{
+use sumac_apps::ledger as app;
+pub use sumac_apps::ledger::{
     Account, Asset, Hold, Operation, Outcome, Verdict,
     statement::{Direction, Filter, Line, Movement},
 };
-use sumac_circuits::{app::Terms, apps::ledger as app};
+use sumac_framework::app::Terms;
 use sumac_protocol::{
     encoding::Amount,
     name::Name,
@@ -17,38 +18,38 @@ use crate::{AppClient, Client, Delivered, Items, Options, Receipt, Result};
 /// A client of a ledger.
 pub type Ledger = AppClient<app::Ledger>;
 
-/// Signed by the admin.
+/// Creates an asset. Signed by the admin.
 pub fn create_asset(asset: &str, owner: PublicKey, decimals: u8) -> Result<Operation> {
     Ok(Operation::CreateAsset { asset: asset.parse()?, owner, decimals })
 }
 
-/// Signed by the asset's owner.
+/// Opens an account. Signed by the asset's owner.
 pub fn open_account(asset: &str, account: &str, owner: PublicKey) -> Result<Operation> {
     Ok(Operation::OpenAccount { asset: asset.parse()?, account: account.parse()?, owner })
 }
 
-/// Signed by the asset's owner.
+/// Issues new funds to the account `to`. Signed by the asset's owner.
 pub fn issue(asset: &str, to: &str, amount: u128) -> Result<Operation> {
     Ok(Operation::Issue { asset: asset.parse()?, to: to.parse()?, amount: Amount(amount) })
 }
 
-/// Signed by the owner of `from`.
+/// Moves funds between two accounts. Signed by the owner of `from`.
 pub fn transfer(asset: &str, from: &str, to: &str, amount: u128) -> Result<Operation> {
     let (asset, from, to) = (asset.parse()?, from.parse()?, to.parse()?);
     Ok(Operation::Transfer { asset, from, to, amount: Amount(amount) })
 }
 
-/// Signed by the owner of `from`.
+/// Takes funds of the account `from` out of circulation. Signed by the account's owner.
 pub fn retire(asset: &str, from: &str, amount: u128) -> Result<Operation> {
     Ok(Operation::Retire { asset: asset.parse()?, from: from.parse()?, amount: Amount(amount) })
 }
 
-/// A balance with a receipt. Signed by the account's owner.
+/// Reads an account's balance, with a receipt. Signed by the account's owner.
 pub fn read(asset: &str, account: &str) -> Result<Operation> {
     Ok(Operation::Read { asset: asset.parse()?, account: account.parse()? })
 }
 
-/// Signed by the present owner of the account, of the asset, or with neither by the admin.
+/// Replaces the key of an account, an asset or, if neither is named, the admin. Signed by the old key.
 pub fn rotate_key(
     asset: Option<&str>,
     account: Option<&str>,
@@ -70,7 +71,7 @@ pub fn hold(
     Ok(Operation::Hold { asset, from, to, amount: Amount(amount), expires_after })
 }
 
-/// Signed by the payee, who gets `amount`, or without one all. The rest goes back.
+/// Pays a hold's payee `amount`, or by default all of it, and returns the rest. Signed by the payee.
 pub fn capture(
     asset: &str,
     hold: u64,
@@ -82,12 +83,12 @@ pub fn capture(
     Ok(Operation::Capture { asset, hold, from, to, amount: amount.map(Amount) })
 }
 
-/// Signed by the payee. All of it goes back.
+/// Returns all of a hold to the payer. Signed by the payee.
 pub fn void(asset: &str, hold: u64, from: &str, to: &str) -> Result<Operation> {
     Ok(Operation::Void { asset: asset.parse()?, hold, from: from.parse()?, to: to.parse()? })
 }
 
-/// Signed by the payer, once the hold has expired.
+/// Returns an expired hold to the payer. Signed by the payer.
 pub fn release(asset: &str, hold: u64, from: &str, to: &str) -> Result<Operation> {
     Ok(Operation::Release { asset: asset.parse()?, hold, from: from.parse()?, to: to.parse()? })
 }
@@ -158,17 +159,18 @@ impl Ledger {
         self.client.prepare(&leg, terms, key)
     }
 
-    /// An asset. Its decimals are checked. The rest, like every view, is the operator's word.
+    /// Fetches an asset and checks its decimals. Its other fields are the operator's word, as in any
+    /// view.
     pub fn asset(&self, asset: &str) -> Result<Asset> {
         self.client.asset(asset)
     }
 
-    /// Every asset.
+    /// Lists every asset, with checked decimals.
     pub fn assets(&self) -> Items<Asset> {
         self.client.assets()
     }
 
-    /// An account.
+    /// Fetches an account. No proof covers the answer.
     pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
         self.client.view("/account", &[("asset", asset), ("account", account)])
     }

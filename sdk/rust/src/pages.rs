@@ -8,7 +8,7 @@ use sumac_wire::{ReceiptReport, Snapshot};
 
 use crate::{Api, Client, ClientError, Query, Result, api::Call};
 
-/// The items of a list, whose pages are fetched as they are needed. It ends after an error.
+/// An iterator over a list, which fetches pages as they are needed and ends after an error.
 pub type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
 #[derive(Deserialize)]
@@ -74,14 +74,14 @@ impl Client {
         Ok(Self { as_of: Some(as_of), ..self.clone() })
     }
 
-    /// One of the app's views.
+    /// Fetches the app's view at `path`. No proof covers the answer.
     pub fn view<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T> {
         let as_of = self.as_of.map(|seq| seq.to_string());
         let as_of = as_of.as_deref().map(|seq| ("as_of", seq));
         self.api.get(path, &[query, as_of.as_slice()].concat())
     }
 
-    /// One of the app's lists, as it stood at its first page.
+    /// Iterates over one of the app's lists, as of the moment when its first page was fetched.
     pub fn items<T: DeserializeOwned + Send + 'static>(
         &self,
         path: &str,

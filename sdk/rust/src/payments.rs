@@ -4,8 +4,8 @@
 //! For what happens inside one bank, convert one of the [ledger's](crate::ledger) operations with
 //! `try_into`.
 
-pub use sumac_circuits::apps::payments::{Event, Link, Note, Operation, Outcome, Payment, Verdict};
-use sumac_circuits::apps::payments::{Payments, salt};
+pub use sumac_apps::payments::{Event, Link, Note, Operation, Outcome, Payment, Verdict};
+use sumac_apps::payments::{Payments, salt};
 use sumac_protocol::{
     encoding::{Amount, Element},
     field::power_of_two,
@@ -32,12 +32,12 @@ pub fn link(asset: &str, bank: Element, owner: PublicKey) -> Result<Operation> {
     Ok(Operation::Link { asset: asset.parse()?, bank, owner })
 }
 
-/// Lets the other bank pay in more. Signed by the asset's owner.
+/// Raises the amount that the other bank may pay in. Signed by the asset's owner.
 pub fn raise_limit(asset: &str, bank: Element, amount: u128) -> Result<Operation> {
     Ok(Operation::RaiseLimit { asset: asset.parse()?, bank, amount: Amount(amount) })
 }
 
-/// Lets it pay in less. Signed by the asset's owner.
+/// Lowers the amount that the other bank may pay in. Signed by the asset's owner.
 pub fn lower_limit(asset: &str, bank: Element, amount: u128) -> Result<Operation> {
     Ok(Operation::LowerLimit { asset: asset.parse()?, bank, amount: Amount(amount) })
 }
@@ -83,12 +83,13 @@ impl Bank {
         Ok(Self::successes(delivered.acknowledge())?.swap_remove(0))
     }
 
-    /// An asset. Its decimals are checked. The rest, like every view, is the operator's word.
+    /// Fetches an asset and checks its decimals. Its other fields are the operator's word, as in any
+    /// view.
     pub fn asset(&self, asset: &str) -> Result<Asset> {
         self.client.asset(asset)
     }
 
-    /// An account.
+    /// Fetches an account. No proof covers the answer.
     pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
         self.client.view("/account", &[("asset", asset), ("account", account)])
     }

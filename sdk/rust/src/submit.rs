@@ -1,4 +1,4 @@
-//! Handing over requests whose nonces are the caller's business.
+//! Submitting requests whose nonces the caller manages.
 
 use std::{thread, time::Duration};
 
@@ -22,13 +22,13 @@ pub(crate) fn ask_the_same(one: &Message, other: &Message) -> bool {
 }
 
 impl Client {
-    /// Sends one request. Unlike [`send`](Self::send), it passes on any error as it comes.
+    /// Sends one signed request. Unlike [`send`](Self::send), it returns any error unchanged.
     pub fn submit(&self, request: &AnyRequest) -> Result<ReceiptReport> {
         let report = self.api.send("POST", "/requests", request)?;
         self.answer_to(request, report)
     }
 
-    /// The same, for the legs of a group.
+    /// Like [`Self::submit`], for the legs of a group.
     pub fn submit_group(&self, legs: &[AnyRequest]) -> Result<Vec<ReceiptReport>> {
         let answer: GroupReceipts =
             self.api.send("POST", "/groups", &Group { requests: raw(legs) })?;
@@ -128,7 +128,7 @@ impl Client {
             .ok_or(ClientError::WrongReceipt)
     }
 
-    /// The same for each of `requests`, which must have run one straight after another.
+    /// Does [`Self::answer_to`] for each of `requests`, which must have run consecutively.
     pub(crate) fn answers_to(
         &self,
         requests: &[AnyRequest],

@@ -3,7 +3,7 @@
 use std::{marker::PhantomData, slice, time::Duration};
 
 use serde::Deserialize;
-use sumac_circuits::app::{App, Registry, Terms};
+use sumac_framework::app::{App, Registry, Terms};
 use sumac_protocol::{
     F,
     encoding::Element,
@@ -23,29 +23,29 @@ pub struct Options {
     pub reference: Option<String>,
     /// Free text.
     pub memo: String,
-    /// The last sequence number at which it may run.
+    /// The last sequence number at which the request may run.
     pub valid_until: Option<u64>,
 }
 
 impl Options {
-    /// The defaults, with this reference.
+    /// Returns the default options with this reference.
     pub fn reference(reference: impl Into<String>) -> Self {
         Self { reference: Some(reference.into()), ..Self::default() }
     }
 
-    /// The same, with this memo.
+    /// Sets the request's memo.
     #[must_use]
     pub fn memo(self, memo: impl Into<String>) -> Self {
         Self { memo: memo.into(), ..self }
     }
 
-    /// The same, with this expiry.
+    /// Sets the last sequence number at which the request may run.
     #[must_use]
     pub fn valid_until(self, seq: u64) -> Self {
         Self { valid_until: Some(seq), ..self }
     }
 
-    /// These as a [`Client`] takes them.
+    /// Converts these options to the terms that a [`Client`] takes.
     pub fn terms(&self) -> Result<Terms> {
         let reference = self.reference.as_deref().map(str::parse).transpose()?;
         Ok(Terms { nonce: 0, valid_until: self.valid_until, reference, memo: self.memo.clone() })
@@ -60,19 +60,19 @@ pub struct Receipt<Outcome> {
     pub seq: u64,
     /// The request's id.
     pub id: Element,
-    /// How far it has come.
+    /// The request's status: executed, proven or final.
     pub status: Status,
     /// The response that the operator has signed, in the app's terms.
     pub outcome: Outcome,
-    /// Whether the request had run before this call, which then moved nothing. The outcome is old.
+    /// Whether the request had already run. If so, this call changed nothing and the outcome is old.
     pub repeat: bool,
-    /// The answer as it came. Keep its JSON: it is evidence against the operator.
+    /// The service's full answer. Keep its JSON, because it is evidence against the operator.
     pub report: ReceiptReport,
 }
 
 /// A client of a service of the app `A`. Its clones share their nonces.
 pub struct AppClient<A> {
-    /// The client beneath, for events, bulk calls and any other route.
+    /// The underlying client, for events, bulk calls and any other route.
     pub client: Client,
     app: PhantomData<A>,
 }
@@ -135,7 +135,7 @@ impl<A: App> AppClient<A> {
         Ok(self.send_all(slice::from_ref(request))?.swap_remove(0))
     }
 
-    /// The same for the legs of a group, or for whatever [`ClientError::OutcomeUnknown`] holds.
+    /// Like [`Self::send`], for a group's legs or the requests in a [`ClientError::OutcomeUnknown`].
     pub fn send_all(&self, requests: &[AnyRequest]) -> Result<Vec<Receipt<A::Outcome>>> {
         Self::successes(self.client.send(requests)?)
     }

@@ -18,12 +18,12 @@ use std::{
     os::unix::fs::{FileExt, OpenOptionsExt},
 };
 
+use sumac_host::state::StateFolder;
 use sumac_protocol::{
     encoding::{Bytes, Hash},
     keys::Pin,
     verifier::{BOOKMARK_VERSION, Bookmark},
 };
-use sumac_wire::state::StateFolder;
 
 const FIRST_KEYS: &str = "first-keys.json";
 const BOOKMARK: &str = "bookmark.json";
@@ -32,7 +32,7 @@ const LOCK: &str = "lock";
 
 const LEAF_BYTES: u64 = 32;
 
-/// The folder.
+/// The folder that records which epochs this user has verified.
 pub(crate) struct Verified(pub StateFolder);
 
 /// The right to write to the folder, which one thread of one process has at a time.

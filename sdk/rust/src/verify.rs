@@ -5,16 +5,14 @@ use std::{
     io::{self, BufReader, Read},
 };
 
-use sumac_auditor::{Examined, Grounds, Verdict, Visit, examine, network, verify::describe};
-use sumac_circuits::{
-    app::{ReceiptReport, Registry},
-    apps::payments::Network,
-};
+use sumac_apps::payments::Network;
+use sumac_framework::app::{ReceiptReport, Registry};
+use sumac_host::state::StateFolder;
 use sumac_protocol::{
     trace::Entry,
     verifier::{Report, Trust},
 };
-use sumac_wire::state::StateFolder;
+use sumac_verdict::{Examined, Grounds, Verdict, Visit, describe, examine, network};
 
 use crate::{Client, ClientError, Result, api::Call};
 
@@ -25,7 +23,7 @@ const MAX_NOTE_BYTES: u64 = 1 << 20;
 ///
 /// It succeeds only where `sumac verify` would say `valid`, as of the report's `ended_at`. So the
 /// user must have pinned the keys with `sumac pin`, or be the operator. A token with deposits, or a
-/// bank with notes from elsewhere, takes [`verify_with`].
+/// bank with notes from other banks, needs [`verify_with`].
 pub fn verify(
     trace: impl Read,
     trust: &Trust,
@@ -35,7 +33,7 @@ pub fn verify(
     verify_with(trace, trust, &Grounds::default(), registry, receipts)
 }
 
-/// [`verify`], with what the user has besides the trace: a token's chain, or other banks' traces.
+/// Like [`verify`], with more evidence than the trace: a token's chain, or other banks' traces.
 pub fn verify_with(
     trace: impl Read,
     trust: &Trust,
@@ -58,7 +56,7 @@ impl Client {
         self.verify_with(trust, Grounds::default(), registry, receipts)
     }
 
-    /// [`Client::verify`], with what the user has besides the trace.
+    /// Like [`Client::verify`], with a token's chain or other banks' traces as further evidence.
     pub fn verify_with(
         &self,
         trust: &Trust,

@@ -11,15 +11,15 @@ use crate::{Client, ClientError, Result, patience::TICK};
 const POLL_SECONDS: u64 = 5;
 
 impl Client {
-    /// The receipt of the request `id`, once it has the status `wanted`, however long that takes.
-    /// The timeout is for each question to the service.
+    /// Waits without limit until the request `id` has the status `wanted`, and returns its receipt.
+    /// The timeout applies to each query to the service.
     ///
     /// For `final` it verifies the epochs that this user has not verified yet, up to the receipt's.
     pub fn receipt(&self, id: Element, wanted: Status) -> Result<ReceiptReport> {
         self.receipt_watched(id, wanted, &mut || ())
     }
 
-    /// [`Client::receipt`], which calls `on_pause` each time that proving is found to have paused.
+    /// Like [`Client::receipt`], but calls `on_pause` each time that proving is found to have paused.
     pub fn receipt_watched(
         &self,
         id: Element,
@@ -43,7 +43,8 @@ impl Client {
         }
     }
 
-    /// The same receipt, once it has the status `wanted`, if that takes no longer than `timeout`.
+    /// Waits up to `timeout` for a receipt to reach the status `wanted`, and returns the updated
+    /// receipt.
     pub fn wait(
         &self,
         held: &ReceiptReport,
@@ -53,12 +54,13 @@ impl Client {
         same_as(held, self.with_timeout(timeout).begin().receipt(held.receipt.id, wanted)?)
     }
 
-    /// The receipt `held` as it stands now. If its epoch is closed, that is verified first.
+    /// Fetches the current state of the receipt `held`. If its epoch is closed, verifies the epoch
+    /// first.
     pub fn settle(&self, held: &ReceiptReport) -> Result<ReceiptReport> {
         same_as(held, self.confirm(self.ask(held.receipt.id, Status::Executed, 0)?)?)
     }
 
-    /// A report that has passed [`Client::check`], with no higher status than this user has verified.
+    /// Lowers the status of a report that has passed [`Client::check`] to what this user has verified.
     ///
     /// It makes no call. Unless the state folder shows that the report's epoch was verified, `final`
     /// becomes `proven` and the epoch's evidence is dropped, so that the report still checks.

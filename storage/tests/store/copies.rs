@@ -93,7 +93,7 @@ fn a_group_torn_by_a_crash_is_dropped_whole_but_one_that_was_acknowledged_is_mis
     store.sync(write(&store, 1, 1)).unwrap();
     let reached = fs::read(copy.join("reached")).unwrap();
     store
-        .append_all(store.lock([]), |_| Ok::<_, Infallible>(vec![commit(2, 2), commit(3, 3)]))
+        .append(store.lock([]), |_| Ok::<_, Infallible>(vec![commit(2, 2), commit(3, 3)]))
         .unwrap();
     store.sync_all().unwrap();
     drop(store);

@@ -15,7 +15,9 @@ use std::{
 };
 
 use rocksdb::{DB, IteratorMode, Options};
-use sumac_storage::{Archive, Commit, Entry, Key, Record, Segments, Store, StoreKey, Table};
+use sumac_storage::{
+    Archive, Commit, Entry, Key, KeyGuard, Record, Segments, Store, StoreKey, Table,
+};
 
 fn secret() -> StoreKey {
     StoreKey::new(&[7; 32])
@@ -60,7 +62,7 @@ fn commit(byte: u8, value: u8) -> Commit {
 }
 
 fn write(store: &Store, byte: u8, value: u8) -> u64 {
-    store.append(|_| Ok::<_, Infallible>(commit(byte, value))).unwrap()
+    store.append(KeyGuard::default(), |_| Ok::<_, Infallible>(vec![commit(byte, value)])).unwrap()
 }
 
 fn audited(store: &Store, epoch: u64) -> Vec<(u8, u64, u8)> {
@@ -77,9 +79,7 @@ fn live_a_little(store: &Store) {
     }
     let first = store.seal(100).unwrap().unwrap();
     let last_leg = Commit { removed: vec![vec![3]], ..commit(4, 8) };
-    store
-        .append_all(store.lock([]), |_| Ok::<_, Infallible>(vec![commit(1, 7), last_leg]))
-        .unwrap();
+    store.append(store.lock([]), |_| Ok::<_, Infallible>(vec![commit(1, 7), last_leg])).unwrap();
     store.put(&[1, 2].map(|byte| (Table::Chunks, vec![byte], vec![byte]))).unwrap();
     store.remove(Table::Chunks, &[], &[2]).unwrap();
     store.release(&first, &[key(2)]).unwrap();

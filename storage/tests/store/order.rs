@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use sumac_storage::{Position, Seal, StoreError};
+use sumac_storage::{KeyGuard, Position, Seal, StoreError};
 
 use super::*;
 
@@ -43,7 +43,7 @@ fn a_restart_keeps_what_was_synced_and_continues_from_there() {
 fn a_request_that_fails_takes_no_sequence_number() {
     let folder = tempfile::tempdir().unwrap();
     let store = create(folder.path());
-    assert_eq!(store.append(|_| Err::<Commit, _>("no")), Err("no"));
+    assert_eq!(store.append(KeyGuard::default(), |_| Err::<Vec<Commit>, _>("no")), Err("no"));
     assert_eq!(write(&store, 1, 1), 1);
 }
 
@@ -56,7 +56,9 @@ fn many_threads_lose_no_update_and_every_snapshot_is_at_its_seal() {
         let guard = store.lock(&keys);
         let next = |key| store.latest_record(&key).unwrap().as_ref().map_or(0, count) + 1;
         let records = keys.map(|key| (key, next(key).to_be_bytes().to_vec())).to_vec();
-        let seq = store.append(|_| Ok::<_, Infallible>(Commit { records, ..Commit::default() }));
+        let seq = store.append(KeyGuard::default(), |_| {
+            Ok::<_, Infallible>(vec![Commit::<Vec<u8>> { records, ..Commit::default() }])
+        });
         drop(guard);
         store.sync(seq.unwrap()).unwrap();
     };
@@ -174,8 +176,8 @@ fn a_removal_from_the_index_is_seen_at_once() {
     let folder = tempfile::tempdir().unwrap();
     let store = create(folder.path());
     store.sync(write(&store, 1, 1)).unwrap();
-    let removal = Commit { removed: vec![vec![1]], ..Commit::default() };
-    let seq = store.append(|_| Ok::<_, Infallible>(removal)).unwrap();
+    let removal: Commit = Commit { removed: vec![vec![1]], ..Commit::default() };
+    let seq = store.append(KeyGuard::default(), |_| Ok::<_, Infallible>(vec![removal])).unwrap();
     let seen = || (store.latest_index(&[1]).unwrap(), store.get(Table::Index, &[1]).unwrap());
     assert_eq!(seen(), (None, Some(vec![1])));
     store.sync(seq).unwrap();

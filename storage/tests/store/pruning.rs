@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use sumac_storage::{Point, StoreError, back_up, rebuild, restore};
+use sumac_storage::{KeyGuard, Point, StoreError, back_up, rebuild, restore};
 
 use super::*;
 
@@ -32,7 +32,9 @@ fn write_noise(store: &Store, count: u64) {
         let noise = |at: sumac_storage::Position| {
             Ok::<_, Infallible>(Commit { entry: noise(at.seq), ..commit(1, 1) })
         };
-        store.append(noise).unwrap();
+        store
+            .append(KeyGuard::default(), |position| noise(position).map(|commit| vec![commit]))
+            .unwrap();
     }
     store.seal(0).unwrap();
 }
@@ -135,7 +137,7 @@ fn no_frame_of_another_history_is_copied_or_read_past_what_is_pruned() {
     let (entries, forked) = (pruned(&folder, &copy), scratch.path().join("forked"));
     let (sound, other) = (contents(&folder), archived(create(&twin), &forked));
     write(&other, 9, 9);
-    other.append_all(other.lock([]), |_| Ok::<_, Infallible>(vec![commit(9, 9); 100])).unwrap();
+    other.append(other.lock([]), |_| Ok::<_, Infallible>(vec![commit(9, 9); 100])).unwrap();
     other.sync_all().unwrap();
 
     let mut kept = archive(&backup);

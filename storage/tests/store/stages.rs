@@ -39,8 +39,7 @@ fn overtake(store: &Store, meanwhile: impl FnOnce()) {
     let Commit { records, index, removed, .. } = commit(1, 9);
     let slow = Commit { records, index, removed, entry: Slow(arrived, go) };
     thread::scope(|scope| {
-        scope
-            .spawn(|| store.append_all(store.lock([&key(1)]), |_| Ok::<_, Infallible>(vec![slow])));
+        scope.spawn(|| store.append(store.lock([&key(1)]), |_| Ok::<_, Infallible>(vec![slow])));
         has_arrived.recv().unwrap();
         meanwhile();
         drop(let_go);
@@ -85,7 +84,7 @@ fn a_key_may_be_written_and_removed_many_times_in_a_frame_and_in_a_write() {
     for frames_per_write in [1, 2, 5] {
         for frames in frames.chunks(frames_per_write) {
             for frame in frames {
-                store.append_all(store.lock([]), |_| Ok::<_, Infallible>(frame.clone())).unwrap();
+                store.append(store.lock([]), |_| Ok::<_, Infallible>(frame.clone())).unwrap();
             }
             store.sync_all().unwrap();
         }

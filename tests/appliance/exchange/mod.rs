@@ -12,23 +12,21 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
-use sumac::client::{Api, Client};
-use sumac_circuits::{
-    app::{State, Terms},
-    apps::{
-        built_in,
-        exchange::{
-            Balance, Exchange, Fill, OpenOrder, Operation,
-            Side::{self, Buy, Sell},
-            market_key, trader_key,
-        },
+use sumac_apps::{
+    built_in,
+    exchange::{
+        Balance, Exchange, Fill, OpenOrder, Operation,
+        Side::{self, Buy, Sell},
+        market_key, trader_key,
     },
-    testkit::{Kit, test_key},
 };
+use sumac_framework::app::{State, Terms};
 use sumac_protocol::{encoding::Amount, keys::KeySet, receipt::Status, signature::SecretKey};
-use sumac_prover_daemon::{Options, RecordFilter, wire::ReceiptReport};
-use sumac_sdk::Start;
+use sumac_prover_daemon::{Options, RecordFilter};
+use sumac_sdk::{Api, Client, Start};
 use sumac_storage::{Key, Record};
+use sumac_testkit::{Kit, test_key};
+use sumac_wire::ReceiptReport;
 
 use crate::{
     harness::{Service, command, expect, make_keys, name, nonce, verify, wallet},
@@ -93,7 +91,7 @@ fn founding(bases: &[&str], traders: &[&str], funds: u128) -> Vec<Operation> {
 }
 
 fn paused(options: &mut Options) {
-    (options.paused, options.max_backlog) = (true, Some(1_000_000));
+    (options.service.paused, options.service.max_backlog) = (true, Some(1_000_000));
 }
 
 /// A market of ORE, and the traders Ann and Bo, after 9 requests.
@@ -250,7 +248,8 @@ impl RecordFilter for HidesAsks {
 
 #[test]
 fn an_operator_who_hides_the_best_ask_from_a_bid_cannot_close_the_epoch() {
-    let service = Service::with(&KEYS, |options| options.filter = Some(Arc::new(HidesAsks)));
+    let service =
+        Service::with(&KEYS, |options| options.service.filter = Some(Arc::new(HidesAsks)));
     for operation in
         founding(&["ORE"], &["ann"], 100).into_iter().chain([place("ann", "ORE", Sell, 1, 10)])
     {
@@ -267,7 +266,7 @@ fn the_commands_trade_and_read() {
     let admin = service.path("admin.key");
     let seed =
         sumac_protocol::encoding::Transcript::new("sumac/test key").bytes("admin").finish().0;
-    sumac_prover_daemon::secret::Secret::from(seed).write(admin.as_ref()).unwrap();
+    sumac_host::secret::Secret::from(seed).write(admin.as_ref()).unwrap();
     let sumac =
         |line: &str, status, words| service.sumac(&format!("exchange {line}"), status, words);
     for line in [

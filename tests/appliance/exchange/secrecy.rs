@@ -2,14 +2,13 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use sumac_circuits::{apps::exchange::asset_key, slot::ADMIN_KEY};
+use sumac_apps::exchange::asset_key;
+use sumac_circuits::slot::ADMIN_KEY;
 use sumac_protocol::encoding::Element;
-use sumac_prover_daemon::{
+use sumac_wire::{
     Code,
-    wire::{
-        events::EventId,
-        read::{READ_HEADER, SignedRead, Target},
-    },
+    events::EventId,
+    read::{READ_HEADER, SignedRead, Target},
 };
 
 use super::*;
@@ -42,7 +41,7 @@ fn get(
     let signed = Target { service: service.client.service.0, path, query };
     let read = SignedRead::until(expires, signed, trader_key(&name("ann")), key);
     let token = service.folder.secret("app.token").unwrap().expose_as_token();
-    let call = sumac_auditor::http::agent().get(format!("{}/v1{target}", service.url()));
+    let call = sumac_host::http::agent().get(format!("{}/v1{target}", service.url()));
     let call = call
         .header("Authorization", format!("Bearer {token}"))
         .header(READ_HEADER, read.to_header());
@@ -128,7 +127,8 @@ fn a_signed_read_shows_only_what_its_home_is_a_party_to() {
 #[test]
 fn a_full_backlog_does_not_say_which_references_another_has_used() {
     let (mut service, _) = traded();
-    service.restart(|options| (options.paused, options.max_backlog) = (true, Some(1)));
+    service
+        .restart(|options| (options.service.paused, options.service.max_backlog) = (true, Some(1)));
     for guess in ["secret", "other"] {
         let terms = Terms { reference: Some(name(guess)), nonce: 9, ..Terms::default() };
         let probe =
@@ -143,7 +143,7 @@ fn a_guess_at_anothers_reference_is_turned_away_without_a_read_of_the_journal() 
     let (mut service, _) = traded();
     service.stop();
     service.folder.archive_to(service.path("archive").as_ref()).unwrap();
-    service.restart(|options| options.retention = Some(Duration::ZERO));
+    service.restart(|options| options.service.retention = Some(Duration::ZERO));
     service.close();
     eventually(|| (service.daemon.as_ref()?.status().services[0].pruned > 0).then_some(()));
     std::fs::remove_dir_all(service.path("archive")).unwrap();

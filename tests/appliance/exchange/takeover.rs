@@ -1,7 +1,7 @@
 //! A published exchange under a new operator, who has the orders but not the index that finds them.
 
 use serde_json::{Value, json};
-use sumac_prover_daemon::{folder::Folder, keys, replica::ReplicaError};
+use sumac_prover_daemon::{folder::Folder, ops::replica::ReplicaError};
 
 use super::*;
 use crate::{
@@ -25,7 +25,7 @@ fn a_new_operator_finds_each_orders_place_in_the_books_that_it_inherits() {
     let (replica, followed) = replicate(&folder, &old.trace());
     followed.unwrap();
     let copy = |app, _: &KeySet, to: &_| {
-        keys::adopt(app, &public.0, to, &|_, _, _, _| ()).map_err(ReplicaError::from)
+        sumac_keys::adopt(app, &public.0, to, &|_, _, _, _| ()).map_err(ReplicaError::from)
     };
     let new = succeed(scratch, folder, replica.promote(copy).unwrap().takeover().unwrap());
 

@@ -3,8 +3,8 @@
 use std::fs;
 
 use sumac::{
+    apps::ledger::import::{self, Table},
     decimal::{self, AmountError, Decimal},
-    import::{self, Table},
 };
 
 use super::HEAD;

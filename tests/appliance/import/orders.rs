@@ -2,16 +2,18 @@
 
 use std::fs;
 
-use sumac::import::{self, Keys, Plan, Settings, Table};
-use sumac_circuits::testkit::test_key;
+use sumac::apps::ledger::import::{self, Keys, Plan, Settings, Table};
+use sumac_testkit::test_key;
 
 use crate::harness::*;
 
 #[test]
+#[ignore = "it needs real orders, which are not in the repository"]
 fn all_the_real_orders_execute_to_their_balances() {
-    let Some(orders) = real_input("bank-orders.csv") else { return };
-    let service =
-        Service::with(&LEDGER_KEYS, |o| (o.paused, o.max_backlog) = (true, Some(u64::MAX)));
+    let orders = real_input("bank-orders.csv");
+    let service = Service::with(&LEDGER_KEYS, |o| {
+        (o.service.paused, o.service.max_backlog) = (true, Some(u64::MAX))
+    });
     let table = Table::read(&orders).unwrap();
     let plan = Plan::new(&service.client, &table, Settings::default()).unwrap();
     let summary = import::send(plan, &Keys { wallet: wallet(), admin: Some(test_key("admin")) });
@@ -22,8 +24,9 @@ fn all_the_real_orders_execute_to_their_balances() {
 }
 
 #[test]
+#[ignore = "it needs real orders, which are not in the repository"]
 fn sixty_real_orders_are_proved_and_the_trace_shows_none_of_them() {
-    let Some(orders) = real_input("bank-orders-60.csv") else { return };
+    let orders = real_input("bank-orders-60.csv");
     let dir = tempfile::tempdir().unwrap();
     expect(
         command(&["demo", "--backend", "cpu", "--input"]).arg(&orders).arg("--dir").arg(dir.path()),

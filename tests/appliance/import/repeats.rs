@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use sumac::import::{self, Keys, Plan, Settings, Table};
-use sumac_circuits::{app::Terms, apps::ledger::Operation, testkit::test_key};
+use sumac::apps::ledger::import::{self, Keys, Plan, Settings, Table};
+use sumac_apps::ledger::Operation;
+use sumac_framework::app::Terms;
 use sumac_protocol::keys::KeySet;
-use sumac_prover_daemon::{folder::Folder, keys, replica::ReplicaError};
+use sumac_prover_daemon::{folder::Folder, ops::replica::ReplicaError};
+use sumac_testkit::test_key;
 use sumac_wire::Code;
 
 use super::HEAD;
@@ -21,7 +23,7 @@ fn forget(service: &Service) {
 
 #[test]
 fn importing_twice_pays_once_and_a_bad_file_sends_nothing() {
-    let service = Service::with(&LEDGER_KEYS, |options| options.paused = true);
+    let service = Service::with(&LEDGER_KEYS, |options| options.service.paused = true);
     let send_with = |text: &str, keys: Keys| {
         let table = Table::parse(text).unwrap();
         import::send(Plan::new(&service.client, &table, Settings::default())?, &keys)
@@ -47,7 +49,7 @@ fn importing_twice_pays_once_and_a_bad_file_sends_nothing() {
             .starts_with("line 3: request 6 has")
     );
     assert!(error(&header.replace("EUR", "eur")).contains("has the asset \"EUR\""));
-    let strangers = Keys { wallet: sumac::wallet::Wallet([9; 32].into()), admin: None };
+    let strangers = Keys { wallet: sumac_sdk::Wallet([9; 32].into()), admin: None };
     assert!(send_with(&header, strangers).unwrap_err().to_string().contains("seed"));
     assert_eq!(service.executed(), 9);
 }
@@ -199,7 +201,7 @@ fn after_a_takeover_nothing_is_guessed() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = Folder::new(scratch.path().join("replica"));
     let copy = |app, _: &KeySet, to: &_| {
-        keys::adopt(app, &KEYS.0, to, &|_, _, _, _| ()).map_err(ReplicaError::from)
+        sumac_keys::adopt(app, &KEYS.0, to, &|_, _, _, _| ()).map_err(ReplicaError::from)
     };
     let takeover = replicate(&folder, &old.trace()).0.promote(copy).unwrap().takeover().unwrap();
     let (new, accept) =

@@ -1,11 +1,9 @@
 //! The operator does not pick the amount.
 
-use sumac_circuits::{
-    app::Terms,
-    apps::ledger::{Operation, asset_key},
-    testkit::test_key,
-};
+use sumac_apps::ledger::{Operation, asset_key};
+use sumac_framework::app::Terms;
 use sumac_protocol::{F, operator::Operator, receipt::Receipt};
+use sumac_testkit::test_key;
 use sumac_wire::{BulkResult, BulkResults, Code, ReceiptReport};
 
 use super::PAY;

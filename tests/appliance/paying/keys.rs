@@ -1,14 +1,14 @@
 //! Keys change only on purpose.
 
-use sumac_circuits::testkit::test_key;
 use sumac_protocol::{encoding::DecodeError, signature::PublicKey};
 use sumac_sdk::Key;
+use sumac_testkit::test_key;
 
 use crate::harness::*;
 
 /// A service of `app`, and the flag that gives a command its admin's key.
 fn with_admin(app: &str) -> (Service, String) {
-    let service = Service::with(&make_keys(app, &[14]), |options| options.paused = true);
+    let service = Service::with(&make_keys(app, &[14]), |options| options.service.paused = true);
     let flag = format!("--key {}", service.admin_key());
     (service, flag)
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Stdio};
 
-use sumac_circuits::app::Terms;
+use sumac_framework::app::Terms;
 use sumac_wire::Code;
 
 use super::PAY;
@@ -38,7 +38,7 @@ fn collector(service: &Service, answer: Code) -> Gateway {
 
 #[test]
 fn the_same_command_after_a_lost_answer_is_a_repeat_and_the_next_one_pays_again() {
-    let service = Service::bank(|options| options.paused = true);
+    let service = Service::bank(|options| options.service.paused = true);
     let legs = serde_json::json!([pay("alice", "bob", 1), pay("alice", "bob", 2)]);
     service.save("legs.json", &legs.to_string());
     let (gateway, mut paid) = (mute(&service), 0);
@@ -167,7 +167,7 @@ fn a_torn_record_is_passed_over_and_a_prepared_reference_keeps_its_bytes() {
             .unwrap();
     }
     let [first, second] = ["first", "second"].map(|reference| prepare(&service, reference));
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     assert_eq!(prepare(&service, "second").signature, second.signature);
 
     // Once another request has taken its nonce, the first copy can never run.

@@ -2,8 +2,10 @@
 
 use std::{fs, thread};
 
-use sumac_circuits::{app::Terms, apps::ledger::account_key, testkit::test_key};
+use sumac_apps::ledger::account_key;
+use sumac_framework::app::Terms;
 use sumac_protocol::{F, operator::Operator, receipt::Receipt, signature::SecretKey};
+use sumac_testkit::test_key;
 use sumac_wire::{Code, ReceiptReport};
 
 use super::PAY;
@@ -138,8 +140,9 @@ fn a_next_nonce_that_would_use_up_an_account_needs_the_accounts_own_signature() 
 
 #[test]
 fn commands_and_an_import_that_pay_from_one_account_at_once_all_succeed() {
-    let service =
-        Service::bank(|options| (options.paused, options.max_backlog) = (true, Some(u64::MAX)));
+    let service = Service::bank(|options| {
+        (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX))
+    });
     service.run(&issue("alice", 1000));
     service
         .save("in.csv", &format!("from,to,asset,amount\n{}", "alice,bob,EUR,0.02\n".repeat(100)));
@@ -171,7 +174,7 @@ fn a_homes_receipts_come_by_nonce_or_by_the_start_of_their_references() {
             let given = [("limit", Some("1")), ("prefix", prefix), ("cursor", cursor.as_deref())];
             let query: Vec<_> =
                 given.iter().filter_map(|&(name, value)| Some((name, value?))).collect();
-            let page: sumac_circuits::app::Page<ReceiptReport> =
+            let page: sumac_framework::app::Page<ReceiptReport> =
                 service.client.api.get(&path, &query).unwrap();
             nonces.extend(
                 page.items.iter().map(|report| service.client.check(report).unwrap().nonce),

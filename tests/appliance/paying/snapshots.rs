@@ -1,15 +1,16 @@
 //! Lists that add up, whatever runs while they are read.
 
 use serde_json::Value;
-use sumac_circuits::apps::ledger::Account;
+use sumac_apps::ledger::Account;
 use sumac_wire::Code;
 
 use crate::{gateway::Gateway, harness::*};
 
 #[test]
 fn a_list_is_read_as_of_its_first_page_and_balances_as_of_one_snapshot() {
-    let service =
-        Service::bank(|options| (options.paused, options.max_backlog) = (true, Some(u64::MAX)));
+    let service = Service::bank(|options| {
+        (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX))
+    });
     let rows: String = (0..1000).map(|number| format!("issue,,b{number:03}x,EUR,0\n")).collect();
     service.sumac(
         &format!("import {}", service.save("in.csv", &format!("op,from,to,asset,amount\n{rows}"))),
@@ -62,6 +63,6 @@ fn a_snapshot_that_is_not_kept_is_an_error_and_never_the_present() {
     assert_eq!(alice(&service, "4").unwrap()["balance"], "100");
     assert_eq!(code(alice(&service, "3")), Code::SnapshotExpired);
     assert_eq!(code(alice(&service, "soon")), Code::Malformed);
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     assert_eq!(code(alice(&service, "4")), Code::SnapshotExpired);
 }

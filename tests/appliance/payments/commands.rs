@@ -81,7 +81,7 @@ fn in_the_demo_a_payee_can_pay_on_what_came_from_the_other_bank() {
 #[test]
 #[ignore = "it proves 300 requests"]
 fn the_demo_ends_with_the_expected_balances_of_real_orders() {
-    let Some(input) = real_input("bank-orders-60.csv") else { return };
+    let input = real_input("bank-orders-60.csv");
     let dir = tempfile::tempdir().unwrap();
     expect(&mut demo(&dir, &["--input", input.to_str().unwrap()]), 0, "91 done and 5 refused");
     let expected = fs::read_to_string(input.with_extension("balances.csv")).unwrap();

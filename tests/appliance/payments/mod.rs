@@ -6,16 +6,14 @@ mod verify;
 
 use std::{path::PathBuf, process::Command, sync::LazyLock};
 
-use sumac_circuits::{
-    apps::{
-        ledger,
-        payments::{Event, Note, Operation},
-    },
-    testkit::test_key,
+use sumac_apps::{
+    ledger,
+    payments::{Event, Note, Operation},
 };
+use sumac_host::secret::Secret;
 use sumac_protocol::{encoding::Element, keys::KeySet, signature::SecretKey};
-use sumac_prover_daemon::secret::Secret;
 use sumac_sdk::{Config, Options, payments};
+use sumac_testkit::test_key;
 
 use crate::{harness::*, process::write};
 
@@ -40,7 +38,7 @@ struct Bank {
 
 impl Bank {
     fn empty(paused: bool) -> Self {
-        let service = Service::with(&KEYS, |options| options.paused = paused);
+        let service = Service::with(&KEYS, |options| options.service.paused = paused);
         let token = service.folder.secret("app.token").unwrap().expose_as_token();
         let url = service.url();
         Self { sdk: payments::Bank::connect(&Config::new(&url, token)).unwrap(), service, url }

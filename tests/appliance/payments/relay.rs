@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sumac_circuits::apps::built_in;
+use sumac_apps::built_in;
 use sumac_prover_daemon::Daemon;
 
 use super::*;
@@ -102,7 +102,7 @@ fn each_bank_can_run_its_own_relay_over_tls_and_a_stuck_note_holds_up_no_other()
     abroad.service.close();
     once(true, trusted, 0, "2 settled or refunded");
     drop(daemon);
-    home.service.restart(|options| options.paused = true);
+    home.service.restart(|options| options.service.paused = true);
     let state = |note: Element| {
         let query = [("note", &*note.to_string())];
         home.service.client.api.get::<payments::Payment>("/note", &query).unwrap().state

@@ -57,7 +57,7 @@ fn traces_verify_together_and_one_that_is_older_or_missing_is_not_called_invalid
         (Trust { allow_development_keys: true, ..Trust::default() }, Grounds::default());
     assert!(abroad.sdk.verify(&trust, &[]).unwrap_err().to_string().contains(&missing));
     grounds.banks.push((home.url.clone(), trust.clone()));
-    abroad.sdk.client.verify_with(&trust, grounds, &sumac_circuits::apps::built_in(), &[]).unwrap();
+    abroad.sdk.client.verify_with(&trust, grounds, &sumac_apps::built_in(), &[]).unwrap();
 
     verify_together(&[&source, &source], 2, "a second trace");
     verify_together(&[&source, "nowhere.jsonl"], 2, "nowhere.jsonl is unreadable");

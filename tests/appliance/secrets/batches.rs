@@ -1,12 +1,12 @@
 //! What a batch's size shows of groups.
 
-use sumac_prover_daemon::wire::BatchReport;
+use sumac_wire::BatchReport;
 
 use crate::harness::*;
 
 #[test]
 fn a_batch_that_starts_with_a_group_has_the_circuit_of_as_many_single_requests() {
-    let mut service = Service::with(&LARGER_LEDGER_KEYS, |options| options.paused = true);
+    let mut service = Service::with(&LARGER_LEDGER_KEYS, |options| options.service.paused = true);
     for operation in [create(), open("alice"), open("bob")] {
         service.run(&operation);
     }

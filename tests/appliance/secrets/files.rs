@@ -88,7 +88,7 @@ fn an_old_store_archive_and_backup_are_closed_when_they_are_next_used() {
     assert!(loosen.unwrap().success());
     assert!(private.iter().all(|name| !readable(&top.join(name)).is_empty()));
 
-    service.restart(|options| options.paused = true);
+    service.restart(|options| options.service.paused = true);
     let folders = ["", "db", "snapshots"].map(|name| mode(service.folder.store().join(name)));
     assert_eq!(folders, [0o700; 3]);
     let harmless = ["format", "lock", "place.json", "user.json"];

@@ -6,10 +6,8 @@ use sumac_protocol::{
     encoding::Element,
     service::{Blinder, Place},
 };
-use sumac_prover_daemon::{
-    farm::{Link, WorkerOptions},
-    wire::ReceiptReport,
-};
+use sumac_prover_daemon::provers::farm::{Link, WorkerOptions};
+use sumac_wire::ReceiptReport;
 
 use super::{contains, tap::Tap};
 use crate::{farm::Nats, harness::*};
@@ -17,7 +15,7 @@ use crate::{farm::Nats, harness::*};
 #[test]
 fn a_job_has_the_salts_of_its_own_requests_and_nothing_from_which_others_follow() {
     let nats = Nats::start("-1", &[]);
-    let mut service = Service::with(&LEDGER_KEYS, |options| options.paused = true);
+    let mut service = Service::with(&LEDGER_KEYS, |options| options.service.paused = true);
     let operations = [create(), open("alice"), open("bob"), issue("alice", 100)];
     let reports: Vec<ReceiptReport> = operations.iter().map(|op| service.run(op)).collect();
     service.client.api.seal().unwrap();

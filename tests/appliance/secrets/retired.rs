@@ -7,11 +7,11 @@ use std::{
 };
 
 use sumac_prover_daemon::{
-    Code,
-    farm::{Link, WorkerError},
     folder::Folder,
-    monitor::Usage,
+    ops::monitor::Usage,
+    provers::farm::{Link, WorkerError},
 };
+use sumac_wire::Code;
 
 use super::token;
 use crate::{events, farm::Nats, harness::*, process::*};
@@ -143,7 +143,7 @@ fn a_restore_brings_back_no_token_that_the_archive_or_a_later_backup_knows_to_be
     for (dir, grounds, expected) in restores {
         run(&format!("restore backups --number 1 --dir {dir}{grounds}"), "has been retired since");
         service.folder = Folder::new(scratch.join(dir));
-        service.restart(|options| options.paused = true);
+        service.restart(|options| options.service.paused = true);
         assert_eq!(old.each_ref().map(|token| answer(&service, token)), expected);
         assert_eq!(answer(&service, &token(&service, "app.token")), 200);
     }

@@ -4,11 +4,10 @@
 
 use std::fs;
 
-use sumac::client::{Api, ClientError};
-use sumac_auditor::http::require_confidential;
-use sumac_circuits::apps::built_in;
+use sumac_apps::built_in;
+use sumac_host::http::require_confidential;
 use sumac_prover_daemon::{Daemon, StartError};
-use sumac_sdk::Config;
+use sumac_sdk::{Api, ClientError, Config};
 
 use super::{contains, tap::Tap, token};
 use crate::{farm::Nats, harness::*, process::*};
@@ -83,6 +82,12 @@ fn workers_relays_brokers_and_ethereum_nodes_follow_the_same_rule() {
     };
     serve(&["--nats", &broker, "--nats-token-file", &file], "the broker's token is not sent");
     serve(&["--ethereum-rpc", "http://127.1:1/v3/key"], "URL may hold a token");
+    let plain_broker = ["--nats", &broker, "--nats-token-file", &file, "--nats-plain"];
+    serve(&plain_broker, "holds no service");
+    serve(
+        &[&plain_broker[..], &["--ethereum-rpc", "http://127.1:1/v3/key"]].concat(),
+        "URL may hold",
+    );
     serve(&["--ethereum-rpc", "http://127.1:1/"], "holds no service");
 
     let pins = service.folder.pins();

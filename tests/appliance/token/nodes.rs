@@ -91,7 +91,7 @@ fn the_metrics_show_a_deposit_that_cannot_be_credited() {
     });
     let (daemon, api) = site.serve_at(&node, "sumac-data", true);
     let metrics = || {
-        let response = sumac_auditor::http::agent().get(format!("{}/metrics", daemon.url())).call();
+        let response = sumac_host::http::agent().get(format!("{}/metrics", daemon.url())).call();
         let text = response.unwrap().body_mut().read_to_string().unwrap();
         let value = |name: &&str| -> Option<f64> {
             text.lines().find(|line| line.starts_with(name))?.rsplit(' ').next()?.parse().ok()

@@ -1,7 +1,7 @@
 //! Two receipts for one home and nonce.
 
 use serde_json::json;
-use sumac_circuits::app::ReceiptReport;
+use sumac_framework::app::ReceiptReport;
 use sumac_protocol::{encoding::scalars, receipt::Receipt};
 
 use super::*;

@@ -2,12 +2,11 @@
 
 use std::{thread, time::Duration};
 
-use sumac::client::ClientError;
 use sumac_protocol::{
     keys::{PINS_VERSION, Pins},
     receipt::Status,
 };
-use sumac_sdk::Start;
+use sumac_sdk::{ClientError, Start};
 
 use super::*;
 use crate::process::Process;

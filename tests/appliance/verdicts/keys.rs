@@ -2,10 +2,10 @@
 
 use std::{fs, path::Path};
 
-use sumac_auditor::read_json;
 use sumac_groth16::ceremony::is_published;
+use sumac_host::json::read_json;
+use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{encoding::Bytes, receipt::Status, service::Mode, verifier::Trust};
-use sumac_prover_daemon::keys::{self, Secrets, Sizes};
 
 use super::*;
 
@@ -13,7 +13,7 @@ use super::*;
 fn on_operators_keys(folder: &Path, mode: Mode) -> Service {
     let app = built_in().find("ledger").unwrap();
     let sizes = Sizes::smallest(app).in_mode(mode);
-    let set = keys::generate(app, &sizes, &Secrets::Random, folder, &|_, _, _, _| ());
+    let set = sumac_keys::generate(app, &sizes, &Secrets::Random, folder, &|_, _, _, _| ());
     Service::with(&(folder.to_owned(), set.unwrap()), |_| ())
 }
 

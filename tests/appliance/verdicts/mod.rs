@@ -8,10 +8,10 @@ mod receipts;
 
 use std::sync::{Arc, Mutex};
 
-use sumac::client::{Api, Client};
-use sumac_circuits::apps::built_in;
+use sumac_apps::built_in;
+use sumac_host::state::StateFolder;
 use sumac_protocol::operator::Operator;
-use sumac_wire::state::StateFolder;
+use sumac_sdk::{Api, Client};
 
 use crate::{harness::*, process::get};
 

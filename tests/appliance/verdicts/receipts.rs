@@ -3,11 +3,9 @@
 use std::{fs, os::unix::fs::PermissionsExt, slice};
 
 use serde_json::Value;
-use sumac_circuits::{
-    app::{ReceiptReport, Terms},
-    apps::ledger::Operation,
-    testkit::test_key,
-};
+use sumac_apps::ledger::Operation;
+use sumac_framework::app::{ReceiptReport, Terms};
+use sumac_testkit::test_key;
 
 use super::*;
 

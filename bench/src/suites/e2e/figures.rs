@@ -4,7 +4,7 @@ use std::{fmt::Display, path::Path};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use sumac_prover_daemon::folder::read_json;
+use sumac_host::json::read_json;
 
 use super::spice;
 use crate::{

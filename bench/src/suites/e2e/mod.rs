@@ -12,9 +12,10 @@ use std::{slice, time::Instant};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use sumac_circuits::app::AnyApp;
+use sumac_framework::app::AnyApp;
+use sumac_keys::Sizes;
 use sumac_protocol::keys::Role;
-use sumac_prover_daemon::{Options, keys::Sizes};
+use sumac_prover_daemon::Options;
 
 use crate::{
     Bench, Distribution, Workload, host,

@@ -4,10 +4,11 @@ use std::{slice, sync::Arc, thread};
 
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
-use sumac_circuits::{apps::ledger::Ledger, circuit::witness};
+use sumac_apps::ledger::Ledger;
+use sumac_circuits::circuit::witness;
 use sumac_groth16::{Prover, Witness};
+use sumac_keys::Sizes;
 use sumac_protocol::keys::Role;
-use sumac_prover_daemon::keys::{self, Sizes};
 
 use crate::{
     Bench, Workload,
@@ -54,10 +55,15 @@ pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
     let log_size = log_size.max(smallest.request[0]);
     progress!("The ledger's key at 2^{log_size}");
     let (sizes, folder) = (Sizes { request: vec![log_size], ..smallest }, scratch()?);
-    let set =
-        keys::generate(app, &sizes, &bench.platform.secrets, folder.path(), &|_, _, _, _| ())?;
+    let set = sumac_keys::generate(
+        app,
+        &sizes,
+        &bench.platform.secrets,
+        folder.path(),
+        &|_, _, _, _| (),
+    )?;
     let circuit = set.circuits.iter().find(|key| key.role == Role::Request).context("no key")?;
-    let key = Arc::new(keys::load(folder.path(), circuit)?);
+    let key = Arc::new(sumac_keys::load(folder.path(), circuit)?);
 
     let batch = full_batch::<Ledger>(Workload::Transfer, log_size)?;
     let (assignment, _) = witness(&batch, 1 << log_size)?;

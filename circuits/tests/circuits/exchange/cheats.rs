@@ -1,13 +1,11 @@
 //! An operator who cheats at the exchange, with every client's key at hand.
 
 use ff::Field;
-use sumac_circuits::{
-    app::Terms,
-    apps::exchange::{AMOUNT, balance_key, market_key},
-    execute::Call,
-    testkit::{Cheat, Rehearsal, examine},
-};
+use sumac_apps::exchange::{AMOUNT, balance_key, market_key};
+use sumac_circuits::execute::Call;
+use sumac_framework::app::Terms;
 use sumac_protocol::{F, curve::Point, encoding::Element, field::power_of_two, request::Message};
+use sumac_testkit::{Cheat, Rehearsal, examine};
 
 use super::*;
 use crate::{cheats::Stopped, memory::close};

@@ -4,17 +4,15 @@ pub mod cheats;
 mod reference;
 
 use serde::de::DeserializeOwned;
-use sumac_circuits::{
-    app::{App, Page, State},
-    apps::exchange::{
-        Balance, Exchange, Fill, MAX_FILLS, OpenOrder, Operation, Outcome, Role,
-        Side::{self, Buy, Sell},
-        Verdict, asset_key, order_key, trader_key,
-    },
-    sizes::Costs,
-    testkit::{Kit, test_key},
+use sumac_apps::exchange::{
+    Balance, Exchange, Fill, MAX_FILLS, OpenOrder, Operation, Outcome, Role,
+    Side::{self, Buy, Sell},
+    Verdict, asset_key, order_key, trader_key,
 };
+use sumac_circuits::sizes::Costs;
+use sumac_framework::app::{App, Page, State};
 use sumac_protocol::{encoding::Amount, signature::SecretKey};
+use sumac_testkit::{Kit, test_key};
 
 use crate::fixtures::{name, slots};
 
@@ -138,7 +136,7 @@ impl Pool {
 
 #[test]
 fn a_slot_is_within_its_budget() {
-    let costs = Costs::of(sumac_circuits::app::Erased::<Exchange>::APP);
+    let costs = Costs::of(sumac_framework::app::Erased::<Exchange>::APP);
     assert!(costs.slot <= 9000 && costs.accesses == 5, "{costs:?}");
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use sumac_circuits::apps::exchange::{AMOUNT, balance_key};
+use sumac_apps::exchange::{AMOUNT, balance_key};
 use sumac_protocol::{F, field::low_u128};
 
 use super::*;

@@ -1,15 +1,13 @@
 //! A bank's operator cheats, with every client's key.
 
 use ff::Field;
-use sumac_circuits::{
-    apps::payments::{Event, listings, note_key},
-    circuit::witness,
-    testkit::Cheat,
-};
+use sumac_apps::payments::{Event, listings, note_key};
+use sumac_circuits::circuit::witness;
 use sumac_protocol::{
     field::{power_of_two, to_limbs},
     trace::BatchStatement,
 };
+use sumac_testkit::Cheat;
 
 use super::*;
 use crate::cheats::Stopped;

@@ -6,20 +6,18 @@ mod rules;
 
 use std::sync::LazyLock;
 
-use sumac_circuits::{
-    app::App,
-    apps::{
-        ledger::{self, account_key},
-        payments::{AMOUNT, Note, Operation, Outcome, Payments, Verdict, link_key, salt},
-    },
-    testkit::{Matrices, Rehearsal, test_key},
+use sumac_apps::{
+    ledger::{self, account_key},
+    payments::{AMOUNT, Note, Operation, Outcome, Payments, Verdict, link_key, salt},
 };
+use sumac_framework::app::App;
 use sumac_protocol::{
     F,
     encoding::{Amount, Element},
     field::low_u128,
     service::Identity,
 };
+use sumac_testkit::{Matrices, Rehearsal, test_key};
 
 use crate::fixtures::{self, name, slots};
 

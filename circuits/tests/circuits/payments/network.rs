@@ -1,6 +1,6 @@
 //! Several banks' lists, checked together.
 
-use sumac_circuits::apps::payments::{
+use sumac_apps::payments::{
     Event::{self, *},
     Listing, Network, Tally,
 };

@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
-use sumac_circuits::{
-    app::Erased,
-    apps::payments::{Event, listings, note_key},
-    circuit::witness,
-    sizes::Costs,
-    testkit::{Kit, examine},
-};
+use sumac_apps::payments::{Event, listings, note_key};
+use sumac_circuits::{circuit::witness, sizes::Costs};
+use sumac_framework::app::Erased;
 use sumac_protocol::field::{from_u128, power_of_two};
+use sumac_testkit::{Kit, examine};
 
 use super::*;
 

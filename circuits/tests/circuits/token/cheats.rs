@@ -1,8 +1,8 @@
 //! A token's operator cheats, with every holder's key and the admin's.
 
 use ff::Field;
-use sumac_circuits::testkit::Cheat;
 use sumac_protocol::{encoding::elements, field::power_of_two, trace::BatchStatement};
+use sumac_testkit::Cheat;
 
 use super::*;
 use crate::{cheats::Stopped, fixtures::slots};

@@ -5,22 +5,19 @@ pub mod cheats;
 use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use sumac_circuits::{
-    app::App,
-    apps::token::{
-        AMOUNT, Address, Crossing, Kind, Operation, Token,
-        Verdict::{self, InsufficientFunds, TooLarge},
-        crossings,
-    },
-    circuit::witness,
-    slot::OWNER,
-    testkit::{Kit, Rehearsal, examine, test_key},
+use sumac_apps::token::{
+    AMOUNT, Address, Crossing, Kind, Operation, Token,
+    Verdict::{self, InsufficientFunds, TooLarge},
+    crossings,
 };
+use sumac_circuits::{circuit::witness, slot::OWNER};
+use sumac_framework::app::App;
 use sumac_protocol::{
     F,
     encoding::{Amount, Element},
     field::low_u128,
 };
+use sumac_testkit::{Kit, Rehearsal, examine, test_key};
 
 const MOST: u128 = u128::MAX;
 

@@ -11,8 +11,8 @@ use std::{
 };
 
 use rayon::prelude::*;
+use sumac_host::state::StateFolder;
 use sumac_protocol::{F, encoding::Bytes, name::Name};
-use sumac_wire::state::StateFolder;
 
 use super::{Key, key, open_log};
 use crate::{Client, ClientError, Result};
@@ -23,7 +23,7 @@ struct Binding {
     nonce: u64,
 }
 
-/// The nonces that this user has signed some references with, as the state folder has them.
+/// The nonces with which this user has signed some references, as recorded in the state folder.
 pub struct Bindings {
     folder: StateFolder,
     known: HashMap<Key, Option<Binding>>,

@@ -11,6 +11,7 @@ use std::{
     path::PathBuf,
 };
 
+use sumac_host::state::StateFolder;
 use sumac_protocol::{
     F,
     encoding::{Bytes, Transcript},
@@ -18,7 +19,7 @@ use sumac_protocol::{
     request::Message,
     signature::PublicKey,
 };
-use sumac_wire::{AnyRequest, state::StateFolder};
+use sumac_wire::AnyRequest;
 
 use super::{key, open_log};
 use crate::{ClientError, Result};

@@ -1,0 +1,101 @@
+//! The exchange: a dark pool of limit orders, in strict order of price and then of time.
+//!
+//! The circuit is in three files: `request` decodes an operation, `book` handles a market's lists, and
+//! `rules` runs the operation. `queue` finds an order's predecessor, and `index` keeps the data that
+//! `views` shows.
+//!
+//! See docs/protocol.md#the-exchange.
+
+mod book;
+mod index;
+mod operation;
+mod outcome;
+mod queue;
+mod records;
+mod request;
+mod rules;
+mod views;
+
+use sumac_circuits::{api::Num, execute::Execution, slot::Slot};
+use sumac_framework::app::{
+    Amendment, App, Encoded, IndexEntry, Invalid, Lookup, Shape, State, StateError, View, ViewError,
+};
+use sumac_protocol::F;
+
+pub use operation::{Operation, Side};
+pub use outcome::{Outcome, Trade, Verdict};
+pub use records::{AMOUNT, asset_key, balance_key, market_key, order_key, trader_key};
+pub use views::{Balance, Fill, Market, OpenOrder, Reserve, Role};
+
+/// The most orders that one new order trades with. If the order would trade with more, its remainder is
+/// cancelled. No other request runs during the fills, so this limit bounds their time and memory.
+pub const MAX_FILLS: u64 = 10_000;
+
+/// The exchange app.
+pub struct Exchange;
+
+impl App for Exchange {
+    const NAME: &'static str = "exchange";
+    const VERSION: u32 = 1;
+    const SHAPE: Shape = Shape {
+        max_forced: MAX_FILLS as usize + 1,
+        ..Shape::new(records::KEY_BITS, records::FIELDS, 4)
+    };
+    const CONFIDENTIAL: bool = true;
+
+    type Operation = Operation;
+    type Outcome = Outcome;
+
+    fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
+        rules::step(slot)
+    }
+
+    fn encode(operation: &Operation) -> Result<Encoded, Invalid> {
+        operation.encode()
+    }
+
+    fn outcome(
+        operation: &Operation,
+        response: &[F],
+        _: &dyn State,
+    ) -> Result<Outcome, StateError> {
+        let outcome = Outcome::from_response(operation, response);
+        outcome.ok_or_else(|| StateError("not an exchange's response".into()))
+    }
+
+    fn screen(operation: &Operation, state: &dyn State) -> Result<(), ViewError> {
+        index::refuse_aliases(operation, state)
+    }
+
+    fn hints(
+        operation: &Operation,
+        _: &mut dyn FnMut(F) -> Vec<F>,
+        entry: &mut Lookup<'_>,
+    ) -> Vec<F> {
+        queue::predecessor(operation, entry).map(F::from).into_iter().collect()
+    }
+
+    fn forced(cause: &Operation, fields: &[F]) -> Option<Operation> {
+        cause.forced(fields)
+    }
+
+    fn parties(operation: &Operation, execution: &Execution) -> Vec<F> {
+        index::parties(operation, execution)
+    }
+
+    fn amend(
+        operation: &Operation,
+        execution: &Execution,
+        entry: &mut Lookup<'_>,
+    ) -> Vec<Amendment> {
+        index::amend(operation, execution, entry)
+    }
+
+    fn reindex(key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry> {
+        queue::rebuild(key, read)
+    }
+
+    fn views() -> Vec<View> {
+        views::all()
+    }
+}

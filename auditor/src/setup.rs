@@ -1,0 +1,110 @@
+//! `setup`: making proving keys to hand to an operator.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use sumac_apps::token::Token;
+use sumac_framework::app::{AnyApp, App, Registry};
+use sumac_host::{lock::FolderLock, say};
+use sumac_keys::{Secrets, Sizes};
+use sumac_protocol::{keys::KeySet, service::Mode};
+
+use crate::progress::circuit_bars;
+
+/// A named choice of the circuits' sizes.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Preset {
+    /// One request circuit, as small as the app allows: for tests
+    Smallest,
+    /// 2^14 and 2^16: for a CPU
+    Small,
+    /// 2^18, 2^20 and 2^22: for a GPU
+    Production,
+}
+
+/// Which app, in which mode, and at which sizes.
+#[derive(Clone, Default, clap::Args)]
+pub struct Circuits {
+    /// The app [default: the program's first, or in an upgrade the service's]
+    #[arg(long)]
+    pub app: Option<String>,
+    /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+    /// The circuits' sizes [default: small, or in an upgrade the service's]
+    #[arg(long)]
+    pub sizes: Option<Preset>,
+    /// The request circuits' sizes instead, as powers of two
+    #[arg(long, value_delimiter = ',', value_name = "N,..")]
+    pub request_sizes: Option<Vec<u8>>,
+    /// The audit circuit's size instead
+    #[arg(long, value_name = "N")]
+    pub audit_size: Option<u8>,
+    /// The combine circuit's size instead
+    #[arg(long, value_name = "N")]
+    pub combine_size: Option<u8>,
+}
+
+impl Circuits {
+    /// The app and the sizes that the flags ask for.
+    pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
+        let first = registry.apps().first().map_or("", |app| app.name());
+        let app = find_app(registry, self.app.as_deref().unwrap_or(first))?;
+        let preset = match self.sizes.unwrap_or(Preset::Small) {
+            Preset::Smallest => Sizes::smallest(app),
+            Preset::Small => Sizes::small(app),
+            Preset::Production => Sizes::production(),
+        };
+        let is_token = app.name() == Token::NAME;
+        let mode = self.mode.unwrap_or(if is_token { Mode::Published } else { Mode::default() });
+        ensure!(!is_token || mode == Mode::Published, "a token's state is always published");
+        let preset = preset.in_mode(mode);
+        let sizes = Sizes {
+            mode: preset.mode,
+            request: self.request_sizes.clone().unwrap_or(preset.request),
+            audit: self.audit_size.unwrap_or(preset.audit),
+            combine: self.combine_size.unwrap_or(preset.combine),
+        };
+        Ok((app, sizes))
+    }
+}
+
+/// The app of this name. The error lists the apps that the program has.
+pub fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp> {
+    let names: Vec<_> = registry.apps().iter().map(|app| app.name()).collect();
+    registry
+        .find(name)
+        .with_context(|| format!("there is no app {name:?}, only {}", names.join(", ")))
+}
+
+/// Make proving keys, as an auditor, to hand to an operator
+#[derive(clap::Args)]
+pub struct Setup {
+    /// The folder to write the keys to
+    output: PathBuf,
+    #[command(flatten)]
+    circuits: Circuits,
+}
+
+/// Runs the command.
+pub fn setup(Setup { output, circuits }: &Setup, registry: &Registry) -> Result<()> {
+    let (app, sizes) = circuits.resolve(registry)?;
+    let _exclusive = FolderLock::take(output)?;
+    ensure!(!output.join("keys.json").exists(), "{} holds keys already", output.display());
+    describe_keys(
+        &sumac_keys::generate(app, &sizes, &Secrets::Random, output, &circuit_bars())?,
+        output,
+    );
+    Ok(())
+}
+
+/// Tells the maker of a folder of keys what is in it, and what to do with it.
+pub fn describe_keys(keys: &KeySet, folder: &Path) {
+    for pin in keys.pins() {
+        say!("{:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
+    }
+    let folder = folder.display();
+    say!(
+        "Give the operator {folder}, for `sumac init --keys`. Keep keys.json, for `sumac pin --keys`."
+    );
+}

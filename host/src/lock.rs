@@ -1,0 +1,65 @@
+//! The lock of a folder that a command is filling. An open store has a lock of its own.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use crate::{draft, files::FileError};
+
+/// Why a folder cannot be locked.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum LockError {
+    #[error("another process is writing to {}", .0.display())]
+    Busy(PathBuf),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+/// The sole right to fill a folder. It ends with the process, however that ends.
+#[must_use = "the lock is released when this is dropped"]
+pub struct FolderLock(File);
+
+impl FolderLock {
+    /// Locks the folder at `path`, which is made if it is missing, and removes the drafts that a
+    /// process which was killed has left there.
+    pub fn take(path: &Path) -> Result<Self, LockError> {
+        let at = FileError::at(path);
+        DirBuilder::new().recursive(true).mode(0o755).create(path).map_err(&at)?;
+        let folder = File::open(path).map_err(&at)?;
+        match folder.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(LockError::Busy(path.to_owned())),
+            Err(TryLockError::Error(error)) => return Err(at(error).into()),
+        }
+        let lock = Self(folder);
+        remove_drafts(path).map_err(at)?;
+        Ok(lock)
+    }
+}
+
+impl Drop for FolderLock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread is starting has the file too.
+        _ = self.0.unlock();
+    }
+}
+
+/// Removes the drafts in `folder` and in its folders of keys, secrets and backed-up files. No link
+/// is followed, because a folder of keys may be shared.
+fn remove_drafts(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let (name, kind) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?);
+        let is_ours = ["keys", "secrets", "files"].contains(&&*name) || name.starts_with("keys-");
+        if kind.is_file() && name.starts_with(draft::PREFIX) {
+            fs::remove_file(entry.path())?;
+        } else if kind.is_dir() && is_ours {
+            remove_drafts(&entry.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Gathering cosignatures by the C2SP witness protocol. A witness that is down holds nothing up.
+
+use std::time::Duration;
+
+use sumac_protocol::cosigner::{Cosigner, add_checkpoint};
+use sumac_storage::{StoreError, Table};
+use ureq::Agent;
+
+use super::RETRY;
+use crate::service::{
+    Service,
+    stored::{Tables, cosignatures_key},
+};
+
+/// How long a witness has to answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The longest pause before a witness that failed is asked again.
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+enum CosignerError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Http(#[from] ureq::Error),
+    #[error("it answers {0}")]
+    Status(u16),
+    #[error("it has cosigned a longer or another log: is this store an old copy?")]
+    Disagrees,
+    #[error("its answer holds no cosignature by its key")]
+    Cosignature,
+}
+
+/// Has each witness, at its URL, cosign the latest checkpoint whenever there is a new one.
+pub(super) fn run(service: &Service, witnesses: &[(Cosigner, String)]) {
+    let agent = sumac_host::http::agent();
+    let (mut seen, mut pause) = (vec![0; witnesses.len()], RETRY);
+    loop {
+        let (closed, mut failed) = (service.marks(|marks| marks.epochs_closed), false);
+        for ((witness, url), seen) in witnesses.iter().zip(&mut seen) {
+            if let Err(error) = gather(service, &agent, witness, url, seen) {
+                tracing::warn!(witness = witness.name, %error, "no cosignature");
+                failed = true;
+            }
+        }
+        if !service.wait(pause, |marks| marks.epochs_closed > closed) {
+            return;
+        }
+        pause = if failed { MAX_PAUSE.min(2 * pause) } else { RETRY };
+    }
+}
+
+/// `seen` is the size that the witness is thought to have cosigned last. It says if that is wrong.
+fn gather(
+    service: &Service,
+    agent: &Agent,
+    witness: &Cosigner,
+    url: &str,
+    seen: &mut u64,
+) -> Result<(), CosignerError> {
+    let (size, note) = service.checkpoint()?;
+    if witness.cosignature(&note).is_some() {
+        return Ok(());
+    }
+    for _ in 0..2 {
+        let proof = service.consistency(*seen, size)?.ok_or(CosignerError::Disagrees)?;
+        let call = agent.post(format!("{}/add-checkpoint", url.trim_end_matches('/')));
+        let call = call.config().timeout_global(Some(PATIENCE)).build();
+        let mut response = call.send(add_checkpoint(*seen, &proof, &note))?;
+        let answer = response.body_mut().with_config().limit(1 << 16).read_to_string()?;
+        match response.status().as_u16() {
+            200 => {
+                let line = witness
+                    .cosignature(&format!("{note}{answer}"))
+                    .ok_or(CosignerError::Cosignature)?;
+                let key = cosignatures_key(size);
+                let lines: String = service.store.load(Table::Notes, &key)?.unwrap_or_default();
+                *seen = size;
+                return Ok(service.store.save(Table::Notes, &key, &(lines + &line))?);
+            }
+            409 => *seen = answer.trim_end().parse().map_err(|_| CosignerError::Disagrees)?,
+            422 => break,
+            status => return Err(CosignerError::Status(status)),
+        }
+    }
+    Err(CosignerError::Disagrees)
+}

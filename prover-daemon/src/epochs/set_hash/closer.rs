@@ -1,0 +1,249 @@
+//! Closing sealed epochs, one after another: audit, combine, verify, sign.
+
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, unbounded};
+use sumac_circuits::memory::set_hash::{
+    audit::{AuditCircuit, ChunkOutput},
+    combine::{self, CombineCircuit, Tree},
+};
+use sumac_protocol::{
+    F,
+    commitment::PointOpening,
+    encoding::Element,
+    keys::{CircuitKey, Role},
+    service::Mode,
+    trace::{self, Attestation, Chunk, Combination, Epoch},
+    verifier::Verifier,
+};
+use sumac_storage::{Key, Seal, Store, StoreError, Table};
+
+use crate::{
+    epochs::{Failure, POLL, pool::Pool, wait_for},
+    service::{
+        Service,
+        stored::{self, StoredChunk, StoredEpoch, Tables, changes_key, chunk_key},
+    },
+};
+
+/// The most deleted records that one epoch removes from the disk. The rest do no harm there.
+const MAX_REMOVALS: usize = 1 << 22;
+
+const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
+
+pub(in crate::epochs) fn run(service: &Arc<Service>, pool: &Pool) -> Result<(), Failure> {
+    let mut verifier = service.verifier()?;
+    let preloaded = service.store.load(Table::Notes, b"preloaded")?.unwrap_or(PointOpening::ZERO);
+    let mut state = service.inheritance.map_or(preloaded, |before| before.opening);
+    if let Some(last) = service.store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)? {
+        state = last.opening;
+        finish(service, &service.store.seal_of(last.statement.number)?.ok_or(MISSING)?, &[])?;
+    }
+    loop {
+        let number = verifier.progress().epochs + 1;
+        wait_for(service, |_| service.store.durable().1 >= number)?;
+        let seal = service.store.seal_of(number)?.ok_or(MISSING)?;
+        let closing = Closing { service, pool, first: verifier.progress().requests + 1, seal };
+        let (chunks, deleted) = closing.audit()?;
+        wait_for(service, |marks| marks.proven >= seal.last)?;
+        state = closing.close(&mut verifier, state, chunks)?;
+        finish(service, &seal, &deleted)?;
+        tracing::info!(epoch = number, last = seal.last, "closed an epoch");
+    }
+}
+
+/// Announces an epoch that is stored, and frees what it no longer needs.
+fn finish(service: &Service, seal: &Seal, deleted: &[Key]) -> Result<(), StoreError> {
+    service.mark(|marks| (marks.epochs_closed, marks.finalised) = (seal.epoch, seal.last));
+    service.store.remove(Table::Chunks, &[], &chunk_key(seal.epoch + 1, 0))?;
+    service.store.release(seal, deleted)
+}
+
+/// Stores a proved chunk. Its Δ is kept apart, for a closed epoch is read for each of its receipts.
+fn store_chunk(
+    store: &Store,
+    (epoch, index): (u64, u64),
+    output: &ChunkOutput,
+    proof: Attestation,
+) -> Result<(), StoreError> {
+    let ChunkOutput { statement, all, live, ref changes } = *output;
+    let chunk = StoredChunk { chunk: Chunk { statement, proof }, all, live };
+    let mut entries = vec![(Table::Chunks, chunk_key(epoch, index), stored::encode(&chunk))];
+    entries.extend(changes.clone().map(|list| (Table::Notes, changes_key(epoch, index), list.0)));
+    store.put(&entries)
+}
+
+struct Closing<'a> {
+    service: &'a Arc<Service>,
+    pool: &'a Pool,
+    /// The epoch's first request.
+    first: u64,
+    seal: Seal,
+}
+
+impl Closing<'_> {
+    /// Proves the chunks of the epoch's snapshot that have no proof yet. Returns all the chunks, and
+    /// the keys of the deleted records.
+    fn audit(&self) -> Result<(Vec<StoredChunk>, Vec<Key>), Failure> {
+        let (Self { service, .. }, epoch) = (self, self.seal.epoch);
+        let (key, shape) = (self.key(Role::Audit), service.app.shape());
+        let snapshot = service.store.snapshot(epoch)?;
+        let mut deleted = Vec::new();
+        let mut records = snapshot.records().flat_map(|entry| {
+            let (key, record) = match entry {
+                Ok(entry) => entry,
+                Err(error) => return vec![Err(error)],
+            };
+            deleted.extend(
+                (!record.outlives(u64::MAX) && deleted.len() < MAX_REMOVALS).then_some(key),
+            );
+            let convert =
+                |record| Ok((stored::field(key)?.0, stored::record(&record, shape.value_fields)?));
+            #[cfg(feature = "testing")]
+            if let Some(filter) = &service.filter {
+                return filter.audit(&key, record).into_iter().map(convert).collect();
+            }
+            vec![convert(record)]
+        });
+
+        let (done, proved) = unbounded();
+        let (mut index, mut queued, mut previous_key) = (0, 0, None);
+        loop {
+            let chunk =
+                records.by_ref().take(key.capacity as usize).collect::<Result<Vec<(F, _)>, _>>()?;
+            let Some(&(last_key, _)) = chunk.last() else { break };
+            if service.store.get(Table::Chunks, &chunk_key(epoch, index))?.is_none() {
+                wait_for(service, |_| true)?;
+                let (capacity, blinder) = (key.capacity as usize, service.blinder.clone());
+                let circuit = AuditCircuit {
+                    shape,
+                    capacity,
+                    blinder,
+                    epoch,
+                    first: (service.keys.mode == Mode::Published).then_some(self.first),
+                    index,
+                    previous_key,
+                    records: chunk,
+                };
+                let (name, service, done) =
+                    (format!("chunk {index} of epoch {epoch}"), Arc::clone(service), done.clone());
+                self.pool.submit(
+                    name,
+                    (Role::Audit, key.size),
+                    circuit,
+                    move |output, proof| {
+                        store_chunk(&service.store, (epoch, index), output, proof)?;
+                        done.send(()).map_err(|_| Failure::Stopped)
+                    },
+                )?;
+                queued += 1;
+            }
+            (index, previous_key) = (index + 1, Some(last_key));
+        }
+        drop(records);
+        self.collect(&proved, queued)?;
+
+        let load =
+            |index| service.store.load(Table::Chunks, &chunk_key(epoch, index))?.ok_or(MISSING);
+        Ok(((0..index).map(load).collect::<Result<_, _>>()?, deleted))
+    }
+
+    /// Proves both trees, and stores the epoch if the verifier accepts it. Returns the new state.
+    fn close(
+        &self,
+        verifier: &mut Verifier<'_>,
+        state: PointOpening,
+        chunks: Vec<StoredChunk>,
+    ) -> Result<PointOpening, Failure> {
+        let Self { service, seal, first, .. } = *self;
+        let (mut batches, mut terms) = (Vec::new(), vec![state]);
+        for batch in service.store.batches_from(first) {
+            let batch = batch?;
+            if batch.cut.first > seal.last {
+                break;
+            }
+            let proven = batch.proven.ok_or(MISSING)?;
+            terms.push(proven.delta);
+            batches.push(proven.into_entry(true));
+        }
+        terms.extend(chunks.iter().map(|chunk| chunk.all));
+
+        let capacity = self.key(Role::Combine).capacity as usize;
+        let tree =
+            |which, terms| combine::tree(which, capacity, &service.blinder, seal.epoch, terms);
+        let mut nodes = tree(Tree::Balance, terms);
+        let balance_nodes = nodes.len();
+        nodes.extend(tree(Tree::State, chunks.iter().map(|chunk| chunk.live).collect()));
+        let opening = nodes[nodes.len() - 1].sum;
+        let mut balance = self.combine(nodes)?;
+        let state = balance.split_off(balance_nodes);
+
+        let changes = service.changes(seal.epoch, chunks.len())?;
+        let chunks = chunks.into_iter().map(|stored| stored.chunk).collect();
+        let (number, sealed_at, checkpoint) = (seal.epoch, seal.sealed_at, String::new());
+        let mut entry =
+            Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint };
+        let (statement, mut log) = (entry.statement(), verifier.progress().log.clone());
+        let log_path = log.next_path();
+        entry.checkpoint =
+            trace::append(&mut log, statement.leaf()).sign(service.identity.id, &service.operator);
+
+        // The checkpoint leaves this function only if the epoch passes an auditor's five checks.
+        verifier.verify_epoch(&entry)?;
+        let batches =
+            entry.batches.iter().map(|b| (b.statement.first, b.statement.leaf())).collect();
+        let Epoch { chunks, balance, state, checkpoint, .. } = entry;
+        let leaf = statement.leaf();
+        let stored = StoredEpoch {
+            statement,
+            first,
+            chunks,
+            balance,
+            state,
+            checkpoint,
+            batches,
+            log_path,
+            opening,
+        };
+        let stored = (Table::Epochs, number.to_be_bytes().to_vec(), stored::encode(&stored));
+        service.append(verifier, leaf, None, Some(stored))?;
+        Ok(opening)
+    }
+
+    /// Proves nodes. All their openings are known beforehand, so none waits for another.
+    fn combine(&self, nodes: Vec<CombineCircuit>) -> Result<Vec<Combination>, Failure> {
+        let ((done, proved), count) = (unbounded(), nodes.len());
+        for (index, node) in nodes.into_iter().enumerate() {
+            let (done, sum) = (done.clone(), Element(node.sum.commit()));
+            let name = format!("sum {index} of epoch {}", self.seal.epoch);
+            self.pool.submit(
+                name,
+                (Role::Combine, self.key(Role::Combine).size),
+                node,
+                move |(), proof| {
+                    done.send((index, Combination { sum, proof })).map_err(|_| Failure::Stopped)
+                },
+            )?;
+        }
+        let mut combinations = self.collect(&proved, count)?;
+        combinations.sort_by_key(|(index, _)| *index);
+        Ok(combinations.into_iter().map(|(_, combination)| combination).collect())
+    }
+
+    /// Waits for `count` results from the pool.
+    fn collect<T>(&self, results: &Receiver<T>, count: usize) -> Result<Vec<T>, Failure> {
+        let mut collected = Vec::new();
+        while collected.len() < count {
+            if self.service.marks(|marks| marks.is_over()) {
+                return Err(Failure::Stopped);
+            }
+            collected.extend(results.recv_timeout(10 * POLL));
+        }
+        Ok(collected)
+    }
+
+    fn key(&self, role: Role) -> &CircuitKey {
+        let key = self.service.keys.circuits.iter().find(|key| key.role == role);
+        key.expect("the verifier has accepted the set of keys")
+    }
+}

@@ -1,0 +1,318 @@
+//! A worker's connections: to the broker for jobs' numbers, and to its daemon for all else.
+//!
+//! It calls only the address that it was given. Nothing in a message can send it elsewhere.
+
+use std::{collections::BTreeSet, io, path::PathBuf, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use sumac_groth16::Device;
+use sumac_host::{files::naming, http, secret::Secret};
+use sumac_protocol::{
+    encoding::{Element, Hash},
+    keys::KeySet,
+    trace::Attestation,
+};
+use sumac_wire::{Code, Problem};
+use tokio::runtime::Runtime;
+use ureq::{Agent, Body, http::Request};
+
+use super::{
+    Task,
+    broker::{self, roots},
+    messages::{Applicant, Completion, Heartbeat, Offer, Surrender, Versioned, require_version},
+    queue::Subscription,
+};
+use crate::{Broker, StartError, check_name, ops::monitor::Usage, reloading::Reloading};
+
+/// The longest task that is read.
+const MAX_TASK_BYTES: u64 = 256 << 20;
+
+/// How long the daemon has to answer, before its own lease is known.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How a worker is asked to run.
+#[derive(Clone)]
+pub struct WorkerOptions {
+    /// The daemon's base URL.
+    pub daemon: String,
+    /// The file with the workers' token. It is read again as it changes.
+    pub token_file: PathBuf,
+    /// A PEM file with the certificates to trust, in place of the usual roots.
+    pub ca_file: Option<PathBuf>,
+    /// Send the token over plain HTTP to another host.
+    pub plain_http: bool,
+    /// The daemon's broker.
+    pub broker: Broker,
+    /// Its name in the daemon's log, console and metrics.
+    pub name: String,
+    /// Where it keeps the proving keys that it fetches.
+    pub keys: PathBuf,
+    /// What it proves on.
+    pub devices: Vec<Device>,
+}
+
+impl WorkerOptions {
+    /// A worker on the CPU, with its keys in the folder `keys`.
+    pub fn new(name: &str, daemon: &str, token_file: PathBuf, broker: Broker) -> Self {
+        let (name, daemon) = (name.to_owned(), http::base(daemon).to_owned());
+        let (ca_file, keys, devices) = (None, "keys".into(), vec![Device::cpu()]);
+        Self { daemon, token_file, ca_file, plain_http: false, broker, name, keys, devices }
+    }
+
+    fn agent(&self) -> io::Result<Agent> {
+        Ok(http::agent_trusting(&roots(self.ca_file.as_deref())?))
+    }
+}
+
+/// Why a worker cannot do something.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum WorkerError {
+    #[error("cannot reach the daemon: {0}")]
+    Unreachable(String),
+    #[error("the daemon says: {0}")]
+    Refused(Problem),
+    #[error("the broker cannot be used: {0}")]
+    Broker(String),
+    #[error("{0}")]
+    Unfit(String),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl WorkerError {
+    /// Whether it may pass with nobody's help.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(_) | Self::Broker(_) | Self::Refused(Problem { retryable: true, .. })
+        )
+    }
+
+    fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused(Problem { code: Code::NotFound, .. }))
+    }
+}
+
+impl From<ureq::Error> for WorkerError {
+    fn from(error: ureq::Error) -> Self {
+        Self::Unreachable(http::explain(&error))
+    }
+}
+
+struct Caller {
+    agent: Agent,
+    base: String,
+    token: Reloading<Secret>,
+    token_file: PathBuf,
+}
+
+impl Caller {
+    fn call(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&impl Serialize>,
+        limit: Option<Duration>,
+    ) -> Result<Body, WorkerError> {
+        let bearer = format!("Bearer {}", self.token.get().expose_as_token());
+        let request = Request::builder().method(method).uri(format!("{}/farm/v1{path}", self.base));
+        let body = body.map(|body| serde_json::to_vec(body).expect("a message is JSON"));
+        let request = request.header("Authorization", bearer).body(body.unwrap_or_default());
+        let request = request
+            .map_err(|_| WorkerError::Unfit("the daemon's address is not a URL".to_owned()))?;
+        let response =
+            self.agent.run(self.agent.configure_request(request).timeout_global(limit).build())?;
+        let (status, mut body) = (response.status(), response.into_body());
+        if status.is_success() {
+            return Ok(body);
+        }
+        // Anything else is from a proxy on the way.
+        let problem = serde_json::from_slice::<Problem>(&body.read_to_vec()?);
+        let mut problem = problem.map_err(|_| WorkerError::Unreachable(status.to_string()))?;
+        if problem.code == Code::Unauthorized {
+            let file = self.token_file.display();
+            problem.detail = format!("{file} does not hold a current worker's token");
+        }
+        Err(WorkerError::Refused(problem))
+    }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(answer: &[u8]) -> Result<T, WorkerError> {
+    let unreadable =
+        |error| WorkerError::Unfit(format!("the daemon's answer cannot be read: {error}"));
+    serde_json::from_slice(answer).map_err(unreadable)
+}
+
+/// A worker's side of the farm, without its devices.
+pub struct Link {
+    name: String,
+    daemon: Caller,
+    offer: Offer,
+    held: Mutex<BTreeSet<u64>>,
+    subscription: Mutex<Subscription>,
+    runtime: Runtime,
+}
+
+impl Link {
+    /// Asks the daemon for its keys and its queue.
+    pub fn open(options: &WorkerOptions) -> Result<Arc<Self>, WorkerError> {
+        check_name(&options.name).map_err(WorkerError::Unfit)?;
+        http::require_confidential(&options.daemon, options.plain_http)?;
+        let path = options.token_file.clone();
+        let token = Reloading::new(move || Secret::read(&path).map_err(naming(&path)))?;
+        let (base, token_file) = (options.daemon.clone(), options.token_file.clone());
+        let daemon = Caller { agent: options.agent()?, base, token, token_file };
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let broker = runtime.block_on(broker::connect(&options.broker))?;
+
+        let answer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
+            Err(error) if error.is_not_found() => Err(WorkerError::Unfit(format!(
+                "{} has no farm: start that daemon with --nats, and give its address with no path",
+                options.daemon
+            ))),
+            answer => Ok(answer?.read_to_vec()?),
+        }?;
+        require_version(parse::<Versioned>(&answer)?.version)?;
+        let offer: Offer = parse(&answer)?;
+        let subscription = Subscription::new(broker, offer.queue.clone()).into();
+        Ok(Arc::new(Self {
+            name: options.name.clone(),
+            daemon,
+            offer,
+            held: Mutex::default(),
+            subscription,
+            runtime,
+        }))
+    }
+
+    /// The verifying keys of the daemon's services.
+    pub fn keys(&self) -> &[KeySet] {
+        &self.offer.keys
+    }
+
+    /// The file of the proving key with this fingerprint.
+    pub fn download(&self, fingerprint: &Hash) -> Result<impl io::Read + use<>, WorkerError> {
+        Ok(self
+            .daemon
+            .call("GET", &format!("/keys/{fingerprint}"), None::<&()>, None)?
+            .into_reader())
+    }
+
+    /// How often to call [`Self::beat`].
+    pub fn pulse(&self) -> Duration {
+        self.offer.lease() / 4
+    }
+
+    /// Keeps the jobs that it holds. Returns false if the daemon now has other keys or settings.
+    pub fn beat(&self, usage: Usage) -> Result<bool, WorkerError> {
+        let jobs = self.held.lock().iter().copied().collect();
+        let heartbeat = Heartbeat { worker: self.name.clone(), jobs, usage };
+        let mut answer =
+            self.daemon.call("POST", "/heartbeat", Some(&heartbeat), Some(self.offer.lease()))?;
+        Ok(parse::<Hash>(&answer.read_to_vec()?)? == self.offer.digest())
+    }
+
+    /// Waits a second for a job, and takes it if no other worker has.
+    pub fn next(self: &Arc<Self>) -> Result<Option<Lease>, WorkerError> {
+        let id = self.runtime.block_on(self.subscription.lock().next());
+        let Some(id) = id.map_err(|error| WorkerError::Broker(error.to_string()))? else {
+            return Ok(None);
+        };
+        if !self.held.lock().insert(id) {
+            // It was taken from this worker, who is still at it.
+            return Ok(None);
+        }
+        let (hold, applicant) =
+            (Hold { link: self.clone(), id }, Applicant { worker: self.name.clone() });
+        let bytes = match self.daemon.call(
+            "POST",
+            &format!("/jobs/{id}/lease"),
+            Some(&applicant),
+            self.wait_limit(),
+        ) {
+            Err(error) if error.is_not_found() => return Ok(None),
+            body => body?.into_with_config().limit(MAX_TASK_BYTES).read_to_vec()?,
+        };
+        Ok(Some(Lease { hold, task: Task::decode(&bytes)? }))
+    }
+
+    fn wait_limit(&self) -> Option<Duration> {
+        Some(PATIENCE.max(2 * self.offer.lease()))
+    }
+}
+
+/// A job that a worker holds. If it is dropped, the job goes to another once its lease runs out.
+pub struct Lease {
+    pub(super) hold: Hold,
+    pub(super) task: Task,
+}
+
+impl Lease {
+    /// The fingerprint of its key.
+    pub fn key(&self) -> Hash {
+        self.task.key
+    }
+
+    /// The public inputs that its proof has to hold for.
+    pub fn inputs(&self) -> &[Element] {
+        &self.task.inputs
+    }
+
+    /// Gives it back, because a kernel faulted while it was on a device.
+    pub fn report_fault(self, cause: &str) -> Result<(), WorkerError> {
+        self.hold.surrender(true, cause)
+    }
+
+    /// Sends its proof.
+    pub fn complete(self, proof: Attestation) -> Result<(), WorkerError> {
+        self.hold.complete(proof)
+    }
+}
+
+/// Keeps a job in the heartbeats.
+pub(super) struct Hold {
+    link: Arc<Link>,
+    pub id: u64,
+}
+
+impl Hold {
+    /// It is no error if the job has been done meanwhile.
+    pub fn complete(&self, proof: Attestation) -> Result<(), WorkerError> {
+        self.conclude("PUT", "proof", &Completion { worker: self.link.name.clone(), proof })
+    }
+
+    /// Gives the job back, because a kernel `faulted` or else because it has had all its attempts.
+    pub fn surrender(&self, faulted: bool, cause: &str) -> Result<(), WorkerError> {
+        let (worker, cause) = (self.link.name.clone(), cause.to_owned());
+        self.conclude("POST", "failure", &Surrender { worker, faulted, cause })
+    }
+
+    fn conclude(
+        &self,
+        method: &str,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<(), WorkerError> {
+        let Self { link, id } = self;
+        match link.daemon.call(
+            method,
+            &format!("/jobs/{id}/{route}"),
+            Some(body),
+            link.wait_limit(),
+        ) {
+            Err(error) if error.is_not_found() => Ok(()),
+            answer => answer.map(drop),
+        }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.link.held.lock().remove(&self.id);
+    }
+}

@@ -1,0 +1,72 @@
+//! Moving a stopped service to new proving keys or a new signing key.
+//!
+//! New files are written beside the old ones, under the upgrade's position in the log, and copied to
+//! the archive. One write to the store then puts them in force, so a crash at any point leaves a
+//! service that starts.
+
+use std::path::Path;
+
+use sumac_framework::app::{AnyApp, Registry};
+use sumac_host::lock::FolderLock;
+use sumac_protocol::{keys::KeySet, operator::Operator, upgrade::Upgrade};
+use sumac_storage::Table;
+
+use crate::{
+    StartError,
+    folder::Folder,
+    service::{Service, stored::chunk_key},
+};
+
+/// Upgrades the service in `folder`, after its last closed epoch.
+///
+/// `new_keys` is shown the keys in force. It writes others to the folder given, or returns `None`.
+/// Requests that are not yet final are proved again under new keys, unless those are for another
+/// version of the app: then there must be none.
+pub fn upgrade<E: From<StartError>>(
+    folder: &Folder,
+    registry: &Registry,
+    rotate_operator: bool,
+    new_keys: impl FnOnce(&'static dyn AnyApp, &KeySet, &Path) -> Result<Option<KeySet>, E>,
+) -> Result<Upgrade, E> {
+    let service = Service::open(folder, registry)?;
+    service.store.require_trusted().map_err(StartError::from)?;
+    let _exclusive =
+        FolderLock::take(folder.path()).map_err(|error| StartError::Folder(error.into()))?;
+    // No daemon runs, so a write that fails is reported and not tried for ever.
+    service.mark(|marks| marks.stopping = true);
+    let position = service.history.read().size();
+    let keys = new_keys(service.app, &service.keys, &folder.keys_since(position))?;
+    Ok(apply(folder, &service, keys, rotate_operator)?)
+}
+
+fn apply(
+    folder: &Folder,
+    service: &Service,
+    keys: Option<KeySet>,
+    rotate: bool,
+) -> Result<Upgrade, StartError> {
+    let (mut verifier, (executed, _)) = (service.verifier()?, service.store.durable());
+    let progress = verifier.progress().clone();
+    let new_version = keys.as_ref().is_some_and(|keys| keys.version != service.keys.version);
+    if new_version && executed > progress.requests {
+        return Err(StartError::NotFinal(executed - progress.requests));
+    }
+
+    let seed = rotate
+        .then(|| folder.secret_or_new(&Folder::operator_since(progress.log.size())))
+        .transpose()?;
+    let successor = seed.map(|seed| Operator::from_seed(seed.expose()));
+    let successor = successor.as_ref().map(|new| (new, executed));
+    let upgrade = Upgrade::sign(service.identity.id, &progress, keys, &service.operator, successor);
+    verifier.verify_upgrade(&upgrade)?;
+    folder.archive_keys(upgrade.position)?;
+
+    if upgrade.keys.is_some() {
+        // Nothing that was signed depends on these, and the old keys could make them again.
+        service.store.remove(Table::Batches, &(progress.requests + 1).to_be_bytes(), &[0xff; 8])?;
+        service.store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))?;
+    }
+    service.append(&verifier, upgrade.leaf(service.identity.id), Some(upgrade.clone()), None)?;
+    folder.remove_retired_keys(&service.history.read())?;
+    Ok(upgrade)
+}

@@ -1,0 +1,4 @@
+//! The exchange's commands and demo.
+
+pub(crate) mod commands;
+pub(crate) mod demo;

@@ -1,0 +1,165 @@
+//! The thread that ties a token service to its chain. [`sumac_ethereum::settler`] has the logic.
+
+use std::{
+    fmt::Display,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use sumac_apps::token::{Operation, Queue, Token};
+use sumac_ethereum::{
+    Anchor, Bridge, ChainError, Clock, Node, Result, Wallet,
+    settler::{Host, Settler, Standing},
+};
+use sumac_protocol::trace::Epoch;
+use sumac_prover_daemon::{
+    StartError,
+    companion::{Companion, Handle, Work},
+    folder::Folder,
+    ops::monitor::{Settlement, SettlerStatus},
+};
+
+/// The secret with which a settler pays for its transactions.
+pub const SETTLER_KEY: &str = "settler.key";
+
+/// The longest pause after a failure, and how often the same one is logged.
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+
+/// How a service reaches its chain.
+#[derive(Clone)]
+pub struct SettlerOptions {
+    /// The node, which is trusted for what is deposited and what is final.
+    pub node: Node,
+    /// The most that a unit of gas may cost, in wei.
+    pub max_fee: u128,
+    /// The pause between two looks at the chain.
+    pub pause: Duration,
+}
+
+impl SettlerOptions {
+    /// Through the node at `url`.
+    pub fn new(url: &str) -> Self {
+        Self { node: Node::new(url), max_fee: 100_000_000_000, pause: Duration::from_secs(4) }
+    }
+}
+
+/// The companion of a service that has been given no node. If it has a bridge, it reports that.
+pub struct NoNode;
+
+impl Companion for NoNode {
+    fn prepare(&self, _: &Folder, service: Handle) -> Result<Option<Work>, StartError> {
+        if Anchor::of(&service.genesis().charter).is_ok() {
+            tracing::warn!("without ethereum_rpc, no deposit runs and no epoch is settled");
+            service.report(SettlerStatus { failing: true, chain: None });
+        }
+        Ok(None)
+    }
+}
+
+impl Companion for SettlerOptions {
+    fn prepare(&self, folder: &Folder, service: Handle) -> Result<Option<Work>, StartError> {
+        let Ok(anchor) = Anchor::of(&service.genesis().charter) else { return Ok(None) };
+        // A replica that was promoted has none yet.
+        let wallet = Wallet::new(folder.secret_or_new(SETTLER_KEY)?.expose())
+            .map_err(|error| StartError::Setting(format!("{SETTLER_KEY}: {error}")))?;
+        if wallet.address() != anchor.operator {
+            tracing::warn!(
+                "{SETTLER_KEY} is not the bridge's operator, and settles only after a timeout"
+            );
+        }
+        let options = self.clone();
+        Ok(Some(Box::new(move || run(&service, &wallet, &options))))
+    }
+}
+
+/// Settles until the service is stopped or halted.
+fn run(service: &Handle, wallet: &Wallet, options: &SettlerOptions) {
+    let (host, mut settler) = (Arc::new(Local(service.clone())), None);
+    let node = options.node.clone().with_clock(host.clone());
+    let (mut pause, mut said) = (options.pause, None::<(String, Instant)>);
+    loop {
+        let outcome = match &mut settler {
+            Some(settler) => Settler::round(settler, &*host),
+            None => Bridge::of(&node, service.genesis().clone()).and_then(|bridge| {
+                tracing::info!(contract = %bridge.anchor.contract, from = %wallet.address(), "settling");
+                settler.insert(Settler::new(bridge, wallet.clone(), options.max_fee)).round(&*host)
+            }),
+        };
+        let standing = settler.as_ref().and_then(Settler::standing);
+        let chain = standing.and_then(|standing| settlement(service, standing));
+        service.report(SettlerStatus { failing: outcome.is_err(), chain });
+
+        pause = match outcome {
+            Ok(()) => options.pause,
+            // Whatever it signed from here on could never be settled.
+            Err(error @ ChainError::Diverged(_)) => return service.halt(error.to_string()),
+            Err(error) => {
+                let error = error.to_string();
+                if said.as_ref().is_none_or(|(last, at)| *last != error || at.elapsed() > MAX_PAUSE)
+                {
+                    tracing::warn!(error, "the settler will try again");
+                    said = Some((error, Instant::now()));
+                }
+                MAX_PAUSE.min(16 * options.pause).min(2 * pause)
+            }
+        };
+        if !service.wait(pause) {
+            return;
+        }
+    }
+}
+
+/// Sets the chain's `standing` against the service's own counts, unless those cannot be read.
+fn settlement(service: &Handle, standing: Standing) -> Option<Settlement> {
+    let timeout_seconds = Anchor::of(&service.genesis().charter).ok()?.timeout_seconds;
+    let executed = Queue::of(&service.state()).ok()?.executed;
+    Some(Settlement {
+        block_timestamp: standing.timestamp,
+        unsettled_epochs: service.epochs_closed().saturating_sub(standing.epochs),
+        waiting_entries: standing.queued.saturating_sub(executed),
+        timeout_used: standing.waited_seconds as f64 / timeout_seconds.max(1) as f64,
+        balance_ether: standing.balance_wei as f64 / 1e18,
+    })
+}
+
+/// The service as the settler's logic sees it.
+struct Local(Handle);
+
+/// Pauses end when the service does, so that a rate limit does not hold up a stop.
+impl Clock for Local {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn sleep(&self, pause: Duration) -> bool {
+        self.0.wait(pause)
+    }
+}
+
+impl Host for Local {
+    fn entries(&self) -> Result<u64> {
+        // An entry whose write has failed is still queued, and is not to be run a second time.
+        self.0.sync().map_err(local)?;
+        Ok(Queue::of(&self.0.state()).map_err(local)?.executed)
+    }
+
+    fn run(&self, entries: &[Operation]) -> Result<()> {
+        self.0.run::<Token>(entries.to_vec()).map_err(local)
+    }
+
+    fn seal(&self) -> Result<()> {
+        self.0.seal().map_err(local)
+    }
+
+    fn closed(&self) -> u64 {
+        self.0.epochs_closed()
+    }
+
+    fn epoch(&self, number: u64) -> Result<Option<Epoch>> {
+        self.0.epoch(number).map_err(local)
+    }
+}
+
+fn local(error: impl Display) -> ChainError {
+    ChainError::Host(error.to_string())
+}

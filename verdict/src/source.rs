@@ -1,0 +1,86 @@
+//! Where a trace comes from: a file, standard input, or a live service.
+
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    sync::LazyLock,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use sumac_framework::app::Registry;
+use sumac_host::{
+    http,
+    text::{self, MAX_SMALL_BYTES},
+};
+use sumac_protocol::verifier::{
+    AppRules, Bookmark, Observer, Report, TraceError, Trust, follow_trace,
+};
+
+/// How long a service may stay silent in the middle of an answer.
+const STALL: Duration = Duration::from_secs(60);
+
+/// One client for all calls, so that a replica keeps its connection from round to round.
+static AGENT: LazyLock<ureq::Agent> = LazyLock::new(http::agent);
+
+/// A trace file, `-` for standard input, or a service's URL.
+pub struct Source<'a>(pub &'a str);
+
+impl Source<'_> {
+    /// Whether it is a URL.
+    pub fn is_live(&self) -> bool {
+        self.0.starts_with("http://") || self.0.starts_with("https://")
+    }
+
+    /// The trace. A live service leaves out what the checkpoint of size `after` covers.
+    pub fn trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
+        self.open(&format!("trace?after={after}"))
+    }
+
+    /// The same, and a live service leaves out the leaves too.
+    pub fn compact_trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
+        self.open(&format!("trace?compact=true&after={after}"))
+    }
+
+    fn open(&self, route: &str) -> Result<Box<dyn BufRead>> {
+        let input: Box<dyn Read> = match self.0 {
+            _ if self.is_live() => Box::new(self.get(route)?),
+            path => text::open(path.as_ref()).with_context(|| path.to_owned())?,
+        };
+        Ok(Box::new(BufReader::new(input)))
+    }
+
+    /// A short answer from a live service.
+    pub fn text(&self, route: &str) -> Result<String> {
+        Ok(io::read_to_string(self.get(route)?.take(MAX_SMALL_BYTES))?)
+    }
+
+    fn get(&self, route: &str) -> Result<impl Read + use<>> {
+        let url = format!("{}/v1/{route}", http::base(self.0));
+        let response = AGENT
+            .get(&url)
+            .config()
+            .timeout_per_read(Some(STALL))
+            .build()
+            .call()
+            .map_err(|error| anyhow!("{url}: {}", http::explain(&error)))?;
+        ensure!(response.status().is_success(), "{url} answers {}", response.status());
+        Ok(response.into_body().into_reader())
+    }
+}
+
+/// [`follow_trace`], with the rules of an app in `registry`.
+pub fn follow(
+    input: impl BufRead,
+    trust: &Trust,
+    registry: &Registry,
+    bookmark: Option<Bookmark>,
+    observe: &mut Observer<'_>,
+) -> Result<Report, TraceError> {
+    follow_trace(
+        input,
+        trust,
+        |name| registry.find(name).map(|app| app as &dyn AppRules),
+        bookmark,
+        observe,
+    )
+}

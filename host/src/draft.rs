@@ -102,7 +102,7 @@ impl Draft {
 }
 
 /// Removes the drafts with `prefix` that nobody has locked. One that stays costs only room.
-fn remove_abandoned(folder: &Path, prefix: &str) {
+pub(crate) fn remove_abandoned(folder: &Path, prefix: &str) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(prefix)
             && entry.file_type().is_ok_and(|kind| kind.is_file())

@@ -48,18 +48,34 @@ impl Drop for FolderLock {
     }
 }
 
-/// Removes the drafts in `folder` and in its folders of keys, secrets and backed-up files. No link
-/// is followed, because a folder of keys may be shared.
+/// Removes the abandoned drafts in `folder` and in its folders of keys, secrets and backed-up files. No
+/// link is followed, because a folder of keys may be shared.
 fn remove_drafts(folder: &Path) -> io::Result<()> {
+    draft::remove_abandoned(folder, draft::PREFIX);
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let (name, kind) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?);
+        let name = entry.file_name().to_string_lossy().into_owned();
         let is_ours = ["keys", "secrets", "files"].contains(&&*name) || name.starts_with("keys-");
-        if kind.is_file() && name.starts_with(draft::PREFIX) {
-            fs::remove_file(entry.path())?;
-        } else if kind.is_dir() && is_ours {
+        if is_ours && entry.file_type()?.is_dir() {
             remove_drafts(&entry.path())?;
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::draft::Draft;
+
+    #[test]
+    fn taking_the_lock_removes_an_abandoned_draft_and_leaves_one_that_is_being_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let abandoned = folder.path().join(".draft-pins.json-1");
+        fs::write(&abandoned, "").unwrap();
+        let export = Draft::new(&folder.path().join("trace.jsonl"), 0o600).unwrap();
+        let _lock = FolderLock::take(folder.path()).unwrap();
+        assert!(!abandoned.exists());
+        export.publish().unwrap();
+    }
 }

@@ -5,12 +5,10 @@ use std::{sync::Arc, thread::JoinHandle, time::Duration};
 use sumac_framework::app::{App, Erased, State};
 use sumac_protocol::trace::{Epoch, Genesis};
 use sumac_storage::StoreError;
+use sumac_wire::Problem;
 
 use crate::{
-    StartError, Tenant, epochs,
-    execute::{Executor, RequestError},
-    folder::Folder,
-    ops::monitor::SettlerStatus,
+    StartError, Tenant, epochs, execute::Executor, folder::Folder, ops::monitor::SettlerStatus,
     service::now,
 };
 
@@ -45,10 +43,10 @@ impl Handle {
 
     /// Runs operations that nobody signs, in order, and returns once they are durable. `A` has to be the
     /// service's app, and its rules have to keep an operation from running twice.
-    pub fn run<A: App>(&self, operations: Vec<A::Operation>) -> Result<(), RequestError> {
+    pub fn run<A: App>(&self, operations: Vec<A::Operation>) -> Result<(), Problem> {
         assert_eq!(A::NAME, self.0.service.app.name(), "the operations are another app's");
         let operations: Vec<_> = operations.into_iter().map(Erased::<A>::operation).collect();
-        self.0.run_unsigned(&operations)
+        Ok(self.0.run_unsigned(&operations)?)
     }
 
     /// Seals the open epoch, unless an earlier one is still being closed.

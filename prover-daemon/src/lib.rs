@@ -38,7 +38,6 @@ pub mod tokens;
 pub use clock::Clock;
 pub use daemon::{DEFAULT_NAME, Daemon, DeviceUsage, Tenant, check_name, check_names};
 pub use error::StartError;
-pub use execute::RequestError;
 pub use folder::certificate::{TLS_KEY, check_host};
 pub use http::{
     MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_REQUEST_VALUES, MAX_WAIT_SECONDS,

@@ -16,7 +16,7 @@ const CACHE_BYTES: usize = 256 << 20;
 
 /// The rest is mostly history, which would fill any cache in time. This much is enough for it, unless
 /// it has files of format 1, each of whose filters is one large block.
-pub(crate) const HISTORY_CACHE_BYTES: usize = 16 << 20;
+pub(crate) const HISTORY_CACHE_BYTES: usize = 8 << 20;
 
 /// The memory for unflushed writes.
 const WRITE_BUFFER_BYTES: usize = 256 << 20;

@@ -7,10 +7,10 @@ use sumac_storage::StoreError;
 /// Why a request, or a group, has not run or is not yet durable.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
-pub struct RequestError {
-    pub(crate) cause: Cause,
+pub(crate) struct RequestError {
+    pub cause: Cause,
     /// The leg at fault, from 0, if the request is a group and one of its legs is at fault.
-    pub(crate) leg: Option<usize>,
+    pub leg: Option<usize>,
 }
 
 /// The kinds of [`RequestError`].

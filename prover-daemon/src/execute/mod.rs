@@ -32,8 +32,7 @@ use sumac_storage::Position;
 
 use crate::service::Service;
 
-pub(crate) use error::Cause;
-pub use error::RequestError;
+pub(crate) use error::{Cause, RequestError};
 pub(crate) use request::Request;
 
 /// The most requests in an epoch, which keeps its line in the trace within what a verifier reads.

@@ -249,7 +249,7 @@ impl Folder {
         Ok(genesis)
     }
 
-    /// Watermarks the folder as one in which `genesis` is being founded.
+    /// Marks the folder as one in which `genesis` is being founded.
     pub(crate) fn draft_genesis(&self, genesis: &Genesis) -> Result<(), FolderError> {
         self.make()?;
         Ok(write_json(&self.genesis_draft(), PUBLIC, genesis)?)

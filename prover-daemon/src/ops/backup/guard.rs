@@ -176,7 +176,7 @@ pub(super) fn apply(
     Ok(())
 }
 
-/// Watermarks the store and its archive as the originals.
+/// Marks the store and its archive as the originals.
 fn settle(folder: &Folder) -> Result<(), FolderError> {
     if let Some(archive) = folder.archive()? {
         place::settle_archive(&archive, &folder.store())?;

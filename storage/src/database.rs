@@ -3,7 +3,7 @@
 use std::{array, path::Path};
 
 use rocksdb::{
-    ColumnFamily, DB, Direction, IteratorMode, ReadOptions, WriteBatch, WriteOptions,
+    Cache, ColumnFamily, DB, Direction, IteratorMode, ReadOptions, WriteBatch, WriteOptions,
     checkpoint::Checkpoint,
 };
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,8 @@ pub(crate) struct Database {
     pub key: StoreKey,
     /// How much of a value's tag is stored with it.
     pub tag_bytes: usize,
+    /// The cache of the records' blocks, if the database is open for writing.
+    pub records_cache: Option<Cache>,
 }
 
 impl Database {
@@ -94,9 +96,10 @@ impl Database {
             return Err(StoreError::Journal("the database is missing"));
         }
         files::private_folder(path)?;
-        let (mut options, families, mut history) = options::serving();
+        let (mut options, families, [records, mut history]) = options::serving();
         options.create_if_missing(create);
         let mut database = Self::of(DB::open_cf_descriptors(&options, path, families)?, key)?;
+        database.records_cache = Some(records);
 
         let mut batch = WriteBatch::default();
         batch.put("format", FORMAT.to_be_bytes());
@@ -138,7 +141,7 @@ impl Database {
             Err(error) if !error.halts() => return Err(error),
             _ => size_of::<Tag>(),
         };
-        Ok(Self { db: db.into(), key: key.clone(), tag_bytes })
+        Ok(Self { db: db.into(), key: key.clone(), tag_bytes, records_cache: None })
     }
 
     pub fn head(&self) -> Result<(Head, Checks), StoreError> {

@@ -10,6 +10,7 @@ use rocksdb::{BottommostLevelCompaction, CompactOptions, LiveFile};
 use crate::{
     Store, StoreError, Table,
     database::{Database, Family, JOURNAL},
+    options::CACHE_BYTES,
 };
 
 /// A file of this size is left as it is.
@@ -26,13 +27,22 @@ const MERGE_BYTES: usize = 64 << 20;
 /// About the most bytes of a family that one call rewrites. Later calls do the rest.
 const CALL_BYTES: usize = 2 * MERGE_BYTES;
 
+/// How many times the size of their files the records may take in the cache, where they are not compressed.
+const CACHE_FACTOR: usize = 16;
+
 impl Store {
-    /// Merges runs of small files. Reads and writes go on meanwhile.
+    /// Merges runs of small files, and frees the memory of earlier merges. Reads and writes go on meanwhile.
     pub(crate) fn merge_small_files(&self) -> Result<(), StoreError> {
         // The keys of these two are hashes, so their files overlap.
         let is_hashed = |family| matches!(family, Family::Records | Family::Table(Table::Index));
         let rising = Family::all().into_iter().filter(|family| !is_hashed(*family));
         let files = self.with_database(|database| Ok(database.db.live_files()?))?;
+        let records = files.iter().filter(|file| file.column_family_name == Family::Records.name());
+        let record_bytes = records.map(|file| file.size).sum::<usize>();
+        self.with_database(|database| {
+            database.trim_records_cache(CACHE_FACTOR * record_bytes);
+            Ok(())
+        })?;
         for family in rising.map(Family::name).chain([JOURNAL]) {
             let mut own: Vec<_> =
                 files.iter().filter(|file| file.column_family_name == family).collect();
@@ -80,6 +90,19 @@ fn runs<'a>(files: &'a [&'a LiveFile], sizes: Range<usize>) -> Vec<&'a [&'a Live
 }
 
 impl Database {
+    /// Drops the least recently used of the records' cached blocks, until at most `bytes` are left.
+    ///
+    /// RocksDB drops the blocks of a file that it has merged away only if the file is still open. Other
+    /// dead blocks would fill the cache in time, however few records there are.
+    fn trim_records_cache(&self, bytes: usize) {
+        if let Some(mut cache) =
+            self.records_cache.clone().filter(|cache| cache.get_usage() > bytes)
+        {
+            cache.set_capacity(bytes);
+            cache.set_capacity(CACHE_BYTES);
+        }
+    }
+
     /// Rewrites the files that have keys from `start` to `end`. If this fails, RocksDB reports it at
     /// the next write.
     pub fn merge(&self, family: &str, start: &[u8], end: &[u8]) {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The memory for the records' cached blocks and filters, and at first as much for all the rest.
-const CACHE_BYTES: usize = 256 << 20;
+pub(crate) const CACHE_BYTES: usize = 256 << 20;
 
 /// The rest is mostly history, which would fill any cache in time. This much is enough for it, unless
 /// it has files of format 1, each of whose filters is one large block.
@@ -38,8 +38,9 @@ const RECORDS_BLOCK_BYTES: usize = 4 << 10;
 const TABLE_BLOCK_BYTES: usize = 16 << 10;
 const JOURNAL_BLOCK_BYTES: usize = 32 << 10;
 
-/// For the database of an open store, and for each of its families. Also returns the history's cache.
-pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>, Cache) {
+/// For the database of an open store, and for each of its families. Also returns the cache of the
+/// records, and that of the history.
+pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>, [Cache; 2]) {
     let shared = shared();
     let [records, history] = [CACHE_BYTES; 2].map(Cache::new_lru_cache);
     let describe = |family: Option<Family>| {
@@ -73,7 +74,7 @@ pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>, Cache) {
         ColumnFamilyDescriptor::new(family.map_or(JOURNAL, Family::name), options)
     };
     let families = Family::all().map(Some).into_iter().chain([None]).map(describe).collect();
-    (shared, families, history)
+    (shared, families, [records, history])
 }
 
 fn shared() -> Options {

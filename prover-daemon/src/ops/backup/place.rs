@@ -46,12 +46,12 @@ pub(super) fn is_copy(folder: &Path) -> bool {
     folder.join(NAME).exists() && !is_settled(folder)
 }
 
-/// Watermarks `folder` as the original.
+/// Marks `folder` as the original.
 pub(crate) fn settle(folder: &Path) -> Result<(), FolderError> {
     describe(&folder.join(NAME), folder)
 }
 
-/// Watermarks `archive` as the original, and `store` as its user.
+/// Marks `archive` as the original, and `store` as its user.
 pub(super) fn settle_archive(archive: &Path, store: &Path) -> Result<(), FolderError> {
     describe(&archive.join(USER), store)?;
     settle(archive)

@@ -1,4 +1,5 @@
-# Build output and development keys go to ~/.cache/sumac. See scripts/env.
+# Build output and development keys go to ~/.cache/sumac. See scripts/env, which also explains
+# SUMAC_ROCKSDB: the choice between a bundled RocksDB, the default, and a prebuilt one.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 ENV := source scripts/env;
@@ -36,12 +37,14 @@ lint: prepare-checks
 	shellcheck --external-sources $(SCRIPTS)
 	$(ENV) ruff check --no-cache .; ruff format --no-cache --check .; \
 	mypy --strict --cache-dir "$$sumac_cache/mypy" scripts/*.py
+	$(ENV) PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider --quiet tests/scripts
+	python3 scripts/import_cycles.py
 	$(ENV) ethereum/contracts/compile --check
 	sdk/lint
 
 # On a card, or on the emulator if there is none. A test that finds no GPU fails.
 test-gpu: prepare
-	$(ENV) scripts/emulate --unless-card cargo test --workspace --locked --test 'cuda*' -- --include-ignored
+	$(ENV) scripts/emulate --unless-card scripts/test-gpu
 
 # The emulator's own tests, whose crate is outside the workspace.
 test-emulator: prepare

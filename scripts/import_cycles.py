@@ -5,6 +5,8 @@ Usage: import_cycles.py [CRATE_FOLDER...]
 A file imports another if its code names an item that the other defines. A re-export is followed to the
 definition, and is not itself an import. Comments and unit tests do not count. Two folders are in a circle,
 too, if files in each import files in the other.
+
+This reads text and does not compile it. So it does not see a call of a method from another file's `impl`.
 """
 
 import re
@@ -18,8 +20,11 @@ from pathlib import Path
 Name = tuple[str, ...]
 """A path from the crate's root, such as ("verifier", "epoch")."""
 
-NOT_CODE = re.compile(r"""//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
+NOT_CODE = re.compile(
+    r"""//[^\n]*|/\*.*?\*/|\b[bc]?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL
+)
 USE = re.compile(r"\b(pub(?:\([^)]*\))? )?use ([^;]+);")
+ITEM = re.compile(r"^pub\S* (?:\w+ )*?(?:struct|enum|trait|type|const(?! fn)|static|fn) (\w+)", re.MULTILINE)
 PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
 
 
@@ -29,6 +34,10 @@ class Module:
     """What each `use` brings in, under its local name."""
     named: set[Name] = field(default_factory=set)
     """Every path that the code names."""
+    globs: list[Name] = field(default_factory=list)
+    """The modules that are imported with `*`."""
+    items: set[str] = field(default_factory=set)
+    """The public items that the code defines."""
 
 
 def leaves(tree: str) -> Iterator[tuple[str, Name]]:
@@ -50,9 +59,12 @@ def parse(source: str) -> Module:
     code = NOT_CODE.sub("", source).split("#[cfg(test)]\nmod tests {")[0]
     body = USE.sub("", code)
     module = Module(named={tuple(path.split("::")) for path in PATH.findall(body)})
+    module.items.update(ITEM.findall(body))
     for public, tree in USE.findall(code):
         for local, path in leaves(tree):
             module.imported[local] = path
+            if local == "*":
+                module.globs.append(path[:-1])
             if not public or re.search(rf"(?<!mod )\b{re.escape(local)}\b", body):
                 module.named.add(path)
     return module
@@ -61,7 +73,7 @@ def parse(source: str) -> Module:
 def definer(crate: dict[Name, Module], place: Name, path: Name) -> Name | None:
     """The module that defines `path`, as it is written in `place`. None if another crate does."""
     for position, part in enumerate(path):
-        imported = crate[place].imported.get(part)
+        imported = crate.get(place, Module()).imported.get(part)
         if part == "crate":
             place = ()
         elif part == "super":
@@ -77,11 +89,22 @@ def definer(crate: dict[Name, Module], place: Name, path: Name) -> Name | None:
 
 def imports(source: Path) -> dict[tuple[Name, Name], set[str]]:
     """For each pair of modules, the names that the first takes from the second."""
-    crate = {}
+    root = source / "lib.rs" if (source / "lib.rs").exists() else source / "main.rs"
+    if not root.exists():
+        sys.exit(f"error: {source} has neither lib.rs nor main.rs")
+    crate: dict[Name, Module] = {}
     for file in sorted(source.rglob("*.rs")):
         parts = file.relative_to(source).with_suffix("").parts
-        if parts != ("main",):
-            crate[parts[:-1] if parts[-1] in ("mod", "lib") else parts] = parse(file.read_text())
+        # Beside a library, `main.rs` is another crate.
+        if file == root or (parts != ("main",) and "tests" not in parts):
+            name = parts[:-1] if file == root or parts[-1] == "mod" else parts
+            crate[name] = parse(file.read_text(encoding="utf-8"))
+    for name, module in crate.items():
+        for glob in module.globs:
+            target = definer(crate, name, glob)
+            if target is not None and target in crate:
+                for item in crate[target].items - module.items:
+                    module.imported.setdefault(item, ("crate", *target, item))
     found: dict[tuple[Name, Name], set[str]] = {}
     for name, module in crate.items():
         for path in module.named:
@@ -116,7 +139,7 @@ def circles(source: Path) -> Iterator[str]:
 def main(folders: list[str]) -> int:
     if not folders:
         manifests = subprocess.check_output(["git", "ls-files", "*Cargo.toml"], text=True)
-        folders = [str(Path(manifest).parent) for manifest in manifests.split()]
+        folders = [str(Path(manifest).parent) for manifest in manifests.splitlines()]
     found = [f"{folder}: {circle}" for folder in folders for circle in circles(Path(folder, "src"))]
     for line in found:
         print(line)

@@ -3,23 +3,22 @@
 use std::{env, io, process::ExitCode};
 
 use anyhow::Result;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use sumac_auditor::ceremony;
 use sumac_framework::app::Registry;
 use sumac_host::{flags, output, remark, say};
 use sumac_verdict::Level;
 
-use crate::{
-    apps,
-    commands::{
-        backup, certificate, circuits, config::Layered, connection, defaults, doctor, export,
-        ready, receipt, replica, request, send, serve, settings, setup, token, upgrade, worker,
-    },
-    demo,
-};
-
 #[cfg(feature = "tools")]
 use crate::commands::bench;
+use crate::{
+    apps::{EXTENSIONS, Reader, SettlerSettings, Signer},
+    commands::{
+        Connection, Demo, Extension, Layered, Program, backup, bearer, certificate, circuits,
+        config, defaults, doctor, events, export, init, keygen, ready, receipt, replica, send,
+        serve, settings::Settings, upgrade, worker,
+    },
+};
 
 /// A proving appliance: signed requests in, zero-knowledge proofs of correct execution out.
 #[derive(Parser)]
@@ -32,54 +31,38 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a service from start to verified trace, on development keys
-    Demo(demo::Arguments),
+    Demo(Demo),
     /// Create a service
-    Init(setup::Init),
+    Init(init::Arguments),
     /// Run a daemon, with one service or several
-    Serve(Layered<settings::Settings>),
-    /// Prove for a daemon that has a farm
+    Serve(Layered<Settings<SettlerSettings>>),
+    /// Make proofs for a daemon, as a worker in its farm
     Worker(Layered<worker::Settings>),
-    /// Check the settings, the driver, the cards' memory, the keys and the disks
-    Doctor(Layered<settings::Settings>),
+    /// Check the settings, the GPU driver, the GPUs' memory, the keys and the disks
+    Doctor(Layered<Settings<SettlerSettings>>),
     /// Ask a daemon or a worker whether it is ready
     Ready(ready::Arguments),
     /// Show or change a bearer token
     #[command(subcommand)]
-    Token(token::Command),
+    Token(bearer::Command),
     /// Print the certificate that `serve --https` uses and clients pin, or make a new one
     Certificate(certificate::Arguments),
-    /// Show how a service stands
-    Status(connection::Connection),
+    /// Print a service's health and progress, as JSON
+    Status(Connection),
     /// End the open epoch, so that it is audited now
     Seal(receipt::Seal),
     /// Make a signing key or a seed, and print its public key
-    Keygen(request::Keygen),
+    Keygen(keygen::Arguments),
     /// Sign an operation, and print a body for `POST /v1/requests`
-    Sign(request::Sign),
+    Sign(send::Sign),
     /// Sign an operation of any app, send it, and check its receipt
     Send(send::Arguments),
     #[command(flatten)]
-    Ledger(apps::ledger::commands::Command),
-    #[command(flatten)]
-    Statement(apps::ledger::account_statement::Command),
-    /// Run a CSV file of issues, transfers and retirements
-    Import(apps::ledger::import::command::Arguments),
-    /// Use a key-value service
-    #[command(subcommand)]
-    Kv(apps::kv::commands::Command),
-    /// Link a bank to others, and pay accounts there
-    #[command(subcommand)]
-    Payments(apps::payments::commands::Command),
-    /// Carry notes between the banks of a payment network
-    Relay(Layered<apps::payments::relay::Settings>),
-    /// Use an exchange
-    #[command(subcommand)]
-    Exchange(apps::exchange::commands::Command),
-    /// Hold a token on Ethereum, and move it here
-    #[command(subcommand)]
-    Bridge(apps::token::commands::Command),
+    App(AppCommand),
+    /// Follow the service's receipts, and their changes of status
+    Events(events::Arguments<Reader>),
     /// Fetch and check a receipt
-    Receipt(receipt::Arguments),
+    Receipt(receipt::Arguments<Signer, Reader>),
     /// Write a service's trace
     Export(export::Arguments),
     #[command(flatten)]
@@ -101,18 +84,54 @@ enum Command {
     Bench(bench::Arguments),
 }
 
+/// A subcommand of any of the [`EXTENSIONS`].
+struct AppCommand(ArgMatches);
+
+impl Subcommand for AppCommand {
+    fn augment_subcommands(command: clap::Command) -> clap::Command {
+        EXTENSIONS.iter().fold(command, |command, app| (app.add_commands)(command))
+    }
+
+    fn augment_subcommands_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_subcommands(command)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        owner(name).is_some()
+    }
+}
+
+impl FromArgMatches for AppCommand {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(matches.clone()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.clone_from(matches);
+        Ok(())
+    }
+}
+
+/// The app that has the subcommand `name`.
+fn owner(name: &str) -> Option<&'static Extension> {
+    EXTENSIONS.iter().find(|app| (app.has_command)(name))
+}
+
 /// Runs the command line of this process, over the apps in `registry`.
 pub fn run(registry: &Registry) -> ExitCode {
     sumac_host::allocator::return_large_blocks();
-    let status = match parse(registry) {
+    let command = command(registry);
+    let stray_variables = config::stray_variables(&command);
+    let program = Program { registry: registry.clone(), extensions: EXTENSIONS, stray_variables };
+    let status = match parse(command) {
         // An auditor's command has exit statuses of its own, also for output that is lost.
-        Ok(Command::Auditor(command)) => return audit(command, registry),
+        Ok(Command::Auditor(command)) => return audit(command, &program),
         // For an auditor's command, 1 would mean that a service has cheated.
         Err(error) if is_auditors() && !error.is::<clap::Error>() => {
             report(&error);
             return ExitCode::from(Level::Unreadable as u8);
         }
-        parsed => parsed.and_then(|command| dispatch(command, registry)),
+        parsed => parsed.and_then(|command| dispatch(command, &program)),
     };
     output::finish(status.unwrap_or_else(|error| report(&error)), 1)
 }
@@ -122,12 +141,13 @@ fn is_auditors() -> bool {
     sumac_auditor::Command::has_subcommand(&name.to_string_lossy())
 }
 
-fn audit(command: sumac_auditor::Command, registry: &Registry) -> ExitCode {
-    command.run(registry, Some(sumac_ethereum::read_queue))
+fn audit(command: sumac_auditor::Command, program: &Program) -> ExitCode {
+    command.run(&program.registry, program.chains().next().map(|chain| chain.read_queue))
 }
 
-fn parse(registry: &Registry) -> Result<Command> {
-    let command = flags::tidy(defaults::apply(hide_absent_apps(command(), registry))?);
+fn parse(command: clap::Command) -> Result<Command> {
+    let tables: Vec<_> = EXTENSIONS.iter().filter_map(|app| app.settings_table).collect();
+    let command = flags::tidy(defaults::apply(command, &tables)?);
     let command = Arguments::from_arg_matches(&command.try_get_matches()?)?.command;
     sumac_host::http::Roots::from_variable()?;
     Ok(command)
@@ -151,60 +171,50 @@ fn report(error: &anyhow::Error) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-pub fn command() -> clap::Command {
-    Arguments::command().version(version().leak() as &str)
-}
-
-/// Leaves out of the help the commands of the apps that a program does not have.
-fn hide_absent_apps(command: clap::Command, registry: &Registry) -> clap::Command {
-    let is_ledgers = |name: &str| {
-        apps::ledger::commands::Command::has_subcommand(name)
-            || ["statement", "import", "demo", "bench"].contains(&name)
-    };
-    command.mut_subcommands(|command| {
-        let app = match command.get_name() {
-            "kv" => "kv",
-            "exchange" => "exchange",
-            "bridge" => "token",
-            "payments" | "relay" => "payments",
-            name if is_ledgers(name) => "ledger",
-            _ => return command,
+/// Every command. The help leaves out those of the apps that `registry` does not have.
+fn command(registry: &Registry) -> clap::Command {
+    let root = Arguments::command().version(version().leak() as &str);
+    // `events` works for any app, but is listed with the commands that read and write in bulk.
+    let before_import = root.find_subcommand("import").map(clap::Command::get_display_order);
+    root.mut_subcommands(|command| {
+        let app = match (command.get_name(), before_import) {
+            ("events", Some(place)) => return command.display_order(place),
+            ("demo" | "bench", _) => EXTENSIONS.first(),
+            (name, _) => owner(name),
         };
-        command.hide(registry.find(app).is_none())
+        command.hide(app.is_some_and(|app| registry.find(app.names[0]).is_none()))
     })
 }
 
-fn dispatch(command: Command, registry: &Registry) -> Result<ExitCode> {
+fn dispatch(command: Command, program: &Program) -> Result<ExitCode> {
+    let registry = &program.registry;
     let done = match command {
-        Command::Demo(arguments) => demo::run(&arguments, registry),
-        Command::Init(arguments) => setup::init(&arguments, registry),
-        Command::Serve(arguments) => return serve::run(&arguments, registry),
-        Command::Worker(arguments) => return worker::run(&arguments, registry),
-        Command::Doctor(arguments) => return doctor::run(&arguments, registry),
+        Command::Demo(demo) => program.demo(demo),
+        Command::Init(arguments) => init::run(&arguments, program),
+        Command::Serve(arguments) => return serve::run(arguments.plan()?, program),
+        Command::Worker(arguments) => return worker::run(&arguments.load()?, program),
+        Command::Doctor(arguments) => return doctor::run(&arguments.plan()?, program),
         Command::Ready(arguments) => ready::run(&arguments),
-        Command::Token(command) => token::run(&command),
+        Command::Token(command) => bearer::run(&command),
         Command::Certificate(arguments) => certificate::run(&arguments),
         Command::Status(connection) => return receipt::status(&connection),
         Command::Seal(arguments) => receipt::seal(&arguments),
-        Command::Keygen(arguments) => request::keygen(&arguments),
-        Command::Sign(arguments) => request::sign(&arguments, registry),
+        Command::Keygen(arguments) => keygen::run(&arguments),
+        Command::Sign(arguments) => send::sign(&arguments, registry),
         Command::Send(arguments) => return send::run(&arguments, registry),
-        Command::Ledger(command) => return apps::ledger::commands::run(command, registry),
-        Command::Statement(command) => apps::ledger::account_statement::run(command, registry),
-        Command::Backup(command) => return backup::run(command, registry),
-        Command::Import(arguments) => apps::ledger::import::command::run(&arguments, registry),
-        Command::Kv(command) => return apps::kv::commands::run(command, registry),
-        Command::Payments(command) => return apps::payments::commands::run(command, registry),
-        Command::Relay(arguments) => return apps::payments::relay::run(&arguments),
-        Command::Exchange(command) => return apps::exchange::commands::run(command, registry),
-        Command::Bridge(command) => return apps::token::commands::run(command, registry),
+        Command::App(AppCommand(matches)) => {
+            let app = matches.subcommand_name().and_then(owner).expect("an app has parsed it");
+            return (app.run)(&matches, program);
+        }
+        Command::Events(arguments) => events::run(&arguments, registry),
+        Command::Backup(command) => backup::run(command, registry),
         Command::Receipt(arguments) => receipt::run(&arguments, registry),
         Command::Export(arguments) => export::run(&arguments, registry),
-        Command::Auditor(command) => return Ok(audit(command, registry)),
-        Command::Replica(command) => return replica::run(command, registry),
+        Command::Auditor(command) => return Ok(audit(command, program)),
+        Command::Replica(command) => return replica::run(command, program),
         Command::Setup(arguments) => sumac_auditor::setup::setup(&arguments, registry),
         Command::Ceremony(command) => return ceremony::run(command, registry),
-        Command::Upgrade(arguments) => upgrade::run(&arguments, registry),
+        Command::Upgrade(arguments) => upgrade::run(&arguments, program),
         #[cfg(feature = "tools")]
         Command::Bench(arguments) => bench::run(&arguments, version()),
         Command::Circuits(arguments) => circuits::run(&arguments, registry),

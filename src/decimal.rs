@@ -34,11 +34,11 @@ pub struct Decimal {
 /// What is known of the mark that sets off an amount's decimals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
-    /// It is a point, and so a comma sets off thousands.
+    /// The decimal mark is a point, so a comma separates thousands.
     Point,
-    /// It is a comma, and so a point sets off thousands.
+    /// The decimal mark is a comma, so a point separates thousands.
     Comma,
-    /// A point is one, and a comma may be either.
+    /// A point is a decimal mark, and a comma may separate either decimals or thousands.
     PointAlone,
 }
 
@@ -62,7 +62,7 @@ impl FromStr for Decimal {
 }
 
 impl Decimal {
-    /// Reads an amount. One like `1,250`, which could be either, is read by what `mark` says.
+    /// Reads an amount. `mark` decides an ambiguous one such as `1,250`, which is 1.25 or 1250.
     pub fn read(text: &str, mark: Option<Mark>) -> Result<Self, AmountError> {
         let amount = Self::parse(text)?;
         match (amount.could_be_thousands, mark, text.contains('.')) {

@@ -6,7 +6,6 @@ pub mod apps;
 mod cli;
 mod commands;
 pub mod decimal;
-mod demo;
 mod output;
 
 pub use cli::run;

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use sumac_auditor::progress::bar;
 use sumac_framework::app::csv_rows;
-use sumac_host::say;
-use sumac_sdk::Api;
+use sumac_host::{output::Stdout, say};
+use sumac_sdk::{Api, ClientError};
 
 /// What a wait says on standard error when it finds that proving is paused.
 pub const PAUSED: &str = "proving is paused, so this waits until the operator resumes it";
@@ -42,6 +42,14 @@ pub fn watch_until_final(api: &Api, last: u64) -> Result<()> {
 
 pub fn json(value: &impl Serialize) {
     say!("{}", serde_json::to_string_pretty(value).expect("it is JSON"));
+}
+
+/// Prints each item as a line of JSON.
+pub fn json_lines(items: impl Iterator<Item = Result<impl Serialize, ClientError>>) -> Result<()> {
+    for item in items {
+        writeln!(Stdout, "{}", serde_json::to_string(&item?)?)?;
+    }
+    Ok(())
 }
 
 /// Writes a table, in which users' text stays text.

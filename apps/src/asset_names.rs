@@ -8,18 +8,20 @@
 use sumac_framework::app::{IndexEntry, State, ViewError};
 use sumac_protocol::name::Name;
 
+use crate::layout::AssetId;
+
 /// The index key of the name of the asset `id`.
-fn key(id: u128) -> Vec<u8> {
-    [&b"asset-id\0"[..], &(id as u64).to_be_bytes()].concat()
+fn key(id: AssetId) -> Vec<u8> {
+    [&b"asset-id\0"[..], &id.0.to_be_bytes()].concat()
 }
 
 /// The entry that gives the asset `id` its name.
-pub(super) fn entry(id: u128, asset: &Name) -> IndexEntry {
+pub(super) fn entry(id: AssetId, asset: &Name) -> IndexEntry {
     (key(id), asset.as_str().into())
 }
 
 /// Returns whether the asset `id` has a name in the index. Fails if that name is not `asset`.
-pub(super) fn check(state: &dyn State, id: u128, asset: &Name) -> Result<bool, ViewError> {
+pub(super) fn check(state: &dyn State, id: AssetId, asset: &Name) -> Result<bool, ViewError> {
     match state.entry(&key(id))? {
         Some(name) if name != asset.as_str().as_bytes() => Err(collision(asset)),
         name => Ok(name.is_some()),

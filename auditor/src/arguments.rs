@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use sumac_host::json::read_json;
 use sumac_protocol::{encoding::Element, upgrade::Takeover, verifier::Trust};
-use sumac_verdict::ReadQueue;
+use sumac_verdict::{Grounds, ReadQueue};
 
 /// The new operators that a command's user follows.
 #[derive(clap::Args)]
@@ -24,9 +24,11 @@ pub(crate) struct Chain {
 }
 
 impl Chain {
-    /// The node, if one is named and this program can `read` from it.
-    pub fn with(&self, read: Option<ReadQueue>) -> Option<(String, ReadQueue)> {
-        self.ethereum_rpc.clone().filter(|url| !url.is_empty()).zip(read)
+    /// Returns grounds that have the node, if one is named and this program can `read` from it.
+    pub fn grounds(&self, read: Option<ReadQueue>) -> Grounds {
+        let mut grounds = Grounds::default();
+        grounds.chain = self.ethereum_rpc.clone().filter(|url| !url.is_empty()).zip(read);
+        grounds
     }
 }
 
@@ -44,13 +46,13 @@ pub struct TrustArguments {
 }
 
 impl TrustArguments {
-    /// What is trusted of one service.
+    /// Reads what the user trusts of one service.
     pub fn read(&self) -> Result<Trust> {
         ensure!(self.pins.len() <= 1, "one trace takes one --pins");
         Ok(self.read_each()?.swap_remove(0))
     }
 
-    /// What is trusted of each pinned service; or, if there is none, of any service.
+    /// Reads what the user trusts of each pinned service or, without pin files, of any service.
     pub fn read_each(&self) -> Result<Vec<Trust>> {
         let any = Trust {
             allow_development_keys: self.allow_dev_keys,

@@ -5,7 +5,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use serde_json::json;
 use sumac_apps::{
     kv::{Kv, Kv1, Kv4},
@@ -24,7 +24,7 @@ use sumac_protocol::{
     trace::{Entry, Epoch},
     verifier::{Authority, Trust},
 };
-use sumac_verdict::{Level, Source, Verdict, examine};
+use sumac_verdict::{Examined, Level, Source, Verdict, examine};
 
 use crate::{arguments::Takeovers, print::print, receipt::read_report};
 
@@ -54,21 +54,15 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
 fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict> {
     let reports =
         arguments.receipt.iter().map(|path| read_report(path)).collect::<Result<Vec<_>, _>>()?;
-    let mut notes = arguments
-        .checkpoint
-        .iter()
-        .map(|path| Ok(read_text(path)?))
-        .collect::<anyhow::Result<Vec<_>>>()?;
-    notes.extend(
-        reports.iter().filter_map(|r| Some(r.batch.as_ref()?.epoch.as_ref()?.checkpoint.clone())),
-    );
+    let notes = arguments.checkpoint.iter().map(|path| Ok(read_text(path)?));
+    let mut notes = notes.collect::<Result<Vec<_>>>()?;
+    let epochs = reports.iter().filter_map(|report| report.batch.as_ref()?.epoch.as_ref());
+    notes.extend(epochs.map(|epoch| epoch.checkpoint.clone()));
 
     let (mut roots, mut leaves) = (Vec::new(), vec![None; reports.len()]);
     let input = Source(&arguments.trace).trace(0)?;
-    let trust = Trust {
-        takeovers: arguments.takeovers.accept_takeover.clone(),
-        ..Trust::operator_keys_unchecked()
-    };
+    let takeovers = arguments.takeovers.accept_takeover.clone();
+    let trust = Trust { takeovers, ..Trust::operator_keys_unchecked() };
     let examined = examine(input, &trust, registry, None, &mut |standing, entry| {
         let log = &standing.bookmark.progress.log;
         roots.resize(log.size() as usize, log.root());
@@ -80,18 +74,11 @@ fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict>
     })
     .context("the trace does not verify, so it shows nothing")?;
 
-    let app = registry.find(&examined.report.app).expect("the trace was read with its rules");
-    let mut case = Case { authority: &examined.authority, app, findings: Vec::new() };
-    let mut counted = Vec::new();
-    for (report, leaf) in reports.iter().zip(leaves) {
-        let weighed = case.weigh_receipt(report, leaf, &counted)?;
-        counted.extend(weighed);
-    }
-    let mut checkpoints = Vec::new();
-    for note in &notes {
-        let weighed = case.weigh_checkpoint(note, &roots, &checkpoints)?;
-        checkpoints.extend(weighed);
-    }
+    let (receipts, checkpoints, findings) = Default::default();
+    let Examined { authority, app, .. } = examined;
+    let mut case = Case { authority: &authority, app, receipts, checkpoints, findings };
+    reports.iter().zip(leaves).try_for_each(|(report, leaf)| case.weigh_receipt(report, leaf))?;
+    notes.iter().try_for_each(|note| case.weigh_checkpoint(note, &roots))?;
     Ok(case.conclude())
 }
 
@@ -107,17 +94,15 @@ struct Counted<'a> {
 struct Case<'a> {
     authority: &'a Authority,
     app: &'static dyn AnyApp,
+    /// The receipts and the checkpoints that have been weighed, and count in the trace's history.
+    receipts: Vec<Counted<'a>>,
+    checkpoints: Vec<(Checkpoint, OperatorKey)>,
     findings: Vec<Verdict>,
 }
 
-impl Case<'_> {
-    /// Compares a receipt with the trace's `leaf` for its request, and with the `earlier` ones.
-    fn weigh_receipt<'r>(
-        &mut self,
-        report: &'r ReceiptReport,
-        leaf: Option<Element>,
-        earlier: &[Counted<'_>],
-    ) -> anyhow::Result<Option<Counted<'r>>> {
+impl<'a> Case<'a> {
+    /// Compares a receipt with the trace's `leaf` for its request, and with the earlier receipts.
+    fn weigh_receipt(&mut self, report: &'a ReceiptReport, leaf: Option<Element>) -> Result<()> {
         let (authority, receipt, seq) = (self.authority, &report.receipt, report.receipt.seq);
         let under = |key: &OperatorKey| receipt.verify(authority.service, key).map(|()| *key);
         let key = authority.all_keys().map(under).fold(Err(ReceiptError::Signature), Result::or);
@@ -125,7 +110,7 @@ impl Case<'_> {
         let is_undone = authority.has_undone(&key, seq);
         if is_undone || !authority.receipt_keys(seq).any(|counts| *counts == key) {
             self.disowned(&format!("the receipt for request {seq}"), &key, is_undone);
-            return Ok(None);
+            return Ok(());
         }
 
         let message = report.request.message(self.app).ok();
@@ -137,41 +122,37 @@ impl Case<'_> {
         let spent = message.filter(|message| !may_be_forced(self.app, report, message));
         let spent = spent.map(|message| (message.home, message.nonce));
 
-        let rivals = earlier.iter().filter(|other| other.receipt.leaf != receipt.leaf);
-        for other in rivals {
+        for other in self.receipts.iter().filter(|other| other.receipt.leaf != receipt.leaf) {
             let (who, other_seq) = (self.who(&other.key, &key), other.receipt.seq);
             if other_seq == seq {
-                self.contradiction(format!("{who} signed two receipts for request {seq}"));
+                let finding = format!("{who} signed two receipts for request {seq}");
+                self.findings.push(Verdict::invalid(finding));
             } else if let Some((home, nonce)) = spent.filter(|_| other.spent == spent) {
-                self.contradiction(format!(
+                self.findings.push(Verdict::invalid(format!(
                     "{who} signed receipts for requests {other_seq} and {seq}, which both use the \
                      nonce {nonce} of the home {}",
                     Element(home)
-                ));
+                )));
             }
         }
-        match leaf {
+        let who = self.who(&key, &key);
+        self.findings.push(match leaf {
             Some(leaf) if leaf == receipt.leaf => {
-                self.agreement(format!("the trace has the receipt for request {seq}"));
+                Verdict::new(Level::Valid, format!("the trace has the receipt for request {seq}"))
             }
-            Some(_) => self.contradiction(format!(
-                "the trace has another request {seq} than {} signed for",
-                self.who(&key, &key)
+            Some(_) => Verdict::invalid(format!(
+                "the trace has another request {seq} than {who} signed for"
             )),
-            None => self.findings.push(Verdict::incomplete(format!(
+            None => Verdict::incomplete(format!(
                 "the trace has no leaf for request {seq}: it is compact, or ends before"
-            ))),
-        }
-        Ok(Some(Counted { receipt, key, spent }))
+            )),
+        });
+        self.receipts.push(Counted { receipt, key, spent });
+        Ok(())
     }
 
-    /// Compares a checkpoint with the trace's `roots`, and with the `earlier` ones.
-    fn weigh_checkpoint(
-        &mut self,
-        note: &str,
-        roots: &[Hash],
-        earlier: &[(Checkpoint, OperatorKey)],
-    ) -> anyhow::Result<Option<(Checkpoint, OperatorKey)>> {
+    /// Compares a checkpoint with the trace's `roots`, and with the earlier checkpoints.
+    fn weigh_checkpoint(&mut self, note: &str, roots: &[Hash]) -> Result<()> {
         let authority = self.authority;
         let under = |key: &OperatorKey| {
             Checkpoint::open(note, authority.service, key).map(|opened| (opened, *key))
@@ -182,27 +163,28 @@ impl Case<'_> {
         if authority.open(note).is_err() {
             let what = format!("a checkpoint of size {size}");
             self.disowned(&what, &key, authority.was_taken_over(&key));
-            return Ok(None);
+            return Ok(());
         }
 
-        let rival = earlier.iter().find(|(other, _)| other.size == size && other.root != root);
+        let rival =
+            self.checkpoints.iter().find(|(other, _)| other.size == size && other.root != root);
         if let Some((_, other_key)) = rival {
-            let who = self.who(other_key, &key);
-            self.contradiction(format!("{who} signed two checkpoints of size {size}"));
+            let finding =
+                format!("{} signed two checkpoints of size {size}", self.who(other_key, &key));
+            self.findings.push(Verdict::invalid(finding));
         }
-        match size.checked_sub(1).and_then(|last| roots.get(last as usize)) {
+        let (who, what) = (self.who(&key, &key), format!("the checkpoint of size {size}"));
+        self.findings.push(match size.checked_sub(1).and_then(|last| roots.get(last as usize)) {
             Some(found) if *found == root => {
-                self.agreement(format!("the trace has the checkpoint of size {size}"));
+                Verdict::new(Level::Valid, format!("the trace has {what}"))
             }
-            Some(_) => self.contradiction(format!(
-                "the trace has another history than the checkpoint of size {size} that {} signed",
-                self.who(&key, &key)
+            Some(_) => Verdict::invalid(format!(
+                "the trace has another history than {what} that {who} signed"
             )),
-            None => self.findings.push(Verdict::incomplete(format!(
-                "the trace ends before the checkpoint of size {size}"
-            ))),
-        }
-        Ok(Some((checkpoint, key)))
+            None => Verdict::incomplete(format!("the trace ends before {what}")),
+        });
+        self.checkpoints.push((checkpoint, key));
+        Ok(())
     }
 
     /// Who answers for what these two keys have signed. After a takeover there are several operators.
@@ -224,23 +206,16 @@ impl Case<'_> {
             return self.findings.push(Verdict::incomplete(finding));
         }
         // The key signed for its own end, and rotating a key erases no receipt.
-        self.contradiction(format!(
+        self.findings.push(Verdict::invalid(format!(
             "{what} is signed by a former key, past the point where it was replaced: {} has \
              rewritten its history, or that key was stolen",
             self.who(key, key)
-        ));
-    }
-
-    fn contradiction(&mut self, finding: String) {
-        self.findings.push(Verdict::new(Level::Invalid, finding));
-    }
-
-    fn agreement(&mut self, finding: String) {
-        self.findings.push(Verdict::new(Level::Valid, finding));
+        )));
     }
 
     fn conclude(&self) -> Verdict {
-        let (level, service) = (Level::worst(&self.findings), Element(self.authority.service));
+        let (level, service) =
+            (Level::worst(&self.findings), Element::from(self.authority.service));
         let result = ["consistent", "contradiction", "unreadable", "undecided"][level as usize];
         let decisive = self.findings.iter().filter(|finding| finding.level == level);
         let reasons: Vec<_> = decisive.map(|finding| &*finding.message).collect();

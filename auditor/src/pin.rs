@@ -45,16 +45,12 @@ fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
         ensure!(keys.is_some(), "a new pin file needs --keys");
         Pins { version: PINS_VERSION, service, keys: Vec::new() }
     };
+    let Pins { version, service: pinned, .. } = pins;
     ensure!(
-        pins.version == PINS_VERSION,
-        "the file has format {}, which this build does not read",
-        pins.version
+        version == PINS_VERSION,
+        "the file has format {version}, which this build does not read"
     );
-    ensure!(
-        service.is_none_or(|id| id == pins.service),
-        "the file pins the service {}",
-        pins.service
-    );
+    ensure!(service.is_none_or(|id| id == pinned), "the file pins the service {pinned}");
 
     // With --keys, whatever else the file holds does not become the user's choice.
     let wanted = keys.map_or_else(|| pins.keys.clone(), |keys| keys.pins());

@@ -2,24 +2,19 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Mutex, time::Duration};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use sumac_protocol::keys::Role;
 
-/// A bar on standard error, which shows only on a terminal.
+/// Returns a progress bar on standard error, which shows only on a terminal.
 pub fn bar(label: impl Into<Cow<'static, str>>, total: u64) -> ProgressBar {
-    ticking(still_bar(label, total))
+    start(ProgressBar::new(total), label.into())
 }
 
-/// A bar that draws nothing until it is told to.
-fn still_bar(label: impl Into<Cow<'static, str>>, total: u64) -> ProgressBar {
+fn start(bar: ProgressBar, label: Cow<'static, str>) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{prefix:>24} [{bar:32}] {percent:>3}% {elapsed} {msg}");
     let style = style.expect("a valid template").progress_chars("=> ");
-    let bar = ProgressBar::new(total).with_style(style).with_prefix(label);
-    bar.with_finish(indicatif::ProgressFinish::AndClear)
-}
-
-fn ticking(bar: ProgressBar) -> ProgressBar {
+    let bar = bar.with_style(style).with_prefix(label).with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(250));
     bar
 }
@@ -33,7 +28,8 @@ pub fn circuit_bars() -> impl Fn(Role, u8, u64, u64) + Sync {
             bars.remove(&(role, size));
             return;
         }
-        let new = || ticking(group.add(still_bar(format!("{role} key 2^{size}"), total)));
+        let new =
+            || start(group.add(ProgressBar::new(total)), format!("{role} key 2^{size}").into());
         let bar = bars.entry((role, size)).or_insert_with(new);
         bar.set_length(total);
         bar.set_position(done);

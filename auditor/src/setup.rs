@@ -46,7 +46,7 @@ pub struct Circuits {
 }
 
 impl Circuits {
-    /// The app and the sizes that the flags ask for.
+    /// Returns the app and the circuit sizes that the flags ask for.
     pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
         let first = registry.apps().first().map_or("", |app| app.name());
         let app = find_app(registry, self.app.as_deref().unwrap_or(first))?;
@@ -69,12 +69,11 @@ impl Circuits {
     }
 }
 
-/// The app of this name. The error lists the apps that the program has.
+/// Finds the app with this name. The error lists the apps that the program has.
 pub fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp> {
     let names: Vec<_> = registry.apps().iter().map(|app| app.name()).collect();
-    registry
-        .find(name)
-        .with_context(|| format!("there is no app {name:?}, only {}", names.join(", ")))
+    let missing = || format!("there is no app {name:?}, only {}", names.join(", "));
+    registry.find(name).with_context(missing)
 }
 
 /// Make proving keys, as an auditor, to hand to an operator
@@ -86,20 +85,18 @@ pub struct Setup {
     circuits: Circuits,
 }
 
-/// Runs the command.
+/// Runs `setup`, which makes an app's keys from random secrets and prints their fingerprints.
 pub fn setup(Setup { output, circuits }: &Setup, registry: &Registry) -> Result<()> {
     let (app, sizes) = circuits.resolve(registry)?;
     let _exclusive = FolderLock::take(output)?;
     ensure!(!output.join("keys.json").exists(), "{} holds keys already", output.display());
-    describe_keys(
-        &sumac_keys::generate(app, &sizes, &Secrets::Random, output, &circuit_bars())?,
-        output,
-    );
+    let keys = sumac_keys::generate(app, &sizes, &Secrets::Random, output, &circuit_bars())?;
+    describe_keys(&keys, output);
     Ok(())
 }
 
 /// Tells the maker of a folder of keys what is in it, and what to do with it.
-pub fn describe_keys(keys: &KeySet, folder: &Path) {
+pub(crate) fn describe_keys(keys: &KeySet, folder: &Path) {
     for pin in keys.pins() {
         say!("{:>8} 2^{:<2} {}", pin.role, pin.size, pin.fingerprint);
     }

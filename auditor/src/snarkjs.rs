@@ -4,7 +4,6 @@
 //! under it, `epoch-E-N.proof.json` and `epoch-E-N.public.json`.
 
 use std::{
-    collections::HashMap,
     fs,
     io::{BufReader, Read},
     path::Path,
@@ -17,6 +16,7 @@ use serde_json::{Value, json};
 use sumac_framework::app::Registry;
 use sumac_protocol::{
     encoding::Bytes,
+    keys::Pin,
     proof::{Claim, VerifyingKey},
     verifier::{Checked, Trust, Verifier},
 };
@@ -25,51 +25,36 @@ use sumac_verdict::follow;
 /// Writes every proof of `trace` under `folder`, and returns their number. The inputs are the ones
 /// that the verifier derives, so the trace has to verify, though under any keys.
 pub fn export(trace: impl Read, registry: &Registry, folder: &Path) -> Result<usize> {
-    let mut written = Ok(0);
-    follow(
-        BufReader::new(trace),
-        &Trust::everything(),
-        registry,
-        None,
-        &mut |verifier, _, checked| {
-            if let Ok(count) = written {
-                written = write_epoch(verifier, &checked, folder).map(|more| count + more);
-            }
-        },
-    )?;
+    let (trace, mut written) = (BufReader::new(trace), Ok(0));
+    follow(trace, &Trust::everything(), registry, None, &mut |verifier, _, checked| {
+        if let Ok(count) = written {
+            written = write_epoch(verifier, &checked, folder).map(|more| count + more);
+        }
+    })?;
     written.with_context(|| folder.display().to_string())
 }
 
 fn write_epoch(verifier: &Verifier<'_>, checked: &[Checked], folder: &Path) -> Result<usize> {
     let (keys, epoch) = (&verifier.authority().keys, verifier.progress().epochs);
-    let mut counts = HashMap::new();
-    for (circuit, pin) in keys.circuits.iter().zip(keys.pins()) {
-        let under_key =
-            checked.iter().filter(|found| (found.role, found.size) == (pin.role, pin.size));
-        let folder = folder.join(format!(
-            "{}-{}-{}",
-            pin.role,
-            pin.size,
-            &pin.fingerprint.to_string()[..16]
-        ));
+    let mut count = 0;
+    for (circuit, Pin { role, size, fingerprint, .. }) in keys.circuits.iter().zip(keys.pins()) {
+        let under_key = checked.iter().filter(|found| (found.role, found.size) == (role, size));
+        let folder = folder.join(format!("{role}-{size}-{}", &fingerprint.to_string()[..16]));
         let write = |name: &str, value: Value| fs::write(folder.join(name), format!("{value:#}\n"));
         for (index, claim) in under_key.flat_map(|found| &found.claims).enumerate() {
-            if counts.insert(folder.clone(), index + 1).is_none() {
+            if index == 0 {
                 fs::create_dir_all(&folder)?;
-                write(
-                    "verification_key.json",
-                    key(&circuit.key).context("a key that was accepted")?,
-                )?;
+                let key = key(&circuit.key).context("a key that was accepted")?;
+                write("verification_key.json", key)?;
             }
-            write(
-                &format!("epoch-{epoch}-{index}.proof.json"),
-                proof(claim).context("a proof that was accepted")?,
-            )?;
+            let proof = proof(claim).context("a proof that was accepted")?;
+            write(&format!("epoch-{epoch}-{index}.proof.json"), proof)?;
             let inputs = claim.inputs.iter().map(|input| decimal(&input.to_bytes_be()));
             write(&format!("epoch-{epoch}-{index}.public.json"), inputs.collect())?;
+            count += 1;
         }
     }
-    Ok(counts.values().sum())
+    Ok(count)
 }
 
 fn key(key: &VerifyingKey) -> Option<Value> {
@@ -89,9 +74,8 @@ fn key(key: &VerifyingKey) -> Option<Value> {
 
 fn proof(claim: &Claim) -> Option<Value> {
     let (a, b, c) = claim.proof.points()?;
-    Some(
-        json!({ "protocol": "groth16", "curve": "bls12381", "pi_a": g1(a), "pi_b": g2(b), "pi_c": g1(c) }),
-    )
+    let (a, b, c) = (g1(a), g2(b), g1(c));
+    Some(json!({ "protocol": "groth16", "curve": "bls12381", "pi_a": a, "pi_b": b, "pi_c": c }))
 }
 
 fn g1(point: G1Affine) -> Value {

@@ -19,7 +19,7 @@ type Scheme = Groth16<Bls12_381>;
 pub fn measure(r1cs: &R1cs, witness: &Witness) -> Result<(f64, f64)> {
     let coefficients: Vec<_> = r1cs.coefficients().iter().map(convert).collect();
     let assignment: Vec<_> = witness.assignment().iter().map(convert).collect();
-    let circuit = Circuit { r1cs, coefficients: &coefficients, assignment: &assignment };
+    let circuit = Compiled { r1cs, coefficients: &coefficients, assignment: &assignment };
     let mut rng = ark_std::test_rng();
     let (key, setup) =
         timed(|| Ok(Scheme::generate_random_parameters_with_reduction(circuit, &mut rng)?))?;
@@ -45,13 +45,13 @@ fn convert(scalar: &F) -> Fr {
 }
 
 #[derive(Clone, Copy)]
-struct Circuit<'a> {
+struct Compiled<'a> {
     r1cs: &'a R1cs,
     coefficients: &'a [Fr],
     assignment: &'a [Fr],
 }
 
-impl ConstraintSynthesizer<Fr> for Circuit<'_> {
+impl ConstraintSynthesizer<Fr> for Compiled<'_> {
     fn generate_constraints(self, cs: ConstraintSystemRef<Fr>) -> Result<(), SynthesisError> {
         let Self { r1cs, coefficients, assignment } = self;
         let mut variables = vec![Variable::One];

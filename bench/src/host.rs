@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 /// The name that the emulator gives its card.
@@ -20,13 +21,13 @@ pub struct Hardware {
     pub cpu: String,
     /// The cores that the process may use.
     pub cores: usize,
-    /// Whether they have AVX-512 IFMA, and the CPU prover may use it.
+    /// Whether the cores have AVX-512 IFMA, and the CPU prover may use it.
     pub ifma: bool,
-    /// The host's memory.
+    /// The size of the host's memory, if Linux reports it.
     pub memory_bytes: Option<u64>,
     /// The name of each CUDA card in use.
     pub gpus: Vec<String>,
-    /// Whether those cards are emulated, so that their timings mean nothing.
+    /// Whether the cards are emulated, so that their timings mean nothing.
     pub emulated: bool,
 }
 
@@ -58,8 +59,8 @@ impl fmt::Display for Hardware {
     }
 }
 
-/// Runs `work`, and returns the most memory that the process was seen to hold meanwhile.
-pub(crate) fn peak_memory<T>(work: impl FnOnce() -> T) -> (T, Option<u64>) {
+/// Runs `work`, and returns its output with the most memory that the process was seen to hold.
+pub(crate) fn peak_memory<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Option<u64>)> {
     const INTERVAL: Duration = Duration::from_millis(20);
     let resident = || bytes("/proc/self/status", "VmRSS");
     let (working, finished) = mpsc::channel::<()>();
@@ -73,7 +74,7 @@ pub(crate) fn peak_memory<T>(work: impl FnOnce() -> T) -> (T, Option<u64>) {
         });
         let output = work();
         drop(working);
-        (output, sampler.join().ok().flatten())
+        Ok((output?, sampler.join().ok().flatten()))
     })
 }
 

@@ -7,20 +7,25 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, BufWriter, Seek, Write},
+    io::{BufRead, BufReader, BufWriter, Lines, Seek, Write},
     sync::atomic::{AtomicBool, AtomicU64, Ordering},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use serde::Deserialize;
 use sumac_host::http::agent;
 use sumac_wire::{Health, Problem};
 use ureq::Agent;
 
-use crate::{Distribution, Workload, measure, service::Service, workload::Draw};
+use crate::{
+    Distribution, Workload,
+    measure::{self, joined},
+    service::Service,
+    workload::Draw,
+};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -115,27 +120,19 @@ impl Load {
 
     /// Sends it all at `rate` requests a second, and none of it twice. Returns how many were admitted.
     pub fn offer(self, service: &Service, rate: f64) -> Result<u64> {
-        let (failed, started, sent) = (&AtomicBool::new(false), Instant::now(), &AtomicU64::new(0));
-        let offer = |file: &File| {
-            let connection = Connection { service, agent: agent(), failed, retries: 0 };
-            let (mut lines, mut count) = (BufReader::new(file).lines(), 0);
-            loop {
-                let call = lines.by_ref().take(self.per_call).collect::<Result<Vec<_>, _>>()?;
-                if call.is_empty() {
-                    return Ok(count);
-                }
+        let (started, sent) = (Instant::now(), &AtomicU64::new(0));
+        let offer = |file| {
+            let (mut connection, mut count) = (Connection::new(service, file, self.per_call), 0);
+            while let Some(call) = connection.next_call()? {
                 let due = sent.fetch_add(call.len() as u64, Ordering::Relaxed) as f64 / rate;
                 thread::sleep(Duration::from_secs_f64(due).saturating_sub(started.elapsed()));
-                count += admitted(connection.call(&call, self.per_call > 1)?)?.len() as u64;
+                count += admitted(connection.call(&call)?)?.len() as u64;
             }
+            Ok(count)
         };
         thread::scope(|scope| {
-            let connections: Vec<_> =
-                self.files.iter().map(|file| scope.spawn(|| offer(file))).collect();
-            connections
-                .into_iter()
-                .map(|done| done.join().map_err(|_| anyhow!("a connection panicked"))?)
-                .sum()
+            let connections = self.files.iter().map(|file| scope.spawn(move || offer(file)));
+            Vec::from_iter(connections).into_iter().map(joined).sum()
         })
     }
 
@@ -153,10 +150,9 @@ impl Load {
         let mut run = Run { started, requests, steps, retries, process_cpu, generator_cpu, proven };
         thread::scope(|scope| {
             let connect = |file| {
-                let connection = Connection { service, agent: agent(), failed, retries: 0 };
+                let connection = Connection::new(service, file, self.per_call);
                 scope.spawn(move || {
-                    let sent = connection.send(file, self.per_call).inspect_err(fail);
-                    (sent, measure::thread_cpu())
+                    Ok((connection.send(failed).inspect_err(fail)?, measure::thread_cpu()))
                 })
             };
             let connections: Vec<_> = self.files.iter().map(connect).collect();
@@ -174,9 +170,7 @@ impl Load {
             };
             service.watch(done).inspect_err(fail)?;
             for connection in connections {
-                let (sent, spent) =
-                    connection.join().map_err(|_| anyhow!("a connection panicked"))?;
-                let (requests, retries) = sent?;
+                let ((requests, retries), spent) = joined(connection)?;
                 run.requests.extend(requests);
                 run.retries += retries;
                 run.generator_cpu += spent;
@@ -220,35 +214,46 @@ struct Verdicts {
 struct Connection<'a> {
     service: &'a Service,
     agent: Agent,
-    /// Whether the run has failed elsewhere.
-    failed: &'a AtomicBool,
-    retries: u64,
+    requests: Lines<BufReader<&'a File>>,
+    per_call: usize,
 }
 
-impl Connection<'_> {
-    fn send(mut self, file: &File, per_call: usize) -> Result<(Vec<Sent>, u64)> {
-        let (mut lines, mut receipts) = (BufReader::new(file).lines(), Vec::new());
-        loop {
-            let mut waiting = lines.by_ref().take(per_call).collect::<Result<Vec<_>, _>>()?;
+impl<'a> Connection<'a> {
+    fn new(service: &'a Service, file: &'a File, per_call: usize) -> Self {
+        Self { service, agent: agent(), requests: BufReader::new(file).lines(), per_call }
+    }
+
+    /// The requests of the next call, unless all have been read.
+    fn next_call(&mut self) -> Result<Option<Vec<String>>> {
+        let call = self.requests.by_ref().take(self.per_call).collect::<Result<Vec<_>, _>>()?;
+        Ok((!call.is_empty()).then_some(call))
+    }
+
+    /// Sends each request until it has its receipt, unless the run has `failed` elsewhere. Returns
+    /// the number of retries too.
+    fn send(mut self, failed: &AtomicBool) -> Result<(Vec<Sent>, u64)> {
+        let (mut receipts, mut retries) = (Vec::new(), 0);
+        while let Some(mut waiting) = self.next_call()? {
             let sent = Instant::now();
-            loop {
-                if waiting.is_empty() || self.failed.load(Ordering::Relaxed) {
-                    return Ok((receipts, self.retries));
+            while !waiting.is_empty() {
+                if failed.load(Ordering::Relaxed) {
+                    return Ok((receipts, retries));
                 }
-                let admitted = admitted(self.call(&waiting, per_call > 1)?)?;
+                let admitted = admitted(self.call(&waiting)?)?;
                 let answered = Instant::now();
                 waiting.drain(..admitted.len().min(waiting.len()));
                 receipts.extend(admitted.into_iter().map(|seq| Sent { seq, sent, answered }));
-                if waiting.is_empty() {
-                    break;
+                if !waiting.is_empty() {
+                    retries += 1;
+                    thread::sleep(RETRY_AFTER);
                 }
-                self.retries += 1;
-                thread::sleep(RETRY_AFTER);
             }
         }
+        Ok((receipts, retries))
     }
 
-    fn call(&self, requests: &[String], bulk: bool) -> Result<Vec<Verdict>> {
+    fn call(&self, requests: &[String]) -> Result<Vec<Verdict>> {
+        let bulk = self.per_call > 1;
         let response = if bulk {
             let body = format!(r#"{{"requests":[{}]}}"#, requests.join(","));
             self.service.post(&self.agent, "/requests/bulk", &body)?

@@ -1,8 +1,11 @@
-//! Timing.
+//! Timing work, and waiting for it.
 
-use std::time::{Duration, Instant};
+use std::{
+    thread::ScopedJoinHandle,
+    time::{Duration, Instant},
+};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +13,11 @@ use serde::{Deserialize, Serialize};
 pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     let started = Instant::now();
     Ok((work()?, started.elapsed().as_secs_f64()))
+}
+
+/// Waits for `thread`, and returns its result. A panic is an error too.
+pub fn joined<T>(thread: ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
+    thread.join().map_err(|_| anyhow!("a thread of the benchmark panicked"))?
 }
 
 /// The time that all of this process's threads have run, in the kernel too.
@@ -30,10 +38,10 @@ fn cpu(clock: ClockId) -> Duration {
 /// seconds of the fastest run.
 pub fn fastest<T>(mut work: impl FnMut() -> Result<T>) -> Result<(T, f64)> {
     const RUNS: usize = 5;
-    const PATIENCE: Duration = Duration::from_secs(10);
+    const TIMEOUT: Duration = Duration::from_secs(10);
     let started = Instant::now();
     let mut best = timed(&mut work)?;
-    for _ in (1..RUNS).take_while(|_| started.elapsed() < PATIENCE) {
+    for _ in (1..RUNS).take_while(|_| started.elapsed() < TIMEOUT) {
         let (output, seconds) = timed(&mut work)?;
         best = (output, seconds.min(best.1));
     }
@@ -50,7 +58,7 @@ pub struct Percentiles {
 }
 
 impl Percentiles {
-    /// Those of `samples`, or zeros if there is none.
+    /// The percentiles of `samples`, or zeros if there is no sample.
     pub fn of(samples: impl IntoIterator<Item = Duration>) -> Self {
         let mut samples: Vec<_> = samples.into_iter().collect();
         samples.sort_unstable();

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::service::scratch;
 
-/// It is stopped when dropped.
+/// A running `nats-server`, which is stopped when this is dropped.
 pub struct Nats {
     pub url: String,
     child: Child,

@@ -1,16 +1,18 @@
 //! What to run, and at which size.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use crate::{Distribution, Hardware, Workload};
 
-/// A benchmark.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+/// One of the benchmarks that `sumac bench` can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Suite {
     /// The MSMs in G1 and G2, and the NTT
     Kernels,
@@ -43,18 +45,19 @@ pub enum Suite {
 }
 
 /// How much a suite does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Size {
-    /// Enough to show that it runs.
+    /// The suite does only enough to show that it runs.
     Tiny,
-    /// About a minute on two cores.
+    /// The suite takes about a minute on two cores.
     Quick,
-    /// The size at which the targets are set.
+    /// The suite runs at the size for which the targets are set.
     Full,
 }
 
-/// The command line of `sumac bench`, but for the back end and the form of the output.
+/// The command line of `sumac bench`, except for the back end and the form of the output.
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "BenchOptions")]
 pub struct Options {
@@ -121,16 +124,3 @@ impl Options {
         }
     }
 }
-
-/// Displays a value as the command line spells it.
-macro_rules! display_by_name {
-    ($($type:ty),*) => {$(
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
-            }
-        }
-    )*};
-}
-
-display_by_name!(Suite, Size, Workload, Distribution);

@@ -12,19 +12,19 @@ use crate::{Hardware, Size, Suite};
 /// All that a figure depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conditions {
-    /// The suite.
+    /// The suite that ran.
     pub suite: Suite,
     /// The size that ran.
     pub size: Size,
-    /// Whether a flag changed that size's records or circuits.
+    /// Whether a flag changed the size's records or circuits.
     pub resized: bool,
     /// The program's version.
     pub version: String,
-    /// Whether it is a debug build.
+    /// Whether the program is a debug build.
     pub debug_build: bool,
-    /// `cpu`, `cuda` or `icicle`.
+    /// The back end that proved: `cpu`, `cuda` or `icicle`.
     pub backend: String,
-    /// The machine.
+    /// The machine that the suite ran on.
     pub hardware: Hardware,
 }
 
@@ -57,38 +57,34 @@ impl fmt::Display for Conditions {
 }
 
 /// A suite's figures, in each of their forms.
+#[derive(Serialize)]
 pub(crate) struct Findings {
+    #[serde(flatten)]
     figures: Value,
+    #[serde(skip)]
     text: String,
+    #[serde(skip)]
     pub chart: Option<String>,
 }
 
 impl Findings {
-    /// `figures` is a struct, whose fields join the conditions in one JSON object.
+    /// `figures` is a struct, whose fields join the conditions in one JSON object. An empty paragraph
+    /// is left out.
     pub fn new(figures: impl Serialize, paragraphs: &[&dyn fmt::Display]) -> Result<Self> {
-        let paragraphs: Vec<_> = paragraphs.iter().map(ToString::to_string).collect();
-        Ok(Self {
-            figures: serde_json::to_value(figures)?,
-            text: paragraphs.join("\n\n"),
-            chart: None,
-        })
+        let paragraphs = paragraphs.iter().map(ToString::to_string);
+        let text = Vec::from_iter(paragraphs.filter(|text| !text.is_empty())).join("\n\n");
+        Ok(Self { figures: serde_json::to_value(figures)?, text, chart: None })
     }
 }
 
 /// One run of a suite. It serialises as one object, and displays as tables.
+#[derive(Serialize)]
 pub struct Report {
-    /// How it was run.
+    /// The conditions under which the suite ran.
+    #[serde(flatten)]
     pub conditions: Conditions,
+    #[serde(flatten)]
     pub(crate) findings: Findings,
-}
-
-/// A report's JSON.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Saved<C, F> {
-    #[serde(flatten)]
-    pub conditions: C,
-    #[serde(flatten)]
-    pub figures: F,
 }
 
 impl Report {
@@ -106,40 +102,52 @@ impl Report {
     }
 }
 
-impl Serialize for Report {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Saved { conditions: &self.conditions, figures: &self.findings.figures }
-            .serialize(serializer)
-    }
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n\n{}", self.conditions, self.findings.text)
     }
 }
 
-/// Columns of text: the first aligned left, and the rest right.
-pub(crate) struct Table<const N: usize>(Vec<[String; N]>);
+/// A row for each of some items. The first column is aligned left, and the others right.
+pub(crate) struct Table<T> {
+    items: Vec<T>,
+    /// The text of each row, after that of the header.
+    lines: Vec<String>,
+}
 
-impl<const N: usize> Table<N> {
-    pub fn new(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
-        Self([header.map(str::to_owned)].into_iter().chain(rows).collect())
+impl<T> Table<T> {
+    /// Begins a table with its first column, in which `name` gives each item's cell.
+    pub fn new<C: ToString>(
+        items: impl IntoIterator<Item = T>,
+        header: &str,
+        name: impl Fn(&T) -> C,
+    ) -> Self {
+        let items = Vec::from_iter(items);
+        let (cells, width) = cells(header, items.iter().map(name));
+        Self { items, lines: cells.iter().map(|cell| format!("{cell:<width$}")).collect() }
+    }
+
+    /// Adds a column, in which `figure` gives each item's cell.
+    pub fn column<C: ToString>(mut self, header: &str, figure: impl Fn(&T) -> C) -> Self {
+        let (cells, width) = cells(header, self.items.iter().map(figure));
+        for (line, cell) in self.lines.iter_mut().zip(cells) {
+            *line += &format!("  {cell:>width$}");
+        }
+        self
     }
 }
 
-impl<const N: usize> fmt::Display for Table<N> {
+/// The cells of a column under its header, and the width of the widest.
+fn cells(header: &str, rest: impl Iterator<Item: ToString>) -> (Vec<String>, usize) {
+    let cells: Vec<_> =
+        [header.to_owned()].into_iter().chain(rest.map(|c| c.to_string())).collect();
+    let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+    (cells, width)
+}
+
+impl<T> fmt::Display for Table<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        });
-        for (index, row) in self.0.iter().enumerate() {
-            write!(f, "{}{:<2$}", if index == 0 { "" } else { "\n" }, row[0], widths[0])?;
-            for (cell, width) in row.iter().zip(widths).skip(1) {
-                write!(f, "  {cell:>width$}")?;
-            }
-        }
-        Ok(())
+        f.write_str(&self.lines.join("\n"))
     }
 }
 
@@ -160,7 +168,7 @@ pub(crate) fn count(value: u64) -> String {
     digits
 }
 
-/// The same, or a dash.
+/// A figure as [`number`] shows it, or a dash.
 pub(crate) fn optional(value: Option<f64>) -> String {
     value.map_or_else(|| "-".to_owned(), number)
 }
@@ -172,7 +180,14 @@ pub(crate) fn mebibytes(bytes: Option<u64>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::number;
+    use super::*;
+
+    #[test]
+    fn a_table_aligns_its_first_column_left_and_the_others_right() {
+        let table =
+            Table::new([("a", 1), ("long", 1000)], "", |row| row.0).column("µs", |row| row.1);
+        assert_eq!(table.to_string(), "        µs\na        1\nlong  1000");
+    }
 
     #[test]
     fn a_figure_has_three_digits_or_is_grouped() {

@@ -14,8 +14,8 @@ use sumac_groth16::StageTimes;
 use sumac_host::http::agent;
 use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
-    F,
     keys::{KeySet, Role},
+    service::{Mode, ServiceId},
     verifier::{AppRules, Trust, verify_trace},
 };
 use sumac_prover_daemon::{Daemon, Options, folder::Folder, preload::preload};
@@ -35,6 +35,13 @@ const STALL: Duration = Duration::from_secs(600);
 /// A temporary folder, under `TMPDIR`.
 pub fn scratch() -> Result<TempDir> {
     Ok(tempfile::Builder::new().prefix("sumac-bench-").tempdir()?)
+}
+
+/// The capacities of the largest Ψ_req, of Ψ_audit and of Ψ_combine in a published service of `app`.
+pub fn published_capacities(app: &dyn AnyApp, sizes: Sizes) -> Result<[usize; 3]> {
+    let request = sizes.request.iter().max().copied().into_iter().collect();
+    let circuits = Sizes { request, ..sizes }.in_mode(Mode::Published).circuits(app)?;
+    Ok([0, 1, 2].map(|index| circuits[index].1.capacity))
 }
 
 /// An app's keys, for any number of services.
@@ -70,12 +77,12 @@ impl Keys {
 
 /// A running service. It seals an epoch only when told to.
 pub struct Service {
-    pub id: F,
+    pub id: ServiceId,
     pub population: Population,
-    app_token: String,
-    admin_token: String,
+    app_bearer: String,
+    admin_bearer: String,
     agent: Agent,
-    /// Those of the next start.
+    /// The options of the daemon's next start.
     pub options: Options,
     // Stopped before its folder is removed.
     pub daemon: Daemon,
@@ -98,10 +105,10 @@ impl Service {
             (Duration::MAX, u64::MAX);
         let bearer = |name| folder.secret(name).map(|s| format!("Bearer {}", s.expose_as_token()));
         Ok(Self {
-            id: genesis.service.0,
+            id: genesis.id(),
             population,
-            app_token: bearer("app.token")?,
-            admin_token: bearer("admin.token")?,
+            app_bearer: bearer("app.token")?,
+            admin_bearer: bearer("admin.token")?,
             agent: agent(),
             daemon: Daemon::start(&folder, &built_in(), &options)?,
             folder: temporary,
@@ -121,7 +128,7 @@ impl Service {
 
     /// Posts JSON as an application does, on the caller's own connection.
     pub fn post(&self, connection: &Agent, route: &str, body: &str) -> Result<Response<Body>> {
-        let call = connection.post(self.url(route)).header("authorization", &self.app_token);
+        let call = connection.post(self.url(route)).header("authorization", &self.app_bearer);
         Ok(call.content_type("application/json").send(body)?)
     }
 
@@ -153,7 +160,7 @@ impl Service {
 
     /// Starts the proofs of a service that was paused.
     pub fn resume(&self) -> Result<()> {
-        let call = self.agent.put(self.url("/proving")).header("authorization", &self.admin_token);
+        let call = self.agent.put(self.url("/proving")).header("authorization", &self.admin_bearer);
         let status = call.send(r#"{"paused":false}"#)?.status();
         ensure!(status.is_success(), "resuming was answered with {status}");
         Ok(())
@@ -161,7 +168,7 @@ impl Service {
 
     /// Seals the open epoch.
     pub fn seal(&self) -> Result<()> {
-        let call = self.agent.post(self.url("/seal")).header("authorization", &self.admin_token);
+        let call = self.agent.post(self.url("/seal")).header("authorization", &self.admin_bearer);
         let status = call.send_empty()?.status();
         ensure!(status.is_success(), "sealing was answered with {status}");
         Ok(())

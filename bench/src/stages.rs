@@ -16,7 +16,7 @@ struct Mean {
 }
 
 impl Stages {
-    /// For the proofs that some devices made between two readings of each.
+    /// The means over the proofs that some devices made between two readings of each.
     pub fn between(before: &[StageTimes], after: &[StageTimes]) -> Self {
         let rise = |of: &dyn Fn(&StageTimes) -> f64| {
             after.iter().map(of).sum::<f64>() - before.iter().map(of).sum::<f64>()
@@ -29,17 +29,13 @@ impl Stages {
         Self(if proofs > 0.0 { Stage::ALL.map(mean).into() } else { Vec::new() })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The times, for a proof of `what`.
-    pub fn table(&self, what: &str) -> Table<3> {
-        let total: f64 = self.0.iter().map(|mean| mean.seconds).sum();
+    /// The table of the times for a proof of `what`, unless there are none.
+    pub fn table(&self, what: &str) -> Option<String> {
+        let total = self.0.iter().map(|mean| mean.seconds).reduce(|a, b| a + b)?;
         let stages = self.0.iter().map(|mean| (&*mean.stage, mean.seconds));
-        let rows = stages.chain([("in all", total)]).map(|(stage, seconds)| {
-            [stage.to_owned(), number(1e3 * seconds), format!("{:.0}%", 100.0 * seconds / total)]
-        });
-        Table::new([what, "a proof on the card, ms", "share"], rows)
+        let table = Table::new(stages.chain([("in all", total)]), what, |&(stage, _)| stage)
+            .column("a proof on the card, ms", |(_, seconds)| number(1e3 * seconds))
+            .column("share", |(_, seconds)| format!("{:.0}%", 100.0 * seconds / total));
+        Some(table.to_string())
     }
 }

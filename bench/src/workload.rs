@@ -1,5 +1,6 @@
 //! The records that a service starts with, and the requests that it is sent.
 
+mod accounts;
 mod exchange;
 mod payments;
 
@@ -9,6 +10,8 @@ use anyhow::Result;
 use clap::ValueEnum;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde::{Deserialize, Serialize};
+use serde_json::to_value;
+use strum::Display;
 use sumac_apps::{
     exchange::Exchange,
     kv::{self, Access, Kv, Kv1, Value},
@@ -17,13 +20,19 @@ use sumac_apps::{
 };
 use sumac_framework::app::{AnyApp, App, Erased, Terms};
 use sumac_protocol::{
-    F, encoding::Amount, field::from_u128, name::Name, request::SignedRequest, signature::SecretKey,
+    F, encoding::Amount, field::from_u128, request::SignedRequest, service::ServiceId,
+    signature::SecretKey,
 };
 use sumac_testkit::test_key;
 
+use accounts::{BALANCE, name};
+
 /// What every request of a run does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum, Display,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Workload {
     /// Gets of 16 distinct keys
     KvGet,
@@ -61,8 +70,11 @@ impl Workload {
 }
 
 /// How a request's keys are chosen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum, Display,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Distribution {
     /// All alike
     Uniform,
@@ -94,9 +106,6 @@ pub(crate) struct Population {
     rng: StdRng,
 }
 
-/// What each account starts with. Every transfer moves 1, so none is refused.
-const BALANCE: u128 = 1 << 40;
-
 impl Population {
     /// `size` items or accounts of `app`, or as many traders as have that many records.
     pub fn new(app: &'static dyn AnyApp, size: u64) -> Self {
@@ -114,7 +123,7 @@ impl Population {
         self.size + if self.has_accounts() { 1 + self.links() } else { self.keys.len() as u64 }
     }
 
-    /// One of them, with its key.
+    /// The key and the fields of the record at `index`.
     pub fn record(&self, index: u64) -> (F, Vec<F>) {
         let (owner, unused) = (|i| self.key(i).public().to_field(), F::from(0));
         let issued = BALANCE * u128::from(self.size + self.links());
@@ -161,7 +170,11 @@ impl Population {
     }
 
     /// Signs a request for `service`.
-    pub fn sign(&self, draw: &Draw, service: F) -> Result<SignedRequest<serde_json::Value>> {
+    pub fn sign(
+        &self,
+        draw: &Draw,
+        service: ServiceId,
+    ) -> Result<SignedRequest<serde_json::Value>> {
         let operation = draw.operation()?;
         let encoded = self.app.parse(&operation.to_string())?.encode()?;
         let terms = Terms { nonce: draw.nonce, ..Terms::default() };
@@ -183,38 +196,29 @@ impl Population {
 }
 
 impl Draw {
-    /// Its operation, as JSON.
+    /// The request's operation, as JSON.
     pub fn operation(&self) -> serde_json::Result<serde_json::Value> {
-        if self.workload == Workload::Order {
-            return serde_json::to_value(exchange::order(self.signer, self.nonce));
-        }
-        if let Workload::Debit | Workload::Credit = self.workload {
-            let make =
-                if self.workload == Workload::Debit { payments::debit } else { payments::credit };
-            return serde_json::to_value(make(self.signer, self.targets[0], self.nonce));
-        }
-        if self.workload == Workload::Transfer {
-            return serde_json::to_value(ledger::Operation::Transfer {
-                asset: name("asset", 0),
-                from: name("account", self.signer),
-                to: name("account", self.targets[0]),
-                amount: Amount(1),
-            });
-        }
-        let access = |&item: &u64| match (self.workload, name("item", item)) {
+        let Self { workload, signer, nonce, ref targets } = *self;
+        let access = |&item: &u64| match (workload, name("item", item)) {
             (Workload::KvGet | Workload::Kv1Get, key) => Access::Get { key, if_version: None },
-            (_, key) => Access::Put { key, value: value(item + self.nonce + 1), if_version: None },
+            (_, key) => Access::Put { key, value: value(item + nonce + 1), if_version: None },
         };
-        let accesses = self.targets.iter().map(access).collect();
-        serde_json::to_value(kv::Operation::Transact {
-            client: name("client", self.signer),
-            accesses,
-        })
+        match workload {
+            Workload::Order => to_value(exchange::order(signer, nonce)),
+            Workload::Debit => to_value(payments::debit(signer, targets[0], nonce)),
+            Workload::Credit => to_value(payments::credit(signer, targets[0], nonce)),
+            Workload::Transfer => to_value(ledger::Operation::Transfer {
+                asset: name("asset", 0),
+                from: name("account", signer),
+                to: name("account", targets[0]),
+                amount: Amount(1),
+            }),
+            Workload::KvGet | Workload::KvPut | Workload::Kv1Get | Workload::Kv1Put => {
+                let accesses = targets.iter().map(access).collect();
+                to_value(kv::Operation::Transact { client: name("client", signer), accesses })
+            }
+        }
     }
-}
-
-fn name(kind: &str, index: u64) -> Name {
-    format!("{kind}-{index}").parse().expect("a short name in ASCII")
 }
 
 /// Eight bytes, as in Spice's evaluation.

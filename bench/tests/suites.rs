@@ -2,9 +2,9 @@
 
 use std::{fs, path::Path};
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
-use sumac_bench::{Conditions, Options, Platform, Report, Size};
+use sumac_bench::{Conditions, Distribution, Options, Platform, Report, Size, Suite, Workload};
 use sumac_groth16::{BackendError, Device};
 use sumac_keys::Secrets;
 
@@ -125,6 +125,7 @@ fn soak_says_that_its_proofs_are_simulated_and_restores_every_epoch() {
     let json = run(&["soak"], "SIMULATED");
     assert_eq!([&json["epochs"], &json["transfers"]], [10, 40]);
     assert_positive(&json, &["/open_files", "/start_growth", "/seal_growth", "/memory_growth"]);
+    assert_positive(&json, &["/seal_growth_over_probe", "/first/median_probe_seconds"]);
     assert_positive(
         &json,
         &["/bytes_per_transfer", "/pruned_bytes_per_transfer", "/restore_seconds"],
@@ -221,6 +222,19 @@ fn a_flag_that_a_suite_would_ignore_is_refused() {
     assert_eq!(error.to_string(), "verify takes no --records");
     assert!(attempt(&["e2e", "--records", "3"]).is_err(), "too few for 16 distinct keys");
     assert!(attempt(&["e2e", "--full"]).is_err(), "two sizes");
+}
+
+#[test]
+fn a_report_spells_each_choice_as_the_command_line_does() {
+    fn check<T: ValueEnum + ToString>() {
+        for value in T::value_variants() {
+            assert_eq!(value.to_string(), value.to_possible_value().unwrap().get_name());
+        }
+    }
+    check::<Suite>();
+    check::<Size>();
+    check::<Workload>();
+    check::<Distribution>();
 }
 
 #[test]

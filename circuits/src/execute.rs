@@ -12,8 +12,7 @@ use sumac_protocol::{
 
 use crate::{
     api::{Assumption, Bit, Num, Reading, Source, run},
-    forced::Due,
-    slot::{Context, Record, Shape, Slot, Transition},
+    slot::{Context, Due, Record, Shape, Slot, Transition},
 };
 
 /// A request, ready to run.
@@ -135,7 +134,7 @@ fn execute_on(
         let context = Context {
             active: Bit::constant(cs, true),
             seq: cs.constant(position.seq),
-            service: cs.constant(position.service.id),
+            service: cs.constant(position.service.id.0),
             admin: cs.constant(position.service.admin),
             carry: (0..app.shape().carry_fields).map(carried).collect(),
             due: Due::claimed(cs, app.shape(), call.forced_operation(app.shape())),

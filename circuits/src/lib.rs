@@ -2,16 +2,14 @@
 //! holds constraints and nothing else. See docs/protocol.md#the-circuits.
 //!
 //! Every rule is written once, against [`api`], and can be run in three ways, called *readings*:
-//! [`execute`] runs an app natively, [`circuit::Synthesis`] gives the constraints, and
+//! [`execute`] runs an app natively, [`circuit::constraints`] gives the constraints, and
 //! [`circuit::witness`] gives the witness.
 
 pub mod api;
 pub mod circuit;
 pub mod execute;
-mod forced;
 pub mod gadgets;
 pub mod memory;
-pub mod recent;
 pub mod request;
 pub mod sizes;
 pub mod slot;

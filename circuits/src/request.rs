@@ -11,7 +11,7 @@ use sumac_protocol::{
     encoding::{Element, elements},
     poseidon::Domain,
     receipt_tree::{self, ReceiptTree},
-    service::{Blinder, Identity},
+    service::{Blinder, EpochNumber, Identity, Place},
     trace::BatchStatement,
 };
 
@@ -19,10 +19,9 @@ use crate::{
     api::{Bit, Cs, Num},
     circuit::Circuit,
     execute::{Step, values},
-    forced::Due,
     gadgets::{poseidon::hash, signature},
     memory::{Memory, set_hash::Delta},
-    slot::{Context, Effects, Emitted, Record, Slot, Transition},
+    slot::{Context, Due, Effects, Emitted, Record, Slot, Transition},
 };
 
 /// Ψ_req, with one batch's data.
@@ -39,7 +38,7 @@ pub struct RequestCircuit<'a> {
     /// The source of salts and blindings.
     pub blinder: Blinder,
     /// The batch's epoch.
-    pub epoch: u64,
+    pub epoch: EpochNumber,
     /// The first request's sequence number.
     pub first: u64,
     /// The batch's steps, at most one for each slot.
@@ -63,7 +62,8 @@ impl<'a> RequestCircuit<'a> {
     /// A batch of nothing but padding.
     pub fn blank(app: &'a dyn Transition, capacity: usize) -> Self {
         let (identity, blinder) = (Identity::new(F::ZERO, F::ZERO), Blinder::new(&[0; 32]));
-        Self { app, size: 0, capacity, identity, blinder, epoch: 1, first: 1, steps: Vec::new() }
+        let (epoch, steps) = (EpochNumber(1), Vec::new());
+        Self { app, size: 0, capacity, identity, blinder, epoch, first: 1, steps }
     }
 
     /// Defines one slot and adds its accesses to `memory`. Returns the slot's leaf and its effects.
@@ -112,7 +112,7 @@ impl<'a> RequestCircuit<'a> {
         let first = cs.hint("first", self.first.into());
 
         let mut count = cs.constant(0);
-        let mut memory = Delta::new(cs, &self.blinder, self.epoch, self.first);
+        let mut memory = Delta::new(cs, &self.blinder, Place::delta(self.epoch, self.first));
         let (mut leaves, mut emitted) = (Vec::new(), Vec::new());
         let mut carry = vec![cs.constant(0); self.app.shape().carry_fields];
         let forced =
@@ -164,7 +164,7 @@ impl<'a> RequestCircuit<'a> {
             delta: Element(commitment.value()),
             data: elements(&self.app.data(&shown)),
         };
-        let honest = self.app.inputs(&statement).unwrap_or_default();
+        let honest = self.app.inputs(statement.publication()).unwrap_or_default();
         let input = |i: usize| cs.hint("app input", honest.get(i).copied().unwrap_or_default());
         let inputs: Vec<_> = (0..self.app.shape().batch_inputs).map(input).collect();
         self.app.finish(&emitted, &inputs);

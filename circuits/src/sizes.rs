@@ -1,9 +1,6 @@
-//! The capacities and constraint counts of an app's circuits. See docs/protocol.md#the-circuits.
-
-use std::{collections::BTreeMap, fmt};
+//! The blank circuits that setup compiles, and their capacities. See docs/protocol.md#the-circuits.
 
 use ff::Field;
-use serde::Serialize;
 use sumac_protocol::{
     F,
     keys::Role,
@@ -13,12 +10,11 @@ use sumac_protocol::{
 
 use crate::{
     api::Cs,
-    circuit::{Circuit, constraints_by_scope, rows},
+    circuit::{Circuit, rows},
     execute::{Call, Position, execute},
-    forced::Due,
     memory::set_hash::{audit::AuditCircuit, combine::CombineCircuit},
     request::RequestCircuit,
-    slot::{Context, Emitted, Slot, Transition},
+    slot::{Context, Due, Emitted, Slot, Transition},
 };
 
 /// One of an app's circuits, holding nothing but padding: what a setup is run on.
@@ -103,72 +99,6 @@ impl Circuit for Sample<'_> {
         let slot = |_| Emitted { active: active(), values: unknowns(effects.emitted.len()) };
         let emitted: Vec<_> = (0..capacity).map(slot).collect();
         app.finish(&emitted, &unknowns(app.shape().batch_inputs));
-    }
-}
-
-/// An app's constraints, as counted from its compiled circuits.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Costs {
-    /// The constraints of one slot of Ψ_req, with its share of the receipt tree.
-    pub slot: usize,
-    /// The number of accesses in a slot.
-    pub accesses: usize,
-    /// The constraints of one access.
-    pub access: usize,
-    /// The constraints of one record of Ψ_audit in a private service.
-    pub audited_record: usize,
-    /// The constraints of one record of Ψ_audit in a published service, including its place in Δ.
-    pub published_record: usize,
-    /// The constraints of one slot, by the name of each part.
-    pub parts: BTreeMap<String, usize>,
-}
-
-impl Costs {
-    /// Compiles the circuits of `app` and counts their constraints.
-    pub fn of(app: &dyn Transition) -> Self {
-        // The first slot or record starts from constants and is cheaper, so the second is counted.
-        let count =
-            |mode, role, capacity| constraints_by_scope(&Blank { app, mode, role, capacity });
-        let second = |mode, role| {
-            let mut both = count(mode, role, 2);
-            for (path, first) in count(mode, role, 1) {
-                both.entry(path).and_modify(|count| *count -= first);
-            }
-            both
-        };
-        let request = second(Mode::Private, Role::Request);
-        let part = |(path, &count): (&String, &usize)| {
-            Some((path.strip_prefix("slot/").filter(|name| !name.contains('/'))?.to_owned(), count))
-        };
-        let mut parts: BTreeMap<_, _> = request.iter().filter_map(part).collect();
-        parts.insert("rules".to_owned(), request["slot"] - parts.values().sum::<usize>());
-        // A large tree has one node for every seven leaves.
-        let share = count(Mode::Private, Role::Request, 1)["receipt tree"]
-            .div_ceil(sumac_protocol::receipt_tree::ARITY - 1);
-        parts.insert("receipt tree".to_owned(), share);
-
-        let accesses = accesses(app);
-        let all_accesses = request.iter().filter(|(path, _)| path.ends_with("/access"));
-        Self {
-            slot: parts.values().sum(),
-            accesses,
-            access: all_accesses.map(|(_, count)| count).sum::<usize>().div_ceil(accesses),
-            audited_record: second(Mode::Private, Role::Audit)["record"],
-            published_record: second(Mode::Published, Role::Audit)["record"],
-            parts,
-        }
-    }
-}
-
-impl fmt::Display for Costs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { slot, accesses, access, audited_record, published_record, parts } = self;
-        write!(
-            f,
-            "{slot} a slot, with {accesses} accesses of {access}; {audited_record} an audited \
-             record, and {published_record} if published"
-        )?;
-        parts.iter().try_for_each(|(part, count)| write!(f, "\n{count:>9}  {part}"))
     }
 }
 

@@ -26,12 +26,11 @@ use sumac_protocol::{
     receipt::Receipt,
     receipt_tree::ReceiptTree,
     request::NonceWindow,
-    service::Charter,
+    service::{Charter, ServiceId},
     set_hash::{ROOT_OF_UNITY, hash_record},
     signature::SecretKey,
     trace::{self, End, Epoch, Genesis},
     upgrade::Upgrade,
-    verifier::Progress,
 };
 use sumac_testkit::Rehearsal;
 
@@ -239,7 +238,7 @@ fn run<A: App>(charter: &Charter, requests: &Value) -> Value {
         |(&key, record)| json!({ "key": Element(key), "time": record.time, "value": record.value }),
     );
     let records: Vec<_> = records.collect();
-    json!({ "service": Element(service.identity.id), "requests": results, "records": records })
+    json!({ "service": Element::from(service.identity.id), "requests": results, "records": records })
 }
 
 /// A list without its trailing zeros, of which a wide slot has dozens.
@@ -252,7 +251,7 @@ fn receipt(input: &Value) -> Value {
     let operator = Operator::from_seed(&seed(&input["operator_seed"]));
     let [service, id, salt] = ["service", "id", "salt"].map(|name| field(&input[name]));
     let (seq, response) = (read(&input["seq"]), fields(&input["response"]));
-    let receipt = Receipt::sign(service, seq, id, &response, salt, &operator);
+    let receipt = Receipt::sign(ServiceId(service), seq, id, &response, salt, &operator);
     json!({ "operator": operator.public(), "receipt": receipt })
 }
 
@@ -268,7 +267,7 @@ fn statements(input: &Value) -> Value {
     let operator = Operator::from_seed(&seed(&input["operator_seed"]));
     let keys: KeySet = read(&input["keys"]);
     let genesis = Genesis::sign(read(&input["charter"]), keys.clone(), None, &operator);
-    let (service, mut frontier) = (genesis.service.0, Frontier::default());
+    let (service, mut frontier) = (genesis.id(), Frontier::default());
     frontier.push(genesis.leaf());
     let close = |epoch: Epoch| {
         let (statement, log_path) = (epoch.statement(), frontier.next_path());
@@ -311,14 +310,14 @@ fn changes(input: &Value) -> Value {
 
 /// The upgrade that follows a log of these leaves.
 fn upgrade(input: &Value) -> Value {
-    let (service, mut log) = (field(&input["service"]), Frontier::default());
+    let (service, mut log) = (ServiceId(field(&input["service"])), Frontier::default());
     read::<Vec<Hash>>(&input["log"]).into_iter().for_each(|leaf| log.push(leaf));
-    let progress = Progress { epochs: log.size() - 1, requests: 0, state: Element(*ZERO), log };
+
     let operator = Operator::from_seed(&seed(&input["operator_seed"]));
     let next = &input["successor"];
     let successor = next.get("seed").map(|new| Operator::from_seed(&seed(new)));
     let successor = successor.as_ref().map(|new| (new, read(&next["last_request"])));
-    let upgrade = Upgrade::sign(service, &progress, read(&input["keys"]), &operator, successor);
+    let upgrade = Upgrade::sign(service, &log, read(&input["keys"]), &operator, successor);
     let (leaf, Upgrade { position, operator, signature, checkpoint, .. }) =
         (upgrade.leaf(service), upgrade);
     json!({

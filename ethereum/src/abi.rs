@@ -12,11 +12,11 @@ use crate::{ChainError, Result};
 
 sol! {
     struct Proof { bytes32[4] a; bytes32[8] b; bytes32[4] c; }
-    struct Circuit { uint256 capacity; bytes key; }
+    struct SizedKey { uint256 capacity; bytes key; }
     struct Position {
         uint256 epochs; uint256 requests; uint256 entries; uint256 payouts; uint256 state;
     }
-    struct Draft {
+    struct EpochDraft {
         uint256 id; uint256 base; uint256 steps; uint256 closed; Position position;
         uint256 first; uint256 key; bytes32[2] owed; bytes32[2] taken; uint256 sum;
     }
@@ -33,7 +33,7 @@ sol! {
     function TIMEOUT() returns (uint256);
     function DEPLOYED_IN() returns (uint256);
     function position() returns (Position);
-    function drafts(address prover) returns (Draft);
+    function drafts(address prover) returns (EpochDraft);
     function heard() returns (uint256);
     function queued() returns (uint256);
     function waited(uint256 index) returns (uint256);
@@ -64,12 +64,12 @@ sol! {
     function mint(address to, uint256 amount);
 }
 
-/// A field element as a word.
+/// Writes a field element as an EVM word.
 pub fn word(element: F) -> U256 {
     U256::from_be_bytes(element.to_bytes_be())
 }
 
-/// The field element in a word: the inverse of [`word`].
+/// Reads the field element in an EVM word. It fails unless the word is below the field's order.
 pub fn element(word: U256) -> Result<Element> {
     let element = F::from_bytes_be(&word.to_be_bytes()).into_option();
     element.map(Element).ok_or(ChainError::Malformed("a field element"))

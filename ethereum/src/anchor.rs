@@ -14,28 +14,28 @@ use crate::{ChainError, Result};
 /// The first parameter: the version of this list, and of the contract.
 const VERSION: u64 = 1;
 
-/// A service's bridge.
+/// Names a service's bridge: its chain, its contract and that contract's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Anchor {
     /// The chain's id.
     pub chain: u64,
-    /// The contract.
+    /// The address of the bridge's contract.
     pub contract: Address,
-    /// The ERC-20 token that it holds.
+    /// The ERC-20 token that the contract holds.
     pub token: Address,
-    /// Who settles epochs, until a timeout.
+    /// The address that alone may settle epochs, until the timeout passes.
     pub operator: Address,
-    /// That timeout.
+    /// How long the operator may be silent, or an entry may wait, before anyone may settle.
     pub timeout_seconds: u64,
 }
 
 impl Anchor {
-    /// The bridge that the first transaction of `operator` will create.
+    /// Names the bridge that the first transaction of `operator` will create.
     pub fn new(chain: u64, token: Address, operator: Address, timeout_seconds: u64) -> Self {
         Self { chain, contract: operator.create(0), token, operator, timeout_seconds }
     }
 
-    /// As a charter holds it.
+    /// Returns the anchor as the parameters of a service's charter.
     pub fn parameters(&self) -> Vec<Element> {
         let [contract, token, operator] =
             [self.contract, self.token, self.operator].map(|address| from_be_bytes(&address.0.0));
@@ -43,7 +43,7 @@ impl Anchor {
         elements(&[version, chain, contract, token, operator, timeout])
     }
 
-    /// The bridge that `charter` names.
+    /// Reads the anchor in `charter`. It fails if the service has no bridge.
     pub fn of(charter: &Charter) -> Result<Self> {
         let none = || ChainError::Unfit("it was not made by `sumac bridge init`".to_owned());
         let [_, chain, contract, token, operator, timeout] = charter.parameters[..] else {

@@ -26,28 +26,28 @@ pub struct Bridge {
 /// A deposit that is mined.
 #[derive(Clone, Copy, Debug)]
 pub struct Deposited {
-    /// Its transaction's receipt.
+    /// The receipt of the deposit's transaction.
     pub receipt: Receipt,
     /// Whether the sender's journal had the deposit from an earlier attempt, so that none was added.
     pub is_repeat: bool,
 }
 
-/// How far a history has come.
+/// How far a service's history has come, as its bridge counts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
-    /// Its epochs.
+pub struct BridgePosition {
+    /// The number of epochs in the history.
     pub epochs: u64,
-    /// Its last sequence number.
+    /// The history's last sequence number.
     pub requests: u64,
-    /// The entries of the queue that it has taken.
+    /// The number of the queue's entries that the history has taken.
     pub entries: u64,
-    /// The payouts that it has made claimable.
+    /// The number of payouts that the history has made claimable.
     pub payouts: u64,
-    /// The commitment to its records.
+    /// The commitment to the service's records at the end of the history.
     pub state: Element,
 }
 
-impl TryFrom<abi::Position> for Position {
+impl TryFrom<abi::Position> for BridgePosition {
     type Error = ChainError;
 
     fn try_from(position: abi::Position) -> Result<Self> {
@@ -62,12 +62,12 @@ impl TryFrom<abi::Position> for Position {
 }
 
 impl Bridge {
-    /// The bridge at `contract`, once it is [found](deployment::read) to be one.
+    /// Opens the bridge at `contract`, after [checking](deployment::read) the contract's code and keys.
     pub fn open(node: &Node, contract: Address) -> Result<Self> {
         Self::of(node, deployment::read(node, contract)?)
     }
 
-    /// The bridge that a service names. Its code is not checked.
+    /// Opens the bridge that a service names. The contract's code is not checked.
     pub fn of(node: &Node, genesis: Genesis) -> Result<Self> {
         let anchor = Anchor::of(&genesis.charter)?;
         deployment::require_chain(node, &anchor)?;
@@ -78,7 +78,7 @@ impl Bridge {
         Ok(Self { node: node.clone(), genesis, anchor, created })
     }
 
-    /// What `call` returns in the latest block.
+    /// Returns the result of `call` to the contract in the latest block, and sends no transaction.
     pub fn view<Call: SolCall>(&self, call: &Call) -> Result<Call::Return> {
         self.node.view(self.anchor.contract, call)
     }
@@ -87,22 +87,31 @@ impl Bridge {
         self.node.view_at(at(block.number), self.anchor.contract, call)
     }
 
-    /// A sender for `wallet` at the bridge's node.
+    pub(crate) fn position_at(&self, block: Block) -> Result<BridgePosition> {
+        self.view_at(block, &abi::positionCall {})?.try_into()
+    }
+
+    /// How many seconds the entry `index` of the queue had waited in `block`.
+    pub(crate) fn waited_at(&self, block: Block, index: u64) -> Result<U256> {
+        self.view_at(block, &abi::waitedCall { index: U256::from(index) })
+    }
+
+    /// Creates a sender for `wallet` at the bridge's node.
     pub fn sender(&self, wallet: &Wallet) -> Sender {
         Sender::new(&self.node, wallet)
     }
 
-    /// Makes a call, and waits until it is mined.
+    /// Sends `call` to the contract from the wallet `sender`, and waits until it is mined.
     pub fn call(&self, sender: &Wallet, call: &impl SolCall) -> Result<Receipt> {
         sender.call(&self.node, self.anchor.contract, call)
     }
 
-    /// What is settled.
-    pub fn position(&self) -> Result<Position> {
+    /// Reads how far the settled history has come.
+    pub fn position(&self) -> Result<BridgePosition> {
         self.view(&abi::positionCall {})?.try_into()
     }
 
-    /// What an address has of the token, on the chain.
+    /// Reads how much of the token `holder` has on the chain.
     pub fn balance(&self, holder: Address) -> Result<U256> {
         self.node.view(self.anchor.token, &abi::balanceOfCall { holder })
     }

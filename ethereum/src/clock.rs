@@ -5,9 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A source of time. A daemon's wakes when it is stopped, and a test's never really sleeps.
+/// A source of time. A daemon's clock wakes when the daemon is stopped, and a test's never sleeps.
 pub trait Clock: Send + Sync {
-    /// The present moment.
+    /// Returns the present moment.
     fn now(&self) -> Instant;
 
     /// Lets `pause` pass. Returns false if the caller should give up what it is waiting for.

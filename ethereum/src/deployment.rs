@@ -18,7 +18,7 @@ use sumac_protocol::{
 
 use crate::{
     Anchor, ChainError, Node, Receipt, Result, Sender, Wallet,
-    abi::{self, Circuit, DEPLOYED_INCall, word},
+    abi::{self, DEPLOYED_INCall, SizedKey, word},
     node::Transaction,
     sender::Intent,
 };
@@ -28,7 +28,7 @@ pub const ABI: &str = include_str!("../contracts/build/bridge.abi.json");
 
 const CODE: &str = include_str!("../contracts/build/bridge.hex");
 
-/// The shortest timeout, but with development keys: a day.
+/// The shortest timeout that a bridge may have is a day, unless its keys are for development.
 pub const MIN_TIMEOUT_SECONDS: u64 = 86_400;
 
 /// The contract's limits. Within them its creation, and each call, fit one transaction.
@@ -38,7 +38,8 @@ const MAX_RECORDS: u32 = 1024;
 const MAX_TERMS: u32 = 64;
 
 /// The arguments of the contract's constructor. The last is the genesis entry.
-type Arguments = (Address, Address, U256, U256, U256, U256, Vec<Circuit>, Circuit, Circuit, Bytes);
+type Arguments =
+    (Address, Address, U256, U256, U256, U256, Vec<SizedKey>, SizedKey, SizedKey, Bytes);
 
 /// Fails unless the contract can verify with `keys`, and take each proof in one transaction.
 pub fn require_fit(keys: &KeySet) -> Result<()> {
@@ -75,7 +76,7 @@ pub fn require_time(keys: &KeySet, timeout_seconds: u64) -> Result<()> {
         .ok_or(ChainError::Timeout(timeout_seconds))
 }
 
-/// The data of the transaction.
+/// Returns the data of the transaction that creates the bridge of the service that `genesis` founds.
 pub fn data(genesis: &Genesis) -> Result<Bytes> {
     with_text(genesis, serde_json::to_vec(genesis).expect("a genesis entry is JSON").into())
 }
@@ -87,7 +88,7 @@ fn with_text(genesis: &Genesis, text: Bytes) -> Result<Bytes> {
     let Anchor { token, operator, timeout_seconds, .. } = Anchor::of(&genesis.charter)?;
 
     let circuits = |role| {
-        let circuit = |key: &CircuitKey| Circuit {
+        let circuit = |key: &CircuitKey| SizedKey {
             capacity: U256::from(key.capacity),
             key: abi::key(&key.key).expect("the authority has checked it").into(),
         };
@@ -149,8 +150,8 @@ pub(crate) fn require_chain(node: &Node, anchor: &Anchor) -> Result<()> {
     }
 }
 
-/// The genesis entry of the service whose bridge `contract` is. It fails unless the contract was
-/// created by exactly the transaction for that entry. Whether its keys deserve trust is not checked.
+/// Reads the genesis entry of the service whose bridge `contract` is. It fails unless exactly the
+/// transaction for that entry created the contract. Whether its keys deserve trust is not checked.
 ///
 /// It reads that transaction from its block, because nodes keep blocks for longer than logs.
 pub fn read(node: &Node, contract: Address) -> Result<Genesis> {

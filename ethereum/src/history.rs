@@ -7,7 +7,7 @@ use alloy_sol_types::SolEvent;
 use sumac_protocol::changes::Changes;
 
 use crate::{
-    Bridge, ChainError, Payout, Position, Result,
+    Bridge, BridgePosition, ChainError, Payout, Result,
     abi::{self, Changed, Crossed, Deployed, Settled},
     node::{Block, Pager},
 };
@@ -32,9 +32,9 @@ impl Owed {
 }
 
 /// The drafts that the node shows as settled. Any other draft's logs count for nothing.
-struct Drafts {
+struct SettledDrafts {
     head: Block,
-    position: Position,
+    position: BridgePosition,
     settled: HashSet<U256>,
     /// Whether the node has shown the bridge's first log, and the one that settled `position`.
     /// Nodes prune their oldest blocks and lag on their newest, so it then has all between.
@@ -42,7 +42,7 @@ struct Drafts {
 }
 
 impl Bridge {
-    /// The payouts to an address that are settled and have not been claimed.
+    /// Reads the payouts to an address that are settled and have not been claimed.
     pub fn unclaimed(&self, to: Address) -> Result<Owed> {
         let drafts = self.drafts()?;
         let mut owed = Owed { payouts: Vec::new(), unseen: drafts.position.payouts };
@@ -62,9 +62,9 @@ impl Bridge {
         Ok(owed)
     }
 
-    /// Hands `visit` every change to a record that is settled, oldest first. Returns where they lead.
-    pub fn changes(&self, mut visit: impl FnMut(Changes) -> Result<()>) -> Result<Position> {
-        let Drafts { head, position, settled, has_both_ends } = self.drafts()?;
+    /// Hands `visit` every settled change to a record, oldest first. Returns the position after them.
+    pub fn changes(&self, mut visit: impl FnMut(Changes) -> Result<()>) -> Result<BridgePosition> {
+        let SettledDrafts { head, position, settled, has_both_ends } = self.drafts()?;
         if position.epochs > 0 && !has_both_ends {
             return Err(ChainError::Pruned("some logs of the settled epochs".to_owned()));
         }
@@ -75,9 +75,9 @@ impl Bridge {
         Ok(position)
     }
 
-    fn drafts(&self) -> Result<Drafts> {
+    fn drafts(&self) -> Result<SettledDrafts> {
         let head = self.node.block("latest")?;
-        let position: Position = self.view_at(head, &abi::positionCall {})?.try_into()?;
+        let position = self.position_at(head)?;
         let (mut settled, mut has_first, mut epochs) = (HashSet::new(), false, U256::ZERO);
         let events = [Deployed::SIGNATURE_HASH, Settled::SIGNATURE_HASH];
         let pager = Pager::new(self.anchor.contract, &events);
@@ -92,7 +92,7 @@ impl Bridge {
             Ok(())
         })?;
         let has_both_ends = has_first && epochs == U256::from(position.epochs);
-        Ok(Drafts { head, position, settled, has_both_ends })
+        Ok(SettledDrafts { head, position, settled, has_both_ends })
     }
 
     /// Visits the events of one kind, from the bridge's creation to the block `last`.

@@ -9,7 +9,7 @@
 //! | `bridge`, `history`, `payouts` | What a holder reads and sends |
 //! | `queue` | The deposits and exits that a trace is matched against |
 //! | [`settler`] | What a daemon does |
-//! | `testing`, with the feature `test-chain` | A chain on loopback, and epochs without a prover |
+//! | `testing`, with the feature `test-chain` | A chain on loopback |
 
 pub mod abi;
 mod anchor;
@@ -31,7 +31,7 @@ mod wallet;
 
 pub use alloy_primitives::{Address, B256, U256};
 pub use anchor::Anchor;
-pub use bridge::{Bridge, Deposited, Position};
+pub use bridge::{Bridge, BridgePosition, Deposited};
 pub use clock::Clock;
 pub use error::{ChainError, Result};
 pub use history::Owed;

@@ -12,24 +12,24 @@ use crate::{
 /// A withdrawal, an exit or a refund.
 #[derive(Clone, Debug)]
 pub struct Payout {
-    /// Its place among all of the bridge's, from 0.
+    /// The payout's place among all of the bridge's payouts, from 0.
     pub number: u64,
-    /// Who is paid.
+    /// The address that is paid.
     pub to: Address,
-    /// How much.
+    /// The amount, in the token's smallest unit.
     pub amount: u128,
     draft: U256,
     path: Vec<B256>,
 }
 
 impl Payout {
-    /// The call that makes it.
+    /// Returns the call that has the contract make this payout.
     pub fn claim(&self) -> claimCall {
         let Self { number, to, amount, draft, path } = self.clone();
         claimCall { draft, number: U256::from(number), to, amount: U256::from(amount), path }
     }
 
-    /// Those of a batch.
+    /// Returns the payouts of a batch, each with its Merkle path.
     pub fn of(batch: &Crossed) -> Result<Vec<Self>> {
         let list = Crossing::unpack(&batch.crossings).ok_or(ChainError::Malformed("a list"))?;
         let paid = list.into_iter().filter(|crossing| crossing.kind != Kind::Deposit);

@@ -10,8 +10,8 @@ use crate::{
     node::Block,
 };
 
-/// The finalised entries in the queue of the service that `genesis` founds, from the node at `url`.
-/// This is a `ReadQueue` of `sumac-verdict`.
+/// Reads the finalised entries in the queue of the service that `genesis` founds, from the node at
+/// `url`. This is a `ReadQueue` of `sumac-verdict`.
 ///
 /// The contract's code is checked first, because any other contract could log deposits at will.
 pub fn read_queue(url: &str, genesis: &Genesis) -> Result<Vec<Operation>, String> {
@@ -27,7 +27,7 @@ pub fn read_queue(url: &str, genesis: &Genesis) -> Result<Vec<Operation>, String
 }
 
 impl Bridge {
-    /// The entries of the queue that are in finalised blocks. It fails if the node lacks any of them.
+    /// Reads the queue's entries that are in finalised blocks. It fails if the node lacks any of them.
     pub fn queue(&self) -> Result<Vec<Operation>> {
         let (finalised, mut entries) = (self.node.block("finalized")?, Vec::new());
         self.events(finalised, |queued: Queued| {
@@ -53,11 +53,10 @@ impl Bridge {
         finalised: Block,
         head: Block,
     ) -> Result<Option<u64>> {
-        let index = U256::from(index);
-        if index >= self.view_at(head, &abi::queuedCall {})? {
+        if U256::from(index) >= self.view_at(head, &abi::queuedCall {})? {
             return Ok(None);
         }
-        let waited = self.view_at(head, &abi::waitedCall { index })?.saturating_to();
+        let waited = self.waited_at(head, index)?.saturating_to();
         Ok(Some(head.timestamp.saturating_sub(waited)).filter(|&time| time <= finalised.timestamp))
     }
 }

@@ -23,7 +23,7 @@ const STATE: u8 = 1;
 /// A call to the contract.
 #[derive(Clone, Debug)]
 pub struct Step {
-    /// The function's name.
+    /// The name of the contract's function.
     pub name: &'static str,
     /// The transaction's data.
     pub data: Bytes,
@@ -63,52 +63,44 @@ impl Load {
 }
 
 impl Step {
-    /// Encodes `call`.
+    /// Encodes `call` as a step.
     pub fn new<Call: SolCall>(call: &Call) -> Self {
         let name = Call::SIGNATURE.split('(').next().unwrap_or_default();
         Self { name, data: call.abi_encode().into(), load: Load::default() }
     }
-
-    fn loaded(load: Load, call: &impl SolCall) -> Self {
-        Self { load, ..Self::new(call) }
-    }
 }
 
-/// The calls that add `epoch` to a draft which has had `before` steps, and whose state is `state`.
+/// Returns the calls that add `epoch` to a draft that has had `before` steps and has this `state`.
 pub fn of(keys: &KeySet, epoch: &Epoch, before: u64, state: F) -> Result<Vec<Step>> {
     let all = || {
         let (mut steps, mut balance, mut live) = (Vec::new(), vec![state], Vec::new());
         let next = |steps: &[Step]| before + steps.len() as u64;
         for Batch { statement, proof, .. } in &epoch.batches {
             let mut sizes = keys.circuits.iter().filter(|key| key.role == Role::Request);
-            let list = crossings(statement).ok()?;
-            steps.push(Step::loaded(
-                Load::of_batch(&list),
-                &batchCall {
-                    step: U256::from(next(&steps)),
-                    size: U256::from(sizes.position(|key| key.size == statement.size)?),
-                    count: U256::from(statement.count),
-                    receipts: word(statement.receipts.0),
-                    delta: word(statement.delta.0),
-                    proof: abi::proof(&proof.groth16)?,
-                    crossings: Crossing::pack(&list).into(),
-                },
-            ));
+            let list = crossings(statement.publication()).ok()?;
+            let call = batchCall {
+                step: U256::from(next(&steps)),
+                size: U256::from(sizes.position(|key| key.size == statement.size)?),
+                count: U256::from(statement.count),
+                receipts: word(statement.receipts.0),
+                delta: word(statement.delta.0),
+                proof: abi::proof(&proof.groth16)?,
+                crossings: Crossing::pack(&list).into(),
+            };
+            steps.push(Step { load: Load::of_batch(&list), ..Step::new(&call) });
             balance.push(statement.delta.0);
         }
         for (index, Chunk { statement, proof }) in epoch.chunks.iter().enumerate() {
             let changes = epoch.changes.get(index)?;
-            steps.push(Step::loaded(
-                Load::of_chunk(changes),
-                &chunkCall {
-                    step: U256::from(next(&steps)),
-                    last_key: word(statement.last_key.0),
-                    all: word(statement.all.0),
-                    live: word(statement.live.0),
-                    proof: abi::proof(&proof.groth16)?,
-                    changes: changes.0.clone().into(),
-                },
-            ));
+            let call = chunkCall {
+                step: U256::from(next(&steps)),
+                last_key: word(statement.last_key.0),
+                all: word(statement.all.0),
+                live: word(statement.live.0),
+                proof: abi::proof(&proof.groth16)?,
+                changes: changes.0.clone().into(),
+            };
+            steps.push(Step { load: Load::of_chunk(changes), ..Step::new(&call) });
             balance.push(statement.all.0);
             live.push(statement.live.0);
         }
@@ -121,8 +113,8 @@ pub fn of(keys: &KeySet, epoch: &Epoch, before: u64, state: F) -> Result<Vec<Ste
     all().ok_or(ChainError::Epoch(epoch.number))
 }
 
-/// The calls for a tree over `leaves`. The trace lists its nodes level by level, which is the order
-/// in which their terms are owed.
+/// Returns the calls for a tree over `leaves`. The trace lists its nodes level by level, which is the
+/// order in which their terms are owed.
 pub fn sum(
     keys: &KeySet,
     before: u64,
@@ -136,16 +128,14 @@ pub fn sum(
         let mut sums = Vec::new();
         for terms in level.chunks(width as usize) {
             let Combination { sum, proof } = nodes.get(steps.len())?;
-            steps.push(Step::loaded(
-                Load::of_sum(which, terms),
-                &combineCall {
-                    step: U256::from(before + steps.len() as u64),
-                    which: U256::from(which),
-                    terms: terms.iter().copied().map(word).collect(),
-                    sum: word(sum.0),
-                    proof: abi::proof(&proof.groth16)?,
-                },
-            ));
+            let call = combineCall {
+                step: U256::from(before + steps.len() as u64),
+                which: U256::from(which),
+                terms: terms.iter().copied().map(word).collect(),
+                sum: word(sum.0),
+                proof: abi::proof(&proof.groth16)?,
+            };
+            steps.push(Step { load: Load::of_sum(which, terms), ..Step::new(&call) });
             sums.push(sum.0);
         }
         if sums.len() <= 1 {

@@ -2,14 +2,13 @@
 
 use alloy_consensus::{SignableTransaction, TxEip1559};
 use alloy_primitives::{Address, Bytes};
-use alloy_sol_types::SolCall;
 use k256::ecdsa::SigningKey;
 use sumac_protocol::{
     encoding::{Element, Transcript},
     signature::SecretKey,
 };
 
-use crate::{ChainError, Node, Receipt, Result, Sender, fees::Fees, sender::Intent};
+use crate::{ChainError, Result, fees::Fees};
 
 /// A secp256k1 key. It neither prints nor serialises.
 #[derive(Clone)]
@@ -26,30 +25,20 @@ pub(crate) struct Unsigned {
 }
 
 impl Wallet {
-    /// The wallet with this private key.
+    /// Returns the wallet that has this private key.
     pub fn new(secret: &[u8; 32]) -> Result<Self> {
         SigningKey::from_slice(secret).map(Self).map_err(|_| ChainError::Key)
     }
 
-    /// Its address.
+    /// Returns the wallet's address.
     pub fn address(&self) -> Address {
         Address::from_private_key(&self.0)
     }
 
-    /// A key for its account in `service`, so that a holder has only one secret to keep.
+    /// Derives a key for the wallet's account in `service`, so that a holder has one secret to keep.
     pub fn signing_key(&self, service: Element) -> SecretKey {
         let seed = Transcript::new("sumac/token/key").bytes(self.0.to_bytes()).element(service.0);
         SecretKey::from_seed(&seed.finish().0)
-    }
-
-    /// Makes a call through a new [`Sender`], which has no journal, and waits until it is mined.
-    pub fn call(&self, node: &Node, contract: Address, call: &impl SolCall) -> Result<Receipt> {
-        Sender::new(node, self).call(contract, call)
-    }
-
-    /// Sends any data as [`Self::call`] sends a call. With no recipient it creates a contract.
-    pub fn transact(&self, node: &Node, to: Option<Address>, data: Bytes) -> Result<Receipt> {
-        Sender::new(node, self).send(&Intent { to, data, once: false })
     }
 
     pub(crate) fn sign(&self, Unsigned { chain, nonce, gas, fees, to, data }: Unsigned) -> Bytes {

@@ -1,6 +1,5 @@
 //! An open card, and its streams.
 
-use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -26,15 +25,11 @@ impl Card {
         let found = devices()?.into_iter().find(|device| device.ordinal == ordinal);
         let device = found.ok_or(Unavailable::NoDevice)?;
         let stream = Stream::new(&device)?;
-        Ok(Self(Arc::new(Shared {
-            device,
-            stream,
-            allocated_bytes: 0.into(),
-            peak_bytes: 0.into(),
-        })))
+        let (allocated_bytes, peak_bytes) = Default::default();
+        Ok(Self(Arc::new(Shared { device, stream, allocated_bytes, peak_bytes })))
     }
 
-    /// What the card is.
+    /// The card's name and properties.
     pub fn device(&self) -> &Device {
         &self.0.device
     }
@@ -44,7 +39,7 @@ impl Card {
         self.0.stream.wait()
     }
 
-    /// The memory that no process is using.
+    /// Asks CUDA how many bytes of the card's memory no process is using.
     pub fn free_bytes(&self) -> Result<u64, Error> {
         let mut bytes = 0;
         // SAFETY: the pointer is to a live integer.
@@ -82,15 +77,9 @@ impl Card {
 /// A queue of work on a card.
 pub(crate) struct Stream(ffi::Handle);
 
-// SAFETY: CUDA streams may be used from any thread, several at once, and each call selects the
-// stream's device for its own thread.
-unsafe impl Send for Stream {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Stream {}
-
 impl Stream {
     pub fn new(device: &Device) -> Result<Self, Error> {
-        let mut handle = null_mut();
+        let mut handle = ffi::Handle::default();
         // SAFETY: the pointer is to a live handle.
         unsafe { ffi::sumac_stream_create(device.ordinal as i32, &mut handle) }.check()?;
         Ok(Self(handle))

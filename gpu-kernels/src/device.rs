@@ -5,19 +5,19 @@ use crate::{ARCHITECTURES, Error, Unavailable, ffi};
 /// A card that this build has code for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
-    /// CUDA's number for it, after `CUDA_VISIBLE_DEVICES`.
+    /// CUDA's number for the card, among those that `CUDA_VISIBLE_DEVICES` leaves.
     pub ordinal: usize,
     /// The product's name.
     pub name: String,
-    /// Its compute capability: 90 is sm_90.
+    /// The card's compute capability, where 90 means sm_90.
     pub architecture: u32,
-    /// How many streaming multiprocessors it has.
+    /// The number of streaming multiprocessors on the card.
     pub multiprocessors: u32,
-    /// Its memory, used or not.
+    /// The card's total memory, in use or free.
     pub memory_bytes: u64,
 }
 
-/// The usable cards: at least one.
+/// Returns the usable cards, at least one, or the reason why there is none.
 pub fn devices() -> Result<Vec<Device>, Unavailable> {
     let mut installation = ffi::Installation::default();
     // SAFETY: the pointer is to a live struct of the declared layout.

@@ -17,7 +17,7 @@ pub enum Unavailable {
     DriverTooOld {
         /// The newest CUDA that the driver supports.
         driver: i32,
-        /// The CUDA that this was built with.
+        /// The version of CUDA that Sumac was built with.
         runtime: i32,
     },
     /// The driver works, but shows no card.
@@ -31,7 +31,7 @@ pub enum Unavailable {
     Architecture {
         /// The first card's name.
         name: String,
-        /// Its architecture.
+        /// The first card's architecture, where 90 means sm_90.
         architecture: u32,
     },
     /// The driver is there, but does not start.
@@ -45,14 +45,14 @@ pub enum Error {
     /// There is no such card.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
-    /// An environment variable has a value that means nothing.
+    /// An environment variable has an invalid value.
     #[error("{name} is {value:?}; expected {expected}")]
     Setting {
-        /// The variable.
+        /// The variable's name.
         name: &'static str,
-        /// Its value.
+        /// The value that the variable has.
         value: String,
-        /// What it may be.
+        /// The values that the variable may have.
         expected: &'static str,
     },
     /// The arguments do not fit together. Nothing was sent to the card.
@@ -64,7 +64,7 @@ pub enum Error {
     /// A call failed, and the card still works: trying again may help.
     #[error("{message} (CUDA error {code})")]
     Failed {
-        /// A `cudaError_t`.
+        /// CUDA's error code, a `cudaError_t`.
         code: i32,
         /// What was being done, and what went wrong.
         message: String,
@@ -73,7 +73,7 @@ pub enum Error {
     /// host's other cards too. Only a new process can be sure of having them again.
     #[error("{message} (CUDA error {code})")]
     Lost {
-        /// A `cudaError_t`.
+        /// CUDA's error code, a `cudaError_t`.
         code: i32,
         /// What was being done when the fault came to light.
         message: String,

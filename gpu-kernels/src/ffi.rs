@@ -29,7 +29,15 @@ pub const INSUFFICIENT_DRIVER: i32 = 35;
 pub const NO_DEVICE: i32 = 100;
 
 /// A stream, an event or a set of twiddles, which only the other side looks into.
-pub type Handle = *mut c_void;
+#[repr(transparent)]
+#[derive(Clone, Copy, Default)]
+pub struct Handle(*mut c_void);
+
+// SAFETY: CUDA streams and events may be used from any thread, several at once, and each call selects
+// their device for its own thread. Twiddles are a table of card addresses that never changes.
+unsafe impl Send for Handle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Handle {}
 
 #[repr(C)]
 #[must_use]

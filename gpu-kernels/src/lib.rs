@@ -2,7 +2,7 @@
 //!
 //! | Layer | Types | Kernels |
 //! |---|---|---|
-//! | A whole proof, from a witness to its three sums | [`Prover`], [`Circuit`] | `cuda/sparse.cu` |
+//! | A whole proof, from a witness to its three sums | [`Prover`], [`HostKey`] | `cuda/sparse.cu` |
 //! | Its two algorithms | [`Msm`], [`Ntt`] | `cuda/msm/`, `cuda/field/`, `cuda/ntt.cu` |
 //! | A card and its memory | [`devices`], [`Card`], [`Buffer`] | `cuda/runtime.cu` |
 //! | Microbenchmarks of other methods | [`Trial`] | `cuda/trials/` |
@@ -43,14 +43,11 @@ pub use error::{Error, Unavailable};
 pub use memory::{Buffer, Plain};
 pub use msm::{Adder, Curve, G1, G2, Method, Msm, MsmKind, Plan, Sort, Workspace, witness_like};
 pub use ntt::Ntt;
-pub use prover::{Circuit, Failure, Fallback, LANES, Prover, Query, Sums, Tuning};
+pub use prover::{Failure, Fallback, HostKey, LANES, Prover, Query, Sums, Tuning};
 pub use settings::Settings;
 pub use timeline::{Stage, StageTimes};
 pub use trials::Trial;
 
-/// Whether this build contains the CUDA kernels.
-pub const COMPILED: bool = cfg!(cuda);
-
 /// The architectures with machine code in this build, in increasing order: 90 is sm_90. The last
-/// also has PTX, for newer cards. Empty unless [`COMPILED`].
+/// also has PTX, for newer cards. The list is empty in a build without the CUDA kernels.
 pub const ARCHITECTURES: &[u32] = include!(concat!(env!("OUT_DIR"), "/architectures.rs"));

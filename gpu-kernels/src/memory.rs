@@ -3,7 +3,7 @@
 //! Freeing waits for the card, so a buffer may be dropped while a kernel that uses it is queued.
 
 use std::ffi::c_void;
-use std::ops::{Bound, RangeBounds};
+use std::ops::Range;
 use std::ptr::null_mut;
 
 use blstrs::{G1Affine, G2Affine, Scalar};
@@ -46,7 +46,7 @@ unsafe impl<T: Plain> Send for Buffer<T> {}
 unsafe impl<T: Plain> Sync for Buffer<T> {}
 
 impl<T: Plain> Buffer<T> {
-    /// Room for `len` values, which are arbitrary until written.
+    /// Allocates room for `len` values, which are arbitrary until written.
     pub fn new(card: &Card, len: usize) -> Result<Self, Error> {
         let (bytes, mut start) = (bytes_of::<T>(len)?, null_mut());
         if bytes > 0 {
@@ -57,19 +57,19 @@ impl<T: Plain> Buffer<T> {
         Ok(Self { card: card.clone(), start: start.cast(), len })
     }
 
-    /// A copy of `values`.
+    /// Copies `values` into a new buffer on `card`.
     pub fn from_slice(card: &Card, values: &[T]) -> Result<Self, Error> {
         let buffer = Self::new(card, values.len())?;
         buffer.write(values)?;
         Ok(buffer)
     }
 
-    /// How many values it holds.
+    /// The number of values that the buffer holds.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether it holds none.
+    /// Whether the buffer holds no values.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -83,7 +83,7 @@ impl<T: Plain> Buffer<T> {
         self.card.wait()
     }
 
-    /// The values, after the work already queued.
+    /// Copies the values to the host, after the work already queued.
     pub fn to_vec(&self) -> Result<Vec<T>, Error> {
         let mut values = vec![T::default(); self.len];
         let (stream, bytes) = (self.card.stream().handle(), size_of_val(values.as_slice()));
@@ -96,25 +96,19 @@ impl<T: Plain> Buffer<T> {
     }
 
     /// Part of the buffer. Panics if `range` is out of bounds.
-    pub(crate) fn span(&self, range: impl RangeBounds<usize>) -> Span<'_, T> {
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&before) => before + 1,
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&last) => last + 1,
-            Bound::Excluded(&end) => end,
-            Bound::Unbounded => self.len,
-        };
+    pub(crate) fn span(&self, Range { start, end }: Range<usize>) -> Span<'_, T> {
         assert!(start <= end && end <= self.len, "{start}..{end} is outside 0..{}", self.len);
         Span { buffer: self, start, len: end - start }
+    }
+
+    pub(crate) fn whole(&self) -> Span<'_, T> {
+        self.span(0..self.len)
     }
 
     /// The whole buffer, if it was made on `card`, whose stream orders the uses of it.
     pub(crate) fn span_on(&self, card: &Card) -> Result<Span<'_, T>, Error> {
         require(self.card.is(card), "the buffer belongs to another card")?;
-        Ok(self.span(..))
+        Ok(self.whole())
     }
 
     pub(crate) fn address(&self) -> *mut T {
@@ -217,6 +211,6 @@ impl<T: Plain> Inbox<T> {
             .check()?;
         self.arrived.record(&self.stream)?;
         self.arrived.wait()?;
-        Ok(self.buffer.span(..values.len()))
+        Ok(self.buffer.span(0..values.len()))
     }
 }

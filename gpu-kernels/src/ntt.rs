@@ -1,7 +1,5 @@
 //! Number-theoretic transforms over the scalar field, and the Groth16 quotient.
 
-use std::ptr::null_mut;
-
 use blstrs::Scalar;
 use ff::{Field, PrimeField};
 
@@ -23,20 +21,15 @@ pub struct Ntt {
     _memory: Buffer<u8>,
 }
 
-// SAFETY: the handle is to a table of card addresses that never changes.
-unsafe impl Send for Ntt {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Ntt {}
-
 impl Ntt {
     /// Computes the twiddle factors on `card`.
     pub fn new(card: &Card) -> Result<Self, Error> {
-        let (mut bytes, mut twiddles) = (0, null_mut());
+        let (mut bytes, mut twiddles) = (0, ffi::Handle::default());
         // SAFETY: the pointer is to a live integer.
         unsafe { ffi::sumac_twiddle_bytes(&mut bytes) }.check()?;
         let memory = Buffer::new(card, bytes)?;
         // SAFETY: the region is on this card, and is kept for as long as the handle.
-        unsafe { ffi::sumac_twiddles_create(card.id(), memory.span(..).region(), &mut twiddles) }
+        unsafe { ffi::sumac_twiddles_create(card.id(), memory.whole().region(), &mut twiddles) }
             .check()?;
         Ok(Self { card: card.clone(), twiddles, _memory: memory })
     }

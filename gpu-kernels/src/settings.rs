@@ -7,15 +7,14 @@ use crate::{Error, MsmKind};
 /// How a [`Prover`](crate::Prover) is set up. The default leaves everything to the card.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
-    /// Use this MSM everywhere, ours by its plain method, and skip calibration. `SUMAC_CUDA_MSM`.
+    /// `SUMAC_CUDA_MSM` skips calibration and uses this MSM everywhere, Sumac's by its plain method.
     pub msm: Option<MsmKind>,
-    /// Give tables no more than this, however much memory is free. `SUMAC_CUDA_TABLE_MB`.
+    /// `SUMAC_CUDA_TABLE_MB` gives tables at most this many bytes, however much memory is free.
     pub table_bytes: Option<u64>,
-    /// For fault drills: damage the resident key just before the process's Nth proof, counted from
-    /// 1, so that its sums are wrong until the key is loaded again. `SUMAC_CUDA_CORRUPT_PROOF`.
+    /// `SUMAC_CUDA_CORRUPT_PROOF`, a fault drill, damages the resident key just before the process's
+    /// Nth proof, counted from 1. The key's sums are then wrong until it is loaded again.
     pub corrupt_proof: Option<u64>,
-    /// For fault drills: every sum of these MSMs is wrong, as if a kernel had a defect.
-    /// `SUMAC_CUDA_CORRUPT_MSM`.
+    /// `SUMAC_CUDA_CORRUPT_MSM`, a fault drill, makes every sum of these MSMs wrong, as a defect would.
     pub corrupt_msms: &'static [MsmKind],
 }
 
@@ -38,18 +37,14 @@ impl Settings {
         let corrupt_proof = read(&lookup, "SUMAC_CUDA_CORRUPT_PROOF", "a count from 1", |value| {
             value.parse().ok().filter(|&number| number > 0)
         })?;
-        let corrupt_msms = read(
-            &lookup,
-            "SUMAC_CUDA_CORRUPT_MSM",
-            "sumac, sppark or both",
-            |value| match value {
-                "sumac" => Some(&[MsmKind::Sumac][..]),
-                "sppark" => Some(&[MsmKind::Sppark]),
-                "both" => Some(&MsmKind::ALL),
-                _ => None,
-            },
-        )?
-        .unwrap_or_default();
+        let kinds = |value: &str| match value {
+            "sumac" => Some(&[MsmKind::Sumac][..]),
+            "sppark" => Some(&[MsmKind::Sppark][..]),
+            "both" => Some(&MsmKind::ALL[..]),
+            _ => None,
+        };
+        let corrupt_msms = read(&lookup, "SUMAC_CUDA_CORRUPT_MSM", "sumac, sppark or both", kinds)?
+            .unwrap_or_default();
         Ok(Self { msm: msm.flatten(), table_bytes, corrupt_proof, corrupt_msms })
     }
 }

@@ -7,7 +7,7 @@ use ff::Field;
 
 use crate::error::require;
 use crate::memory::Span;
-use crate::{Buffer, Card, Circuit, Error, ffi};
+use crate::{Buffer, Card, Error, ffi};
 
 /// Forms are ordered by length only within tiles of this many, so that neighbouring warps still
 /// read neighbouring variables.
@@ -24,8 +24,14 @@ pub(crate) struct Forms {
 }
 
 impl Forms {
-    pub fn new(card: &Card, circuit: &Circuit) -> Result<Self, Error> {
-        let &Circuit { variables, coefficients, form_offsets, terms, .. } = circuit;
+    /// Uploads the forms, which are laid out as in a [`HostKey`](crate::HostKey).
+    pub fn new(
+        card: &Card,
+        variables: usize,
+        coefficients: &[Scalar],
+        form_offsets: &[u32],
+        terms: &[[u32; 2]],
+    ) -> Result<Self, Error> {
         require(
             form_offsets.is_sorted() && form_offsets.last() == Some(&(terms.len() as u32)),
             "the forms do not partition the terms",
@@ -100,17 +106,8 @@ impl Selection {
     pub fn gather(&self, source: Span<Scalar>, out: Span<Scalar>) -> Result<(), Error> {
         assert!(source.len() == self.source_len && out.len() >= self.len());
         let (stream, indices) = (self.card.stream().handle(), self.indices.address());
+        let (from, to) = (source.address(), out.address());
         // SAFETY: `new` checked every index against the length asserted above.
-        unsafe {
-            ffi::sumac_gather(
-                stream,
-                source.address(),
-                indices,
-                self.len(),
-                out.len(),
-                out.address(),
-            )
-        }
-        .check()
+        unsafe { ffi::sumac_gather(stream, from, indices, self.len(), out.len(), to) }.check()
     }
 }

@@ -1,7 +1,6 @@
 //! Timing a card's work by its own clock, stage by stage.
 
 use std::ops::AddAssign;
-use std::ptr::null_mut;
 use std::time::Duration;
 
 use crate::card::Stream;
@@ -31,7 +30,7 @@ impl Stage {
     pub const ALL: [Self; 7] =
         [Self::Sparse, Self::Quotient, Self::Sort, Self::Hl, Self::A, Self::B, Self::Reduce];
 
-    /// Its name in reports.
+    /// The stage's name in reports.
     pub fn name(self) -> &'static str {
         match self {
             Self::Sparse => "sparse products",
@@ -58,7 +57,7 @@ impl StageTimes {
         self.proofs
     }
 
-    /// Their time in one stage.
+    /// The total time that the timed proofs spent in one stage.
     pub fn of(&self, stage: Stage) -> Duration {
         self.times[stage as usize]
     }
@@ -67,7 +66,7 @@ impl StageTimes {
         self.times[stage as usize] += time;
     }
 
-    /// Their time in all stages.
+    /// The total time that the timed proofs spent in all stages.
     pub fn total(&self) -> Duration {
         self.times.iter().sum()
     }
@@ -86,12 +85,9 @@ pub(crate) struct Event {
     handle: ffi::Handle,
 }
 
-// SAFETY: CUDA events may be used from any thread.
-unsafe impl Send for Event {}
-
 impl Event {
     pub fn new(card: &Card) -> Result<Self, Error> {
-        let mut handle = null_mut();
+        let mut handle = ffi::Handle::default();
         // SAFETY: the pointer is to a live handle.
         unsafe { ffi::sumac_event_create(card.id(), &mut handle) }.check()?;
         Ok(Self { device: card.id(), handle })

@@ -26,14 +26,14 @@ pub enum Trial {
     FloatLimbs,
     /// Multiplications with half of the warps using each kind of limb.
     BothLimbs,
-    /// The additions of our MSM's accumulation, with the Karatsuba adder.
+    /// The additions that Sumac's MSM accumulates, with the Karatsuba adder.
     XyzzAdditions,
     /// Affine additions of points from random places, many to one inversion.
     BatchAffineAdditions,
 }
 
 impl Trial {
-    /// The operations that `card` does in a second, or `None` if a result was wrong.
+    /// Measures how many operations `card` does in a second, or returns `None` if a result was wrong.
     ///
     /// The work grows with `scale`. At 256, which is the most, a fast card takes tens of
     /// milliseconds, and the points of an addition do not fit in its cache.
@@ -111,7 +111,7 @@ fn add_in_msm(card: &Card, scale: u32) -> Result<Option<f64>, Error> {
     msm.build_table(card.free_bytes()? / 2)?;
     let (mut sums, mut timeline) = (PartialSums::new(card)?, Timeline::new(card)?);
     let mut run =
-        || msm.run_in(Method::LEAN, on_card.span(..), scratch.span(..), &mut sums, &mut timeline);
+        || msm.run_in(Method::LEAN, on_card.whole(), scratch.whole(), &mut sums, &mut timeline);
     let (sum, times) = run().and_then(|_| run())?;
 
     let weight = |first| scalars.iter().skip(first).step_by(DISTINCT).sum::<Scalar>();
@@ -131,26 +131,15 @@ fn add_in_batches(card: &Card, batch: u32) -> Result<Option<f64>, Error> {
         [(2, first), (3, second)].map(|(part, at)| (random(part) % periods * DISTINCT + at) as u32)
     };
     let pairs: Vec<_> = (0..count).map(pair).collect();
-    let (points_on_card, pairs_on_card, sums) = (
-        Buffer::from_slice(card, &points)?,
-        Buffer::from_slice(card, &pairs)?,
-        Buffer::new(card, count)?,
-    );
+    let on_card = (Buffer::from_slice(card, &points)?, Buffer::from_slice(card, &pairs)?);
+    let (stream, sums) = (card.stream().handle(), Buffer::new(card, count)?);
     let seconds = time(card, |timeline| {
         timeline.start()?;
+        let (points, pairs, sums) = (on_card.0.address(), on_card.1.address(), sums.address());
         // SAFETY: there are `threads · batch` pairs and sums, `threads` is a multiple of 128, and
         // every pair is of indices into the points.
-        unsafe {
-            ffi::sumac_trial_batch_affine(
-                card.stream().handle(),
-                points_on_card.address(),
-                pairs_on_card.address(),
-                threads as u32,
-                batch,
-                sums.address(),
-            )
-        }
-        .check()
+        unsafe { ffi::sumac_trial_batch_affine(stream, points, pairs, threads as u32, batch, sums) }
+            .check()
     })?;
 
     // A thread's sums share one inversion, so a sample of them shows any fault in it.

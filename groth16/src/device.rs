@@ -4,35 +4,37 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::ProvingKey;
+use sumac_gpu_kernels as gpu;
+
 #[cfg(feature = "testing")]
 use crate::backend::faulty;
-use crate::backend::{Backend, BackendError, Card, cpu, cuda, icicle};
+use crate::backend::{Backend, cpu, cuda, icicle};
+use crate::{BackendError, ProvingKey, ffi};
 
 /// The back end that an operator asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Choice {
-    /// Every usable GPU, or the CPU if there is none.
+    /// Proves on every usable GPU, or on the CPU if there is none.
     #[default]
     Auto,
-    /// Every usable GPU; an error if there is none.
+    /// Proves on every usable GPU, and fails if there is none.
     Cuda,
-    /// The CPU.
+    /// Proves on the CPU.
     Cpu,
-    /// The ICICLE installation in this folder.
+    /// Proves with the ICICLE installation in this folder.
     Icicle(PathBuf),
 }
 
-/// What a [`Choice`] comes to on this machine.
+/// The devices that a [`Choice`] selects on this machine.
 #[derive(Clone, Debug)]
 pub struct Selection {
-    /// One device for each GPU, or the CPU alone. Never empty.
+    /// One device for each GPU, or the CPU alone. The list is never empty.
     pub devices: Vec<Device>,
     /// Which back end was chosen and why, for the operator's log.
     pub reason: String,
 }
 
-/// Why the back end that was asked for cannot be had.
+/// Why the back end that was asked for is unavailable.
 #[derive(Debug, thiserror::Error)]
 pub enum SelectError {
     /// CUDA is not compiled in, or there is no driver, too old a driver, or no device.
@@ -43,34 +45,34 @@ pub enum SelectError {
     Icicle(String),
 }
 
-/// Something that one [`Prover`](crate::Prover) runs on.
+/// The CPU, a GPU or an ICICLE device, on which one [`Prover`](crate::Prover) runs.
 #[derive(Clone, Debug)]
 pub struct Device(Kind);
 
 #[derive(Clone, Debug)]
 enum Kind {
     Cpu,
-    Cuda(Card),
-    Icicle(icicle::Target),
+    Cuda(gpu::Device),
+    Icicle(&'static ffi::icicle::Device),
     #[cfg(feature = "testing")]
     Faulty(Box<Device>, faulty::Script),
 }
 
 /// Finds the devices for `choice`. Only [`Choice::Auto`] ever falls back to the CPU.
 pub fn select(choice: &Choice) -> Result<Selection, SelectError> {
-    fn each<T>(found: Vec<T>, kind: fn(T) -> Kind) -> Vec<Device> {
-        found.into_iter().map(kind).map(Device).collect()
-    }
+    let cards = || gpu::devices().map_err(|why| why.to_string());
+    let on_cards = |cards: Vec<_>| cards.into_iter().map(Kind::Cuda).map(Device).collect();
     let asked = |devices| (devices, "as asked".to_owned());
-    let (devices, why) = match choice {
-        Choice::Auto => match cuda::cards() {
-            Ok(cards) => (each(cards, Kind::Cuda), "because a usable GPU was found".into()),
+    let (devices, why): (Vec<Device>, String) = match choice {
+        Choice::Auto => match cards() {
+            Ok(cards) => (on_cards(cards), "because a usable GPU was found".into()),
             Err(why) => (vec![Device::cpu()], format!("because CUDA is unavailable: {why}")),
         },
-        Choice::Cuda => asked(each(cuda::cards().map_err(SelectError::Cuda)?, Kind::Cuda)),
+        Choice::Cuda => asked(on_cards(cards().map_err(SelectError::Cuda)?)),
         Choice::Cpu => asked(vec![Device::cpu()]),
         Choice::Icicle(path) => {
-            asked(each(icicle::targets(path).map_err(SelectError::Icicle)?, Kind::Icicle))
+            let found = icicle::devices(path).map_err(SelectError::Icicle)?;
+            asked(found.iter().map(Kind::Icicle).map(Device).collect())
         }
     };
     let names: Vec<String> = devices.iter().map(Device::to_string).collect();
@@ -78,7 +80,7 @@ pub fn select(choice: &Choice) -> Result<Selection, SelectError> {
 }
 
 impl Device {
-    /// The CPU, which is always there.
+    /// Returns the CPU, which is always available.
     pub fn cpu() -> Self {
         Self(Kind::Cpu)
     }
@@ -94,7 +96,7 @@ impl Device {
         }
     }
 
-    /// For tests: this device, but it suffers `faults` in order and then works.
+    /// Wraps this device, for tests, so that it suffers `faults` in order and then works.
     ///
     /// | Fault | Effect |
     /// |---|---|
@@ -107,7 +109,7 @@ impl Device {
         self.with_faults_after(0, faults)
     }
 
-    /// For tests: this device, but once it has made `proofs` proofs it suffers `faults`, as
+    /// Wraps this device, for tests, so that it makes `proofs` proofs and then suffers `faults`, as
     /// [`with_faults`](Self::with_faults) describes.
     #[cfg(feature = "testing")]
     pub fn with_faults_after(
@@ -124,7 +126,7 @@ impl Device {
         match &self.0 {
             Kind::Cpu => Ok(cpu::open(keys)),
             Kind::Cuda(card) => cuda::open(card, keys),
-            Kind::Icicle(target) => icicle::open(target, keys),
+            Kind::Icicle(device) => icicle::open(device, keys),
             #[cfg(feature = "testing")]
             Kind::Faulty(device, script) => {
                 Ok(faulty::wrap(device.open(keys)?, keys.len(), script.clone()))
@@ -138,7 +140,7 @@ impl fmt::Display for Device {
         match &self.0 {
             Kind::Cpu => write!(f, "the CPU ({} threads)", rayon::current_num_threads()),
             Kind::Cuda(card) => write!(f, "CUDA device {} ({})", card.ordinal, card.name),
-            Kind::Icicle(target) => write!(f, "{target:?}"),
+            Kind::Icicle(device) => write!(f, "{device:?}"),
             #[cfg(feature = "testing")]
             Kind::Faulty(device, _) => write!(f, "{device} with injected faults"),
         }

@@ -20,25 +20,28 @@
 //! ```
 
 mod backend;
+mod backend_error;
 pub mod ceremony;
 mod codec;
 pub mod cpu;
 mod device;
 mod ffi;
 mod key;
+mod progress;
 mod prover;
 mod r1cs;
+mod secret;
 mod setup;
 pub mod synthetic;
 mod witness;
 
-pub use backend::BackendError;
+pub use backend_error::BackendError;
 pub use device::{Choice, Device, SelectError, Selection, select};
-pub use key::{InvalidKey, KeyFileError, ProvingKey, Query};
+pub use key::{InvalidKey, KeyFileError, ProvingKey};
 pub use prover::{ProveError, Prover};
 pub use r1cs::{CompileError, Compiler, MAX_LOG_DOMAIN, R1cs, Term, Unsatisfied, Variable};
 pub use setup::{SetupError, Trapdoor, setup};
-pub use sumac_gpu_kernels::{Stage, StageTimes};
+pub use sumac_gpu_kernels::{Query, Stage, StageTimes};
 pub use witness::Witness;
 
 /// The scalar field of BLS12-381, over which circuits are written.
@@ -48,13 +51,7 @@ pub type Proof = groth16::Proof<blstrs::Bls12>;
 /// A verifying key, in the form that the `groth16` crate uses.
 pub type VerifyingKey = groth16::VerifyingKey<blstrs::Bls12>;
 
-/// A secret, uniformly random, non-zero scalar.
-fn random_nonzero() -> F {
-    use ff::Field;
-    loop {
-        let scalar = F::random(&mut rand::rng());
-        if !scalar.is_zero_vartime() {
-            return scalar;
-        }
-    }
+/// Fails with `error` unless a condition holds.
+fn require<E>(holds: bool, error: E) -> Result<(), E> {
+    if holds { Ok(()) } else { Err(error) }
 }

@@ -1,39 +1,38 @@
 //! Groth16 setup by a single party, who knows the trapdoor and so can forge proofs.
 //! See docs/protocol.md#proofs-and-keys.
 
-use std::fmt;
+use std::iter::repeat;
 
 use blstrs::{G1Affine, G2Affine};
-use ff::{BatchInvert, Field};
+use ff::{BatchInverter, Field};
 use group::CurveAffine;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use zeroize::{Zeroize, Zeroizing};
 
 use crate::cpu::{Generator, powers, reverse_bits, root_of_unity};
-use crate::{F, ProvingKey, R1cs, VerifyingKey, random_nonzero};
+use crate::{F, ProvingKey, R1cs, VerifyingKey, progress::meter, require, secret::Secret};
 
 /// The number of linear forms that one parallel task handles.
 const TASK_FORMS: usize = 1 << 12;
 
-/// The secrets `τ, α, β, γ, δ`. Whoever knows them can forge proofs under the key they make.
-pub struct Trapdoor(pub(crate) [F; 5]);
+/// Scalars that reveal the trapdoor, and are wiped when they are dropped.
+type Scalars = Zeroizing<Vec<F>>;
+
+/// The secrets `τ, α, β, γ, δ`. Whoever knows them can forge proofs under the key they make. A
+/// trapdoor cannot be printed or serialised, and is wiped when it is dropped.
+pub struct Trapdoor(pub(crate) [Secret; 5]);
 
 impl Trapdoor {
-    /// Draws fresh secrets from a generator seeded by the operating system.
+    /// Draws fresh secrets from the operating system's random generator.
     pub fn random() -> Self {
-        Self(std::array::from_fn(|_| random_nonzero()))
+        Self(std::array::from_fn(|_| Secret::random()))
     }
 
-    /// The given `[τ, α, β, γ, δ]`, for keys that must be reproducible.
+    /// Uses the given `[τ, α, β, γ, δ]`, for keys that must be reproducible.
     pub fn from_scalars(scalars: [F; 5]) -> Self {
-        Self(scalars)
-    }
-}
-
-impl fmt::Debug for Trapdoor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Trapdoor(..)")
+        Self(scalars.map(Secret::new))
     }
 }
 
@@ -58,62 +57,50 @@ pub enum SetupError {
 ///
 /// `progress` is called with the work done so far and the total, from one thread at a time.
 ///
-/// Values that reveal the trapdoor are left in freed memory. Make production keys in a process that
-/// exits afterwards.
+/// Scalars derived from the trapdoor are wiped, but traces of them stay in registers, on stacks and in
+/// freed partial sums of points. Make production keys in a process that exits afterwards.
 pub fn setup(
     r1cs: R1cs,
     trapdoor: &Trapdoor,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<ProvingKey, SetupError> {
-    let [tau, alpha, beta, gamma, delta] = trapdoor.0;
+    let [tau, alpha, beta, gamma, delta] = &trapdoor.0;
     let log_domain = r1cs.log_domain();
-    let t = tau.pow_vartime([1 << log_domain]) - F::ONE;
-    if trapdoor.0.contains(&F::ZERO) {
-        return Err(SetupError::ZeroSecret);
-    } else if gamma == delta {
-        return Err(SetupError::GammaIsDelta);
-    } else if t == F::ZERO {
-        return Err(SetupError::TauInDomain);
-    }
-    let [over_gamma, over_delta] = [gamma, delta].map(|x| x.invert().expect("checked above"));
+    require(trapdoor.0.iter().all(|secret| *secret.expose() != F::ZERO), SetupError::ZeroSecret)?;
+    require(gamma.expose() != delta.expose(), SetupError::GammaIsDelta)?;
+    let t = vanishing_at(tau, log_domain)?;
+    let (over_gamma, over_delta) = (gamma.inverse(), delta.inverse());
 
-    let lagrange = lagrange_at(tau, t, log_domain, r1cs.rows());
-    let [u, v, w] = r1cs.matrices().map(|matrix| columns_at(&r1cs, matrix, &lagrange));
+    let lagrange = lagrange_at(tau, &t, log_domain, r1cs.rows());
+    let [u, v, mut combined] = r1cs.matrices().map(|matrix| columns_at(&r1cs, matrix, &lagrange));
     drop(lagrange);
-    let combined: Vec<F> =
-        w.into_par_iter().enumerate().map(|(i, w)| beta * u[i] + alpha * v[i] + w).collect();
+    // Each `w_i(τ)` becomes `β·u_i(τ) + α·v_i(τ) + w_i(τ)`.
+    let columns = combined.par_iter_mut().enumerate();
+    columns.for_each(|(i, w)| *w += beta.expose() * u[i] + alpha.expose() * v[i]);
 
     let first_auxiliary = r1cs.inputs() + 1;
-    if combined[..first_auxiliary].contains(&F::ZERO) {
-        return Err(SetupError::UnboundInput);
-    }
+    require(!combined[..first_auxiliary].contains(&F::ZERO), SetupError::UnboundInput)?;
     let (a_variables, b_variables) = (nonzero(&u, 0), nonzero(&v, 0));
     let l_variables = nonzero(&combined, first_auxiliary);
-    let h = powers(t * over_delta, tau, 1 << log_domain);
+    let h = Scalars::new(powers(t.expose() * over_delta.expose(), *tau.expose(), 1 << log_domain));
     let hl_scalar = |k: usize| match k.checked_sub(h.len() - 1) {
         None => h[reverse_bits(k, log_domain)],
-        Some(k) => combined[l_variables[k] as usize] * over_delta,
+        Some(k) => combined[l_variables[k] as usize] * over_delta.expose(),
     };
     let (a, b, hl) = (a_variables.len(), b_variables.len(), h.len() - 1 + l_variables.len());
 
     // A point of G2 is about three times the work of a point of G1.
-    let (done, total) = (Mutex::new(0), (first_auxiliary + a + hl + 3 * b) as u64);
-    let advance = |work: usize| {
-        let mut done = done.lock();
-        *done += work as u64;
-        progress(*done, total);
-    };
-    progress(0, total);
+    let advance = meter(first_auxiliary + a + hl + 3 * b, progress);
     let (g1, g2) = (Generator::<G1Affine>::new(a + hl), Generator::<G2Affine>::new(b));
-    let ic = g1.multiples(first_auxiliary, |i| combined[i] * over_gamma, &advance);
+    let ic = g1.multiples(first_auxiliary, |i| combined[i] * over_gamma.expose(), &advance);
     let a_bases = g1.multiples(a, |k| u[a_variables[k] as usize], &advance);
     let hl_bases = g1.multiples(hl, hl_scalar, &advance);
     let b_bases = g2.multiples(b, |k| v[b_variables[k] as usize], &|points| advance(3 * points));
 
     let [alpha_g1, beta_g1, delta_g1] =
-        [alpha, beta, delta].map(|x| (G1Affine::generator() * x).into());
+        [alpha, beta, delta].map(|x| x.times(G1Affine::generator()));
     let [beta_g2, gamma_g2, delta_g2] =
-        [beta, gamma, delta].map(|x| (G2Affine::generator() * x).into());
+        [beta, gamma, delta].map(|x| x.times(G2Affine::generator()));
     let verifying_key =
         VerifyingKey { alpha_g1, beta_g1, beta_g2, gamma_g2, delta_g1, delta_g2, ic };
     Ok(ProvingKey {
@@ -128,44 +115,53 @@ pub fn setup(
     })
 }
 
-/// Each row's Lagrange polynomial at `τ`: `L_j(τ) = ω^j · t(τ) / (n · (τ − ω^j))`.
-pub(crate) fn lagrange_at(tau: F, t: F, log_domain: u32, rows: usize) -> Vec<F> {
-    let scale = t * F::from(1 << log_domain).invert().expect("n is not zero");
-    let mut values = powers(F::ONE, root_of_unity(log_domain), rows);
+/// Evaluates `t(τ) = τ^n − 1`, which must not be zero.
+pub(crate) fn vanishing_at(tau: &Secret, log_domain: u32) -> Result<Secret, SetupError> {
+    let t = Secret::new(tau.expose().pow_vartime([1 << log_domain]) - F::ONE);
+    require(*t.expose() != F::ZERO, SetupError::TauInDomain).map(|()| t)
+}
+
+/// Evaluates each row's Lagrange polynomial at `τ`: `L_j(τ) = ω^j · t(τ) / (n · (τ − ω^j))`.
+pub(crate) fn lagrange_at(tau: &Secret, t: &Secret, log_domain: u32, rows: usize) -> Scalars {
+    let scale = Secret::new(t.expose() * F::from(1 << log_domain).invert().expect("n is not zero"));
+    let mut values = Scalars::new(powers(F::ONE, root_of_unity(log_domain), rows));
     values.par_chunks_mut(1 << 12).for_each(|points| {
-        let mut inverses: Vec<F> = points.iter().map(|point| tau - point).collect();
-        inverses.iter_mut().batch_invert();
-        points.iter_mut().zip(inverses).for_each(|(point, inverse)| *point *= inverse * scale);
+        let mut inverses = Scalars::new(points.iter().map(|point| tau.expose() - point).collect());
+        let mut scratch = Scalars::new(vec![F::ZERO; points.len()]);
+        BatchInverter::invert_with_external_scratch(&mut inverses, &mut scratch);
+        for (point, inverse) in points.iter_mut().zip(inverses.iter()) {
+            *point *= inverse * scale.expose();
+        }
     });
     values
 }
 
 /// Evaluates every column's polynomial at `τ`: `Σ_j M[j][i] · L_j(τ)`. Rows that share a linear form are
 /// summed first, so that the form's terms are visited once.
-fn columns_at(r1cs: &R1cs, matrix: &[u32], lagrange: &[F]) -> Vec<F> {
-    let zeros = |count| rayon::iter::repeat_n(F::ZERO, count).collect::<Vec<_>>();
+fn columns_at(r1cs: &R1cs, matrix: &[u32], lagrange: &[F]) -> Scalars {
+    let zeros = |count| Scalars::new(rayon::iter::repeat_n(F::ZERO, count).collect());
     let mut weights = zeros(r1cs.forms());
     for (&form, value) in matrix.iter().zip(lagrange) {
         weights[form as usize] += value;
     }
+    let columns = Mutex::new(zeros(r1cs.variables()));
     // Neighbouring forms use the same few variables, so a task's sums are far fewer than its terms.
-    let task = |(task, weights): (usize, &[F])| {
-        let mut sums = FxHashMap::<u32, F>::default();
+    weights.par_chunks(TASK_FORMS).enumerate().for_each(|(task, weights)| {
         let forms = (task * TASK_FORMS..).zip(weights).filter(|(_, weight)| **weight != F::ZERO);
-        for (form, weight) in forms {
-            for &[variable, coefficient] in r1cs.form(form) {
-                *sums.entry(variable).or_default() +=
-                    weight * r1cs.coefficients()[coefficient as usize];
-            }
+        let terms = forms.flat_map(|(form, weight)| r1cs.form(form).iter().zip(repeat(weight)));
+        // The table gets all its entries before any secret, because growing would leave copies.
+        let mut sums: FxHashMap<_, _> = terms.clone().map(|(term, _)| (term[0], F::ZERO)).collect();
+        for (&[variable, coefficient], weight) in terms {
+            let sum = sums.get_mut(&variable).expect("every variable has an entry");
+            *sum += weight * r1cs.coefficients()[coefficient as usize];
         }
-        sums.into_iter().collect()
-    };
-    let sums: Vec<Vec<_>> = weights.par_chunks(TASK_FORMS).enumerate().map(task).collect();
-    let mut columns = zeros(r1cs.variables());
-    for (variable, sum) in sums.iter().flatten() {
-        columns[*variable as usize] += sum;
-    }
-    columns
+        let mut columns = columns.lock();
+        for (&variable, sum) in &mut sums {
+            columns[variable as usize] += &*sum;
+            sum.zeroize();
+        }
+    });
+    columns.into_inner()
 }
 
 /// The variables from `first` on whose scalar is not zero.

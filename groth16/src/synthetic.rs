@@ -15,17 +15,17 @@ pub struct DenseCircuit {
 }
 
 impl DenseCircuit {
-    /// A circuit with this many constraints and one public input.
+    /// Creates a circuit with this many constraints and one public input.
     pub const fn new(constraints: usize) -> Self {
         Self { constraints }
     }
 
-    /// The largest circuit with a domain of `2^log_domain`, which must be at least 2.
+    /// Creates the largest circuit with a domain of `2^log_domain`, which must be at least 2.
     pub const fn filling(log_domain: u32) -> Self {
         Self::new((1 << log_domain) - 2)
     }
 
-    /// An assignment that satisfies it.
+    /// Computes an assignment that satisfies the circuit.
     pub fn witness(&self) -> Witness {
         let mut values = self.values();
         let inputs = values.split_off(values.len() - 1);

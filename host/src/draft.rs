@@ -1,11 +1,16 @@
 //! Writing a file so that its path holds either what it held before or all of the new contents.
 
 use std::{
+    collections::BTreeMap,
+    ffi::OsString,
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        Mutex, PoisonError,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
     time::Duration,
 };
@@ -23,6 +28,10 @@ const MAX_NAME_CHARS: usize = 56;
 /// How often a file that is being written is sent on to the disk.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
+/// The drafts that each folder held when this process first wrote there. A folder is listed only
+/// then, so that later writes cost the same however many files it has.
+static FOUND: Mutex<BTreeMap<PathBuf, Vec<OsString>>> = Mutex::new(BTreeMap::new());
+
 /// Writes `bytes` to `path` durably, and whole or not at all. The file gets `mode`, less the umask.
 /// Returns the file, still open for writing.
 pub fn write(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<File> {
@@ -32,7 +41,7 @@ pub fn write(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<File> {
 }
 
 /// A file under a temporary name, which is removed unless it is published. Its writer keeps it
-/// locked, so the next writer of the same path can tell and remove one that a crash has left.
+/// locked, so the next process to write the same path can tell and remove one that a crash has left.
 pub struct Draft {
     temporary: NamedTempFile,
     path: PathBuf,
@@ -44,7 +53,11 @@ impl Draft {
         let folder = &path.with_file_name(".");
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let prefix = format!("{PREFIX}{name:.MAX_NAME_CHARS$}-");
-        remove_abandoned(folder, &prefix);
+        let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = found.entry(folder.clone()).or_insert_with(|| list(folder)).clone();
+        drop(found);
+        let own = earlier.iter().filter(|name| name.to_string_lossy().starts_with(&prefix));
+        own.for_each(|name| remove_if_abandoned(&folder.join(name)));
         let create =
             |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
         loop {
@@ -58,7 +71,7 @@ impl Draft {
         }
     }
 
-    /// The file, to write to.
+    /// The temporary file, which is open for writing.
     pub fn file(&self) -> &File {
         self.temporary.as_file()
     }
@@ -101,16 +114,19 @@ impl Draft {
     }
 }
 
-/// Removes the drafts with `prefix` that nobody has locked. One that stays costs only room.
-pub(crate) fn remove_abandoned(folder: &Path, prefix: &str) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(prefix)
-            && entry.file_type().is_ok_and(|kind| kind.is_file())
-            && let Ok(file) = File::open(entry.path())
-            && file.try_lock().is_ok()
-        {
-            _ = fs::remove_file(entry.path());
-        }
+/// The names of the drafts in `folder`, as far as it can be read.
+pub(crate) fn list(folder: &Path) -> Vec<OsString> {
+    let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter(|name| name.to_string_lossy().starts_with(PREFIX)).collect()
+}
+
+/// Removes a draft unless its writer has it locked. One that stays costs only room.
+pub(crate) fn remove_if_abandoned(path: &Path) {
+    if path.symlink_metadata().is_ok_and(|found| found.is_file())
+        && let Ok(file) = File::open(path)
+        && file.try_lock().is_ok()
+    {
+        _ = fs::remove_file(path);
     }
 }
 
@@ -121,13 +137,20 @@ mod tests {
     #[test]
     fn a_draft_removes_an_abandoned_one_of_its_path_and_no_other() {
         let folder = tempfile::tempdir().unwrap();
-        let [path, own, other] =
-            ["key", ".draft-key-1", ".draft-log-1"].map(|name| folder.path().join(name));
-        let first = Draft::new(&path, 0o600).unwrap();
-        [&own, &other].into_iter().for_each(|left| fs::write(left, "").unwrap());
+        let [path, own, live, other] = ["key", ".draft-key-1", ".draft-key-2", ".draft-log-1"]
+            .map(|name| folder.path().join(name));
+        let files = [&own, &live, &other].map(|left| File::create(left).unwrap());
+        files[1].lock().unwrap();
         write(&path, 0o600, b"").unwrap();
-        first.publish().unwrap();
-        assert_eq!([&path, &own, &other].map(|path| path.exists()), [true, false, true]);
+        assert_eq!(
+            [&path, &own, &live, &other].map(|path| path.exists()),
+            [true, false, true, true]
+        );
+        // The folder is not listed again, and what was found in it is not forgotten.
+        fs::write(own.with_extension("later"), "").unwrap();
+        write(&path, 0o600, b"").unwrap();
+        write(&folder.path().join("log"), 0o600, b"").unwrap();
+        assert!(own.with_extension("later").exists() && !other.exists());
     }
 
     #[test]

@@ -32,17 +32,27 @@ impl FileError {
     }
 }
 
-/// Like [`FileError::at`], for a caller that returns an [`io::Error`].
+/// Returns a function that adds `path` to an error, which remains an [`io::Error`] of the same kind.
 pub fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), FileError::at(path)(error))
 }
 
+/// Makes a folder and any missing ones above it. Each new folder gets `mode`, less the umask.
+pub fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(mode).create(path)
+}
+
 /// Makes a folder that only its owner can enter, unless the folder is there already.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(naming(path))
+    create_folder(path, 0o700).map_err(naming(path))
+}
+
+/// Makes the names in `folder` durable.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
 }
 
 /// Makes the name of a new file durable.
 pub fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(path.with_file_name("."))?.sync_all()
+    sync_folder(&path.with_file_name("."))
 }

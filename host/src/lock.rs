@@ -1,13 +1,15 @@
-//! The lock of a folder that a command is filling. An open store has a lock of its own.
+//! The lock of a folder that one process is writing to.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File, TryLockError},
     io,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
-use crate::{draft, files::FileError};
+use crate::{
+    draft,
+    files::{FileError, create_folder},
+};
 
 /// Why a folder cannot be locked.
 #[derive(Debug, thiserror::Error)]
@@ -28,16 +30,19 @@ impl FolderLock {
     /// process which was killed has left there.
     pub fn take(path: &Path) -> Result<Self, LockError> {
         let at = FileError::at(path);
-        DirBuilder::new().recursive(true).mode(0o755).create(path).map_err(&at)?;
-        let folder = File::open(path).map_err(&at)?;
-        match folder.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(LockError::Busy(path.to_owned())),
-            Err(TryLockError::Error(error)) => return Err(at(error).into()),
-        }
-        let lock = Self(folder);
+        let lock = create_folder(path, 0o755).and_then(|()| Self::through(File::open(path)?));
+        let lock = lock.map_err(&at)?.ok_or_else(|| LockError::Busy(path.to_owned()))?;
         remove_drafts(path).map_err(at)?;
         Ok(lock)
+    }
+
+    /// Locks `file`, which is a folder or stands for one. Returns `None` if it is already locked.
+    pub fn through(file: File) -> io::Result<Option<Self>> {
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
     }
 }
 
@@ -51,7 +56,7 @@ impl Drop for FolderLock {
 /// Removes the abandoned drafts in `folder` and in its folders of keys, secrets and backed-up files. No
 /// link is followed, because a folder of keys may be shared.
 fn remove_drafts(folder: &Path) -> io::Result<()> {
-    draft::remove_abandoned(folder, draft::PREFIX);
+    draft::list(folder).iter().for_each(|name| draft::remove_if_abandoned(&folder.join(name)));
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();

@@ -78,7 +78,7 @@ fn remember(error: &io::Error) {
     }
 }
 
-/// What [`say`] calls.
+/// Prints `text` and a newline on standard output. [`say`] calls this.
 pub fn line(text: fmt::Arguments<'_>) {
     _ = Stdout.write_all(format!("{text}\n").as_bytes());
 }
@@ -102,7 +102,7 @@ pub fn finish(status: ExitCode, failure: u8) -> ExitCode {
     if status == ExitCode::SUCCESS { failure.into() } else { status }
 }
 
-/// An error and its causes, on one line.
+/// Formats an error and its causes on one line.
 pub fn explain(error: &anyhow::Error) -> String {
     let mut message = error.to_string();
     for cause in error.chain().map(ToString::to_string) {

@@ -27,23 +27,23 @@ pub fn read_private(path: &Path) -> io::Result<String> {
     }
 }
 
-/// A key's seed, or a token. It neither prints nor serialises, and is wiped when it is dropped.
+/// A key's seed, or a bearer token. It neither prints nor serialises, and is wiped when it is dropped.
 #[derive(Clone)]
 pub struct Secret(Bytes<32>);
 
 impl Secret {
-    /// A fresh one.
+    /// Draws a secret from the operating system's randomness.
     pub fn random() -> Self {
         Self(Bytes::random())
     }
 
-    /// Reads one, from a file that is [private](read_private).
+    /// Reads a secret from a file that is [private](read_private).
     pub fn read(path: &Path) -> io::Result<Self> {
         let secret = Zeroizing::new(read_private(path)?).trim().parse();
         secret.map(Self).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
     }
 
-    /// Writes it, whole or not at all, and never over another file.
+    /// Writes the secret, whole or not at all, and never over another file.
     pub fn write(&self, path: &Path) -> io::Result<()> {
         self.draft(path)?.publish_new().map(drop)
     }
@@ -53,8 +53,8 @@ impl Secret {
         self.draft(path)?.publish().map(drop)
     }
 
-    /// Writes it in place of any file at `path`, with the owner, the group and the mode of the file
-    /// `model`. So whoever could read that file can read this one, even if it is root who writes it.
+    /// Writes the secret in place of any file at `path`, with the owner, group and mode of the file
+    /// `model`. So whoever could read that file can read this one, even if root writes it.
     pub fn replace_like(&self, path: &Path, model: &Path) -> io::Result<()> {
         let (draft, model) = (self.draft(path)?, fs::metadata(model)?);
         // A user who may not give the file away keeps it private, and does not share it with the wrong group.
@@ -70,7 +70,7 @@ impl Secret {
         Ok(draft)
     }
 
-    /// The bytes.
+    /// The secret's bytes.
     pub fn expose(&self) -> &[u8; 32] {
         &self.0.0
     }
@@ -80,9 +80,9 @@ impl Secret {
         self.0.to_string()
     }
 
-    /// Whether `token` is this secret, in constant time.
-    pub fn matches(&self, token: &str) -> bool {
-        token.parse::<Bytes<32>>().is_ok_and(|token| token.0.ct_eq(self.expose()).into())
+    /// Whether the token `bearer` is this secret, in constant time.
+    pub fn matches(&self, bearer: &str) -> bool {
+        bearer.parse::<Bytes<32>>().is_ok_and(|given| given.0.ct_eq(self.expose()).into())
     }
 }
 

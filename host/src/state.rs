@@ -4,10 +4,7 @@
 //! Only the user can read any of it.
 
 use std::{
-    env,
-    fs::{self, DirBuilder},
-    io,
-    os::unix::fs::DirBuilderExt,
+    env, fs, io,
     path::{Path, PathBuf},
 };
 
@@ -16,13 +13,13 @@ use sumac_protocol::encoding::Element;
 
 use crate::{
     draft,
-    files::{PRIVATE, sync_folder_of},
+    files::{PRIVATE, create_folder, sync_folder_of},
 };
 
 /// The variable that names the state folder.
 pub const STATE_VARIABLE: &str = "SUMAC_STATE_DIR";
 
-/// `path`, with the user's home folder in place of a leading `~`. Another user's is an error.
+/// Puts the user's home folder in place of a leading `~`. A leading `~name/` is an error.
 pub fn with_home(path: PathBuf) -> io::Result<PathBuf> {
     if let Ok(rest) = path.strip_prefix("~") {
         let home =
@@ -50,7 +47,8 @@ impl StateFolder {
         Self(path.into())
     }
 
-    /// `$SUMAC_STATE_DIR`, or else `$XDG_STATE_HOME/sumac`, or else `~/.local/state/sumac`.
+    /// The user's state folder: `$SUMAC_STATE_DIR`, `$XDG_STATE_HOME/sumac` or `~/.local/state/sumac`,
+    /// in that order of preference.
     pub fn of_user() -> io::Result<Self> {
         let variable = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let home = || Some(env::home_dir()?.join(".local/state"));
@@ -81,11 +79,11 @@ impl StateFolder {
     pub fn create(&self) -> io::Result<()> {
         let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
         let missing: Vec<_> = self.0.ancestors().take_while(is_missing).collect();
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        let made = create_folder(&self.0, 0o700);
         made.and_then(|()| missing.into_iter().try_for_each(sync_folder_of)).map_err(self.naming())
     }
 
-    /// The JSON in the file `name`, unless there is no such file.
+    /// Reads the JSON in the file `name`. Returns `None` if there is no such file.
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
         let read = || match fs::read(self.0.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -102,7 +100,7 @@ impl StateFolder {
         written.map(drop).map_err(self.folder(name).naming())
     }
 
-    /// Adds this path to an error, and how to choose another state folder.
+    /// Returns a function that adds to an error this path, and the variable that chooses another.
     pub fn naming(&self) -> impl Fn(io::Error) -> io::Error + use<> {
         let path = self.0.display().to_string();
         move |error| {

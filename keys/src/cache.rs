@@ -45,7 +45,10 @@ use sumac_protocol::{
     service::Mode,
 };
 
-use crate::{KeyError, compile, describe, write};
+use crate::{
+    KeyError, compile,
+    files::{describe, write},
+};
 
 /// The executable that started this process, even if its path now names another file.
 const PROGRAM: &str = "/proc/self/exe";

@@ -3,59 +3,29 @@
 
 mod cache;
 mod compile;
+mod error;
+mod files;
 mod sizes;
 
 use std::{
-    fs, io, panic,
+    fs, panic,
     path::{Path, PathBuf},
     thread,
 };
 
 use sumac_circuits::sizes::Blank;
 use sumac_framework::app::AnyApp;
-use sumac_groth16::{
-    CompileError, KeyFileError, ProvingKey, SetupError, Trapdoor, VerifyingKey, setup,
-};
-use sumac_host::{
-    files::{FileError, PUBLIC},
-    json::{read_json, write_json},
-};
-use sumac_protocol::{
-    encoding::Bytes,
-    keys::{CircuitKey, KeySet, Role},
-    proof,
-};
+use sumac_groth16::{ProvingKey, Trapdoor, setup};
+use sumac_host::{files::PUBLIC, json::write_json};
+use sumac_protocol::keys::{CircuitKey, KeySet, Role};
 
 use cache::Cache;
+use files::{describe, write};
 
 pub use compile::compile;
-pub use sizes::{MAX_SIZE, Sizes};
-
-/// Why keys could not be made, adopted or loaded.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-pub enum KeyError {
-    #[error("{app} needs its {role} circuit to have a size from {least} to {MAX_SIZE}, not {size}")]
-    Size { app: &'static str, role: Role, size: u8, least: u8 },
-    #[error("a service needs from 1 to 16 sizes of request circuit")]
-    SizeCount,
-    #[error(transparent)]
-    Compile(#[from] CompileError),
-    #[error(transparent)]
-    Setup(#[from] SetupError),
-    #[error("{}: {source}", path.display())]
-    File { path: PathBuf, source: KeyFileError },
-    #[error("{} is not the key that is named for it", .0.display())]
-    Mismatch(PathBuf),
-    #[error("{} is for another circuit than this build has for the app", .0.display())]
-    OtherCircuit(PathBuf),
-    #[error("{} is unfit: {reason}", path.display())]
-    Unfit { path: PathBuf, reason: String },
-    #[error(transparent)]
-    Folder(#[from] FileError),
-    #[error("the keys' folder: {0}")]
-    Io(#[from] io::Error),
-}
+pub use error::KeyError;
+pub use files::{file, load, load_file, read_set};
+pub use sizes::Sizes;
 
 /// Where a setup's secrets come from.
 #[derive(Clone, Debug)]
@@ -148,11 +118,6 @@ fn side_by_side<T: Sync, U: Send>(
     })
 }
 
-fn describe(blank: &Blank<'_>, size: u8, key: &ProvingKey) -> CircuitKey {
-    let (capacity, key) = (blank.capacity as u32, to_wire(key.verifying_key()));
-    CircuitKey { role: blank.role, size, capacity, key }
-}
-
 fn write_set(
     app: &dyn AnyApp,
     sizes: &Sizes,
@@ -163,11 +128,6 @@ fn write_set(
         KeySet { app: app.name().to_owned(), version: app.version(), mode: sizes.mode, circuits };
     write_json(&folder.join("keys.json"), PUBLIC, &keys)?;
     Ok(keys)
-}
-
-/// Reads the verifying keys from `keys.json` in a folder of keys.
-pub fn read_set(folder: &Path) -> Result<KeySet, FileError> {
-    read_json(&folder.join("keys.json"))
 }
 
 /// Copies a folder of keys that someone else made. Each key must pass its checks, and must be for the
@@ -190,47 +150,13 @@ pub fn adopt(
         }
         let unfit = |reason: String| KeyError::Unfit { path: path.clone(), reason };
         key.check().map_err(|error| unfit(error.to_string()))?;
-        to_wire(key.verifying_key()).prepare().map_err(|error| unfit(error.to_string()))?;
-        write(&key, destination)?;
-        Ok(describe(&blank, size, &key))
+        let circuit = describe(&blank, size, &key);
+        circuit.key.prepare().map_err(|error| unfit(error.to_string()))?;
+        write(&key, destination).map(|()| circuit)
     })
-}
-
-/// Reads the proving key for `circuit` from `folder`.
-pub fn load(folder: &Path, circuit: &CircuitKey) -> Result<ProvingKey, KeyError> {
-    load_file(file(folder, circuit.role, circuit.size), circuit)
 }
 
 /// Reads each circuit's proving key from its file, all at once.
 pub fn load_all(keys: &[(PathBuf, &CircuitKey)]) -> Result<Vec<ProvingKey>, KeyError> {
     side_by_side(keys, |(path, circuit)| load_file(path.clone(), circuit))
-}
-
-/// Reads the proving key at `path`, and checks that it is the key of `circuit`.
-pub fn load_file(path: PathBuf, circuit: &CircuitKey) -> Result<ProvingKey, KeyError> {
-    match ProvingKey::read(&path) {
-        Ok(key) if to_wire(key.verifying_key()) == circuit.key => Ok(key),
-        Ok(_) => Err(KeyError::Mismatch(path)),
-        Err(source) => Err(KeyError::File { path, source }),
-    }
-}
-
-/// Returns the path in `folder` of the proving key with this role and size.
-pub fn file(folder: &Path, role: Role, size: u8) -> PathBuf {
-    folder.join(format!("{role}-{size}.key"))
-}
-
-fn write(key: &ProvingKey, path: &Path) -> Result<(), KeyError> {
-    key.write(path).map_err(|source| KeyError::File { path: path.to_owned(), source })
-}
-
-/// Converts a verifying key to the encoding that a trace holds.
-pub fn to_wire(key: &VerifyingKey) -> proof::VerifyingKey {
-    proof::VerifyingKey {
-        alpha: Bytes(key.alpha_g1.to_compressed()),
-        beta: Bytes(key.beta_g2.to_compressed()),
-        gamma: Bytes(key.gamma_g2.to_compressed()),
-        delta: Bytes(key.delta_g2.to_compressed()),
-        ic: key.ic.iter().map(|point| Bytes(point.to_compressed())).collect(),
-    }
 }

@@ -10,7 +10,7 @@ use sumac_protocol::{
 use crate::KeyError;
 
 /// The largest circuit has `2^MAX_SIZE` rows.
-pub const MAX_SIZE: u8 = 24;
+const MAX_SIZE: u8 = 24;
 
 /// The largest audit that a published service has unless it asks for another. A chunk then has about
 /// 800 records, whose changes fit one Ethereum transaction.
@@ -103,7 +103,8 @@ impl Sizes {
     }
 
     fn unfit(&self, app: &dyn AnyApp, role: Role, size: u8) -> KeyError {
-        KeyError::Size { app: app.name(), role, size, least: least_size(app, self.mode, role) }
+        let least = least_size(app, self.mode, role);
+        KeyError::Size { app: app.name(), role, size, least, most: MAX_SIZE }
     }
 }
 

@@ -14,7 +14,7 @@ use sumac_apps::{
     built_in,
     ledger::{Ledger, Operation, Outcome},
 };
-use sumac_circuits::{api::Num, circuit::Synthesis, sizes::Blank, slot::Slot};
+use sumac_circuits::{api::Num, sizes::Blank, slot::Slot};
 use sumac_framework::app::{
     AnyApp, App, Emitted, Encoded, Erased, Invalid, Shape, State, StateError,
 };
@@ -26,6 +26,7 @@ use sumac_protocol::{
     keys::{KeySet, Role},
     service::Mode,
 };
+use sumac_testkit::Synthesis;
 use tempfile::TempDir;
 
 const LEDGER: &dyn AnyApp = Erased::<Ledger>::APP;

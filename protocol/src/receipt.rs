@@ -12,6 +12,7 @@ use crate::{
     operator::{Operator, OperatorKey, OperatorSignature},
     proof::Claim,
     receipt_tree,
+    service::ServiceId,
     trace::{Attestation, BatchStatement, EpochStatement},
     verifier::{AppRules, Authority},
 };
@@ -24,12 +25,12 @@ pub const RECEIPT_VERSION: u32 = 1;
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Status {
-    /// It is durable, and the operator has signed for it.
+    /// The request is durable, and the operator has signed for it.
     Executed,
-    /// Its batch has a proof, but what it read from storage is not yet checked.
+    /// The request's batch has a proof, but what the request read from storage is not yet checked.
     Proven,
-    /// From a service: its epoch is closed. From a client that checks proofs: every epoch up to
-    /// that one has been verified, audit included. Only the latter carries the promise of soundness.
+    /// A service reports this once the request's epoch is closed. A client that checks proofs reports it
+    /// once it has verified every epoch up to that one. Only the client's report promises soundness.
     Final,
 }
 
@@ -46,7 +47,6 @@ impl std::fmt::Display for Status {
 /// Why a receipt or its evidence is invalid.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
-#[non_exhaustive]
 pub enum ReceiptError {
     #[error("the receipt has format version {0}, which this build does not read")]
     Version(u32),
@@ -77,13 +77,13 @@ pub struct Receipt {
     pub version: u32,
     /// The service's id.
     pub service: Element,
-    /// The sequence number.
+    /// The request's sequence number, which is its place in the order.
     pub seq: u64,
     /// The request's id.
     pub id: Element,
     /// The app's response.
     pub response: Vec<Element>,
-    /// What keeps the leaf from giving the rest away.
+    /// A secret random value, so that the leaf reveals nothing about the request or the response.
     pub salt: Element,
     /// The hash of `seq`, `id`, `response` and `salt`, which the trace carries.
     pub leaf: Element,
@@ -94,11 +94,18 @@ pub struct Receipt {
 
 impl Receipt {
     /// Creates and signs the receipt for the request `id`, which ran at sequence number `seq`.
-    pub fn sign(service: F, seq: u64, id: F, response: &[F], salt: F, operator: &Operator) -> Self {
+    pub fn sign(
+        service: ServiceId,
+        seq: u64,
+        id: F,
+        response: &[F],
+        salt: F,
+        operator: &Operator,
+    ) -> Self {
         let leaf = receipt_tree::leaf(seq, id, response, salt);
         Self {
             version: RECEIPT_VERSION,
-            service: Element(service),
+            service: service.into(),
             seq,
             id: Element(id),
             response: elements(response),
@@ -109,44 +116,44 @@ impl Receipt {
     }
 
     /// Checks the receipt's version and service, that its contents hash to its leaf, and its signature.
-    pub fn verify(&self, service: F, operator: &OperatorKey) -> Result<(), ReceiptError> {
+    pub fn verify(&self, service: ServiceId, operator: &OperatorKey) -> Result<(), ReceiptError> {
         require(self.version == RECEIPT_VERSION, ReceiptError::Version(self.version))?;
-        require(self.service.0 == service, ReceiptError::Service)?;
+        require(self.service == service.into(), ReceiptError::Service)?;
         let leaf = receipt_tree::leaf(self.seq, self.id.0, &scalars(&self.response), self.salt.0);
         require(leaf == self.leaf.0, ReceiptError::Leaf)?;
         let digest = Self::digest(service, self.seq, leaf);
         require(operator.verify(&digest.0, &self.signature), ReceiptError::Signature)
     }
 
-    fn digest(service: F, seq: u64, leaf: F) -> Hash {
+    fn digest(service: ServiceId, seq: u64, leaf: F) -> Hash {
         let transcript = Transcript::new("sumac/receipt").number(RECEIPT_VERSION.into());
-        transcript.element(service).number(seq).element(leaf).finish()
+        transcript.element(service.0).number(seq).element(leaf).finish()
     }
 }
 
-/// What places a receipt in a proved batch.
+/// The evidence that a receipt belongs to a proved batch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct InBatch {
-    /// The batch.
+    /// The batch's public values.
     pub statement: BatchStatement,
-    /// Its proof.
+    /// The batch's proof.
     pub proof: Attestation,
     /// The path from the receipt's leaf to `statement.receipts`.
     pub path: Vec<Element>,
-    /// Present once the batch's epoch is closed.
+    /// The evidence that the batch belongs to an epoch, once that epoch is closed.
     pub epoch: Option<InEpoch>,
 }
 
-/// What places a batch under a checkpoint.
+/// The evidence that a batch belongs to an epoch under a signed checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct InEpoch {
-    /// The epoch.
+    /// The epoch's public values.
     pub statement: EpochStatement,
-    /// The batch's position in it.
+    /// The batch's position in the epoch, from 0.
     pub index: u64,
     /// The path from the batch to `statement.batches_root`.
     pub batch_path: Vec<Hash>,
@@ -186,7 +193,7 @@ impl InBatch {
         let statement = &self.statement;
         let slot = receipt.seq.checked_sub(statement.first).filter(|&i| i < statement.count.into());
         let (slot, path) = (slot.ok_or(ReceiptError::NotInBatch)? as usize, scalars(&self.path));
-        let app_inputs = rules.inputs(statement).map_err(|_| ReceiptError::Proof)?;
+        let app_inputs = rules.inputs(statement.publication()).map_err(|_| ReceiptError::Proof)?;
         let claim = [Claim {
             proof: self.proof.groth16,
             inputs: statement.inputs(authority.service, &app_inputs),

@@ -43,3 +43,8 @@ impl Clock {
         self.started.elapsed() + *self.skipped.lock()
     }
 }
+
+/// The system's time, in seconds since 1970.
+pub(crate) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
+}

@@ -1,16 +1,13 @@
 //! A thread of an app's own, which runs beside a service. A token's settler is one.
 
-use std::{sync::Arc, thread::JoinHandle, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use sumac_framework::app::{App, Erased, State};
 use sumac_protocol::trace::{Epoch, Genesis};
 use sumac_storage::StoreError;
 use sumac_wire::Problem;
 
-use crate::{
-    StartError, Tenant, epochs, execute::Executor, folder::Folder, ops::monitor::SettlerStatus,
-    service::now,
-};
+use crate::{StartError, execute::Executor, folder::Folder, service::settler::SettlerStatus};
 
 /// The work of a companion's thread. It has to return once [`Handle::wait`] returns false.
 pub type Work = Box<dyn FnOnce() + Send>;
@@ -23,7 +20,7 @@ pub trait Companion: Send + Sync {
 
 /// What a companion can do to its service.
 #[derive(Clone)]
-pub struct Handle(Arc<Executor>);
+pub struct Handle(pub(crate) Arc<Executor>);
 
 impl Handle {
     /// The first entry of the service's trace.
@@ -51,9 +48,8 @@ impl Handle {
 
     /// Seals the open epoch, unless an earlier one is still being closed.
     pub fn seal(&self) -> Result<(), StoreError> {
-        let store = &self.0.service.store;
-        if store.position().epoch == self.epochs_closed() + 1 {
-            store.seal(now())?;
+        if self.0.service.store.position().epoch == self.epochs_closed() + 1 {
+            self.0.service.seal()?;
         }
         Ok(())
     }
@@ -83,14 +79,4 @@ impl Handle {
     pub fn wait(&self, pause: Duration) -> bool {
         self.0.service.wait(pause, |_| false)
     }
-}
-
-/// Starts the thread of a tenant's companion, if it has one with work to do.
-pub(crate) fn start(
-    Tenant { folder, options, .. }: &Tenant,
-    executor: Arc<Executor>,
-) -> Result<Option<JoinHandle<()>>, StartError> {
-    let Some(companion) = &options.companion else { return Ok(None) };
-    let Some(work) = companion.prepare(folder, Handle(executor.clone()))? else { return Ok(None) };
-    Ok(Some(epochs::spawn("companion", &executor.service, |_| work())?))
 }

@@ -4,15 +4,19 @@
 //! server ─► http ─► execute ─► store ─► epochs ─► provers ─► store
 //! ```
 //!
+//! A module uses only those above it in this table, and the small files beside them.
+//!
 //! | Module | Holds |
 //! |---|---|
-//! | `server`, `http` | Connections and their limits; the routes |
+//! | [`folder`] | A service's files, its archive, and the guard against a second history |
+//! | `service` | One service: its store, its log, and how far its proofs have come |
 //! | `execute` | A request's way to a sequence number: plan, lock, check, order |
-//! | `service`, [`folder`] | One service: its store, its history and its files |
-//! | `epochs` | The threads that cut batches, and that seal, audit and close epochs |
-//! | [`provers`] | This host's devices, or a farm of workers |
-//! | [`ops`] | Backups, monitoring and replicas |
 //! | [`companion`] | What an app's own thread, such as a token's settler, may do to its service |
+//! | `options`, `server` | The settings; the HTTP stack, with its connections and limits |
+//! | [`provers`] | This host's devices, or a farm of workers |
+//! | `epochs` | The threads that cut batches, and that seal, audit and close epochs |
+//! | `http`, [`ops`] | A service's routes; backups, monitoring and replicas |
+//! | `daemon`, `worker` | The two processes, each put together from the rest |
 //!
 //! The store is the only record. Every later stage is recomputed from it, so nothing needs repair after
 //! a crash. Apps are known only through [`sumac_framework::app::AnyApp`].
@@ -33,20 +37,27 @@ mod reloading;
 mod server;
 mod service;
 mod stop;
+mod tls;
 pub mod tokens;
+mod worker;
 
 pub use clock::Clock;
-pub use daemon::{DEFAULT_NAME, Daemon, DeviceUsage, Tenant, check_name, check_names};
+pub use daemon::{Daemon, DeviceUsage};
 pub use error::StartError;
 pub use folder::certificate::{TLS_KEY, check_host};
-pub use http::{
-    MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, MAX_REQUEST_VALUES, MAX_WAIT_SECONDS,
-    openapi,
+pub use http::openapi;
+pub use options::{
+    Broker, DEFAULT_NAME, FarmOptions, Options, Plain, ServiceOptions, Tenant, check_name,
+    check_names,
 };
-pub use options::{Broker, FarmOptions, Options, Plain, ServiceOptions, Tls};
-pub use server::{MAX_BODY_BYTES_HELD, Server};
+pub use server::{
+    MAX_BODY_BYTES_HELD, Server,
+    extract::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, MAX_REQUEST_VALUES},
+};
 #[cfg(feature = "testing")]
 pub use service::lying::RecordFilter;
 pub use service::{reports::export, upgrade::upgrade};
 pub use stop::Exit;
 pub use sumac_storage::{Scrubbed, SerialTimes};
+pub use tls::Tls;
+pub use worker::work;

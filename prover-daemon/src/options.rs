@@ -5,14 +5,17 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use sumac_groth16::Device;
 use sumac_protocol::cosigner::Cosigner;
 
-use crate::{Clock, StartError, companion::Companion};
+use crate::{Clock, StartError, Tls, companion::Companion, folder::Folder};
+
+/// The name of a daemon's only service, unless it is given one.
+pub const DEFAULT_NAME: &str = "default";
 
 /// A daemon's settings. None of them changes what a trace means.
 #[derive(Clone)]
 pub struct Options {
     /// Where to listen. Port 0 picks a free one.
     pub listen: SocketAddr,
-    /// With this it speaks HTTPS, and nothing else.
+    /// With a certificate, the daemon speaks HTTPS and nothing else.
     pub tls: Option<Tls>,
     /// Where a daemon without TLS may listen.
     pub plain: Plain,
@@ -20,9 +23,9 @@ pub struct Options {
     pub max_connections: usize,
     /// How long a client has for each of a TLS handshake, a call's headers and its body.
     pub client_timeout: Duration,
-    /// One proving worker runs on each, unless there is a farm.
+    /// The devices that make the proofs, unless there is a farm.
     pub devices: Vec<Device>,
-    /// With this, proofs are made by [workers](crate::provers::farm) on any host.
+    /// With a farm, proofs are made by [workers](crate::provers::farm) on any host.
     pub farm: Option<FarmOptions>,
     /// The settings of the one service that [`crate::Daemon::start`] hosts.
     pub service: ServiceOptions,
@@ -46,12 +49,12 @@ impl Default for Options {
 /// Where a daemon may take tokens over plain HTTP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Plain {
-    /// It listens only on loopback.
+    /// The daemon listens only on loopback.
     Loopback,
     /// It listens on any address, because its container decides who reaches that. Its console sends a
     /// token only over loopback.
     Contained,
-    /// On any network, since its operator trusts them all.
+    /// The daemon listens on any network, because its operator trusts them all.
     Anywhere,
 }
 
@@ -67,29 +70,21 @@ impl Options {
     }
 }
 
-/// A server's certificate chain and its private key, as PEM files. They are read again as they change.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Tls {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-}
-
 /// A NATS server with JetStream.
 #[derive(Clone, Debug)]
 pub struct Broker {
-    /// Its URL, or those of a cluster with commas between them.
+    /// The broker's URL, or a cluster's URLs with commas between them.
     pub url: String,
-    /// A file with its token, if it wants one.
+    /// A file with the broker's token, if the broker wants one.
     pub token_file: Option<PathBuf>,
     /// A PEM file with the certificates to trust, in place of the usual roots.
     pub ca_file: Option<PathBuf>,
-    /// Send its token to another host even without TLS.
+    /// Whether the broker's token may go to another host without TLS.
     pub plain: bool,
 }
 
 impl Broker {
-    /// The one at `url`.
+    /// Describes the broker at `url`, with no token and the usual roots.
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), token_file: None, ca_file: None, plain: false }
     }
@@ -108,10 +103,42 @@ pub struct FarmOptions {
 }
 
 impl FarmOptions {
-    /// A farm on `broker`.
+    /// Describes a farm on `broker`, with the default token file and lease.
     pub fn new(broker: Broker) -> Self {
         Self { broker, token_file: None, lease: Duration::from_secs(15) }
     }
+}
+
+/// Fails unless `name` can name a service or a worker: in a path, a folder and a metric's label.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let fit =
+        name.len() <= 64 && name.starts_with(char::is_alphanumeric) && name.chars().all(plain);
+    fit.then_some(()).ok_or_else(|| {
+        format!("{name:?} is not a name: use up to 64 of a-z, A-Z, 0-9, `.`, `_` and `-`, from a letter or digit")
+    })
+}
+
+/// One of a daemon's services.
+#[derive(Clone)]
+pub struct Tenant {
+    /// The service's name. Its routes are under `/services/NAME`.
+    pub name: String,
+    /// The service's folder.
+    pub folder: Folder,
+    /// The service's settings.
+    pub options: ServiceOptions,
+}
+
+/// Fails unless there is a service, and each has a name of its own.
+pub fn check_names(tenants: &[Tenant]) -> Result<(), String> {
+    for (index, Tenant { name, .. }) in tenants.iter().enumerate() {
+        check_name(name)?;
+        if tenants[..index].iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
+            return Err(format!("two services are named {name:?}"));
+        }
+    }
+    if tenants.is_empty() { Err("a daemon needs a service".to_owned()) } else { Ok(()) }
 }
 
 /// The settings of one of a daemon's services.
@@ -121,7 +148,7 @@ pub struct ServiceOptions {
     pub batch_deadline: Duration,
     /// An epoch is sealed once it has been open, with a request in it, for this long.
     pub epoch_interval: Duration,
-    /// It is also sealed once it has this many requests.
+    /// An epoch is also sealed once it has this many requests.
     pub epoch_requests: u64,
     /// The most requests that may wait for a proof. The default is 64 of the largest batches for each
     /// device, or 1,024 on a farm, and at least 1,000.
@@ -160,7 +187,7 @@ impl Default for ServiceOptions {
 }
 
 impl ServiceOptions {
-    /// Fails if they have a retention, and the service has no archive.
+    /// Fails if the settings have a retention and the service has no archive.
     pub fn check_retention(&self, has_archive: bool) -> Result<(), StartError> {
         if self.retention.is_some() && !has_archive {
             let reason =

@@ -7,7 +7,7 @@ use sumac_protocol::{
     F,
     curve::Point,
     encoding::{Element, elements},
-    service::Place,
+    service::{Blinder, EpochNumber, Place},
     set_hash::hash_record,
 };
 use sumac_storage::{Record, Store, Table};
@@ -27,7 +27,7 @@ pub fn preload(
 ) -> Result<Element, StartError> {
     const STRIDE: u64 = 1 << 16;
     folder.require_free()?;
-    let blinder = folder.blinder()?;
+    let blinder = Blinder::new(folder.secret_or_new("blinding.key")?.expose());
     let store = Store::create(&folder.store(), &folder.store_key()?)?;
     let mut sum = Point::IDENTITY;
     for start in (0..count).step_by(STRIDE as usize) {
@@ -39,7 +39,7 @@ pub fn preload(
         };
         store.preload(&records.iter().map(stored).collect::<Vec<_>>())?;
     }
-    let opening = blinder.point(Place { epoch: 0, role: "state", index: 0 }, sum);
+    let opening = blinder.point(Place::state(EpochNumber(0), 0), sum);
     store.save(Table::Notes, b"preloaded", &opening)?;
     Ok(Element(opening.commit()))
 }

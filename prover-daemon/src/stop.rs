@@ -1,10 +1,9 @@
 //! The one switch by which every part of a daemon or a worker is told to stop.
 
-use std::{
-    io, thread,
-    time::{Duration, Instant},
-};
+use std::{io, sync::Arc, time::Duration};
 
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
+use parking_lot::Mutex;
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
@@ -20,17 +19,28 @@ pub enum Exit {
     DeviceLost,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Stop(watch::Sender<Option<Exit>>);
+#[derive(Clone)]
+pub(crate) struct Stop {
+    reason: watch::Sender<Option<Exit>>,
+    /// A channel that carries nothing. It is disconnected when the switch is set, which wakes threads.
+    pub stopped: Receiver<()>,
+    running: Arc<Mutex<Option<Sender<()>>>>,
+}
 
 impl Stop {
-    /// The first reason stands.
+    pub fn new() -> Self {
+        let (running, stopped) = bounded(0);
+        Self { reason: watch::Sender::default(), stopped, running: Arc::new(Some(running).into()) }
+    }
+
+    /// Sets the switch. If it is set already, the first reason stands.
     pub fn set(&self, reason: Exit) {
-        self.0.send_modify(|exit| _ = exit.get_or_insert(reason));
+        self.reason.send_modify(|exit| _ = exit.get_or_insert(reason));
+        self.running.lock().take();
     }
 
     pub fn reason(&self) -> Option<Exit> {
-        *self.0.borrow()
+        *self.reason.borrow()
     }
 
     pub fn is_set(&self) -> bool {
@@ -38,7 +48,7 @@ impl Stop {
     }
 
     pub async fn wait(&self) -> Exit {
-        let mut receiver = self.0.subscribe();
+        let mut receiver = self.reason.subscribe();
         let reason = receiver.wait_for(Option::is_some).await.ok().and_then(|reason| *reason);
         reason.expect("the sender is here")
     }
@@ -66,10 +76,23 @@ impl Stop {
     /// Sleeps on this thread. Returns whether to go on.
     #[must_use]
     pub fn sleep(&self, time: Duration) -> bool {
-        let started = Instant::now();
-        while !self.is_set() && started.elapsed() < time {
-            thread::sleep(time.saturating_sub(started.elapsed()).min(Duration::from_millis(50)));
-        }
+        _ = self.stopped.recv_timeout(time);
         !self.is_set()
+    }
+
+    /// Waits until `channel` takes `item`. Returns false if the switch is set first.
+    pub fn send<T>(&self, channel: &Sender<T>, item: T) -> bool {
+        select_biased! {
+            recv(self.stopped) -> _ => false,
+            send(channel, item) -> sent => sent.is_ok(),
+        }
+    }
+
+    /// Waits for the next item of `channel`, unless the switch is set first.
+    pub fn receive<T>(&self, channel: &Receiver<T>) -> Option<T> {
+        select_biased! {
+            recv(self.stopped) -> _ => None,
+            recv(channel) -> item => item.ok(),
+        }
     }
 }

@@ -8,16 +8,16 @@
 //! even if the token is put back in its file, as a restore does.
 
 use std::{
-    fs::{self, File},
     io,
-    os::unix::fs::{MetadataExt, OpenOptionsExt, lchown},
+    os::unix::fs::{MetadataExt, lchown},
     path::{Path, PathBuf},
     thread,
     time::Duration,
 };
 
+use fs_err::{self as fs, OpenOptions, os::unix::fs::OpenOptionsExt};
 use sumac_host::{
-    files::{naming, sync_folder_of},
+    files::{PRIVATE, naming, sync_folder_of},
     secret::Secret,
 };
 use sumac_protocol::encoding::Transcript;
@@ -49,8 +49,8 @@ pub fn retire(file: &Path) -> io::Result<bool> {
         ));
     }
     let mark = mark(file, &old);
-    let created = File::options().append(true).create(true).mode(0o600).open(&mark);
-    created.and_then(|_| sync_folder_of(&mark)).map_err(naming(&mark))?;
+    OpenOptions::new().append(true).create(true).mode(PRIVATE).open(&mark)?;
+    sync_folder_of(&mark).map_err(naming(&mark))?;
     hand_over(&mark, file);
     fs::remove_file(previous(file))?;
     sync_folder_of(file)?;

@@ -7,11 +7,12 @@ use std::{
     collections::{BTreeMap, btree_map},
     io::BufReader,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
 use serde_json::value::to_raw_value;
 use sumac_apps::payments::{Event, Listing, Operation, Outcome, Payments, listings};
 use sumac_framework::app::{AnyApp, App, Erased, Registry, Terms};
@@ -34,23 +35,23 @@ const APP: &dyn AnyApp = Erased::<Payments>::APP;
 /// The time that a call has, retries included.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// How a bank is reached, and what is trusted of it. Its files are read again as they are needed.
+/// How the relay reaches a bank, and which of its keys it trusts. The files are read again as needed.
 pub struct Access {
     /// The bank's name in the log.
     pub name: String,
-    /// The base URL of its API.
+    /// The base URL of the bank's API.
     pub url: String,
-    /// The file with its bearer token.
+    /// The file with the bank's bearer token.
     pub token_file: PathBuf,
     /// A PEM file with the only certificates to trust.
     pub ca_file: Option<PathBuf>,
     /// Whether the bearer token may cross a network unencrypted.
     pub plain_http: bool,
-    /// Its pin file.
+    /// The pin file with the bank's service id and proving keys.
     pub pins: PathBuf,
     /// Whether proofs under development keys count.
     pub allow_dev_keys: bool,
-    /// What signs for its links and its relay. Without it, the relay only reads this bank.
+    /// The key that owns the bank's links and relay record. Without it, this bank is only read.
     pub key: Option<SecretKey>,
 }
 
@@ -77,19 +78,20 @@ struct Verified {
 
 impl Verified {
     fn of(verifier: &Verifier<'_>) -> Arc<Self> {
-        Arc::new(Self {
-            bookmark: verifier.bookmark().clone(),
-            authority: verifier.authority().clone(),
-        })
+        let (bookmark, authority) = (verifier.bookmark().clone(), verifier.authority().clone());
+        Arc::new(Self { bookmark, authority })
     }
 }
 
-/// A request, where its bank says that it is.
+/// A request's sequence number and id, as its bank reports them.
 #[derive(Clone, Copy)]
 pub struct Sighting {
     pub seq: u64,
     pub id: Element,
 }
+
+/// A bank's unchecked answer to one request.
+pub type Answer = Result<(Sighting, Outcome)>;
 
 /// The list of a batch that is final, kept for the notes that follow in it.
 #[derive(Default)]
@@ -121,7 +123,7 @@ pub struct Bank {
 }
 
 impl Bank {
-    /// Reads the bank's files, and its bookmark if `state` has one. It calls nobody.
+    /// Reads the bank's files, and its bookmark if the folder `state` has one. This makes no call.
     pub fn open(access: Access, state: &Path) -> Result<Self> {
         let (id, trust) = access.trust()?;
         let api = Mutex::new(Some(access.api(id)?));
@@ -146,13 +148,12 @@ impl Bank {
         self.access.key.is_some()
     }
 
-    /// Makes calls. After a failure the token is read again, for it may have been rotated.
+    /// Runs `calls` on the bank's API. A failure rereads the bearer token, in case it was rotated.
     pub fn call<T>(&self, calls: impl FnOnce(&Api) -> Result<T, ClientError>) -> Result<T> {
-        let held = || self.api.lock().expect("nothing panics while it is held");
-        let known = held().clone();
+        let known = self.api.lock().clone();
         let api = known.map_or_else(|| self.access.api(self.id), Ok)?;
         let result = calls(&api);
-        *held() = result.is_ok().then_some(api);
+        *self.api.lock() = result.is_ok().then_some(api);
         let explain = |error| match error {
             ClientError::OtherService(id) => anyhow!("another service answers there: {id}"),
             error => error.into(),
@@ -160,10 +161,9 @@ impl Bank {
         result.map_err(explain).with_context(|| self.access.name.clone())
     }
 
-    /// An asset's decimals, as the bank's admin has signed them.
+    /// Returns an asset's decimals, as the bank's admin has signed them.
     pub fn decimals(&self, asset: &Name) -> Result<u8> {
-        let known = || self.decimals.lock().expect("nothing panics while it is held");
-        if let Some(&decimals) = known().get(asset) {
+        if let Some(&decimals) = self.decimals.lock().get(asset) {
             return Ok(decimals);
         }
         let decimals = self.call(|api| {
@@ -173,20 +173,20 @@ impl Bank {
             is_own.then_some(()).ok_or(ClientError::OtherService(client.service))?;
             client.decimals(asset)
         })?;
-        known().insert(asset.clone(), decimals);
+        self.decimals.lock().insert(asset.clone(), decimals);
         Ok(decimals)
     }
 
     fn verified(&self) -> Option<Arc<Verified>> {
-        self.verified.lock().expect("nothing panics while it is held").clone()
+        self.verified.lock().clone()
     }
 
-    /// Every request up to this one is in an epoch that the relay has verified.
+    /// Returns the sequence number of the last request in the epochs that the relay has verified.
     pub fn final_up_to(&self) -> u64 {
         self.verified().map_or(0, |verified| verified.bookmark.progress.requests)
     }
 
-    /// Verifies what the trace has gained.
+    /// Verifies the entries that the bank's trace has gained since the bookmark.
     pub fn follow(&self) -> Result<()> {
         let health = self.call(Api::health)?;
         ensure!(health.service == self.id, "another service answers there: {}", health.service);
@@ -203,16 +203,15 @@ impl Bank {
         follow_trace(BufReader::new(trace), &trust, rules, bookmark, &mut |verifier, entry, _| {
             if matches!(entry, Entry::Epoch(_) | Entry::Upgrade(_)) {
                 saved = json_to(&self.bookmark_file, verifier.bookmark());
-                let verified = Some(Verified::of(verifier));
-                *self.verified.lock().expect("nothing panics while it is held") = verified;
+                *self.verified.lock() = Some(Verified::of(verifier));
                 tracing::info!("verified up to epoch {}", verifier.progress().epochs);
             }
         })?;
         saved
     }
 
-    /// Which of `wanted` the verified trace lists for `note`, and in which epoch. Unless `list` has
-    /// the note, it is replaced by that of the batch of `request`.
+    /// Returns which of the `wanted` events the verified trace lists for `note`, and in which epoch. If
+    /// `list` lacks the note, it is replaced by the list of the batch that holds `request`.
     pub fn evidence(
         &self,
         note: Element,
@@ -244,15 +243,12 @@ impl Bank {
         };
         let within = old == new || (old.0 < new.0 && log::is_consistent(old, new, &proof()?));
         ensure!(within, "its receipt is not in the history that was verified");
-        let listings = listings(&batch.statement).map_err(|reason| anyhow!(reason))?;
+        let listings = listings(batch.statement.publication()).map_err(|reason| anyhow!(reason))?;
         Ok(FinalList { epoch: epoch.statement.number, listings })
     }
 
     /// Signs and sends operations, each under its reference. The answers are the bank's word.
-    pub fn run(
-        &self,
-        operations: &[(Name, Operation)],
-    ) -> Result<Vec<Result<(Sighting, Outcome)>>> {
+    pub fn run(&self, operations: &[(Name, Operation)]) -> Result<Vec<Answer>> {
         let Some(key) = self.access.key.as_ref().filter(|_| !operations.is_empty()) else {
             return Ok(Vec::new());
         };
@@ -267,8 +263,8 @@ impl Bank {
             let Some(nonce) = next else { continue };
             let terms =
                 Terms { nonce: *nonce, reference: Some(reference.clone()), ..Terms::default() };
-            requests
-                .push(to_raw_value(&terms.sign_encoded(self.id.0, operation, encoded, key)?.1)?);
+            let (_, request) = terms.sign_encoded(self.id.into(), operation, encoded, key)?;
+            requests.push(to_raw_value(&request)?);
             *nonce += 1;
         }
 
@@ -276,20 +272,18 @@ impl Bank {
         let answers: BulkResults = self.call(|api| api.send("POST", "/requests/bulk", &bulk))?;
         let mut answers = answers.results.into_iter();
         let answer = |signed: bool| {
+            let name = self.name();
             ensure!(
                 signed,
-                "the relay's key does not own the link, or the relay's record, at {}",
-                self.name()
+                "the relay's key does not own the link, or the relay's record, at {name}"
             );
             let receipt = match answers.next().context("the bank gave too few answers")? {
                 BulkResult::Ok(report) => report.receipt,
                 BulkResult::Error(problem) => Err(problem)?,
             };
             let outcome = Outcome::from_response(&scalars(&receipt.response));
-            Ok((
-                Sighting { seq: receipt.seq, id: receipt.id },
-                outcome.context("not a bank's receipt")?,
-            ))
+            let request = Sighting { seq: receipt.seq, id: receipt.id };
+            Ok((request, outcome.context("not a bank's receipt")?))
         };
         Ok(signed.into_iter().map(answer).collect())
     }
@@ -301,11 +295,9 @@ impl Bank {
         let next =
             home.filter(|home| home.owner == key.public().into()).map(|home| home.next_nonce);
         // A relay counts its nonces from 0, so a huge one can only be meant to use the rest up.
-        match next {
-            Some(next) if next > MAX_PLAUSIBLE_NONCE => {
-                Err(ClientError::UnfoundedNonce(next).into())
-            }
-            next => Ok(next),
+        if let Some(next) = next.filter(|&next| next > MAX_PLAUSIBLE_NONCE) {
+            return Err(ClientError::UnfoundedNonce(next).into());
         }
+        Ok(next)
     }
 }

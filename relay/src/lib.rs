@@ -12,17 +12,10 @@ mod route;
 use std::{thread, time::Duration};
 
 use anyhow::{Result, ensure};
+use sumac_verdict::printable;
 
 pub use bank::{Access, Bank};
-use route::Route;
-
-/// The longest pause after failures.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-
-/// How long to wait after so many failures in a row.
-fn pause(interval: Duration, failures: u32) -> Duration {
-    interval.saturating_mul(2u32.saturating_pow(failures)).min(LONGEST_PAUSE.max(interval))
-}
+use route::{Route, pauses};
 
 /// A name for the log, and something to do again and again. It returns how many notes were stuck.
 type Job<'r> = (String, Box<dyn FnMut() -> Result<usize> + Send + 'r>);
@@ -34,7 +27,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// A relay that looks for new notes at `banks` once in every `interval`.
+    /// Creates a relay that looks for new notes at `banks` once in every `interval`.
     pub fn new(banks: Vec<Bank>, interval: Duration) -> Result<Self> {
         ensure!(banks.len() >= 2, "a relay needs two banks or more");
         ensure!(banks.iter().any(Bank::signs), "a relay needs a key for at least one bank");
@@ -51,13 +44,17 @@ impl Relay {
         all(self.followers()) & all(self.routes())
     }
 
-    /// Never returns.
+    /// Carries notes until the process ends. A job that fails is tried again after a growing pause.
     pub fn run(&self) {
         in_parallel(self.followers().into_iter().chain(self.routes()).collect(), |job| {
-            let mut failures = 0_u32;
             loop {
-                failures = if attempt(job).is_some() { 0 } else { failures.saturating_add(1) };
-                thread::sleep(pause(self.interval, failures));
+                for pause in pauses(self.interval) {
+                    if attempt(job).is_some() {
+                        break;
+                    }
+                    thread::sleep(pause);
+                }
+                thread::sleep(self.interval);
             }
         });
     }
@@ -87,11 +84,6 @@ impl Relay {
 fn attempt((name, job): &mut Job<'_>) -> Option<usize> {
     let _span = tracing::error_span!("relay", job = name.as_str()).entered();
     job().inspect_err(|error| tracing::warn!("{}", printable(error))).ok()
-}
-
-/// An error, which may quote what another bank said, made short and safe for a log.
-fn printable(error: &anyhow::Error) -> String {
-    format!("{error:#}").chars().filter(|c| !c.is_control()).take(600).collect()
 }
 
 /// Gives each job a thread, and returns whether `work` was true of them all.

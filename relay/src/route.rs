@@ -6,17 +6,23 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use sumac_apps::payments::{Event, Link, Note, Operation, Payment, Verdict};
 use sumac_protocol::{encoding::Element, name::Name};
-use sumac_prover_daemon::MAX_BULK_ITEMS;
 use sumac_sdk::ClientError;
-use sumac_wire::{Code, Problem};
+use sumac_verdict::printable;
+use sumac_wire::{Code, MAX_BULK_ITEMS, Problem};
 
-use crate::{
-    bank::{Bank, FinalList, Sighting},
-    pause, printable,
-};
+use crate::bank::{Answer, Bank, FinalList, Sighting};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// The pauses after failures in a row, of something that is otherwise done once in every `interval`.
+pub(super) fn pauses(interval: Duration) -> ExponentialBackoff {
+    let pauses = ExponentialBuilder::new().with_min_delay(interval.saturating_mul(2));
+    pauses.with_max_delay(LONGEST_PAUSE.max(interval)).without_max_times().build()
+}
 
 /// A note that its source has not finished.
 struct Open {
@@ -27,15 +33,8 @@ struct Open {
     received: Option<Sighting>,
     /// How far the destination was final when it last knew nothing of the note.
     absent_at: Option<u64>,
-    failures: u32,
+    pauses: ExponentialBackoff,
     not_before: Instant,
-}
-
-impl Open {
-    /// Every relay uses the same references, so a step that is sent again gets its first receipt.
-    fn step(&self, operation: Operation) -> (Name, Operation) {
-        (format!("note/{}", self.hash).parse().expect("a name"), operation)
-    }
 }
 
 pub(super) struct Route<'r> {
@@ -98,7 +97,8 @@ impl<'r> Route<'r> {
                 let (hash, debit) =
                     (note.hash(source.id, destination.id), Sighting { seq: note.seq, id });
                 let (received, absent_at, not_before) = (None, None, Instant::now());
-                let open = Open { note, hash, debit, received, absent_at, failures: 0, not_before };
+                let pauses = pauses(self.interval);
+                let open = Open { note, hash, debit, received, absent_at, pauses, not_before };
                 self.open.extend((state == Event::Debited).then_some((debit.seq, open)));
             }
             self.fetched = last;
@@ -106,33 +106,43 @@ impl<'r> Route<'r> {
         })
     }
 
-    /// Credits notes, or returns those of an asset that the two banks do not share.
-    fn receive(&mut self, notes: &[u64]) -> Result<()> {
-        let (mut list, mut shared) = (FinalList::default(), BTreeMap::new());
-        let (mut sent, mut steps) = (Vec::new(), Vec::new());
+    /// Sends `bank` the operation that `step` makes for each note, and returns the answers by note.
+    fn send(
+        &mut self,
+        bank: &Bank,
+        notes: &[u64],
+        mut step: impl FnMut(&Open, &mut FinalList) -> Result<Operation>,
+    ) -> Result<Vec<(u64, Answer)>> {
+        let (mut list, mut sent, mut steps) = (FinalList::default(), Vec::new(), Vec::new());
         for &seq in notes {
-            let (open, bank) = (&self.open[&seq], self.source.id);
-            let mut step = || {
-                let (_, epoch) =
-                    self.source.evidence(open.hash, &[Event::Debited], open.debit, &mut list)?;
-                let note = open.note.clone();
-                if !shared.contains_key(&note.asset) {
-                    shared.insert(note.asset.clone(), self.shares(&note.asset)?);
-                }
-                Ok(open.step(match shared[&note.asset] {
-                    true => Operation::Credit { bank, epoch, note },
-                    false => Operation::Return { bank, epoch, note },
-                }))
-            };
-            let step = step();
-            if let Some(step) = self.unless_stuck(seq, step)? {
+            let open = &self.open[&seq];
+            // Every relay uses the same references, so a step that is sent again gets its first receipt.
+            let reference = format!("note/{}", open.hash).parse().expect("a name");
+            if let Some(operation) = self.unless_stuck(seq, step(open, &mut list))? {
                 sent.push(seq);
-                steps.push(step);
+                steps.push((reference, operation));
             }
         }
+        Ok(sent.into_iter().zip(bank.run(&steps)?).collect())
+    }
+
+    /// Credits notes, or returns those of an asset that the two banks do not share.
+    fn receive(&mut self, notes: &[u64]) -> Result<()> {
+        let (source, destination, mut shared) = (self.source, self.destination, BTreeMap::new());
+        let answers = self.send(destination, notes, |open, list| {
+            let (_, epoch) = source.evidence(open.hash, &[Event::Debited], open.debit, list)?;
+            let (bank, note) = (source.id, open.note.clone());
+            if !shared.contains_key(&note.asset) {
+                shared.insert(note.asset.clone(), share(source, destination, &note.asset)?);
+            }
+            Ok(match shared[&note.asset] {
+                true => Operation::Credit { bank, epoch, note },
+                false => Operation::Return { bank, epoch, note },
+            })
+        })?;
 
         let mut received = 0;
-        for (seq, answer) in sent.into_iter().zip(self.destination.run(&steps)?) {
+        for (seq, answer) in answers {
             let request = match answer {
                 Ok((request, outcome)) if outcome.note.is_some() => Ok(request),
                 // It may have been received under another reference, or by another key.
@@ -147,13 +157,6 @@ impl<'r> Route<'r> {
             tracing::info!("{received} credited or returned");
         }
         Ok(())
-    }
-
-    /// Whether the destination links the asset to the source, and both count it in the same unit.
-    fn shares(&self, asset: &Name) -> Result<bool> {
-        let query = [("asset", asset.as_str()), ("bank", &self.source.id.to_string())];
-        let link: Option<Link> = self.destination.call(|api| api.find("/link", &query))?;
-        Ok(link.is_some() && self.source.decimals(asset)? == self.destination.decimals(asset)?)
     }
 
     /// Asks after notes that the destination's own relay receives.
@@ -175,34 +178,21 @@ impl<'r> Route<'r> {
 
     /// Settles the notes that were credited, and refunds those that were returned.
     fn finish(&mut self, notes: &[u64]) -> Result<()> {
-        let (mut list, mut sent, mut steps) = (FinalList::default(), Vec::new(), Vec::new());
-        for &seq in notes {
-            let (open, bank) = (&self.open[&seq], self.destination.id);
-            let (wanted, request) = ([Event::Credited, Event::Returned], open.received);
-            let evidence = self.destination.evidence(
-                open.hash,
-                &wanted,
-                request.expect("it is due"),
-                &mut list,
-            );
-            let step = evidence.map(|(event, epoch)| match (event, open.note.clone()) {
-                (Event::Credited, note) => open.step(Operation::Settle { bank, epoch, note }),
-                (_, note) => open.step(Operation::Refund { bank, epoch, note }),
-            });
-            if let Some(step) = self.unless_stuck(seq, step)? {
-                sent.push(seq);
-                steps.push(step);
-            }
-        }
+        let (destination, bank) = (self.destination, self.destination.id);
+        let answers = self.send(self.source, notes, |open, list| {
+            let (request, note) = (open.received.expect("it is due"), open.note.clone());
+            let wanted = [Event::Credited, Event::Returned];
+            Ok(match destination.evidence(open.hash, &wanted, request, list)? {
+                (Event::Credited, epoch) => Operation::Settle { bank, epoch, note },
+                (_, epoch) => Operation::Refund { bank, epoch, note },
+            })
+        })?;
 
         let before = self.open.len();
-        for (seq, answer) in sent.into_iter().zip(self.source.run(&steps)?) {
-            let done = answer.and_then(|(_, outcome)| {
-                ensure!(
-                    matches!(outcome.result, Verdict::Ok | Verdict::UnknownNote),
-                    "it was refused"
-                );
-                Ok(())
+        for (seq, answer) in answers {
+            let done = answer.and_then(|(_, outcome)| match outcome.result {
+                Verdict::Ok | Verdict::UnknownNote => Ok(()),
+                _ => bail!("it was refused"),
             });
             if self.unless_stuck(seq, done)?.is_some() {
                 self.open.remove(&seq);
@@ -220,14 +210,13 @@ impl<'r> Route<'r> {
             Err(error) if !is_outage(&error) => error,
             result => return result.map(Some),
         };
-        let (interval, open) = (self.interval, self.note(seq));
+        let open = self.note(seq);
         // Another relay with the same key was quicker. That is no reason to wait.
         let code = error.downcast_ref::<Problem>().map(|problem| problem.code);
         if !matches!(code, Some(Code::NonceUsed | Code::NonceTooOld)) {
             tracing::warn!("the note {} is stuck: {}", open.hash, printable(&error));
-            open.failures = open.failures.saturating_add(1);
-            (open.received, open.not_before) =
-                (None, Instant::now() + pause(interval, open.failures));
+            open.received = None;
+            open.not_before = Instant::now() + open.pauses.next().unwrap_or(LONGEST_PAUSE);
         }
         self.stuck += 1;
         Ok(None)
@@ -236,6 +225,13 @@ impl<'r> Route<'r> {
     fn note(&mut self, seq: u64) -> &mut Open {
         self.open.get_mut(&seq).expect("it was due, and so is open")
     }
+}
+
+/// Whether the destination links the asset to the source, and both count it in the same unit.
+fn share(source: &Bank, destination: &Bank, asset: &Name) -> Result<bool> {
+    let query = [("asset", asset.as_str()), ("bank", &source.id.to_string())];
+    let link: Option<Link> = destination.call(|api| api.find("/link", &query))?;
+    Ok(link.is_some() && source.decimals(asset)? == destination.decimals(asset)?)
 }
 
 /// Whether a bank cannot be reached, or takes no requests for now.

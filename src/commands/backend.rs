@@ -20,7 +20,7 @@ enum Kind {
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Backend {
-    /// What to prove on [default: auto]
+    /// The back end that makes the proofs [default: auto]
     #[arg(long, env = "SUMAC_BACKEND")]
     backend: Option<Kind>,
     /// The folder of an ICICLE installation

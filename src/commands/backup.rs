@@ -3,10 +3,9 @@
 use std::{
     io::BufReader,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use sumac_framework::app::Registry;
 use sumac_host::{output::Stdout, say, text::read_text};
@@ -16,15 +15,15 @@ use sumac_prover_daemon::{
     ops::backup::{self, Assurance, Backup, Backups, PrunedFrom},
 };
 
-use super::connection::Directory;
+use super::Directory;
 use crate::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Back a service up, running or not; or list or check its backups
+    /// Back up a running or stopped service, or list or check its backups
     #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
     Backup {
-        /// The folder of its backups. Only what is new is copied
+        /// The folder of the service's backups. Only what is new is copied
         #[arg(required = true)]
         backups: Option<PathBuf>,
         #[command(flatten)]
@@ -35,7 +34,7 @@ pub enum Command {
     /// Keep every write in a second place, so that a restore reaches the last receipt
     #[command(subcommand)]
     Archive(Archive),
-    /// Make a service's folder again from a backup
+    /// Restore a service's folder from a backup
     Restore {
         #[command(flatten)]
         choice: Choice,
@@ -51,7 +50,7 @@ pub enum Command {
         #[command(flatten)]
         grounds: Grounds,
     },
-    /// Make a stopped service's damaged store again from its journal
+    /// Rebuild a stopped service's damaged store from its journal
     Rebuild {
         #[command(flatten)]
         directory: Directory,
@@ -74,20 +73,20 @@ pub enum Inspect {
 
 #[derive(clap::Subcommand)]
 pub enum Archive {
-    /// Have a stopped service archive to a folder, in place of any other
+    /// Give a stopped service an archive folder, in place of any that it has
     Start {
-        /// The folder, best on another disk
+        /// The archive's folder, which should be on another disk
         archive: PathBuf,
-        /// Backups or an archive with the requests that the store is pruned of [default: the service's archive]
+        /// A folder of backups, or an archive, that holds the requests pruned from the store [default: the service's archive]
         #[arg(long, value_name = "DIR")]
         from: Option<PathBuf>,
-        /// Those requests are lost: go on without them. Their receipts and statements cannot be shown
+        /// Continue without the pruned requests, because they are lost. Their receipts and statements cannot be shown
         #[arg(long, conflicts_with = "from")]
         without_pruned: bool,
         #[command(flatten)]
         directory: Directory,
     },
-    /// Have a stopped service go on without an archive. Its store takes back any pruned requests
+    /// Let a stopped service continue without an archive. Any pruned requests are copied back into its store
     Stop(Directory),
     /// Check a backup, and remove from the archive what the backup holds
     Prune {
@@ -103,7 +102,7 @@ pub enum Archive {
 pub struct Choice {
     /// The folder of backups
     backups: PathBuf,
-    /// Which of them [default: the latest]
+    /// The backup's number [default: the latest]
     #[arg(long, value_name = "N")]
     number: Option<u64>,
 }
@@ -119,7 +118,7 @@ impl Choice {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Why the service may sign again")]
 pub struct Grounds {
-    /// It catches up with the archive in this folder, and goes on writing to it
+    /// The service catches up with the archive in this folder, and continues to write to that archive
     #[arg(long, value_name = "DIR", conflicts_with_all = ["receipt", "checkpoint"])]
     archive: Option<PathBuf>,
     /// This is the latest receipt that anyone holds, as the API or `sumac receipt` gave it
@@ -128,39 +127,35 @@ pub struct Grounds {
     /// This is the latest checkpoint that anyone holds
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
-    /// No receipt can be shown, and you know that none was given after the backup
+    /// You have no receipt to show, and you know that none was given out after the backup
     #[arg(long, requires = "checkpoint", conflicts_with = "receipt")]
     no_later_receipt: bool,
     /// The folder was copied here after the original had stopped, and the original will never run again
     #[arg(long, conflicts_with_all = ["archive", "receipt", "checkpoint", "risk_signing_twice"])]
     moved: bool,
-    /// Go on unchecked. Any request after the backup is lost, and its receipt proves that you signed
+    /// Continue without a check. Any request after the backup is lost, and its receipt proves that you signed
     /// two histories
     #[arg(long, conflicts_with_all = ["archive", "receipt", "checkpoint"])]
     risk_signing_twice: bool,
 }
 
-pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
+pub fn run(command: Command, registry: &Registry) -> Result<()> {
     match command {
         Command::Backup { command: Some(command), .. } => inspect(command)?,
         Command::Backup { backups, directory, command: None } => {
-            let backup = Backups::new(backups.unwrap_or_default()).add(&directory.folder())?;
-            say!(
-                "Backup {} holds {} requests, the keys and the secrets.",
-                backup.number,
-                backup.requests
-            );
+            let backups = Backups::new(backups.unwrap_or_default());
+            let Backup { number, requests, .. } = backups.add(&directory.folder())?;
+            say!("Backup {number} holds {requests} requests, the keys and the secrets.");
         }
         Command::Archive(command) => archive(command)?,
         Command::Restore { choice, directory, grounds } => {
             restore(&choice, &directory.folder(), &grounds, registry)?;
         }
         Command::Confirm { directory, grounds } => {
-            if !confirm(&directory.folder(), &grounds, registry)? {
-                bail!(
-                    "say why it may sign again: --archive, --receipt and --checkpoint, or for a copy --moved"
-                );
-            }
+            ensure!(
+                confirm(&directory.folder(), &grounds, registry)?,
+                "say why it may sign again: --archive, --receipt and --checkpoint, or for a copy --moved"
+            );
         }
         Command::Rebuild { directory, archive } => {
             let folder = directory.folder();
@@ -171,7 +166,7 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             }
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn inspect(command: Inspect) -> Result<()> {
@@ -236,12 +231,8 @@ fn archive(command: Archive) -> Result<()> {
 fn restore(choice: &Choice, folder: &Folder, grounds: &Grounds, registry: &Registry) -> Result<()> {
     let (backups, backup) = choice.open()?;
     backups.restore_beside(&backup, folder, grounds.archive.as_deref())?;
-    say!(
-        "Restored backup {}, with {} requests, to {}.",
-        backup.number,
-        backup.requests,
-        folder.path().display()
-    );
+    let (Backup { number, requests, .. }, path) = (&backup, folder.path().display());
+    say!("Restored backup {number}, with {requests} requests, to {path}.");
     let confirmed = confirm(folder, grounds, registry);
     if Backups::has_other_tokens(&backup, folder) {
         say!(

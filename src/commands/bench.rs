@@ -4,7 +4,7 @@ use anyhow::Result;
 use sumac_bench::{Options, Platform};
 use sumac_host::say;
 
-use super::{backend::Backend, logging::Verbosity, setup::development_secrets};
+use super::{Backend, founding::development_secrets, logging::Verbosity};
 use crate::output;
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use sumac_host::{say, text::read_text};
 use sumac_prover_daemon::{Tls, check_host};
 
-use super::connection::Directory;
+use super::Directory;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,7 +13,7 @@ pub struct Arguments {
     /// A name or an IP address by which clients reach the daemon, besides this host's name and loopback
     #[arg(long, env = "SUMAC_TLS_NAME", value_name = "HOST", value_delimiter = ',', value_parser = host)]
     tls_name: Vec<String>,
-    /// Make a new key and certificate. Clients that pin the old one need the new one
+    /// Make a new key and certificate. Clients that pin the old certificate will need the new one
     #[arg(long)]
     replace: bool,
 }

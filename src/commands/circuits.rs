@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use sumac_auditor::setup::find_app;
-use sumac_circuits::sizes::Costs;
 use sumac_framework::app::Registry;
 use sumac_host::say;
+use sumac_testkit::Costs;
 
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Only this app
+    /// Count only this app's circuits
     #[arg(long)]
     app: Option<String>,
     /// Print JSON

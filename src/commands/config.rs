@@ -74,10 +74,8 @@ impl Section {
                 anyhow!("line {line} is not TOML: {}", error.message())
             })
         };
-        Ok(Self {
-            table: read().with_context(|| file.display().to_string())?,
-            file: file.to_owned(),
-        })
+        let table = read().with_context(|| file.display().to_string())?;
+        Ok(Self { table, file: file.to_owned() })
     }
 
     /// The path under `key`, if there is one.
@@ -91,19 +89,25 @@ impl Section {
 
     /// Takes out the tables written `[[key]]`.
     pub fn take_tables(&mut self, key: &str) -> Result<Vec<Self>> {
-        let tables = self.table.remove(key).map(Value::try_into::<Vec<Table>>).transpose();
-        let tables = tables
-            .map_err(|_| anyhow!("{}: write each {key} as [[{key}]]", self.file.display()))?;
-        Ok(tables
-            .into_iter()
-            .flatten()
-            .map(|table| Self { table, file: self.file.clone() })
-            .collect())
+        let Some(tables) = self.table.remove(key) else { return Ok(Vec::new()) };
+        let Ok(tables) = tables.try_into::<Vec<Table>>() else {
+            bail!("{}: write each {key} as [[{key}]]", self.file.display());
+        };
+        Ok(tables.into_iter().map(|table| Self { table, file: self.file.clone() }).collect())
+    }
+
+    /// Takes the name out of a `[[service]]` table.
+    pub fn take_name(&mut self) -> Result<String> {
+        match self.table.remove("name") {
+            Some(Value::String(name)) => Ok(name),
+            _ => bail!("each [[service]] needs a name, as text"),
+        }
     }
 
     /// Sets what these keys say. A key that `T` has no flag for is an error.
     pub fn apply<T: Args>(&self, settings: &mut T) -> Result<()> {
         let parser = T::augment_args(Command::new("")).mut_args(|flag| flag.env(None));
+        let parser = parser.no_binary_name(true);
         for (key, value) in &self.table {
             let mut set = || {
                 let Some(flag) = parser.get_arguments().find(|flag| flag.get_id() == key) else {
@@ -111,20 +115,14 @@ impl Section {
                         parser.get_arguments().map(|flag| flag.get_id().as_str()).collect();
                     bail!("there is no such key here, only {}", known.join(", "));
                 };
-                let matches = parser
-                    .clone()
-                    .no_binary_name(true)
-                    .try_get_matches_from(self.as_flags(flag, value)?);
+                let long = flag.get_long().expect("every setting is a long flag");
+                let words = self.values(flag, value)?.into_iter().map(|v| format!("--{long}={v}"));
+                let matches = parser.clone().try_get_matches_from(words);
                 Ok(settings.update_from_arg_matches(&matches.map_err(reason)?)?)
             };
             set().with_context(|| format!("{}: {key}", self.file.display()))?;
         }
         Ok(())
-    }
-
-    fn as_flags(&self, flag: &Arg, value: &Value) -> Result<Vec<String>> {
-        let long = flag.get_long().expect("every setting is a long flag");
-        Ok(self.values(flag, value)?.iter().map(|value| format!("--{long}={value}")).collect())
     }
 
     /// `value`, as it would be written after `flag`.
@@ -155,7 +153,8 @@ fn reason(error: clap::Error) -> anyhow::Error {
 
 /// The flag that names the file of settings.
 pub fn config_flag() -> Arg {
-    let help = "A TOML file, in which the flag --x-y is the key x_y. Flags and variables beat it";
+    let help =
+        "A TOML file, in which the flag --x-y is the key x_y. Flags and variables override it";
     let config = Arg::new("config").long("config").value_name("FILE").help(help);
     config.env("SUMAC_CONFIG").value_parser(value_parser!(PathBuf))
 }
@@ -183,18 +182,18 @@ impl<T> FromArgMatches for Layered<T> {
 
 /// The variables that begin with `SUMAC_` and that nothing reads. They are no error, since
 /// Kubernetes makes some for any service called `sumac`.
-pub fn stray_variables() -> Vec<String> {
+pub fn stray_variables(command: &Command) -> Vec<String> {
     fn reads(command: &Command, name: &str) -> bool {
         command.get_arguments().any(|flag| flag.get_env().is_some_and(|known| known == name))
             || command.get_subcommands().any(|command| reads(command, name))
     }
-    let command = crate::cli::command();
     let set = env::vars_os().filter(|(_, value)| !value.is_empty());
-    let ours = set
-        .filter_map(|(name, _)| name.into_string().ok())
-        .filter(|name| name.starts_with("SUMAC_"));
+    let names = set.filter_map(|(name, _)| name.into_string().ok());
     let elsewhere = |name: &str| {
-        ["SUMAC_CA_FILE", STATE_VARIABLE].contains(&name) || name.starts_with("SUMAC_CUDA_")
+        ["SUMAC_CA_FILE", "SUMAC_CPU_PORTABLE", "SUMAC_ROCKSDB", STATE_VARIABLE].contains(&name)
+            || name.starts_with("SUMAC_CUDA_")
     };
-    ours.filter(|name| !elsewhere(name) && !reads(&command, name)).collect()
+    names
+        .filter(|name| name.starts_with("SUMAC_") && !elsewhere(name) && !reads(command, name))
+        .collect()
 }

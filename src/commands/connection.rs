@@ -14,7 +14,7 @@ use sumac_protocol::{encoding::Element, keys::Pins, signature::SecretKey};
 use sumac_prover_daemon::folder::Folder;
 use sumac_sdk::{Api, Client, Wallet};
 
-use super::transport::Transport;
+use super::Transport;
 
 pub const DEFAULT_DIR: &str = "sumac-data";
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7370";
@@ -38,13 +38,13 @@ pub struct Connection {
     /// The service's address
     #[arg(long, env = "SUMAC_URL", default_value = DEFAULT_URL)]
     url: String,
-    /// The bearer token [default: the one in the service's folder, which goes to no other service]
+    /// A file with the bearer token [default: the token in the service's folder, which is sent to no other service]
     #[arg(long, env = "SUMAC_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Stop unless the service has this id
     #[arg(long, env = "SUMAC_SERVICE", value_name = "ID")]
     pub service: Option<Element>,
-    /// The service and the keys under which `final` is verified [default: the keys first seen]
+    /// A pin file, which names the service and the keys under which `final` is verified [default: the keys first seen]
     #[arg(long, env = "SUMAC_PINS", value_name = "FILE")]
     pins: Option<PathBuf>,
     #[command(flatten)]
@@ -56,7 +56,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Calls that need no token.
+    /// Connects for calls that need no bearer token.
     pub fn public(&self) -> Result<Api> {
         let api = self.api()?;
         if self.service.is_some() {
@@ -70,13 +70,13 @@ impl Connection {
         Ok(())
     }
 
-    /// Calls with the token that the service's folder has under `name`, or the one given.
-    pub fn with_token(&self, name: &str) -> Result<Api> {
+    /// Connects with the bearer token in `--token-file`, or else the folder's secret `name`.
+    pub fn with_bearer(&self, name: &str) -> Result<Api> {
         let plain_http = self.transport.allows_plain_http();
         http::require_confidential(&self.url, plain_http)?;
-        let token = self.secret(self.token_file.as_deref(), name, "--token-file")?;
+        let bearer = self.secret(self.token_file.as_deref(), name, "--token-file")?;
         let pinned = self.pins.as_deref().map(read_json::<Pins>).transpose()?;
-        let (pinned, owner) = (pinned.map(|pins| pins.service), self.token_owner()?);
+        let (pinned, owner) = (pinned.map(|pins| pins.service), self.bearer_owner()?);
 
         let api = self.api()?;
         if self.service.or(pinned).or(owner).is_some() {
@@ -91,11 +91,11 @@ impl Connection {
                 self.directory.dir.display()
             );
         }
-        Ok(api.with_token(token.expose_as_token()).with_plain_http(plain_http))
+        Ok(api.with_token(bearer.expose_as_token()).with_plain_http(plain_http))
     }
 
     /// The service that the folder names, if the token comes from the folder.
-    fn token_owner(&self) -> Result<Option<Element>> {
+    fn bearer_owner(&self) -> Result<Option<Element>> {
         let folder = self.directory.folder();
         if self.token_file.is_some() {
             Ok(None)
@@ -130,11 +130,8 @@ impl Connection {
     }
 
     pub fn client(&self, registry: &Registry) -> Result<Client> {
-        let mut client = Client::connect_accepting(
-            self.with_token("app.token")?,
-            registry,
-            &self.takeovers.accept_takeover,
-        )?;
+        let (api, takeovers) = (self.with_bearer("app.token")?, &self.takeovers.accept_takeover);
+        let mut client = Client::connect_accepting(api, registry, takeovers)?;
         self.require_service(client.service)?;
         client.pins = self.pins.as_deref().map(read_json).transpose()?;
         let is_pinned = client.pins.as_ref().is_none_or(|pins| pins.service == client.service);

@@ -13,7 +13,8 @@ use toml::Value;
 use super::config::{Section, config_flag};
 
 /// Adds `--config` to each command that has a use for it, and takes defaults from the file named.
-pub fn apply(command: Command) -> Result<Command> {
+/// The tables in `app_tables` are for one app's command, and mean nothing to any other.
+pub fn apply(command: Command, app_tables: &[&str]) -> Result<Command> {
     let offered = offer(command.clone());
     let Ok(matches) = flags::tidy(offered.clone()).ignore_errors(true).try_get_matches() else {
         return Ok(offered);
@@ -27,7 +28,9 @@ pub fn apply(command: Command) -> Result<Command> {
     let file = given.try_get_one::<PathBuf>("config").ok().flatten();
     let Some(file) = file.filter(|_| flag(own, "config").is_none()) else { return Ok(offered) };
 
-    let defaults = defaults(Section::read(file)?, &command, (own, given), path == ["init"]);
+    let mut section = Section::read(file)?;
+    section.table.retain(|key, _| !app_tables.contains(&key));
+    let defaults = defaults(section, &command, (own, given), path == ["init"]);
     let defaults = defaults.with_context(|| file.display().to_string())?;
     Ok(set(offered, &path, defaults))
 }
@@ -43,13 +46,12 @@ fn offer(command: Command) -> Command {
 }
 
 fn flag<'c>(command: &'c Command, key: &str) -> Option<&'c Arg> {
-    command
-        .get_arguments()
-        .find(|flag| flag.get_long().is_some_and(|long| long.replace('-', "_") == key))
+    let is_key = |long: &str| long.replace('-', "_") == key;
+    command.get_arguments().find(|flag| flag.get_long().is_some_and(is_key))
 }
 
-/// Whether a file may set `flag`. Those that have a variable it may, and `ca_file`, which has none
-/// because `SUMAC_CA_FILE` adds to the usual roots and the flag replaces them.
+/// Whether a file may set `flag`. It may set any flag that has a variable, and also `ca_file`. That flag
+/// has none, because `SUMAC_CA_FILE` adds to the usual roots whereas the flag replaces them.
 fn is_setting(flag: &Arg, key: &str) -> bool {
     key == "ca_file"
         || flag.get_env().is_some_and(|name| *name == *format!("SUMAC_{}", key.to_uppercase()))
@@ -57,9 +59,8 @@ fn is_setting(flag: &Arg, key: &str) -> bool {
 
 /// Whether the command line or a variable sets `flag`.
 fn is_given(given: &ArgMatches, flag: &Arg) -> bool {
-    given
-        .value_source(flag.get_id().as_str())
-        .is_some_and(|source| source != ValueSource::DefaultValue)
+    let source = given.value_source(flag.get_id().as_str());
+    source.is_some_and(|source| source != ValueSource::DefaultValue)
 }
 
 /// Whether any command takes `key` from a file.
@@ -76,8 +77,6 @@ fn defaults(
     (own, given): (&Command, &ArgMatches),
     is_init: bool,
 ) -> Result<Vec<(String, Vec<String>)>> {
-    // A relay's banks are nothing to any other command.
-    file.table.remove("bank");
     let has_tables = file.table.get("service").is_some_and(Value::is_array);
     let services = if has_tables { file.take_tables("service")? } else { Vec::new() };
     if let Some(key) = file.table.keys().find(|key| !is_known(root, key)) {
@@ -118,16 +117,13 @@ fn choose_service(
         is_given("dir").then(|| given.get_one::<PathBuf>("dir")?.canonicalize().ok()).flatten();
     let (count, mut names) = (services.len(), Vec::new());
     for mut service in services {
-        let Some(Value::String(name)) = service.table.remove("name") else {
-            bail!("each [[service]] needs a name, as text");
-        };
+        let name = service.take_name()?;
         for (key, default) in [("dir", Some(super::connection::DEFAULT_DIR)), ("archive", None)] {
             let shared = file.path(key)?.or(default.map(PathBuf::from));
-            let path = service.path(key)?.or(shared.map(|shared| shared.join(&name)));
-            let path = path.map(std::path::absolute).transpose()?;
-            service
-                .table
-                .extend(path.map(|path| (key.to_owned(), path.display().to_string().into())));
+            if let Some(path) = service.path(key)?.or(shared.map(|shared| shared.join(&name))) {
+                let path = std::path::absolute(path)?.display().to_string();
+                service.table.insert(key.to_owned(), path.into());
+            }
         }
         let folder = service.path("dir")?.and_then(|folder| folder.canonicalize().ok());
         if count == 1 && !is_given("dir") || dir.is_some() && dir == folder {

@@ -9,25 +9,22 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use indicatif::HumanBytes;
 use rustix::fs::{Access, access, statvfs};
 use sumac_auditor::setup::find_app;
 use sumac_framework::app::Registry;
 use sumac_gpu_kernels as gpu;
 use sumac_groth16::{Choice, Prover};
-use sumac_host::{
-    output::explain,
-    say,
-    secret::{Secret, read_private},
-};
-use sumac_protocol::{encoding::Hash, keys::KeySet};
+use sumac_host::{output::explain, say, secret::read_private};
+use sumac_protocol::{encoding::Hash, keys::KeySet, trace::Genesis};
 use sumac_prover_daemon::{TLS_KEY, Tenant, folder::Folder, provers::farm::check_broker};
 
 use super::{
+    Backend, Program,
     certificate::require_names,
-    config::{Layered, stray_variables},
-    settings::{Plan, ServiceSettings, Settings},
+    read_secret,
+    settings::{Plan, ServiceSettings},
 };
 
 /// With less room than the first a store soon cannot write, and with less than the second it is time to act.
@@ -44,28 +41,25 @@ struct Examination {
     keys: BTreeMap<Hash, (u8, u64)>,
 }
 
-pub fn run(arguments: &Layered<Settings>, registry: &Registry) -> Result<ExitCode> {
-    let plan = Plan::load(arguments)?;
-    let mut exam = Examination::default();
-    exam.check(
-        "settings",
-        Ok(format!("they are well formed, and it would listen on {}", plan.options.listen)),
-    );
-    for name in stray_variables() {
+pub fn run(plan: &Plan, Program { registry, stray_variables, .. }: &Program) -> Result<ExitCode> {
+    let (mut exam, listen) = (Examination::default(), plan.options.listen);
+    ok("settings", format!("they are well formed, and it would listen on {listen}"));
+    for name in stray_variables {
         warn("settings", format!("the variable {name} means nothing to Sumac"));
     }
-    exam.tls(&plan);
+    exam.tls(plan);
     for (tenant, settings) in plan.tenants.iter().zip(&plan.services) {
         exam.service(tenant, settings, registry);
     }
     match &plan.options.farm {
-        Some(farm) => exam.check(
-            "broker",
-            check_broker(&farm.broker).map(|()| "it has JetStream").map_err(Into::into),
-        ),
-        None => exam.devices(&plan.settings)?,
+        Some(farm) => exam.check("broker", check_broker(&farm.broker).map(|()| "it has JetStream")),
+        None => exam.devices(&plan.backend)?,
     }
     Ok(if exam.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn ok(subject: &str, finding: impl Display) {
+    say!("ok    {subject}: {finding}");
 }
 
 fn warn(subject: &str, finding: impl Display) {
@@ -73,28 +67,30 @@ fn warn(subject: &str, finding: impl Display) {
 }
 
 impl Examination {
-    fn check(&mut self, subject: &str, finding: Result<impl Display>) {
-        self.failures += usize::from(finding.is_err());
+    fn fail(&mut self, subject: &str, error: impl Into<Error>) {
+        self.failures += 1;
+        say!("FAIL  {subject}: {}", explain(&error.into()));
+    }
+
+    fn check(&mut self, subject: &str, finding: Result<impl Display, impl Into<Error>>) {
         match finding {
-            Ok(finding) => say!("ok    {subject}: {finding}"),
-            Err(error) => say!("FAIL  {subject}: {}", explain(&error)),
+            Ok(finding) => ok(subject, finding),
+            Err(error) => self.fail(subject, error),
         }
     }
 
-    fn tls(&mut self, Plan { options, settings, .. }: &Plan) {
+    fn tls(&mut self, Plan { options, tls_names, uses_own_certificate, .. }: &Plan) {
         if let Err(error) = options.require_confidential() {
-            return self.check("TLS", Err::<&str, _>(error.into()));
+            return self.fail("TLS", error);
         }
-        let is_own = settings.uses_own_certificate();
         match &options.tls {
-            Some(tls) if is_own && !tls.certificate.exists() => {
-                self.check("TLS", Ok("the first start will make a certificate"));
+            Some(tls) if *uses_own_certificate && !tls.certificate.exists() => {
+                ok("TLS", "the first start will make a certificate");
             }
             Some(tls) => {
-                let names = if is_own { &settings.tls_name[..] } else { &[] };
-                let finding =
-                    tls.check().map_err(Into::into).and_then(|()| require_names(tls, names));
-                self.check("TLS", finding.map(|()| "the key fits the certificate"));
+                let names = if *uses_own_certificate { &tls_names[..] } else { &[] };
+                let fits = tls.check().map_err(Into::into).and_then(|()| require_names(tls, names));
+                self.check("TLS", fits.map(|()| "the key fits the certificate"));
             }
             None if options.listen.ip().is_loopback() => {}
             None => warn("TLS", "there is none, so tokens are safe only on a private network"),
@@ -113,15 +109,15 @@ impl Examination {
             folder.check_archive(settings.archive.as_deref())?;
             let archive = settings.archive.clone().or(folder.archive()?);
             options.check_retention(archive.is_some())?;
-            Ok(archive)
+            anyhow::Ok(archive)
         };
         match find_archive() {
             Ok(archive) => archive.iter().for_each(|path| self.disk(&subject("archive"), path)),
-            Err(error) => self.check(&subject("archive"), Err::<&str, _>(error)),
+            Err(error) => self.fail(&subject("archive"), error),
         }
         if !folder.exists() && settings.init == Some(true) {
             let finding = folder.require_free().map(|()| "the first start will create it");
-            self.check(&subject("service"), finding.map_err(Into::into));
+            self.check(&subject("service"), finding);
             if let Some(keys) = &settings.keys {
                 let set = sumac_keys::read_set(keys).map_err(Into::into);
                 let finding = set.and_then(|set| self.keys(&set, keys, registry));
@@ -129,13 +125,11 @@ impl Examination {
             }
             return;
         }
-        let genesis = folder.genesis();
-        let first = genesis.as_ref().ok().map(|genesis| genesis.keys.clone());
-        let described =
-            genesis.map(|genesis| format!("{} {}", genesis.charter.app, genesis.service));
-        self.check(&subject("service"), described.map_err(Into::into));
-        let Some(first) = first else { return };
-
+        let Genesis { service, charter, keys: first, .. } = match folder.genesis() {
+            Ok(genesis) => genesis,
+            Err(error) => return self.fail(&subject("service"), error),
+        };
+        ok(&subject("service"), format!("{} {service}", charter.app));
         self.check(&subject("secrets"), secrets(folder));
         let finding =
             latest_keys(folder, first).and_then(|(set, path)| self.keys(&set, &path, registry));
@@ -147,60 +141,48 @@ impl Examination {
             let path = std::path::absolute(path)?;
             let existing =
                 path.ancestors().find(|path| path.exists()).context("there is no root")?;
+            let shown = existing.display();
             access(existing, Access::WRITE_OK)
-                .with_context(|| format!("cannot write to {}", existing.display()))?;
+                .with_context(|| format!("cannot write to {shown}"))?;
             let disk = statvfs(existing)?;
-            let free = disk.f_bavail * disk.f_frsize;
-            ensure!(
-                free >= DISK_BYTES[0],
-                "only {} is free under {}",
-                HumanBytes(free),
-                existing.display()
-            );
+            let free = HumanBytes(disk.f_bavail * disk.f_frsize);
+            ensure!(free.0 >= DISK_BYTES[0], "only {free} is free under {shown}");
             Ok(free)
         };
         match room() {
-            Ok(free) if free < DISK_BYTES[1] => {
-                warn(subject, format!("only {} is free", HumanBytes(free)))
-            }
-            free => self.check(subject, free.map(|free| format!("{} is free", HumanBytes(free)))),
+            Ok(free) if free.0 < DISK_BYTES[1] => warn(subject, format!("only {free} is free")),
+            free => self.check(subject, free.map(|free| format!("{free} is free"))),
         }
     }
 
     /// Reads every key whole, as a start does.
     fn keys(&mut self, set: &KeySet, folder: &Path, registry: &Registry) -> Result<String> {
-        let build = find_app(registry, &set.app)?.version();
-        ensure!(
-            build == set.version,
-            "they are for version {} of the app, and this build has {build}",
-            set.version
-        );
+        let (own, build) = (set.version, find_app(registry, &set.app)?.version());
+        ensure!(own == build, "they are for version {own} of the app, and this build has {build}");
         for (circuit, pin) in set.circuits.iter().zip(set.pins()) {
             sumac_keys::load(folder, circuit)?;
             let bytes = fs::metadata(sumac_keys::file(folder, circuit.role, circuit.size))?.len();
             self.keys.insert(pin.fingerprint, (circuit.size, bytes));
         }
         if set.circuits.iter().any(|key| key.is_development()) {
-            warn(
-                "keys",
-                format!("{} has development keys: anyone can forge proofs", folder.display()),
-            );
+            let folder = folder.display();
+            warn("keys", format!("{folder} has development keys: anyone can forge proofs"));
         }
         Ok(format!("all {} are whole", set.circuits.len()))
     }
 
-    fn devices(&mut self, settings: &Settings) -> Result<()> {
-        let choice = settings.backend.choice()?;
-        let selection = match settings.backend.select() {
+    fn devices(&mut self, backend: &Backend) -> Result<()> {
+        let choice = backend.choice()?;
+        let selection = match backend.select() {
             Ok(selection) => selection,
             Err(error) => {
-                self.check("driver", Err::<&str, _>(error));
+                self.fail("driver", error);
                 return Ok(());
             }
         };
         match selection.devices[0].backend() {
             "cpu" if choice == Choice::Auto => warn("driver", &selection.reason),
-            _ => self.check("driver", Ok(&selection.reason)),
+            _ => ok("driver", &selection.reason),
         }
         if selection.devices[0].backend() == "cuda" {
             gpu::devices()?.iter().for_each(|card| self.card_memory(card));
@@ -222,30 +204,20 @@ impl Examination {
         let needed =
             self.keys.values().map(|(_, bytes)| bytes).sum::<u64>() + rows * CARD_BYTES_PER_ROW;
         let [needs, total] = [needed, card.memory_bytes].map(HumanBytes);
+        let need = format!("the keys need about {needs}");
         let free = || {
-            ensure!(
-                needed <= card.memory_bytes,
-                "the keys need about {needs}, and the card has {total}"
-            );
-            Ok(gpu::Card::open(card.ordinal)?.free_bytes()?)
+            ensure!(needed <= card.memory_bytes, "{need}, and the card has {total}");
+            Ok(HumanBytes(gpu::Card::open(card.ordinal)?.free_bytes()?))
         };
         match free() {
-            Ok(free) if free < needed => warn(
-                &subject,
-                format!(
-                    "the keys need about {needs}, and only {} is free: is a daemon running?",
-                    HumanBytes(free)
-                ),
-            ),
-            free => {
-                let describe = |free| {
-                    format!(
-                        "{} of {total} is free, and the keys so far need about {needs}",
-                        HumanBytes(free)
-                    )
-                };
-                self.check(&subject, free.map(describe));
+            Ok(free) if free.0 < needed => {
+                warn(&subject, format!("{need}, and only {free} is free: is a daemon running?"));
             }
+            Ok(free) => ok(
+                &subject,
+                format!("{free} of {total} is free, and the keys so far need about {needs}"),
+            ),
+            Err(error) => self.fail(&subject, error),
         }
     }
 }
@@ -256,13 +228,11 @@ fn secrets(folder: &Folder) -> Result<&'static str> {
     }
     for entry in fs::read_dir(folder.secret_path(""))? {
         let path = entry?.path();
+        let ending = path.extension().and_then(|ending| ending.to_str());
         if path.ends_with(TLS_KEY) {
             read_private(&path).with_context(|| path.display().to_string())?;
-        } else if path
-            .extension()
-            .is_some_and(|ending| ["key", "token", "seed", "previous"].iter().any(|e| ending == *e))
-        {
-            Secret::read(&path).with_context(|| path.display().to_string())?;
+        } else if matches!(ending, Some("key" | "token" | "seed" | "previous")) {
+            read_secret(&path)?;
         }
     }
     Ok("they are there, and private")
@@ -273,10 +243,9 @@ fn latest_keys(folder: &Folder, first: KeySet) -> Result<(KeySet, PathBuf)> {
     let position = |entry: fs::DirEntry| {
         entry.file_name().to_str()?.strip_prefix("keys-")?.parse::<u64>().ok()
     };
-    match fs::read_dir(folder.path())?.flatten().filter_map(position).max() {
-        Some(position) => {
-            Ok((sumac_keys::read_set(&folder.keys_since(position))?, folder.keys_since(position)))
-        }
+    let latest = fs::read_dir(folder.path())?.flatten().filter_map(position).max();
+    match latest.map(|position| folder.keys_since(position)) {
+        Some(path) => Ok((sumac_keys::read_set(&path)?, path)),
         None => Ok((first, folder.keys())),
     }
 }

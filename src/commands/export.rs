@@ -2,18 +2,19 @@
 
 use std::{
     io::{self, BufWriter, Seek, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::{Context, Result, ensure};
 use sumac_auditor::snarkjs;
 use sumac_framework::app::Registry;
 use sumac_host::{
+    files::ORDINARY,
     output::{is_stdout, write_to},
     say, text,
 };
 
-use super::connection::Connection;
+use super::Connection;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -25,7 +26,7 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What to write
+    /// The output's format
     #[arg(long, default_value = "trace", requires_if("snarkjs", "output"))]
     format: Format,
     /// The file to write, or for snarkjs the folder [default: -, which is standard output]
@@ -34,10 +35,10 @@ pub struct Arguments {
     /// Leave out the receipts' leaves
     #[arg(long)]
     compact: bool,
-    /// Read the service's folder, while no daemon has it open
+    /// Read the service's folder directly. No daemon may have it open
     #[arg(long)]
     offline: bool,
-    /// Read this trace file, and not a service
+    /// Read this trace file instead of a service
     #[arg(long, value_name = "FILE", conflicts_with_all = ["offline", "compact"])]
     from: Option<PathBuf>,
     #[command(flatten)]
@@ -50,13 +51,9 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         if let Some(path) = from {
             io::copy(&mut text::open(path).with_context(|| path.display().to_string())?, output)?;
         } else if *offline {
-            connection.require_service(connection.directory.folder().genesis()?.service)?;
-            sumac_prover_daemon::export(
-                &connection.directory.folder(),
-                registry,
-                *compact,
-                output,
-            )?;
+            let folder = connection.directory.folder();
+            connection.require_service(folder.genesis()?.service)?;
+            sumac_prover_daemon::export(&folder, registry, *compact, output)?;
         } else {
             let mut trace = connection.public()?.trace(*compact)?;
             io::copy(&mut trace, output).context("the trace is cut short")?;
@@ -70,18 +67,10 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
             write(&mut trace)?;
             let mut trace = trace.into_inner()?;
             trace.rewind()?;
-            say!(
-                "wrote {} proofs to {}",
-                snarkjs::export(trace, registry, folder)?,
-                folder.display()
-            );
+            let proofs = snarkjs::export(trace, registry, folder)?;
+            say!("wrote {proofs} proofs to {}", folder.display());
             Ok(())
         }
-        path => replace(path.as_deref().unwrap_or("-".as_ref()), write),
+        path => write_to(path.as_deref().unwrap_or("-".as_ref()), ORDINARY, write),
     }
-}
-
-/// Writes something public to the place that a user has named, as [`write_to`] does.
-pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    write_to(path, 0o666, write)
 }

@@ -14,9 +14,9 @@ use tracing_subscriber::{
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
-    /// Lines for people
+    /// Plain lines of text
     Text,
-    /// One JSON object a line
+    /// One JSON object on each line
     Json,
 }
 
@@ -54,10 +54,11 @@ impl Logging {
         self.log_format == Some(Format::Json)
     }
 
-    /// Runs a command with the log on. In a log of JSON, its error is JSON too.
-    pub fn run(&self, command: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
+    /// Runs a command with the log on, after a warning for each of the `stray` variables. If the log
+    /// is JSON, so is the command's error.
+    pub fn run(&self, stray: &[String], command: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
         self.start();
-        for name in super::config::stray_variables() {
+        for name in stray {
             tracing::warn!("the variable {name} means nothing to Sumac");
         }
         match command() {

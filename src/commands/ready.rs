@@ -1,23 +1,22 @@
 //! `ready`: a container's health check.
 
 use std::{
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     path::PathBuf,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
-use clap::builder::BoolishValueParser;
 use sumac_host::{http, say};
 use sumac_prover_daemon::Options;
 use sumac_wire::Problem;
 use ureq::{Agent, tls::TlsConfig};
 
-use super::{config::Layered, settings::Switch};
+use super::{Layered, Switch};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Ask only whether it is alive, as it is while it makes or loads its keys
+    /// Ask only whether the process is alive. It is alive while it still makes or loads its keys
     #[arg(long)]
     live: bool,
     #[command(flatten)]
@@ -26,17 +25,17 @@ pub struct Arguments {
 
 #[derive(Default, clap::Args)]
 struct Listener {
-    /// Where it listens [default: 127.0.0.1:7370]
+    /// The address on which the daemon or the worker listens [default: 127.0.0.1:7370]
     #[arg(long, env = "SUMAC_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
-    /// Its address, as its clients have it. Only as a flag does this beat `listen`, because a
-    /// worker's `url` is its daemon's
+    /// The URL at which clients reach it. This overrides `listen` only when given as a flag, because a
+    /// worker's `url` setting names its daemon
     #[arg(long, env = "SUMAC_URL")]
     url: Option<String>,
-    /// It speaks HTTPS
-    #[arg(long, env = "SUMAC_HTTPS", switch(), value_parser = BoolishValueParser::new())]
+    /// Ask over HTTPS
+    #[arg(long, env = "SUMAC_HTTPS", switch())]
     https: Option<bool>,
-    /// Its certificate, which means the same
+    /// The daemon's certificate. Naming one also means asking over HTTPS
     #[arg(long, env = "SUMAC_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
 }
@@ -50,12 +49,10 @@ impl Listener {
             return of_service.map_or(url, |(daemon, _)| daemon).to_owned();
         }
         let mut address = self.listen.unwrap_or(Options::default().listen);
-        if address.ip().is_unspecified() {
-            address.set_ip(if address.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
+        match address.ip() {
+            IpAddr::V4(ip) if ip.is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(ip) if ip.is_unspecified() => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
         }
         let is_secure = self.https == Some(true) || self.tls_cert.is_some();
         format!("{}://{address}", if is_secure { "https" } else { "http" })

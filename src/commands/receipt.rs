@@ -5,84 +5,66 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, ensure};
-use sumac_apps::{kv, ledger};
+use anyhow::{Context, Result};
 use sumac_framework::app::{ReceiptReport, Registry};
 use sumac_host::{
     output::{is_stdout, write_to},
     remark, say,
 };
-use sumac_protocol::{F, encoding::Element, name::Name, receipt::Status, upgrade::Upgrade};
+use sumac_protocol::{encoding::Element, name::Name, receipt::Status, upgrade::Upgrade};
 use sumac_sdk::{AssetError, Client, ClientError};
 use sumac_verdict::tame;
 
 use super::{
-    connection::Connection,
-    request::{Wait, summary},
+    Connection,
+    extension::{Reader, Signer},
+    request::{summary, watch},
+    values,
 };
-use crate::{apps::exchange::commands::Reader, output};
+use crate::output;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct Arguments<S: Signer, R: Reader> {
     /// The request's id
     #[arg(required_unless_present = "reference", conflicts_with = "reference")]
     id: Option<Element>,
-    /// The request's reference instead, with its signer's --asset and --account, --client or --home
+    /// Find the request by its reference instead. Name its signer with --asset and --account, --client or --home
     #[arg(long)]
     reference: Option<Name>,
-    /// The signer's asset
-    #[arg(long, requires = "reference", conflicts_with_all = ["client", "home"])]
-    asset: Option<Name>,
-    /// The signer's account
-    #[arg(long, requires = "asset")]
-    account: Option<Name>,
-    /// The signer, in a key-value store
-    #[arg(long, requires = "reference", conflicts_with = "home")]
-    client: Option<Name>,
-    /// The key of the signer's home record. The admin's is all zeros
+    #[command(flatten)]
+    signer: S,
+    /// The key of the signer's home record. The admin's home has the key of all zeros
     #[arg(long, requires = "reference", value_name = "KEY")]
     home: Option<Element>,
     /// Wait until the receipt has this status. `final` means that its epoch's audit was verified here
-    #[arg(long, default_value = "executed")]
-    wait: Wait,
-    /// Write it, with the compact trace up to its epoch, to a file that `verify-receipt` checks offline
+    #[arg(long, default_value = "executed", value_parser = values::status())]
+    wait: Status,
+    /// Write the receipt, with the compact trace up to its epoch, to a file that `verify-receipt` checks offline
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
     /// Print the receipt and its evidence as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    reader: Reader,
+    reader: R,
     #[command(flatten)]
     connection: Connection,
 }
 
-impl Arguments {
-    fn home(&self) -> Result<F> {
-        Ok(match self {
-            Self { home: Some(home), .. } => home.0,
-            Self { client: Some(client), .. } => kv::client_key(client),
-            Self { asset: Some(asset), account: Some(account), .. } => {
-                ledger::account_key(asset, account)
-            }
-            Self { asset: Some(asset), .. } => ledger::asset_key(asset),
-            _ => self.reader.home().context(
-                "a reference needs its signer: --asset and --account, --client, --trader or --home",
-            )?,
-        })
-    }
-}
-
-pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    let client = arguments.reader.client(&arguments.connection, registry)?;
+pub fn run(arguments: &Arguments<impl Signer, impl Reader>, registry: &Registry) -> Result<()> {
+    let Arguments { signer, home, reader, .. } = arguments;
+    let client = reader.client(&arguments.connection, registry)?;
     let id = match &arguments.reference {
         None => arguments.id.unwrap_or_default(),
         Some(reference) => {
-            let found = client.receipt_by_reference(arguments.home()?, reference)?;
+            let home = home.map(|home| home.0).or(signer.home()).or(reader.home()).context(
+                "a reference needs its signer: --asset and --account, --client, --trader or --home",
+            )?;
+            let found = client.receipt_by_reference(home, reference)?;
             found.context("that signer has no request with this reference")?.receipt.id
         }
     };
-    let mut report = watch(&client, id, arguments.wait.into())?;
+    let mut report = watch(&client, id, arguments.wait)?;
     if report.status == Status::Proven {
         match client.settle(&report) {
             Ok(settled) => report = settled,
@@ -131,24 +113,9 @@ fn export(client: &Client, report: &ReceiptReport, path: &Path) -> Result<()> {
     })
 }
 
-/// The receipt `held`, once it has the status `wanted`, however long that takes.
-pub fn wait(client: &Client, held: &ReceiptReport, wanted: Status) -> Result<ReceiptReport> {
-    let held = client.vouch(held.clone());
-    if held.status >= wanted {
-        return Ok(held);
-    }
-    let report = watch(client, held.receipt.id, wanted)?;
-    ensure!(report.receipt.leaf == held.receipt.leaf, ClientError::WrongReceipt);
-    Ok(ReceiptReport { repeat: held.repeat, ..report })
-}
-
-fn watch(client: &Client, id: Element, wanted: Status) -> Result<ReceiptReport> {
-    Ok(client.receipt_watched(id, wanted, &mut || remark!("{}", output::PAUSED))?)
-}
-
 #[derive(clap::Args)]
 pub struct Seal {
-    /// Wait until the operator has closed the epoch. `receipt` and `verify` check its proofs
+    /// Wait until the operator has closed the epoch. This checks no proof: `receipt` and `verify` do
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
@@ -156,7 +123,7 @@ pub struct Seal {
 }
 
 pub fn seal(Seal { wait, connection }: &Seal) -> Result<()> {
-    let api = connection.with_token("admin.token")?;
+    let api = connection.with_bearer("admin.token")?;
     let Some(epoch) = api.seal()? else {
         say!("there is no request to seal");
         return Ok(());

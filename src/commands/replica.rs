@@ -13,15 +13,15 @@ use sumac_prover_daemon::{
     folder::Folder,
     ops::replica::{Replica, ReplicaError},
 };
-use sumac_verdict::{Source, Visit, key_sets};
+use sumac_verdict::{Grounds, Source, Visit, key_sets};
 
-use super::{logging::Logging, setup::KeySource};
+use super::{KeySource, Logging, Program};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Verify a published service's epochs, keep its records, and serve reads of them
     Follow(Follow),
-    /// Make a stopped replica the service, under a new operator's key
+    /// Turn a stopped replica into the service, under a new operator's key
     Promote(Promote),
 }
 
@@ -43,10 +43,10 @@ pub struct Follow {
     /// Catch up, and serve nothing. Exit 0 done, 1 invalid, 2 unreadable, 3 keys that you have not pinned
     #[arg(long)]
     once: bool,
-    /// Keep and check each receipt's leaf too, so as to serve the full trace
+    /// Also keep and check each receipt's leaf, so that the replica can serve the full trace
     #[arg(long)]
     leaves: bool,
-    /// The pause before the source is asked again
+    /// How long to wait before asking the source again
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
     every: u64,
     /// Where to listen. Port 0 picks a free one
@@ -68,15 +68,18 @@ pub struct Promote {
     directory: Directory,
     #[command(flatten)]
     source: KeySource,
-    /// Make new proving keys here, if nobody has kept the service's
+    /// Make new proving keys on this machine, if nobody has kept the service's keys
     #[arg(long, conflicts_with_all = ["keys", "dev_keys"])]
     new_keys: bool,
 }
 
-pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
+pub fn run(command: Command, program: &Program) -> Result<ExitCode> {
+    let Program { registry, stray_variables, .. } = program;
     match command {
         Command::Follow(arguments) if arguments.once => Ok(arguments.once(registry)),
-        Command::Follow(arguments) => arguments.logging.clone().run(|| arguments.serve(registry)),
+        Command::Follow(arguments) => {
+            arguments.logging.clone().run(stray_variables, || arguments.serve(registry))
+        }
         Command::Promote(arguments) => arguments.promote(registry).map(|()| ExitCode::SUCCESS),
     }
 }
@@ -111,11 +114,7 @@ impl Follow {
     fn doubt_keys(&self, Bookmark { genesis, upgrades, .. }: &Bookmark) -> Result<Option<String>> {
         let trust = self.trust.read()?;
         let authority = Authority::new(genesis, upgrades, &trust)?;
-        sumac_verdict::Grounds::default().doubt_keys(
-            &trust,
-            key_sets(genesis, upgrades),
-            &authority,
-        )
+        Grounds::default().doubt_keys(&trust, key_sets(genesis, upgrades), &authority)
     }
 
     fn serve(self, registry: &Registry) -> Result<()> {
@@ -124,11 +123,8 @@ impl Follow {
         options.tls = files.map(|(certificate, key)| Tls { certificate, key });
         let server = Server::listen(&options)?;
         let replica = self.open(registry)?;
-        tracing::info!(
-            "a replica of {} is listening on {}",
-            replica.health().service,
-            server.url()
-        );
+        let service = replica.health().service;
+        tracing::info!("a replica of {service} is listening on {}", server.url());
         let pause = Duration::from_secs(self.every);
         Ok(replica.serve(server, pause, move |replica| self.follow(replica))?)
     }
@@ -155,9 +151,7 @@ impl Follow {
         replica.follow(self.trace(replica.progress().log.size()).map_err(unreadable)?, &trust)?;
         let visit = note.map(Visit::begin).transpose().map_err(unreadable)?;
         if visit.is_some_and(|visit| replica.progress().log.size() < visit.size()) {
-            return Err(ReplicaError::Source(
-                "its trace is cut short of its checkpoint".to_owned(),
-            ));
+            return Err(ReplicaError::Source("its trace is cut short of its checkpoint".into()));
         }
         Ok(())
     }

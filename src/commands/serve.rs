@@ -1,64 +1,64 @@
 //! `serve`.
 
 use std::{
+    collections::BTreeMap,
     env,
     os::unix::process::CommandExt,
     process::{Command, ExitCode},
+    sync::Mutex,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 use sumac_auditor::setup::Preset;
-use sumac_framework::app::Registry;
 use sumac_host::say;
-use sumac_protocol::service::Charter;
-use sumac_prover_daemon::{Daemon, Exit, Server, Tenant, folder::Folder};
+use sumac_protocol::{keys::Role, service::Charter, trace::Genesis};
+use sumac_prover_daemon::{Daemon, Exit, Server, folder::Folder};
 
 use super::{
-    certificate,
-    config::Layered,
-    settings::{Plan, ServiceSettings, Settings},
-    setup::{self, KeySource},
+    Program, certificate, founding,
+    settings::{Plan, ServiceSettings},
 };
 
-pub fn run(arguments: &Layered<Settings>, registry: &Registry) -> Result<ExitCode> {
-    let plan = Plan::load(arguments)?;
-    plan.settings.logging.clone().run(|| serve(plan, registry))
+pub fn run(plan: Plan, program: &Program) -> Result<ExitCode> {
+    plan.logging.clone().run(&program.stray_variables, || serve(plan, program))
 }
 
-fn serve(
-    Plan { settings, mut options, mut tenants, services }: Plan,
-    registry: &Registry,
-) -> Result<()> {
+fn serve(plan: Plan, program: &Program) -> Result<()> {
+    let Plan { mut options, mut tenants, services, tls_names, .. } = plan;
     options.require_confidential()?;
     if options.farm.is_none() {
-        let selection = settings.backend.select()?;
+        let selection = plan.backend.select()?;
         tracing::info!("{}", selection.reason);
         options.devices = selection.devices;
     }
     let on_cpu = options.farm.is_none() && options.devices[0].backend() == "cpu";
     let sizes = if on_cpu { Preset::Small } else { Preset::Production };
 
-    if settings.uses_own_certificate() {
-        provide_certificate(&tenants[0].folder, &services[0], &settings.tls_name)?;
+    if plan.uses_own_certificate {
+        provide_certificate(&tenants[0].folder, &services[0], &tls_names)?;
     }
     let server = Server::listen(&options)?;
     server.stop_on_signal()?;
     let first = tenants[0].folder.clone();
     for (tenant, service) in tenants.iter_mut().zip(&services) {
         let _span = tracing::error_span!("service", name = tenant.name).entered();
-        prepare(tenant, service, sizes, &settings.tls_name, registry)?;
-        if settings.uses_own_certificate() {
+        prepare(&tenant.folder, service, sizes, &tls_names, program)?;
+        if plan.uses_own_certificate {
             tenant.folder.serve_under(&first)?;
         }
-        service.complete(tenant)?;
-        super::setup::own_keys(&tenant.folder);
+        // On a chain each epoch costs an audit of every account.
+        let timeout = program.contract_timeout(&tenant.folder.genesis()?.charter);
+        if let (None, Some(timeout)) = (service.epoch_seconds, timeout) {
+            tenant.options.epoch_interval = timeout / 4;
+        }
+        founding::own_keys(&tenant.folder);
     }
-    let daemon = Daemon::host(server, &tenants, registry, &options)?;
+    let daemon = Daemon::host(server, &tenants, &program.registry, &options)?;
     let url = daemon.url();
     tracing::info!(url, "ready, with a console at {url}/console/");
-    if !settings.logging.is_json() {
+    if !plan.logging.is_json() {
         say!("Listening on {url}");
     }
     restart_if_lost(daemon.run()?)
@@ -83,31 +83,25 @@ fn provide_certificate(
 
 /// Creates a service if its settings ask for that, and checks them against it.
 fn prepare(
-    Tenant { folder, .. }: &Tenant,
+    folder: &Folder,
     settings: &ServiceSettings,
     sizes: Preset,
     tls_names: &[String],
-    registry: &Registry,
+    program: &Program,
 ) -> Result<()> {
     let path = folder.path().display();
     if settings.init == Some(true) && !folder.exists() {
-        let source = KeySource::for_first_start(settings, sizes)?;
+        let source = settings.key_source(sizes)?;
         let _exclusive = folder.claim()?;
 
         tracing::info!("{path} holds no service: creating one");
-        let keys = source.provide_with(registry, &folder.keys(), &setup::logged_progress())?;
+        let keys = source.provide_with(&program.registry, &folder.keys(), &logged_progress())?;
         folder.certificate_or_new(tls_names)?;
-        let genesis = setup::create(folder, keys, settings.admin)?;
-        tracing::info!(
-            "created the {} service {}. {}",
-            genesis.charter.app,
-            genesis.service,
-            source.caveat()
-        );
-        tracing::info!(
-            "its tokens are in {}: see `sumac token show`",
-            folder.secret_path("").display()
-        );
+        program.require_no_chain(&keys.app)?;
+        let Genesis { service, charter, .. } = founding::create(folder, keys, settings.admin)?;
+        tracing::info!("created the {} service {service}. {}", charter.app, source.caveat());
+        let secrets = folder.secret_path("");
+        tracing::info!("its tokens are in {}: see `sumac token show`", secrets.display());
     }
     let Charter { app, mode, .. } = folder.genesis()?.charter;
     ensure!(
@@ -122,6 +116,22 @@ fn prepare(
         folder.archive_to(archive)?;
     }
     Ok(())
+}
+
+/// Logs each key's start and end, and every few seconds how far it has come.
+fn logged_progress() -> impl Fn(Role, u8, u64, u64) + Sync {
+    let logged = Mutex::new(BTreeMap::<(Role, u8), (u64, Instant)>::new());
+    move |role, size, done, total| {
+        let mut logged = logged.lock().expect("nothing panics while it is held");
+        let percent = 100 * done / total.max(1);
+        let due = |&(said, at): &(u64, Instant)| {
+            said != percent && (percent == 100 || at.elapsed() >= Duration::from_secs(3))
+        };
+        if logged.get(&(role, size)).is_none_or(due) {
+            tracing::info!("the {role} key of size 2^{size}: {percent}%");
+            logged.insert((role, size), (percent, Instant::now()));
+        }
+    }
 }
 
 /// If a GPU was lost, this process becomes a new one with the same arguments.

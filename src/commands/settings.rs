@@ -1,40 +1,33 @@
 //! A daemon's settings, and what they come to for each of its services.
 
-use std::{
-    net::SocketAddr,
-    path::{self, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::{builder::BoolishValueParser, value_parser};
-use sumac_auditor::setup::Preset;
-use sumac_ethereum::Anchor;
+use clap::value_parser;
+use sumac_auditor::setup::{Circuits, Preset};
 use sumac_protocol::{cosigner::Cosigner, service::Mode, signature::PublicKey};
 use sumac_prover_daemon::{
     Broker, DEFAULT_NAME, FarmOptions, Options, Plain, ServiceOptions, Tenant, Tls, check_names,
-    companion::Companion, folder::Folder,
+    folder::Folder,
 };
 
 use super::{
-    backend::Backend, certificate, config::Layered, connection::DEFAULT_DIR, logging::Logging,
-    transport::Transport,
+    Backend, KeySource, Layered, Logging, Switch, Transport, certificate, connection::DEFAULT_DIR,
+    extension::CompanionSettings,
 };
-use crate::apps::token::settler::{NoNode, SettlerOptions};
 
 #[derive(Default, clap::Args)]
-pub struct Settings {
+pub struct Settings<C: CompanionSettings> {
     /// Where to listen. Port 0 picks a free one [default: 127.0.0.1:7370]
     #[arg(long, env = "SUMAC_LISTEN", value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
     /// Speak HTTPS, with the first service's own certificate, which is made if it is missing
-    #[arg(long, env = "SUMAC_HTTPS", switch(), value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SUMAC_HTTPS", switch())]
     https: Option<bool>,
-    /// A name or an IP address that this certificate needs, besides this host's name and loopback
+    /// A name or an IP address that the service's own certificate must cover, besides this host's name and loopback
     #[arg(long, env = "SUMAC_TLS_NAME", value_name = "HOST", value_delimiter = ',', value_parser = certificate::host)]
-    pub tls_name: Vec<String>,
-    /// Speak HTTPS, with this chain of certificates in PEM instead
+    tls_name: Vec<String>,
+    /// Speak HTTPS, with this PEM chain of certificates instead of the service's own certificate
     #[arg(long, env = "SUMAC_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key in PEM
@@ -42,24 +35,24 @@ pub struct Settings {
     tls_key: Option<PathBuf>,
     #[command(flatten)]
     transport: Transport,
-    /// Listen on any address without TLS, because a container's published ports limit who reaches it. The image sets this
-    #[arg(long, env = "SUMAC_CONTAINED", switch(), value_parser = BoolishValueParser::new())]
+    /// Listen on any address without TLS, because a container's published ports limit who can connect. The container image sets this
+    #[arg(long, env = "SUMAC_CONTAINED", switch())]
     contained: Option<bool>,
-    /// Answer 429 past this many connections [default: 4096]
+    /// Answer 429 when more connections than this are open [default: 4096]
     #[arg(long, env = "SUMAC_MAX_CONNECTIONS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_connections: Option<u32>,
-    /// Answer 408 if a call's headers, or its body, take longer [default: 20]
+    /// Answer 408 if a call's headers, or its body, take longer than this to arrive [default: 20]
     #[arg(long, env = "SUMAC_CLIENT_TIMEOUT_SECONDS", value_name = "N", value_parser = value_parser!(u64).range(1..=3600))]
     client_timeout_seconds: Option<u64>,
     #[command(flatten)]
-    pub backend: Backend,
+    backend: Backend,
     #[command(flatten)]
-    pub logging: Logging,
+    logging: Logging,
     #[command(flatten)]
-    service: ServiceSettings,
+    service: ServiceTable<C>,
     #[command(flatten)]
     farm: FarmSettings,
-    /// A job whose worker has been silent for this long goes to another [default: 15]
+    /// Give a job to another worker once its worker has been silent for this long [default: 15]
     #[arg(long, env = "SUMAC_LEASE_SECONDS", value_name = "N", value_parser = value_parser!(u64).range(1..=600))]
     lease_seconds: Option<u64>,
 }
@@ -70,13 +63,13 @@ pub struct FarmSettings {
     /// The NATS server through which proofs go to `sumac worker`s, such as nats://HOST:4222
     #[arg(long, env = "SUMAC_NATS", value_name = "URL")]
     nats: Option<String>,
-    /// A file with that server's token
+    /// A file with the NATS server's token
     #[arg(long, env = "SUMAC_NATS_TOKEN_FILE", value_name = "FILE")]
     nats_token_file: Option<PathBuf>,
-    /// Send that token without TLS, as --plain-http would, but no other secret
-    #[arg(long, env = "SUMAC_NATS_PLAIN", switch(), value_parser = BoolishValueParser::new())]
+    /// Allow the NATS server's token, and no other secret, to be sent without TLS. --plain-http allows it too
+    #[arg(long, env = "SUMAC_NATS_PLAIN", switch())]
     nats_plain: Option<bool>,
-    /// The workers' token. A daemon makes it if it is missing, by default among its first service's secrets
+    /// A file with the workers' bearer token. A daemon makes the file if it is missing, by default among its first service's secrets
     #[arg(long, env = "SUMAC_WORKER_TOKEN_FILE", value_name = "FILE")]
     pub worker_token_file: Option<PathBuf>,
 }
@@ -91,75 +84,66 @@ impl FarmSettings {
     }
 }
 
-/// A setting that is on or off: `--x`, `--x=false`, `SUMAC_X=true`.
-pub trait Switch {
-    fn switch(self) -> Self;
-}
-
-impl Switch for clap::Arg {
-    fn switch(self) -> Self {
-        self.num_args(0..=1).require_equals(true).default_missing_value("true").value_name("BOOL")
-    }
-}
-
 /// What a `[[service]]` table may say besides its name. Elsewhere it holds for every service.
+#[derive(Clone, Default, clap::Args)]
+struct ServiceTable<C: CompanionSettings> {
+    #[command(flatten)]
+    common: ServiceSettings,
+    #[command(flatten)]
+    companion: C,
+}
+
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Each service")]
 pub struct ServiceSettings {
-    /// The service's folder. With [[service]] tables, each has DIR/NAME [default: sumac-data]
+    /// The service's folder. With [[service]] tables, each service is in DIR/NAME [default: sumac-data]
     #[arg(long, env = "SUMAC_DIR")]
     dir: Option<PathBuf>,
     /// Keep every write in this folder too, so that a restore reaches the last receipt
     #[arg(long, env = "SUMAC_ARCHIVE", value_name = "DIR")]
     pub archive: Option<PathBuf>,
-    /// Keep final requests only in the archive once they are this old, such as 90d or 12h [default: never]
+    /// Prune final requests from the store at this age, such as 90d or 12h. They stay in the archive [default: never]
     #[arg(long, env = "SUMAC_RETENTION", value_name = "AGE", value_parser = age)]
     retention: Option<Duration>,
     /// Create the service if its folder holds none
-    #[arg(long, env = "SUMAC_INIT", switch(), value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SUMAC_INIT", switch())]
     pub init: Option<bool>,
-    /// Its app [default: the program's first]
+    /// The service's app [default: the program's first app]
     #[arg(long, env = "SUMAC_APP")]
     pub app: Option<String>,
-    /// Its mode: private, or published for a trace that shows every record [default: private]
+    /// The service's mode: private, or published for a trace that shows every record [default: private]
     #[arg(long, env = "SUMAC_MODE")]
     pub mode: Option<Mode>,
-    /// A new service's circuits [default: small on the CPU, and otherwise production]
+    /// The sizes of a new service's circuits [default: small on the CPU, and otherwise production]
     #[arg(long, env = "SUMAC_SIZES")]
-    pub sizes: Option<Preset>,
+    sizes: Option<Preset>,
     /// A new service takes its keys from this folder, which `setup` or `ceremony` made
     #[arg(long, env = "SUMAC_KEYS", value_name = "DIR")]
     pub keys: Option<PathBuf>,
     /// A new service uses development keys, for which anyone can forge proofs
-    #[arg(long, env = "SUMAC_DEV_KEYS", switch(), value_parser = BoolishValueParser::new())]
-    pub dev_keys: Option<bool>,
+    #[arg(long, env = "SUMAC_DEV_KEYS", switch())]
+    dev_keys: Option<bool>,
     /// A new service's admin key [default: a new key, kept in the folder]
     #[arg(long, env = "SUMAC_ADMIN", value_name = "KEY")]
     pub admin: Option<PublicKey>,
     /// How long a request waits for its batch to fill [default: 1000]
     #[arg(long, env = "SUMAC_BATCH_DEADLINE_MS", value_name = "MS")]
     batch_deadline_ms: Option<u64>,
-    /// Seal an epoch after this long [default: 600, or a quarter of a token's timeout]
+    /// Seal an epoch after this long [default: 600, or for a token service a quarter of its contract's timeout]
     #[arg(long, env = "SUMAC_EPOCH_SECONDS", value_name = "SECONDS")]
-    epoch_seconds: Option<u64>,
+    pub epoch_seconds: Option<u64>,
     /// Seal an epoch once it has this many requests [default: 4000000]
     #[arg(long, env = "SUMAC_EPOCH_REQUESTS", value_name = "N")]
     epoch_requests: Option<u64>,
-    /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches a device, or 1024 on a farm, and at least 1000]
+    /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches for each device, or 1024 such batches on a farm, and at least 1000 requests]
     #[arg(long, env = "SUMAC_MAX_BACKLOG", value_name = "N")]
     max_backlog: Option<u64>,
-    /// Run requests, but start no proof until `PUT /v1/proving` says so
-    #[arg(long, env = "SUMAC_PAUSE_PROVING", switch(), value_parser = BoolishValueParser::new())]
+    /// Run requests, but start no proof until `PUT /v1/proving` resumes proving
+    #[arg(long, env = "SUMAC_PAUSE_PROVING", switch())]
     pause_proving: Option<bool>,
-    /// Gather cosignatures from this witness: its verifier key, a comma, and its URL
-    #[arg(long, env = "SUMAC_WITNESS", value_name = "KEY,URL", value_parser = witness)]
+    /// Ask this cosigner to sign each checkpoint. A cosigner, or witness, is an outside party which checks that the log only grows. Give its verifier key, a comma, and its URL
+    #[arg(long, env = "SUMAC_WITNESS", value_name = "KEY,URL", value_parser = cosigner)]
     witness: Vec<(Cosigner, String)>,
-    /// A token service's Ethereum node, which it asks for deposits and gives its epochs
-    #[arg(long, env = "SUMAC_ETHEREUM_RPC", hide_env_values = true, value_name = "URL")]
-    ethereum_rpc: Option<String>,
-    /// The most that it pays for a unit of gas [default: 100]
-    #[arg(long, env = "SUMAC_MAX_FEE_GWEI", value_name = "N", value_parser = value_parser!(u64).range(1..))]
-    max_fee_gwei: Option<u64>,
 }
 
 fn age(text: &str) -> Result<Duration> {
@@ -173,7 +157,7 @@ fn age(text: &str) -> Result<Duration> {
     )
 }
 
-fn witness(text: &str) -> Result<(Cosigner, String)> {
+fn cosigner(text: &str) -> Result<(Cosigner, String)> {
     let at =
         text.find(",http").context("expected a verifier key, a comma, and an http or https URL")?;
     Ok((text[..at].parse()?, text[at + 1..].to_owned()))
@@ -193,25 +177,13 @@ impl ServiceSettings {
         Tenant { name, folder: Folder::new(self.dir()), options }
     }
 
-    /// The settler, which does nothing unless the service has a bridge.
-    fn settler(&self, transport: &Transport) -> Result<Arc<dyn Companion>> {
-        let Some(url) = &self.ethereum_rpc else { return Ok(Arc::new(NoNode)) };
-        let mut settler = SettlerOptions::new(url);
-        set(&mut settler.max_fee, self.max_fee_gwei.map(|gwei| u128::from(gwei) * 1_000_000_000));
-        settler.node = settler.node.with_plain_http(transport.allows_plain_http());
-        settler.node.require_confidential()?;
-        Ok(Arc::new(settler))
-    }
-
-    /// Sets the defaults that depend on the service, once it exists.
-    pub fn complete(&self, tenant: &mut Tenant) -> Result<()> {
-        // On a chain each epoch costs an audit of every account.
-        if let (None, Ok(anchor)) =
-            (self.epoch_seconds, Anchor::of(&tenant.folder.genesis()?.charter))
-        {
-            tenant.options.epoch_interval = Duration::from_secs(anchor.timeout_seconds) / 4;
-        }
-        Ok(())
+    /// Where a new service's keys come from. They have the `sizes` given, unless the settings name others.
+    pub fn key_source(&self, sizes: Preset) -> Result<KeySource> {
+        let (keys, dev_keys) = (self.keys.clone(), self.dev_keys == Some(true));
+        ensure!(keys.is_none() || !dev_keys, "a service takes either keys or dev_keys, not both");
+        let (app, sizes) = (self.app.clone(), Some(self.sizes.unwrap_or(sizes)));
+        let circuits = Circuits { app, mode: self.mode, sizes, ..Circuits::default() };
+        Ok(KeySource { circuits, keys, dev_keys })
     }
 
     fn dir(&self) -> PathBuf {
@@ -227,56 +199,56 @@ fn set<T>(option: &mut T, value: Option<T>) {
 
 /// All that the settings ask for. Nothing has been opened yet.
 pub struct Plan {
-    pub settings: Settings,
-    /// Its devices are still to be chosen.
+    pub backend: Backend,
+    pub logging: Logging,
+    pub tls_names: Vec<String>,
+    /// Whether the daemon speaks HTTPS with its first service's own certificate.
+    pub uses_own_certificate: bool,
+    /// The daemon's options, whose devices are still to be chosen.
     pub options: Options,
     pub tenants: Vec<Tenant>,
-    /// One for each tenant.
+    /// The settings of each tenant, in the same order.
     pub services: Vec<ServiceSettings>,
 }
 
-impl Plan {
-    pub fn load(arguments: &Layered<Settings>) -> Result<Self> {
-        let mut file = arguments.file()?;
+impl<C: CompanionSettings> Layered<Settings<C>> {
+    pub fn plan(&self) -> Result<Plan> {
+        let mut file = self.file()?;
         let tables = file.take_tables("service")?;
-        let settings = arguments.over(&file)?;
+        let settings = self.over(&file)?;
 
         let mut named = Vec::new();
         for mut table in tables {
-            let Some(toml::Value::String(name)) = table.table.remove("name") else {
-                bail!("each [[service]] needs a name, as text");
-            };
-            let mut service = settings.service.clone();
-            service.dir = Some(service.dir().join(&name));
-            service.archive = service.archive.map(|archive| archive.join(&name));
+            let (name, mut service) = (table.take_name()?, settings.service.clone());
+            service.common.dir = Some(service.common.dir().join(&name));
+            service.common.archive = service.common.archive.map(|archive| archive.join(&name));
             table.apply(&mut service).with_context(|| format!("the service {name:?}"))?;
-            named.push((service.tenant(name), service));
+            named.push((service.common.tenant(name), service));
         }
         if named.is_empty() {
-            named
-                .push((settings.service.tenant(DEFAULT_NAME.to_owned()), settings.service.clone()));
+            let service = settings.service.clone();
+            named.push((service.common.tenant(DEFAULT_NAME.to_owned()), service));
         }
         let (mut tenants, services): (Vec<_>, Vec<_>) = named.into_iter().unzip();
         check_names(&tenants).map_err(|reason| anyhow!(reason))?;
         let mut folders = Vec::new();
         for Tenant { folder, .. } in &tenants {
-            let path = path::absolute(folder.path())?;
+            let path = std::path::absolute(folder.path())?;
             ensure!(!folders.contains(&path), "two services have the folder {}", path.display());
             folders.push(path);
         }
         for (tenant, service) in tenants.iter_mut().zip(&services) {
-            tenant.options.companion = Some(service.settler(&settings.transport)?);
+            tenant.options.companion = Some(service.companion.companion(&settings.transport)?);
         }
-        Ok(Self { options: settings.options(&tenants[0].folder)?, settings, tenants, services })
+        let options = settings.options(&tenants[0].folder)?;
+        let uses_own_certificate = settings.https == Some(true) && settings.tls_cert.is_none();
+        let services = services.into_iter().map(|service| service.common).collect();
+        let Settings { backend, logging, tls_name: tls_names, .. } = settings;
+        Ok(Plan { backend, logging, tls_names, uses_own_certificate, options, tenants, services })
     }
 }
 
-impl Settings {
-    /// Whether the daemon speaks HTTPS with its first service's own certificate.
-    pub fn uses_own_certificate(&self) -> bool {
-        self.https == Some(true) && self.tls_cert.is_none()
-    }
-
+impl<C: CompanionSettings> Settings<C> {
     /// `first` is the folder of the first service.
     fn options(&self, first: &Folder) -> Result<Options> {
         let mut options = Options::default();
@@ -285,7 +257,7 @@ impl Settings {
         set(&mut options.client_timeout, self.client_timeout_seconds.map(Duration::from_secs));
         options.tls = match (self.tls_cert.clone(), self.tls_key.clone()) {
             (Some(certificate), Some(key)) => Some(Tls { certificate, key }),
-            (None, None) => self.uses_own_certificate().then(|| first.tls()),
+            (None, None) => (self.https == Some(true)).then(|| first.tls()),
             _ => bail!("tls_cert and tls_key go together"),
         };
         if self.transport.allows_plain_http() {

@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
-
-use super::settings::Switch;
+use super::Switch;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Transport {
@@ -12,8 +10,8 @@ pub struct Transport {
     /// [default: the public authorities, the system's, and those in the file SUMAC_CA_FILE]
     #[arg(long, value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
-    /// Let tokens cross the network unencrypted. Without this they do so only on loopback
-    #[arg(long, env = "SUMAC_PLAIN_HTTP", switch(), value_parser = BoolishValueParser::new())]
+    /// Let bearer tokens cross the network unencrypted. Without this flag, that is allowed only on loopback
+    #[arg(long, env = "SUMAC_PLAIN_HTTP", switch())]
     plain_http: Option<bool>,
 }
 

@@ -1,11 +1,9 @@
 //! `upgrade`.
 
 use anyhow::{Result, ensure};
-use sumac_ethereum::Anchor;
-use sumac_framework::app::Registry;
 use sumac_host::say;
 
-use super::{connection::Directory, setup::KeySource};
+use super::{Directory, KeySource, Program};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,7 +11,7 @@ pub struct Arguments {
     directory: Directory,
     #[command(flatten)]
     source: KeySource,
-    /// Make new proving keys here, in place of --keys or --dev-keys
+    /// Make new proving keys on this machine, instead of using --keys or --dev-keys
     #[arg(long, conflicts_with_all = ["keys", "dev_keys"])]
     new_keys: bool,
     /// Replace the key that signs receipts and checkpoints, and delete the old one
@@ -21,32 +19,25 @@ pub struct Arguments {
     rotate_operator_key: bool,
 }
 
-pub fn run(
-    Arguments { directory, source, new_keys, rotate_operator_key }: &Arguments,
-    registry: &Registry,
-) -> Result<()> {
+pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
+    let Arguments { directory, source, new_keys, rotate_operator_key: rotates } = arguments;
+    let (folder, registry) = (directory.folder(), &program.registry);
     let replaces_keys = *new_keys || source.is_named();
     ensure!(
-        replaces_keys || *rotate_operator_key,
+        replaces_keys || *rotates,
         "say what changes: --keys, --new-keys, --dev-keys or --rotate-operator-key"
     );
     ensure!(
-        !replaces_keys || Anchor::of(&directory.folder().genesis()?.charter).is_err(),
+        !replaces_keys || program.contract_timeout(&folder.genesis()?.charter).is_none(),
         "the service's contract takes no other proving keys than those that it was deployed with"
     );
-    let upgrade = sumac_prover_daemon::upgrade(
-        &directory.folder(),
-        registry,
-        *rotate_operator_key,
-        |_, keys, folder| {
-            replaces_keys.then(|| source.replacing(keys)?.provide(registry, folder)).transpose()
-        },
-    )?;
+    let upgrade = sumac_prover_daemon::upgrade(&folder, registry, *rotates, |_, keys, target| {
+        replaces_keys.then(|| source.replacing(keys)?.provide(registry, target)).transpose()
+    })?;
     if upgrade.keys.is_some() {
-        let folder = directory.folder().keys_since(upgrade.position);
         say!(
             "The service now proves with {}. Auditors, and clients that wait for `final`, stop here until they pin these keys.",
-            folder.display()
+            folder.keys_since(upgrade.position).display()
         );
         say!("{}", source.caveat());
     }

@@ -1,8 +1,11 @@
-//! What can go wrong, and which of it may pass.
+//! What can go wrong, and which errors may pass without the operator.
 
 use rocksdb::ErrorKind;
 
-use crate::FORMAT;
+use crate::layout::FORMAT;
+
+/// The result of a call to the store.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// Why the store could not do something. No message of an error that [halts](Self::halts) has a path.
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +62,7 @@ impl StoreError {
         !matches!(self, Self::Database(_) | Self::Io(_) | Self::Pruned(_))
     }
 
-    /// An error that halts, for the next caller.
+    /// Copies an error that halts, for the next caller.
     pub(crate) fn again(&self) -> Self {
         match *self {
             Self::Damaged(what) => Self::Damaged(what),

@@ -1,39 +1,23 @@
 //! The small files beside a journal, and durable changes to folders, and who may read them.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    fs::{self, File, Permissions},
     io,
-    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
-use sumac_host::{draft, files::PRIVATE};
+use sumac_host::{
+    draft,
+    files::{PRIVATE, create_folder, sync_folder, sync_folder_of},
+    lock::FolderLock,
+};
 
-use crate::{Point, StoreError, StoreKey, key::Purpose};
+use crate::{Point, Result, StoreError, StoreKey, key::Purpose};
 
-/// The sole right to write in a folder.
-pub(crate) struct Lock(File);
-
-impl Lock {
-    pub fn take(folder: &Path, in_use: StoreError) -> Result<Self, StoreError> {
-        Self::on_file(&folder.join("lock"), in_use)
-    }
-
-    pub fn on_file(path: &Path, in_use: StoreError) -> Result<Self, StoreError> {
-        let file = open_private(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Self(file)),
-            Err(TryLockError::WouldBlock) => Err(in_use),
-            Err(TryLockError::Error(error)) => Err(error.into()),
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that another thread is starting has the file too.
-        _ = self.0.unlock();
-    }
+/// Takes the lock that the file at `path` stands for. Fails with `in_use` if another process has it.
+pub(crate) fn lock(path: &Path, in_use: StoreError) -> Result<FolderLock> {
+    FolderLock::through(open_private(path)?)?.ok_or(in_use)
 }
 
 /// The file `reached`: a point that the journal beside it is known to have held durably.
@@ -50,42 +34,38 @@ impl Reached {
     pub const NAME: &str = "reached";
 
     pub fn read(folder: &Path, key: &StoreKey) -> Option<Point> {
-        let bytes = fs::read(folder.join(Self::NAME)).ok()?;
-        postcard::from_bytes(key.open(Purpose::Reached, &bytes)?.0).ok()
+        key.open(Purpose::Reached, &fs::read(folder.join(Self::NAME)).ok()?)
     }
 
     pub fn create(folder: &Path, key: &StoreKey, point: Point) -> io::Result<Self> {
+        let (path, bytes) = (folder.join(Self::NAME), key.sign(Purpose::Reached, &point));
         // A file that is there is kept, since a full disk has no room for another.
         let file = if Self::read(folder, key).is_some() {
-            make_private(&folder.join(Self::NAME))?;
-            let file = open_private(&folder.join(Self::NAME))?;
-            file.write_all_at(&key.sign(Purpose::Reached, &point).0, 0)?;
+            make_private(&path)?;
+            let file = open_private(&path)?;
+            file.write_all_at(&bytes, 0)?;
             file
         } else {
-            replace(folder, Self::NAME, &key.sign(Purpose::Reached, &point).0)?
+            draft::write(&path, PRIVATE, &bytes)?
         };
         Ok(Self { file, key: key.clone(), point })
     }
 
     pub fn advance(&mut self, point: Point) {
-        if self.file.write_all_at(&self.key.sign(Purpose::Reached, &point).0, 0).is_ok() {
+        if self.file.write_all_at(&self.key.sign(Purpose::Reached, &point), 0).is_ok() {
             self.point = point;
         }
     }
 }
 
-/// Writes a file durably, whole or not at all, that only its owner can read.
-pub(crate) fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<File> {
-    draft::write(&folder.join(name), PRIVATE, bytes)
+/// The folder of an epoch's snapshot, in the store's `folder`.
+pub(crate) fn snapshot_path(folder: &Path, epoch: u64) -> PathBuf {
+    folder.join("snapshots").join(epoch.to_string())
 }
 
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
-    sync(&to.with_file_name("."))
-}
-
-pub(crate) fn sync(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
+    sync_folder_of(to)
 }
 
 /// Makes a file durable that an earlier process may have left in the page cache. It is written again,
@@ -96,11 +76,11 @@ pub(crate) fn make_durable(path: &Path) -> io::Result<()> {
     file.sync_all()
 }
 
-/// The files in `folder` that have this extension.
-pub(crate) fn with_extension(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+/// The write-ahead logs of the database at `path`.
+pub(crate) fn logs(path: &Path) -> io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
     let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.retain(|path| path.extension().is_some_and(|found| found == "log"));
     Ok(paths)
 }
 
@@ -127,8 +107,8 @@ pub(crate) fn remove(folder: &Path) -> io::Result<()> {
 /// RocksDB gives its files whatever mode the umask allows, so it is their folder that protects them.
 pub(crate) fn private_folder(folder: &Path) -> io::Result<()> {
     if !folder.exists() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        sync(&folder.join(".."))?;
+        create_folder(folder, 0o700)?;
+        sync_folder(&folder.join(".."))?;
     }
     make_private(folder)
 }
@@ -147,5 +127,5 @@ pub fn make_private(path: &Path) -> io::Result<()> {
 }
 
 pub(crate) fn open_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+    File::options().write(true).create(true).truncate(false).mode(PRIVATE).open(path)
 }

@@ -9,9 +9,9 @@ use std::iter;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Entry, Key, Record, Seal, StoreError, StoreKey, Table,
+    Entry, Key, Record, Result, Seal, StoreError, StoreKey, Table,
     key::{Hash, Purpose},
-    weighed::Weighed,
+    layout::{Address, Family, Weighed},
 };
 
 /// About how much is copied with one fsync.
@@ -19,16 +19,19 @@ const BUNDLE_BYTES: usize = 4 << 20;
 
 /// All that one request writes. Its journal entry is bytes, or a `T` that will be turned into bytes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(bound(serialize = "T: AsRef<[u8]>", deserialize = "T: From<Vec<u8>>"))]
+#[serde(bound(
+    serialize = "T: serde_bytes::Serialize",
+    deserialize = "T: serde_bytes::Deserialize<'de>"
+))]
 pub struct Commit<T = Vec<u8>> {
-    /// New values. Their time is the request's sequence number.
+    /// The new values of records. Their time is the request's sequence number.
     pub records: Vec<(Key, Vec<u8>)>,
-    /// Entries for [`Table::Index`].
+    /// The entries to add to [`Table::Index`].
     pub index: Vec<Entry>,
-    /// Keys to remove from [`Table::Index`], after that.
+    /// The keys to remove from [`Table::Index`], after the new entries are added.
     pub removed: Vec<Vec<u8>>,
-    /// The caller's journal entry.
-    #[serde(with = "in_one_piece")]
+    /// The caller's journal entry. It is encoded just as a list of bytes is, but in one copy.
+    #[serde(with = "serde_bytes")]
     pub entry: T,
 }
 
@@ -39,19 +42,19 @@ impl<T: Into<Vec<u8>>> Commit<T> {
     }
 }
 
-/// Copies bytes all at once. Postcard encodes them just as it does a list, which serde would walk.
-mod in_one_piece {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(bytes: &impl AsRef<[u8]>, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_bytes(bytes.as_ref())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>, T: From<Vec<u8>>>(
-        from: D,
-    ) -> Result<T, D::Error> {
-        Ok(<&[u8]>::deserialize(from)?.to_vec().into())
-    }
+/// What consecutive requests write, in order, from the sequence number `first` on.
+pub(crate) fn written_by<T>(
+    first: u64,
+    commits: &[Commit<T>],
+) -> impl Iterator<Item = (Address, Option<Vec<u8>>)> {
+    let in_index = |key: &[u8]| (Family::Table(Table::Index), key.to_vec());
+    (first..).zip(commits).flat_map(move |(time, commit)| {
+        let records = commit.records.iter().map(move |(key, value)| {
+            ((Family::Records, key.to_vec()), Some(Record::encode(time, value)))
+        });
+        let added = commit.index.iter().map(move |(key, new)| (in_index(key), Some(new.clone())));
+        records.chain(added).chain(commit.removed.iter().map(move |key| (in_index(key), None)))
+    })
 }
 
 /// One atomic write.
@@ -127,7 +130,7 @@ pub struct Point {
 }
 
 impl Point {
-    /// How many requests came before it.
+    /// The number of requests before this point.
     pub fn requests(&self) -> u64 {
         self.mark.seq
     }
@@ -137,13 +140,13 @@ impl Point {
         self.mark < other.mark
     }
 
-    /// Its bytes.
+    /// Encodes the point.
     pub fn to_bytes(&self) -> [u8; 48] {
         let bytes = [&self.mark.to_key()[..], &self.hash].concat();
         bytes.try_into().expect("16 bytes and 32")
     }
 
-    /// The point with these bytes.
+    /// Decodes what [`Self::to_bytes`] returned.
     pub fn from_bytes(bytes: &[u8; 48]) -> Self {
         postcard::from_bytes(bytes).expect("each of its fields has a fixed width")
     }
@@ -163,24 +166,25 @@ impl Frame {
     pub fn new(key: &StoreKey, previous: Point, mark: Mark, change: &[u8]) -> Self {
         let mut bytes =
             [&previous.to_bytes()[..], &mark.to_key(), change, &Hash::default()].concat();
-        let hash = key.sign_in_place(Purpose::Frame, &mut bytes);
+        let (encoding, room) = bytes.split_last_chunk_mut().expect("there is room for the hash");
+        let hash = key.hash(Purpose::Frame, &[encoding]);
+        *room = hash;
         Self { previous, point: Point { mark, hash }, bytes, weighed: None }
     }
 
     pub fn open(key: &StoreKey, bytes: Vec<u8>) -> Option<Self> {
-        let (encoding, hash) = key.open(Purpose::Frame, &bytes)?;
-        let (previous, mark) = postcard::from_bytes(encoding).ok()?;
+        let ((previous, mark), hash) = (key.open(Purpose::Frame, &bytes)?, *bytes.last_chunk()?);
         Some(Self { previous, point: Point { mark, hash }, bytes, weighed: None })
     }
 
-    pub fn change(&self) -> Result<Change, StoreError> {
+    pub fn change(&self) -> Result<Change> {
         let decoded = postcard::from_bytes::<(Point, Mark, Change)>(&self.bytes);
         Ok(decoded.map_err(|_| StoreError::Journal("a frame cannot be decoded"))?.2)
     }
 }
 
 /// Frames, which end at their first error.
-pub(crate) trait Frames: Iterator<Item = Result<Frame, StoreError>> + Sized {
+pub(crate) trait Frames: Iterator<Item = Result<Frame>> + Sized {
     /// Those after `start`. They have to continue from it, unbroken, at least as far as `goal`, or
     /// else they end in the error that `damaged` makes.
     fn following(
@@ -210,10 +214,7 @@ pub(crate) trait Frames: Iterator<Item = Result<Frame, StoreError>> + Sized {
     }
 
     /// Hands them all to `write`, many at a time: those before an error too.
-    fn copy(
-        self,
-        mut write: impl FnMut(&[Frame]) -> Result<(), StoreError>,
-    ) -> Result<(), StoreError> {
+    fn copy(self, mut write: impl FnMut(&[Frame]) -> Result<()>) -> Result<()> {
         let (mut bundle, mut bytes) = (Vec::new(), 0);
         for frame in self {
             let frame = match frame {
@@ -231,7 +232,7 @@ pub(crate) trait Frames: Iterator<Item = Result<Frame, StoreError>> + Sized {
     }
 }
 
-impl<T: Iterator<Item = Result<Frame, StoreError>>> Frames for T {}
+impl<T: Iterator<Item = Result<Frame>>> Frames for T {}
 
 /// Those of `frames`, which are in order, that come after `point`.
 pub(crate) fn after(point: Point, frames: &[Frame]) -> &[Frame] {

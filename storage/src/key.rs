@@ -9,9 +9,9 @@
 //!
 //! This saves a prover's time and an operator's nerves. Soundness rests on the audit alone.
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
-use crate::database::{Family, Sums};
+use crate::layout::{Family, Sums};
 
 pub(crate) type Hash = [u8; 32];
 pub(crate) type Tag = [u8; 16];
@@ -35,12 +35,12 @@ pub(crate) enum Purpose {
 pub struct StoreKey([u8; 32]);
 
 impl StoreKey {
-    /// The key for a secret, which may have other uses too.
+    /// Derives the key from a secret, which may have other uses too.
     pub fn new(secret: &[u8; 32]) -> Self {
         Self(blake3::derive_key("sumac/store", secret))
     }
 
-    /// A public name for it.
+    /// A public name for the key.
     pub(crate) fn id(&self) -> Hash {
         self.hash(Purpose::Id, &[])
     }
@@ -66,28 +66,20 @@ impl StoreKey {
         std::array::from_fn(|number| sums[number] ^ u128::from_be_bytes(pads[number]))
     }
 
-    /// `value` in postcard, followed by the hash of that. Returns the hash too.
-    pub(crate) fn sign(&self, purpose: Purpose, value: &impl Serialize) -> (Vec<u8>, Hash) {
+    /// `value` in postcard, followed by the hash of that.
+    pub(crate) fn sign(&self, purpose: Purpose, value: &impl Serialize) -> Vec<u8> {
         let mut bytes = postcard::to_stdvec(value).expect("every stored type has an encoding");
-        bytes.extend(Hash::default());
-        let hash = self.sign_in_place(purpose, &mut bytes);
-        (bytes, hash)
+        bytes.extend(self.hash(purpose, &[&bytes]));
+        bytes
     }
 
-    /// Overwrites the last 32 of `bytes` with the hash of the others, and returns that hash.
-    pub(crate) fn sign_in_place(&self, purpose: Purpose, bytes: &mut [u8]) -> Hash {
-        let (encoding, hash) = bytes.split_last_chunk_mut().expect("there is room for the hash");
-        *hash = self.hash(purpose, &[encoding]);
-        *hash
-    }
-
-    /// The encoding and the hash in what [`Self::sign`] made, unless it has been altered.
-    pub(crate) fn open<'a>(&self, purpose: Purpose, bytes: &'a [u8]) -> Option<(&'a [u8], Hash)> {
+    /// Decodes the start of bytes that were signed, unless any of them has been altered.
+    pub(crate) fn open<T: DeserializeOwned>(&self, purpose: Purpose, bytes: &[u8]) -> Option<T> {
         let (encoding, hash) = bytes.split_last_chunk()?;
-        (self.hash(purpose, &[encoding]) == *hash).then_some((encoding, *hash))
+        (self.hash(purpose, &[encoding]) == *hash).then(|| postcard::from_bytes(encoding).ok())?
     }
 
-    fn hash(&self, purpose: Purpose, parts: &[&[u8]]) -> Hash {
+    pub(crate) fn hash(&self, purpose: Purpose, parts: &[&[u8]]) -> Hash {
         self.hasher(purpose, parts).finalize().into()
     }
 

@@ -24,7 +24,7 @@
 //! Format 1 lacks the last two keys, and its files are not compressed with Zstandard. A format 1 store
 //! is already a valid format 2 store, so opening it changes only its format number.
 //!
-//! In the store's folder, `db/` holds the database, and `snapshots/N/` a RocksDB checkpoint from when
+//! In the store's folder, `db/` holds the database, and `snapshots/N/` a copy of it from when
 //! epoch `N` was sealed. `reached` repeats the journal's end, to detect a database that has lost its
 //! latest writes. `suspect` is created when damage is found, and makes the next opening read the whole
 //! store. `lock` keeps other processes out. Opening a store makes its folders private to their owner.
@@ -36,46 +36,36 @@
 //! request is in that prefix. A frame is written to the [`Archive`], if there is one, before the
 //! database. A snapshot is complete before its seal is written, and no later frame is written before the
 //! seal.
+//!
+//! # Layers
+//!
+//! Each layer uses only those before it in this list.
+//!
+//! 1. `layout`, `error`, `record`, `key`, `frame` and `files` define what is stored.
+//! 2. `database/` holds frames and values in RocksDB, and `archive/` holds frames in plain files.
+//! 3. `journal/` puts changes in order, and writes them.
+//! 4. `store/` joins these into a [`Store`].
 
 mod archive;
-mod chain;
 mod database;
-mod entries;
 mod error;
 mod files;
 mod frame;
 mod journal;
 mod key;
-mod locks;
-mod merge;
-mod moments;
-mod options;
-mod pending;
-mod prune;
-mod replay;
-mod scrub;
-mod segments;
-mod signposts;
-mod snapshot;
-mod stopwatch;
+mod layout;
+mod record;
 mod store;
-mod tables;
-mod weighed;
-mod writer;
 
-pub use archive::Archive;
-pub use database::FORMAT;
-pub use error::StoreError;
+pub use archive::{Archive, Segments};
+pub use database::MOMENT_LIFETIME;
+pub use error::{Result, StoreError};
 pub use files::make_private;
 pub use frame::{Commit, Point};
-pub use journal::Position;
+pub use journal::{Position, SerialTimes};
 pub use key::StoreKey;
-pub use locks::KeyGuard;
-pub use moments::{MOMENT_LIFETIME, Reading};
-pub use replay::{back_up, has_requests, rebuild, restore};
-pub use scrub::Scrubbed;
-pub use segments::Segments;
-pub use snapshot::{Seal, Snapshot};
-pub use stopwatch::SerialTimes;
-pub use store::{Key, Record, Store};
-pub use tables::{Entry, Table};
+pub use layout::{Entry, Table};
+pub use record::{Key, Record, Seal};
+pub use store::{
+    KeyGuard, Reading, Scrubbed, Snapshot, Store, back_up, has_requests, rebuild, restore,
+};

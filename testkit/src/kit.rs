@@ -22,8 +22,8 @@ use crate::{Fault, Finding, Matrices, Rehearsal, mechanical};
 
 /// An in-memory service for testing the app `A`. Its admin is `test_key("admin")`.
 ///
-/// [`Self::run`] what the app should do, and then [`Self::check`] it. The checks start from the
-/// requests that have run, so each operation and each refusal should be among them.
+/// Pass requests to [`Self::run`], and then call [`Self::check`]. The checks start from the requests
+/// that have run, so each operation and each refusal should be among them.
 pub struct Kit<A> {
     service: Rehearsal<A>,
     index: BTreeMap<Vec<u8>, Vec<u8>>,
@@ -41,8 +41,8 @@ impl<A: App> Default for Kit<A> {
 }
 
 impl<A: App> Kit<A> {
-    /// Signs `operation` and runs it natively, with the steps that it forces. One that is not
-    /// admitted changes nothing.
+    /// Signs `operation` and runs it natively, with the steps that it forces. A request that is
+    /// not admitted changes nothing.
     #[track_caller]
     pub fn run(
         &mut self,
@@ -109,7 +109,7 @@ impl<A: App> Kit<A> {
         self.view_as(None, path, query)
     }
 
-    /// Like [`Self::view`], for a read that is signed for the home record `reader`.
+    /// Returns the answer of the view at `path` to a read that is signed for the home record `reader`.
     pub fn view_as(&self, reader: Option<F>, path: &str, query: &str) -> Result<Value, ViewError> {
         let state = &ReadBy(self, reader);
         let view = A::views().into_iter().find(|view| view.path == path);
@@ -126,7 +126,7 @@ impl<A: App> Kit<A> {
         }
     }
 
-    /// A copy of the service as it stands, for a test in which its operator or a signer cheats.
+    /// Copies the service as it stands, for a test in which its operator or a signer cheats.
     pub fn rehearsal(&self) -> Rehearsal<A> {
         self.service.clone()
     }

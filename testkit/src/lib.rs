@@ -3,17 +3,28 @@
 //! An app's author starts with a [`Kit`], which runs requests and says where the app misuses the
 //! API. Beneath it, a [`Rehearsal`] is a service in memory, whose operator may cheat, and
 //! [`Matrices`] holds a circuit's compiled constraints, and says which rules a witness breaks.
-//! [`forgery`] makes proofs under development keys without a prover.
+//! With the feature `simulator`, `forgery` makes proofs without a prover, and a `Simulator` whole epochs.
 
+mod costs;
 mod finding;
+#[cfg(feature = "simulator")]
 pub mod forgery;
 mod kit;
 mod matrices;
 mod mechanical;
 mod rehearsal;
+#[cfg(feature = "simulator")]
+mod simulator;
+#[cfg(feature = "bellman")]
+mod synthesis;
 
+pub use costs::Costs;
 pub use finding::{Fault, Finding};
 pub use kit::Kit;
 pub use matrices::{Attempt, Cheat, Findings, Matrices};
 pub use mechanical::{Examined, costs, examine, pins, published_pins};
 pub use rehearsal::{Rehearsal, test_key};
+#[cfg(feature = "simulator")]
+pub use simulator::Simulator;
+#[cfg(feature = "bellman")]
+pub use synthesis::Synthesis;

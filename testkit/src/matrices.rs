@@ -42,7 +42,7 @@ pub struct Cheat<'a> {
 }
 
 impl<'a> Cheat<'a> {
-    /// Changes the hint of this name at its `occurrence`, from 0.
+    /// Makes a cheat that applies `change` to one `occurrence` of `hint`, counted from 0.
     pub fn new(hint: &'a str, occurrence: usize, change: impl Fn(F) -> F + 'a) -> Self {
         Self { hint, occurrence, change: Box::new(change) }
     }
@@ -89,17 +89,17 @@ impl Matrices {
         matrices
     }
 
-    /// The number of constraints.
+    /// Returns the number of the circuit's constraints.
     pub fn constraints(&self) -> usize {
         self.rows.len()
     }
 
-    /// The names of the rules.
+    /// Returns the names of the circuit's rules.
     pub fn rules(&self) -> BTreeSet<&'static str> {
         self.rows.iter().map(|row| row.rule).filter(|&rule| rule != PRODUCT).collect()
     }
 
-    /// A hash of the constraints, without their names.
+    /// Returns a hash of the circuit's constraints, without their names.
     pub fn digest(&self) -> Hash {
         let term = |transcript: Transcript, &(variable, coefficient): &(Variable, F)| {
             let index = match variable {

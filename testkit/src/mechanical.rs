@@ -10,30 +10,30 @@ use sumac_circuits::{
     circuit::Circuit,
     execute::Call,
     request::RequestCircuit,
-    sizes::{Blank, Costs},
+    sizes::Blank,
     slot::Record,
 };
 use sumac_framework::app::{AnyApp, App};
 use sumac_protocol::{F, field::power_of_two, keys::Role, service::Mode};
 
 use crate::{
-    Cheat, Fault, Finding, Findings, Matrices, Rehearsal,
+    Cheat, Costs, Fault, Finding, Findings, Matrices, Rehearsal,
     matrices::{CHANGES, Solution},
 };
 
-/// An app's constraints by part, as a table. Each scope that its `step` opens is a part.
+/// Returns a table of an app's constraints by part. Each scope that its `step` opens is a part.
 pub fn costs(app: &dyn AnyApp) -> String {
     format!("{}: {}", app.name(), Costs::of(app))
 }
 
-/// A line for each of an app's circuits: the app's name and version, the role, the constraints at a
-/// capacity of two, and their hash. Keys are of no use once a circuit changes, so a test should
-/// compare this with a file, and a change to that file needs a new version.
+/// Returns a line for each of an app's circuits: the app's name and version, the role, the constraints
+/// at a capacity of two, and their hash. Keys are of no use once a circuit changes, so a test should
+/// compare these lines with a file, and a change to that file needs a new version.
 pub fn pins(app: &dyn AnyApp) -> String {
     [Role::Request, Role::Audit, Role::Combine].map(|role| pin(app, Mode::Private, role)).concat()
 }
 
-/// Like [`pins`], for the two circuits that differ in a published service.
+/// Returns the lines of [`pins`] for the two circuits that differ in a published service.
 pub fn published_pins(app: &dyn AnyApp) -> String {
     [Role::Audit, Role::Combine].map(|role| pin(app, Mode::Published, role)).concat()
 }

@@ -13,11 +13,11 @@ use sumac_protocol::{
     F,
     encoding::{Element, Transcript, elements, scalars},
     request::{Message, NonceWindow},
-    service::{Blinder, Identity, Mode},
+    service::{Blinder, EpochNumber, Identity, Mode},
     signature::SecretKey,
 };
 
-/// The key that anyone can derive from `name`. A rehearsal's admin is `"admin"`.
+/// Returns the key that anyone can derive from `name`. A rehearsal's admin is `"admin"`.
 pub fn test_key(name: &str) -> SecretKey {
     SecretKey::from_seed(&Transcript::new("sumac/test key").bytes(name).finish().0)
 }
@@ -55,7 +55,7 @@ impl<A: App> Default for Rehearsal<A> {
 }
 
 impl<A: App> Rehearsal<A> {
-    /// An empty service with this identity.
+    /// Creates an empty service with this identity.
     pub fn new(identity: Identity) -> Self {
         let (records, steps, carry) = Default::default();
         Self {
@@ -76,7 +76,7 @@ impl<A: App> Rehearsal<A> {
         Self { blinder: self.blinder.in_mode(Mode::Published), ..self }
     }
 
-    /// The fields of a record, which are zero if it is absent.
+    /// Returns the fields of the record at `key`, which are zero if the record is absent.
     pub fn value(&self, key: F) -> Vec<F> {
         let zeros = || vec![F::default(); A::SHAPE.value_fields];
         self.records.get(&key).map_or_else(zeros, |record| scalars(&record.value))
@@ -92,7 +92,7 @@ impl<A: App> Rehearsal<A> {
         self.call_altered(operation, key, |_| {})
     }
 
-    /// Like [`Self::call`], but `alter` changes the message before it is signed.
+    /// Signs `operation` as [`Self::call`] does, after `alter` has changed the message.
     pub fn call_altered(
         &self,
         operation: &A::Operation,
@@ -119,7 +119,7 @@ impl<A: App> Rehearsal<A> {
         self.execute(&call).flaw.map_or_else(|| Ok(self.force(call)), Err)
     }
 
-    /// The legs of a group, each signed by its key, with the hints that it would get if it ran next.
+    /// Signs each leg of a group with its key, and adds the hints that it would get if it ran next.
     pub fn call_group(&self, legs: &[(A::Operation, SecretKey)]) -> Vec<Call> {
         let mut calls: Vec<Call> = Vec::new();
         for (operation, key) in legs {
@@ -144,12 +144,12 @@ impl<A: App> Rehearsal<A> {
         Ok(responses)
     }
 
-    /// What `call` would do if it ran next.
+    /// Works out what `call` would do if it ran next, and changes nothing.
     pub fn execute(&self, call: &Call) -> Execution {
         execute(Erased::<A>::APP, self.position(), call, |key| self.records.get(&key).cloned())
     }
 
-    /// What `calls` would do if they ran next, as a group. `operation` gives each call's operation.
+    /// Works out what `calls` would do next as a group. `operation` gives each call's operation.
     pub fn execute_all<'o>(
         &self,
         calls: &[Call],
@@ -177,25 +177,25 @@ impl<A: App> Rehearsal<A> {
         response
     }
 
-    /// The batch of as many requests from `first` on as fit `capacity` slots.
+    /// Returns the batch of as many requests from `first` on as fit `capacity` slots.
     pub fn batch(&self, first: u64, capacity: usize) -> RequestCircuit<'static> {
         let steps = self.steps[first as usize - 1..].iter().take(capacity).cloned().collect();
         let (identity, blinder, epoch) = (self.identity, self.blinder.clone(), self.epoch);
         let blank = RequestCircuit::blank(Erased::<A>::APP, capacity);
-        RequestCircuit { identity, blinder, epoch, first, steps, ..blank }
+        RequestCircuit { identity, blinder, epoch: EpochNumber(epoch), first, steps, ..blank }
     }
 
-    /// The batch of one slot that holds the latest request.
+    /// Returns a batch of one slot that holds the latest request.
     pub fn latest(&self) -> RequestCircuit<'static> {
         self.batch(self.steps.len() as u64, 1)
     }
 
-    /// The audit of the store, in chunks of `capacity` records.
+    /// Returns the audit of the store, in chunks of `capacity` records.
     pub fn audit(&self, capacity: usize) -> Vec<AuditCircuit> {
         let records: Vec<_> = self.records.clone().into_iter().collect();
         let chunk = |(index, chunk): (usize, &[(F, Record)])| AuditCircuit {
             blinder: self.blinder.clone(),
-            epoch: self.epoch,
+            epoch: EpochNumber(self.epoch),
             first: (self.blinder.mode() == Mode::Published).then_some(self.first),
             index: index as u64,
             previous_key: (index * capacity).checked_sub(1).map(|last| records[last].0),

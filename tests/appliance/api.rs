@@ -10,10 +10,10 @@ use sumac_apps::{
 };
 use sumac_framework::app::Terms;
 use sumac_protocol::{encoding::Element, receipt::Status, signature::SecretKey};
-use sumac_prover_daemon::{MAX_BULK_ITEMS, MAX_REQUEST_BYTES};
+use sumac_prover_daemon::MAX_REQUEST_BYTES;
 use sumac_sdk::Wallet;
 use sumac_testkit::test_key;
-use sumac_wire::{BulkResult, BulkResults, Code, Proving, ReceiptReport};
+use sumac_wire::{BulkResult, BulkResults, Code, MAX_BULK_ITEMS, Proving, ReceiptReport};
 
 use crate::harness::*;
 

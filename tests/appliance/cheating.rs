@@ -20,7 +20,7 @@ use sumac_protocol::{
     log::Frontier,
     operator::Operator,
     proof::{KeyError, Proof},
-    service::{Charter, Mode},
+    service::{Charter, EpochNumber, Mode},
     trace::{self, Attestation, Batch, Chunk, Combination, End, Entry, Epoch, Genesis},
     upgrade::Upgrade,
     verifier::{Check, Fault, NothingPublished, Rejection, TraceError, Trust, Verifier},
@@ -97,7 +97,7 @@ fn close(service: &mut Rehearsal<Ledger>, first: u64, state: &mut PointOpening) 
                 which,
                 capacity(Role::Combine),
                 &service.blinder,
-                service.epoch,
+                EpochNumber(service.epoch),
                 terms,
             );
             *state = nodes[nodes.len() - 1].sum;
@@ -144,7 +144,7 @@ static HONEST: LazyLock<Honest> = LazyLock::new(|| {
 
 /// The trace of `epochs`, with every checkpoint signed afresh.
 fn signed(genesis: &Genesis, epochs: Vec<Epoch>) -> Vec<Entry> {
-    let (service, mut log) = (genesis.service.0, Frontier::default());
+    let (service, mut log) = (genesis.id(), Frontier::default());
     log.push(genesis.leaf());
     let mut entries = vec![Entry::Genesis(Box::new(genesis.clone()))];
     for epoch in epochs {
@@ -410,11 +410,11 @@ fn a_state_that_no_request_made_is_refused() {
 #[test]
 fn only_the_operator_upgrades_and_a_retired_key_signs_nothing_later() {
     let (service, thief, heir) =
-        (HONEST.genesis.service.0, Operator::from_seed(&[3; 32]), Operator::from_seed(&[4; 32]));
+        (HONEST.genesis.id(), Operator::from_seed(&[3; 32]), Operator::from_seed(&[4; 32]));
     let entries = signed(&HONEST.genesis, HONEST.epochs.clone());
     let progress = verify(&lines(&entries[..2])).unwrap().progress;
     let upgrade = |by: &Operator| {
-        Entry::Upgrade(Upgrade::sign(service, &progress, None, by, Some((&heir, 5))))
+        Entry::Upgrade(Upgrade::sign(service, &progress.log, None, by, Some((&heir, 5))))
     };
     let with = |upgrade: Entry| [&entries[..2], &[upgrade], &entries[2..3]].concat();
     assert_eq!(rejection(&lines(&with(upgrade(&thief)))), (2, Check::Entry, Fault::Upgrade));

@@ -10,7 +10,7 @@ use sumac_protocol::{encoding::Amount, receipt::Status, trace::Attestation};
 use sumac_prover_daemon::{
     Broker, FarmOptions, Options,
     ops::monitor::{Fleet, WorkerState},
-    provers::farm::{self, Lease, Link, WorkerError, WorkerOptions},
+    provers::farm::{Lease, Link, WorkerError, WorkerOptions},
 };
 use sumac_testkit::test_key;
 use sumac_wire::{BatchReport, Code};
@@ -180,7 +180,7 @@ fn a_job_that_keeps_failing_on_every_workers_devices_halts_its_service() {
     let faults = vec![BackendError::Fault("hot".into()); 5];
     options.devices = vec![Device::cpu().with_faults(faults)];
     // A worker stops only on a signal, so this one is left to wait for its daemon.
-    std::thread::spawn(move || farm::work(&options, &built_in(), None));
+    std::thread::spawn(move || sumac_prover_daemon::work(&options, &built_in(), None));
     let reason = eventually(|| halted(&service));
     assert!(reason.contains("failed 5 times") && reason.contains("worker broken"), "{reason}");
     assert!(reason.ends_with("hot"), "{reason}");

@@ -90,7 +90,7 @@ impl Past {
         log.push(self.genesis.leaf());
         log.push(self.epochs[0].statement().leaf());
         let checkpoint = trace::append(&mut log, second.statement().leaf());
-        second.checkpoint = checkpoint.sign(self.genesis.service.0, &self.operator);
+        second.checkpoint = checkpoint.sign(self.genesis.id(), &self.operator);
         let start: String = self.trace.split_inclusive('\n').take(2).collect();
         format!("{start}{}\n", json!(Entry::Epoch(second)))
     }
@@ -275,7 +275,7 @@ fn a_private_service_lists_no_changes_has_no_replica_and_cannot_be_taken_over() 
     };
     let (app, stranger) = (built_in().find("ledger").unwrap(), Operator::from_seed(&[9; 32]));
     let start = Verifier::new(&genesis, &trust(), app).unwrap().progress().clone();
-    let upgrade = Upgrade::sign(genesis.service.0, &start, None, &stranger, Some((&stranger, 0)));
+    let upgrade = Upgrade::sign(genesis.id(), &start.log, None, &stranger, Some((&stranger, 0)));
     assert_eq!(
         Authority::new(&genesis, &[upgrade], &Trust::everything()).err(),
         Some(Fault::Upgrade)
@@ -488,7 +488,7 @@ fn what_a_takeover_undoes_is_no_evidence_and_an_old_hold_leaves_the_new_ones_lis
     assert_eq!(api.list::<Value>("/holds", &alice).unwrap()[0]["hold"], made.receipt.seq);
 
     // The old operator had signed for a request 8 of its own, which never became final.
-    let (service_id, one) = (PAST.genesis.service.0, F::from(1));
+    let (service_id, one) = (PAST.genesis.id(), F::from(1));
     let receipt = Receipt::sign(service_id, 8, one, &[one], one, &PAST.operator);
     fs::write(dir.join("new"), json!(made).to_string()).unwrap();
     fs::write(dir.join("undone"), json!(ReceiptReport { receipt, ..made }).to_string()).unwrap();
@@ -501,10 +501,11 @@ fn what_a_takeover_undoes_is_no_evidence_and_an_old_hold_leaves_the_new_ones_lis
 /// The trace of [`PAST`], in which each operator in turn signs for the next. Where one signs for
 /// itself, that is a takeover.
 fn succession(steps: &[(&Operator, &Operator, u64)]) -> (String, Vec<Takeover>) {
-    let (service, mut progress) = (PAST.genesis.service.0, verify(&PAST.trace).unwrap().progress);
+    let (service, mut progress) = (PAST.genesis.id(), verify(&PAST.trace).unwrap().progress);
     let (mut trace, mut takeovers) = (PAST.ending_in(PAST.epochs[1].clone()), Vec::new());
     for &(signer, next, last_request) in steps {
-        let upgrade = Upgrade::sign(service, &progress, None, signer, Some((next, last_request)));
+        let upgrade =
+            Upgrade::sign(service, &progress.log, None, signer, Some((next, last_request)));
         progress.log.push(upgrade.leaf(service));
         takeovers.extend(upgrade.takeover().filter(|_| signer.public() == next.public()));
         trace += &format!("{}\n", json!(Entry::Upgrade(upgrade)));
@@ -522,7 +523,7 @@ fn a_takeover_goes_on_from_the_last_final_request_and_undoes_what_any_earlier_ke
         fs::write(dir.join("trace"), trace).unwrap();
         run(dir, &format!("{line} --accept-takeover {}", takeovers[0]), status, words);
     };
-    let (service, one) = (PAST.genesis.service.0, F::from(1));
+    let (service, one) = (PAST.genesis.id(), F::from(1));
     for seq in [9, 11] {
         let receipt = Receipt::sign(service, seq, one, &[one], one, &PAST.operator);
         let request = json!({ "operation": pay("alice", "bob", 1), "nonce": 0 });

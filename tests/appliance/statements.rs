@@ -7,7 +7,7 @@ use sumac_apps::{
     built_in,
     ledger::{
         Operation,
-        statement::{Direction, Line},
+        account_statement::{Direction, Line},
     },
 };
 use sumac_framework::app::{Page, Terms};

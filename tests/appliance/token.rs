@@ -426,5 +426,6 @@ fn the_demo_shows_the_round_trip() {
     let arguments = [&arguments[..], &[scratch.path().to_str().unwrap()]].concat();
     let said = sumac(&arguments, 0, "carol claims 150, and has 150 on the chain");
     assert!(said.contains("bob claims 200, and has 200 on the chain"), "{said}");
+    assert!(scratch.path().join("state").exists(), "the demo's client keeps its state there");
     sumac(&arguments, 1, "name another folder");
 }

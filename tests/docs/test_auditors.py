@@ -10,7 +10,7 @@ def test_auditing(terminals, page):
     auditor, operator = terminals("auditor"), terminals("operator")
     auditor.clone()
     auditor.paste("cargo install").prints("sumac-audit")
-    auditor.paste("sumac setup", put={"production": "smallest"})
+    auditor.paste("sumac-audit setup", put={"production": "smallest"})
     operator.do(f"sumac init --keys '{auditor.folder}/keys'; serve; sumac create-asset --asset EUR")
     auditor.paste("--service ID", put={"ID": operator.do("service_id")})
 

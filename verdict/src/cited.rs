@@ -1,6 +1,7 @@
 //! What a trace cites outside itself: a token's queue on its chain, and a bank's notes at other banks.
 //!
-//! A service's own proofs cannot show that those things happened.
+//! A service's own proofs cannot show that those things happened. See "What is left to check" in
+//! `docs/auditing.md`.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use sumac_protocol::{
     trace::Epoch,
 };
 
-/// What a trace's epochs have cited so far. It does not grow with them.
+/// A summary of what a trace's epochs have cited so far. Its size does not grow with the epochs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cited {
@@ -33,7 +34,7 @@ impl Cited {
 
     /// Adds the next epoch of a service of `app`. The verifier has checked the form of its lists.
     pub(crate) fn add(&mut self, app: &str, epoch: &Epoch) {
-        let batches = epoch.batches.iter().map(|batch| &batch.statement);
+        let batches = epoch.batches.iter().map(|batch| batch.statement.publication());
         if app == Token::NAME {
             for Crossing { kind, address, amount, owner } in batches.flat_map(crossings).flatten() {
                 match kind {

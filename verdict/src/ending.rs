@@ -1,4 +1,5 @@
-//! Whether a trace ends as it should: with an epoch, and with an end mark whose time is plausible.
+//! Whether a trace has an epoch, and an end mark with a plausible time. See "The end mark" in
+//! `docs/protocol.md`, and "What is left to check" in `docs/auditing.md`.
 
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +16,7 @@ pub(crate) fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
 }
 
-/// A time in seconds since 1970, as a date in GMT.
+/// Formats a time in seconds since 1970 as a date in GMT.
 pub fn date(seconds: u64) -> String {
     if seconds < END_OF_DATES {
         httpdate::fmt_http_date(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
@@ -25,8 +26,8 @@ pub fn date(seconds: u64) -> String {
 }
 
 impl Examined {
-    /// What is wrong with how the trace ends, if anything is. Its end mark may not be from before
-    /// `oldest`, in seconds since 1970.
+    /// Returns what is wrong with the trace's ending, if anything is. The end mark may not be dated
+    /// before `oldest`, which is in seconds since 1970.
     pub fn ending(&self, oldest: u64) -> Option<Verdict> {
         let gap = match (self.report.ended_at, now()) {
             (None, _) => "the trace is cut short before the operator's end mark".to_owned(),

@@ -1,4 +1,5 @@
-//! Verifying one trace, and keeping what a verdict on it needs.
+//! Verifying one trace, and keeping what a verdict on it needs. See "Verification" in
+//! `docs/protocol.md`.
 
 use std::{
     io::{BufRead, BufReader, Read},
@@ -7,11 +8,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use sumac_framework::app::Registry;
+use sumac_framework::app::{AnyApp, ReceiptReport, Registry};
 use sumac_host::{json::read_json, output::json_to};
 use sumac_protocol::{
-    trace::Entry,
-    verifier::{Authority, BOOKMARK_VERSION, Bookmark, Report, TraceError, Trust},
+    trace::{Entry, EpochStatement},
+    verifier::{Authority, BOOKMARK_VERSION, Bookmark, Progress, Report, TraceError, Trust},
 };
 
 use crate::{Cited, source};
@@ -19,34 +20,34 @@ use crate::{Cited, source};
 /// The member that a `--state` file has besides a bookmark's, for a token or a bank.
 const CITED: &str = "cited";
 
-/// Where an auditor stands in a trace.
+/// An auditor's position in a trace, with what the verified entries cite.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Standing {
-    /// What has been verified.
+    /// The verifier's saved position.
     pub bookmark: Bookmark,
-    /// What that cites outside the trace.
+    /// What the verified entries cite outside the trace.
     pub cited: Cited,
-    /// Whether an epoch came without its leaves. One from before a takeover does not count, because
-    /// the new operator may never have had them. This is not stored.
+    /// Whether an epoch came without its leaves. An epoch from before a takeover does not count, because
+    /// the new operator may never have had them. This field is not stored.
     pub lacks_leaves: bool,
 }
 
 impl Standing {
-    /// The standing at `bookmark`.
+    /// Creates the standing at `bookmark`, with no leaves missing.
     pub fn new(bookmark: Bookmark, cited: Cited) -> Self {
         Self { bookmark, cited, lacks_leaves: false }
     }
 
-    /// Reads a `--state` file. A token's or a bank's may be a bare bookmark, and lack what it cites.
+    /// Reads a `--state` file. A token's or a bank's file may be a bare bookmark, with no citations.
     pub fn read(path: &Path) -> Result<(Bookmark, Option<Cited>)> {
         let mut file: Value = read_json(path)?;
         let cited = file.as_object_mut().and_then(|members| members.remove(CITED));
         let naming = || path.display().to_string();
         let bookmark: Bookmark = serde_json::from_value(file).with_context(naming)?;
+        let version = bookmark.version;
         ensure!(
-            bookmark.version == BOOKMARK_VERSION,
-            "the state has format {}, which this build does not read",
-            bookmark.version
+            version == BOOKMARK_VERSION,
+            "the state has format {version}, which this build does not read"
         );
         let cited = cited.map(serde_json::from_value).transpose().with_context(naming)?;
         let cites_nothing = !Cited::is_possible_in(&bookmark.genesis.charter.app);
@@ -63,23 +64,24 @@ impl Standing {
     }
 }
 
-/// A trace, all of whose entries hold.
-#[non_exhaustive]
+/// A trace whose entries have all been verified.
 pub struct Examined {
     /// What the verifier found.
     pub report: Report,
-    /// Where the trace ends.
+    /// The app under whose rules the trace was verified.
+    pub app: &'static dyn AnyApp,
+    /// The auditor's position at the end of the trace.
     pub standing: Standing,
-    /// The keys in force there.
+    /// The keys that are in force at the end of the trace.
     pub authority: Authority,
     /// When the last epoch that was read was sealed, by the operator's clock.
     pub(crate) sealed_at: u64,
 }
 
-/// Verifies what `input` adds to `start`, or all of it, and shows `observe` each entry that holds.
+/// Verifies the entries after `start`, or all of them, and passes each valid one to `observe`.
 ///
-/// If `trust` has no pins, the proofs are checked under the keys that the trace names. That catches
-/// a false proof, and [`Grounds`](crate::Grounds) then says that the pins are missing.
+/// If `trust` has no pins, the proofs are checked under the keys that the trace names. That catches a
+/// false proof, and [`Grounds`](crate::Grounds) then reports that the pins are missing.
 pub fn examine(
     input: impl BufRead,
     trust: &Trust,
@@ -109,23 +111,27 @@ pub fn examine(
         observe(standing.insert(Standing { bookmark, cited, lacks_leaves }), entry);
     })?;
     let (standing, authority) = standing.zip(authority).expect("genesis was accepted");
-    Ok(Examined { report, standing, authority, sealed_at })
+    let app = registry.find(&report.app).expect("the trace was read with its rules");
+    Ok(Examined { report, app, standing, authority, sealed_at })
 }
 
-/// Checks the entries of the trace in `input`. A verdict takes [`Grounds`] too.
+/// Verifies only the entries of a trace. A full verdict also needs the checks of
+/// [`Grounds`](crate::Grounds).
 pub fn check(input: impl Read, trust: &Trust, registry: &Registry) -> Result<Report, TraceError> {
     source::follow(BufReader::new(input), trust, registry, None, &mut |_, _, _| ())
 }
 
-/// What a trace showed, in one line.
+/// Returns the epoch that a receipt's evidence names. Only a verified trace shows that it is real.
+pub fn epoch_of(report: &ReceiptReport) -> Option<&EpochStatement> {
+    Some(&report.batch.as_ref()?.epoch.as_ref()?.statement)
+}
+
+/// Describes in one line how many requests, epochs and proofs were verified.
 pub fn describe(report: &Report) -> String {
     let count =
         |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let mut text = format!(
-        "{} in {}",
-        count(report.progress.requests, "request"),
-        count(report.progress.epochs, "epoch")
-    );
+    let Progress { requests, epochs, .. } = report.progress;
+    let mut text = format!("{} in {}", count(requests, "request"), count(epochs, "epoch"));
     if report.skipped > 0 {
         text += "; this file's proofs and leaves up to the bookmark were not checked";
     }

@@ -1,4 +1,5 @@
-//! What is left to check once a trace's proofs hold: who made its keys, and what it cites.
+//! The checks that remain once a trace's proofs hold: who made its keys, and what it cites. See "What is
+//! left to check" and "Whose keys count" in `docs/auditing.md`.
 
 use std::{env, iter, path::Path, sync::Mutex};
 
@@ -15,15 +16,14 @@ use sumac_protocol::{
     verifier::{Authority, Bookmark, Trust},
 };
 
-use crate::{Examined, Level, Source, Verdict, cited::QueueDigest, examine, network, pinned};
+use crate::{Examined, Source, Verdict, cited::QueueDigest, examine, network, pinned};
 
 /// Asks the Ethereum node at a URL for the finalised entries of a token's queue, once it has checked
 /// that the contract is that service's bridge. `sumac_ethereum::read_queue` is one.
 pub type ReadQueue = fn(&str, &Genesis) -> Result<Vec<Operation>, String>;
 
-/// What an auditor has besides a trace and its pins.
+/// The evidence that an auditor has besides a trace and its pins.
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Grounds {
     /// The state folder in which `sumac pin` has recorded its keys. The default is the user's.
     pub state: Option<StateFolder>,
@@ -35,7 +35,7 @@ pub struct Grounds {
     matched: Mutex<Option<(Element, QueueDigest)>>,
 }
 
-/// Every set of keys that these entries have put in force.
+/// Lists every set of proving keys that these entries have put in force.
 pub fn key_sets<'a>(
     genesis: &'a Genesis,
     upgrades: &'a [Upgrade],
@@ -55,13 +55,8 @@ fn holds_signing_key(operator: &OperatorKey) -> bool {
 }
 
 impl Grounds {
-    /// The folder of one service in the state folder.
-    pub(crate) fn state_of(&self, service: Element) -> Result<StateFolder> {
-        Ok(self.state.clone().map_or_else(StateFolder::of_user, Ok)?.service(service))
-    }
-
-    /// All that keeps `examined` from being valid, other than how it ends. `network` has a bank's
-    /// own lists, from [`network::note`].
+    /// Returns every finding that keeps `examined` from being valid, except about its ending. For a
+    /// bank, `network` must hold the bank's own listings, which [`network::note`] collects.
     pub fn left_to_check(
         &self,
         examined: &Examined,
@@ -74,7 +69,7 @@ impl Grounds {
         Ok(left)
     }
 
-    /// What is left of one trace's keys and queue. Its notes are not looked at.
+    /// Returns the findings about one trace's keys and token queue, but not about a bank's notes.
     pub fn left_alone(&self, examined: &Examined, trust: &Trust) -> Result<Vec<Verdict>> {
         let Bookmark { genesis, upgrades, .. } = &examined.standing.bookmark;
         let doubt = self.doubt_keys(trust, key_sets(genesis, upgrades), &examined.authority)?;
@@ -82,12 +77,12 @@ impl Grounds {
         Ok(doubt.map(Verdict::incomplete).into_iter().chain(queue).collect())
     }
 
-    /// Why proofs under `sets` do not bind the operator in this user's eyes, unless they do. A
-    /// verifier has already held the keys to `trust`.
+    /// Returns why this user cannot rely on proofs under `sets`, or `None` if the user can. A verifier
+    /// must already have checked the keys against `trust`.
     ///
-    /// Nothing in a pin file can show who chose its keys, because an operator can write any file.
-    /// So a key counts if this user's `sumac pin`, `init` or `serve` has recorded it, or if the user
-    /// has named the service's own folder in `SUMAC_DIR`.
+    /// Nothing in a pin file can show who chose its keys, because an operator can write any file. So a
+    /// key counts if this user's `sumac pin`, `init` or `serve` has recorded it, or if the user has
+    /// named the service's own folder in `SUMAC_DIR`.
     pub fn doubt_keys<'a>(
         &self,
         trust: &Trust,
@@ -109,7 +104,8 @@ impl Grounds {
         if holds_signing_key(&authority.operator) {
             return Ok(None);
         }
-        let chosen = pinned::chosen(&self.state_of(Element(authority.service))?)?;
+        let state = self.state.clone().map_or_else(StateFolder::of_user, Ok)?;
+        let chosen = pinned::chosen(&state.service(Element::from(authority.service)))?;
         Ok(real.iter().find(|pin| !chosen.contains(pin)).map(|Pin { role, size, .. }| {
             format!(
                 "you have not pinned the {role} key of size {size} yourself, so the operator may \
@@ -139,8 +135,7 @@ impl Grounds {
                 *matched = Some((genesis.service, ran));
                 None
             }
-            Some(_) => Some(Verdict::new(
-                Level::Invalid,
+            Some(_) => Some(Verdict::invalid(
                 "the trace has a deposit or an exit that is not in its place in the chain's queue",
             )),
             None => Some(Verdict::incomplete(format!(
@@ -165,12 +160,12 @@ impl Grounds {
         for (trace, trust) in &self.banks {
             let (_, input) = network::open(Source(trace).compact_trace(0)?, &mut services)?;
             let other = examine(input, trust, registry, None, &mut |standing, entry| {
-                network::note(&mut network, standing, entry);
+                network::note(&mut network, &standing.bookmark, entry);
             });
             let other = other.map_err(|error| Verdict::from(error).about(trace))?;
             left.extend(self.left_alone(&other, trust)?.into_iter().map(|v| v.about(trace)));
         }
-        let tally = network.check().map_err(|breach| Verdict::new(Level::Invalid, breach))?;
+        let tally = network.check().map_err(Verdict::invalid)?;
         left.extend(tally.gaps.iter().filter(|gap| gap.cited_by == own).map(Verdict::incomplete));
         Ok(left)
     }

@@ -18,10 +18,10 @@ mod visit;
 
 pub use cited::Cited;
 pub use ending::date;
-pub use examine::{Examined, Standing, check, describe, examine};
+pub use examine::{Examined, Standing, check, describe, epoch_of, examine};
 pub use grounds::{Grounds, ReadQueue, key_sets};
 pub use memory::{Checkpoints, Held};
 pub use reading::Reading;
 pub use source::{Source, follow};
-pub use verdict::{Level, Verdict, tame};
+pub use verdict::{Level, Verdict, printable, tame};
 pub use visit::Visit;

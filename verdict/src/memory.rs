@@ -1,38 +1,32 @@
-//! What `verify` and a wait for `final` remember of live services, in the user's state folder.
+//! The checkpoints of a live service that `verify`, or a wait for `final`, has seen before.
 //!
-//! | File | Holds |
-//! |---|---|
-//! | `SERVICE/checkpoints.json` | The last checkpoint that was verified, and a later one that was only announced |
-//! | `addresses/HASH.json` | The service that was last seen at a URL |
+//! They are in `checkpoints.json`, in the service's folder in the user's state folder. See "Following a
+//! service" in `docs/auditing.md`.
 
 use std::{fs::File, io, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sumac_host::state::StateFolder;
-use sumac_protocol::{
-    checkpoint::Checkpoint,
-    encoding::{Element, Hash, Transcript},
-};
+use sumac_protocol::{encoding::Hash, verifier::Bookmark};
 
 const CHECKPOINTS: &str = "checkpoints.json";
 const LOCK: &str = "checkpoints.lock";
-const ADDRESSES: &str = "addresses";
 
 /// A checkpoint whose signature has been checked.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Held {
-    /// The number of statements under it.
+    /// The number of log entries that the checkpoint covers.
     pub size: u64,
-    /// Their root.
+    /// The Merkle root of those entries.
     pub root: Hash,
-    /// The signed note.
+    /// The checkpoint as a signed note.
     pub note: String,
 }
 
 impl Held {
-    /// The checkpoint that `note` has been found to state.
-    pub fn new(Checkpoint { size, root }: Checkpoint, note: &str) -> Self {
-        Self { size, root, note: note.to_owned() }
+    /// Returns the last checkpoint that `bookmark` has verified.
+    pub fn at(Bookmark { progress, checkpoint, .. }: &Bookmark) -> Self {
+        Self { size: progress.log.size(), root: progress.log.root(), note: checkpoint.clone() }
     }
 }
 
@@ -40,27 +34,27 @@ impl Held {
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoints {
     verified: Option<Held>,
-    /// It is kept beside the other, because nothing has shown yet that it extends that one.
+    /// A later checkpoint that the service only announced. Nothing has shown that it extends `verified`.
     announced: Option<Held>,
 }
 
 impl Checkpoints {
-    /// Reads them from a service's folder in the state folder.
+    /// Reads the checkpoints from a service's folder in the state folder.
     pub fn read(service: &StateFolder) -> io::Result<Self> {
         Ok(service.read(CHECKPOINTS)?.unwrap_or_default())
     }
 
-    /// The file that holds them.
+    /// Returns the path of the file that holds a service's checkpoints.
     pub fn path(service: &StateFolder) -> PathBuf {
         service.path().join(CHECKPOINTS)
     }
 
-    /// The last one that was verified, if any.
+    /// Returns the last checkpoint that was verified, if any was.
     pub fn verified(&self) -> Option<&Held> {
         self.verified.as_ref()
     }
 
-    /// All of them.
+    /// Lists the verified checkpoint and the announced one, where they exist.
     pub fn iter(&self) -> impl Iterator<Item = &Held> {
         self.verified.iter().chain(&self.announced)
     }
@@ -87,33 +81,4 @@ pub(crate) fn lock(folder: &StateFolder, name: &str) -> io::Result<File> {
     folder.create()?;
     let locked = File::create(folder.path().join(name)).and_then(|file| file.lock().map(|()| file));
     locked.map_err(folder.folder(name).naming())
-}
-
-/// The file that says which service was last seen at a URL.
-pub(crate) struct Address {
-    folder: StateFolder,
-    name: String,
-}
-
-impl Address {
-    pub fn new(state: &StateFolder, base_url: &str) -> Self {
-        let hash = Transcript::new("sumac/audit/address").bytes(base_url).finish();
-        Self { folder: state.folder(ADDRESSES), name: format!("{hash}.json") }
-    }
-
-    pub fn path(&self) -> PathBuf {
-        self.folder.path().join(&self.name)
-    }
-
-    pub fn service(&self) -> io::Result<Option<Element>> {
-        self.folder.read(&self.name)
-    }
-
-    pub fn set(&self, service: Element) -> io::Result<()> {
-        if self.service()? == Some(service) {
-            Ok(())
-        } else {
-            self.folder.write(&self.name, &service)
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Reading the traces of several banks, so that their notes can be matched against each other.
+//! Reading several banks' traces to match their notes. See "The payment network" in `docs/protocol.md`.
 
 use std::io::{BufRead, Cursor, Read};
 
@@ -8,13 +8,13 @@ use sumac_framework::app::{App, Registry};
 use sumac_host::text::MAX_SMALL_BYTES;
 use sumac_protocol::{
     encoding::Element,
-    trace::{Entry, Genesis},
-    verifier::{Report, TraceError, Trust},
+    trace::Entry,
+    verifier::{Bookmark, Report, TraceError, Trust},
 };
 
-use crate::{Cited, Standing, Verdict, source};
+use crate::{Cited, Verdict, source};
 
-/// Verifies one trace. If it is a bank's, each epoch that holds is added to `network`.
+/// Verifies one trace. If it is a bank's, each valid epoch is added to `network`.
 pub fn check(
     input: impl BufRead,
     trust: &Trust,
@@ -22,16 +22,12 @@ pub fn check(
     network: &mut Network,
 ) -> Result<Report, TraceError> {
     source::follow(input, trust, registry, None, &mut |verifier, entry, _| {
-        add(network, &verifier.bookmark().genesis, entry);
+        note(network, verifier.bookmark(), entry);
     })
 }
 
-/// Adds an entry that holds to `network`, if it is a bank's.
-pub fn note(network: &mut Network, standing: &Standing, entry: &Entry) {
-    add(network, &standing.bookmark.genesis, entry);
-}
-
-fn add(network: &mut Network, genesis: &Genesis, entry: &Entry) {
+/// Adds a verified entry to `network`, if the trace is a bank's.
+pub fn note(network: &mut Network, Bookmark { genesis, .. }: &Bookmark, entry: &Entry) {
     match entry {
         _ if genesis.charter.app != Payments::NAME => {}
         Entry::Epoch(epoch) => network.add_epoch(genesis.service, epoch),
@@ -39,7 +35,7 @@ fn add(network: &mut Network, genesis: &Genesis, entry: &Entry) {
     }
 }
 
-/// What is left to check of a bank's trace that is verified alone.
+/// Returns a finding for each other bank that a trace cites, for when that trace is verified alone.
 pub fn missing_banks(cited: &Cited) -> Vec<Verdict> {
     let missing = |bank| {
         format!("the trace of bank {bank} is missing, and this bank has taken notes from there")
@@ -47,7 +43,7 @@ pub fn missing_banks(cited: &Cited) -> Vec<Verdict> {
     cited.banks.iter().map(missing).map(Verdict::incomplete).collect()
 }
 
-/// What the banks' lists showed, in one line.
+/// Describes in one line how many notes the banks have handled.
 pub fn describe(tally: &Tally) -> String {
     let Tally { debited, credited, returned, refunded, settled, in_flight, .. } = tally;
     format!(
@@ -56,7 +52,8 @@ pub fn describe(tally: &Tally) -> String {
     )
 }
 
-/// A trace, and the service that its first line names, which joins `services`.
+/// Returns the service that a trace's first line names, and the whole trace. Adds the service to
+/// `services`, and fails if it is there already.
 pub fn open<R: BufRead>(
     mut input: R,
     services: &mut Vec<Element>,

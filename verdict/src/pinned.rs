@@ -1,4 +1,5 @@
-//! The user's record of the keys that they have pinned on purpose.
+//! The user's record of the keys that they pinned on purpose. See "Whose keys count" in
+//! `docs/auditing.md`.
 //!
 //! The record is in the state folder. It cannot be in the pin file, which anyone may have written.
 
@@ -12,7 +13,7 @@ use crate::memory::lock;
 const CHOSEN: &str = "pinned.json";
 const LOCK: &str = "pinned.lock";
 
-/// The keys that the user has pinned on purpose. `service` is a service's folder in the state folder.
+/// Reads the keys that the user has pinned on purpose, from a service's folder in the state folder.
 pub fn chosen(service: &StateFolder) -> io::Result<Vec<Pin>> {
     Ok(service.read(CHOSEN)?.unwrap_or_default())
 }

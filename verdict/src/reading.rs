@@ -1,4 +1,5 @@
-//! How `verify` reads one trace: a file as it is, and a live service as a [`Visit`].
+//! How `verify` reads a file, or a live service as a [`Visit`]. See "Following a service" in
+//! `docs/auditing.md`. The state folder's `addresses/HASH.json` names the service last seen at a URL.
 
 use std::{
     cmp::Ordering,
@@ -8,15 +9,14 @@ use std::{
 use anyhow::{Context, Result};
 use sumac_host::{http, state::StateFolder, text::MAX_SMALL_BYTES};
 use sumac_protocol::{
-    encoding::Hash,
+    encoding::{Element, Hash, Transcript},
     log,
     verifier::{Authority, Bookmark, Fault, Trust},
 };
 
 use crate::{
-    Examined, Level, Source, Standing, Verdict, Visit,
+    Examined, Source, Standing, Verdict, Visit,
     ending::now,
-    memory::Address,
     visit::{behind, conflict},
 };
 
@@ -24,25 +24,26 @@ use crate::{
 pub struct Reading<'a> {
     source: Source<'a>,
     visit: Option<Visit>,
-    address: Option<Address>,
+    /// The user's state folder, if this reading is held to earlier ones.
+    state: Option<StateFolder>,
 }
 
 impl<'a> Reading<'a> {
-    /// Fetches a live service's checkpoint. If it `remembers`, the user's state folder is used.
+    /// Fetches the checkpoint if `trace` is a URL. With `remembers`, the user's state folder is used.
     pub fn begin(trace: &'a str, remembers: bool) -> Result<Self> {
         let source = Source(trace);
-        let visit = source.is_live().then(|| Visit::begin(source.text("checkpoint")?));
-        Ok(match visit.transpose()? {
-            Some(visit) if remembers => {
-                let (state, service) = (StateFolder::of_user()?, visit.service);
-                let visit = Some(visit.remembered_in(state.service(service))?);
-                Self { source, visit, address: Some(Address::new(&state, http::base(trace))) }
-            }
-            visit => Self { source, visit, address: None },
-        })
+        if !source.is_live() {
+            return Ok(Self { source, visit: None, state: None });
+        }
+        let mut visit = Visit::begin(source.text("checkpoint")?)?;
+        let state = remembers.then(StateFolder::of_user).transpose()?;
+        if let Some(folder) = state.as_ref().map(|state| state.service(visit.service)) {
+            visit = visit.remembered_in(folder)?;
+        }
+        Ok(Self { source, visit: Some(visit), state })
     }
 
-    /// The trace. A live service is first held to `start`, and leaves out what that covers.
+    /// Opens the trace. A live service must extend `start`, and leaves out what `start` covers.
     pub fn open(&self, start: Option<&Bookmark>) -> Result<Box<dyn BufRead>, Verdict> {
         if let Some((visit, bookmark)) = self.visit.as_ref().zip(start) {
             self.require_extension(visit, bookmark)?;
@@ -50,7 +51,7 @@ impl<'a> Reading<'a> {
         Ok(self.source.trace(start.map_or(0, |bookmark| bookmark.progress.log.size()))?)
     }
 
-    /// Has to be shown where the verifier stands after each entry.
+    /// Records the verifier's position. The caller must call this after each entry.
     pub fn observe(&mut self, standing: &Standing) {
         self.visit.iter_mut().for_each(|visit| visit.observe(standing));
     }
@@ -60,7 +61,7 @@ impl<'a> Reading<'a> {
         self.visit.as_ref().map_or(Ok(()), |visit| visit.require_no_fork(&standing.bookmark))
     }
 
-    /// What keeps the trace from being whole and recent enough.
+    /// Returns the findings that keep the trace from being complete and recent enough.
     pub fn conclude(
         &self,
         examined: &Examined,
@@ -71,21 +72,25 @@ impl<'a> Reading<'a> {
             let oldest = max_age.map_or(0, |seconds| now().saturating_sub(seconds));
             return Ok(Vec::from_iter(examined.ending(oldest)));
         };
-        if let Some(address) = &self.address {
-            let found = examined.report.service;
-            // Pins name the service, so with them the address does not have to.
-            let known = address.service().map_err(anyhow::Error::from)?;
-            if let Some(known) = known.filter(|known| trust.pins.is_none() && *known != found) {
-                let mut verdict = replaced(known, found);
-                verdict.message += &format!(
-                    ". If that is intended, start afresh: pass the new service's --pins, or delete {}",
-                    address.path().display()
-                );
-                return Err(verdict);
-            }
-            address.set(found).map_err(anyhow::Error::from)?;
-        }
+        self.require_same_service(examined.report.service, trust)?;
         visit.conclude(examined, max_age)
+    }
+
+    /// Fails if another service was last seen at this URL, and otherwise stores that `found` is there.
+    fn require_same_service(&self, found: Element, trust: &Trust) -> Result<(), Verdict> {
+        let Some(state) = &self.state else { return Ok(()) };
+        let url = Transcript::new("sumac/audit/address").bytes(http::base(self.source.0)).finish();
+        let (folder, name) = (state.folder("addresses"), format!("{url}.json"));
+        match folder.read::<Element>(&name)? {
+            Some(known) if known == found => Ok(()),
+            // Pins name the service, so with them the address does not have to.
+            Some(known) if trust.pins.is_none() => Err(Verdict::invalid(format!(
+                "{}. If that is intended, start afresh: pass the new service's --pins, or delete {}",
+                replaced(known, found),
+                folder.path().join(&name).display()
+            ))),
+            _ => Ok(folder.write(&name, &found)?),
+        }
     }
 
     /// Whether the trace comes from a live service.
@@ -93,9 +98,9 @@ impl<'a> Reading<'a> {
         self.visit.is_some()
     }
 
-    /// The last checkpoint. A live service's may have gathered cosignatures since it was verified.
+    /// Returns the last checkpoint, with any cosignatures that a live service has gathered since.
     pub fn last_note<'e>(&'e self, examined: &'e Examined) -> &'e str {
-        let same = |visit: &&Visit| visit.size == examined.report.progress.log.size();
+        let same = |visit: &&Visit| visit.size() == examined.report.progress.log.size();
         self.visit.as_ref().filter(same).map_or(&examined.report.checkpoint, |visit| &visit.note)
     }
 
@@ -103,7 +108,7 @@ impl<'a> Reading<'a> {
     fn require_extension(&self, visit: &Visit, bookmark: &Bookmark) -> Result<(), Verdict> {
         let Bookmark { genesis, upgrades, progress, checkpoint, .. } = bookmark;
         if visit.service != genesis.service {
-            return Err(replaced(genesis.service, visit.service));
+            return Err(Verdict::invalid(replaced(genesis.service, visit.service)));
         }
         // The bookmark is the user's own. The trace that follows is held to the user's trust.
         let authority = Authority::new(genesis, upgrades, &Trust::everything());
@@ -135,9 +140,8 @@ impl<'a> Reading<'a> {
     }
 }
 
-fn replaced(known: impl std::fmt::Display, found: impl std::fmt::Display) -> Verdict {
-    let message = format!(
+fn replaced(known: Element, found: Element) -> String {
+    format!(
         "this address had the service {known}, and now has {found}: it has been wiped or replaced"
-    );
-    Verdict::new(Level::Invalid, message)
+    )
 }

@@ -1,4 +1,5 @@
-//! Where a trace comes from: a file, standard input, or a live service.
+//! Where a trace comes from: a file, standard input, or a live service. See "The trace" in
+//! `docs/protocol.md`.
 
 use std::{
     io::{self, BufRead, BufReader, Read},
@@ -26,17 +27,17 @@ static AGENT: LazyLock<ureq::Agent> = LazyLock::new(http::agent);
 pub struct Source<'a>(pub &'a str);
 
 impl Source<'_> {
-    /// Whether it is a URL.
+    /// Returns whether the source is a service's URL.
     pub fn is_live(&self) -> bool {
         self.0.starts_with("http://") || self.0.starts_with("https://")
     }
 
-    /// The trace. A live service leaves out what the checkpoint of size `after` covers.
+    /// Opens the trace. A live service leaves out what the checkpoint of size `after` covers.
     pub fn trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
         self.open(&format!("trace?after={after}"))
     }
 
-    /// The same, and a live service leaves out the leaves too.
+    /// Opens the trace as [`Self::trace`] does, but asks a live service to leave out the leaves too.
     pub fn compact_trace(&self, after: u64) -> Result<Box<dyn BufRead>> {
         self.open(&format!("trace?compact=true&after={after}"))
     }
@@ -49,26 +50,22 @@ impl Source<'_> {
         Ok(Box::new(BufReader::new(input)))
     }
 
-    /// A short answer from a live service.
+    /// Fetches a short answer from one of a live service's routes.
     pub fn text(&self, route: &str) -> Result<String> {
         Ok(io::read_to_string(self.get(route)?.take(MAX_SMALL_BYTES))?)
     }
 
     fn get(&self, route: &str) -> Result<impl Read + use<>> {
         let url = format!("{}/v1/{route}", http::base(self.0));
-        let response = AGENT
-            .get(&url)
-            .config()
-            .timeout_per_read(Some(STALL))
-            .build()
-            .call()
-            .map_err(|error| anyhow!("{url}: {}", http::explain(&error)))?;
+        let request = AGENT.get(&url).config().timeout_per_read(Some(STALL)).build();
+        let response =
+            request.call().map_err(|error| anyhow!("{url}: {}", http::explain(&error)))?;
         ensure!(response.status().is_success(), "{url} answers {}", response.status());
         Ok(response.into_body().into_reader())
     }
 }
 
-/// [`follow_trace`], with the rules of an app in `registry`.
+/// Verifies a trace with [`follow_trace`], under the rules of its app in `registry`.
 pub fn follow(
     input: impl BufRead,
     trust: &Trust,
@@ -76,11 +73,6 @@ pub fn follow(
     bookmark: Option<Bookmark>,
     observe: &mut Observer<'_>,
 ) -> Result<Report, TraceError> {
-    follow_trace(
-        input,
-        trust,
-        |name| registry.find(name).map(|app| app as &dyn AppRules),
-        bookmark,
-        observe,
-    )
+    let rules = |name: &str| registry.find(name).map(|app| app as &dyn AppRules);
+    follow_trace(input, trust, rules, bookmark, observe)
 }

@@ -1,6 +1,7 @@
-//! What an auditor's command concludes: a line or an object to print, and an exit status.
+//! What an auditor's command concludes, and its exit status. See "What is left to check" in
+//! `docs/auditing.md`.
 
-use std::fmt;
+use std::{fmt, io};
 
 use serde_json::{Value, json};
 use sumac_protocol::verifier::{Fault, Rejection, TraceError};
@@ -10,16 +11,16 @@ use sumac_protocol::verifier::{Fault, Rejection, TraceError};
 pub enum Level {
     /// Nothing is left to check.
     Valid = 0,
-    /// Something is false.
+    /// A check has failed.
     Invalid = 1,
-    /// Some input cannot be read, or cannot be had.
+    /// Some input cannot be read or fetched.
     Unreadable = 2,
-    /// Nothing is false so far, and something is left to check.
+    /// No check has failed so far, but something is left to check.
     Incomplete = 3,
 }
 
 impl Level {
-    /// The level that decides among `verdicts`.
+    /// Returns the level that prevails among `verdicts`: invalid, then unreadable, then incomplete.
     pub fn worst<'a>(verdicts: impl IntoIterator<Item = &'a Verdict> + Clone) -> Self {
         let is_found = |level: &Self| verdicts.clone().into_iter().any(|v| v.level == *level);
         let worst = [Self::Invalid, Self::Unreadable, Self::Incomplete].into_iter().find(is_found);
@@ -30,11 +31,11 @@ impl Level {
 /// What a check concludes.
 #[derive(Debug)]
 pub struct Verdict {
-    /// Its kind.
+    /// The kind of verdict, which decides the exit status.
     pub level: Level,
-    /// The word for it, such as `valid`.
+    /// The word that is printed for the verdict, such as `valid`.
     pub result: &'static str,
-    /// For a file, the date up to which the verdict speaks.
+    /// For a file, the date of its end mark. The verdict says nothing about later events.
     pub as_of: Option<String>,
     /// What was found.
     pub message: String,
@@ -43,18 +44,23 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// A verdict of this kind, with no further facts.
+    /// Creates a verdict of this kind, with no further facts.
     pub fn new(level: Level, message: impl ToString) -> Self {
         let result = ["valid", "invalid", "unreadable", "incomplete"][level as usize];
         Self { level, result, as_of: None, message: message.to_string(), details: json!({}) }
     }
 
-    /// The verdict that something is left to check.
+    /// Creates the verdict that a check has failed.
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(Level::Invalid, message)
+    }
+
+    /// Creates the verdict that something is left to check.
     pub fn incomplete(message: impl ToString) -> Self {
         Self::new(Level::Incomplete, message)
     }
 
-    /// The verdicts of the deciding level as one, unless all are valid.
+    /// Joins the verdicts of the level that prevails into one. Returns `None` if all are valid.
     pub fn worst(verdicts: Vec<Self>) -> Option<Self> {
         let level = Level::worst(&verdicts);
         let decisive = verdicts.into_iter().filter(|verdict| verdict.level == level);
@@ -62,12 +68,12 @@ impl Verdict {
         (level != Level::Valid).then(|| Self::new(level, messages.join("; ")))
     }
 
-    /// This verdict, with the name of the other trace that it is about.
+    /// Adds to the message the name of the other trace that this verdict is about.
     pub fn about(self, trace: &str) -> Self {
         Self { message: format!("in {trace}, {}", self.message), ..self }
     }
 
-    /// The object that `--json` prints.
+    /// Returns the object that `--json` prints.
     pub fn to_json(&self) -> Value {
         let mut object = self.details.clone();
         (object["result"], object["message"]) = (self.result.into(), self.message.as_str().into());
@@ -84,7 +90,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// JSON on one line, with every control or invisible character escaped. It is still the same JSON.
+/// Escapes every control or invisible character in a line of JSON. The JSON's value does not change.
 pub fn tame(json: &str) -> String {
     // After a letter, `escape_debug` leaves a combining mark as it is.
     let is_visible = |c: char| format!("a{c}").escape_debug().count() == 2;
@@ -99,43 +105,32 @@ pub fn tame(json: &str) -> String {
     text
 }
 
+/// Makes an error short and safe to print, because it may quote what someone else wrote.
+pub fn printable(error: &anyhow::Error) -> String {
+    format!("{error:#}").chars().filter(|c| !c.is_control()).take(600).collect()
+}
+
 impl From<Rejection> for Verdict {
     fn from(rejection: Rejection) -> Self {
-        let verdict = match rejection.fault {
-            Fault::DevelopmentKeys => Self::new(
-                Level::Invalid,
-                format!("{rejection}. To check it anyway, pass --allow-dev-keys"),
-            ),
-            Fault::Unpinned { .. } if rejection.epoch == 0 => {
-                Self::new(Level::Invalid, format!("{rejection}. See `sumac pin`"))
-            }
-            Fault::Unpinned { .. } => Self::new(
-                Level::Incomplete,
-                format!(
-                    "valid up to epoch {}, after which the service changes its keys: {}. To go on, \
-                     add them with `sumac pin`",
-                    rejection.epoch - 1,
-                    rejection.fault
-                ),
-            ),
-            Fault::LastRequest { claimed, verified: 0 } => Self::new(
-                Level::Incomplete,
-                format!(
-                    "the service was taken over after request {claimed}, and its trace lacks those \
-                     requests. If it is a token that was rebuilt from its contract, only the \
-                     contract can vouch for it"
-                ),
-            ),
-            Fault::Takeover(_) => Self::new(
-                Level::Invalid,
-                format!("{rejection}. If that is who should run it now, see --accept-takeover"),
-            ),
-            _ => Self::new(Level::Invalid, &rejection),
+        let advise = |advice: &str| Self::invalid(format!("{rejection}. {advice}"));
+        let Rejection { epoch, check, fault } = &rejection;
+        let verdict = match fault {
+            Fault::DevelopmentKeys => advise("To check it anyway, pass --allow-dev-keys"),
+            Fault::Unpinned { .. } if *epoch == 0 => advise("See `sumac pin`"),
+            Fault::Unpinned { .. } => Self::incomplete(format!(
+                "valid up to epoch {}, after which the service changes its keys: {fault}. To go on, \
+                 add them with `sumac pin`",
+                epoch - 1
+            )),
+            Fault::LastRequest { claimed, verified: 0 } => Self::incomplete(format!(
+                "the service was taken over after request {claimed}, and its trace lacks those \
+                 requests. If it is a token that was rebuilt from its contract, only the contract \
+                 can vouch for it"
+            )),
+            Fault::Takeover(_) => advise("If that is who should run it now, see --accept-takeover"),
+            _ => Self::invalid(&rejection),
         };
-        Self {
-            details: json!({ "epoch": rejection.epoch, "check": rejection.check as u8 }),
-            ..verdict
-        }
+        Self { details: json!({ "epoch": epoch, "check": *check as u8 }), ..verdict }
     }
 }
 
@@ -150,9 +145,12 @@ impl From<TraceError> for Verdict {
 
 impl From<anyhow::Error> for Verdict {
     fn from(error: anyhow::Error) -> Self {
-        // It may quote a file or an answer that someone else wrote.
-        let message: String =
-            format!("{error:#}").chars().filter(|c| !c.is_control()).take(600).collect();
-        Self::new(Level::Unreadable, message)
+        Self::new(Level::Unreadable, printable(&error))
+    }
+}
+
+impl From<io::Error> for Verdict {
+    fn from(error: io::Error) -> Self {
+        anyhow::Error::from(error).into()
     }
 }

@@ -1,8 +1,7 @@
-//! One reading of a live service, which has to answer for more than a file does.
-//!
-//! Its checkpoint is fetched before its trace, so the trace has to reach that checkpoint. The trace
-//! also has to pass through the checkpoints of earlier visits, to have its leaves, and to end with a
-//! mark that was signed for this visit.
+//! One reading of a live service, which must pass more checks than a file. See "Following a service" in
+//! `docs/auditing.md`. The checkpoint is fetched before the trace, so the trace has to reach it. The
+//! trace also has to pass through the checkpoints of earlier visits, to have its leaves, and to end with
+//! a mark that was signed for this visit.
 
 use std::{collections::BTreeMap, io};
 
@@ -15,7 +14,7 @@ use sumac_protocol::{
 };
 
 use crate::{
-    Examined, Level, Standing, Verdict,
+    Examined, Standing, Verdict,
     ending::{CLOCK_SKEW_SECONDS, now},
     memory::{Checkpoints, Held},
 };
@@ -27,7 +26,7 @@ pub struct Visit {
     /// The service that the note names.
     pub(crate) service: Element,
     /// The size that the note states.
-    pub(crate) size: u64,
+    size: u64,
     asked_at: u64,
     /// The service's folder in the state folder, and the checkpoints that it had.
     memory: Option<(StateFolder, Checkpoints)>,
@@ -36,7 +35,7 @@ pub struct Visit {
 }
 
 impl Visit {
-    /// Begins with the answer to `GET /v1/checkpoint`.
+    /// Begins a visit with the service's answer to `GET /v1/checkpoint`.
     pub fn begin(note: String) -> Result<Self> {
         let stated = |note: &str| {
             let mut lines = note.lines();
@@ -47,13 +46,13 @@ impl Visit {
         Ok(Self { note, service, size, asked_at: now(), memory: None, roots: BTreeMap::new() })
     }
 
-    /// The size that the service's checkpoint states, which its trace has to reach.
+    /// Returns the size that the service's checkpoint states, which its trace has to reach.
     pub fn size(&self) -> u64 {
         self.size
     }
 
-    /// Holds the service to the checkpoints in `folder`, which is its own in the state folder, and
-    /// stores this visit's there.
+    /// Requires the trace to pass through the checkpoints in `folder`, the service's folder in the state
+    /// folder. This visit's checkpoints are stored there too.
     pub fn remembered_in(self, folder: StateFolder) -> io::Result<Self> {
         let held = Checkpoints::read(&folder)?;
         Ok(Self { memory: Some((folder, held)), ..self })
@@ -63,7 +62,7 @@ impl Visit {
         self.memory.iter().flat_map(|(_, held)| held.iter())
     }
 
-    /// Has to be shown where the verifier stands after each entry.
+    /// Records the verifier's position. The caller must call this after each entry.
     pub fn observe(&mut self, standing: &Standing) {
         let log = &standing.bookmark.progress.log;
         if log.size() == self.size || self.held().any(|held| held.size == log.size()) {
@@ -71,8 +70,8 @@ impl Visit {
         }
     }
 
-    /// What keeps the trace from being the service's whole and present one. An end mark may be
-    /// `max_age` seconds older than the visit, and by default as much as clocks differ.
+    /// Returns the findings that keep the trace from being the service's complete and current one. The
+    /// end mark may be `max_age` seconds older than the visit. The default is the allowed clock skew.
     pub fn conclude(
         &self,
         examined: &Examined,
@@ -81,11 +80,8 @@ impl Visit {
         let served = self.served(examined)?;
         let mut left = Vec::from_iter(self.compare_with_memory(examined)?);
         if let Some((folder, _)) = &self.memory {
-            let log = &examined.report.progress.log;
-            let end = Checkpoint { size: log.size(), root: log.root() };
-            let verified = Held::new(end, &examined.report.checkpoint);
-            let announced = served.map(|served| Held::new(served, &self.note));
-            Checkpoints::advance(folder, verified, announced).map_err(anyhow::Error::from)?;
+            let held = |Checkpoint { size, root }| Held { size, root, note: self.note.clone() };
+            Checkpoints::advance(folder, Held::at(&examined.standing.bookmark), served.map(held))?;
         }
 
         if self.size > examined.report.progress.log.size() {
@@ -110,10 +106,9 @@ impl Visit {
             Err(_) if self.service == report.service && self.size > report.progress.log.size() => {
                 Ok(None)
             }
-            Err(error) => Err(Verdict::new(
-                Level::Invalid,
-                format!("the service's checkpoint is not one of its trace: {error}"),
-            )),
+            Err(error) => Err(Verdict::invalid(format!(
+                "the service's checkpoint is not one of its trace: {error}"
+            ))),
         }
     }
 
@@ -122,9 +117,8 @@ impl Visit {
     pub(crate) fn require_no_fork(&self, bookmark: &Bookmark) -> Result<(), Verdict> {
         let differs =
             |held: &&Held| self.roots.get(&held.size).is_some_and(|root| *root != held.root);
-        self.held()
-            .find(differs)
-            .map_or(Ok(()), |held| Err(self.refute(Fault::Fork, held, bookmark)))
+        let fork = self.held().find(differs).map(|held| self.refute(Fault::Fork, held, bookmark));
+        fork.map_or(Ok(()), Err)
     }
 
     fn compare_with_memory(&self, examined: &Examined) -> Result<Option<Verdict>, Verdict> {

@@ -37,7 +37,7 @@ pub struct Event {
     pub seq: u64,
     /// The request's id.
     pub id: Element,
-    /// Its receipt, if the status is `executed`.
+    /// The request's receipt, if the status is `executed`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<Box<ReceiptReport>>,
 }

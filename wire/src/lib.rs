@@ -31,6 +31,9 @@ fn group_schema() -> openapi::ArrayBuilder {
     requests_schema(2)
 }
 
+/// The most requests in a bulk call.
+pub const MAX_BULK_ITEMS: usize = 1000;
+
 /// The legs of a group, of which all take effect or none does.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,7 +46,7 @@ pub struct Group {
 /// What came of a group that ran, now or before.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct GroupReceipts {
-    /// One for each leg, in order.
+    /// A receipt for each leg, in order.
     pub receipts: Vec<ReceiptReport>,
 }
 
@@ -51,7 +54,7 @@ pub struct GroupReceipts {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bulk {
-    /// At most 1,000.
+    /// The signed requests, of which there are at most 1,000.
     #[schema(schema_with = bulk_schema)]
     pub requests: Vec<Box<RawValue>>,
     /// Run nothing after the first request that gets an error. A refusal is not one.
@@ -59,27 +62,27 @@ pub struct Bulk {
     pub stop_on_error: bool,
 }
 
-/// What came of one of them.
+/// The result of one request of a bulk call.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum BulkResult {
-    /// It ran, now or before.
+    /// The request ran, in this call or in an earlier one.
     Ok(Box<ReceiptReport>),
-    /// It was not admitted.
+    /// The request was not admitted.
     Error(Problem),
 }
 
-/// What came of each of them.
+/// The results of a bulk call.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct BulkResults {
-    /// One for each request, in order.
+    /// A result for each request, in order.
     pub results: Vec<BulkResult>,
 }
 
 /// What a client needs to know of a home record to sign for it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Home {
-    /// The key that owns it.
+    /// The key that owns the home record.
     pub owner: Element,
     /// The lowest nonce above all that have been used.
     pub next_nonce: u64,
@@ -88,39 +91,39 @@ pub struct Home {
 /// A snapshot that the service keeps for a while, so that several reads agree.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Snapshot {
-    /// The number of requests in it. A view takes this as its parameter `as_of`.
+    /// The number of requests in the snapshot. A view takes this as its parameter `as_of`.
     pub as_of: u64,
 }
 
 /// A batch that has been cut.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct BatchReport {
-    /// Its epoch.
+    /// The batch's epoch.
     pub epoch: u64,
-    /// Its first sequence number.
+    /// The sequence number of the first request.
     pub first: u64,
-    /// Its number of requests.
+    /// The number of requests in the batch.
     pub count: u32,
-    /// Its circuit's size.
+    /// The size of the batch's circuit.
     pub size: u8,
-    /// Its statement and proof, once it has them. A list leaves out the leaves.
+    /// The batch's statement and proof, once it has them. A list leaves out the leaves.
     pub proven: Option<Batch>,
 }
 
 /// An epoch that has been sealed.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct EpochReport {
-    /// Its number.
+    /// The epoch's number.
     pub number: u64,
-    /// Its first sequence number.
+    /// The sequence number of the first request.
     pub first: u64,
-    /// Its last sequence number.
+    /// The sequence number of the last request.
     pub last: u64,
-    /// When it was sealed, in seconds since 1970.
+    /// When the epoch was sealed, in seconds since 1970.
     pub sealed_at: u64,
-    /// Whether it is closed, and its requests final.
+    /// Whether the epoch is closed, which makes its requests final.
     pub closed: bool,
-    /// Its entry in the compact trace, once it is closed. A list leaves this out.
+    /// The epoch's entry in the compact trace, once it is closed. A list leaves this out.
     pub entry: Option<Epoch>,
 }
 
@@ -137,15 +140,15 @@ pub struct Proving {
 pub struct Health {
     /// The service's id.
     pub service: Element,
-    /// Its app.
+    /// The name of the service's app.
     pub app: String,
-    /// The key that signs its checkpoints, in the form that a witness is configured with.
+    /// The key that signs the service's checkpoints, in the form that a witness is configured with.
     pub log_key: String,
-    /// The back end that it proves on.
+    /// The back end that the service proves on.
     pub backend: String,
     /// Whether proving is paused.
     pub paused: bool,
-    /// Why it has stopped taking requests, if it has.
+    /// Why the service has stopped taking requests, if it has.
     pub halted: Option<String>,
     /// Every request up to this one is durable.
     pub executed: u64,
@@ -156,6 +159,6 @@ pub struct Health {
     pub finalised: u64,
     /// The number of epochs that are sealed.
     pub epochs_sealed: u64,
-    /// The number of them that are closed.
+    /// The number of epochs that are closed.
     pub epochs_closed: u64,
 }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use sumac_framework::app::Invalid;
-use sumac_protocol::request::NonceError;
 use utoipa::ToSchema;
 
 /// What went wrong. A code never changes its meaning.
@@ -101,7 +100,12 @@ impl Code {
         }
     }
 
-    /// The problem with this code.
+    /// Whether a call that got this code may succeed if it is sent again later.
+    pub fn is_retryable(self) -> bool {
+        self.describe().1
+    }
+
+    /// Makes the problem that has this code and `detail` as its cause.
     pub fn because(self, detail: impl ToString) -> Problem {
         let (status, retryable, title) = self.describe();
         // A parser's message may quote its input, which can be long.
@@ -139,11 +143,5 @@ pub struct Problem {
 impl From<Invalid> for Problem {
     fn from(error: Invalid) -> Self {
         Code::Malformed.because(error)
-    }
-}
-
-impl From<NonceError> for Problem {
-    fn from(error: NonceError) -> Self {
-        if error == NonceError::Used { Code::NonceUsed } else { Code::NonceTooOld }.because(error)
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use sumac_protocol::{
     F,
     encoding::{Element, Transcript},
+    service::ServiceId,
     signature::{PublicKey, SecretKey, Signature},
 };
 
@@ -19,7 +20,7 @@ pub const MAX_READ_SECONDS: u64 = 300;
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     /// The service's id.
-    pub service: F,
+    pub service: ServiceId,
     /// The path after `/v1`, as it is sent.
     pub path: &'a str,
     /// What is sent after the `?`, if anything.
@@ -32,11 +33,11 @@ pub struct Target<'a> {
 pub struct SignedRead {
     /// The key of the home record.
     pub home: Element,
-    /// The last second at which it holds, since 1970.
+    /// The last second at which the read is valid, since 1970.
     pub expires: u64,
     /// The key that owns the home record.
     pub signer: PublicKey,
-    /// Its signature.
+    /// The signer's signature on the call.
     pub signature: Signature,
 }
 
@@ -53,7 +54,7 @@ impl SignedRead {
         Self { home: Element(home), expires, signer: key.public(), signature }
     }
 
-    /// Whether its signer has signed it for `target`.
+    /// Whether the signer has signed the read for `target`.
     pub fn is_for(&self, target: Target<'_>) -> bool {
         self.signer.verify(message(target, self.home.0, self.expires), &self.signature)
     }
@@ -66,6 +67,6 @@ impl SignedRead {
 
 /// A request's id is a Poseidon hash and this is SHA-256, so neither signature passes for the other.
 fn message(Target { service, path, query }: Target<'_>, home: F, expires: u64) -> F {
-    let transcript = Transcript::new("sumac/read/1").element(service).element(home);
+    let transcript = Transcript::new("sumac/read/1").element(service.0).element(home);
     transcript.number(expires).bytes(path).bytes(query).finish_in_field()
 }

@@ -1,8 +1,6 @@
 //! The exchange: a dark pool of limit orders, in strict order of price and then of time.
 //!
-//! The circuit is in three files: `request` decodes an operation, `book` handles a market's lists, and
-//! `rules` runs the operation. `queue` finds an order's predecessor, and `index` keeps the data that
-//! `views` shows.
+//! `book` holds the rules for a market's lists of orders, and `queue` finds an order's predecessor.
 //!
 //! See docs/protocol.md#the-exchange.
 
@@ -22,14 +20,14 @@ use sumac_framework::app::{
 };
 use sumac_protocol::F;
 
-pub use operation::{Operation, Side};
-pub use outcome::{Outcome, Trade, Verdict};
-pub use records::{AMOUNT, asset_key, balance_key, market_key, order_key, trader_key};
-pub use views::{Balance, Fill, Market, OpenOrder, Reserve, Role};
+use crate::index::Index;
 
-/// The most orders that one new order trades with. If the order would trade with more, its remainder is
-/// cancelled. No other request runs during the fills, so this limit bounds their time and memory.
-pub const MAX_FILLS: u64 = 10_000;
+pub use crate::layout::AMOUNT;
+pub use operation::Operation;
+pub use outcome::{Outcome, Trade, Verdict};
+pub use records::{Side, asset_key, balance_key, market_key, order_key, trader_key};
+pub use rules::MAX_FILLS;
+pub use views::{Balance, Fill, Market, OpenOrder, Reserve, Role};
 
 /// The exchange app.
 pub struct Exchange;
@@ -54,12 +52,8 @@ impl App for Exchange {
         operation.encode()
     }
 
-    fn outcome(
-        operation: &Operation,
-        response: &[F],
-        _: &dyn State,
-    ) -> Result<Outcome, StateError> {
-        let outcome = Outcome::from_response(operation, response);
+    fn outcome(op: &Operation, response: &[F], _: &dyn State) -> Result<Outcome, StateError> {
+        let outcome = Outcome::from_response(op, response);
         outcome.ok_or_else(|| StateError("not an exchange's response".into()))
     }
 
@@ -72,7 +66,7 @@ impl App for Exchange {
         _: &mut dyn FnMut(F) -> Vec<F>,
         entry: &mut Lookup<'_>,
     ) -> Vec<F> {
-        queue::predecessor(operation, entry).map(F::from).into_iter().collect()
+        queue::predecessor(&mut Index::over(entry), operation).map(F::from).into_iter().collect()
     }
 
     fn forced(cause: &Operation, fields: &[F]) -> Option<Operation> {

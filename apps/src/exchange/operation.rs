@@ -1,5 +1,12 @@
 //! The exchange's operations, and their encoding as field elements.
 //!
+//! | Field | From the lowest bit up |
+//! |---|---|
+//! | head | the operation's code; 1 for the side that buys; the asset, or the base; the quote |
+//! | trader | a trader's id |
+//! | amount | an amount; or a quantity and a price; or an order's number |
+//! | owner | a public key |
+//!
 //! See docs/protocol.md#the-exchange.
 
 use serde::{Deserialize, Serialize};
@@ -15,51 +22,31 @@ use sumac_protocol::{
 };
 use utoipa::ToSchema;
 
-use super::{
-    records::{WORD_BITS, asset_id, asset_key, trader_id, trader_key},
-    request::{BASE_AT, Code, QUOTE_AT, SIDE_AT},
-};
+use super::records::{Side, WORD_BITS, asset_id, asset_key, trader_id, trader_key};
+use crate::{layout::ASSET_BITS, numbering::into_number};
 
-/// A side of a market.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Side {
-    /// Pays with the quote asset, for the base.
-    Buy,
-    /// Pays with the base asset, for the quote.
-    Sell,
-}
-
-impl Side {
-    /// The other side of the market.
-    #[must_use]
-    pub fn opposite(self) -> Self {
-        if self == Self::Buy { Self::Sell } else { Self::Buy }
-    }
-}
-
-/// What the exchange runs. Amounts are whole units. A price is in units of the quote asset for one of
-/// the base, and like a quantity is below 2^64.
+/// An operation of the exchange. Amounts are whole units. A price is in units of the quote asset for one
+/// unit of the base asset. Prices and quantities are below 2^64.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Operation {
-    /// Signed by the admin. `owner` is the asset's custodian.
+    /// Creates an asset, whose custodian has the key `owner`. The admin signs it.
     CreateAsset { asset: Name, owner: PublicKey },
-    /// Signed by the admin.
+    /// Registers a trader, whose key is `owner`. The admin signs it.
     Register { trader: Name, owner: PublicKey },
-    /// Signed by the admin.
+    /// Opens the market in which `base` is traded for `quote`. The admin signs it.
     OpenMarket { base: Name, quote: Name },
-    /// Signed by the asset's custodian.
+    /// Adds to a trader's balance. The asset's custodian signs it.
     Deposit { asset: Name, trader: Name, amount: Amount },
-    /// Signed by the trader. The custodian sees the receipt, and pays out.
+    /// Takes from a trader's balance. The trader signs it. The custodian sees the receipt and pays out.
     Withdraw { asset: Name, trader: Name, amount: Amount },
-    /// Signed by the trader, who gets a proved balance.
+    /// Returns a trader's balance, with a proof. The trader signs it.
     Read { asset: Name, trader: Name },
-    /// A limit order, signed by the trader. Its number is the sequence number on its receipt.
+    /// Places a limit order. The trader signs it, and its number is the receipt's sequence number.
     Place { trader: Name, base: Name, quote: Name, side: Side, price: Amount, quantity: Amount },
-    /// Signed by the trader.
+    /// Cancels an open order. The trader signs it.
     Cancel {
         trader: Name,
         base: Name,
@@ -68,16 +55,44 @@ pub enum Operation {
         #[schema(maximum = 281_474_976_710_655_u64)]
         order: u64,
     },
-    /// Signed by the present owner: of the asset, or of the trader, or without either by the admin.
+    /// Replaces the asset's key, the trader's, or with neither the admin's. The present key signs it.
     RotateKey { asset: Option<Name>, trader: Option<Name>, owner: PublicKey },
-    /// Forced, and never sent. The best bid trades with the best ask. `side` is the newer order's.
+    /// Trades the best bid with the best ask. `side` is the side of the newer order. This step is forced,
+    /// never sent.
     Match { base: Name, quote: Name, side: Side },
-    /// Forced, and never sent. A bid gets back what it saved by trading below its price.
+    /// Gives a bid back what it saved by trading below its price. This step is forced, never sent.
     Refund { trader: Name, base: Name, quote: Name, order: u64 },
-    /// Forced, and never sent. An order that has had all the fills it may take, and would take more,
-    /// is cancelled and gets its refund.
+    /// Cancels and refunds an order that has had the maximum number of fills and would take more. This
+    /// step is forced, never sent.
     Stop { trader: Name, base: Name, quote: Name, side: Side, order: u64 },
 }
+
+/// The kind of an operation. Padding has code 0 and home 0, so code 0 is an operation of the admin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Code {
+    CreateAsset = 0,
+    Register = 1,
+    OpenMarket = 2,
+    Read = 3,
+    Deposit = 4,
+    Withdraw = 5,
+    Place = 6,
+    Cancel = 7,
+    RotateAdmin = 8,
+    RotateAsset = 9,
+    RotateTrader = 10,
+    Match = 11,
+    Refund = 12,
+    Stop = 13,
+}
+
+into_number!(Code => usize);
+
+/// The bit offset of the side in an operation's head. The base and the quote follow the side.
+pub(super) const SIDE_AT: usize = 4;
+pub(super) const BASE_AT: usize = SIDE_AT + 1;
+pub(super) const QUOTE_AT: usize = BASE_AT + ASSET_BITS;
+pub(super) const HEAD_BITS: usize = QUOTE_AT + ASSET_BITS;
 
 /// The parts of an operation. A part that the operation lacks is encoded as 0.
 #[derive(Default)]
@@ -108,14 +123,13 @@ impl<'a> Parts<'a> {
     }
 
     fn encode(self, code: Code, home: F) -> Encoded {
-        let asset =
-            |name: Option<&Name>, at| from_u128(name.map_or(0, asset_id)) * power_of_two(at);
-        let low = code as u64 | u64::from(self.side == Some(Side::Buy)) << SIDE_AT;
-        let head = F::from(low) + asset(self.base, BASE_AT) + asset(self.quote, QUOTE_AT);
-        let (trader, amount) =
-            (from_u128(self.trader.map_or(0, trader_id)), from_u128(self.amount));
-        let fields =
-            vec![head, trader, amount, self.owner.map(PublicKey::to_field).unwrap_or_default()];
+        let asset = |name: Option<&Name>| F::from(name.map_or(0, |name| asset_id(name).0));
+        let head = F::from(code as u64 | u64::from(self.side == Some(Side::Buy)) << SIDE_AT)
+            + asset(self.base) * power_of_two(BASE_AT)
+            + asset(self.quote) * power_of_two(QUOTE_AT);
+        let trader = from_u128(self.trader.map_or(0, |name| trader_id(name).0));
+        let owner = self.owner.map(PublicKey::to_field).unwrap_or_default();
+        let fields = vec![head, trader, from_u128(self.amount), owner];
         let text = [self.base, self.quote, self.trader].into_iter().flatten();
         Encoded { home, fields, text: text.map(Name::to_string).collect() }
     }

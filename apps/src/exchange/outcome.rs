@@ -1,6 +1,7 @@
-//! Decodes the responses in the exchange's receipts.
+//! Decodes the responses in the exchange's receipts. See docs/protocol.md#the-exchange.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 use sumac_protocol::{
     F,
     encoding::Amount,
@@ -8,18 +9,19 @@ use sumac_protocol::{
 };
 use utoipa::ToSchema;
 
-use super::Operation;
+use super::operation::Operation;
+use crate::numbering::{into_number, verdict};
 
-/// How a request ended. All but `ok` are refusals, which use the nonce and change nothing else.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+/// How a request ended. Every verdict except `ok` is a refusal, which only uses up the nonce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It was done.
+    /// The request took effect.
     Ok = 0,
-    /// The trader has less than the amount or the escrow, or the asset's deposits would pass 2^128 − 1.
+    /// The trader has less than the amount or the escrow, or the asset's deposits would exceed 2^128 − 1.
     InsufficientFunds = 1,
-    /// The asset, the trader or the market was there already.
+    /// The asset, the trader or the market already exists.
     AlreadyExists = 2,
     /// There is no such asset.
     UnknownAsset = 3,
@@ -35,32 +37,14 @@ pub enum Verdict {
     ZeroOrder = 8,
 }
 
-impl Verdict {
-    const ALL: [Self; 9] = [
-        Self::Ok,
-        Self::InsufficientFunds,
-        Self::AlreadyExists,
-        Self::UnknownAsset,
-        Self::UnknownTrader,
-        Self::UnknownMarket,
-        Self::UnknownOrder,
-        Self::SameAsset,
-        Self::ZeroOrder,
-    ];
-}
+into_number!(Verdict => u64);
 
-impl From<Verdict> for u64 {
-    fn from(verdict: Verdict) -> Self {
-        verdict as Self
-    }
-}
-
-/// What a match traded.
+/// The trade that a match made between two orders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Trade {
-    /// The older order's price.
+    /// The price of the trade, which is the older order's price.
     pub price: Amount,
-    /// The units of the base asset.
+    /// The number of units of the base asset that were traded.
     pub quantity: Amount,
     /// The newer order's number.
     pub taker: u64,
@@ -68,13 +52,13 @@ pub struct Trade {
     pub maker: u64,
 }
 
-/// The exchange's answer.
+/// The result of a step of the exchange.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Outcome {
     /// How the request ended.
     pub result: Verdict,
-    /// What the trader has free after this step, of the asset that it reads or that its order pays with.
+    /// The trader's free balance after this step, in the asset that is read or that the order pays with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub balance: Option<Amount>,
     /// For a new order, whether matches follow it.
@@ -83,17 +67,16 @@ pub struct Outcome {
     /// For a cancel or a stop, the quantity that was still open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cancelled: Option<Amount>,
-    /// For a match, what it traded.
+    /// For a match, the trade that it made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trade: Option<Trade>,
 }
 
 impl Outcome {
-    /// Reads the response to `operation`.
+    /// Decodes the response to `operation`. Returns `None` if the response is malformed.
     pub fn from_response(operation: &Operation, response: &[F]) -> Option<Self> {
         use Operation::{Cancel, Match, Place, Read, Refund, Stop};
         let &[status, balance, detail] = response else { return None };
-        let result = Verdict::ALL.into_iter().find(|&verdict| F::from(verdict as u64) == status)?;
         let [first, quantity, taker, maker] = to_limbs(detail);
         let (amount, quantity) = (Amount(first.into()), Amount(quantity.into()));
         let (places, closes) =
@@ -101,7 +84,7 @@ impl Outcome {
         let has_balance = places || closes || matches!(operation, Read { .. } | Refund { .. });
         let trade = Trade { price: amount, quantity, taker, maker };
         Some(Self {
-            result,
+            result: verdict(status)?,
             balance: has_balance.then(|| Amount(low_u128(balance))),
             crossed: places.then_some(first == 1),
             cancelled: closes.then_some(amount),

@@ -10,24 +10,27 @@
 //! | `q`, the side, all 8 bytes | The number of the last order at that price |
 //! | `p`, an order's number | The number of the order ahead of it, unless it is the best |
 
-use sumac_framework::app::{IndexEntry, Lookup};
-use sumac_protocol::{F, field::to_limbs, name::Name};
+use sumac_framework::app::IndexEntry;
+use sumac_protocol::{F, field::to_limbs};
 
 use super::{
-    Operation, Side,
-    index::Index,
-    records::{self, Kind, WORD_BITS, asset_id},
+    operation::Operation,
+    records::{Kind, Side, asset_id, key_in_market},
 };
+use crate::{index::Index, layout::AssetId};
 
-/// An order's number and its price. The number 0 stands for no order.
-pub(super) type Place = (u64, u64);
+/// A link to an order. The number 0 stands for no order.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Link {
+    pub number: u64,
+    pub price: u64,
+}
 
 /// The number of the order just ahead of the one that `operation` places or cancels, if there is one.
-pub(super) fn predecessor(operation: &Operation, entry: &mut Lookup<'_>) -> Option<u64> {
-    let index = &mut Index::over(entry);
+pub(super) fn predecessor(index: &mut Index<'_>, operation: &Operation) -> Option<u64> {
     match operation {
         Operation::Place { base, quote, side, price, .. } => {
-            Queue::of(base, quote, *side).last_up_to(index, price.0 as u64)
+            Queue::of(asset_id(base), asset_id(quote), *side).last_up_to(index, price.0 as u64)
         }
         Operation::Cancel { order, .. } => ahead_of(index, *order),
         _ => None,
@@ -42,38 +45,38 @@ pub(super) fn rebuild(key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEnt
     }
     let (market, mut nothing) = (read(key), |_: &[u8]| None);
     let (mut index, word) = (Index::over(&mut nothing), |field: F| to_limbs(field)[0]);
-    for (side, kind, best) in
-        [(Side::Buy, Kind::Bid, market[0]), (Side::Sell, Kind::Ask, market[3])]
-    {
-        let (queue, mut ahead, mut number) = (Queue::of_ids(base, quote, side), (0, 0), word(best));
+    let (base, quote) = (AssetId(base), AssetId(quote));
+    let sides = [(Side::Buy, Kind::Bid, market[0]), (Side::Sell, Kind::Ask, market[3])];
+    for (side, kind, best) in sides {
+        let (queue, mut ahead, mut number) =
+            (Queue::of(base, quote, side), Link::default(), word(best));
         while number != 0 {
-            let rest = u128::from(quote) << WORD_BITS | u128::from(number);
-            let order = read(records::key(kind, base.into(), rest));
-            let place = (number, word(order[1]));
-            queue.insert(&mut index, [ahead, place, (0, 0)]);
-            (ahead, number) = (place, word(order[3]));
+            let order = read(key_in_market(kind, base, quote, number));
+            let link = Link { number, price: word(order[1]) };
+            queue.insert(&mut index, [ahead, link, Link::default()]);
+            (ahead, number) = (link, word(order[3]));
         }
     }
-    index.changed.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    index.into_amendments().into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 fn ahead_key(number: u64) -> Vec<u8> {
     [&b"p"[..], &number.to_be_bytes()].concat()
 }
 
-pub(super) fn ahead_of(index: &mut Index<'_, '_>, number: u64) -> Option<u64> {
+pub(super) fn ahead_of(index: &mut Index<'_>, number: u64) -> Option<u64> {
     number_at(index, &ahead_key(number))
 }
 
-fn number_at(index: &mut Index<'_, '_>, key: &[u8]) -> Option<u64> {
+fn number_at(index: &mut Index<'_>, key: &[u8]) -> Option<u64> {
     index.get(key)?.try_into().ok().map(u64::from_be_bytes)
 }
 
-fn set_number(index: &mut Index<'_, '_>, key: Vec<u8>, number: u64) {
+fn set_number(index: &mut Index<'_>, key: Vec<u8>, number: u64) {
     index.set(key, (number != 0).then(|| number.to_be_bytes().to_vec()));
 }
 
-fn link(index: &mut Index<'_, '_>, ahead: u64, behind: u64) {
+fn join(index: &mut Index<'_>, ahead: u64, behind: u64) {
     if behind != 0 {
         set_number(index, ahead_key(behind), ahead);
     }
@@ -86,19 +89,16 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn of(base: &Name, quote: &Name, side: Side) -> Self {
-        Self::of_ids(asset_id(base) as u64, asset_id(quote) as u64, side)
-    }
-
-    fn of_ids(base: u64, quote: u64, side: Side) -> Self {
-        let [base, quote] = [base, quote].map(u64::to_be_bytes);
+    pub fn of(base: AssetId, quote: AssetId, side: Side) -> Self {
+        let [base, quote] = [base.0, quote.0].map(u64::to_be_bytes);
         Self { prefix: [&b"q"[..], &base, &quote, &[u8::from(side == Side::Buy)]].concat(), side }
     }
 
     /// Notes a new order, which is the last at its price.
-    pub fn insert(&self, index: &mut Index<'_, '_>, [ahead, (number, price), behind]: [Place; 3]) {
-        link(index, ahead.0, number);
-        link(index, number, behind.0);
+    pub fn insert(&self, index: &mut Index<'_>, [ahead, order, behind]: [Link; 3]) {
+        let Link { number, price } = order;
+        join(index, ahead.number, number);
+        join(index, number, behind.number);
         let path = self.path(price);
         set_number(index, self.node(&path), number);
         for depth in (0..path.len()).rev() {
@@ -110,15 +110,17 @@ impl Queue {
     }
 
     /// Forgets a finished order, and its price if it was the only one there.
-    pub fn remove(&self, index: &mut Index<'_, '_>, [ahead, (number, price), behind]: [Place; 3]) {
-        link(index, 0, number);
-        link(index, ahead.0, behind.0);
-        let (path, shares) = (self.path(price), |other: Place| other.0 != 0 && other.1 == price);
+    pub fn remove(&self, index: &mut Index<'_>, [ahead, order, behind]: [Link; 3]) {
+        let Link { number, price } = order;
+        join(index, 0, number);
+        join(index, ahead.number, behind.number);
+        let (path, shares) =
+            (self.path(price), |other: Link| other.number != 0 && other.price == price);
         if shares(behind) {
             return;
         }
         if shares(ahead) {
-            return set_number(index, self.node(&path), ahead.0);
+            return set_number(index, self.node(&path), ahead.number);
         }
         index.set(self.node(&path), None);
         for depth in (0..path.len()).rev() {
@@ -133,7 +135,7 @@ impl Queue {
     }
 
     /// The last order whose price is at least as good as `price`. At most 17 reads.
-    fn last_up_to(&self, index: &mut Index<'_, '_>, price: u64) -> Option<u64> {
+    fn last_up_to(&self, index: &mut Index<'_>, price: u64) -> Option<u64> {
         let wanted = self.path(price);
         number_at(index, &self.node(&wanted)).or_else(|| {
             // Up to the first node that has a better branch, and then down its worst side.
@@ -156,7 +158,7 @@ impl Queue {
         [&self.prefix, path].concat()
     }
 
-    fn children(&self, index: &mut Index<'_, '_>, path: &[u8]) -> Vec<u8> {
+    fn children(&self, index: &mut Index<'_>, path: &[u8]) -> Vec<u8> {
         index.get(&self.node(path)).unwrap_or_default()
     }
 }

@@ -14,32 +14,24 @@
 //!
 //! See docs/protocol.md#the-exchange.
 
-use sumac_protocol::{
-    F,
-    encoding::Transcript,
-    field::{from_u128, power_of_two},
-    name::Name,
-};
+use serde::{Deserialize, Serialize};
+use sumac_protocol::{F, name::Name};
+use utoipa::ToSchema;
 
-use super::Side;
+use crate::layout::{ACCOUNT_BITS, AssetId, KIND_AT, hash_name, key};
 
 pub(super) const KIND_BITS: usize = 3;
-pub(super) const ASSET_BITS: usize = 64;
-pub(super) const TRADER_BITS: usize = 128;
-pub(super) const KEY_BITS: usize = KIND_BITS + ASSET_BITS + TRADER_BITS;
+pub(super) const TRADER_BITS: usize = ACCOUNT_BITS;
+pub(super) const KEY_BITS: usize = KIND_BITS + KIND_AT;
 
-/// The bits of a price, of a quantity, and of an order's number within a key.
+/// The bits of a price, of a quantity, and of an order's number within a key. An amount has twice as many,
+/// which is enough for any price times any quantity.
 pub(super) const WORD_BITS: usize = 64;
-
-/// The width of an amount in bits, which is enough for any price times any quantity.
-pub(super) const AMOUNT_BITS: usize = 2 * WORD_BITS;
 
 /// The number of fields in a record.
 pub(super) const FIELDS: usize = 5;
 
-/// The field that holds an asset's or a balance's amount, an order's quantity, or a market's rebate.
-pub const AMOUNT: usize = 2;
-
+/// The kind of a record.
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
     Asset = 1,
@@ -50,46 +42,71 @@ pub(super) enum Kind {
     Bid = 6,
 }
 
-/// The first `bits` bits of the hash of a name.
-fn id(label: &str, name: &Name, bits: usize) -> u128 {
-    let digest = Transcript::new(label).bytes(name.as_str()).finish().0;
-    u128::from_be_bytes(std::array::from_fn(|i| digest[i])) >> (128 - bits)
+/// A side of a market.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    /// Buys the base asset, and pays with the quote asset.
+    Buy,
+    /// Sells the base asset, and receives the quote asset.
+    Sell,
 }
 
-pub(super) fn asset_id(asset: &Name) -> u128 {
-    id("sumac/exchange/asset", asset, ASSET_BITS)
+impl Side {
+    pub(super) fn opposite(self) -> Self {
+        if self == Self::Buy { Self::Sell } else { Self::Buy }
+    }
 }
 
-pub(super) fn trader_id(trader: &Name) -> u128 {
-    id("sumac/exchange/trader", trader, TRADER_BITS)
+/// The first 128 bits of the hash of a trader's name.
+#[derive(Clone, Copy)]
+pub(super) struct TraderId(pub u128);
+
+impl TraderId {
+    pub fn home_key(self) -> F {
+        key(Kind::Trader as u8, 0, self.0)
+    }
+
+    pub fn balance_key(self, asset: AssetId) -> F {
+        key(Kind::Balance as u8, asset.0, self.0)
+    }
 }
 
-pub(super) fn key(kind: Kind, asset: u128, rest: u128) -> F {
-    from_u128((kind as u128) << ASSET_BITS | asset) * power_of_two(TRADER_BITS) + from_u128(rest)
+pub(super) fn asset_id(asset: &Name) -> AssetId {
+    AssetId(u64::from_be_bytes(hash_name("sumac/exchange/asset", asset)))
+}
+
+pub(super) fn trader_id(trader: &Name) -> TraderId {
+    TraderId(u128::from_be_bytes(hash_name("sumac/exchange/trader", trader)))
+}
+
+/// The key of a market's record, whose `number` is 0, or of an order in the market.
+pub(super) fn key_in_market(kind: Kind, base: AssetId, quote: AssetId, number: u64) -> F {
+    key(kind as u8, base.0, u128::from(quote.0) << WORD_BITS | u128::from(number))
 }
 
 /// The key of an asset's record, which is its custodian's home.
 pub fn asset_key(asset: &Name) -> F {
-    key(Kind::Asset, asset_id(asset), 0)
+    key(Kind::Asset as u8, asset_id(asset).0, 0)
 }
 
 /// The key of a trader's home record.
 pub fn trader_key(trader: &Name) -> F {
-    key(Kind::Trader, 0, trader_id(trader))
+    trader_id(trader).home_key()
 }
 
 /// The key of a trader's balance in an asset. The balance excludes what open orders hold in escrow.
 pub fn balance_key(asset: &Name, trader: &Name) -> F {
-    key(Kind::Balance, asset_id(asset), trader_id(trader))
+    trader_id(trader).balance_key(asset_id(asset))
 }
 
 /// The key of a market's record.
 pub fn market_key(base: &Name, quote: &Name) -> F {
-    key(Kind::Market, asset_id(base), asset_id(quote) << WORD_BITS)
+    key_in_market(Kind::Market, asset_id(base), asset_id(quote), 0)
 }
 
 /// The key of an order's record.
 pub fn order_key(base: &Name, quote: &Name, side: Side, number: u64) -> F {
     let kind = if side == Side::Buy { Kind::Bid } else { Kind::Ask };
-    key(kind, asset_id(base), asset_id(quote) << WORD_BITS | u128::from(number))
+    key_in_market(kind, asset_id(base), asset_id(quote), number)
 }

@@ -1,56 +1,22 @@
 //! Decodes an exchange operation in the circuit, and derives the keys of the records that it accesses.
 //!
-//! | Field | From the lowest bit up |
-//! |---|---|
-//! | head | the operation's code; 1 for the side that buys; the asset, or the base; the quote |
-//! | trader | a trader's id |
-//! | amount | an amount; or a quantity and a price; or an order's number |
-//! | owner | a public key |
-//!
 //! See docs/protocol.md#the-exchange.
 
-use Code::*;
 use sumac_circuits::{
     api::{Bit, Num, OneHot, Uint},
     slot::Slot,
 };
 use sumac_protocol::field::power_of_two;
 
-use super::records::{AMOUNT_BITS, ASSET_BITS, KIND_BITS, Kind, TRADER_BITS, WORD_BITS};
-
-pub(super) const SIDE_AT: usize = 4;
-pub(super) const BASE_AT: usize = SIDE_AT + 1;
-pub(super) const QUOTE_AT: usize = BASE_AT + ASSET_BITS;
-const HEAD_BITS: usize = QUOTE_AT + ASSET_BITS;
-
-/// The kind of an operation. Padding has code 0 and home 0, so code 0 is an operation of the admin.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Code {
-    CreateAsset = 0,
-    Register = 1,
-    OpenMarket = 2,
-    Read = 3,
-    Deposit = 4,
-    Withdraw = 5,
-    Place = 6,
-    Cancel = 7,
-    RotateAdmin = 8,
-    RotateAsset = 9,
-    RotateTrader = 10,
-    Match = 11,
-    Refund = 12,
-    Stop = 13,
-}
+use super::{
+    operation::{BASE_AT, Code, Code::*, HEAD_BITS, QUOTE_AT, SIDE_AT},
+    records::{KIND_BITS, Kind, TRADER_BITS, WORD_BITS},
+};
+use crate::layout::{AMOUNT_BITS, ASSET_BITS};
 
 /// The operations that concern one side of a market.
 pub(super) const TRADE: [Code; 5] = [Place, Cancel, Match, Refund, Stop];
 pub(super) const ROTATE: [Code; 3] = [RotateAdmin, RotateAsset, RotateTrader];
-
-impl From<Code> for usize {
-    fn from(code: Code) -> Self {
-        code as Self
-    }
-}
 
 /// An operation whose fields are in range.
 pub(super) struct Request<'c> {

@@ -29,11 +29,17 @@ use sumac_protocol::{
 };
 
 use super::{
-    MAX_FILLS, Verdict,
     book::{Link, Market, Order},
-    records::{AMOUNT, AMOUNT_BITS, TRADER_BITS, WORD_BITS},
-    request::{Code::*, ROTATE, Request, TRADE},
+    operation::Code::*,
+    outcome::Verdict,
+    records::{TRADER_BITS, WORD_BITS},
+    request::{ROTATE, Request, TRADE},
 };
+use crate::layout::{AMOUNT, AMOUNT_BITS};
+
+/// The most orders that one new order trades with. If the order would trade with more, its remainder is
+/// cancelled. No other request runs during the fills, so this limit bounds their time and memory.
+pub const MAX_FILLS: u64 = 10_000;
 
 /// Runs one step. Returns the status, the trader's balance, and a detail: see [`super::Outcome`].
 pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {

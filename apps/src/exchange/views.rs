@@ -1,4 +1,4 @@
-//! What a trader can read of its own affairs. No view shows a book.
+//! Views of a trader's own balances, orders and fills. No view shows a book.
 //!
 //! | Index key | Value, as JSON |
 //! |---|---|
@@ -12,27 +12,31 @@ use sumac_framework::app::{Order, Page, Paging, State, StateError, View, ViewErr
 use sumac_protocol::{F, encoding::Amount, field::low_u128, name::Name};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{AMOUNT, Side, asset_key};
+use super::records::{Side, asset_key};
+use crate::{
+    layout::AMOUNT,
+    views::{AssetQuery, EmptyQuery},
+};
 
 /// A market that is open.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Market {
-    /// What is bought and sold.
+    /// The asset that is bought and sold.
     pub base: Name,
-    /// What prices are in.
+    /// The asset in which prices are given.
     pub quote: Name,
 }
 
-/// What a trader has of an asset.
+/// A trader's funds in one asset.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Balance {
-    /// The asset.
+    /// The asset's name.
     pub asset: Name,
-    /// What it can withdraw, or pay for new orders with.
+    /// The amount that the trader can withdraw, or spend on new orders.
     pub free: Amount,
-    /// What its open orders hold besides.
+    /// The amount that the trader's open orders hold in escrow. It is not part of `free`.
     pub escrowed: Amount,
 }
 
@@ -40,19 +44,19 @@ pub struct Balance {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct OpenOrder {
-    /// Its number: the sequence number of the request that placed it.
+    /// The order's number, which is the sequence number of the request that placed the order.
     pub order: u64,
-    /// Its market's base asset.
+    /// The base asset of the order's market.
     pub base: Name,
-    /// Its market's quote asset.
+    /// The quote asset of the order's market.
     pub quote: Name,
-    /// Its side.
+    /// The order's side.
     pub side: Side,
-    /// Its limit.
+    /// The order's limit price.
     pub price: Amount,
-    /// The quantity that it was placed for.
+    /// The quantity that the order was placed for.
     pub quantity: Amount,
-    /// What is left of that.
+    /// The quantity that has not been traded yet.
     pub open: Amount,
 }
 
@@ -60,13 +64,13 @@ pub struct OpenOrder {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// It was the newer order.
+    /// The order was the newer of the two.
     Taker = 0,
-    /// It was the older one, and set the price.
+    /// The order was the older of the two, and set the price.
     Maker = 1,
 }
 
-/// One order's side of a trade. A trader who trades with itself has two.
+/// One order's side of a trade. A trader who trades with itself has two fills.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Fill {
@@ -80,11 +84,11 @@ pub struct Fill {
     pub quote: Name,
     /// The order's side.
     pub side: Side,
-    /// Its part.
+    /// Whether the order was the taker or the maker.
     pub role: Role,
     /// The price of the trade.
     pub price: Amount,
-    /// The units of the base asset.
+    /// The number of units of the base asset that were traded.
     pub quantity: Amount,
 }
 
@@ -92,9 +96,9 @@ pub struct Fill {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Reserve {
-    /// The asset.
+    /// The asset's name.
     pub asset: Name,
-    /// What has been deposited and not withdrawn.
+    /// The amount that has been deposited and not withdrawn.
     pub deposited: Amount,
 }
 
@@ -137,19 +141,9 @@ fn decode<Row: DeserializeOwned>(row: &[u8]) -> Result<Row, ViewError> {
 
 #[derive(Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Everything {}
-
-#[derive(Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 struct Since {
     /// The first sequence number to list. An order's own number gives the fills that it took at once.
     since: Option<u64>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-struct AssetQuery {
-    asset: Name,
 }
 
 fn reserve(state: &dyn State, AssetQuery { asset }: AssetQuery) -> Result<Reserve, ViewError> {
@@ -161,26 +155,21 @@ fn reserve(state: &dyn State, AssetQuery { asset }: AssetQuery) -> Result<Reserv
 }
 
 pub(super) fn all() -> Vec<View> {
-    let markets = View::list("/markets", "The markets, by name", |state, Everything {}, paging| {
+    let markets = View::list("/markets", "The markets, by name", |state, EmptyQuery {}, paging| {
         paging.index(state, MARKETS.as_bytes(), |_, row| decode::<Market>(row))
     });
     vec![
         markets.unsigned(),
-        View::list("/balances", "The reader's balances", |state, Everything {}, paging| {
+        View::list("/balances", "The reader's balances", |state, EmptyQuery {}, paging| {
             List::Balances.page::<Balance>(state, &[], paging)
         }),
-        View::list(
-            "/orders",
-            "The reader's open orders, oldest first",
-            |state, Everything {}, paging| List::Orders.page::<OpenOrder>(state, &[], paging),
-        ),
-        View::list(
-            "/fills",
-            "The reader's fills, oldest first",
-            |state, Since { since }, paging| {
-                List::Fills.page::<Fill>(state, &since.unwrap_or(0).to_be_bytes(), paging)
-            },
-        ),
+        View::list("/orders", "The reader's open orders, oldest first", |state, query, paging| {
+            let EmptyQuery {} = query;
+            List::Orders.page::<OpenOrder>(state, &[], paging)
+        }),
+        View::list("/fills", "The reader's fills, oldest first", |state, query: Since, paging| {
+            List::Fills.page::<Fill>(state, &query.since.unwrap_or(0).to_be_bytes(), paging)
+        }),
         View::new("/reserve", "What the reader's asset has on deposit", reserve),
     ]
 }

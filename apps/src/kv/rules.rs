@@ -1,56 +1,19 @@
-//! The key-value store's transition function.
-//!
-//! A record's key is one flag bit and a 160-bit id. If the flag is set, the record is an item,
-//! `(version, data)`, where the version is the sequence number of the last write. Otherwise the record
-//! is a client's home, and id 0 is the admin's. In both cases the first field is 0 if and only if the
-//! record is absent.
-//!
-//! See docs/protocol.md#the-key-value-store.
+//! The key-value store's transition function. See docs/protocol.md#the-key-value-store.
 
 use sumac_circuits::{
     api::{Bit, Num, Uint},
     slot::{ADMIN_KEY, OWNER, Slot},
 };
 
-pub(super) const ID_BITS: usize = 160;
+use super::{
+    operation::{Code, Verb},
+    outcome::Verdict::{AlreadyExists, VersionConflict},
+    records::ID_BITS,
+};
+
 const VERB_BITS: usize = 3;
 
-/// The kind of an operation, which is its first field. Three fields follow for each access:
-/// `verb · 2^160 + id`; the item's required version plus one, or 0 for any version; and the data.
-#[derive(Clone, Copy)]
-pub(super) enum Code {
-    Transact = 0,
-    /// Registers a client. The first access inserts the client's home, and its data is the owner.
-    RegisterClient = 1,
-    /// Replaces the signer's key. The first access's data is the new owner.
-    RotateKey = 2,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Verb {
-    Unused = 0,
-    Get = 1,
-    Put = 2,
-    Insert = 3,
-    Delete = 4,
-}
-
-impl From<Code> for usize {
-    fn from(code: Code) -> Self {
-        code as Self
-    }
-}
-
-impl From<Verb> for usize {
-    fn from(verb: Verb) -> Self {
-        verb as Self
-    }
-}
-
-/// A refusal's status. A response is the status, 0 on success, followed by what each access read.
-pub(super) const VERSION_CONFLICT: u64 = 1;
-pub(super) const ALREADY_EXISTS: u64 = 2;
-
+/// Runs one step. Returns the status, followed by what each access read.
 pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     let (cs, fields) = (slot.cs(), slot.operation());
     let op = fields[0].to_case::<3>("the store's operation is a known one");
@@ -93,6 +56,6 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     home.value[OWNER] = (done & op.is([Code::RotateKey])).select(new_owner, home.value[OWNER]);
     slot.unlock(home);
 
-    let status = conflict.select(VERSION_CONFLICT, taken * ALREADY_EXISTS);
+    let status = conflict.select(VersionConflict as u64, taken * AlreadyExists as u64);
     [vec![status], reads].concat()
 }

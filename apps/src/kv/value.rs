@@ -17,7 +17,7 @@ pub const MAX_VALUE_BYTES: usize = 32 * 1024;
 
 const INLINE_BYTES: usize = 30;
 
-/// Up to 32 KiB: text, or any bytes in base64. They come back as text whenever they are UTF-8.
+/// An item's value: up to 32 KiB of text, or of any bytes in base64. Valid UTF-8 is returned as text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "a string, or {\"base64\": string}")]
 #[schema(as = ItemValue)]

@@ -19,7 +19,7 @@ use sumac_circuits::{
 };
 use sumac_protocol::poseidon::Domain;
 
-use super::{MAX_LEGS, Verdict, request::Request};
+use super::{operation::MAX_LEGS, outcome::Verdict, request::Request};
 
 /// The number of carry fields for each earlier leg: the key of its hold or 0, then the key and the
 /// withheld gain of each of its two other records. The latest leg comes first in the carry.

@@ -1,17 +1,15 @@
-//! The ledger's operations, and their encoding as field elements.
-//!
-//! See docs/protocol.md#the-ledger.
+//! The ledger's operations, and their encoding as field elements. See docs/protocol.md#the-ledger.
 
 use serde::{Deserialize, Serialize};
-use sumac_circuits::{recent, slot::ADMIN_KEY};
+use sumac_circuits::slot::ADMIN_KEY;
 use sumac_framework::app::{Encoded, Invalid};
 use sumac_protocol::{
     F,
     encoding::{Amount, Transcript},
     field::{from_u128, power_of_two},
     name::Name,
-    poseidon::Domain,
-    request::MAX_COUNTER,
+    poseidon::{Domain, recent},
+    request::{COUNTER_BITS, MAX_COUNTER},
     signature::PublicKey,
 };
 use utoipa::{
@@ -19,61 +17,65 @@ use utoipa::{
     openapi::{RefOr, Schema},
 };
 
-use super::{
-    MAX_DECIMALS, MAX_LEGS, account_id, account_key, asset_id, asset_key,
-    request::{COUNTER_AT, Code, FOLLOWING_AT, HEAD_BITS},
-};
+use super::records::{AccountId, account_id, account_key, asset_id, asset_key};
+use crate::numbering::into_number;
 
-/// What a client can ask of the ledger. Amounts are in an asset's smallest unit.
+/// The maximum number of legs in a group.
+pub const MAX_LEGS: usize = 8;
+
+/// The maximum number of an asset's decimal places. With more, one whole unit would not fit in 128 bits.
+pub const MAX_DECIMALS: u8 = 38;
+
+/// An operation that a client can ask the ledger to run. Amounts are in an asset's smallest unit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Operation {
-    /// Signed by the admin. `decimals` says only how amounts are shown.
+    /// Creates an asset. The admin signs it. `decimals` affects only how amounts are shown.
     CreateAsset {
         asset: Name,
         owner: PublicKey,
         #[schema(maximum = 38)]
         decimals: u8,
     },
-    /// Signed by the asset's owner.
+    /// Opens an account in an asset. The asset's owner signs it.
     OpenAccount { asset: Name, account: Name, owner: PublicKey },
-    /// Signed by the asset's owner.
+    /// Issues new funds to the account `to`. The asset's owner signs it.
     Issue { asset: Name, to: Name, amount: Amount },
-    /// Signed by the owner of `from`.
+    /// Moves funds from one account to another. The owner of `from` signs it.
     Transfer { asset: Name, from: Name, to: Name, amount: Amount },
-    /// Signed by the owner of `from`.
+    /// Takes funds out of circulation. The owner of `from` signs it.
     Retire { asset: Name, from: Name, amount: Amount },
-    /// Signed by the account's owner, who gets a proved balance.
+    /// Returns an account's balance, with a proof. The account's owner signs it.
     Read { asset: Name, account: Name },
-    /// Signed by the present owner: of the account, or without one of the asset, or without either
-    /// by the admin.
+    /// Replaces the account's key. Without `account` it replaces the asset's key, and without either
+    /// member the admin's. The present key signs it.
     RotateKey { asset: Option<Name>, account: Option<Name>, owner: PublicKey },
-    /// Signed by the owner of `from`. Sets funds aside for `to`. The hold's number is the sequence
-    /// number on this request's receipt.
+    /// Sets funds aside for `to`. The owner of `from` signs it. The hold's number is the sequence number
+    /// on this request's receipt.
     Hold {
         asset: Name,
         from: Name,
         to: Name,
         amount: Amount,
-        /// The last sequence number at which it can be captured. Without one it never expires.
+        /// The last sequence number at which the hold can be captured. By default it never expires.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         #[schema(maximum = 281_474_976_710_655_u64)]
         expires_after: Option<u64>,
     },
-    /// Signed by the owner of `to`. Finishes a hold: what is not captured goes back to `from`.
+    /// Pays a hold to `to`, and gives any remainder back to `from`. The owner of `to` signs it.
     Capture {
         asset: Name,
         #[schema(maximum = 281_474_976_710_655_u64)]
         hold: u64,
         from: Name,
         to: Name,
-        /// Without one, all of it.
+        /// The amount to capture. The default is the whole hold.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         amount: Option<Amount>,
     },
-    /// Signed by the owner of `to`. Gives a hold back to `from`.
+    /// Gives a hold back to `from`. The owner of `to` signs it.
     Void {
         asset: Name,
         #[schema(maximum = 281_474_976_710_655_u64)]
@@ -81,7 +83,7 @@ pub enum Operation {
         from: Name,
         to: Name,
     },
-    /// Signed by the owner of `from`. Takes back a hold that has expired.
+    /// Takes back a hold that has expired. The owner of `from` signs it.
     Release {
         asset: Name,
         #[schema(maximum = 281_474_976_710_655_u64)]
@@ -89,13 +91,13 @@ pub enum Operation {
         from: Name,
         to: Name,
     },
-    /// One leg of a group, signed by whoever signs `legs[index]`. All legs take effect, or none.
+    /// Runs one leg of a group. All legs take effect, or none. The signer of `legs[index]` signs it.
     Leg {
         /// The parties' name for their agreement, such as an order number.
         group: Name,
         #[schema(value_type = Vec<Move>, min_items = 2, max_items = 8)]
         legs: Vec<Operation>,
-        /// From 0.
+        /// This leg's position in `legs`, counted from 0.
         #[schema(maximum = 7)]
         index: usize,
     },
@@ -123,8 +125,33 @@ impl PartialSchema for Move {
     }
 }
 
+/// The kind of an operation.
+#[derive(Clone, Copy)]
+pub(super) enum Code {
+    Read = 0,
+    CreateAsset = 1,
+    OpenAccount = 2,
+    Issue = 3,
+    Transfer = 4,
+    Retire = 5,
+    RotateKey = 6,
+    Hold = 7,
+    Capture = 8,
+    CaptureAll = 9,
+    Void = 10,
+    Release = 11,
+}
+
+into_number!(Code => usize);
+
+/// The bit offset of the number of legs that follow. An operation's first field, its head, holds from
+/// the lowest bit up: the code, that number, and a counter (a new hold's expiry or a hold's number).
+pub(super) const FOLLOWING_AT: usize = 4;
+pub(super) const COUNTER_AT: usize = 7;
+pub(super) const HEAD_BITS: usize = COUNTER_AT + COUNTER_BITS;
+
 impl Operation {
-    /// The legs of the group `name`, each for its own signer to sign.
+    /// Returns one `Leg` operation for each of `legs`, in the group `name`, for its own signer to sign.
     pub fn group(name: &Name, legs: &[Self]) -> Vec<Self> {
         let leg = |index| Self::Leg { group: name.clone(), legs: legs.to_vec(), index };
         (0..legs.len()).map(leg).collect()
@@ -156,6 +183,12 @@ impl Operation {
         }
     }
 
+    /// If the operation is a valid leg, returns its group's hash chain and the leg's index.
+    pub(super) fn chain(&self) -> Option<(Vec<F>, usize)> {
+        let Self::Leg { group, legs, index } = self else { return None };
+        Some((links(group, legs).ok()?, *index)).filter(|_| *index < legs.len())
+    }
+
     pub(super) fn encode(&self) -> Result<Encoded, Invalid> {
         // An asset's id is short enough for two names to share it, so its name is signed too.
         let mut text: Vec<_> = self.asset().map(Name::to_string).into_iter().collect();
@@ -169,10 +202,10 @@ impl Operation {
             }
             Self::CreateAsset { asset, owner, decimals } => {
                 text.push(decimals.to_string());
-                plain(Code::CreateAsset, ADMIN_KEY, asset_id(asset), Some(owner))
+                plain(Code::CreateAsset, ADMIN_KEY, asset_id(asset).0.into(), Some(owner))
             }
             Self::OpenAccount { asset, account, owner } => {
-                plain(Code::OpenAccount, asset_key(asset), account_id(account), Some(owner))
+                plain(Code::OpenAccount, asset_key(asset), account_id(account).0, Some(owner))
             }
             Self::Read { asset, account } => {
                 plain(Code::Read, account_key(asset, account), 0, None)
@@ -213,7 +246,7 @@ impl Operation {
                 (Code::Transfer, 0, account_key(asset, from), account_id(to), amount.0)
             }
             Self::Retire { asset, from, amount } => {
-                (Code::Retire, 0, account_key(asset, from), 0, amount.0)
+                (Code::Retire, 0, account_key(asset, from), AccountId(0), amount.0)
             }
             Self::Hold { asset, from, to, amount, expires_after } => {
                 let expiry = expires_after.unwrap_or(MAX_COUNTER);
@@ -235,12 +268,12 @@ impl Operation {
             return Err(Invalid("hold and expires_after must be below 2^48".to_owned()));
         }
         let head = code as u64 | (following as u64) << FOLLOWING_AT | counter << COUNTER_AT;
-        Ok((home, [head.into(), from_u128(target), from_u128(amount)]))
+        Ok((home, [head.into(), from_u128(target.0), from_u128(amount)]))
     }
 }
 
 /// A group's hash chain: the link of each leg, then the hash of the group's name and its assets' names.
-pub(super) fn links(group: &Name, legs: &[Operation]) -> Result<Vec<F>, Invalid> {
+fn links(group: &Name, legs: &[Operation]) -> Result<Vec<F>, Invalid> {
     if !(2..=MAX_LEGS).contains(&legs.len()) {
         return Err(Invalid(format!("a group has from 2 to {MAX_LEGS} legs")));
     }

@@ -1,75 +1,23 @@
 //! Decodes a ledger operation in the circuit, checks who may sign it, and derives its records' keys.
 //!
-//! | Record | Key | Value |
-//! |---|---|---|
-//! | The admin | `0, 0, 0` | owner, nonces, 0 |
-//! | An asset | `1, asset, 0` | owner, nonces, what has not been issued |
-//! | An account | `2, asset, account` | owner, nonces, balance |
-//! | A hold | `3, number, payer` | the payee's key, expiry, amount |
-//!
-//! A hold's number is the sequence number of the request that made it, so no two share a key.
-//!
 //! See docs/protocol.md#the-ledger.
 
-use Code::{
-    Capture, CaptureAll, CreateAsset, Hold, Issue, OpenAccount, Release, Retire, RotateKey,
-    Transfer, Void,
-};
 use sumac_circuits::{
     api::{Bit, Num, OneHot, Uint},
     slot::Slot,
 };
-use sumac_protocol::request::COUNTER_BITS;
 
-const KIND_BITS: usize = 2;
-pub(super) const ASSET_BITS: usize = 64;
-pub(super) const ACCOUNT_BITS: usize = 128;
-pub(super) const KEY_BITS: usize = KIND_BITS + ASSET_BITS + ACCOUNT_BITS;
-pub(super) const AMOUNT_BITS: usize = 128;
-
-/// The bit offset of the number of legs that follow. An operation's first field, its head, holds from
-/// the lowest bit up: the code, that number, and a counter (a new hold's expiry or a hold's number).
-pub(super) const FOLLOWING_AT: usize = 4;
-pub(super) const COUNTER_AT: usize = 7;
-pub(super) const HEAD_BITS: usize = COUNTER_AT + COUNTER_BITS;
-
-/// The kind of a record.
-#[derive(Clone, Copy)]
-pub(super) enum Kind {
-    Admin = 0,
-    Asset = 1,
-    Account = 2,
-    Hold = 3,
-}
-
-/// The kind of an operation.
-#[derive(Clone, Copy)]
-pub(super) enum Code {
-    Read = 0,
-    CreateAsset = 1,
-    OpenAccount = 2,
-    Issue = 3,
-    Transfer = 4,
-    Retire = 5,
-    RotateKey = 6,
-    Hold = 7,
-    Capture = 8,
-    CaptureAll = 9,
-    Void = 10,
-    Release = 11,
-}
+use super::{
+    operation::{COUNTER_AT, Code, Code::*, FOLLOWING_AT, HEAD_BITS},
+    records::{KEY_BITS, KIND_BITS, Kind},
+};
+use crate::layout::{ACCOUNT_BITS, AMOUNT_BITS, ASSET_BITS, KIND_AT};
 
 /// The operations that take their amount from the home.
 pub(super) const PAY: [Code; 4] = [Issue, Transfer, Retire, Hold];
 
 /// The operations that finish a hold.
 pub(super) const FINISH: [Code; 4] = [Capture, CaptureAll, Void, Release];
-
-impl From<Code> for usize {
-    fn from(code: Code) -> Self {
-        code as Self
-    }
-}
 
 /// An operation whose fields are in range, and whose home is of a kind that may ask for it.
 pub(super) struct Request<'c> {
@@ -98,9 +46,7 @@ pub(super) struct Request<'c> {
 impl<'c> Request<'c> {
     pub fn of(slot: &Slot<'c, '_>) -> Self {
         let cs = slot.cs();
-        let [head, target, amount, last] = slot.operation()[..] else {
-            unreachable!("four fields")
-        };
+        let [head, target, amount, last] = slot.fields();
         let head = head.to_bits("a head has 55 bits", HEAD_BITS);
         let op = head.slice(0..FOLLOWING_AT).num().to_case("the ledger's operation is a known one");
         let counter = head.slice(COUNTER_AT..HEAD_BITS);
@@ -110,8 +56,7 @@ impl<'c> Request<'c> {
 
         // Check who may sign. The owner of any record may read the record and rotate its key.
         let bits = slot.home_key().to_bits("a ledger key has 194 bits", KEY_BITS);
-        let (home, home_kind) =
-            (bits.slice(0..KEY_BITS), bits.slice(KEY_BITS - KIND_BITS..KEY_BITS));
+        let (home, home_kind) = (bits.slice(0..KEY_BITS), bits.slice(KIND_AT..KEY_BITS));
         let only = |rule, asked: Bit<'c>, entitled: Kind| {
             asked.enforce_implies_zero(rule, home_kind.num() - entitled as u64);
         };
@@ -119,11 +64,8 @@ impl<'c> Request<'c> {
         let issuing = op.is([OpenAccount, Issue]);
         only("only the admin creates assets", op.is([CreateAsset]), Kind::Admin);
         only("only an asset's owner opens accounts and issues", issuing, Kind::Asset);
-        only(
-            "only an account's owner transfers and retires",
-            op.is([Transfer, Retire]),
-            Kind::Account,
-        );
+        let spending = op.is([Transfer, Retire]);
+        only("only an account's owner transfers and retires", spending, Kind::Account);
         only("only an account's owner is party to a hold", has_hold, Kind::Account);
         bits.bit(KEY_BITS - 1).enforce_implies("a hold is nobody's home", !bits.bit(KEY_BITS - 2));
 
@@ -131,16 +73,13 @@ impl<'c> Request<'c> {
         // `CreateAsset`.
         let kind = |kind: Kind| Uint::constant(cs, kind as u128, KIND_BITS);
         let is_asset = op.is([CreateAsset, Retire]);
-        let home_asset = bits.slice(ACCOUNT_BITS..ACCOUNT_BITS + ASSET_BITS);
+        let home_asset = bits.slice(ACCOUNT_BITS..KIND_AT);
         let (no_account, account) =
             (Uint::constant(cs, 0, ACCOUNT_BITS), target.slice(0..ACCOUNT_BITS));
-        let other = Uint::select(is_asset, kind(Kind::Asset), kind(Kind::Account))
-            .followed_by(Uint::select(
-                op.is([CreateAsset]),
-                target.slice(0..ASSET_BITS),
-                home_asset,
-            ))
-            .followed_by(Uint::select(is_asset, no_account, account));
+        let other_kind = Uint::select(is_asset, kind(Kind::Asset), kind(Kind::Account));
+        let asset = Uint::select(op.is([CreateAsset]), target.slice(0..ASSET_BITS), home_asset);
+        let other =
+            other_kind.followed_by(asset).followed_by(Uint::select(is_asset, no_account, account));
 
         // The hold. Its payer makes and releases it, and its payee captures and voids it.
         let by_payer = op.is([Hold, Release]);

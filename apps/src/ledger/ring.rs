@@ -6,28 +6,26 @@
 
 use std::iter;
 
-use sumac_framework::app::{Amendment, State, StateError};
+use sumac_framework::app::{State, StateError};
+
+use crate::index::Index;
 
 /// The list whose entries have this prefix.
 pub(super) struct Ring(pub Vec<u8>);
 
-type Entries<'a> = dyn FnMut(&[u8]) -> Option<Vec<u8>> + 'a;
-
 impl Ring {
-    /// The changes that add `number`, which is above all others.
-    pub fn push(&self, number: u64, entry: &mut Entries<'_>) -> Vec<Amendment> {
-        let [last, _] = self.neighbours(0, entry);
-        let mut changes = self.join([last, 0], [number, number], entry);
-        changes.push(self.set(number, [last, 0]));
-        changes
+    /// Adds `number`, which is above all others.
+    pub fn push(&self, index: &mut Index<'_>, number: u64) {
+        let [last, _] = self.neighbours(index, 0);
+        self.join(index, [last, 0], [number, number]);
+        self.set(index, number, [last, 0]);
     }
 
-    /// The changes that remove `number`, which is in the list.
-    pub fn remove(&self, number: u64, entry: &mut Entries<'_>) -> Vec<Amendment> {
-        let [before, after] = self.neighbours(number, entry);
-        let mut changes = self.join([before, after], [after, before], entry);
-        changes.push((self.key(number), None));
-        changes
+    /// Removes `number`, which is in the list.
+    pub fn remove(&self, index: &mut Index<'_>, number: u64) {
+        let [before, after] = self.neighbours(index, number);
+        self.join(index, [before, after], [after, before]);
+        index.set(self.key(number), None);
     }
 
     /// Iterates over the list's numbers that are greater than `number`, in increasing order.
@@ -55,26 +53,19 @@ impl Ring {
     }
 
     /// Makes `follower` come after `left`, and `leader` before `right`.
-    fn join(
-        &self,
-        [left, right]: [u64; 2],
-        [follower, leader]: [u64; 2],
-        entry: &mut Entries<'_>,
-    ) -> Vec<Amendment> {
-        if left == right {
-            return vec![self.set(left, [leader, follower])];
-        }
-        let ([before, _], [_, after]) =
-            (self.neighbours(left, entry), self.neighbours(right, entry));
-        vec![self.set(left, [before, follower]), self.set(right, [leader, after])]
+    fn join(&self, index: &mut Index<'_>, [left, right]: [u64; 2], [follower, leader]: [u64; 2]) {
+        let [before, _] = self.neighbours(index, left);
+        self.set(index, left, [before, follower]);
+        let [_, after] = self.neighbours(index, right);
+        self.set(index, right, [leader, after]);
     }
 
-    fn neighbours(&self, number: u64, entry: &mut Entries<'_>) -> [u64; 2] {
-        numbers(&entry(&self.key(number)).unwrap_or_default())
+    fn neighbours(&self, index: &mut Index<'_>, number: u64) -> [u64; 2] {
+        numbers(&index.get(&self.key(number)).unwrap_or_default())
     }
 
-    fn set(&self, number: u64, neighbours: [u64; 2]) -> Amendment {
-        (self.key(number), Some(neighbours.map(u64::to_be_bytes).concat()))
+    fn set(&self, index: &mut Index<'_>, number: u64, neighbours: [u64; 2]) {
+        index.set(self.key(number), Some(neighbours.map(u64::to_be_bytes).concat()));
     }
 
     fn key(&self, number: u64) -> Vec<u8> {

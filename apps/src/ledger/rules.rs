@@ -13,17 +13,13 @@ use sumac_circuits::{
 use sumac_protocol::{field::from_u128, request::COUNTER_BITS};
 
 use super::{
-    Verdict,
     group::Group,
-    request::{AMOUNT_BITS, Code::*, FINISH, PAY, Request},
+    operation::Code::*,
+    outcome::Verdict,
+    records::{EXPIRY, PAYEE},
+    request::{FINISH, PAY, Request},
 };
-
-/// The field of a record that holds its amount.
-pub const AMOUNT: usize = 2;
-
-/// The field of a hold's record that holds the key of the payee's account.
-const PAYEE: usize = 0;
-const EXPIRY: usize = 1;
+use crate::layout::{AMOUNT, AMOUNT_BITS};
 
 /// Runs one step. Returns the status, and the home's amount afterwards.
 pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {

@@ -12,6 +12,7 @@
 //! See docs/protocol.md#the-payment-network.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, FromRepr};
 use sumac_circuits::{
     api::{Bit, Num},
     slot::Slot,
@@ -19,10 +20,10 @@ use sumac_circuits::{
 use sumac_framework::app::Emitted;
 use sumac_protocol::{
     F,
-    encoding::{Element, Transcript},
+    encoding::{Element, Transcript, scalars},
     field::low_u128,
     request::MAX_COUNTER,
-    trace::BatchStatement,
+    service::Publication,
 };
 use utoipa::ToSchema;
 
@@ -35,27 +36,25 @@ const WORDS: usize = 3;
 const EPOCH_FACTOR: u64 = 8;
 
 /// What a bank did with a note.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, FromRepr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
     /// The source took the amount from the payer.
     Debited = 1,
-    /// The destination gave it to the recipient.
+    /// The destination gave the amount to the recipient.
     Credited = 2,
-    /// The destination did not, and never will.
+    /// The destination did not pay the recipient, and never will.
     Returned = 3,
-    /// The source gave it back to the payer, since the note was returned.
+    /// The source gave the amount back to the payer, because the note was returned.
     Refunded = 4,
-    /// The source gave it to its link, since the note was credited.
+    /// The source gave the amount to its link, because the note was credited.
     Settled = 5,
 }
 
 impl Event {
-    pub(super) fn from_code(code: u64) -> Option<Self> {
-        let all = [Self::Debited, Self::Credited, Self::Returned, Self::Refunded, Self::Settled];
-        all.into_iter().find(|&event| event as u64 == code)
-    }
-
     /// The event that the other bank must have listed for the note before this one. A debit has none.
     pub fn cause(self) -> Option<Self> {
         match self {
@@ -64,12 +63,6 @@ impl Event {
             Self::Refunded => Some(Self::Returned),
             Self::Settled => Some(Self::Credited),
         }
-    }
-}
-
-impl std::fmt::Display for Event {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -91,15 +84,15 @@ impl Listing {
     pub(super) fn from_words(words: &[F]) -> Option<Self> {
         let &[note, bank, packed] = words else { return None };
         let low = low_u128(packed) as u64;
-        let (event, epoch) = (Event::from_code(low % EPOCH_FACTOR)?, low / EPOCH_FACTOR);
+        let (event, epoch) = (Event::from_repr((low % EPOCH_FACTOR) as usize)?, low / EPOCH_FACTOR);
         let listing = Self { note: Element(note), event, bank: Element(bank), epoch };
         (F::from(low) == packed && epoch <= MAX_COUNTER).then_some(listing)
     }
 }
 
 /// Decodes the listings in a batch's `data`. Accepts only the canonical form: sorted, with no repeats.
-pub fn listings(batch: &BatchStatement) -> Result<Vec<Listing>, String> {
-    let words: Vec<F> = batch.data.iter().map(|word| word.0).collect();
+pub fn listings(batch: Publication<'_>) -> Result<Vec<Listing>, String> {
+    let words = scalars(batch.data);
     if words.len() > WORDS * batch.count as usize {
         return Err("it lists more notes than it has requests".to_owned());
     }
@@ -140,10 +133,10 @@ pub(super) fn data(emitted: &[Vec<F>]) -> Vec<F> {
     listings.concat()
 }
 
-pub(super) fn inputs(batch: &BatchStatement) -> Result<Vec<F>, String> {
+pub(super) fn inputs(batch: Publication<'_>) -> Result<Vec<F>, String> {
     listings(batch)?;
     let transcript = Transcript::new("sumac/payments/list").element(batch.receipts.0);
-    let transcript = transcript.list(&batch.data, |transcript, word| transcript.element(word.0));
+    let transcript = transcript.list(batch.data, |transcript, word| transcript.element(word.0));
     let [z, gamma] = [0, 1].map(|index| transcript.clone().number(index).finish_in_field());
     let factor = |words: &[Element]| z - words[0].0 - gamma * (words[1].0 + gamma * words[2].0);
     Ok(vec![z, gamma, batch.data.chunks(WORDS).map(factor).product()])

@@ -13,12 +13,11 @@ use sumac_protocol::{
     trace::Epoch,
 };
 
-use super::{Event, Listing, listings};
+use super::list::{Event, Listing, listings};
 
 /// A listing that is invalid, whatever later epochs of the traces contain.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("epoch {epoch} of bank {bank} lists the note {} as {}, {reason}", listing.note, listing.event)]
-#[non_exhaustive]
 pub struct Breach {
     /// The bank whose trace has the invalid listing.
     pub bank: Element,
@@ -32,7 +31,6 @@ pub struct Breach {
 
 /// Listings whose causes lie beyond the traces that were given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Gap {
     /// The bank that made the listings. Only its word supports the epochs that they cite.
     pub cited_by: Element,
@@ -65,14 +63,13 @@ impl std::fmt::Display for Gap {
 /// The number of notes for each event, over all the traces that were checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Tally {
     pub debited: u64,
     pub credited: u64,
     pub returned: u64,
     pub refunded: u64,
     pub settled: u64,
-    /// Debited, and as far as these traces show, neither paid to the recipient nor back to the payer.
+    /// The number of debited notes that these traces show neither as paid to the recipient nor as repaid.
     pub in_flight: u64,
     /// The listings that could not be checked. If this is empty, every listing has its cause.
     pub gaps: Vec<Gap>,
@@ -117,7 +114,8 @@ impl Network {
 
     /// Adds the listings of a bank's next epoch. The caller must have verified the epoch.
     pub fn add_epoch(&mut self, bank: Element, epoch: &Epoch) {
-        let batches = epoch.batches.iter().flat_map(|batch| listings(&batch.statement));
+        let batches =
+            epoch.batches.iter().flat_map(|batch| listings(batch.statement.publication()));
         self.add_listings(bank, epoch.number, batches.flatten());
     }
 

@@ -1,24 +1,7 @@
 //! Decodes a bank's operation in the circuit, checks who may sign it, and derives its records' keys.
 //!
-//! | Record | Key | Value |
-//! |---|---|---|
-//! | The admin | `0, 0, 0` | owner, nonces, 0, 0 |
-//! | An asset | `1, asset, 0` | owner, nonces, what has not been issued, 0 |
-//! | An account | `2, asset, account` | owner, nonces, balance, 0 |
-//! | A link | `3, asset, tag` | owner, nonces, headroom, the other bank's id |
-//! | The relay | `4, 0, 0` | owner, nonces, 0, 0 |
-//! | A note that was sent | `5`, 192 bits of its hash | 0, the payer's key, amount, its hash |
-//! | A note that was received | the same | 0, 0, 0, its hash |
-//!
-//! A note's owner is 0, for which no signature verifies, so a note cannot be a home. A link's tag, the
-//! low bits of the other bank's id, only locates the record: the rules compare the whole id.
-//!
 //! See docs/protocol.md#the-payment-network.
 
-use Code::{
-    AppointRelay, CreateAsset, Credit, Debit, Issue, Link, LowerLimit, OpenAccount, RaiseLimit,
-    Refund, Retire, Return, RotateKey, Settle, Transfer,
-};
 use sumac_circuits::{
     api::{Bit, Num, OneHot, Uint},
     gadgets::poseidon::hash,
@@ -28,54 +11,13 @@ use sumac_protocol::{
     F,
     field::{power_of_two, to_limbs},
     poseidon::Domain,
-    request::COUNTER_BITS,
 };
 
-const KIND_BITS: usize = 3;
-const ASSET_BITS: usize = 64;
-pub(super) const ACCOUNT_BITS: usize = 128;
-pub(super) const KIND_AT: usize = ASSET_BITS + ACCOUNT_BITS;
-pub(super) const KEY_BITS: usize = KIND_BITS + KIND_AT;
-pub(super) const AMOUNT_BITS: usize = 128;
-
-/// The width of an operation's code, in the lowest bits of its first field, the head. Above the code is
-/// either a link's tag, or a note's sequence number and then the epoch that is cited for the note.
-pub(super) const CODE_BITS: usize = 4;
-pub(super) const TAG_BITS: usize = 2 * COUNTER_BITS;
-const EPOCH_AT: usize = CODE_BITS + COUNTER_BITS;
-const HEAD_BITS: usize = CODE_BITS + TAG_BITS;
-
-/// The kind of a record.
-#[derive(Clone, Copy)]
-pub(super) enum Kind {
-    Admin = 0,
-    Asset = 1,
-    Account = 2,
-    Link = 3,
-    Relay = 4,
-    Note = 5,
-}
-
-/// The kind of an operation.
-#[derive(Clone, Copy)]
-pub(super) enum Code {
-    Read = 0,
-    CreateAsset = 1,
-    OpenAccount = 2,
-    Issue = 3,
-    Transfer = 4,
-    Retire = 5,
-    RotateKey = 6,
-    AppointRelay = 7,
-    Link = 8,
-    RaiseLimit = 9,
-    LowerLimit = 10,
-    Debit = 11,
-    Credit = 12,
-    Return = 13,
-    Refund = 14,
-    Settle = 15,
-}
+use super::{
+    operation::{CODE_BITS, Code, Code::*, EPOCH_AT, HEAD_BITS},
+    records::{KEY_BITS, KIND_BITS, Kind},
+};
+use crate::layout::{ACCOUNT_BITS, AMOUNT_BITS, ASSET_BITS, KIND_AT};
 
 /// The operations that give the other record an owner.
 pub(super) const APPOINT: [Code; 4] = [CreateAsset, OpenAccount, AppointRelay, Link];
@@ -85,12 +27,6 @@ pub(super) const RECEIVE: [Code; 2] = [Credit, Return];
 
 /// The operations that finish a note that this bank sent.
 pub(super) const FINISH: [Code; 2] = [Refund, Settle];
-
-impl From<Code> for usize {
-    fn from(code: Code) -> Self {
-        code as Self
-    }
-}
 
 /// An operation whose fields are in range, and whose home is of a kind that may ask for it.
 pub(super) struct Request<'c> {
@@ -131,11 +67,8 @@ impl<'c> Request<'c> {
             op.is(codes.iter().copied()).enforce_implies_zero(rule, mismatch);
         };
         let issuing = [OpenAccount, Issue, Link, RaiseLimit, LowerLimit];
-        only(
-            "only a bank's admin makes assets and the relay",
-            &[CreateAsset, AppointRelay],
-            Kind::Admin,
-        );
+        let founding = [CreateAsset, AppointRelay];
+        only("only a bank's admin makes assets and the relay", &founding, Kind::Admin);
         only("only an asset's owner opens, issues and links", &issuing, Kind::Asset);
         only("only an account's owner pays", &[Transfer, Retire, Debit], Kind::Account);
         only("only a link's owner carries notes", &[Credit, Refund, Settle], Kind::Link);

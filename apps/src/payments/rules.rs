@@ -23,19 +23,13 @@ use sumac_circuits::{
 use sumac_protocol::field::from_u128;
 
 use super::{
-    Event, Verdict, list,
-    request::{AMOUNT_BITS, APPOINT, Code::*, FINISH, KEY_BITS, RECEIVE, Request},
+    list::{self, Event},
+    operation::Code::*,
+    outcome::Verdict,
+    records::{BANK, HASH, KEY_BITS, PAYER},
+    request::{APPOINT, FINISH, RECEIVE, Request},
 };
-
-/// The field of a record that holds its amount.
-pub const AMOUNT: usize = 2;
-
-/// The field of a link that holds the other bank's id.
-pub const BANK: usize = 3;
-
-/// The field of a sent note's record that holds the key of the payer's account.
-const PAYER: usize = 1;
-const HASH: usize = 3;
+use crate::layout::{AMOUNT, AMOUNT_BITS};
 
 /// Runs one step. Returns the status, the home's amount afterwards, and the listed note's hash or 0.
 pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {

@@ -1,49 +1,43 @@
-//! Looking up links and notes. Assets and accounts have the ledger's views and index entries.
-//!
-//! | Index key | Value |
-//! |---|---|
-//! | `link\0`, asset, `\0`, bank | What has been credited and what has been settled, in 16 bytes each |
-//! | `note\0`, hash | Its latest event in one byte, and that request's sequence number in 8 |
-//! | `open\0`, bank, the debit's sequence number | The note's hash, until it is refunded or settled |
+//! Views of links and notes. Assets and accounts have the ledger's views.
 
 use serde::{Deserialize, Serialize};
-use sumac_circuits::{
-    execute::Execution,
-    slot::{NONCES, OWNER},
-};
-use sumac_framework::app::{
-    Amendment, Lookup, Order, Page, Paging, State, StateError, View, ViewError,
-};
+use sumac_framework::app::{Order, Page, Paging, State, StateError, View, ViewError};
 use sumac_protocol::{
-    encoding::{Amount, Bytes, Element, Hash},
-    field::low_u128,
+    encoding::{Amount, Bytes, Element},
     name::Name,
-    request::NonceWindow,
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{AMOUNT, BANK, Event, Listing, Note, Operation, Outcome, Verdict, link_key};
-use crate::ledger;
+use super::{
+    index::{link_entry, links_of, note_entry, open_to, totals},
+    list::Event,
+    operation::{Note, Operation},
+    records::{BANK, link_key},
+};
+use crate::{
+    ledger,
+    views::{AssetQuery, unpack_home},
+};
 
-/// What joins an asset to the asset of the same name at another bank.
+/// A link, which joins an asset to the asset of the same name at another bank.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Link {
-    /// The asset.
+    /// The asset's name.
     pub asset: Name,
-    /// The other bank.
+    /// The other bank's service id.
     pub bank: Element,
-    /// What that bank can still pay to accounts here.
+    /// The amount that the other bank can still pay to accounts at this bank.
     pub headroom: Amount,
-    /// The total that it has paid to them, modulo 2^128.
+    /// The total that the other bank has paid to accounts at this bank, modulo 2^128.
     pub credited: Amount,
-    /// The total that they have paid to it and that is settled, modulo 2^128.
+    /// The settled total that accounts at this bank have paid to the other bank, modulo 2^128.
     pub settled: Amount,
-    /// The key that signs the link's credits, refunds and settlements.
+    /// The public key that signs the link's credits, refunds and settlements.
     pub owner: Element,
-    /// The key of its record.
+    /// The key of the link's record.
     pub home: Element,
-    /// The lowest nonce above all that its owner has used.
+    /// The lowest nonce above every nonce that the link's owner has used.
     pub next_nonce: u64,
 }
 
@@ -53,17 +47,17 @@ pub struct Link {
 pub struct Payment {
     /// The note's hash.
     pub hash: Element,
-    /// The other bank.
+    /// The other bank's service id.
     pub bank: Element,
-    /// The account that paid, if that is here.
+    /// The account that paid, if that account is at this bank.
     pub from: Option<Name>,
-    /// The note.
+    /// The note's contents.
     pub note: Note,
-    /// The last thing that this bank has done with it.
+    /// The last thing that this bank has done with the note.
     pub state: Event,
-    /// The sequence number of the request that did it.
+    /// The sequence number of the request that put the note in this state.
     pub seq: u64,
-    /// That request's id.
+    /// The id of the request that put the note in this state.
     pub id: Element,
 }
 
@@ -73,12 +67,6 @@ struct LinkQuery {
     asset: Name,
     /// The other bank's service id.
     bank: Element,
-}
-
-#[derive(Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-struct LinksQuery {
-    asset: Name,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -93,24 +81,8 @@ struct NoteQuery {
 struct NotesQuery {
     /// The destination's service id.
     bank: Element,
-    /// Leave out the debits before this sequence number.
+    /// Leaves out the debits before this sequence number.
     since: Option<u64>,
-}
-
-fn links_of(asset: &Name) -> Vec<u8> {
-    format!("link\0{asset}\0").into()
-}
-
-fn link_entry(asset: &Name, bank: Element) -> Vec<u8> {
-    [&links_of(asset)[..], &Hash::from(bank).0].concat()
-}
-
-fn note_entry(note: Element) -> Vec<u8> {
-    [&b"note\0"[..], &Hash::from(note).0].concat()
-}
-
-fn open_to(bank: Element) -> Vec<u8> {
-    [&b"open\0"[..], &Hash::from(bank).0].concat()
 }
 
 fn damaged() -> StateError {
@@ -121,61 +93,12 @@ fn element(bytes: &[u8]) -> Result<Element, StateError> {
     bytes.try_into().ok().and_then(|bytes| Bytes(bytes).try_into().ok()).ok_or_else(damaged)
 }
 
-/// A link's two totals. They are 0 until it has an entry.
-fn totals(entry: Option<Vec<u8>>) -> Option<[u128; 2]> {
-    match entry.as_deref().unwrap_or(&[0; 32]).as_chunks() {
-        (&[credited, settled], []) => Some([credited, settled].map(u128::from_be_bytes)),
-        _ => None,
-    }
-}
-
-pub(super) fn amend(
-    operation: &Operation,
-    execution: &Execution,
-    entry: &mut Lookup<'_>,
-) -> Vec<Amendment> {
-    let mut changes = Vec::new();
-    if let Some(Listing { note: hash, event, .. }) = Listing::from_words(&execution.emitted[..3]) {
-        let latest = [&[event as u8][..], &execution.seq.to_be_bytes()].concat();
-        changes.push((note_entry(hash), Some(latest)));
-        let open = |bank, seq: u64| [&open_to(bank)[..], &seq.to_be_bytes()].concat();
-        changes.extend(match operation {
-            Operation::Debit { bank, .. } => {
-                Some((open(*bank, execution.seq), Some(Hash::from(hash).0.to_vec())))
-            }
-            Operation::Refund { bank, note, .. } | Operation::Settle { bank, note, .. } => {
-                Some((open(*bank, note.seq), None))
-            }
-            _ => None,
-        });
-    }
-    if Outcome::from_response(&execution.response).is_none_or(|o| o.result != Verdict::Ok) {
-        return changes;
-    }
-
-    // Damaged totals stay as they are, for the views to report. They must not stop the request.
-    let mut add = |asset, bank, more: [u128; 2]| {
-        let key = link_entry(asset, bank);
-        let sum = |totals: [u128; 2]| [0, 1].map(|i| totals[i].wrapping_add(more[i]).to_be_bytes());
-        totals(entry(&key)).map(|totals| (key, sum(totals).concat()))
-    };
-    let written = match operation {
-        Operation::Link { asset, bank, .. } => add(asset, *bank, [0, 0]),
-        Operation::Credit { bank, note, .. } => add(&note.asset, *bank, [note.amount.0, 0]),
-        Operation::Settle { bank, note, .. } => add(&note.asset, *bank, [0, note.amount.0]),
-        _ => None,
-    };
-    let names = operation.in_ledger().as_ref().map(ledger::views::index).unwrap_or_default();
-    changes.extend(written.into_iter().chain(names).map(|(key, value)| (key, Some(value))));
-    changes
-}
-
 pub(super) fn all() -> Vec<View> {
     let own = [
         View::new("/link", "A link", |state, LinkQuery { asset, bank }| {
             find_link(state, asset, bank)
         }),
-        View::list("/links", "An asset's links", |state, query: LinksQuery, paging| {
+        View::list("/links", "An asset's links", |state, query: AssetQuery, paging| {
             let asset = ledger::views::find_asset(state, query.asset)?.asset;
             let find = |bank: &[u8], _: &[u8]| find_link(state, asset.clone(), element(bank)?);
             paging.index(state, &links_of(&asset), find)
@@ -183,7 +106,7 @@ pub(super) fn all() -> Vec<View> {
         View::new("/note", "A note", |state, NoteQuery { note }| find_payment(state, note)),
         View::list("/notes", "The notes to a bank that are still open, oldest first", open_notes),
     ];
-    ledger::views::all().into_iter().chain(own).collect()
+    ledger::views::assets_and_accounts().into_iter().chain(own).collect()
 }
 
 fn find_link(state: &dyn State, asset: Name, bank: Element) -> Result<Link, ViewError> {
@@ -191,9 +114,8 @@ fn find_link(state: &dyn State, asset: Name, bank: Element) -> Result<Link, View
     let missing = || ViewError::NotFound(format!("\"{asset}\" has no link to the bank {bank}"));
     let value = state.record(home)?.filter(|value| value[BANK] == bank.0).ok_or_else(missing)?;
     let totals = totals(state.entry(&link_entry(&asset, bank))?).ok_or_else(damaged)?;
-    let ([credited, settled], headroom) = (totals.map(Amount), Amount(low_u128(value[AMOUNT])));
-    let (owner, next_nonce) =
-        (Element(value[OWNER]), NonceWindow::from_field(value[NONCES]).next());
+    let [credited, settled] = totals.map(Amount);
+    let (owner, next_nonce, headroom) = unpack_home(&value);
     Ok(Link { asset, bank, headroom, credited, settled, owner, home: Element(home), next_nonce })
 }
 
@@ -201,7 +123,7 @@ fn find_payment(state: &dyn State, hash: Element) -> Result<Payment, ViewError> 
     let missing = || ViewError::NotFound(format!("this bank has not seen the note {hash}"));
     let entry = state.entry(&note_entry(hash))?.ok_or_else(missing)?;
     let (event, seq) = entry.split_first().ok_or_else(damaged)?;
-    let event = Event::from_code((*event).into()).ok_or_else(damaged)?;
+    let event = Event::from_repr((*event).into()).ok_or_else(damaged)?;
     let seq = u64::from_be_bytes(seq.try_into().map_err(|_| damaged())?);
 
     let (id, latest) = operation_at(state, seq)?;

@@ -10,6 +10,7 @@
 //!
 //! See docs/ethereum.md#layouts-version-1.
 
+use strum::FromRepr;
 use sumac_circuits::{
     api::{Bit, Num},
     slot::Slot,
@@ -19,19 +20,19 @@ use sumac_protocol::{
     F,
     changes::keccak,
     encoding::{Bytes, Element, scalars},
-    field::{from_be_bytes, from_digest, from_u128, power_of_two},
-    trace::BatchStatement,
+    field::{from_digest, from_u128, power_of_two},
+    service::Publication,
 };
 
-use super::{Address, address};
+use super::records::{ADDRESS_BITS, Address};
 
 /// The number of public inputs that the token adds to a batch: the challenge `z` and the fold `y`.
 pub(super) const INPUTS: usize = 2;
 
 const WORDS: usize = 3;
 
-/// Why funds cross.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why funds cross between the chain and the service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
 pub enum Kind {
     /// The queue's next entry is a deposit, and was credited.
     Deposit = 1,
@@ -58,12 +59,12 @@ pub struct Crossing {
 
 impl Crossing {
     /// A crossing's length on the chain, in bytes: kind 1, address 20, amount 16, owner 32, big-endian.
-    pub const BYTES: usize = 69;
+    const BYTES: usize = 69;
 
     /// The three words that represent this crossing in a batch's `data`.
     pub fn words(&self) -> [F; WORDS] {
-        let head = F::from(self.kind as u64) * power_of_two(address::BITS);
-        [head + from_be_bytes(&self.address.0), from_u128(self.amount), self.owner.0]
+        let head = F::from(self.kind as u64) * power_of_two(ADDRESS_BITS);
+        [head + self.address.to_field(), from_u128(self.amount), self.owner.0]
     }
 
     /// Encodes a list of crossings as the bytes that the contract takes.
@@ -74,7 +75,7 @@ impl Crossing {
         list.iter().flat_map(bytes).collect()
     }
 
-    /// The inverse of [`Self::pack`].
+    /// Decodes the bytes that [`Self::pack`] returns. Returns `None` if they are malformed.
     pub fn unpack(bytes: &[u8]) -> Option<Vec<Self>> {
         bytes.chunks(Self::BYTES).map(Self::from_bytes).collect()
     }
@@ -83,9 +84,8 @@ impl Crossing {
         let (&code, rest) = bytes.split_first()?;
         let (&address, rest) = rest.split_first_chunk()?;
         let (&amount, owner) = rest.split_first_chunk()?;
-        let kinds = [Kind::Deposit, Kind::Refund, Kind::Exit, Kind::Withdrawal];
         Some(Self {
-            kind: kinds.into_iter().find(|&kind| kind as u8 == code)?,
+            kind: Kind::from_repr(code.into())?,
             address: Address(address),
             amount: u128::from_be_bytes(amount),
             owner: Bytes(owner.try_into().ok()?).try_into().ok()?,
@@ -100,11 +100,11 @@ impl Crossing {
 }
 
 /// Decodes the crossings in a batch's `data`. Fails if they are malformed or outnumber the requests.
-pub fn crossings(batch: &BatchStatement) -> Result<Vec<Crossing>, String> {
+pub fn crossings(batch: Publication<'_>) -> Result<Vec<Crossing>, String> {
     if batch.data.len() > WORDS * batch.count as usize {
         return Err("it lists more crossings than it has requests".to_owned());
     }
-    let list: Option<_> = scalars(&batch.data).chunks(WORDS).map(Crossing::from_words).collect();
+    let list: Option<_> = scalars(batch.data).chunks(WORDS).map(Crossing::from_words).collect();
     list.ok_or_else(|| "its list of crossings is malformed".to_owned())
 }
 
@@ -118,7 +118,7 @@ pub(super) fn emit<'c>(
     let (mut listed, mut head) = (slot.cs().constant(0), address);
     for (happened, kind) in kinds {
         listed += happened;
-        head += happened * (F::from(kind as u64) * power_of_two(address::BITS));
+        head += happened * (F::from(kind as u64) * power_of_two(ADDRESS_BITS));
     }
     slot.emit(&[head, amount, owner, listed]);
 }
@@ -128,7 +128,7 @@ pub(super) fn data(emitted: &[Vec<F>]) -> Vec<F> {
     listed.flat_map(|values| &values[..WORDS]).copied().collect()
 }
 
-pub(super) fn inputs(batch: &BatchStatement) -> Result<Vec<F>, String> {
+pub(super) fn inputs(batch: Publication<'_>) -> Result<Vec<F>, String> {
     let list = keccak(&Crossing::pack(&crossings(batch)?));
     let z = from_digest(&keccak(&[list, batch.receipts.0.to_bytes_be()].concat()));
     Ok(vec![z, batch.data.iter().fold(F::from(1), |y, word| y * z + word.0)])

@@ -1,47 +1,23 @@
 //! The token's transition function.
 //!
-//! | Record | Key | Value |
-//! |---|---|---|
-//! | An account | Its address, never 0 | owner, nonces, balance |
-//! | The queue | 0 | 0, 0, the number of its entries that have run |
-//!
 //! The token has no admin and no issue operation. Funds enter only by a deposit, and a credit is refused
 //! if the balance would exceed 128 bits.
 //!
 //! See docs/ethereum.md#accounts.
 
-use Code::{Deposit, Exit, RotateKey, Transfer, Withdraw};
 use sumac_circuits::{
     api::{Num, OneHot, Uint, first_of},
-    slot::{ADMIN_KEY, OWNER, Slot},
+    slot::{OWNER, Slot},
 };
-use sumac_protocol::{F, field::from_u128};
+use sumac_protocol::field::from_u128;
 
-use super::{Kind, Verdict, address, crossing};
-
-/// The key of the queue's record.
-pub const QUEUE: F = ADMIN_KEY;
-
-/// The field of a record that holds its balance, or the queue's count.
-pub const AMOUNT: usize = 2;
-
-const AMOUNT_BITS: usize = 128;
-
-/// The kind of an operation.
-#[derive(Clone, Copy)]
-pub(super) enum Code {
-    Transfer = 0,
-    Withdraw = 1,
-    RotateKey = 2,
-    Deposit = 3,
-    Exit = 4,
-}
-
-impl From<Code> for usize {
-    fn from(code: Code) -> Self {
-        code as Self
-    }
-}
+use super::{
+    crossing::{self, Kind},
+    operation::Code::*,
+    outcome::Verdict,
+    records::{ADDRESS_BITS, QUEUE},
+};
+use crate::layout::{AMOUNT, AMOUNT_BITS};
 
 /// Runs one step. Returns the status, the account's new balance, and the amount paid out on the chain.
 pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
@@ -51,8 +27,8 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     let [transfers, withdraws, rotates, deposits, exits] =
         [Transfer, Withdraw, RotateKey, Deposit, Exit].map(|code| op.is([code]));
     let (pays, queued) = (op.is([Transfer, Withdraw]), op.is([Deposit, Exit]));
-    let account = slot.home_key().to_uint("a token's account has 160 bits", address::BITS);
-    let target = target.to_uint("a token's target has 160 bits", address::BITS);
+    let account = slot.home_key().to_uint("a token's account has 160 bits", ADDRESS_BITS);
+    let target = target.to_uint("a token's target has 160 bits", ADDRESS_BITS);
     let amount = amount.to_uint("a token's amount has 128 bits", AMOUNT_BITS);
     slot.require("the queue's record is no account", !account.num().equals(QUEUE));
     slot.require("nothing is paid to address 0", !(pays & target.num().is_zero()));
@@ -72,8 +48,8 @@ pub(super) fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
     let room = -deposits.select(balance, other.value[AMOUNT]) + from_u128(u128::MAX);
     let overflows = Uint::assume(room, AMOUNT_BITS).less_than(amount);
     let (status, done) = first_of([
-        (pays & balance.less_than(amount), Verdict::InsufficientFunds as u64),
-        (op.is([Transfer, Deposit]) & overflows, Verdict::TooLarge as u64),
+        (pays & balance.less_than(amount), Verdict::InsufficientFunds),
+        (op.is([Transfer, Deposit]) & overflows, Verdict::TooLarge),
     ]);
 
     let (credited, refunded, withdrawn) = (deposits & done, deposits & !done, withdraws & done);

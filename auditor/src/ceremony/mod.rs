@@ -1,7 +1,7 @@
 //! `ceremony`: proving keys from several parties. `docs/ceremony.md` is the manual.
 
-mod draft;
 mod phase1;
+mod staging;
 
 use std::{
     collections::BTreeSet,
@@ -25,7 +25,7 @@ use crate::{
     progress::circuit_bars,
     setup::{Circuits, describe_keys, find_app},
 };
-use draft::DraftFolder;
+use staging::{StagingFolder, require_free};
 
 /// Make proving keys among several parties, of whom one has to be honest
 #[derive(clap::Subcommand)]
@@ -161,8 +161,8 @@ fn finish(check: &Check, output: &Path, registry: &Registry) -> Result<()> {
     require_free(output)?;
     let mut checking = Checking::start(check, registry)?;
     // The folder gets its name only once every key in it has been verified.
-    let draft = DraftFolder::beside(output)?;
-    let (folder, sizes) = (draft.contents(), checking.sizes.clone());
+    let staging = StagingFolder::beside(output)?;
+    let (folder, sizes) = (staging.contents(), checking.sizes.clone());
     let keys = sumac_keys::write_folder(checking.app, &sizes, &folder, |_, blank| {
         checking.next_key(blank)
     })?;
@@ -290,10 +290,4 @@ fn describe(transcript: &Transcript) {
     for (number, (contribution, hash)) in (1..).zip(transcript.contributions()) {
         say!("  {number:>2} {} \"{}\"", Bytes(hash), contribution.name());
     }
-}
-
-/// An earlier file may be the only copy of someone's contribution, or of a real phase 1.
-fn require_free(path: &Path) -> Result<()> {
-    ensure!(!path.exists(), "{} exists already", path.display());
-    Ok(())
 }

@@ -15,7 +15,7 @@ use sumac_groth16::{
 use sumac_host::say;
 use sumac_protocol::encoding::Bytes;
 
-use super::{DraftFolder, require_free};
+use super::staging::{StagingFolder, require_free};
 use crate::{progress::bar, setup::Circuits};
 
 #[derive(clap::Args)]
@@ -83,18 +83,18 @@ fn write_files(
     write: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
     let naming = || output.display().to_string();
-    let draft = DraftFolder::beside(&output.join("phase1")).with_context(naming)?;
+    let staging = StagingFolder::beside(&output.join("phase1")).with_context(naming)?;
     let require_room = |&size: &u32| require_free(&Phase1::path(output, size));
     let (free, taken): (Vec<u32>, Vec<u32>) =
         sizes.iter().partition(|size| require_room(size).is_ok());
     taken.iter().filter(|_| free.is_empty()).try_for_each(require_room)?;
-    fs::create_dir(draft.contents())?;
-    write(&draft.contents())?;
+    fs::create_dir(staging.contents())?;
+    write(&staging.contents())?;
     let hash = |folder: &Path, size| Phase1::read(folder, size).ok().map(|file| file.hash());
-    let differs = |&&size: &&u32| hash(output, size) != hash(&draft.contents(), size);
+    let differs = |&&size: &&u32| hash(output, size) != hash(&staging.contents(), size);
     taken.iter().filter(differs).try_for_each(require_room)?;
     for size in free {
-        fs::rename(Phase1::path(&draft.contents(), size), Phase1::path(output, size))?;
+        fs::rename(Phase1::path(&staging.contents(), size), Phase1::path(output, size))?;
     }
     Ok(())
 }

@@ -16,11 +16,8 @@ use sumac_host::{
     json::read_json,
     text::{self, MAX_SMALL_BYTES},
 };
-use sumac_protocol::{
-    trace::{Entry, EpochStatement},
-    upgrade::Upgrade,
-    verifier::MAX_LINE_BYTES,
-};
+use sumac_protocol::{trace::Entry, upgrade::Upgrade, verifier::MAX_LINE_BYTES};
+use sumac_verdict::epoch_of;
 
 const VERSION: u32 = 2;
 
@@ -39,15 +36,10 @@ pub(super) struct Header {
     pub upgrades: Vec<Upgrade>,
 }
 
-/// The epoch in which a report says that its request is.
-pub(super) fn epoch_of(report: &ReceiptReport) -> Option<&EpochStatement> {
-    Some(&report.batch.as_ref()?.epoch.as_ref()?.statement)
-}
-
-/// Writes the file, from all of a service's `upgrades` and its compact `trace`.
+/// Writes an exported receipt, given all of the service's `upgrades` and its compact `trace`.
 ///
-/// `origin` shows the decimals of the report's asset, and may be empty. It has the admin's
-/// `rotate_key` receipts in order and then the `create_asset`, each at least as far on as `report`.
+/// `origin` shows the decimals of the report's asset, and may be empty. It has the admin's `rotate_key`
+/// receipts in order and then the `create_asset`, each with at least the status of `report`.
 pub fn write(
     report: &ReceiptReport,
     origin: &[ReceiptReport],
@@ -65,12 +57,8 @@ pub fn write(
             later.push(upgrade.clone());
         }
     }
-    let header = Header {
-        version: VERSION,
-        report: report.clone(),
-        origin: origin.to_vec(),
-        upgrades: later,
-    };
+    let (report, origin) = (report.clone(), origin.to_vec());
+    let header = Header { version: VERSION, report, origin, upgrades: later };
     writeln!(output, "{}", serde_json::to_string(&header)?)?;
 
     let (mut trace, mut line) = (BufReader::new(trace), Vec::new());

@@ -22,9 +22,11 @@ use sumac_protocol::{
     upgrade::Upgrade,
     verifier::{Authority, Bookmark, Check, Rejection, Trust},
 };
-use sumac_verdict::{Examined, Level, ReadQueue, Source, Verdict, examine, network, tame};
+use sumac_verdict::{
+    Examined, Level, ReadQueue, Source, Verdict, epoch_of, examine, network, tame,
+};
 
-use self::file::{Header, epoch_of};
+use self::file::Header;
 use crate::{
     arguments::{Chain, TrustArguments, trust_for},
     print::print,
@@ -66,40 +68,37 @@ fn verify(
         (arguments.trust.read_each()?, file::open(&arguments.file)?);
     let report = &header.report;
     let trust = &trust_for(&trusts, 1 + arguments.with.len(), report.receipt.service);
-    let History { examined, network, epochs } = History::of(&header, &mut trace, trust, registry)?;
-    let app = registry.find(&examined.report.app).expect("the trace was read with its rules");
+    let History { mut examined, network, epochs } =
+        History::of(&header, &mut trace, trust, registry)?;
+    let app = examined.app;
     let is_final = |report: &ReceiptReport| epoch_of(report).is_some_and(|e| epochs.contains(e));
 
     let later = [&header.upgrades[..], &file::upgrades_in(trace)?].concat();
-    let authority = signing_authority(&header, &examined, &later, trust, app)?;
-    let invalid = |message: String| Verdict::new(Level::Invalid, message);
-    report.check(&authority, app).map_err(|error| invalid(error.to_string()))?;
+    examined.authority = signing_authority(&header, &examined, &later, trust)?;
+    report.check(&examined.authority, app).map_err(Verdict::invalid)?;
     if let Some(key) = arguments.signer.filter(|key| report.request.signer != Some(*key)) {
-        return Err(invalid(format!("the request does not carry a signature by {key}")));
+        return Err(Verdict::invalid(format!("the request does not carry a signature by {key}")));
     }
-    let (asset, admin) = (asset_of(app, report), examined.standing.bookmark.genesis.charter.admin);
-    let decimals = origin::decimals(&header.origin, asset.as_ref(), admin, (&authority, app));
+    let asset = asset_of(app, report);
+    let decimals = origin::decimals(&header.origin, asset.as_ref(), &examined);
     // Until the asset's creation is final too, its outcome is only the operator's word.
     let is_proved = !is_final(report) || header.origin.iter().all(is_final);
-    let decimals = decimals.map_err(invalid)?.filter(|_| is_proved);
+    let decimals = decimals.map_err(Verdict::invalid)?.filter(|_| is_proved);
 
     let mut left = match epoch_of(report) {
         Some(_) if is_final(report) => Vec::new(),
         Some(claimed) if claimed.number <= examined.report.progress.epochs => {
             let message = "the trace has another epoch than the receipt's: see `sumac evidence`";
-            return Err(invalid(message.to_owned()));
+            return Err(Verdict::invalid(message));
         }
         Some(_) => vec![Verdict::incomplete("the trace stops before the epoch of the request")],
         None => vec![Verdict::incomplete("it is not final, so its outcome is the operator's word")],
     };
-    let mut grounds = sumac_verdict::Grounds::default();
-    grounds.chain = arguments.chain.with(read);
+    let mut grounds = arguments.chain.grounds(read);
     for trace in &arguments.with {
         let (service, _) = network::open(Source(trace).compact_trace(0)?, &mut Vec::new())?;
         grounds.banks.push((trace.clone(), trust_for(&trusts, 1 + arguments.with.len(), service)));
     }
-    let mut examined = examined;
-    examined.authority = authority;
     left.extend(grounds.left_to_check(&examined, trust, network, registry)?);
 
     let status = if is_final(report) { Status::Final } else { report.status.min(Status::Proven) };
@@ -129,7 +128,7 @@ impl History {
         let (mut network, mut epochs, is_done) = (Network::default(), Vec::new(), Cell::new(false));
         let input = Until { input: trace, is_done: &is_done };
         let examined = examine(input, trust, registry, None, &mut |standing, entry| {
-            network::note(&mut network, standing, entry);
+            network::note(&mut network, &standing.bookmark, entry);
             if let Entry::Epoch(epoch) = entry {
                 epochs.extend(Some(epoch.statement()).filter(|found| claimed.contains(&found)));
             }
@@ -147,14 +146,13 @@ fn signing_authority(
     examined: &Examined,
     later: &[Upgrade],
     trust: &Trust,
-    app: &dyn AnyApp,
 ) -> Result<Authority, Verdict> {
     let Bookmark { genesis, upgrades, progress, .. } = &examined.standing.bookmark;
     let (mut authority, mut upgrades) = (examined.authority.clone(), upgrades.clone());
     let trust = Trust { takeovers: trust.takeovers.clone(), ..Trust::operator_keys_unchecked() };
     for upgrade in later {
         let mut reports = header.origin.iter().chain([&header.report]);
-        if reports.all(|report| report.check(&authority, app).is_ok()) {
+        if reports.all(|report| report.check(&authority, examined.app).is_ok()) {
             break;
         }
         upgrades.push(upgrade.clone());
@@ -203,10 +201,9 @@ impl Checked<'_> {
         ];
         lines.extend(left.iter().map(|left| format!("left to check: {left}")));
         if has_asset && decimals.is_none() {
-            lines.push(
-                "the file does not show the asset's decimals, so amounts count its smallest unit"
-                    .into(),
-            );
+            let caution =
+                "the file does not show the asset's decimals, so amounts count its smallest unit";
+            lines.push(caution.to_owned());
         }
         lines.extend(signer.map(|key| format!("the key {key} has signed the request")));
         lines.extend([&operation, outcome].map(|json| tame(&json.to_string())));

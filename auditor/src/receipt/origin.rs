@@ -6,11 +6,12 @@ use sumac_apps::{
     payments::Payments,
 };
 use sumac_framework::app::{AnyApp, App, ReceiptReport};
-use sumac_protocol::{name::Name, signature::PublicKey, verifier::Authority};
+use sumac_protocol::name::Name;
+use sumac_verdict::Examined;
 
 use super::wording::action;
 
-/// The asset that a report's request concerns, if assets have decimals in `app`.
+/// Returns the asset that a report's request concerns, if assets have decimals in `app`.
 pub fn asset_of(app: &dyn AnyApp, report: &ReceiptReport) -> Option<Name> {
     let operation: Value = serde_json::from_str(report.request.operation.get()).ok()?;
     let asset = action(&operation)?.get("asset")?.as_str()?.parse().ok();
@@ -19,20 +20,19 @@ pub fn asset_of(app: &dyn AnyApp, report: &ReceiptReport) -> Option<Name> {
 
 /// The decimals with which `origin` shows that `asset` was created, or why it is not what it claims.
 ///
-/// Each request has to be signed by the admin's key of its time, starting from `admin`. A creation
+/// Each request has to be signed by the admin's key of its time, starting from the charter's. A creation
 /// that was refused shows no decimals.
 pub(super) fn decimals(
     origin: &[ReceiptReport],
     asset: Option<&Name>,
-    mut admin: PublicKey,
-    (authority, app): (&Authority, &dyn AnyApp),
+    Examined { authority, app, standing, .. }: &Examined,
 ) -> Result<Option<u8>, String> {
-    let mut last = 0;
+    let (mut admin, mut last) = (standing.bookmark.genesis.charter.admin, 0);
     for (index, report) in origin.iter().enumerate() {
         let seq = report.receipt.seq;
         let wrong =
             |why: &str| format!("request {seq}, which is to show the asset's decimals, {why}");
-        report.check(authority, app).map_err(|error| wrong(&format!("fails: {error}")))?;
+        report.check(authority, *app).map_err(|error| wrong(&format!("fails: {error}")))?;
         if report.request.signer != Some(admin) || seq <= last {
             return Err(wrong("is not the admin's next"));
         }

@@ -4,7 +4,7 @@ mod several;
 
 use std::{path::PathBuf, process::ExitCode, thread, time::Duration};
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use serde_json::json;
 use sumac_framework::app::Registry;
 use sumac_host::output;
@@ -40,8 +40,8 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "10", require_equals = true)]
     follow: Option<u64>,
     /// Count the trace as incomplete unless this witness has cosigned its last checkpoint
-    #[arg(long, value_name = "KEY")]
-    witness: Vec<Cosigner>,
+    #[arg(long = "witness", value_name = "KEY")]
+    cosigners: Vec<Cosigner>,
     /// Count the trace as incomplete if the operator ended it longer ago than this [default: 300 for
     /// a URL, and no limit for a file]
     #[arg(long, value_name = "SECONDS")]
@@ -52,9 +52,7 @@ pub struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
-    let mut grounds = Grounds::default();
-    grounds.chain = arguments.chain.with(read);
-    let audit = Audit { arguments, registry, grounds };
+    let audit = Audit { arguments, registry, grounds: arguments.chain.grounds(read) };
     if arguments.traces.len() > 1 {
         return print(&audit.several().unwrap_or_else(|verdict| verdict), arguments.json);
     }
@@ -80,44 +78,29 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQ
 }
 
 /// One run of the command.
-pub(crate) struct Audit<'a> {
+struct Audit<'a> {
     arguments: &'a Arguments,
-    pub registry: &'a Registry,
+    registry: &'a Registry,
     grounds: Grounds,
 }
 
 impl Audit<'_> {
-    fn several(&self) -> Result<Verdict, Verdict> {
-        let Arguments { traces, trust, state, follow, .. } = self.arguments;
-        if state.is_some() || follow.is_some() {
-            Err(anyhow!("--state and --follow take one trace"))?;
-        }
-        Ok(several::verify(self, traces, &trust.read_each()?))
-    }
-
-    fn check_arguments(&self) -> anyhow::Result<Trust> {
-        ensure!(
-            self.arguments.follow.is_none() || Source(&self.arguments.traces[0]).is_live(),
-            "--follow needs a service's URL"
-        );
-        self.arguments.trust.read()
-    }
-
     /// Where `--state` says that the last run stopped.
     fn start(&self) -> Result<Option<Standing>, Verdict> {
-        let trust = self.check_arguments()?;
-        let Some(path) = self.arguments.state.as_deref().filter(|path| path.exists()) else {
-            return Ok(None);
-        };
-        let standing = match Standing::read(path)? {
+        let Arguments { traces, trust, state, follow, .. } = self.arguments;
+        if follow.is_some() && !Source(&traces[0]).is_live() {
+            return Err(anyhow!("--follow needs a service's URL").into());
+        }
+        let trust = trust.read()?;
+        let Some(path) = state.as_deref().filter(|path| path.exists()) else { return Ok(None) };
+        Ok(Some(match Standing::read(path)? {
             (bookmark, Some(cited)) => Standing::new(bookmark, cited),
             (bookmark, None) => {
                 let standing = self.retrace(&bookmark, &trust)?;
                 standing.write(path)?;
                 standing
             }
-        };
-        Ok(Some(standing))
+        }))
     }
 
     /// Reads the trace up to a bare bookmark again, to learn what those epochs cite.
@@ -166,7 +149,7 @@ impl Audit<'_> {
     }
 
     /// The verdict on a trace whose entries all hold. `notes` is what is left of a bank's notes.
-    pub fn judge(
+    fn judge(
         &self,
         reading: &Reading<'_>,
         examined: &Examined,
@@ -175,9 +158,9 @@ impl Audit<'_> {
     ) -> Result<Verdict, Verdict> {
         let (report, note) = (&examined.report, reading.last_note(examined));
         let mut left = reading.conclude(examined, trust, self.arguments.max_age)?;
-        let absent = self.arguments.witness.iter().filter(|w| w.cosignature(note).is_none());
-        left.extend(absent.map(|witness| {
-            Verdict::incomplete(format!("{} has not cosigned the last checkpoint", witness.name))
+        let absent = self.arguments.cosigners.iter().filter(|c| c.cosignature(note).is_none());
+        left.extend(absent.map(|Cosigner { name, .. }| {
+            Verdict::incomplete(format!("{name} has not cosigned the last checkpoint"))
         }));
         left.extend(self.grounds.left_alone(examined, trust)?.into_iter().chain(notes));
 

@@ -93,12 +93,15 @@ tests() {
     fi
 }
 
+# one_test FILE NAME: a test does not apply if it is ignored, or needs the emulator and this is a card.
 one_test() {
     local needing_a_card=()
     [[ $SUMAC_BACKEND != cuda ]] || needing_a_card=(--include-ignored)
-    if ! run_until "$((SECONDS + test_seconds))" "$1" --exact "$2" "${needing_a_card[@]}"; then
+    if [[ $2 == *on_the_emulator_* && -z $emulated ]]; then
+        skipped=$((skipped + 1))
+    elif ! run_until "$((SECONDS + test_seconds))" "$1" --exact "$2" "${needing_a_card[@]}"; then
         count_test "${1##*/}" "$2"
-    elif [[ $last_line == skipped:* ]] || ! grep -q ' 1 passed' "$stdout"; then
+    elif ! grep -q ' 1 passed' "$stdout"; then
         skipped=$((skipped + 1))
     else
         passed=$((passed + 1))

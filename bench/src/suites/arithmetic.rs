@@ -29,7 +29,7 @@ struct Figures {
 struct Method {
     name: &'static str,
     per_second: f64,
-    /// Over the method that proofs use for the same operation.
+    /// The rate over that of the method that proofs use for the same operation.
     speedup: f64,
 }
 
@@ -47,9 +47,9 @@ pub fn run(bench: &Bench) -> Result<Findings> {
             methods.push(Method { name, per_second, speedup });
         }
     }
-    let rows = methods.iter().map(|method| {
-        [method.name.to_owned(), number(method.per_second / 1e9), number(method.speedup)]
-    });
-    let table = Table::new(["", "billions a second", "speed-up"], rows);
-    Findings::new(Figures { methods }, &[&table])
+    let figures = Figures { methods };
+    let table = Table::new(&figures.methods, "", |method| method.name)
+        .column("billions a second", |method| number(method.per_second / 1e9))
+        .column("speed-up", |method| number(method.speedup));
+    Findings::new(&figures, &[&table])
 }

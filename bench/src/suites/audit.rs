@@ -5,7 +5,6 @@ use anyhow::Result;
 use serde::Serialize;
 use sumac_keys::Sizes;
 use sumac_protocol::keys::Role;
-use sumac_prover_daemon::Options;
 
 use super::e2e::spice;
 use crate::{
@@ -22,7 +21,7 @@ const WORKLOAD: Workload = Workload::Kv1Get;
 #[derive(Serialize)]
 struct Figures {
     log_size: u8,
-    /// Those of the larger store.
+    /// The records and the seconds are those of the larger store.
     records: u64,
     seconds: f64,
     /// The time for a record in the larger store, over that in the smaller.
@@ -45,25 +44,10 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let (records, log_size) = (bench.records([20, 3_600, 1_000_000]), bench.log_size([14, 16, 22]));
     let least = Sizes::smallest(WORKLOAD.app());
     let combine = bench.pick([least.combine, least.combine, Sizes::production().combine]);
-    let keys = Keys::generate(
-        &bench.platform.secrets,
-        WORKLOAD.app(),
-        &Sizes { audit: log_size, combine, ..least },
-    )?;
+    let sizes = Sizes { audit: log_size, combine, ..least };
+    let keys = Keys::generate(&bench.platform.secrets, WORKLOAD.app(), &sizes)?;
     let (small, large) = (audit(bench, &keys, records / 10)?, audit(bench, &keys, records)?);
 
-    let rows = [&small, &large].map(|audit| {
-        [
-            count(audit.records),
-            audit.chunks.to_string(),
-            number(audit.seconds),
-            number(audit.records_per_second),
-            format!("{:.0}%", 100.0 * audit.busy_share),
-            mebibytes(audit.peak_host_bytes),
-            mebibytes(audit.peak_card_bytes),
-        ]
-    });
-    let header = ["records", "chunks", "seconds", "records/s", "busy", "host, MiB", "card, MiB"];
     let summary =
         format!("Spice audits 1,000,000 records in {} s on 1,024 cores.", spice::AUDIT_SECONDS);
     let figures = Figures {
@@ -73,20 +57,25 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         records_growth: small.records_per_second / large.records_per_second,
         audits: [small, large],
     };
-    Findings::new(figures, &[&Table::new(header, rows), &summary])
+    let table = Table::new(&figures.audits, "records", |audit| count(audit.records))
+        .column("chunks", |audit| audit.chunks)
+        .column("seconds", |audit| number(audit.seconds))
+        .column("records/s", |audit| number(audit.records_per_second))
+        .column("busy", |audit| format!("{:.0}%", 100.0 * audit.busy_share))
+        .column("host, MiB", |audit| mebibytes(audit.peak_host_bytes))
+        .column("card, MiB", |audit| mebibytes(audit.peak_card_bytes));
+    Findings::new(&figures, &[&table, &summary])
 }
 
 fn audit(bench: &Bench, keys: &Keys, items: u64) -> Result<Audit> {
-    let mut options = Options::default();
-    options.devices.clone_from(&bench.platform.devices);
-    let mut service = Service::start(keys, items, options)?;
+    let mut service = Service::start(keys, items, bench.daemon_options())?;
     let client = Clients { connections: 1, per_call: 1 };
     Load::sign(&mut service, (WORKLOAD, Distribution::Uniform), 1, client)?.send(&service)?;
 
     progress!("Auditing");
     let busy_before = service.busy();
-    let (closed, peak_host_bytes) = host::peak_memory(|| timed(|| service.close_epoch()));
-    let (((), seconds), records) = (closed?, service.population.records());
+    let (((), seconds), peak_host_bytes) = host::peak_memory(|| timed(|| service.close_epoch()))?;
+    let records = service.population.records();
     service.verify(1, &bench.conditions.backend)?;
     Ok(Audit {
         records,

@@ -8,24 +8,29 @@ use serde::Serialize;
 use sumac_apps::token::{self, Crossing, Kind, Token};
 use sumac_ethereum::{
     Anchor, Bridge, U256, abi, deployment, steps,
-    testing::{CHAIN_ID, Fork, Mined, Simulator, TestChain, test_wallet},
+    testing::{CHAIN_ID, Fork, Mined, TestChain, test_wallet},
 };
-use sumac_framework::app::Erased;
+use sumac_framework::app::{App, Erased};
 use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
-    changes::Change,
+    changes::{Change, Changes},
     encoding::{Bytes, Element},
     field::from_be_bytes,
     request::NonceWindow,
     service::Mode,
+    trace::Epoch,
 };
-use sumac_testkit::forgery::random;
+use sumac_testkit::{
+    Simulator,
+    forgery::{Forger, random},
+};
 
 use super::replica;
 use crate::{
     Bench,
     report::{Findings, Table, count, number},
+    service::published_capacities,
 };
 
 const TRANSFERS: u64 = 500_000;
@@ -57,7 +62,7 @@ struct Costs {
     gas_per_transfer_with_deposits: f64,
     /// The epoch's transactions.
     epoch: Vec<Calls>,
-    /// Others, for comparison.
+    /// Other transactions, for comparison.
     others: Vec<Calls>,
 }
 
@@ -65,14 +70,10 @@ impl Costs {
     fn measure(fork: Fork, capacities: [usize; 3], transfers: u64, accounts: u64) -> Result<Self> {
         progress!("Settling {transfers} transfers on {accounts} accounts, under {fork:?}");
         let mut run = Run::new(fork, capacities)?;
-        let (slots, left) = (capacities[0] as u64, |first| transfers - first);
-        let counts =
-            (0..transfers).step_by(capacities[0]).map(|first| slots.min(left(first)) as u32);
-        let batches: Vec<_> = counts.map(|count| (count, Vec::new())).collect();
         let records = records(accounts, transfers);
-        let epoch =
-            run.settle(&batches, &Vec::from_iter(records.chunks(capacities[1]).map(Vec::from)))?;
-        let (deposit, others) = run.others(capacities[0])?;
+        let epoch = run.settle(|service| service.full_epoch(transfers, &records))?;
+        let others = run.others(capacities[0])?;
+        let deposit = others[0].gas;
 
         let each = |total: fn(&Calls) -> u64| {
             epoch.iter().map(total).sum::<u64>() as f64 / transfers as f64
@@ -99,32 +100,26 @@ struct Calls {
 
 impl Calls {
     /// The two lists have the same calls, one under each fork.
-    fn table(osaka: &[Self], glamsterdam: &[Self], title: &str) -> Table<5> {
-        let row = |(&Self { call, calls, gas, bytes }, later): (&Self, &Self)| {
-            let [gas, later, bytes] = [gas, later.gas, bytes].map(|total| count(total / calls));
-            [call.to_owned(), count(calls), gas, later, bytes]
-        };
-        let titles = [title, "calls", "gas each", "under Glamsterdam", "bytes each"];
-        Table::new(titles, osaka.iter().zip(glamsterdam).map(row))
+    fn table(osaka: &[Self], glamsterdam: &[Self], title: &str) -> String {
+        Table::new(osaka.iter().zip(glamsterdam), title, |(osaka, _)| osaka.call)
+            .column("calls", |(osaka, _)| count(osaka.calls))
+            .column("gas each", |(osaka, _)| count(osaka.gas / osaka.calls))
+            .column("under Glamsterdam", |(osaka, later)| count(later.gas / osaka.calls))
+            .column("bytes each", |(osaka, _)| count(osaka.bytes / osaka.calls))
+            .to_string()
     }
 
-    fn add(list: &mut Vec<Self>, call: &'static str, mined: &Mined) {
-        if list.last().is_none_or(|last| last.call != call) {
-            list.push(Self { call, calls: 0, gas: 0, bytes: 0 });
-        }
-        let last = list.last_mut().expect("there is one");
-        (last.calls, last.gas) = (last.calls + 1, last.gas + mined.gas);
-        last.bytes += mined.bytes as u64;
+    fn of(call: &'static str, mined: &[Mined]) -> Self {
+        let gas = mined.iter().map(|mined| mined.gas).sum();
+        let bytes = mined.iter().map(|mined| mined.bytes as u64).sum();
+        Self { call, calls: mined.len() as u64, gas, bytes }
     }
 }
 
 pub fn run(bench: &Bench) -> Result<Findings> {
     let [transfers, accounts] = [TRANSFERS, ACCOUNTS].map(|n| n / bench.pick([200, 1, 1]));
     progress!("Counting what the production circuits hold");
-    let mut sizes = Sizes::production().in_mode(Mode::Published);
-    sizes.request.drain(..sizes.request.len() - 1);
-    let circuits = sizes.circuits(Erased::<Token>::APP)?;
-    let capacities = [0, 1, 2].map(|index| circuits[index].1.capacity);
+    let capacities = published_capacities(Erased::<Token>::APP, Sizes::production())?;
 
     let osaka = Costs::measure(Fork::Osaka, capacities, transfers, accounts)?;
     let glamsterdam = Costs::measure(Fork::Glamsterdam, capacities, transfers, accounts)?;
@@ -146,11 +141,11 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         ("bytes", [osaka.bytes_per_transfer, 45.0, 62.9, 170.0]),
         ("a replica's CPU, in Ed25519 checks", [figures.replica_share_of_ed25519, 0.2, 0.36, 1.0]),
     ];
-    let rows = rows.map(|(name, row)| {
-        let [own, target, piperine, plain] = row.map(number);
-        [name.to_owned(), own, target, piperine, plain]
-    });
-    let summary = Table::new(["a transfer", "Sumac", "target", "Piperine", "plain ERC-20"], rows);
+    let summary = Table::new(rows, "a transfer", |&(name, _)| name)
+        .column("Sumac", |(_, row)| number(row[0]))
+        .column("target", |(_, row)| number(row[1]))
+        .column("Piperine", |(_, row)| number(row[2]))
+        .column("plain ERC-20", |(_, row)| number(row[3]));
     let method = format!(
         "Measured: the gas and the bytes of every transaction, on revm under Osaka's rules and Glamsterdam's, and the replica.\n\
          Made up: the proofs, which are forged, and the records, of which all change and all have a key.\n\
@@ -191,47 +186,44 @@ impl Run {
         let (chain, operator) = (TestChain::start(0)?, test_wallet("operator"));
         chain.set_fork(fork);
         let anchor = Anchor::new(CHAIN_ID, chain.create_token()?, operator.address(), 86_400);
-        let service = Simulator::new(&anchor, capacities);
+        let forger = Forger::new(Erased::<Token>::APP, Mode::Published, capacities);
+        let service = Simulator::new(forger, anchor.parameters());
         deployment::deploy(&chain.node(), &operator, &service.genesis)?;
         Ok(Self { bridge: Bridge::open(&chain.node(), anchor.contract)?, chain, service })
     }
 
-    /// Settles one epoch.
-    fn settle(
-        &mut self,
-        batches: &[(u32, Vec<Crossing>)],
-        chunks: &[Vec<Change>],
-    ) -> Result<Vec<Calls>> {
+    /// Settles the epoch that `close` makes.
+    fn settle(&mut self, close: impl FnOnce(&mut Simulator) -> Epoch) -> Result<Vec<Calls>> {
         let (operator, state) = (test_wallet("operator"), self.service.state);
-        let epoch = self.service.epoch(batches, chunks);
+        let epoch = close(&mut self.service);
         let mut all = steps::of(&self.service.genesis.keys, &epoch, 0, state)?;
         all.push(steps::Step::new(&abi::settleCall { step: U256::from(all.len()) }));
         all.insert(0, steps::Step::new(&abi::beginCall {}));
+        let (Bridge { node, anchor, .. }, before) = (&self.bridge, self.mined("operator").len());
         for step in &all {
-            operator.transact(
-                &self.bridge.node,
-                Some(self.bridge.anchor.contract),
-                step.data.clone(),
-            )?;
+            operator.transact(node, Some(anchor.contract), step.data.clone())?;
         }
         ensure!(self.bridge.position()?.state == Element(self.service.state), "it is not settled");
 
-        let (mined, mut calls) = (self.chain.mined(operator.address()), Vec::new());
-        for (step, mined) in all.iter().zip(&mined[mined.len() - all.len()..]) {
-            Calls::add(&mut calls, step.name, mined);
-        }
-        Ok(calls)
+        let mut mined = self.mined("operator").into_iter().skip(before);
+        let total = |steps: &[steps::Step]| {
+            Calls::of(steps[0].name, &Vec::from_iter(mined.by_ref().take(steps.len())))
+        };
+        Ok(all.chunk_by(|a, b| a.name == b.name).map(total).collect())
     }
 
-    /// What holders send, and a batch of nothing but payouts. Returns a deposit's gas too.
-    fn others(&mut self, slots: usize) -> Result<(u64, Vec<Calls>)> {
-        let (Self { chain, bridge, .. }, mut calls) = (&*self, Vec::new());
-        let mut note = |call, name| {
-            let mined =
-                chain.mined(test_wallet(name).address()).pop().context("nothing was sent")?;
-            Calls::add(&mut calls, call, &mined);
-            anyhow::Ok(mined.gas)
-        };
+    fn mined(&self, wallet: &str) -> Vec<Mined> {
+        self.chain.mined(test_wallet(wallet).address())
+    }
+
+    /// The holder's latest transaction, under the name `call`.
+    fn latest(&self, call: &'static str) -> Result<Calls> {
+        Ok(Calls::of(call, &[self.mined("holder").pop().context("nothing was sent")?]))
+    }
+
+    /// What holders send, and a batch of nothing but payouts. A deposit comes first.
+    fn others(&mut self, slots: usize) -> Result<Vec<Calls>> {
+        let Self { chain, bridge, .. } = &*self;
         let ([first, holder], token) = (["first", "holder"].map(test_wallet), bridge.anchor.token);
         let key = Some(holder.signing_key(bridge.genesis.service).public());
         // The first deposit ever pays for storage that the others find there.
@@ -239,15 +231,15 @@ impl Run {
             chain.mint(token, wallet.address(), 4 * AMOUNT)?;
             bridge.deposit(&mut bridge.sender(wallet), AMOUNT, key)?;
         }
-        let deposit = note("deposit, without its approval", "holder")?;
+        let mut calls = vec![self.latest("deposit, without its approval")?];
         let transfer =
             abi::transferCall { to: test_wallet("new").address(), amount: U256::from(AMOUNT) };
         for call in ["ERC-20 transfer, to a new holder", "ERC-20 transfer, to a known one"] {
             holder.call(&bridge.node, token, &transfer)?;
-            note(call, "holder")?;
+            calls.push(self.latest(call)?);
         }
         bridge.call(&holder, &abi::exitCall {})?;
-        note("exit", "holder")?;
+        calls.push(self.latest("exit")?);
 
         let payout = |address| Crossing {
             kind: Kind::Withdrawal,
@@ -257,21 +249,17 @@ impl Run {
         };
         let mut list: Vec<_> = (1..slots).map(|_| payout(Bytes::random().0)).collect();
         list.insert(0, payout(holder.address().into()));
-        let epoch = self.settle(&[(slots as u32, list)], &[Vec::new()])?;
-        for (call, name) in
-            [("batch, all withdrawals", "batch"), ("chunk, with no change", "chunk")]
-        {
-            calls.extend(
-                epoch.iter().find(|found| found.call == name).map(|found| Calls { call, ..*found }),
-            );
-        }
+        let batch = (slots as u32, list.iter().flat_map(Crossing::words).collect());
+        let unchanged = Changes::pack(Token::SHAPE.value_fields, &[]);
+        let epoch = self.settle(|service| service.epoch(&[batch], vec![unchanged]))?;
+        // The batch and the chunk follow the call that begins the draft.
+        calls.push(Calls { call: "batch, all withdrawals", ..epoch[1] });
+        calls.push(Calls { call: "chunk, with no change", ..epoch[2] });
         let owed =
             self.bridge.unclaimed(holder.address())?.payouts.pop().context("nothing is owed")?;
         self.bridge.call(&holder, &owed.claim())?;
-        let claimed = self.chain.mined(holder.address()).pop().context("nothing was sent")?;
-        Calls::add(&mut calls, "claim", &claimed);
-        let created = self.chain.mined(test_wallet("operator").address()).swap_remove(0);
-        Calls::add(&mut calls, "deployment, with one request key", &created);
-        Ok((deposit, calls))
+        calls.push(self.latest("claim")?);
+        calls.push(Calls::of("deployment, with one request key", &self.mined("operator")[..1]));
+        Ok(calls)
     }
 }

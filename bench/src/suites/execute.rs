@@ -33,7 +33,7 @@ struct Figures {
     hot_account_ratio: f64,
     /// The time for a request at ten times the records, over that time before.
     records_growth: f64,
-    /// The same at ten times the backlog.
+    /// The time for a request at ten times the backlog, over that time before.
     backlog_growth: f64,
     file_system: Option<String>,
     cases: Vec<Case>,
@@ -121,9 +121,10 @@ fn case(
 ) -> Result<Case> {
     progress!("Signing and sending {requests} requests: {name}");
     let load = Load::sign(service, workload, requests, clients)?;
-    let ((run, serial), peak_host_bytes) =
-        host::peak_memory(|| service.daemon.time_serial_stages(|| load.send(service)));
-    let run = run?;
+    let ((run, serial), peak_host_bytes) = host::peak_memory(|| {
+        let (run, serial) = service.daemon.time_serial_stages(|| load.send(service));
+        Ok((run?, serial))
+    })?;
     let each = |time: Duration| time.as_secs_f64() / requests as f64;
     Ok(Case {
         name,
@@ -146,18 +147,19 @@ fn case(
 }
 
 fn describe(figures: &Figures) -> Result<Findings> {
-    let rows = figures.cases.iter().map(|case| {
-        [
-            case.name.to_owned(),
-            count(case.records),
-            count(case.backlog),
-            number(case.requests_per_second),
-            number(1e3 * case.latency_seconds.p50),
-            number(1e3 * case.latency_seconds.p99),
-            mebibytes(case.peak_host_bytes),
-        ]
-    });
-    let header = ["", "records", "backlog", "requests/s", "p50, ms", "p99, ms", "memory, MiB"];
+    let rates = Table::new(&figures.cases, "", |case| case.name)
+        .column("records", |case| count(case.records))
+        .column("backlog", |case| count(case.backlog))
+        .column("requests/s", |case| number(case.requests_per_second))
+        .column("p50, ms", |case| number(1e3 * case.latency_seconds.p50))
+        .column("p99, ms", |case| number(1e3 * case.latency_seconds.p99))
+        .column("memory, MiB", |case| mebibytes(case.peak_host_bytes));
+    let costs = Table::new(&figures.cases, "CPU µs a request", |case| case.name)
+        .column("daemon", |case| number(1e6 * case.cpu_seconds_per_request.daemon))
+        .column("ordering", |case| number(1e6 * case.cpu_seconds_per_request.ordering))
+        .column("chaining", |case| number(1e6 * case.cpu_seconds_per_request.chaining))
+        .column("writing", |case| number(1e6 * case.cpu_seconds_per_request.writing))
+        .column("load generator", |case| number(1e6 * case.cpu_seconds_per_request.load_generator));
     let summary = format!(
         "The longest serial stage is {}% of a transfer's CPU time, and single calls run at {}% of \
          the bulk rate.\nA transfer takes {} times as long at ten times the records, and {} at ten times the \
@@ -168,25 +170,5 @@ fn describe(figures: &Figures) -> Result<Findings> {
         number(figures.backlog_growth),
         figures.file_system.as_deref().unwrap_or("unknown"),
     );
-    Findings::new(figures, &[&Table::new(header, rows), &costs(&figures.cases), &summary])
-}
-
-fn costs(cases: &[Case]) -> Table<6> {
-    let rows = cases.iter().map(|case| {
-        let Costs { daemon, ordering, chaining, writing, load_generator } =
-            case.cpu_seconds_per_request;
-        let micro = |seconds: f64| number(1e6 * seconds);
-        [
-            case.name.to_owned(),
-            micro(daemon),
-            micro(ordering),
-            micro(chaining),
-            micro(writing),
-            micro(load_generator),
-        ]
-    });
-    Table::new(
-        ["CPU µs a request", "daemon", "ordering", "chaining", "writing", "load generator"],
-        rows,
-    )
+    Findings::new(figures, &[&rates, &costs, &summary])
 }

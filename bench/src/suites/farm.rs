@@ -10,18 +10,16 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use sumac_circuits::sizes::Blank;
 use sumac_protocol::{keys::Role, service::Mode};
-use sumac_prover_daemon::{Broker, FarmOptions, Options};
+use sumac_prover_daemon::Options;
+use sumac_testkit::forgery::LOG_SIZE;
 
 use crate::{
     Bench,
     Distribution::Uniform,
     Workload::Transfer,
-    crew::Crew,
+    farm::Farm,
     load::{Clients, Load},
-    nats::Nats,
     report::{Findings, Table, count, number},
-    service::{Keys, Service},
-    simulator::{Forger, LOG_SIZE},
 };
 
 #[derive(Serialize)]
@@ -35,7 +33,7 @@ struct Figures {
     /// The most requests a second in full batches, if it executes them on the same cores too.
     requests_per_second: f64,
     next_limit: &'static str,
-    cases: Vec<Case>,
+    cases: [Case; 3],
 }
 
 #[derive(Serialize)]
@@ -52,12 +50,8 @@ struct Case {
 pub fn run(bench: &Bench) -> Result<Findings> {
     let workers = bench.pick([3, 64, 64]);
     let proof = Duration::from_millis(bench.pick([20, 500, 500]));
-    let full = Blank::filling(
-        Transfer.app(),
-        Mode::Private,
-        Role::Request,
-        bench.pick([16, LOG_SIZE, LOG_SIZE]),
-    );
+    let size = bench.pick([16, LOG_SIZE, LOG_SIZE]);
+    let full = Blank::filling(Transfer.app(), Mode::Private, Role::Request, size);
     let full = full.context("the ledger fits no circuit")?.capacity;
     let many = workers * bench.pick([2, 30, 120]);
     let [dispatch, ceiling, batches] = [
@@ -83,7 +77,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         jobs_per_second: ceiling.jobs_per_second,
         requests_per_second: 1.0 / (1.0 / stated + 1.0 / batches.executed_per_second),
         next_limit,
-        cases: vec![dispatch, ceiling, batches],
+        cases: [dispatch, ceiling, batches],
     })
 }
 
@@ -94,19 +88,16 @@ fn case(
     (name, slots, batches, proof): (&'static str, usize, usize, Duration),
 ) -> Result<Case> {
     progress!("{name}: {batches} jobs for {workers} workers");
-    let (nats, forger, requests) =
-        (Nats::start()?, Forger::new([slots, 4096, 64]), (slots * batches) as u64);
-    let farm = Some(FarmOptions::new(Broker::new(&nats.url)));
-    let mut options = Options { farm, ..Options::default() };
+    let (farm, requests) = (Farm::start(slots)?, (slots * batches) as u64);
+    let mut options = Options::default();
     (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX));
-    let keys = Keys::without_files(Transfer.app(), forger.set.clone())?;
-    let mut service = Service::start(&keys, bench.pick([20, 4000, 4000]), options)?;
+    let mut service = farm.serve(bench.pick([20, 4000, 4000]), options)?;
     let clients = Clients::bulk(bench.conditions.hardware.cores);
     let executed =
         Load::sign(&mut service, (Transfer, Uniform), requests, clients)?.send(&service)?;
 
-    let (crew, started) = (Crew::join(&service, &nats, workers)?, Instant::now());
-    let proven = crew.during(&forger, proof, |has_failed| {
+    let (crew, started) = (farm.join(&service, workers)?, Instant::now());
+    let proven = crew.during(proof, |has_failed| {
         service.resume()?;
         service.watch(|health| health.proven == requests || has_failed())?;
         let proven = Instant::now();
@@ -136,20 +127,17 @@ fn case(
 }
 
 fn describe(figures: &Figures) -> Result<Findings> {
-    let rows = figures.cases.iter().map(|case| {
-        [
-            case.name.to_owned(),
-            count(case.requests_per_batch as u64),
-            number(case.simulated_seconds_per_proof),
-            number(case.jobs_per_second),
-            format!("{:.1}%", 100.0 * case.busy_share),
-        ]
-    });
-    let table = Table::new(["", "requests a batch", "simulated s a proof", "jobs/s", "busy"], rows);
+    let [dispatch, ceiling, full] = &figures.cases;
+    let table = Table::new([full, dispatch, ceiling], "", |case| case.name)
+        .column("requests a batch", |case| count(case.requests_per_batch as u64))
+        .column("simulated s a proof", |case| number(case.simulated_seconds_per_proof))
+        .column("jobs/s", |case| number(case.jobs_per_second))
+        .column("busy", |case| format!("{:.1}%", 100.0 * case.busy_share));
     let summary = format!(
-        "{} workers, whose proving times are SIMULATED. With full batches this daemon can feed a farm \
-         {} requests a second.\nThe next limit is {}.",
+        "{} workers, whose proving times are SIMULATED. With full batches this daemon keeps them \
+         {:.1}% busy, and can feed a farm {} requests a second.\nThe next limit is {}.",
         figures.workers,
+        100.0 * full.busy_share,
         number(figures.requests_per_second),
         figures.next_limit,
     );

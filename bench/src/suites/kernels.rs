@@ -58,22 +58,17 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     kernels.extend(msm::<G2>("G2", cpu::msm_g2, &mixes, card.as_ref())?);
     kernels.push(ntt(&dense, card.as_ref())?);
 
+    let figures = Figures { log_size, kernels };
     let milliseconds = |seconds: Option<f64>| optional(seconds.map(|seconds| 1e3 * seconds));
-    let rows = kernels.iter().map(|kernel| {
-        [
-            kernel.name.clone(),
-            number(1e3 * kernel.cpu_seconds),
-            milliseconds(kernel.card_seconds),
-            milliseconds(kernel.plain_seconds),
-            milliseconds(kernel.lean_seconds),
-            milliseconds(kernel.sppark_seconds),
-            optional(kernel.speedup_over_sppark),
-        ]
-    });
     let points = format!("ms for 2^{log_size} points");
-    let table =
-        Table::new([&points, "CPU", "card", "plain", "lean", "stock sppark", "speed-up"], rows);
-    Findings::new(Figures { log_size, kernels }, &[&table])
+    let table = Table::new(&figures.kernels, &points, |kernel| kernel.name.clone())
+        .column("CPU", |kernel| number(1e3 * kernel.cpu_seconds))
+        .column("card", |kernel| milliseconds(kernel.card_seconds))
+        .column("plain", |kernel| milliseconds(kernel.plain_seconds))
+        .column("lean", |kernel| milliseconds(kernel.lean_seconds))
+        .column("stock sppark", |kernel| milliseconds(kernel.sppark_seconds))
+        .column("speed-up", |kernel| optional(kernel.speedup_over_sppark));
+    Findings::new(&figures, &[&table])
 }
 
 fn msm<G: Curve>(

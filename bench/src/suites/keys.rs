@@ -13,7 +13,7 @@
 //! program and checking every key file, but for deriving Poseidon's constants. The files are then in
 //! the kernel's page cache, as they are for the loading.
 
-use std::{collections::BTreeMap, fs, path::Path, sync::Mutex, time::Instant};
+use std::{collections::BTreeMap, path::Path, sync::Mutex, time::Instant};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -39,11 +39,11 @@ struct Figures {
     /// Reading and checking all the keys, as a daemon does when it starts.
     load: Times,
     file_system: Option<String>,
-    circuits: Vec<Circuit>,
+    circuits: Vec<KeyCost>,
 }
 
 #[derive(Serialize)]
-struct Circuit {
+struct KeyCost {
     role: Role,
     log_size: u8,
     key_bytes: u64,
@@ -101,7 +101,7 @@ fn sizes(bench: &Bench) -> Sizes {
     }
 }
 
-fn generate(sizes: &Sizes, secrets: &Secrets, folder: &Path) -> Result<(KeySet, Vec<Circuit>)> {
+fn generate(sizes: &Sizes, secrets: &Secrets, folder: &Path) -> Result<(KeySet, Vec<KeyCost>)> {
     // A circuit's last report comes from its own thread, as the last thing that the thread does.
     let threads = Mutex::new(BTreeMap::new());
     let progress = |role, size, _, _| {
@@ -110,8 +110,8 @@ fn generate(sizes: &Sizes, secrets: &Secrets, folder: &Path) -> Result<(KeySet, 
     };
     let set = sumac_keys::generate(Erased::<Ledger>::APP, sizes, secrets, folder, &progress)?;
     let circuit = |((role, log_size), serial_seconds)| {
-        let key_bytes = fs::metadata(sumac_keys::file(folder, role, log_size))?.len();
-        Ok(Circuit { role, log_size, key_bytes, serial_seconds })
+        let key_bytes = fs_err::metadata(sumac_keys::file(folder, role, log_size))?.len();
+        Ok(KeyCost { role, log_size, key_bytes, serial_seconds })
     };
     Ok((set, threads.into_inner()?.into_iter().map(circuit).collect::<Result<_>>()?))
 }
@@ -130,15 +130,14 @@ fn measure<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Times)> {
 }
 
 fn report(figures: &Figures) -> Result<Findings> {
-    let circuits = figures.circuits.iter().map(|circuit| {
-        let name = format!("{} 2^{}", circuit.role, circuit.log_size);
-        [name, number(circuit.key_bytes as f64 / 1e6), number(circuit.serial_seconds)]
-    });
-    let circuits = Table::new(["", "key, MB", "serial CPU, s"], circuits);
+    let circuits =
+        Table::new(&figures.circuits, "", |key| format!("{} 2^{}", key.role, key.log_size))
+            .column("key, MB", |key| number(key.key_bytes as f64 / 1e6))
+            .column("serial CPU, s", |key| number(key.serial_seconds));
     let runs = [("cold", figures.cold), ("warm", figures.warm), ("loading", figures.load)];
-    let runs =
-        runs.map(|(name, run)| [name.to_owned(), number(run.seconds), number(run.cpu_seconds)]);
-    let runs = Table::new(["", "elapsed, s", "CPU, s"], runs);
+    let runs = Table::new(runs, "", |&(name, _)| name)
+        .column("elapsed, s", |(_, run)| number(run.seconds))
+        .column("CPU, s", |(_, run)| number(run.cpu_seconds));
     let summary = format!(
         "The serial part is {}% of the CPU time. A warm cache takes {}% of the cold time.",
         number(100.0 * figures.serial_share),

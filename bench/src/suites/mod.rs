@@ -10,7 +10,7 @@ mod kernels;
 mod keys;
 mod overload;
 mod prover;
-pub(crate) mod replica;
+mod replica;
 mod soak;
 mod verify;
 mod witness;

@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use sumac_keys::Sizes;
 use sumac_protocol::keys::Role;
-use sumac_prover_daemon::Options;
 
 use crate::{
     Bench,
@@ -51,17 +50,16 @@ struct Period {
 
 pub fn run(bench: &Bench) -> Result<Findings> {
     let app = Transfer.app();
-    let sizes = match (bench.size, bench.has_card()) {
+    let sizes = match (bench.conditions.size, bench.has_card()) {
         (Size::Tiny, _) => Sizes::smallest(app),
         (_, false) => Sizes::small(app),
         (_, true) => Sizes::production(),
     };
     let keys = Keys::generate(&bench.platform.secrets, app, &sizes)?;
     let slots = keys.largest(Role::Request).1;
-    let (mut options, max_backlog) =
-        (Options::default(), bench.pick([2, BACKLOG_BATCHES, BACKLOG_BATCHES]) * slots);
-    (options.devices, options.service.max_backlog) =
-        (bench.platform.devices.clone(), Some(max_backlog));
+    let max_backlog = bench.pick([2, BACKLOG_BATCHES, BACKLOG_BATCHES]) * slots;
+    let mut options = bench.daemon_options();
+    options.service.max_backlog = Some(max_backlog);
     let mut service = Service::start(&keys, bench.pick([200, 10_000, 100_000]), options)?;
     let clients = Clients {
         per_call: (slots as usize / 8).clamp(1, 100),
@@ -79,22 +77,18 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let loads = (0..PERIODS).map(sign).collect::<Result<Vec<_>>>()?;
     let period = |load: Load| {
         progress!("Offering {offered} requests, at {} a second", number(rate));
-        let (outcome, peak_host_bytes) = host::peak_memory(|| timed(|| load.offer(&service, rate)));
-        let ((admitted, seconds), now) = (outcome?, service.daemon.status().services[0].now);
+        let offer = || timed(|| load.offer(&service, rate));
+        let ((admitted, seconds), peak_host_bytes) = host::peak_memory(offer)?;
+        let now = service.daemon.status().services[0].now;
         let backlog = now.executed - now.proven;
         ensure!(backlog <= max_backlog, "{backlog} requests wait, past the limit of {max_backlog}");
-        Ok(Period {
-            offered,
-            offered_per_second: offered as f64 / seconds,
-            admitted,
-            backlog,
-            peak_host_bytes,
-        })
+        let offered_per_second = offered as f64 / seconds;
+        Ok(Period { offered, offered_per_second, admitted, backlog, peak_host_bytes })
     };
     let periods = loads.into_iter().map(period).collect::<Result<Vec<_>>>()?;
 
     let peaks = periods[0].peak_host_bytes.zip(periods[PERIODS - 1].peak_host_bytes);
-    if let Some((first, last)) = peaks.filter(|_| bench.size != Size::Tiny) {
+    if let Some((first, last)) = peaks.filter(|_| bench.conditions.size != Size::Tiny) {
         let buffered =
             WRITE_BUFFER_BYTES_PER_REQUEST * periods.iter().map(|p| p.admitted).sum::<u64>();
         let allowed = (first as f64 * MAX_GROWTH) as u64 + buffered.min(512 << 20);
@@ -105,18 +99,13 @@ pub fn run(bench: &Bench) -> Result<Findings> {
 }
 
 fn describe(figures: &Figures) -> Result<Findings> {
-    let rows = figures.periods.iter().zip(1..).map(|(period, index)| {
-        [
-            format!("period {index}"),
-            number(period.offered_per_second),
-            count(period.admitted),
-            count(period.offered - period.admitted),
-            count(period.backlog),
-            mebibytes(period.peak_host_bytes),
-        ]
-    });
     let table =
-        Table::new(["", "offered/s", "admitted", "answered 429", "backlog", "memory, MiB"], rows);
+        Table::new(figures.periods.iter().zip(1..), "", |(_, index)| format!("period {index}"))
+            .column("offered/s", |(period, _)| number(period.offered_per_second))
+            .column("admitted", |(period, _)| count(period.admitted))
+            .column("answered 429", |(period, _)| count(period.offered - period.admitted))
+            .column("backlog", |(period, _)| count(period.backlog))
+            .column("memory, MiB", |(period, _)| mebibytes(period.peak_host_bytes));
     let summary = format!("It proves {} requests a second.", number(figures.proved_per_second));
     Findings::new(figures, &[&table, &summary])
 }

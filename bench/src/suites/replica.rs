@@ -1,7 +1,7 @@
 //! `replica`: the CPU time that a replica spends on a transfer, as a share of checking one signature.
 //!
 //! A real replica follows a trace of Piperine's workload, into a real RocksDB. The trace's proofs are
-//! [simulated](crate::simulator), and each epoch changes every account.
+//! [simulated](Simulator), and each epoch changes every account.
 
 use std::{
     fs::File,
@@ -28,13 +28,13 @@ use sumac_prover_daemon::{
     folder::Folder,
     ops::replica::{Replica, Stage},
 };
+use sumac_testkit::{Simulator, forgery::Forger};
 
 use crate::{
     Bench, Workload, host,
     measure::process_cpu,
     report::{Findings, Table, count, number},
-    service::scratch,
-    simulator::published::Publisher,
+    service::{published_capacities, scratch},
 };
 
 /// Piperine's figure: 42 µs against 117, in its Figure 7.
@@ -51,7 +51,7 @@ pub(crate) struct Figures {
     pub ed25519_seconds: f64,
     /// Measured, each for a transfer.
     parts: Parts,
-    /// Computed: their sum.
+    /// Computed: the sum of the parts.
     sum_of_parts_seconds: f64,
     /// In each of the epochs that are measured, which follow one that is not.
     transfers: u64,
@@ -62,7 +62,7 @@ pub(crate) struct Figures {
     file_system: Option<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Parts {
     parse_seconds: f64,
     verify_proofs_seconds: f64,
@@ -82,10 +82,10 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         ("the whole replica", figures.seconds_per_transfer, "measured"),
         ("one Ed25519 check", *check, "measured"),
     ];
-    let row = |(name, seconds, how): (&str, f64, &str)| {
-        [name.to_owned(), number(1e6 * seconds), number(seconds / check), how.to_owned()]
-    };
-    let table = Table::new(["CPU time a transfer", "µs", "of one check", ""], rows.map(row));
+    let table = Table::new(rows, "CPU time a transfer", |&(name, ..)| name)
+        .column("µs", |(_, seconds, _)| number(1e6 * seconds))
+        .column("of one check", |(_, seconds, _)| number(seconds / check))
+        .column("", |&(.., how)| how);
     let workload = format!(
         "An epoch has {} transfers on {} accounts, and {} simulated proofs. Piperine reports {PIPERINE}.",
         count(figures.transfers),
@@ -101,8 +101,9 @@ pub(crate) fn measure(bench: &Bench, app: &'static dyn AnyApp) -> Result<Figures
     let epochs = bench.pick([1, 1, 8]);
     let sizes = bench.pick([Sizes::smallest(app), Sizes::production(), Sizes::production()]);
     progress!("Simulating {} epochs of {} transfers", 1 + epochs, count(transfers));
-    let mut publisher = Publisher::new(app, &sizes.in_mode(Mode::Published))?;
-    let (genesis, mut rng) = (publisher.genesis().clone(), StdRng::seed_from_u64(1));
+    let forger = Forger::new(app, Mode::Published, published_capacities(app, sizes)?);
+    let mut service = Simulator::new(forger, Vec::new());
+    let (genesis, mut rng) = (service.genesis.clone(), StdRng::seed_from_u64(1));
     let mut keys: Vec<_> = (0..accounts).map(|_| random(&mut rng, app.shape().key_bits)).collect();
     keys.sort();
 
@@ -116,7 +117,7 @@ pub(crate) fn measure(bench: &Bench, app: &'static dyn AnyApp) -> Result<Figures
         };
         records = keys.iter().map(&mut account).collect();
         let mut output = BufWriter::new(&file);
-        serde_json::to_writer(&mut output, &Entry::Epoch(publisher.epoch(transfers, &records)?))?;
+        serde_json::to_writer(&mut output, &Entry::Epoch(service.full_epoch(transfers, &records)))?;
         writeln!(output)?;
         output.flush()?;
     }
@@ -124,27 +125,20 @@ pub(crate) fn measure(bench: &Bench, app: &'static dyn AnyApp) -> Result<Figures
     progress!("Following them");
     let temporary = scratch()?;
     let folder = Folder::new(temporary.path().join("replica"));
-    let (whole, apply_seconds) = follow(&folder, app, &genesis, &file, &records)?;
+    let (whole, apply) = follow(&folder, app, &genesis, &file, &records)?;
     progress!("Timing the parts, and Ed25519");
-    let (parts, proofs, changes_bytes) = parts(app, &genesis, &file)?;
+    let ([parse, verify, fold], proofs, changes_bytes) = parts(app, &genesis, &file)?;
     let each = |seconds: f64| seconds / (epochs * transfers) as f64;
-    let parts = Parts {
-        parse_seconds: each(parts.parse_seconds),
-        verify_proofs_seconds: each(parts.verify_proofs_seconds),
-        fold_changes_seconds: each(parts.fold_changes_seconds),
-        apply_seconds: each(apply_seconds),
-    };
+    let all @ [parse_seconds, verify_proofs_seconds, fold_changes_seconds, apply_seconds] =
+        [parse, verify, fold, apply].map(each);
     let ed25519_seconds = ed25519(bench.pick([100, 20_000, 50_000]))?;
     Ok(Figures {
         share_of_ed25519: each(whole) / ed25519_seconds,
         piperine_share: PIPERINE,
         seconds_per_transfer: each(whole),
         ed25519_seconds,
-        sum_of_parts_seconds: parts.parse_seconds
-            + parts.verify_proofs_seconds
-            + parts.fold_changes_seconds
-            + parts.apply_seconds,
-        parts,
+        sum_of_parts_seconds: all.iter().sum(),
+        parts: Parts { parse_seconds, verify_proofs_seconds, fold_changes_seconds, apply_seconds },
         transfers,
         accounts,
         proofs,
@@ -187,14 +181,15 @@ fn follow(
     Ok((cpu_seconds() - started.context("the replica applied nothing")?, applying))
 }
 
-/// The CPU seconds of each part of verification, done alone, for the epochs after the first; and the
-/// proofs and the bytes of Δ in one of them.
+/// The CPU seconds to parse, to verify and to fold, each done alone, for the epochs after the first;
+/// and the proofs and the bytes of Δ in one of them.
 fn parts(
     app: &'static dyn AnyApp,
     genesis: &Genesis,
     mut epochs: &File,
-) -> Result<(Parts, usize, usize)> {
-    let (mut verifier, mut parts) = (Verifier::new(genesis, &trust(), app)?, Parts::default());
+) -> Result<([f64; 3], usize, usize)> {
+    let mut verifier = Verifier::new(genesis, &trust(), app)?;
+    let [mut parsing, mut verifying, mut folding] = [0.0; 3];
     let keys =
         genesis.keys.circuits.iter().map(|circuit| Ok((circuit.role, circuit.key.prepare()?)));
     let keys = keys.collect::<Result<Vec<_>>>()?;
@@ -202,34 +197,28 @@ fn parts(
     epochs.rewind()?;
     for line in BufReader::new(epochs).split(b'\n') {
         let (line, first) = (line?, verifier.progress().requests + 1);
-        let Entry::Epoch(epoch) =
-            spent(&mut parts.parse_seconds, || serde_json::from_slice(&line))?
-        else {
+        let Entry::Epoch(epoch) = spent(&mut parsing, || serde_json::from_slice(&line))? else {
             bail!("the simulator wrote something other than an epoch");
         };
         let checked = verifier.verify_epoch(&epoch)?;
         for checked in &checked {
             let (_, key) = keys.iter().find(|key| key.0 == checked.role).context("no such key")?;
-            let failed =
-                spent(&mut parts.verify_proofs_seconds, || key.first_false(&checked.claims));
+            let failed = spent(&mut verifying, || key.first_false(&checked.claims));
             ensure!(failed.is_none(), "a proof does not hold");
             let audits = checked.claims.iter().filter(|_| checked.role == Role::Audit);
             for (claim, changes) in audits.zip(&epoch.changes) {
                 let (commitments, expected) = claim.inputs.split_at(4);
                 let fold = || changes.inputs(app.shape().value_fields, commitments, first);
-                ensure!(
-                    spent(&mut parts.fold_changes_seconds, fold)? == expected,
-                    "a fold differs"
-                );
+                ensure!(spent(&mut folding, fold)? == expected, "a fold differs");
             }
         }
         proofs = checked.iter().map(|checked| checked.claims.len()).sum();
         bytes = epoch.changes.iter().map(|changes| changes.0.len()).sum();
         if first == 1 {
-            parts = Parts::default();
+            [parsing, verifying, folding] = [0.0; 3];
         }
     }
-    Ok((parts, proofs, bytes))
+    Ok(([parsing, verifying, folding], proofs, bytes))
 }
 
 /// The CPU seconds to check a signature on 128 bytes.

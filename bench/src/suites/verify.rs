@@ -1,16 +1,21 @@
 //! `verify`: the time for a proof in a trace, and the memory for a trace ten times as long.
 
-use std::io::{BufReader, BufWriter, Seek};
+use std::io::{BufReader, BufWriter, Seek, Write};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use sumac_protocol::verifier::{NothingPublished, Trust, verify_trace};
+use sumac_protocol::{
+    changes::Changes,
+    service::Mode,
+    trace::Entry,
+    verifier::{NothingPublished, Trust, verify_trace},
+};
+use sumac_testkit::{Simulator, forgery::Forger};
 
 use crate::{
-    Bench, host,
+    Bench, Workload, host,
     measure::timed,
     report::{Findings, Table, count, mebibytes, number},
-    simulator::{self, Shape},
 };
 
 #[derive(Serialize)]
@@ -43,6 +48,17 @@ impl Trace {
     }
 }
 
+/// What each epoch of a trace holds. It has one proof for each of its two trees as well.
+#[derive(Clone, Copy)]
+struct Shape {
+    batches: usize,
+    chunks: usize,
+    /// The requests in a batch.
+    slots: usize,
+    /// Whether a batch lists its receipts' leaves.
+    leaves: bool,
+}
+
 pub fn run(bench: &Bench) -> Result<Findings> {
     let (batches, slots) = bench.pick([(4, 8), (256, 512), (1024, 512)]);
     let (compact, epochs) =
@@ -61,31 +77,25 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         memory_growth: peaks.map(|(long, short)| long as f64 / short as f64),
         traces: vec![short, long, serial, full],
     };
-    let rows = figures.traces.iter().map(|trace| {
-        [
-            trace.name.to_owned(),
-            count(trace.proofs),
-            mebibytes(Some(trace.bytes)),
-            number(1e3 * trace.seconds_per_proof()),
-            number(trace.requests as f64 / trace.seconds),
-            mebibytes(trace.peak_host_bytes),
-        ]
-    });
-    let header = ["trace", "proofs", "MiB", "ms a proof", "requests/s", "memory, MiB"];
-    Findings::new(&figures, &[&Table::new(header, rows)])
+    let table = Table::new(&figures.traces, "trace", |trace| trace.name)
+        .column("proofs", |trace| count(trace.proofs))
+        .column("MiB", |trace| mebibytes(Some(trace.bytes)))
+        .column("ms a proof", |trace| number(1e3 * trace.seconds_per_proof()))
+        .column("requests/s", |trace| number(trace.requests as f64 / trace.seconds))
+        .column("memory, MiB", |trace| mebibytes(trace.peak_host_bytes));
+    Findings::new(&figures, &[&table])
 }
 
 fn measure(name: &'static str, shape: Shape, epochs: u64) -> Result<Trace> {
     progress!("Writing and verifying a trace: {name}");
     let mut file = tempfile::tempfile()?;
-    simulator::write_trace(shape, epochs, BufWriter::new(&file))?;
+    write_trace(shape, epochs, BufWriter::new(&file))?;
     let bytes = file.stream_position()?;
     file.rewind()?;
 
     let trust = Trust { allow_development_keys: true, ..Trust::default() };
     let verify = || Ok(verify_trace(BufReader::new(&file), &trust, |_| Some(&NothingPublished))?);
-    let (verified, peak_host_bytes) = host::peak_memory(|| timed(verify));
-    let (report, seconds) = verified?;
+    let ((report, seconds), peak_host_bytes) = host::peak_memory(|| timed(verify))?;
     ensure!(report.is_complete() && report.progress.epochs == epochs, "the trace is incomplete");
     Ok(Trace {
         name,
@@ -97,4 +107,24 @@ fn measure(name: &'static str, shape: Shape, epochs: u64) -> Result<Trace> {
         seconds,
         peak_host_bytes,
     })
+}
+
+/// Writes a complete trace of `epochs` epochs, holding one at a time.
+fn write_trace(shape: Shape, epochs: u64, mut output: impl Write) -> Result<()> {
+    let Shape { batches, chunks, slots, leaves } = shape;
+    let capacities = [slots, 1, 1 + batches + chunks];
+    let forger = Forger::new(Workload::Transfer.app(), Mode::Private, capacities);
+    let mut service = Simulator::new(forger, Vec::new());
+    service.lists_leaves = leaves;
+    let mut write = |entry| -> Result<()> {
+        serde_json::to_writer(&mut output, &entry)?;
+        Ok(writeln!(output)?)
+    };
+    write(Entry::Genesis(Box::new(service.genesis.clone())))?;
+    let batches = vec![(slots as u32, Vec::new()); batches];
+    for _ in 0..epochs {
+        write(Entry::Epoch(service.epoch(&batches, vec![Changes(Vec::new()); chunks])))?;
+    }
+    write(Entry::End(service.end()))?;
+    Ok(output.flush()?)
 }

@@ -11,7 +11,7 @@ use sumac_apps::{
     ledger::Ledger,
 };
 use sumac_circuits::{
-    circuit::{Circuit, Synthesis, witness},
+    circuit::{Circuit, witness},
     request::RequestCircuit,
     sizes::Blank,
     slot::Record,
@@ -19,6 +19,7 @@ use sumac_circuits::{
 use sumac_framework::app::App;
 use sumac_protocol::{F, encoding::elements, keys::Role, service::Mode};
 use sumac_testkit::Rehearsal;
+use sumac_testkit::Synthesis;
 
 use crate::{
     Bench, Distribution, Workload,
@@ -56,17 +57,6 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         ("ledger", batch::<Ledger>(Workload::Transfer, log_size)?),
         ("kv-audit", chunk(log_size)?),
     ]);
-    let rows = circuits.iter().map(|(name, timing)| {
-        [
-            (*name).to_owned(),
-            number(timing.constraints_per_second),
-            number(timing.constraints_per_second_on_all_cores),
-            number(timing.bellman_constraints_per_second),
-            number(timing.speedup_over_bellman),
-        ]
-    });
-    let heading = format!("constraints/s at 2^{log_size}");
-    let table = Table::new([&heading, "one core", "all cores", "bellman", "speed-up"], rows);
     let lowest = |of: fn(&Timing) -> f64| circuits.values().map(of).fold(f64::MAX, f64::min);
     let figures = Figures {
         log_size,
@@ -74,7 +64,13 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         speedup_over_bellman: lowest(|timing| timing.speedup_over_bellman),
         circuits,
     };
-    Findings::new(figures, &[&table])
+    let heading = format!("constraints/s at 2^{log_size}");
+    let table = Table::new(&figures.circuits, &heading, |(name, _)| **name)
+        .column("one core", |(_, timing)| number(timing.constraints_per_second))
+        .column("all cores", |(_, timing)| number(timing.constraints_per_second_on_all_cores))
+        .column("bellman", |(_, timing)| number(timing.bellman_constraints_per_second))
+        .column("speed-up", |(_, timing)| number(timing.speedup_over_bellman));
+    Findings::new(&figures, &[&table])
 }
 
 fn batch<A: App>(workload: Workload, log_size: u8) -> Result<Timing> {

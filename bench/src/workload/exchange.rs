@@ -7,7 +7,7 @@ use sumac_protocol::{
     field::{from_u128, power_of_two},
 };
 
-use super::{BALANCE, name};
+use super::accounts::{BALANCE, name};
 
 /// A trader's home, and its balance in each of the two assets.
 pub const RECORDS_PER_TRADER: u64 = 3;

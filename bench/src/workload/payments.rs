@@ -7,7 +7,7 @@ use sumac_protocol::{
     field::from_u128,
 };
 
-use super::{BALANCE, name};
+use super::accounts::{BALANCE, name};
 
 /// The other banks. Each link has nonces of its own, so credits can come over this many connections.
 pub const LINKS: u64 = 16;

@@ -1,9 +1,10 @@
-//! Booleans in a circuit. See docs/protocol.md#the-circuits.
+//! Booleans in a circuit, and the tests for zero that make them.
+//! See docs/protocol.md#the-circuits.
 
 use std::ops::{BitAnd, BitOr, Mul, Not};
 
 use ff::Field;
-use sumac_protocol::F;
+use sumac_protocol::{F, field::invert_or_zero};
 
 use super::{Cs, Num, Operand};
 
@@ -117,7 +118,44 @@ impl<'c, const N: usize> OneHot<'c, N> {
     }
 }
 
+impl<'c> Cs<'c> {
+    /// Allocates a hint and enforces that it is 0 or 1. `rule` names both the hint and the constraint.
+    #[track_caller]
+    pub fn hint_bit(self, rule: &'static str, honest: bool) -> Bit<'c> {
+        self.hint(rule, if honest { F::ONE } else { F::ZERO }).to_bit(rule)
+    }
+}
+
 impl<'c> Num<'c> {
+    /// Whether this is 0. Two constraints.
+    pub fn is_zero(self) -> Bit<'c> {
+        if !self.cs.keeps_variables() {
+            // The rule below cannot fail, and an executor has no use for the inverse.
+            return Bit::constant(self.cs, self.value == F::ZERO);
+        }
+        // With x = 0 the product makes z = 1. With x ≠ 0 the rule makes z = 0.
+        let inverse = self.cs.hint("inverse, unless zero", invert_or_zero(self.value));
+        let zero = (-self).mul_add(inverse, 1);
+        self.cs.enforce("what is said to be zero is zero", self, zero, 0);
+        Bit(zero)
+    }
+
+    /// Whether `self` equals `other`. Two constraints.
+    pub fn equals(self, other: impl Operand<'c>) -> Bit<'c> {
+        (self - other).is_zero()
+    }
+
+    /// Enforces that `self` is not 0.
+    #[track_caller]
+    pub fn enforce_nonzero(self, rule: &'static str) {
+        if self.cs.keeps_variables() {
+            self.cs.divide(rule, self.cs.constant(1), self);
+        } else {
+            // An executor has no use for the inverse.
+            self.is_zero().num().enforce_equal(rule, 0);
+        }
+    }
+
     /// Enforces that `self` is 0 or 1, and returns it as a bit.
     #[track_caller]
     pub fn to_bit(self, rule: &'static str) -> Bit<'c> {

@@ -5,15 +5,7 @@ use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
 use ff::Field;
 use sumac_protocol::{F, field::invert_or_zero};
 
-use super::{Bit, Cs, Form, Variable};
-
-/// How the constraint system represents a value.
-#[derive(Clone, Copy)]
-pub(super) enum Wire {
-    Constant,
-    Variable(Variable),
-    Form(u32),
-}
+use super::{Cs, Form, Variable, system::Wire};
 
 /// A field element. Its arithmetic wraps around `p`; [`super::Uint`]'s cannot.
 #[derive(Clone, Copy)]
@@ -23,7 +15,7 @@ pub struct Num<'c> {
     pub(super) wire: Wire,
 }
 
-/// Whatever can stand for a field element: a constant, a [`Num`], a [`Bit`] or a [`super::Uint`].
+/// Whatever can stand for a field element: a constant, a [`Num`], a [`super::Bit`] or a [`super::Uint`].
 pub trait Operand<'c>: Copy {
     /// Converts the operand to a field element of `cs`.
     fn into_num(self, cs: Cs<'c>) -> Num<'c>;
@@ -49,6 +41,79 @@ impl<'c> Operand<'c> for u64 {
             1 => F::ONE,
             _ => F::from(self),
         })
+    }
+}
+
+impl<'c> Cs<'c> {
+    /// Returns a constant field element.
+    pub fn constant(self, value: impl Into<F>) -> Num<'c> {
+        Num { cs: self, value: value.into(), wire: Wire::Constant }
+    }
+
+    /// Allocates a variable whose value the prover chooses freely, unless rules constrain it.
+    #[track_caller]
+    pub fn hint(self, name: &'static str, honest: F) -> Num<'c> {
+        self.variable(self.choose(name, honest))
+    }
+
+    /// Enforces `a · b = c`, under the name `rule`.
+    #[track_caller]
+    pub fn enforce(
+        self,
+        rule: &'static str,
+        a: impl Operand<'c>,
+        b: impl Operand<'c>,
+        c: impl Operand<'c>,
+    ) {
+        let [a, b, c] = [a.into_num(self), b.into_num(self), c.into_num(self)];
+        if self.multiply(a.value, b.value) != c.value {
+            self.note_broken(rule);
+        }
+        self.constrain(Some(rule), || [a, b, c].map(Num::form));
+    }
+
+    /// Returns a `q` that is constrained by `q · denominator = numerator`.
+    ///
+    /// The caller must show that the denominator cannot be 0, because `0/0` leaves `q` unconstrained.
+    #[track_caller]
+    pub fn divide(self, rule: &'static str, numerator: Num<'c>, denominator: Num<'c>) -> Num<'c> {
+        self.divide_with_guess(rule, numerator, denominator, F::ZERO)
+    }
+
+    /// [`Self::divide`], without the inversion if `guess` is right. A wrong guess only costs time.
+    #[track_caller]
+    pub fn divide_with_guess(
+        self,
+        rule: &'static str,
+        numerator: Num<'c>,
+        denominator: Num<'c>,
+        guess: F,
+    ) -> Num<'c> {
+        let right = guess * denominator.value == numerator.value;
+        let honest =
+            if right { guess } else { numerator.value * invert_or_zero(denominator.value) };
+        let quotient = self.hint(rule, honest);
+        self.enforce(rule, denominator, quotient, numerator);
+        quotient
+    }
+
+    /// Makes `num` the next public input. `rule` names both the input and its tie to `num`.
+    pub fn publish(self, rule: &'static str, num: Num<'c>) {
+        let value = self.choose(rule, num.value);
+        let input = Num { cs: self, value, wire: self.add_input(value) };
+        self.enforce(rule, input, 1, num);
+    }
+
+    /// A new variable, which the caller has to constrain.
+    #[inline]
+    pub(crate) fn variable(self, value: F) -> Num<'c> {
+        Num { cs: self, value, wire: self.add_variable(value) }
+    }
+
+    /// Returns a linear combination with this value. `form` is called only when compiling.
+    #[inline]
+    pub(crate) fn linear(self, value: F, form: impl FnOnce() -> Form) -> Num<'c> {
+        Num { cs: self, value, wire: self.add_form(form) }
     }
 }
 
@@ -78,39 +143,10 @@ impl<'c> Num<'c> {
         self * self
     }
 
-    /// Whether this is 0. Two constraints.
-    pub fn is_zero(self) -> Bit<'c> {
-        if !self.cs.keeps_variables() {
-            // The rule below cannot fail, and an executor has no use for the inverse.
-            return Bit::constant(self.cs, self.value == F::ZERO);
-        }
-        // With x = 0 the product makes z = 1. With x ≠ 0 the rule makes z = 0.
-        let inverse = self.cs.hint("inverse, unless zero", invert_or_zero(self.value));
-        let zero = (-self).mul_add(inverse, 1);
-        self.cs.enforce("what is said to be zero is zero", self, zero, 0);
-        Bit(zero)
-    }
-
-    /// Whether `self` equals `other`. Two constraints.
-    pub fn equals(self, other: impl Operand<'c>) -> Bit<'c> {
-        (self - other).is_zero()
-    }
-
     /// Enforces that `self` equals `other`.
     #[track_caller]
     pub fn enforce_equal(self, rule: &'static str, other: impl Operand<'c>) {
         self.cs.enforce(rule, self, 1, other);
-    }
-
-    /// Enforces that `self` is not 0.
-    #[track_caller]
-    pub fn enforce_nonzero(self, rule: &'static str) {
-        if self.cs.keeps_variables() {
-            self.cs.divide(rule, self.cs.constant(1), self);
-        } else {
-            // An executor has no use for the inverse.
-            self.is_zero().num().enforce_equal(rule, 0);
-        }
     }
 
     pub(crate) fn form(self) -> Form {

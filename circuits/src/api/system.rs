@@ -6,9 +6,9 @@ use std::{
 };
 
 use ff::Field;
-use sumac_protocol::{F, field::invert_or_zero};
+use sumac_protocol::F;
 
-use super::{Bit, Form, Num, Operand, Variable, num::Wire};
+use super::{Form, Variable};
 
 /// A file, a line and a column.
 pub type Source = &'static Location<'static>;
@@ -135,81 +135,19 @@ struct Recorder<'c> {
     forms: Vec<Form>,
 }
 
+/// How the constraint system represents a value.
+#[derive(Clone, Copy)]
+pub(super) enum Wire {
+    Constant,
+    Variable(Variable),
+    Form(u32),
+}
+
 /// A handle on the constraint system.
 #[derive(Clone, Copy)]
 pub struct Cs<'c>(&'c System<'c>);
 
 impl<'c> Cs<'c> {
-    /// Returns a constant field element.
-    pub fn constant(self, value: impl Into<F>) -> Num<'c> {
-        Num { cs: self, value: value.into(), wire: Wire::Constant }
-    }
-
-    /// Allocates a variable whose value the prover chooses freely, unless rules constrain it.
-    #[track_caller]
-    pub fn hint(self, name: &'static str, honest: F) -> Num<'c> {
-        self.variable(self.choose(name, honest))
-    }
-
-    /// Allocates a hint and enforces that it is 0 or 1. `rule` names both the hint and the constraint.
-    #[track_caller]
-    pub fn hint_bit(self, rule: &'static str, honest: bool) -> Bit<'c> {
-        self.hint(rule, if honest { F::ONE } else { F::ZERO }).to_bit(rule)
-    }
-
-    /// Enforces `a · b = c`, under the name `rule`.
-    #[track_caller]
-    pub fn enforce(
-        self,
-        rule: &'static str,
-        a: impl Operand<'c>,
-        b: impl Operand<'c>,
-        c: impl Operand<'c>,
-    ) {
-        let [a, b, c] = [a.into_num(self), b.into_num(self), c.into_num(self)];
-        if self.multiply(a.value, b.value) != c.value {
-            self.0
-                .broken
-                .set(self.0.broken.get().or(Some((Unsatisfied(rule), Location::caller()))));
-        }
-        self.constrain(Some(rule), || [a, b, c].map(Num::form));
-    }
-
-    /// Returns a `q` that is constrained by `q · denominator = numerator`.
-    ///
-    /// The caller must show that the denominator cannot be 0, because `0/0` leaves `q` unconstrained.
-    #[track_caller]
-    pub fn divide(self, rule: &'static str, numerator: Num<'c>, denominator: Num<'c>) -> Num<'c> {
-        self.divide_with_guess(rule, numerator, denominator, F::ZERO)
-    }
-
-    /// [`Self::divide`], without the inversion if `guess` is right. A wrong guess only costs time.
-    #[track_caller]
-    pub fn divide_with_guess(
-        self,
-        rule: &'static str,
-        numerator: Num<'c>,
-        denominator: Num<'c>,
-        guess: F,
-    ) -> Num<'c> {
-        let right = guess * denominator.value == numerator.value;
-        let honest =
-            if right { guess } else { numerator.value * invert_or_zero(denominator.value) };
-        let quotient = self.hint(rule, honest);
-        self.enforce(rule, denominator, quotient, numerator);
-        quotient
-    }
-
-    /// Makes `num` the next public input. `rule` names both the input and its tie to `num`.
-    pub fn publish(self, rule: &'static str, num: Num<'c>) {
-        let value = self.choose(rule, num.value);
-        let index = self.0.assignment.borrow().inputs.len() as u32;
-        self.0.assignment.borrow_mut().inputs.push(value);
-        self.record(|recorder| recorder.sink.variable(Variable::Input(index), value));
-        let input = Num { cs: self, value, wire: Wire::Variable(Variable::Input(index)) };
-        self.enforce(rule, input, 1, num);
-    }
-
     /// Runs `define` under a name, by which its constraints are counted and its failures located.
     pub fn scope<T>(self, name: &'static str, define: impl FnOnce() -> T) -> T {
         self.record(|recorder| recorder.scopes.push(name));
@@ -241,15 +179,27 @@ impl<'c> Cs<'c> {
         self.0.assignment.borrow().auxiliary.len() as u32
     }
 
-    /// A new variable, which the caller has to constrain.
+    /// Notes that the caller's rule is broken, unless an earlier one is.
+    #[track_caller]
+    pub(super) fn note_broken(self, rule: &'static str) {
+        self.0.broken.set(self.0.broken.get().or(Some((Unsatisfied(rule), Location::caller()))));
+    }
+
+    pub(super) fn add_input(self, value: F) -> Wire {
+        let input = Variable::Input(self.0.assignment.borrow().inputs.len() as u32);
+        self.0.assignment.borrow_mut().inputs.push(value);
+        self.record(|recorder| recorder.sink.variable(input, value));
+        Wire::Variable(input)
+    }
+
     #[inline]
-    pub(crate) fn variable(self, value: F) -> Num<'c> {
+    pub(super) fn add_variable(self, value: F) -> Wire {
         let variable = Variable::Auxiliary(self.next_variable());
         if self.0.keeps {
             self.0.assignment.borrow_mut().auxiliary.push(value);
         }
         self.record(|recorder| recorder.sink.variable(variable, value));
-        Num { cs: self, value, wire: Wire::Variable(variable) }
+        Wire::Variable(variable)
     }
 
     /// Adds a constraint that the values are known to satisfy. `forms` is called only when compiling.
@@ -265,9 +215,8 @@ impl<'c> Cs<'c> {
         }
     }
 
-    /// Returns a linear combination with this value. `form` is called only when compiling.
     #[inline]
-    pub(crate) fn linear(self, value: F, form: impl FnOnce() -> Form) -> Num<'c> {
+    pub(super) fn add_form(self, form: impl FnOnce() -> Form) -> Wire {
         let mut index = 0;
         if let Some(recorder) = self.0.recorder.as_ref().filter(|_| self.compiles()) {
             let form = form();
@@ -275,7 +224,7 @@ impl<'c> Cs<'c> {
             index = forms.len() as u32;
             forms.push(form);
         }
-        Num { cs: self, value, wire: Wire::Form(index) }
+        Wire::Form(index)
     }
 
     pub(super) fn form(self, index: u32) -> Form {

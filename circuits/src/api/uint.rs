@@ -11,7 +11,7 @@ use sumac_protocol::{
     field::{from_u128, power_of_two, to_limbs},
 };
 
-use super::{Assumption, Bit, Cs, Form, Num, Operand, Variable, num::Wire};
+use super::{Assumption, Bit, Cs, Form, Num, Operand, Variable, system::Wire};
 
 /// The widest integer. `2^254 < p`, so no two lists of this many bits have the same sum.
 const MAX_WIDTH: usize = 254;

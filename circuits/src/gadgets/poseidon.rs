@@ -10,13 +10,10 @@ use std::{
 use ff::Field;
 use sumac_protocol::{
     F,
-    poseidon::{self, Domain, Linear, fifth_power},
+    poseidon::{self, Domain, Linear, fifth_power, recent},
 };
 
-use crate::{
-    api::{Bit, Form, Num, Variable},
-    recent,
-};
+use crate::api::{Bit, Form, Num, Variable};
 
 /// The variables that an S-box makes: `x²`, `x⁴` and `x⁵`.
 const SBOX_VARIABLES: u32 = 3;

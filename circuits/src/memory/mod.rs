@@ -6,7 +6,10 @@
 
 pub mod set_hash;
 
-use crate::{api::Num, forced::Due, slot::Access};
+use crate::{
+    api::Num,
+    slot::{Access, Due},
+};
 
 /// One batch's part in a memory check. The methods are called in the order in which they are listed.
 pub(crate) trait Memory<'c> {

@@ -8,7 +8,7 @@ use sumac_circuits::{
     slot::{ADMIN_KEY, Slot},
 };
 use sumac_framework::app::{App, Emitted, Encoded, Invalid, Lookup, Shape, State, StateError};
-use sumac_protocol::{F, encoding::Transcript, trace::BatchStatement};
+use sumac_protocol::{F, encoding::Transcript, service::Publication};
 use sumac_testkit::{Cheat, Rehearsal, test_key};
 
 use crate::fixtures::slots;
@@ -63,9 +63,9 @@ impl App for Notices {
     }
 
     /// A challenge `z` over the data and the receipts, and the data as a polynomial at `z`.
-    fn inputs(batch: &BatchStatement) -> Result<Vec<F>, String> {
+    fn inputs(batch: Publication<'_>) -> Result<Vec<F>, String> {
         let transcript = Transcript::new("notices").element(batch.receipts.0);
-        let z = transcript.list(&batch.data, |t, word| t.element(word.0)).finish_in_field();
+        let z = transcript.list(batch.data, |t, word| t.element(word.0)).finish_in_field();
         Ok(vec![z, batch.data.iter().fold(F::from(1), |y, word| y * z + word.0)])
     }
 
@@ -96,7 +96,7 @@ fn a_forced_step_needs_no_signature_and_its_batch_publishes_data() {
     assert_eq!(statement.data.iter().map(|word| word.0).collect::<Vec<_>>(), [0, 7].map(F::from));
     assert_eq!(
         attempt.inputs,
-        statement.inputs(batch.identity.id, &Notices::inputs(&statement).unwrap())
+        statement.inputs(batch.identity.id, &Notices::inputs(statement.publication()).unwrap())
     );
 }
 

@@ -146,6 +146,10 @@ impl State for Marked {
             entries.map_while(move |(key, value)| Some((key.strip_prefix(&prefix[..])?, value)));
         Box::new(rest.filter_map(|(key, value)| Some(Result::Ok((key.to_vec(), value.clone()?)))))
     }
+
+    fn executed(&self) -> u64 {
+        self.service.steps.len() as u64
+    }
 }
 
 impl Marked {

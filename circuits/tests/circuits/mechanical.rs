@@ -8,12 +8,17 @@ use sumac_circuits::{
     circuit::rows,
     gadgets::{edwards::Edwards, montgomery, nonce, signature},
     memory::set_hash::combine::{self, Tree},
-    sizes::{Blank, Costs},
+    sizes::Blank,
 };
 use sumac_protocol::{
-    F, commitment::PointOpening, curve::GENERATOR, keys::Role, request::NonceWindow, service::Mode,
+    F,
+    commitment::PointOpening,
+    curve::GENERATOR,
+    keys::Role,
+    request::NonceWindow,
+    service::{EpochNumber, Mode},
 };
-use sumac_testkit::{Examined, Matrices, examine, pins, test_key};
+use sumac_testkit::{Costs, Examined, Matrices, examine, pins, test_key};
 
 use crate::{
     cheats,
@@ -73,7 +78,7 @@ static EXAMINED: LazyLock<[Examined; 6]> = LazyLock::new(|| {
         examine(&store.latest()),
         examine(&bank.batch(6, 1)),
         examine(&bank.audit(5)[0]),
-        examine(&combine::tree(Tree::State, 3, &bank.blinder, 1, terms)[0]),
+        examine(&combine::tree(Tree::State, 3, &bank.blinder, EpochNumber(1), terms)[0]),
         // It is twice as large as the others, so half as many occurrences of each hint are tried.
         Examined { findings: pair.mutate(&legs, 3), unconstrained: pair.unconstrained(&legs) },
     ]

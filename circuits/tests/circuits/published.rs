@@ -14,7 +14,6 @@ use sumac_circuits::{
         audit::{AuditCircuit, ChunkOutput},
         combine::{self, CombineCircuit, Tree},
     },
-    sizes::Costs,
 };
 use sumac_framework::app::App;
 use sumac_protocol::{
@@ -23,8 +22,11 @@ use sumac_protocol::{
     commitment::PointOpening,
     curve::GENERATOR,
     encoding::scalars,
+    service::EpochNumber,
 };
-use sumac_testkit::{Cheat, Examined, Matrices, Rehearsal, examine, published_pins, test_key};
+use sumac_testkit::{
+    Cheat, Costs, Examined, Matrices, Rehearsal, examine, published_pins, test_key,
+};
 
 use crate::{cheats::Stopped, fixtures::*};
 
@@ -40,7 +42,7 @@ fn chunk() -> AuditCircuit {
 
 fn sum() -> CombineCircuit {
     let terms = vec![PointOpening { point: *GENERATOR, ..PointOpening::ZERO }; 2];
-    combine::tree(Tree::State, 3, &bank().published().blinder, 1, terms).remove(0)
+    combine::tree(Tree::State, 3, &bank().published().blinder, EpochNumber(1), terms).remove(0)
 }
 
 pub static EXAMINED: LazyLock<[Examined; 2]> =

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use serde_json::Value;
-use sumac_apps::ledger::{Ledger, Operation, statement::Line};
+use sumac_apps::ledger::{Ledger, Operation, account_statement::Line};
 use sumac_framework::{
     app::{Answer, Order, Reported, Walk},
     prelude::*,

@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use alloy_primitives::{Address, B256, Bytes, U64, U128, U256};
 use alloy_sol_types::SolCall;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sumac_host::http;
@@ -19,13 +20,13 @@ pub(crate) use logs::Pager;
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The pauses before a call that met a rate limit is made again.
-const BACK_OFF_SECONDS: [u64; 6] = [1, 2, 4, 8, 16, 32];
+/// A call that meets a rate limit is made again after 1, 2, 4, 8, 16 and 32 seconds.
+const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new().with_max_times(6);
 
 /// The longest pause that a node's `Retry-After` header can ask for.
 const MAX_RETRY_AFTER_SECONDS: u64 = 60;
 
-/// A node. It does not print, for its URL often holds a secret.
+/// A client of an Ethereum node. It cannot be printed, because its URL often holds a secret.
 #[derive(Clone)]
 pub struct Node {
     url: String,
@@ -46,7 +47,7 @@ pub(crate) struct Block {
     pub base_fee: u128,
 }
 
-/// What came of a transaction.
+/// The outcome of a transaction that is mined.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[allow(missing_docs)]
@@ -82,13 +83,13 @@ pub(crate) fn at(block: u64) -> Value {
 }
 
 impl Node {
-    /// The node at `url`. Nothing is sent yet.
+    /// Creates a client of the node at `url`. Nothing is sent yet.
     pub fn new(url: &str) -> Self {
         let clock = Arc::new(SystemClock);
         Self { url: url.to_owned(), agent: http::agent(), plain_http: http::plain_http(), clock }
     }
 
-    /// Sets the clock by which it backs off from a rate limit, and waits for a transaction.
+    /// Sets the clock by which the client backs off from a rate limit, and waits for a transaction.
     #[must_use]
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
@@ -98,7 +99,7 @@ impl Node {
         &*self.clock
     }
 
-    /// Says whether a key in its URL may go over plain HTTP to another host. The default is
+    /// Says whether a key in the node's URL may go over plain HTTP to another host. The default is
     /// `SUMAC_PLAIN_HTTP`, or false.
     #[must_use]
     pub fn with_plain_http(self, plain_http: bool) -> Self {
@@ -118,12 +119,12 @@ impl Node {
     pub(crate) fn ask<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
         self.require_confidential()?;
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-        let mut pauses = BACK_OFF_SECONDS.into_iter();
+        let mut pauses = BACK_OFF.build();
         loop {
             let (answer, retry_after) = self.post(&body).map_err(answer::failure)?;
             if let (Err(ChainError::RateLimited), Some(pause)) = (&answer, pauses.next()) {
-                let seconds = pause.max(retry_after.min(MAX_RETRY_AFTER_SECONDS));
-                if self.clock.sleep(Duration::from_secs(seconds)) {
+                let asked = Duration::from_secs(retry_after.min(MAX_RETRY_AFTER_SECONDS));
+                if self.clock.sleep(pause.max(asked)) {
                     continue;
                 }
             }
@@ -141,12 +142,12 @@ impl Node {
         Ok((answer::result(response.status().as_u16(), &bytes), retry_after.unwrap_or(0)))
     }
 
-    /// The chain's id.
+    /// Asks the node for its chain's id.
     pub fn chain(&self) -> Result<u64> {
         Ok(self.ask::<U64>("eth_chainId", json!([]))?.to())
     }
 
-    /// `tag` is `latest` or `finalized`.
+    /// Reads the block that `tag` names, which is `latest` or `finalized`.
     pub(crate) fn block(&self, tag: &str) -> Result<Block> {
         self.ask("eth_getBlockByNumber", json!([tag, false]))
     }
@@ -188,7 +189,7 @@ impl Node {
         Ok(self.ask::<U64>("eth_getTransactionCount", json!([account, block]))?.to())
     }
 
-    /// What `call` returns in the latest block.
+    /// Returns the result of `call` to `contract` in the latest block, and sends no transaction.
     pub fn view<Call: SolCall>(&self, contract: Address, call: &Call) -> Result<Call::Return> {
         self.view_at(json!("latest"), contract, call)
     }

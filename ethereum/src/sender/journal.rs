@@ -9,11 +9,26 @@ use std::{
     io,
 };
 
-use alloy_primitives::{Address, B256};
+use alloy_primitives::{Address, B256, Bytes, keccak256};
 use serde::{Deserialize, Serialize};
 use sumac_host::state::StateFolder;
 
 use crate::{ChainError, Result, fees::Fees};
+
+/// What a transaction does, apart from its nonce and its fees.
+pub(crate) struct Intent {
+    /// With no recipient it creates a contract.
+    pub to: Option<Address>,
+    pub data: Bytes,
+    /// Whether doing it twice would do harm. The journal then keeps it until it is forgotten.
+    pub once: bool,
+}
+
+impl Intent {
+    pub(super) fn id(&self) -> B256 {
+        keccak256([self.to.unwrap_or_default().as_slice(), &self.data[..]].concat())
+    }
+}
 
 /// A signed transaction.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +44,7 @@ pub(super) struct Offer {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Slot {
     pub offers: Vec<Offer>,
-    /// What the newest offers.
+    /// The fees of the newest offer.
     pub fees: Fees,
 }
 

@@ -4,87 +4,35 @@
 //! every run of a command, until the chain shows which transaction has used that nonce.
 
 mod journal;
+mod notice;
 mod pursuit;
 
-use std::{fmt, time::Duration};
-
-use alloy_primitives::{Address, B256, Bytes, keccak256};
+use alloy_primitives::{Address, B256, Bytes};
 use alloy_sol_types::SolCall;
 use serde_json::json;
 use sumac_host::state::StateFolder;
 
 use crate::{ChainError, Node, Receipt, Result, Wallet};
-use journal::{Journal, Offer, Slot};
-use pursuit::Pursuit;
+use journal::{Journal, Slot};
+use pursuit::{MINING_TIMEOUT, POLL, Pursuit, Signer};
 
-/// How long a caller waits for a transaction to be mined.
-const PATIENCE: Duration = Duration::from_secs(600);
-
-/// The pause between two looks at the chain.
-const POLL: Duration = Duration::from_secs(2);
-
-/// What a user should hear while a transaction is under way.
-#[derive(Debug)]
-pub enum Notice<'a> {
-    /// This transaction is signed, and may be mined from now on.
-    Sent(B256),
-    /// The node gave no usable answer, so the sender goes on asking.
-    Trouble(&'a ChainError),
-    /// A transaction that the journal does not list waits to be mined, and has to go first.
-    Behind,
-    /// This earlier transaction, for another call, has been replaced and will not be mined.
-    Replaced(B256),
-    /// This earlier transaction, for another call, was mined first.
-    Overtaken(B256),
-}
-
-impl fmt::Display for Notice<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Sent(hash) => write!(f, "Waiting for transaction {hash}"),
-            Self::Trouble(error) => write!(f, "Still waiting, though {error}"),
-            Self::Behind => write!(f, "Waiting for a transaction that was sent from elsewhere"),
-            Self::Replaced(hash) => {
-                write!(f, "An earlier command's transaction {hash} is replaced, and will not run")
-            }
-            Self::Overtaken(hash) => {
-                write!(f, "An earlier command's transaction {hash} was mined first")
-            }
-        }
-    }
-}
-
-/// What a transaction does, apart from its nonce and its fees.
-pub(crate) struct Intent {
-    /// With no recipient it creates a contract.
-    pub to: Option<Address>,
-    pub data: Bytes,
-    /// Whether doing it twice would do harm. The journal then keeps it until [`Sender::forget`].
-    pub once: bool,
-}
-
-impl Intent {
-    fn id(&self) -> B256 {
-        keccak256([self.to.unwrap_or_default().as_slice(), &self.data[..]].concat())
-    }
-}
+pub(crate) use journal::Intent;
+pub use notice::Notice;
 
 /// A wallet at a node, with the transactions that it has under way.
 pub struct Sender {
-    node: Node,
-    wallet: Wallet,
+    signer: Signer,
     journal: Journal,
-    replaces_unlisted: bool,
-    tell: fn(Notice),
     /// Every nonce below this has been seen used, though a node that lags may say otherwise.
     used: u64,
 }
 
 impl Sender {
-    /// A sender that remembers its transactions only while it lives.
+    /// Creates a sender that remembers its transactions only while it lives.
     pub fn new(node: &Node, wallet: &Wallet) -> Self {
-        let (node, wallet, journal) = (node.clone(), wallet.clone(), Journal::default());
-        Self { node, wallet, journal, replaces_unlisted: false, tell: |_| {}, used: 0 }
+        let (node, wallet) = (node.clone(), wallet.clone());
+        let signer = Signer { node, wallet, replaces_unlisted: false, tell: |_| {} };
+        Self { signer, journal: Journal::default(), used: 0 }
     }
 
     /// Keeps the wallet's journal in `folder`, and takes up what an earlier sender has left there.
@@ -98,18 +46,18 @@ impl Sender {
     /// sender waits for it, since another program may have sent it.
     #[must_use]
     pub fn replacing_unlisted(self, replaces_unlisted: bool) -> Self {
-        Self { replaces_unlisted, ..self }
+        Self { signer: Signer { replaces_unlisted, ..self.signer }, ..self }
     }
 
     /// Hands each [`Notice`] to `tell`.
     #[must_use]
     pub fn telling(self, tell: fn(Notice)) -> Self {
-        Self { tell, ..self }
+        Self { signer: Signer { tell, ..self.signer }, ..self }
     }
 
-    /// The wallet's address.
+    /// Returns the address of the sender's wallet.
     pub fn address(&self) -> Address {
-        self.wallet.address()
+        self.signer.wallet.address()
     }
 
     /// Makes a call, unless it would fail, and waits until it is mined. It replaces any transaction
@@ -142,18 +90,19 @@ impl Sender {
 
     /// Returns `None` if a transaction in the journal has used `nonce` for another call.
     pub(crate) fn send_with(&mut self, intent: &Intent, nonce: u64) -> Result<Option<Receipt>> {
-        let (mined, receipt) = Pursuit::new(self, intent, nonce).run()?;
+        let (mined, receipt) =
+            Pursuit::new(&self.signer, &mut self.journal, intent, nonce).run()?;
         let (succeeded, slot) = (receipt.status == 1, self.journal.slot(nonce).cloned());
         let mut offers = self.journal.offers(nonce).iter();
         if let Some(lost) = offers.rfind(|o| ![mined.intent, intent.id()].contains(&o.intent)) {
-            (self.tell)(Notice::Replaced(lost.hash));
+            (self.signer.tell)(Notice::Replaced(lost.hash));
         }
         let kept = slot.filter(|_| mined.once && succeeded);
         self.journal.set(nonce, kept.map(|slot| Slot { offers: vec![mined], ..slot }))?;
         self.used = self.used.max(nonce.saturating_add(1));
 
         if mined.intent != intent.id() {
-            (self.tell)(Notice::Overtaken(mined.hash));
+            (self.signer.tell)(Notice::Overtaken(mined.hash));
             return Ok(None);
         }
         if succeeded { Ok(Some(receipt)) } else { Err(ChainError::Failed(mined.hash)) }
@@ -162,11 +111,11 @@ impl Sender {
     /// The first nonce that is not used in a block. The pending nonce is never signed with, because
     /// private relays leave their transactions out of it. It serves only to notice unlisted ones.
     fn free_nonce(&mut self) -> Result<u64> {
-        let (node, address, mut has_told) = (&self.node, self.address(), false);
-        let deadline = node.clock().now() + PATIENCE;
+        let (node, address, mut has_told) = (&self.signer.node, self.address(), false);
+        let deadline = node.clock().now() + MINING_TIMEOUT;
         loop {
             let nonce = node.nonce(address, json!("latest"))?;
-            let is_behind = !self.replaces_unlisted
+            let is_behind = !self.signer.replaces_unlisted
                 && self.journal.slot(nonce).is_none()
                 && node.nonce(address, json!("pending")).is_ok_and(|pending| pending > nonce);
             if nonce >= self.used && !is_behind {
@@ -174,11 +123,23 @@ impl Sender {
                 return Ok(nonce);
             }
             if is_behind && !std::mem::replace(&mut has_told, true) {
-                (self.tell)(Notice::Behind);
+                (self.signer.tell)(Notice::Behind);
             }
             if node.clock().now() >= deadline || !node.clock().sleep(POLL) {
                 return Err(ChainError::Busy(address));
             }
         }
+    }
+}
+
+impl Wallet {
+    /// Makes a call through a new [`Sender`], which has no journal, and waits until it is mined.
+    pub fn call(&self, node: &Node, contract: Address, call: &impl SolCall) -> Result<Receipt> {
+        Sender::new(node, self).call(contract, call)
+    }
+
+    /// Sends any data as [`Self::call`] sends a call. With no recipient it creates a contract.
+    pub fn transact(&self, node: &Node, to: Option<Address>, data: Bytes) -> Result<Receipt> {
+        Sender::new(node, self).send(&Intent { to, data, once: false })
     }
 }

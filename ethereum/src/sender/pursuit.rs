@@ -4,13 +4,22 @@ use std::time::{Duration, Instant};
 
 use alloy_primitives::{Bytes, keccak256};
 
-use super::{Intent, Notice, Offer, PATIENCE, POLL, Sender};
+use super::{
+    journal::{Intent, Journal, Offer},
+    notice::Notice,
+};
 use crate::{
-    ChainError, Receipt, Result,
+    ChainError, Node, Receipt, Result, Wallet,
     fees::{self, Fees},
     node::{Block, Delivery, at},
     wallet::Unsigned,
 };
+
+/// How long a caller waits for a transaction to be mined.
+pub(super) const MINING_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The pause between two looks at the chain.
+pub(super) const POLL: Duration = Duration::from_secs(2);
 
 /// A transaction that has waited this long, which is five blocks, is offered again for more.
 const STALLED: Duration = Duration::from_secs(60);
@@ -18,8 +27,17 @@ const STALLED: Duration = Duration::from_secs(60);
 /// How long a receipt may lag behind its nonce, since a provider answers from several nodes.
 const RECEIPT_LAG: Duration = Duration::from_secs(60);
 
+/// Who signs the offers, where they go, and who hears of them.
+pub(super) struct Signer {
+    pub node: Node,
+    pub wallet: Wallet,
+    pub replaces_unlisted: bool,
+    pub tell: fn(Notice),
+}
+
 pub(super) struct Pursuit<'a> {
-    sender: &'a mut Sender,
+    signer: &'a Signer,
+    journal: &'a mut Journal,
     intent: &'a Intent,
     nonce: u64,
     next_offer: Instant,
@@ -38,14 +56,20 @@ enum Progress {
 }
 
 impl<'a> Pursuit<'a> {
-    pub fn new(sender: &'a mut Sender, intent: &'a Intent, nonce: u64) -> Self {
-        let (next_offer, undelivered, used_since) = (sender.node.clock().now(), None, None);
-        Self { sender, intent, nonce, next_offer, has_sent: false, undelivered, used_since }
+    pub fn new(
+        signer: &'a Signer,
+        journal: &'a mut Journal,
+        intent: &'a Intent,
+        nonce: u64,
+    ) -> Self {
+        let next_offer = signer.node.clock().now();
+        let (has_sent, undelivered, used_since) = (false, None, None);
+        Self { signer, journal, intent, nonce, next_offer, has_sent, undelivered, used_since }
     }
 
     /// Returns the offer in the journal that has used the nonce, which may be for another call.
     pub fn run(mut self) -> Result<(Offer, Receipt)> {
-        let (deadline, mut told) = (self.now() + PATIENCE, String::new());
+        let (deadline, mut told) = (self.now() + MINING_TIMEOUT, String::new());
         loop {
             match self.advance() {
                 Ok(Progress::Mined(offer, receipt)) => return Ok((offer, receipt)),
@@ -54,21 +78,21 @@ impl<'a> Pursuit<'a> {
                 Err(error) if !self.has_sent => return Err(error),
                 Err(error) => {
                     if std::mem::replace(&mut told, error.to_string()) != told {
-                        (self.sender.tell)(Notice::Trouble(&error));
+                        (self.signer.tell)(Notice::Trouble(&error));
                     }
                 }
             }
             let deadline = self.used_since.map_or(deadline, |since| since + RECEIPT_LAG);
-            if self.now() >= deadline || !self.sender.node.clock().sleep(POLL) {
+            if self.now() >= deadline || !self.signer.node.clock().sleep(POLL) {
                 return Err(self.unfinished());
             }
         }
     }
 
     fn advance(&mut self) -> Result<Progress> {
-        let node = &self.sender.node;
+        let node = &self.signer.node;
         let head = node.block("latest")?;
-        if node.nonce(self.sender.address(), at(head.number))? > self.nonce {
+        if node.nonce(self.signer.wallet.address(), at(head.number))? > self.nonce {
             return self.find_receipt();
         }
         self.used_since = None;
@@ -86,8 +110,8 @@ impl<'a> Pursuit<'a> {
     }
 
     fn find_receipt(&mut self) -> Result<Progress> {
-        for offer in self.sender.journal.offers(self.nonce).iter().rev() {
-            if let Some(receipt) = self.sender.node.receipt(offer.hash)? {
+        for offer in self.journal.offers(self.nonce).iter().rev() {
+            if let Some(receipt) = self.signer.node.receipt(offer.hash)? {
                 return Ok(Progress::Mined(*offer, receipt));
             }
         }
@@ -97,21 +121,21 @@ impl<'a> Pursuit<'a> {
 
     /// Signs the call for more than any earlier offer, writes it in the journal, and sends it.
     fn offer(&mut self, head: Block) -> Result<()> {
-        let earlier = self.sender.journal.slot(self.nonce).cloned();
+        let earlier = self.journal.slot(self.nonce).cloned();
         let (signed, fees) = self.sign(head, earlier.as_ref().map(|slot| slot.fees))?;
-        let (hash, replaces_unlisted) = (keccak256(&signed), self.sender.replaces_unlisted);
+        let (hash, replaces_unlisted) = (keccak256(&signed), self.signer.replaces_unlisted);
         let offer = Offer { hash, intent: self.intent.id(), once: self.intent.once };
-        self.sender.journal.add(self.nonce, offer, fees)?;
+        self.journal.add(self.nonce, offer, fees)?;
 
-        let delivery = match self.sender.node.send(&signed) {
+        let delivery = match self.signer.node.send(&signed) {
             Ok(Delivery::Outbid) if earlier.is_none() && !replaces_unlisted => {
-                Err(ChainError::Busy(self.sender.address()))
+                Err(ChainError::Busy(self.signer.wallet.address()))
             }
             delivery => delivery,
         };
         match delivery {
             Err(rejection) => {
-                self.sender.journal.set(self.nonce, earlier)?;
+                self.journal.set(self.nonce, earlier)?;
                 return Err(rejection);
             }
             // What the unlisted transaction offers is found by raising until the node accepts.
@@ -119,7 +143,7 @@ impl<'a> Pursuit<'a> {
             Ok(Delivery::Outbid) => {}
             Ok(delivery) => {
                 self.undelivered = matches!(delivery, Delivery::Unknown(_)).then_some(signed);
-                (self.sender.tell)(Notice::Sent(hash));
+                (self.signer.tell)(Notice::Sent(hash));
             }
         }
         self.has_sent = true;
@@ -127,7 +151,7 @@ impl<'a> Pursuit<'a> {
     }
 
     fn sign(&self, head: Block, earlier: Option<Fees>) -> Result<(Bytes, Fees)> {
-        let (Sender { node, wallet, .. }, Intent { to, data, .. }) = (&*self.sender, self.intent);
+        let (Signer { node, wallet, .. }, Intent { to, data, .. }) = (self.signer, self.intent);
         let gas = fees::gas_limit(node.estimate(head.number, wallet.address(), *to, data)?, head);
         let fees = Fees::market(node, head)?.offer(earlier, fees::ceiling(gas, head));
         let (chain, nonce, to, data) = (node.chain()?, self.nonce, *to, data.clone());
@@ -136,15 +160,15 @@ impl<'a> Pursuit<'a> {
 
     fn unfinished(&self) -> ChainError {
         let id = self.intent.id();
-        match self.sender.journal.offers(self.nonce).iter().rfind(|offer| offer.intent == id) {
+        match self.journal.offers(self.nonce).iter().rfind(|offer| offer.intent == id) {
             // A missing receipt does not show that the call was not made: nodes prune old receipts.
             Some(offer) if self.used_since.is_some() => ChainError::Unaccounted(offer.hash),
             Some(offer) => ChainError::Unmined(offer.hash),
-            None => ChainError::Busy(self.sender.address()),
+            None => ChainError::Busy(self.signer.wallet.address()),
         }
     }
 
     fn now(&self) -> Instant {
-        self.sender.node.clock().now()
+        self.signer.node.clock().now()
     }
 }

@@ -17,7 +17,7 @@ use sumac_apps::token::Operation;
 use sumac_protocol::trace::Epoch;
 
 use crate::{
-    Bridge, ChainError, Position, Result, Wallet, abi,
+    Bridge, BridgePosition, ChainError, Result, Wallet, abi,
     fees::{self, Fees},
     node::{Block, Delivery, at},
     steps::{self, Step},
@@ -30,35 +30,35 @@ pub use standing::Standing;
 /// The most transactions that wait to be mined.
 const WINDOW: usize = 16;
 
-/// One that has waited for this many blocks is offered again, for more.
+/// A transaction that has waited for this many blocks is offered again, for more.
 const STALLED_BLOCKS: u64 = 5;
 
 /// The service that a settler works for.
 pub trait Host {
-    /// How many entries of the queue have run.
+    /// Returns how many of the queue's entries have run.
     fn entries(&self) -> Result<u64>;
 
-    /// Runs the next ones, durably.
+    /// Runs the queue's next entries, and stores them durably.
     fn run(&self, entries: &[Operation]) -> Result<()>;
 
     /// Seals the open epoch, unless it is empty or another is being closed.
     fn seal(&self) -> Result<()>;
 
-    /// How many epochs are closed.
+    /// Returns how many epochs are closed.
     fn closed(&self) -> u64;
 
-    /// A closed epoch, unless it is from before the service was taken over.
+    /// Returns a closed epoch, unless it is from before the service was taken over.
     fn epoch(&self, number: u64) -> Result<Option<Epoch>>;
 }
 
-/// A settler. All that it remembers saves work, and can be lost.
+/// Runs a bridge's queue and settles its epochs. All that it remembers only saves work, and can be lost.
 pub struct Settler {
     bridge: Bridge,
     wallet: Wallet,
     max_fee: u128,
     entries: Entries,
     /// The positions last found to be the host's own.
-    agreed: Vec<Position>,
+    agreed: Vec<BridgePosition>,
     /// The steps of an epoch, under its number and the number of the first.
     steps: Option<((u64, u64), Vec<Step>)>,
     offered: Option<Offered>,
@@ -80,7 +80,7 @@ struct Offered {
 }
 
 impl Settler {
-    /// One that pays from `wallet`, at most `max_fee` wei for a unit of gas.
+    /// Creates a settler that pays from `wallet`, at most `max_fee` wei for a unit of gas.
     pub fn new(bridge: Bridge, wallet: Wallet, max_fee: u128) -> Self {
         Self {
             entries: Entries::new(&bridge),
@@ -108,7 +108,7 @@ impl Settler {
         settled.and(followed).and(watched)
     }
 
-    /// How the chain stood in the last round that could read it.
+    /// Returns how the chain stood in the last round that could read it.
     pub fn standing(&self) -> Option<Standing> {
         self.standing
     }
@@ -141,17 +141,17 @@ impl Settler {
         head: Block,
     ) -> Result<()> {
         // The head comes first, because a node may have dropped the state of an older block.
-        if self.agrees(host, self.position(head)?)? {
+        if self.agrees(host, self.bridge.position_at(head)?)? {
             return Ok(());
         }
-        let settled = self.position(finalised)?;
+        let settled = self.bridge.position_at(finalised)?;
         if self.agrees(host, settled)? {
             return Ok(());
         }
         // A draft stands at the position that it settled, and the next one builds on that position.
         let draft = self.draft(finalised)?;
         let is_own = draft.base == U256::from(settled.epochs)
-            || Position::try_from(draft.position)? == settled;
+            || BridgePosition::try_from(draft.position)? == settled;
         // A daemon that was restored may yet close the epochs that its key has settled.
         if is_own && settled.epochs > host.closed() {
             return Err(ChainError::Host(format!(
@@ -187,23 +187,28 @@ impl Settler {
     }
 
     /// The calls that are next, and that can be sent together.
-    fn plan(&mut self, host: &impl Host, head: Block, draft: &abi::Draft) -> Result<Vec<Step>> {
+    fn plan(
+        &mut self,
+        host: &impl Host,
+        head: Block,
+        draft: &abi::EpochDraft,
+    ) -> Result<Vec<Step>> {
         let timeout = U256::from(self.bridge.anchor.timeout_seconds);
         let is_operator = self.wallet.address() == self.bridge.anchor.operator;
-        let settled = self.position(head)?;
+        let settled = self.bridge.position_at(head)?;
         if !self.may_settle(head)? || !self.agrees(host, settled)? {
             return Ok(Vec::new());
         }
 
         let requests = draft.first.saturating_sub(U256::from(1));
-        let drafted = Position::try_from(abi::Position { requests, ..draft.position.clone() })?;
+        let drafted =
+            BridgePosition::try_from(abi::Position { requests, ..draft.position.clone() })?;
         let is_current = !draft.id.is_zero()
             && draft.base == U256::from(settled.epochs)
             && self.abandoned != Some(draft.id)
             && self.agrees(host, drafted)?;
         let from = if is_current { drafted } else { settled };
-        let waited =
-            self.bridge.view_at(head, &abi::waitedCall { index: U256::from(from.entries) })?;
+        let waited = self.bridge.waited_at(head, from.entries)?;
         // A draft that would leave an overdue entry waiting takes on further epochs.
         if is_current && !draft.closed.is_zero() && draft.closed == draft.steps && waited <= timeout
         {
@@ -217,9 +222,8 @@ impl Settler {
             }
             let silent = U256::from(head.timestamp)
                 .saturating_sub(self.bridge.view_at(head, &abi::heardCall {})?);
-            return Ok(Vec::from_iter(
-                (is_operator && silent > half).then(|| Step::new(&abi::stayCall {})),
-            ));
+            let stay = (is_operator && silent > half).then(|| Step::new(&abi::stayCall {}));
+            return Ok(Vec::from_iter(stay));
         }
         if !is_current {
             return Ok(vec![Step::new(&abi::beginCall {})]);
@@ -284,8 +288,8 @@ impl Settler {
     }
 
     /// Whether the host's history passes through `position`.
-    fn agrees(&mut self, host: &impl Host, position: Position) -> Result<bool> {
-        let position = Position { entries: 0, payouts: 0, ..position };
+    fn agrees(&mut self, host: &impl Host, position: BridgePosition) -> Result<bool> {
+        let position = BridgePosition { entries: 0, payouts: 0, ..position };
         if position.epochs == 0 || self.agreed.contains(&position) {
             return Ok(true);
         }
@@ -304,11 +308,7 @@ impl Settler {
         Ok(agrees)
     }
 
-    fn position(&self, block: Block) -> Result<Position> {
-        self.bridge.view_at(block, &abi::positionCall {})?.try_into()
-    }
-
-    fn draft(&self, block: Block) -> Result<abi::Draft> {
+    fn draft(&self, block: Block) -> Result<abi::EpochDraft> {
         self.bridge.view_at(block, &abi::draftsCall { prover: self.wallet.address() })
     }
 }

@@ -19,12 +19,9 @@ use super::{
 };
 use crate::{ChainError, Node, Result, Wallet, abi, deployment};
 
-/// The test chain's id, which is the one that development chains use.
-pub const CHAIN_ID: u64 = 31_337;
-
 const TOKEN: &str = include_str!("../../contracts/build/token.hex");
 
-/// The wallet that anyone can derive from `name`.
+/// Returns the wallet that anyone can derive from `name`.
 pub fn test_wallet(name: &str) -> Wallet {
     let secret = Transcript::new("sumac/test wallet").bytes(name).finish();
     Wallet::new(&secret.0).expect("all but one hash in 2^128 is a key")
@@ -40,7 +37,7 @@ pub struct TestChain {
 }
 
 impl TestChain {
-    /// Starts one on loopback. Port 0 picks a free one.
+    /// Starts a chain on loopback. Port 0 picks a free port.
     pub fn start(port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
@@ -56,12 +53,12 @@ impl TestChain {
         Ok(Self { ledger, url, _server: server })
     }
 
-    /// The URL of its JSON-RPC.
+    /// Returns the URL of the chain's JSON-RPC.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// A client of that.
+    /// Returns a client of the chain's JSON-RPC.
     pub fn node(&self) -> Node {
         Node::new(&self.url)
     }
@@ -78,30 +75,30 @@ impl TestChain {
         self.create(TOKEN)
     }
 
-    /// Gives `to` some of such a token.
+    /// Gives `to` an `amount` of a token that [`Self::create_token`] has made.
     pub fn mint(&self, token: Address, to: Address, amount: u128) -> Result<()> {
         let mint = abi::mintCall { to, amount: U256::from(amount) };
         test_wallet("faucet").call(&self.node(), token, &mint).map(drop)
     }
 
-    /// Adds a block, this long after the last.
+    /// Adds a block whose time is `seconds` after that of the last block.
     pub fn mine(&self, seconds: u64) {
         self.ledger.lock().mine(seconds);
     }
 
-    /// The number of the newest block.
+    /// Returns the number of the newest block.
     pub fn head(&self) -> u64 {
         self.ledger.lock().head()
     }
 
-    /// Whether transactions wait for [`Self::mine`].
+    /// Sets whether transactions wait for [`Self::mine`].
     pub fn hold_mining(&self, held: bool) {
         self.ledger.lock().mines_at_once = !held;
     }
 
-    /// How many do.
+    /// Returns the number of transactions that wait to be mined.
     pub fn waiting(&self) -> usize {
-        self.ledger.lock().waiting()
+        self.ledger.lock().pool.len()
     }
 
     /// Sets the base fee of the blocks to come, in wei.
@@ -116,10 +113,10 @@ impl TestChain {
 
     /// Adds a block in which `account` has this much ether, in wei.
     pub fn set_balance(&self, account: Address, wei: u128) {
-        self.ledger.lock().set_balance(account, U256::from(wei));
+        self.ledger.lock().set_balance(account, wei);
     }
 
-    /// Whether the blocks from now on are kept from being final.
+    /// Sets whether the blocks from now on are kept from being final.
     pub fn hold_finality(&self, held: bool) {
         let mut ledger = self.ledger.lock();
         ledger.finalised = held.then(|| ledger.head());
@@ -128,11 +125,11 @@ impl TestChain {
     /// Drops the blocks that are not final, with their transactions.
     pub fn reorganise(&self) {
         let mut ledger = self.ledger.lock();
-        let last = ledger.finalised.unwrap_or(ledger.head());
+        let last = ledger.last_final();
         ledger.blocks.truncate(last as usize + 1);
     }
 
-    /// The transactions of `sender` that are in blocks.
+    /// Returns the transactions of `sender` that are in blocks.
     pub fn mined(&self, sender: Address) -> Vec<Mined> {
         let ledger = self.ledger.lock();
         let all = ledger.blocks.iter().flat_map(|block| &block.transactions);

@@ -15,8 +15,10 @@ use revm::{
     state::AccountInfo,
 };
 
-use super::CHAIN_ID;
 use crate::fees::{NODE_CAP_WEI, OSAKA_MAX_GAS};
+
+/// The test chain's id, which is the one that development chains use.
+pub const CHAIN_ID: u64 = 31_337;
 
 /// The longest transaction that nodes pass on.
 const MAX_TRANSACTION_BYTES: usize = 128 << 10;
@@ -39,7 +41,7 @@ pub enum Fork {
 }
 
 impl Fork {
-    /// Oldest first.
+    /// Every fork, oldest first.
     pub const ALL: [Self; 2] = [Self::Osaka, Self::Glamsterdam];
 
     fn spec(self) -> SpecId {
@@ -66,11 +68,11 @@ pub struct Mined {
     pub to: Option<Address>,
     pub nonce: u64,
     pub data: Bytes,
-    /// Its length as it was signed.
+    /// The length of the signed transaction.
     pub bytes: usize,
     pub gas: u64,
     pub gas_limit: u64,
-    /// What it offered beyond the base fee for a unit of gas, in wei.
+    /// What the transaction offered beyond the base fee for a unit of gas, in wei.
     pub tip: u128,
     pub succeeded: bool,
     pub logs: Vec<Log>,
@@ -86,8 +88,8 @@ pub(super) struct Block {
 
 pub(super) struct Ledger {
     pub blocks: Vec<Block>,
-    /// By sender and nonce, each with its bytes.
-    pool: BTreeMap<(Address, u64), (TxEip1559, Bytes)>,
+    /// The transactions that wait, by sender and nonce, each with its bytes.
+    pub pool: BTreeMap<(Address, u64), (TxEip1559, Bytes)>,
     pub base_fee: u64,
     pub fork: Fork,
     /// Whether each transaction gets a block as it comes.
@@ -123,10 +125,10 @@ impl Ledger {
         account(&self.blocks[block as usize].state, address).balance
     }
 
-    pub fn set_balance(&mut self, address: Address, wei: U256) {
+    pub fn set_balance(&mut self, address: Address, wei: u128) {
         self.mine(1);
         let state = Arc::make_mut(&mut self.blocks.last_mut().expect("a block was added").state);
-        state.insert_account_info(address, account(state, address).with_balance(wei));
+        state.insert_account_info(address, account(state, address).with_balance(U256::from(wei)));
     }
 
     pub fn pending_nonce(&self, account: Address) -> u64 {
@@ -134,8 +136,8 @@ impl Ledger {
         (self.nonce(self.head(), account)..).find(free).expect("the pool is finite")
     }
 
-    pub fn waiting(&self) -> usize {
-        self.pool.len()
+    pub fn last_final(&self) -> u64 {
+        self.finalised.unwrap_or(self.head())
     }
 
     /// Runs a call on the state after `block`, and keeps nothing.
@@ -149,13 +151,9 @@ impl Ledger {
         let (nonce, after) = (self.nonce(block, from), &self.blocks[block as usize]);
         let transaction =
             TxEnv { caller: from, kind: to, data, nonce, gas_limit: self.fork.max_gas(), ..free() };
-        Ok(run(
-            self.fork,
-            block,
-            &Block { base_fee: 0, transactions: Vec::new(), state: after.state.clone(), ..*after },
-            transaction,
-        )?
-        .result)
+        let state = after.state.clone();
+        let free_of_charge = Block { base_fee: 0, transactions: Vec::new(), state, ..*after };
+        Ok(run(self.fork, block, &free_of_charge, transaction)?.result)
     }
 
     /// Takes a signed transaction into the pool, on the terms on which a node does.

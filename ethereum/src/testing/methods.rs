@@ -5,10 +5,7 @@ use revm::context::result::ExecutionResult;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{
-    CHAIN_ID,
-    ledger::{BLOCK_GAS, Ledger, Mined, TIP},
-};
+use super::ledger::{BLOCK_GAS, CHAIN_ID, Ledger, Mined, TIP};
 use crate::node::at;
 
 /// The most blocks in a question about logs. Public nodes have such limits too.
@@ -60,7 +57,7 @@ fn parse<T: DeserializeOwned>(value: &Value) -> Answer<T> {
 fn block(ledger: &Ledger, name: &Value) -> Answer<u64> {
     let number = match name.as_str() {
         None | Some("latest") => ledger.head(),
-        Some("finalized") => ledger.finalised.unwrap_or(ledger.head()),
+        Some("finalized") => ledger.last_final(),
         Some(_) => parse::<U64>(name)?.to(),
     };
     (number <= ledger.head()).then_some(number).ok_or_else(|| refusal("header not found"))
@@ -80,13 +77,9 @@ fn describe(ledger: &Ledger, number: u64, in_full: bool) -> Value {
 }
 
 fn call(ledger: &Ledger, call: &Value, at: &Value) -> Answer<ExecutionResult> {
-    let (from, to): (Option<Address>, Option<Address>) =
-        (parse(&call["from"])?, parse(&call["to"])?);
-    let data: Bytes = parse(&call["data"])?;
-    match ledger
-        .call(block(ledger, at)?, from.unwrap_or_default(), to.into(), data)
-        .map_err(refusal)?
-    {
+    let from = parse::<Option<Address>>(&call["from"])?.unwrap_or_default();
+    let (to, data): (Option<Address>, Bytes) = (parse(&call["to"])?, parse(&call["data"])?);
+    match ledger.call(block(ledger, at)?, from, to.into(), data).map_err(refusal)? {
         ExecutionResult::Revert { output, .. } => {
             Err(json!({"code": 3, "message": "execution reverted", "data": output}))
         }

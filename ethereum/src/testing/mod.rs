@@ -1,10 +1,8 @@
-//! For the demo, the benchmark and tests: a chain on loopback, and epochs without a prover.
+//! A chain on loopback, for `sumac bridge test-chain`, the demo, the benchmark and tests.
 
 mod chain;
 mod ledger;
 mod methods;
-mod simulator;
 
-pub use chain::{CHAIN_ID, TestChain, test_wallet};
-pub use ledger::{Fork, Mined};
-pub use simulator::Simulator;
+pub use chain::{TestChain, test_wallet};
+pub use ledger::{CHAIN_ID, Fork, Mined};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sumac_apps::token::Kind::Withdrawal;
 use sumac_ethereum::{
     Anchor, Bridge, Node, abi, deployment, steps,
-    testing::{CHAIN_ID, Fork, Simulator, TestChain, test_wallet},
+    testing::{CHAIN_ID, Fork, TestChain, test_wallet},
 };
 use sumac_protocol::{
     commitment::ZERO,
@@ -27,7 +27,7 @@ fn fails<T>(result: sumac_ethereum::Result<T>, words: &str) {
 
 fn planned(chain: &TestChain, id: u64, capacities: [usize; 3]) -> (Anchor, Genesis) {
     let anchor = Anchor::new(id, chain.create_token().unwrap(), address("operator"), TIMEOUT);
-    (anchor, Simulator::new(&anchor, capacities).genesis)
+    (anchor, simulator(&anchor, capacities).genesis)
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn only_the_contract_that_a_service_names_is_its_bridge() {
     fails(Bridge::open(&node, copy.contract_address.unwrap()), "the service names another");
     fails(Bridge::open(&node, bridge.anchor.token), "another kind of contract");
     fails(Bridge::open(&node, address("alice")), "nothing is deployed");
-    let second = Simulator::new(&bridge.anchor, [8, 4, 2]).genesis;
+    let second = simulator(&bridge.anchor, [8, 4, 2]).genesis;
     fails(deployment::deploy(&node, &operator, &second), "it is another's");
     fails(Bridge::of(&node, second), "it is another's");
 
@@ -80,7 +80,7 @@ fn a_deployment_that_cannot_work_sends_nothing() {
         fails(deploy(&planned(&chain, CHAIN_ID, capacities).1), "the contract takes");
     }
     let no_token = Anchor::new(CHAIN_ID, address("alice"), operator.address(), TIMEOUT);
-    fails(deploy(&Simulator::new(&no_token, [8, 4, 2]).genesis), "the token is not a contract");
+    fails(deploy(&simulator(&no_token, [8, 4, 2]).genesis), "the token is not a contract");
     assert!(chain.mined(operator.address()).is_empty());
 
     let (anchor, genesis) = planned(&chain, CHAIN_ID, [8, 4, 2]);
@@ -144,7 +144,7 @@ fn a_bridge_of_version_1_is_recognised_and_settled() {
         let mut world = World::new();
         let list = vec![world.deposit("alice", 100), crossing(Withdrawal, "bob", 30)];
         let (epoch, genesis) =
-            (world.service.epoch(&[(2, list)], &[vec![record(1)]]), world.service.genesis);
+            (world.service.token_epoch(&[(2, list)], &[vec![record(1)]]), world.service.genesis);
         let fixture = Fixture { hashes: hashes(&genesis, &epoch), genesis, epoch };
         fs::write(&path, serde_json::to_string(&fixture).unwrap() + "\n").unwrap();
     }
@@ -157,7 +157,7 @@ fn a_bridge_of_version_1_is_recognised_and_settled() {
     assert_eq!(anchor, Anchor::new(CHAIN_ID, token, address("operator"), TIMEOUT));
     deployment::deploy(&chain.node(), &test_wallet("operator"), &genesis).unwrap();
     let bridge = Bridge::open(&chain.node(), anchor.contract).unwrap();
-    let world = World { chain, bridge, service: Simulator::new(&anchor, [8, 4, 2]) };
+    let world = World { chain, bridge, service: simulator(&anchor, [8, 4, 2]) };
     world.deposit("alice", 100);
     world.call("operator", &abi::beginCall {}).unwrap();
     world.send("operator", &steps(&genesis, &epoch)).unwrap();

@@ -119,7 +119,7 @@ fn nothing_in_a_call_can_be_changed() {
 fn an_epoch_closes_only_if_its_sums_take_every_term_and_balance() {
     let world = World::new();
     let mut service = world.service.clone();
-    let honest = service.epoch(&[(1, vec![]), (2, vec![])], &[vec![record(1)], vec![]]);
+    let honest = service.token_epoch(&[(1, vec![]), (2, vec![])], &[vec![record(1)], vec![]]);
     let keys = &service.genesis.keys;
     let proofs = steps::of(keys, &honest, 0, *ZERO).unwrap();
     let deltas = honest.batches.iter().map(|batch| batch.statement.delta.0);
@@ -169,11 +169,11 @@ fn an_epoch_cannot_be_empty_out_of_order_or_settled_twice() {
         let steps = steps::of(&world.service.genesis.keys, epoch, 0, *ZERO).unwrap();
         world.send("operator", &[std::slice::from_ref(&begin), &steps].concat())
     };
-    refused(of(&service.clone().epoch(&[], &[vec![]])), "has no request");
+    refused(of(&service.clone().token_epoch(&[], &[vec![]])), "has no request");
     world.call("operator", &abi::beginCall {}).unwrap();
     refused(world.settle_draft("operator"), "not closed");
 
-    let epoch = service.epoch(&[(1, vec![]), (1, vec![])], &[vec![], vec![]]);
+    let epoch = service.token_epoch(&[(1, vec![]), (1, vec![])], &[vec![], vec![]]);
     let shuffles: [fn(&mut Epoch); 2] =
         [|epoch| epoch.batches.reverse(), |epoch| epoch.chunks.reverse()];
     for shuffle in shuffles {
@@ -218,7 +218,7 @@ fn the_contract_takes_just_the_changes_that_a_replica_can_read() {
     let bytes: Vec<u8> = (1..=60).collect();
     cases.extend([0, 1, 8, 9, 10, 20].map(|rows| packed([1, 1, 0, 1, 0], &bytes[..3 * rows])));
     for changes in cases {
-        let epoch = world.service.clone().epoch_of(&[(1, vec![])], vec![changes.clone()]);
+        let epoch = world.service.clone().epoch(&[(1, vec![])], vec![changes.clone()]);
         let steps = steps::of(&world.service.genesis.keys, &epoch, 0, *ZERO).unwrap();
         world.call("operator", &abi::beginCall {}).unwrap();
         let chunk =
@@ -242,7 +242,7 @@ fn send_the_largest_calls(fork: Fork) {
     let mut list = vec![crossing(Withdrawal, "eve", u128::MAX); 1023];
     list.push(crossing(Withdrawal, "bob", 5));
     world.deposit("alice", 5);
-    let epoch = world.service.clone().epoch(&[(1024, list)], &[vec![widest; 1024]]);
+    let epoch = world.service.clone().token_epoch(&[(1024, list)], &[vec![widest; 1024]]);
     world.call("operator", &abi::beginCall {}).unwrap();
     world
         .send("operator", &steps::of(&world.service.genesis.keys, &epoch, 0, *ZERO).unwrap())

@@ -4,7 +4,7 @@ use sumac_apps::token::{Crossing, Kind};
 use sumac_ethereum::{
     Anchor, Bridge, abi, deployment,
     settler::Host,
-    testing::{CHAIN_ID, Fork, Mined, Simulator, TestChain, test_wallet},
+    testing::{CHAIN_ID, Fork, Mined, TestChain, test_wallet},
 };
 use sumac_protocol::{F, changes::Change, field::from_u128, trace::Genesis};
 use sumac_testkit::forgery::random;
@@ -41,7 +41,7 @@ fn undeployed(fork: Fork, gwei: u64) -> (TestChain, Genesis) {
     let anchor = Anchor::new(CHAIN_ID, chain.create_token().unwrap(), address("operator"), TIMEOUT);
     chain.set_base_fee(gwei * GWEI);
     chain.mine(1);
-    (chain, Simulator::new(&anchor, [8, 4, 2]).genesis)
+    (chain, simulator(&anchor, [8, 4, 2]).genesis)
 }
 
 #[test]

@@ -6,9 +6,10 @@ use sumac_apps::token::{Crossing, Kind, Operation};
 use sumac_ethereum::{
     Bridge, Result,
     settler::{Host, Settler},
-    testing::{Simulator, test_wallet},
+    testing::test_wallet,
 };
 use sumac_protocol::{changes::Change, trace::Epoch};
+use sumac_testkit::Simulator;
 
 use crate::world::*;
 
@@ -35,7 +36,7 @@ impl Service {
 
     /// Closes an epoch with these batches and chunks.
     pub fn close_with(&self, batches: &[(u32, Vec<Crossing>)], chunks: &[Vec<Change>]) {
-        let epoch = self.simulator.borrow_mut().epoch(batches, chunks);
+        let epoch = self.simulator.borrow_mut().token_epoch(batches, chunks);
         self.epochs.borrow_mut().push(epoch);
     }
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use sumac_ethereum::{
-    Anchor, Bridge, ChainError, Clock, Deposited, Result, Sender, U256, abi, deployment,
-    testing::{CHAIN_ID, Simulator, TestChain, test_wallet},
+    Anchor, B256, Bridge, ChainError, Clock, Deposited, Notice, Result, Sender, U256, abi,
+    deployment,
+    testing::{CHAIN_ID, TestChain, test_wallet},
 };
 use sumac_host::state::StateFolder;
 use tempfile::TempDir;
@@ -166,7 +167,7 @@ fn a_waiting_transaction_from_elsewhere_is_replaced_only_on_request() {
 }
 
 #[test]
-fn a_slow_node_that_takes_no_replacement_does_not_hold_a_command_past_its_patience() {
+fn a_slow_node_that_takes_no_replacement_does_not_hold_a_command_past_its_timeout() {
     let alice = Alice::new();
     let (clock, mut sends) = (alice.gateway.clock.clone(), 0);
     alice.gateway.answer(move |call| {
@@ -202,11 +203,20 @@ fn a_second_command_is_refused_while_the_first_runs() {
 fn a_stuck_deployment_is_replaced_by_running_it_again() {
     let (chain, operator) = (TestChain::start(0).unwrap(), test_wallet("operator"));
     let anchor = Anchor::new(CHAIN_ID, chain.create_token().unwrap(), operator.address(), TIMEOUT);
-    let (genesis, gateway) = (Simulator::new(&anchor, [8, 4, 2]).genesis, Gateway::before(&chain));
+    let (genesis, gateway) = (simulator(&anchor, [8, 4, 2]).genesis, Gateway::before(&chain));
     chain.hold_mining(true);
     let stuck = deployment::deploy(&gateway.node, &operator, &genesis);
     assert!(matches!(stuck, Err(ChainError::Unmined(_))));
     chain.hold_mining(false);
     let receipt = deployment::deploy(&gateway.node, &operator, &genesis).unwrap().unwrap();
     assert_eq!(receipt.contract_address, Some(anchor.contract));
+}
+
+#[test]
+fn a_notice_shows_its_transaction_or_its_error_in_full() {
+    let hash = B256::repeat_byte(0xab);
+    let sent = format!("Waiting for transaction 0x{}", "ab".repeat(32));
+    assert_eq!(Notice::Sent(hash).to_string(), sent);
+    let trouble = Notice::Trouble(&ChainError::RateLimited).to_string();
+    assert_eq!(trouble, "Still waiting, though the Ethereum node is limiting the rate of calls");
 }

@@ -2,15 +2,23 @@
 
 use std::fmt::Debug;
 
-use sumac_apps::token::{self, Crossing, Kind};
+use sumac_apps::token::{self, Crossing, Kind, Token};
 use sumac_ethereum::{
     Address, Anchor, Bridge, ChainError, Payout, Result, U256,
     abi::{self, SolCall},
     deployment,
     steps::{self, Step},
-    testing::{CHAIN_ID, Fork, Simulator, TestChain, test_wallet},
+    testing::{CHAIN_ID, Fork, TestChain, test_wallet},
 };
-use sumac_protocol::{F, changes::Change, encoding::Element};
+use sumac_framework::app::{App, Erased};
+use sumac_protocol::{
+    F,
+    changes::{Change, Changes},
+    encoding::Element,
+    service::Mode,
+    trace::Epoch,
+};
+use sumac_testkit::{Simulator, forgery::Forger};
 
 pub const TIMEOUT: u64 = 10_000;
 pub const GWEI: u64 = 1_000_000_000;
@@ -20,6 +28,26 @@ pub struct World {
     pub chain: TestChain,
     pub bridge: Bridge,
     pub service: Simulator,
+}
+
+/// A simulated token service whose Ψ_req, Ψ_audit and Ψ_combine have these capacities.
+pub fn simulator(anchor: &Anchor, capacities: [usize; 3]) -> Simulator {
+    let forger = Forger::new(Erased::<Token>::APP, Mode::Published, capacities);
+    Simulator::new(forger, anchor.parameters())
+}
+
+pub trait TokenEpoch {
+    /// The next epoch. Each batch is a count and a list, and each chunk its changed records.
+    fn token_epoch(&mut self, batches: &[(u32, Vec<Crossing>)], chunks: &[Vec<Change>]) -> Epoch;
+}
+
+impl TokenEpoch for Simulator {
+    fn token_epoch(&mut self, batches: &[(u32, Vec<Crossing>)], chunks: &[Vec<Change>]) -> Epoch {
+        let words = |list: &[Crossing]| list.iter().flat_map(Crossing::words).collect();
+        let batches: Vec<_> = batches.iter().map(|(count, list)| (*count, words(list))).collect();
+        let pack = |records: &Vec<Change>| Changes::pack(Token::SHAPE.value_fields, records);
+        self.epoch(&batches, chunks.iter().map(pack).collect())
+    }
 }
 
 pub fn address(name: &str) -> Address {
@@ -58,7 +86,7 @@ impl World {
         let chain = TestChain::start(0).unwrap();
         chain.set_fork(fork);
         let anchor = Anchor::new(CHAIN_ID, token(&chain).unwrap(), address("operator"), TIMEOUT);
-        let service = Simulator::new(&anchor, capacities);
+        let service = simulator(&anchor, capacities);
         deployment::deploy(&chain.node(), &test_wallet("operator"), &service.genesis).unwrap();
         Self { bridge: Bridge::open(&chain.node(), anchor.contract).unwrap(), chain, service }
     }
@@ -91,14 +119,15 @@ impl World {
         })
     }
 
-    pub fn draft(&self, name: &str) -> abi::Draft {
+    pub fn draft(&self, name: &str) -> abi::EpochDraft {
         self.bridge.view(&abi::draftsCall { prover: address(name) }).unwrap()
     }
 
     /// The steps of the next epoch of `service`, which has one batch and one chunk.
     pub fn steps(service: &mut Simulator, before: u64, list: &[Crossing]) -> Vec<Step> {
         let (state, count) = (service.state, list.len().max(1) as u32);
-        let epoch = service.epoch(&[(count, list.to_vec())], &[vec![record(service.epochs + 1)]]);
+        let epoch =
+            service.token_epoch(&[(count, list.to_vec())], &[vec![record(service.epochs + 1)]]);
         steps::of(&service.genesis.keys, &epoch, before, state).unwrap()
     }
 

@@ -5,19 +5,16 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use sumac_circuits::{api::Num, execute::Execution, slot::Slot};
-use sumac_protocol::{F, trace::BatchStatement, verifier::AppRules};
-use utoipa::{
-    ToSchema,
-    openapi::{RefOr, Schema, schema::AdditionalProperties},
+use sumac_protocol::{
+    F,
+    service::{AppRules, Publication},
 };
 
 use super::{
-    Amendment, App, Emitted, Encoded, IndexEntry, Invalid, Leg, Lookup, Shape, State, StateError,
-    Transition, View, ViewError, from_json,
+    Amendment, App, Emitted, Encoded, IndexEntry, Invalid, Leg, Lookup, Order, Shape, State,
+    StateError, Transition, View, ViewError, Walk, from_json,
+    schema::{Schemas, add_schema, close},
 };
-
-/// Schemas under their names.
-pub type Schemas = Vec<(String, RefOr<Schema>)>;
 
 /// An object-safe form of [`App`]. Undocumented methods forward to the item of the same name in `App`.
 #[allow(missing_docs)]
@@ -69,7 +66,7 @@ impl<A: App> Erased<A> {
 }
 
 impl<A: App> AppRules for Erased<A> {
-    fn inputs(&self, batch: &BatchStatement) -> Result<Vec<F>, String> {
+    fn inputs(&self, batch: Publication<'_>) -> Result<Vec<F>, String> {
         A::inputs(batch)
     }
 
@@ -135,23 +132,6 @@ impl<A: App> AnyApp for Erased<A> {
         schemas.iter_mut().for_each(|(_, schema)| close(schema));
         add_schema::<A::Outcome>("Outcome", &mut schemas);
         schemas
-    }
-}
-
-pub(super) fn add_schema<T: ToSchema>(name: &str, schemas: &mut Schemas) {
-    schemas.push((name.to_owned(), T::schema()));
-    T::schemas(schemas);
-}
-
-/// Says that no variant of an enum takes other members, which the derived schema leaves open.
-fn close(schema: &mut RefOr<Schema>) {
-    let RefOr::T(Schema::OneOf(variants)) = schema else { return };
-    for variant in &mut variants.items {
-        if let RefOr::T(Schema::Object(object)) = variant
-            && !object.properties.is_empty()
-        {
-            object.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
-        }
     }
 }
 
@@ -223,8 +203,12 @@ impl State for Entries {
         Ok(self.0.iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone()))
     }
 
-    fn entries(&self, _: &[u8], _: &[u8], _: usize) -> Result<Vec<IndexEntry>, StateError> {
-        Ok(Vec::new())
+    fn walk(&self, _: &[u8], _: &[u8], _: Order) -> Walk<'_> {
+        Box::new(std::iter::empty())
+    }
+
+    fn executed(&self) -> u64 {
+        0
     }
 }
 

@@ -14,18 +14,6 @@ use sumac_protocol::{
 
 use super::AnyApp;
 
-/// A request's position in its group, with which a daemon can say what is wrong with a list of requests.
-/// The app's rules, not this type, make a wrong list unprovable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Leg {
-    /// A value that all legs of the group share, and that no other leg has.
-    pub group: F,
-    /// The leg's position in the group, from 0.
-    pub index: usize,
-    /// The number of legs.
-    pub legs: usize,
-}
-
 /// A record's fields, which are zero if it is absent.
 pub(super) fn value_of(app: &dyn AnyApp, record: Option<Record>) -> Vec<F> {
     record.map_or_else(|| vec![F::ZERO; app.shape().value_fields], |record| scalars(&record.value))

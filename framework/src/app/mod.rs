@@ -4,55 +4,29 @@ mod erased;
 mod forced;
 mod group;
 mod report;
+mod request;
+mod schema;
 mod view;
 
 use serde::{Serialize, de::DeserializeOwned};
 use sumac_circuits::{api::Num, execute::Execution, slot::Slot};
 use sumac_protocol::{
     F,
-    encoding::Element,
-    name::Name,
-    request::{MAX_COUNTER, MAX_MEMO_BYTES, Message, SignedRequest, text_hash},
+    request::SignedRequest,
+    service::{AppRules, NothingPublished, ServiceId},
     signature::SecretKey,
-    trace::BatchStatement,
-    verifier::{AppRules, NothingPublished},
 };
 use utoipa::ToSchema;
 
-pub use erased::{AnyApp, Erased, Parsed, Registry, Schemas};
+pub use erased::{AnyApp, Erased, Parsed, Registry};
 pub use forced::execute_forced;
-pub use group::{Leg, execute_all};
-pub use report::{AnyRequest, ReceiptReport, ReportError, Reported};
+pub use group::execute_all;
+pub use report::{ReceiptReport, ReportError};
+pub use request::{AnyRequest, Encoded, Invalid, Leg, Reported, Terms, from_json};
+pub use schema::Schemas;
 pub use sumac_circuits::slot::{Emitted, Shape, Transition};
+pub use sumac_protocol::service::Publication;
 pub use view::*;
-
-/// An operation as its owner signs it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Encoded {
-    /// The key of the home record.
-    pub home: F,
-    /// What [`Slot::operation`] returns.
-    pub fields: Vec<F>,
-    /// Any further content of the operation, which is signed but which no circuit reads.
-    pub text: Vec<String>,
-}
-
-impl Encoded {
-    /// Returns an operation that has only fields and no text.
-    pub fn new(home: impl Into<F>, fields: impl Into<Vec<F>>) -> Self {
-        Self { home: home.into(), fields: fields.into(), text: Vec::new() }
-    }
-}
-
-/// Why a request cannot be put into field elements.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(pub String);
-
-/// Reads `text` as a `T`. An error begins with the path of the member at fault, as in `legs[1].to`.
-pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Invalid> {
-    sumac_host::json::parse(text).map_err(Invalid)
-}
 
 /// A key of an app's index, and its new value. `None` removes the entry.
 pub type Amendment = (Vec<u8>, Option<Vec<u8>>);
@@ -169,7 +143,7 @@ pub trait App: Send + Sync + 'static {
     }
 
     /// Checks, for the verifier, the data that a batch publishes. Returns the app's own public inputs.
-    fn inputs(batch: &BatchStatement) -> Result<Vec<F>, String> {
+    fn inputs(batch: Publication<'_>) -> Result<Vec<F>, String> {
         NothingPublished.inputs(batch)
     }
 
@@ -177,60 +151,11 @@ pub trait App: Send + Sync + 'static {
     fn finish<'c>(_emitted: &[Emitted<'c>], _inputs: &[Num<'c>]) {}
 }
 
-/// What a request says besides its operation.
-#[derive(Clone, Debug, Default)]
-pub struct Terms {
-    /// A number that the request's home can use only once.
-    pub nonce: u64,
-    /// The last sequence number at which the request may run.
-    pub valid_until: Option<u64>,
-    /// The client's own name for the request.
-    pub reference: Option<Name>,
-    /// Free text.
-    pub memo: String,
-}
-
 impl Terms {
-    /// The terms of `request`.
-    pub fn of<Operation>(request: &SignedRequest<Operation>) -> Self {
-        let (reference, memo) = (request.reference.clone(), request.memo.clone());
-        Self { nonce: request.nonce, valid_until: request.valid_until, reference, memo }
-    }
-
-    /// The message that asks for `operation` on these terms.
-    pub fn message(&self, operation: Encoded) -> Result<Message, Invalid> {
-        let valid_until = self.valid_until.unwrap_or(MAX_COUNTER);
-        if self.nonce > MAX_COUNTER || valid_until > MAX_COUNTER {
-            return Err(Invalid("nonce and valid_until must be below 2^48".to_owned()));
-        }
-        if self.memo.len() > MAX_MEMO_BYTES {
-            return Err(Invalid(format!("a memo cannot be longer than {MAX_MEMO_BYTES} bytes")));
-        }
-        let text = text_hash(self.reference.as_ref(), &self.memo, &operation.text);
-        let Encoded { home, fields, .. } = operation;
-        Ok(Message { home, nonce: self.nonce, valid_until, operation: fields, text })
-    }
-
-    /// Signs `operation`, whose encoding is `encoded`. Returns the request's id too.
-    pub fn sign_encoded<Operation>(
-        self,
-        service: F,
-        operation: Operation,
-        encoded: Encoded,
-        key: &SecretKey,
-    ) -> Result<(Element, SignedRequest<Operation>), Invalid> {
-        let id = self.message(encoded)?.id(service);
-        let Self { nonce, valid_until, reference, memo } = self;
-        let (signer, signature) = (key.public(), key.sign(id));
-        let request =
-            SignedRequest { operation, nonce, valid_until, reference, memo, signer, signature };
-        Ok((Element(id), request))
-    }
-
     /// Signs an operation of the app `A`.
     pub fn sign<A: App>(
         self,
-        service: F,
+        service: ServiceId,
         operation: A::Operation,
         key: &SecretKey,
     ) -> Result<SignedRequest<A::Operation>, Invalid> {

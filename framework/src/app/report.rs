@@ -1,55 +1,18 @@
 //! A receipt together with its request, and the check that ties the two.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use sumac_protocol::{
     encoding::scalars,
-    name::Name,
     receipt::{self, InBatch, Receipt, ReceiptError, Status},
-    request::{Message, SignedRequest},
-    signature::{PublicKey, Signature},
+    request::Message,
     verifier::Authority,
 };
 use utoipa::{ToSchema, openapi::Ref};
 
-use super::{AnyApp, Invalid, Terms};
-
-/// A request of any app.
-pub type AnyRequest = SignedRequest<Box<RawValue>>;
-
-/// A request as a receipt shows it: as it was posted, or without a signer if it is a forced step.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Reported {
-    /// What was done, in the app's terms.
-    #[schema(schema_with = operation_schema)]
-    pub operation: Box<RawValue>,
-    /// Its nonce. A forced step's is its sequence number.
-    pub nonce: u64,
-    /// The last sequence number at which it could have run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub valid_until: Option<u64>,
-    /// The client's own name for it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reference: Option<Name>,
-    /// Free text.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub memo: String,
-    /// The key that signed it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub signer: Option<PublicKey>,
-    /// That key's signature.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub signature: Option<Signature>,
-}
+use super::{AnyApp, Invalid, Reported, Terms};
 
 impl Reported {
-    /// The forced step that runs at `seq`.
-    pub fn forced(operation: Box<RawValue>, seq: u64) -> Self {
-        let (valid_until, reference, memo, signer, signature) = Default::default();
-        Self { operation, nonce: seq, valid_until, reference, memo, signer, signature }
-    }
-
     /// Returns the message that this request encodes to in `app`.
     pub fn message(&self, app: &dyn AnyApp) -> Result<Message, Invalid> {
         let (reference, memo) = (self.reference.clone(), self.memo.clone());
@@ -67,15 +30,6 @@ impl Reported {
     }
 }
 
-impl From<AnyRequest> for Reported {
-    fn from(request: AnyRequest) -> Self {
-        let AnyRequest { operation, nonce, valid_until, reference, memo, signer, signature } =
-            request;
-        let (signer, signature) = (Some(signer), Some(signature));
-        Self { operation, nonce, valid_until, reference, memo, signer, signature }
-    }
-}
-
 /// A receipt, with all that is needed to check it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReceiptReport {
@@ -84,24 +38,20 @@ pub struct ReceiptReport {
     /// The receipt's response, in the app's terms.
     #[schema(schema_with = outcome_schema)]
     pub outcome: Value,
-    /// The receipt.
+    /// The operator's signed receipt.
     pub receipt: Receipt,
     /// The request, which hashes to the receipt's id.
     pub request: Reported,
-    /// The evidence for a status past `executed`.
+    /// The evidence for the status `proven` or `final`.
     pub batch: Option<InBatch>,
-    /// Whether the request had run before the call that got this answer, so that the call moved
-    /// nothing and the outcome is an old one. It describes the call, and is not signed.
+    /// Whether the request had already run before this call, which therefore changed nothing and returns
+    /// the earlier outcome. This member is not signed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeat: bool,
     /// Whether the request has been pruned from the service's store, and was read from its archive. This
-    /// is not signed either.
+    /// member is not signed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub archived: bool,
-}
-
-fn operation_schema() -> Ref {
-    Ref::from_schema_name("Operation")
 }
 
 fn outcome_schema() -> Ref {
@@ -111,7 +61,6 @@ fn outcome_schema() -> Ref {
 /// Why a report does not hold.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
-#[non_exhaustive]
 pub enum ReportError {
     #[error(transparent)]
     Receipt(#[from] ReceiptError),

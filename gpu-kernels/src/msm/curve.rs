@@ -5,14 +5,14 @@ use group::Group;
 
 use crate::Plain;
 
-/// [`G1`] or [`G2`].
+/// A group that the kernels can sum in: [`G1`] or [`G2`].
 pub trait Curve: sealed::Sealed + Send + Sync + 'static {
-    /// A base.
+    /// The type of a base, in affine coordinates.
     type Affine: Plain;
-    /// A sum.
+    /// The type of a sum, in Jacobian coordinates.
     type Projective: Group<Scalar = Scalar> + From<Self::Affine>;
 
-    /// `Σ scalars[i] · points[i]`, by blst on the host.
+    /// Computes `Σ scalars[i] · points[i]` with blst on the host.
     fn sum_on_host(points: &[Self::Projective], scalars: &[Scalar]) -> Self::Projective;
 }
 

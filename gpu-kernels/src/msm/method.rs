@@ -4,56 +4,56 @@ use std::fmt;
 
 use crate::ffi::Step;
 
-/// Whose MSM it is.
+/// One of the two implementations of the MSM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MsmKind {
-    /// Our fixed-base MSM, with whatever table has been built.
+    /// Sumac's fixed-base MSM, which uses whatever table has been built.
     Sumac,
-    /// sppark's, which uses no table.
+    /// sppark's MSM, which uses no table.
     Sppark,
 }
 
 impl MsmKind {
-    /// Ours, and then sppark's.
+    /// Both implementations: Sumac's, and then sppark's.
     pub const ALL: [Self; 2] = [Self::Sumac, Self::Sppark];
 }
 
-/// How our MSM groups digits by bucket.
+/// How Sumac's MSM groups digits by bucket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sort {
-    /// In one round, with counters in global memory.
+    /// Sorts in one round, with counters in global memory.
     Direct,
-    /// In two rounds, with counters in shared memory.
+    /// Sorts in two rounds, with counters in shared memory.
     Partitioned,
 }
 
-/// How our MSM adds points.
+/// How Sumac's MSM adds points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Adder {
-    /// With sppark's field arithmetic.
+    /// Adds with sppark's field arithmetic.
     Schoolbook,
-    /// With one level of Karatsuba in each product, and one reduction for a sum of products.
+    /// Adds with one level of Karatsuba in each product, and one reduction for a sum of products.
     Karatsuba,
 }
 
 /// A way to compute an MSM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Method {
-    /// Our MSM. Either sort works with either adder.
+    /// Sumac's MSM. Either sort works with either adder.
     Sumac(Sort, Adder),
-    /// sppark's.
+    /// sppark's MSM, which has no variants.
     Sppark,
 }
 
 impl Method {
-    /// Our MSM with its simplest kernels.
+    /// Sumac's MSM with its simplest kernels.
     pub const PLAIN: Self = Self::Sumac(Sort::Direct, Adder::Schoolbook);
-    /// Our MSM with the fewest multiplications and the fewest scattered writes.
+    /// Sumac's MSM with the fewest multiplications and the fewest scattered writes.
     pub const LEAN: Self = Self::Sumac(Sort::Partitioned, Adder::Karatsuba);
     /// The methods that calibration runs. Between them they use every kernel.
     pub const CALIBRATED: [Self; 3] = [Self::PLAIN, Self::LEAN, Self::Sppark];
 
-    /// Whose MSM it is.
+    /// The implementation that this method belongs to.
     pub fn kind(self) -> MsmKind {
         match self {
             Self::Sumac(..) => MsmKind::Sumac,

@@ -20,7 +20,7 @@ pub use method::{Adder, Method, MsmKind, Sort};
 pub use plan::Plan;
 pub use sample::witness_like;
 
-/// Bases on a card, and perhaps a table of their multiples.
+/// The bases of an MSM, resident on a card, with an optional table of their multiples.
 pub struct Msm<G: Curve> {
     card: Card,
     bases: Buffer<G::Affine>,
@@ -28,7 +28,7 @@ pub struct Msm<G: Curve> {
     /// The plan's rows after the first.
     table: Buffer<G::Affine>,
     /// The kinds whose sums a drill makes wrong.
-    corrupt: &'static [MsmKind],
+    pub(crate) corrupt: &'static [MsmKind],
 }
 
 /// The memory that [`Msm::run`] works in.
@@ -76,11 +76,7 @@ impl<G: Curve> Msm<G> {
         })
     }
 
-    pub(crate) fn corrupting(self, corrupt: &'static [MsmKind]) -> Self {
-        Self { corrupt, ..self }
-    }
-
-    /// The shape that our MSM now runs with.
+    /// The plan that Sumac's MSM runs with, which depends on the current table.
     pub fn plan(&self) -> Plan {
         self.plan
     }
@@ -109,25 +105,16 @@ impl<G: Curve> Msm<G> {
         };
         let (stream, doublings) = (self.card.stream().handle(), plan.window_bits * plan.sets);
         let (bases, out) = (self.bases.address().cast(), table.address().cast());
-        // SAFETY: there are `points` bases, and the table has room for `rows − 1` times as many.
-        unsafe {
-            ffi::sumac_build_table(
-                stream,
-                G::DEGREE,
-                bases,
-                self.len() as u32,
-                doublings,
-                plan.rows - 1,
-                out,
-            )
-        }
-        .check()?;
+        let (points, rows) = (self.len() as u32, plan.rows - 1);
+        // SAFETY: there are `points` bases, and the table has room for `rows` times as many.
+        unsafe { ffi::sumac_build_table(stream, G::DEGREE, bases, points, doublings, rows, out) }
+            .check()?;
         self.card.wait()?;
         (self.plan, self.table) = (plan, table);
         Ok(())
     }
 
-    /// Memory enough for any method over these bases, with any table.
+    /// Allocates enough memory for any method over these bases, with any table.
     pub fn workspace(&self) -> Result<Workspace, Error> {
         Ok(Workspace {
             scratch: Buffer::new(&self.card, self.scratch_len()?)?,
@@ -136,7 +123,7 @@ impl<G: Curve> Msm<G> {
         })
     }
 
-    /// `Σ scalars[i] · bases[i]`. It allocates no card memory, and has finished on return.
+    /// Computes `Σ scalars[i] · bases[i]`. It allocates no card memory, and has finished on return.
     pub fn run(
         &self,
         method: Method,

@@ -39,11 +39,11 @@ pub struct Plan {
     pub points: u32,
     /// The width of a digit. A set has `2^(window_bits − 1)` buckets.
     pub window_bits: u32,
-    /// Digits in a scalar, and so additions for a base.
+    /// The number of digits in a scalar, and so of additions for a base.
     pub windows: u32,
-    /// Sets of buckets.
+    /// The number of sets of buckets.
     pub sets: u32,
-    /// Rows of the table, the bases included.
+    /// The number of rows in the table, counting the bases as the first.
     pub rows: u32,
 }
 

@@ -5,7 +5,7 @@ use blstrs::Scalar;
 /// How many distinct values the repeated part cycles through: about one padding slot's worth.
 const PERIOD: usize = 4096;
 
-/// `len` scalars in the mix of a real witness: a quarter are bits, the last eighth repeats as
+/// Returns `len` scalars mixed like a real witness: a quarter are bits, the last eighth repeats as
 /// padding slots do, and the rest are of full width. They are the same on every call.
 pub fn witness_like(len: usize) -> Vec<Scalar> {
     let (padding, bits) = (len - len / 8, [0, 1].map(Scalar::from));

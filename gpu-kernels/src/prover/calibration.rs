@@ -14,18 +14,18 @@ const TIMED_RUNS: usize = 2;
 /// A method that failed calibration. The card then uses it for no query.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
-    /// The method.
+    /// The method that failed.
     pub method: Method,
-    /// What it did wrong, as the rest of a sentence about it.
+    /// What the method did wrong, as the rest of a sentence that begins with its name.
     pub cause: String,
 }
 
 /// The methods that failed calibration on a card, and those that are left.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fallback {
-    /// At least one.
+    /// The methods that failed, of which there is at least one.
     pub failures: Vec<Failure>,
-    /// At least one.
+    /// The methods that are left, of which there is at least one.
     pub remaining: Vec<Method>,
 }
 
@@ -74,9 +74,8 @@ impl Setback {
     }
 
     fn blaming(methods: &[Method], cause: &str) -> Self {
-        Self::Methods(
-            methods.iter().map(|&method| Failure { method, cause: cause.into() }).collect(),
-        )
+        let failure = |&method| Failure { method, cause: cause.into() };
+        Self::Methods(methods.iter().map(failure).collect())
     }
 }
 
@@ -107,28 +106,27 @@ impl Timings {
     }
 }
 
-/// What calibration works in.
+/// The methods that calibration chooses among, and the memory that it works in.
 pub(super) struct Calibrator<'a> {
+    /// Those still in the running: at least one.
+    pub methods: Vec<Method>,
     scratch: &'a Scratch,
     partial_sums: PartialSums,
     timeline: Timeline,
 }
 
 impl<'a> Calibrator<'a> {
-    pub fn new(card: &Card, scratch: &'a Scratch) -> Result<Self, Error> {
-        Ok(Self { scratch, partial_sums: PartialSums::new(card)?, timeline: Timeline::new(card)? })
+    pub fn new(card: &Card, scratch: &'a Scratch, methods: Vec<Method>) -> Result<Self, Error> {
+        let (partial_sums, timeline) = (PartialSums::new(card)?, Timeline::new(card)?);
+        Ok(Self { methods, scratch, partial_sums, timeline })
     }
 
-    /// Times `methods`, if they agree.
+    /// Times the methods, if they agree.
     ///
     /// If they do not, the host computes the sum too. Only a method that matches it can give proofs
     /// that verify. A trial proof could not tell as much: there is no witness yet for a key of this
     /// size, and a small key takes other paths through the kernels.
-    pub fn run<G: Curve>(
-        &mut self,
-        query: &ResidentQuery<G>,
-        methods: &[Method],
-    ) -> Result<Timings, Setback> {
+    pub fn run<G: Curve>(&mut self, query: &ResidentQuery<G>) -> Result<Timings, Setback> {
         let (len, Scratch { scalars, arena }) = (query.msm.len(), self.scratch);
         // A quotient's coefficients are of full width whatever the witness is.
         let mut sample: Vec<_> = (len..len + query.quotient_len).map(sample::wide).collect();
@@ -136,10 +134,10 @@ impl<'a> Calibrator<'a> {
         scalars.write(&sample)?;
 
         let (mut timings, mut sums) = (Vec::new(), Vec::new());
-        for &method in methods {
+        for &method in &self.methods {
             let mut runs = Vec::new();
             for _ in 0..TIMED_RUNS {
-                let (scalars, arena) = (scalars.span(..len), arena.span(..));
+                let (scalars, arena) = (scalars.span(0..len), arena.whole());
                 let (sum, times) = query
                     .msm
                     .run_in(method, scalars, arena, &mut self.partial_sums, &mut self.timeline)
@@ -157,7 +155,7 @@ impl<'a> Calibrator<'a> {
         let right = query.msm.run_on_host(&sample)?;
         let mut wrong: Vec<_> = sums.iter().filter(|run| run.1 != right).map(|run| run.0).collect();
         wrong.dedup();
-        if wrong == methods {
+        if wrong == self.methods {
             return Err(Error::WrongSums.into());
         }
         Err(Setback::blaming(&wrong, &format!("gave a wrong sum of {len} points")))

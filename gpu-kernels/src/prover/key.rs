@@ -11,7 +11,7 @@ use crate::{Buffer, Card, Curve, Error, G1, G2, Method, Msm, Ntt, Settings, Stag
 
 /// A constraint system and its proving key, as the host has them.
 #[derive(Clone, Copy)]
-pub struct Circuit<'a> {
+pub struct HostKey<'a> {
     /// The length of a witness `z`.
     pub variables: usize,
     /// The size `n` of the evaluation domain: a power of two.
@@ -20,24 +20,24 @@ pub struct Circuit<'a> {
     pub coefficients: &'a [Scalar],
     /// Linear form `f` is `terms[form_offsets[f]..form_offsets[f + 1]]`.
     pub form_offsets: &'a [u32],
-    /// Each is `[variable, index of its coefficient]`.
+    /// The terms of all forms, each `[variable, index of its coefficient]`.
     pub terms: &'a [[u32; 2]],
-    /// For A, B and C, the form of each row. The rest of the domain is zero.
+    /// The matrices A, B and C, each as the form of every row. The rest of the domain is zero.
     pub matrices: [&'a [u32]; 3],
-    /// The A query.
+    /// The A query, in G1.
     pub a: Query<'a, G1Affine>,
-    /// The B query.
+    /// The B query, in G2.
     pub b: Query<'a, G2Affine>,
     /// The `n − 1` bases of H, in bit-reversed order, and then one for each variable of L.
     pub hl: Query<'a, G1Affine>,
 }
 
-/// Bases, and the variables whose values weight the last of them.
+/// The bases of one of a proof's sums, and the variables whose values are their scalars.
 #[derive(Clone, Copy)]
 pub struct Query<'a, Affine> {
-    /// Indices into `z`.
+    /// The indices into the witness `z` of the scalars of the last `variables.len()` bases.
     pub variables: &'a [u32],
-    /// The bases.
+    /// One base for each variable. If H and L are one query, H's bases come first.
     pub bases: &'a [Affine],
 }
 
@@ -67,12 +67,10 @@ impl<G: Curve> ResidentQuery<G> {
     ) -> Result<Self, Error> {
         let scalars = quotient_len + query.variables.len();
         require(query.bases.len() == scalars, "a query must have one base for each scalar")?;
-        Ok(Self {
-            msm: Msm::new(card, query.bases)?.corrupting(settings.corrupt_msms),
-            method: Method::PLAIN,
-            quotient_len,
-            variables: Selection::new(card, query.variables, variables)?,
-        })
+        let mut msm = Msm::new(card, query.bases)?;
+        msm.corrupt = settings.corrupt_msms;
+        let variables = Selection::new(card, query.variables, variables)?;
+        Ok(Self { msm, method: Method::PLAIN, quotient_len, variables })
     }
 
     fn start<'a>(
@@ -84,8 +82,8 @@ impl<G: Curve> ResidentQuery<G> {
     ) -> Result<Pending<'a, G>, Error> {
         self.variables.gather(witness, scalars.span(self.quotient_len..self.msm.len()))?;
         timeline.mark(Stage::Sparse)?;
-        let scalars = scalars.span(..self.msm.len());
-        self.msm.start(self.method, scalars, arena.span(..), partial_sums, (timeline, stage))
+        let scalars = scalars.span(0..self.msm.len());
+        self.msm.start(self.method, scalars, arena.whole(), partial_sums, (timeline, stage))
     }
 }
 
@@ -106,20 +104,20 @@ pub(super) struct PendingSums<'a> {
 }
 
 impl ResidentKey {
-    pub fn new(card: &Card, circuit: &Circuit, settings: &Settings) -> Result<Self, Error> {
-        let &Circuit { variables, domain, matrices, .. } = circuit;
+    pub fn new(card: &Card, key: &HostKey, settings: &Settings) -> Result<Self, Error> {
+        let &HostKey { variables, domain, matrices, .. } = key;
         ntt::log_size(domain)?;
         require(matrices.iter().all(|rows| rows.len() <= domain), "the domain is too small")?;
-        let forms = Forms::new(card, circuit)?;
+        let forms = Forms::new(card, variables, key.coefficients, key.form_offsets, key.terms)?;
         let [a, b, c] = matrices.map(|rows| Selection::new(card, rows, forms.len()));
         Ok(Self {
             variables,
             domain,
             matrices: [a?, b?, c?],
             forms,
-            a: ResidentQuery::new(card, circuit.a, variables, 0, settings)?,
-            b: ResidentQuery::new(card, circuit.b, variables, 0, settings)?,
-            hl: ResidentQuery::new(card, circuit.hl, variables, domain - 1, settings)?,
+            a: ResidentQuery::new(card, key.a, variables, 0, settings)?,
+            b: ResidentQuery::new(card, key.b, variables, 0, settings)?,
+            hl: ResidentQuery::new(card, key.hl, variables, domain - 1, settings)?,
         })
     }
 
@@ -152,7 +150,7 @@ impl ResidentKey {
             matrix.gather(form_values, arena.span(index * n..(index + 1) * n))?;
         }
         timeline.mark(Stage::Sparse)?;
-        ntt.quotient_of(arena.span(..3 * n), scratch.scalars.span(..n - 1))?;
+        ntt.quotient_of(arena.span(0..3 * n), scratch.scalars.span(0..n - 1))?;
         timeline.mark(Stage::Quotient)?;
 
         // H and L go first, because the other two overwrite the quotient.

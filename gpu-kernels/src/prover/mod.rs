@@ -21,7 +21,7 @@ use crate::{Buffer, Card, Error, Ntt, Settings, StageTimes};
 use key::{PendingSums, ResidentKey, Scratch};
 
 pub use calibration::{Failure, Fallback};
-pub use key::{Circuit, Query};
+pub use key::{HostKey, Query};
 pub use tuning::Tuning;
 
 /// How many threads should call [`Prover::prove`] at once. More may, and wait their turn.
@@ -30,15 +30,16 @@ pub const LANES: usize = 2;
 /// Proofs begun in this process, for [`Settings::corrupt_proof`].
 static PROOFS: AtomicU64 = AtomicU64::new(0);
 
-/// Each query summed with its scalars.
+/// A proof's three sums, each of a query's bases weighted by its scalars.
 ///
-/// Anyone who saw these could test a guess at the witness, so they neither print nor serialise.
+/// Anyone who saw these could test a guess at the witness, so the type must never be `Debug`,
+/// `Clone` or serialisable.
 pub struct Sums {
-    /// The A query's.
+    /// The A query's sum, `Σ z_i · [u_i(τ)]₁`.
     pub a: G1Projective,
-    /// The B query's.
+    /// The B query's sum, `Σ z_i · [v_i(τ)]₂`.
     pub b: G2Projective,
-    /// The H and L queries', added.
+    /// The sums of the H and L queries, added together.
     pub hl: G1Projective,
 }
 
@@ -76,13 +77,13 @@ impl Lane {
 }
 
 impl Prover {
-    /// Makes `circuits` resident on `card`, then builds tables in the memory that is left, and
+    /// Makes `host_keys` resident on `card`, then builds tables in the memory that is left, and
     /// picks each query's MSM. It runs out of memory only if the card cannot do without tables.
-    pub fn new(card: &Card, circuits: &[Circuit], settings: &Settings) -> Result<Self, Error> {
+    pub fn new(card: &Card, host_keys: &[HostKey], settings: &Settings) -> Result<Self, Error> {
         let ntt = Ntt::new(card)?;
         let (mut keys, mut variables, mut scalars_len, mut arena_len) = (Vec::new(), 0, 0, 0);
-        for circuit in circuits {
-            let key = ResidentKey::new(card, circuit, settings)?;
+        for host_key in host_keys {
+            let key = ResidentKey::new(card, host_key, settings)?;
             variables = key.variables.max(variables);
             scalars_len = key.scalars_len().max(scalars_len);
             arena_len = key.arena_len()?.max(arena_len);
@@ -108,7 +109,7 @@ impl Prover {
         })
     }
 
-    /// The sums for `witness` under the circuit at index `key`.
+    /// Computes the sums for `witness` under the key at index `key`.
     ///
     /// Nothing here checks that the witness satisfies the circuit, or that the card computed
     /// rightly: the caller verifies the proof. After any error but [`Error::Lost`], the call may
@@ -132,7 +133,7 @@ impl Prover {
         unsafe { Ok(Sums { a: a.finish()?, b: b.finish()?, hl: hl.finish()? }) }
     }
 
-    /// The card, which knows the peak of its memory.
+    /// The card that holds the keys, which can report its peak use of memory.
     pub fn card(&self) -> &Card {
         &self.card
     }

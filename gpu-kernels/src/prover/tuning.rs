@@ -15,13 +15,13 @@ const HEADROOM_DIVISOR: u64 = 32;
 pub struct Tuning {
     /// The key's index.
     pub key: usize,
-    /// `a`, `b` or `hl`.
+    /// The query's name: `a`, `b` or `hl`.
     pub query: &'static str,
     /// The method that proofs use.
     pub method: Method,
-    /// The shape of ours. It has no table if sppark's was chosen.
+    /// The plan of Sumac's MSM. It has no table if sppark's MSM was chosen.
     pub plan: Plan,
-    /// The card memory that its table takes.
+    /// The card memory that the query's table takes.
     pub table_bytes: u64,
     /// How long the table took to build.
     pub table_time: Duration,
@@ -49,13 +49,6 @@ impl Tuning {
     }
 }
 
-/// How a query's MSM is chosen.
-struct Chooser<'a> {
-    /// Those still in the running: at least one.
-    methods: Vec<Method>,
-    calibrator: Calibrator<'a>,
-}
-
 /// A query of either group.
 trait Tunable {
     fn row_bytes(&self) -> u64;
@@ -63,7 +56,12 @@ trait Tunable {
     fn drop_table(&mut self) -> Result<(), Error>;
 
     /// Builds a table of at most `bytes` and chooses the MSM.
-    fn tune(&mut self, name: Name, bytes: u64, chooser: &mut Chooser) -> Result<Tuning, Setback>;
+    fn tune(
+        &mut self,
+        name: Name,
+        bytes: u64,
+        calibrator: &mut Calibrator,
+    ) -> Result<Tuning, Setback>;
 }
 
 /// A key's index, and which of its queries.
@@ -89,20 +87,20 @@ pub(super) fn tune(
         Some(MsmKind::Sumac) => vec![Method::PLAIN],
         Some(MsmKind::Sppark) => vec![Method::Sppark],
     };
-    let mut chooser = Chooser { methods, calibrator: Calibrator::new(card, scratch)? };
+    let mut calibrator = Calibrator::new(card, scratch, methods)?;
     let mut failures = Vec::new();
     // This ends, because each setback removes a method.
     let report = loop {
-        match share_memory(card, &mut queries, settings.table_bytes, &mut chooser) {
+        match share_memory(card, &mut queries, settings.table_bytes, &mut calibrator) {
             Ok(report) => break report,
             Err(Setback::Card(error)) => return Err(error),
             Err(Setback::Methods(more)) => failures.extend(more),
         }
-        chooser.methods.retain(|method| failures.iter().all(|failed| failed.method != *method));
+        calibrator.methods.retain(|method| failures.iter().all(|failed| failed.method != *method));
         queries.iter_mut().try_for_each(|(_, query)| query.drop_table())?;
     };
     let fallback =
-        (!failures.is_empty()).then_some(Fallback { failures, remaining: chooser.methods });
+        (!failures.is_empty()).then_some(Fallback { failures, remaining: calibrator.methods });
     if let Some(fallback) = &fallback {
         tracing::warn!(card = card.device().ordinal, "{fallback}");
     }
@@ -118,7 +116,7 @@ fn share_memory(
     card: &Card,
     queries: &mut [(Name, &mut dyn Tunable)],
     most_bytes: Option<u64>,
-    chooser: &mut Chooser,
+    calibrator: &mut Calibrator,
 ) -> Result<Vec<Tuning>, Setback> {
     let spare = card.free_bytes()?.saturating_sub(card.device().memory_bytes / HEADROOM_DIVISOR);
     let mut budget = spare.min(most_bytes.unwrap_or(u64::MAX));
@@ -127,7 +125,7 @@ fn share_memory(
     let mut report = Vec::new();
     for (name, query) in queries {
         let rows = budget.checked_div(untuned_bytes).unwrap_or(0);
-        let tuning = query.tune(*name, rows * query.row_bytes(), chooser)?;
+        let tuning = query.tune(*name, rows * query.row_bytes(), calibrator)?;
         tuning.log(card);
         budget -= tuning.table_bytes;
         untuned_bytes -= query.row_bytes();
@@ -146,8 +144,13 @@ impl<G: Curve> Tunable for ResidentQuery<G> {
         self.msm.build_table(0)
     }
 
-    fn tune(&mut self, name: Name, bytes: u64, chooser: &mut Chooser) -> Result<Tuning, Setback> {
-        let (started, methods) = (Instant::now(), &chooser.methods[..]);
+    fn tune(
+        &mut self,
+        name: Name,
+        bytes: u64,
+        calibrator: &mut Calibrator,
+    ) -> Result<Tuning, Setback> {
+        let (started, methods) = (Instant::now(), &calibrator.methods[..]);
         let ours: Vec<_> = methods.iter().copied().filter(|&one| one != Method::Sppark).collect();
         if !ours.is_empty() {
             self.msm.build_table(bytes).map_err(|error| {
@@ -157,7 +160,7 @@ impl<G: Curve> Tunable for ResidentQuery<G> {
         let (table_time, mut times) = (started.elapsed(), Vec::new());
         self.method = methods[0];
         if methods.len() > 1 {
-            let timings = chooser.calibrator.run(self, methods)?;
+            let timings = calibrator.run(self)?;
             (self.method, times) = (timings.fastest(), timings.totals());
         }
         if self.method == Method::Sppark {

@@ -5,7 +5,7 @@ use ff::{Field, PrimeField};
 use group::Group;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use sumac_gpu_kernels::{Circuit, Curve, G1, G2, Query, Sums};
+use sumac_gpu_kernels::{Curve, G1, G2, HostKey, Query, Sums};
 
 pub trait Tested: Curve {
     fn affine(point: Self::Projective) -> Self::Affine;
@@ -85,9 +85,9 @@ impl Identities {
         }
     }
 
-    pub fn circuit(&self) -> Circuit<'_> {
+    pub fn host_key(&self) -> HostKey<'_> {
         let (size, variables) = (self.witness.len(), self.indices.as_slice());
-        Circuit {
+        HostKey {
             variables: size,
             domain: size,
             coefficients: &[Scalar::ONE],

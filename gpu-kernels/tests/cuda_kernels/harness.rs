@@ -1,18 +1,12 @@
 //! Opening the card, and running a test in a process with its own environment.
 #![allow(dead_code, reason = "each test file uses its own part")]
 
-use std::io::{Write, stderr};
 use std::process::Command;
 use std::{env, thread};
 
 use sumac_gpu_kernels::{Card, devices};
 
 const CHILD: &str = "SUMAC_TEST_CASE";
-
-/// Says so past the test runner's capture, which would hide it.
-fn skip(why: &str) {
-    let _ = writeln!(stderr(), "skipped: {why} ({})", test_name());
-}
 
 fn test_name() -> String {
     thread::current().name().expect("the test runner names its threads").into()
@@ -31,16 +25,19 @@ pub fn card() -> Card {
 
 /// Runs the calling test again in a new process for each of `cases`, which are settings such as
 /// `A=1 B=2`. In such a process it returns the case; in the caller's, `None` once all have passed.
+///
+/// Only the emulator obeys `CUDA_ON_CPU_*`. The name of a test that needs such a setting begins with
+/// `on_the_emulator_`, and `scripts/test-gpu` and the bundle's runner leave it out on a card.
 pub fn in_processes<Case: AsRef<str>>(cases: &[Case]) -> Option<String> {
     if let Ok(case) = env::var(CHILD) {
         return Some(case);
     }
     let cases: Vec<&str> = cases.iter().map(Case::as_ref).collect();
     require_card();
-    if cases.concat().contains("CUDA_ON_CPU_") && env::var_os("CUDA_ON_CPU").is_none() {
-        skip("only the emulator can stage this");
-        return None;
-    }
+    assert!(
+        env::var_os("CUDA_ON_CPU").is_some() || !cases.concat().contains("CUDA_ON_CPU_"),
+        "this test needs the emulator: run `scripts/emulate scripts/test-gpu`"
+    );
     for case in cases {
         let mut child = Command::new(env::current_exe().unwrap());
         child.args(["--include-ignored", "--exact", &test_name()]).env(CHILD, case);

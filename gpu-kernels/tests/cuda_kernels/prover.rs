@@ -4,8 +4,8 @@
 use crate::common::Identities;
 use crate::harness::{card, in_processes};
 use sumac_gpu_kernels::{
-    ARCHITECTURES, Buffer, COMPILED, Card, Circuit, Error, Method, MsmKind, Prover, Query,
-    Settings, Stage, StageTimes, Unavailable, devices,
+    ARCHITECTURES, Buffer, Card, Error, HostKey, Method, MsmKind, Prover, Query, Settings, Stage,
+    StageTimes, Unavailable, devices,
 };
 
 fn forced(kind: MsmKind, table_bytes: Option<u64>) -> Settings {
@@ -18,14 +18,14 @@ fn table_bytes(prover: &Prover) -> u64 {
 
 #[test]
 fn a_build_says_whether_it_has_kernels() {
-    assert_eq!(ARCHITECTURES.is_empty(), !COMPILED);
-    assert_eq!(devices() == Err(Unavailable::NotCompiled), !COMPILED);
+    assert_eq!(ARCHITECTURES.is_empty(), !cfg!(cuda));
+    assert_eq!(devices() == Err(Unavailable::NotCompiled), ARCHITECTURES.is_empty());
     assert!(matches!(Card::open(1 << 20), Err(Error::Unavailable(_))));
 }
 
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn a_driver_without_a_card_is_reported_as_such() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_a_driver_without_a_card_is_reported_as_such() {
     if in_processes(&["CUDA_ON_CPU_DEVICES=0"]).is_some() {
         assert_eq!(devices(), Err(Unavailable::NoDevice));
     }
@@ -36,7 +36,7 @@ fn a_driver_without_a_card_is_reported_as_such() {
 fn calibration_keeps_the_faster_msm_and_only_a_table_that_is_used() {
     let card = card();
     let key = Identities::new(16);
-    let prover = Prover::new(&card, &[key.circuit()], &Settings::default()).unwrap();
+    let prover = Prover::new(&card, &[key.host_key()], &Settings::default()).unwrap();
     assert_eq!(
         prover.tuning().iter().map(|query| query.query).collect::<Vec<_>>(),
         ["a", "b", "hl"]
@@ -58,7 +58,7 @@ fn an_msm_that_is_wrong_in_calibration_is_replaced_by_the_other_for_every_query(
     let key = Identities::new(4);
     let load = |corrupt_msms| {
         let settings = Settings { corrupt_msms, table_bytes: Some(2000), ..Settings::default() };
-        Prover::new(&card, &[key.circuit()], &settings)
+        Prover::new(&card, &[key.host_key()], &settings)
     };
     for wrong in [&[MsmKind::Sumac], &[MsmKind::Sppark]] {
         let prover = load(wrong).unwrap();
@@ -73,13 +73,14 @@ fn an_msm_that_is_wrong_in_calibration_is_replaced_by_the_other_for_every_query(
 
 /// The twiddles take 10 launches. With a table the 11th builds it, and without one it sorts.
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn an_error_of_our_msm_in_calibration_leaves_the_methods_that_did_not_depend_on_it() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_an_error_of_our_msm_in_calibration_leaves_the_methods_that_did_not_depend_on_it()
+{
     let cases = ["SUMAC_CUDA_TABLE_MB=0", "SUMAC_CUDA_TABLE_MB=1"];
     let cases = cases.map(|case| format!("{case} CUDA_ON_CPU_FAIL_LAUNCH=11"));
     let Some(case) = in_processes(&cases) else { return };
     let (card, key) = (card(), Identities::new(4));
-    let prover = Prover::new(&card, &[key.circuit()], &Settings::from_env().unwrap()).unwrap();
+    let prover = Prover::new(&card, &[key.host_key()], &Settings::from_env().unwrap()).unwrap();
     let fallback = prover.fallback().unwrap();
     let left =
         if case.contains("MB=0") { &[Method::LEAN, Method::Sppark][..] } else { &[Method::Sppark] };
@@ -94,13 +95,13 @@ fn an_error_of_our_msm_in_calibration_leaves_the_methods_that_did_not_depend_on_
 }
 
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn a_fault_in_calibration_names_the_msm_and_the_way_round_it() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_a_fault_in_calibration_names_the_msm_and_the_way_round_it() {
     if in_processes(&["CUDA_ON_CPU_FAIL_KERNEL=12"]).is_none() {
         return;
     }
     let key = Identities::new(4);
-    let error = Prover::new(&card(), &[key.circuit()], &Settings::default()).err();
+    let error = Prover::new(&card(), &[key.host_key()], &Settings::default()).err();
     let Some(Error::Lost { message, .. }) = error else { panic!("{error:?}") };
     assert!(
         message.contains("the MSM sumac") && message.contains("SUMAC_CUDA_MSM=sppark"),
@@ -113,7 +114,7 @@ fn a_fault_in_calibration_names_the_msm_and_the_way_round_it() {
 fn a_proof_is_timed_in_every_stage() {
     let card = card();
     let key = Identities::new(4);
-    let prover = Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, Some(0))).unwrap();
+    let prover = Prover::new(&card, &[key.host_key()], &forced(MsmKind::Sumac, Some(0))).unwrap();
     assert_eq!(prover.busy(), StageTimes::default());
     for _ in 0..2 {
         key.check(prover.prove(0, &key.witness).unwrap());
@@ -130,7 +131,7 @@ fn keys_share_a_table_budget_and_proofs_allocate_nothing() {
     let card = card();
     let keys = [Identities::new(8), Identities::new(32)];
     let settings = forced(MsmKind::Sumac, Some(BUDGET));
-    let prover = Prover::new(&card, &keys.each_ref().map(Identities::circuit), &settings).unwrap();
+    let prover = Prover::new(&card, &keys.each_ref().map(Identities::host_key), &settings).unwrap();
     assert!((BUDGET / 2..=BUDGET).contains(&table_bytes(&prover)), "{:?}", prover.tuning());
     assert!(prover.tuning().iter().all(|query| query.plan.rows > 1 && query.times.is_empty()));
 
@@ -146,13 +147,13 @@ fn keys_share_a_table_budget_and_proofs_allocate_nothing() {
 fn circuits_and_witnesses_that_do_not_fit_are_refused() {
     let card = card();
     let (key, settings) = (Identities::new(2), forced(MsmKind::Sumac, Some(0)));
-    let good = key.circuit();
+    let good = key.host_key();
     for circuit in [
-        Circuit { domain: 3, ..good },
-        Circuit { form_offsets: &[0, 3, 2], ..good },
-        Circuit { terms: &[[0, 0], [2, 0]], ..good },
-        Circuit { matrices: [&[0, 1], &[0, 2], &[0, 1]], ..good },
-        Circuit { a: Query { variables: &[0], ..good.a }, ..good },
+        HostKey { domain: 3, ..good },
+        HostKey { form_offsets: &[0, 3, 2], ..good },
+        HostKey { terms: &[[0, 0], [2, 0]], ..good },
+        HostKey { matrices: [&[0, 1], &[0, 2], &[0, 1]], ..good },
+        HostKey { a: Query { variables: &[0], ..good.a }, ..good },
     ] {
         assert!(matches!(Prover::new(&card, &[circuit], &settings), Err(Error::Invalid(_))));
     }
@@ -162,13 +163,13 @@ fn circuits_and_witnesses_that_do_not_fit_are_refused() {
 }
 
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn a_full_card_gets_no_tables_and_a_fuller_one_an_error_without_a_leak() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_a_full_card_gets_no_tables_and_a_fuller_one_an_error_without_a_leak() {
     if in_processes(&["CUDA_ON_CPU_MEMORY_MB=128"]).is_none() {
         return;
     }
     let (card, key) = (card(), Identities::new(16));
-    let load = || Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, None));
+    let load = || Prover::new(&card, &[key.host_key()], &forced(MsmKind::Sumac, None));
     let leave = |bytes| Buffer::<u8>::new(&card, (card.free_bytes().unwrap() - bytes) as usize);
     let empty = card.free_bytes().unwrap();
 
@@ -191,13 +192,13 @@ fn a_full_card_gets_no_tables_and_a_fuller_one_an_error_without_a_leak() {
 
 /// A key's load makes 27 allocations, and then one for each of its three tables.
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn a_failed_allocation_shrinks_a_table_or_fails_the_load_without_a_leak() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_a_failed_allocation_shrinks_a_table_or_fails_the_load_without_a_leak() {
     let cases = [1, 9, 16, 27, 28].map(|nth| format!("CUDA_ON_CPU_FAIL_ALLOC={nth}"));
     let Some(case) = in_processes(&cases) else { return };
     let (card, key) = (card(), Identities::new(16));
     let empty = card.free_bytes();
-    match Prover::new(&card, &[key.circuit()], &forced(MsmKind::Sumac, None)) {
+    match Prover::new(&card, &[key.host_key()], &forced(MsmKind::Sumac, None)) {
         Ok(prover) => {
             assert!(case.ends_with("=28"));
             let partial = prover.tuning().iter().filter(|query| query.plan.sets > 1);

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
+use sumac_gpu_kernels::Sums;
 
-use super::{Backend, BackendError, RawSums};
+use super::{Backend, Usage};
 use crate::cpu::{Domain, msm_g1, msm_g2};
-use crate::{F, ProvingKey, Witness};
+use crate::{BackendError, F, ProvingKey, Witness};
 
 struct Cpu {
     keys: Vec<(Arc<ProvingKey>, Domain)>,
@@ -27,7 +28,7 @@ pub(super) fn gather(z: &[F], variables: &[u32]) -> Vec<F> {
 }
 
 impl Backend for Cpu {
-    fn sums(&self, key: usize, witness: &Witness) -> Result<RawSums, BackendError> {
+    fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, BackendError> {
         let started = Instant::now();
         let ((key, domain), z) = (&self.keys[key], witness.assignment());
         let a = || msm_g1(key.a().bases, &gather(z, key.a().variables));
@@ -39,18 +40,14 @@ impl Backend for Cpu {
         };
         let (hl, (b, a)) = rayon::join(hl, || rayon::join(b, a));
         *self.busy.lock() += started.elapsed();
-        Ok(RawSums { a, b, hl })
+        Ok(Sums { a, b, hl })
     }
 
     fn lanes(&self) -> usize {
         1
     }
 
-    fn busy(&self) -> Duration {
-        *self.busy.lock()
-    }
-
-    fn memory_bytes(&self) -> Option<u64> {
-        None
+    fn usage(&self) -> Usage {
+        Usage { busy: *self.busy.lock(), ..Usage::default() }
     }
 }

@@ -1,31 +1,22 @@
 //! The CUDA back end: `sumac-gpu-kernels` behind the [`Backend`] trait.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use sumac_gpu_kernels as gpu;
 
-use super::{Backend, BackendError, Card, RawSums};
-use crate::{ProvingKey, StageTimes, Witness};
-
-/// The usable cards, at least one; or a clause that says why there is none.
-pub(crate) fn cards() -> Result<Vec<Card>, String> {
-    let devices = gpu::devices().map_err(|why| why.to_string())?;
-    Ok(devices
-        .into_iter()
-        .map(|gpu::Device { ordinal, name, .. }| Card { ordinal, name })
-        .collect())
-}
+use super::{Backend, Usage};
+use crate::{BackendError, ProvingKey, Witness};
 
 /// Makes `keys` resident on `card`, with the settings that the environment gives.
 pub(crate) fn open(
-    card: &Card,
+    card: &gpu::Device,
     keys: &[Arc<ProvingKey>],
 ) -> Result<Box<dyn Backend>, BackendError> {
     let (started, settings) = (Instant::now(), gpu::Settings::from_env().map_err(translate)?);
-    let circuits: Vec<_> = keys.iter().map(|key| circuit(key)).collect();
+    let keys: Vec<_> = keys.iter().map(|key| host_key(key)).collect();
     let prover = gpu::Card::open(card.ordinal)
-        .and_then(|card| gpu::Prover::new(&card, &circuits, &settings))
+        .and_then(|card| gpu::Prover::new(&card, &keys, &settings))
         .map_err(translate)?;
 
     let tuning = prover.tuning();
@@ -42,45 +33,38 @@ pub(crate) fn open(
     Ok(Box::new(prover))
 }
 
-fn circuit(key: &ProvingKey) -> gpu::Circuit<'_> {
-    let (r1cs, a, b) = (key.r1cs(), key.a(), key.b());
-    gpu::Circuit {
+fn host_key(key: &ProvingKey) -> gpu::HostKey<'_> {
+    let r1cs = key.r1cs();
+    gpu::HostKey {
         variables: r1cs.variables(),
         domain: 1 << r1cs.log_domain(),
         coefficients: r1cs.coefficients(),
         form_offsets: r1cs.form_offsets(),
         terms: r1cs.terms(),
         matrices: r1cs.matrices(),
-        a: gpu::Query { variables: a.variables, bases: a.bases },
-        b: gpu::Query { variables: b.variables, bases: b.bases },
+        a: key.a(),
+        b: key.b(),
         hl: gpu::Query { variables: key.l().variables, bases: key.hl_bases() },
     }
 }
 
 impl Backend for gpu::Prover {
-    fn sums(&self, key: usize, witness: &Witness) -> Result<RawSums, BackendError> {
-        let gpu::Sums { a, b, hl } = self.prove(key, witness.assignment()).map_err(translate)?;
-        Ok(RawSums { a, b, hl })
+    fn sums(&self, key: usize, witness: &Witness) -> Result<gpu::Sums, BackendError> {
+        self.prove(key, witness.assignment()).map_err(translate)
     }
 
     fn lanes(&self) -> usize {
         gpu::LANES
     }
 
-    fn busy(&self) -> Duration {
-        gpu::Prover::busy(self).total()
-    }
-
-    fn stages(&self) -> StageTimes {
-        gpu::Prover::busy(self)
-    }
-
-    fn fallback(&self) -> Option<String> {
-        gpu::Prover::fallback(self).map(ToString::to_string)
-    }
-
-    fn memory_bytes(&self) -> Option<u64> {
-        Some(self.card().peak_bytes())
+    fn usage(&self) -> Usage {
+        let (stages, fallback) = (self.busy(), self.fallback().map(ToString::to_string));
+        Usage {
+            busy: stages.total(),
+            stages,
+            memory_bytes: Some(self.card().peak_bytes()),
+            fallback,
+        }
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use blstrs::G1Projective;
 use group::Group;
 use parking_lot::Mutex;
+use sumac_gpu_kernels::Sums;
 
-use super::{Backend, BackendError, RawSums};
-use crate::Witness;
+use super::{Backend, Usage};
+use crate::{BackendError, Witness};
 
 /// What is still to come: a fault, or `None` for a proof that succeeds. A device's clones and
 /// rebuilds share it.
@@ -29,7 +29,7 @@ pub(crate) fn wrap(inner: Box<dyn Backend>, keys: usize, script: Script) -> Box<
 }
 
 impl Backend for Faulty {
-    fn sums(&self, key: usize, witness: &Witness) -> Result<RawSums, BackendError> {
+    fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, BackendError> {
         if let Some(fault) = self.broken.get() {
             return Err(fault.clone());
         }
@@ -40,7 +40,7 @@ impl Backend for Faulty {
             None => self.inner.sums(key, witness),
             Some(BackendError::WrongResult | BackendError::KnownAnswer) => {
                 let sums = self.inner.sums(key, witness)?;
-                Ok(RawSums { hl: sums.hl + G1Projective::generator(), ..sums })
+                Ok(Sums { hl: sums.hl + G1Projective::generator(), ..sums })
             }
             Some(fault @ BackendError::OutOfMemory(_)) => Err(fault),
             Some(fault) => Err(self.broken.get_or_init(|| fault).clone()),
@@ -51,11 +51,7 @@ impl Backend for Faulty {
         self.inner.lanes()
     }
 
-    fn busy(&self) -> Duration {
-        self.inner.busy()
-    }
-
-    fn memory_bytes(&self) -> Option<u64> {
-        self.inner.memory_bytes()
+    fn usage(&self) -> Usage {
+        self.inner.usage()
     }
 }

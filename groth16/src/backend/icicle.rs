@@ -2,7 +2,6 @@
 //!
 //! Bases stay on the device. The sparse products and the pointwise steps run on the CPU.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,22 +10,15 @@ use blstrs::{G1Affine, G2Affine};
 use ff::{Field, PrimeField};
 use parking_lot::Mutex;
 use rayon::prelude::*;
+use sumac_gpu_kernels::Sums;
 
 use super::cpu::gather;
-use super::{Backend, BackendError, RawSums};
-use crate::cpu::{Point, root_of_unity};
+use super::{Backend, Usage};
 use crate::ffi::field::{Coordinate, fp_from_le_bytes, fp_to_le_bytes};
 use crate::ffi::icicle::{
     Api, Bases, Device, FP_BYTES, Group, LIBRARIES, Projective, Scalar, Transform,
 };
-use crate::{F, ProvingKey, Witness};
-
-/// One device of the loaded installation.
-#[derive(Clone)]
-pub(crate) struct Target {
-    device: &'static Device,
-    name: String,
-}
+use crate::{BackendError, F, ProvingKey, Witness, cpu::root_of_unity, ffi::Point};
 
 /// The installation that this process has loaded. Its symbols are global, so there is only one.
 static LOADED: Mutex<Option<Installation>> = Mutex::new(None);
@@ -35,11 +27,11 @@ struct Installation {
     folder: PathBuf,
     api: &'static Api,
     /// Empty until a search has succeeded.
-    targets: Vec<Target>,
+    devices: &'static [Device],
 }
 
 /// The devices of the installation at `path`, at least one; or a clause that says why not.
-pub(crate) fn targets(path: &Path) -> Result<Vec<Target>, String> {
+pub(crate) fn devices(path: &Path) -> Result<&'static [Device], String> {
     // An absolute path keeps the dynamic loader from searching anywhere else.
     let root =
         path.canonicalize().map_err(|error| format!("cannot open {}: {error}", path.display()))?;
@@ -56,21 +48,21 @@ pub(crate) fn targets(path: &Path) -> Result<Vec<Target>, String> {
         Some(installation) => installation,
         none => {
             let api = Api::load(&folder)?;
-            none.insert(Installation { folder: folder.clone(), api, targets: Vec::new() })
+            none.insert(Installation { folder: folder.clone(), api, devices: &[] })
         }
     };
     if installation.folder != folder {
         let other = installation.folder.display();
         return Err(format!("another installation is already loaded, from {other}"));
     }
-    if installation.targets.is_empty() {
-        installation.targets = discover(installation.api, &folder.join("backend"))?;
+    if installation.devices.is_empty() {
+        installation.devices = discover(installation.api, &folder.join("backend"))?;
     }
-    Ok(installation.targets.clone())
+    Ok(installation.devices)
 }
 
 /// An installation with plug-ins is meant for an accelerator, and never falls back to its CPU device.
-fn discover(api: &'static Api, plugins: &Path) -> Result<Vec<Target>, String> {
+fn discover(api: &'static Api, plugins: &Path) -> Result<&'static [Device], String> {
     let accelerated = plugins.is_dir();
     if accelerated {
         api.load_plugins(plugins).map_err(|error| error.to_string())?;
@@ -90,14 +82,7 @@ fn discover(api: &'static Api, plugins: &Path) -> Result<Vec<Target>, String> {
     if devices.is_empty() {
         return Err(format!("it found no {kind} device"));
     }
-    let target = |(id, device)| Target { device, name: format!("ICICLE's {kind} device {id}") };
-    Ok(devices.iter().enumerate().map(target).collect())
-}
-
-impl fmt::Debug for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
+    Ok(devices)
 }
 
 struct Icicle {
@@ -117,10 +102,9 @@ struct Resident {
 
 /// Uploads the bases of `keys`.
 pub(crate) fn open(
-    target: &Target,
+    device: &'static Device,
     keys: &[Arc<ProvingKey>],
 ) -> Result<Box<dyn Backend>, BackendError> {
-    let device = target.device;
     let upload = |key: &Arc<ProvingKey>| {
         Ok(Resident {
             key: key.clone(),
@@ -173,11 +157,11 @@ impl Icicle {
 }
 
 impl Backend for Icicle {
-    fn sums(&self, key: usize, witness: &Witness) -> Result<RawSums, BackendError> {
+    fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, BackendError> {
         let (Resident { key, a, b, hl }, z) = (&self.keys[key], witness.assignment());
         let mut scalars = self.quotient(key.r1cs().products(z))?;
         scalars.extend(gather(z, key.l().variables));
-        Ok(RawSums {
+        Ok(Sums {
             a: self.msm::<G1Affine>(a, &gather(z, key.a().variables))?,
             b: self.msm::<G2Affine>(b, &gather(z, key.b().variables))?,
             hl: self.msm::<G1Affine>(hl, &scalars)?,
@@ -189,13 +173,9 @@ impl Backend for Icicle {
         2
     }
 
-    fn busy(&self) -> Duration {
-        *self.busy.lock()
-    }
-
     /// ICICLE does not say what its calls allocate.
-    fn memory_bytes(&self) -> Option<u64> {
-        None
+    fn usage(&self) -> Usage {
+        Usage { busy: *self.busy.lock(), ..Usage::default() }
     }
 }
 

@@ -12,36 +12,18 @@
 //! which would undo the contributions before it.
 
 use blstrs::{G1Affine, G2Affine, G2Projective};
-use ff::Field;
 use group::{Curve, CurveAffine};
 use sha2::{Digest, Sha256};
 
-use super::{Flaw, Hash, Text, require, same_ratio};
-use crate::cpu::Point;
-use crate::{F, random_nonzero};
+use super::{Flaw, Text, ratio::same_ratio};
+use crate::{ffi::Point, require, secret::Secret};
 
 const STATEMENT_TAG: &[u8] = b"sumac ceremony 1 statement";
 /// The domain separation tag of RFC 9380.
 const CHALLENGE_TAG: &[u8] = b"SUMAC-CEREMONY-V01-CS01-with-BLS12381G2_XMD:SHA-256_SSWU_RO_";
 
-/// A non-zero scalar that cannot be printed, copied or serialised.
-pub(super) struct Secret(F);
-
-impl Secret {
-    /// Draws a secret from a generator seeded by the operating system.
-    pub fn random() -> Self {
-        Self(random_nonzero())
-    }
-
-    pub fn inverse(&self) -> Self {
-        Self(self.0.invert().expect("a secret is not zero"))
-    }
-
-    /// Multiplies `point` by the secret, with blst's constant-time multiplication.
-    pub fn times<G: Point>(&self, point: G) -> G {
-        (point * self.0).to_affine()
-    }
-}
+/// A SHA-256 hash in the transcript's chain.
+pub type Hash = [u8; 32];
 
 /// One circuit's `δ`, in both groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,14 +139,17 @@ impl Contribution {
 /// Tests of contributions that the public API cannot make, because it chooses the secrets itself.
 #[cfg(test)]
 mod tests {
-    use super::super::{Circuit, Invalid, Transcript};
+    use ff::Field;
+
+    use super::super::{CircuitEntry, Invalid, Transcript};
     use super::*;
+    use crate::F;
 
     /// Two circuits. Each contribution is honest for the first, and has the given secret for the second.
     fn transcript_with(secrets: &[F]) -> Transcript {
-        let mut transcript = Transcript::new("test".parse().unwrap(), vec![Circuit::EMPTY; 2]);
+        let mut transcript = Transcript::new("test".parse().unwrap(), vec![CircuitEntry::EMPTY; 2]);
         for &x in secrets {
-            transcript.append("party".parse().unwrap(), &[Secret(F::from(3)), Secret(x)]);
+            transcript.append("party".parse().unwrap(), &[F::from(3), x].map(Secret::new));
         }
         transcript
     }
@@ -190,9 +175,9 @@ mod tests {
 
     #[test]
     fn a_good_proof_does_not_cover_a_delta_chosen_outright_in_either_group() {
-        let (hash, secrets, one) = ([7; 32], [Secret(F::from(3))], Delta::one());
-        let before =
-            Delta { g1: Secret(F::from(5)).times(one.g1), g2: Secret(F::from(5)).times(one.g2) };
+        let (hash, secrets, one) = ([7; 32], [Secret::new(F::from(3))], Delta::one());
+        let earlier = Secret::new(F::from(5));
+        let before = Delta { g1: earlier.times(one.g1), g2: earlier.times(one.g2) };
         let honest = Contribution::new("party".parse().unwrap(), &hash, &[before], &secrets);
         assert_eq!(honest.check(&hash, &[before]), Ok(()));
         let Delta { g1, g2 } = honest.updates[0].delta;

@@ -1,12 +1,16 @@
-//! Why a step of a ceremony failed. Messages count circuits and contributions from 1.
+//! A ceremony's limits, and why a step failed. Messages count circuits and contributions from 1.
 //! See docs/ceremony.md#what-is-checked.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS};
 use crate::codec::ReadError;
-use crate::{CompileError, MAX_LOG_DOMAIN, SetupError};
+use crate::{CompileError, MAX_LOG_DOMAIN, SetupError, require};
+
+/// The most circuits in one ceremony.
+pub const MAX_CIRCUITS: usize = 32;
+/// The most contributions to one ceremony.
+pub const MAX_CONTRIBUTIONS: usize = 1024;
 
 /// Why a step of a ceremony failed.
 #[derive(Debug, thiserror::Error)]
@@ -129,13 +133,13 @@ impl From<ReadError> for FileError {
 impl FileError {
     /// Fails unless the file's length, `found`, is at least `expected`.
     pub(super) fn unless_reaches(expected: u64, found: u64) -> Result<(), Self> {
-        super::require(found >= expected, Self::CutOff { expected, found })
+        require(found >= expected, Self::CutOff { expected, found })
     }
 
     /// Fails unless the file's length, `found`, is exactly `expected`.
     pub(super) fn unless_ends_at(expected: u64, found: u64) -> Result<(), Self> {
         Self::unless_reaches(expected, found)?;
-        super::require(found == expected, Self::Malformed("bytes follow its end"))
+        require(found == expected, Self::Malformed("bytes follow its end"))
     }
 }
 

@@ -16,16 +16,16 @@ use blstrs::{G1Affine, G2Affine};
 use sumac_host::{draft::Draft, files::ORDINARY};
 
 use super::{
-    CeremonyError, Circuit, Contribution, FileError, MAX_CIRCUITS, MAX_CONTRIBUTIONS, Text,
+    CeremonyError, CircuitEntry, Contribution, FileError, MAX_CIRCUITS, MAX_CONTRIBUTIONS, Text,
     Transcript,
     contribution::{Delta, Update},
     error::at,
     queries::{Queries, Sparse},
-    require,
 };
 use crate::{
     MAX_LOG_DOMAIN,
     codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer},
+    require,
 };
 
 const MAGIC: [u8; 8] = *b"SUMAC-P2";
@@ -45,7 +45,7 @@ fn transcript_bytes(circuits: usize, contributions: usize) -> u64 {
     HEADER + TEXT + circuits as u64 * CIRCUIT + contributions as u64 * contribution + CHECKSUM_BYTES
 }
 
-fn queries_bytes(circuit: &Circuit) -> u64 {
+fn queries_bytes(circuit: &CircuitEntry) -> u64 {
     let [inputs, a, b, l] = [circuit.inputs, circuit.a, circuit.b, circuit.l].map(u64::from);
     let h = (1 << circuit.log_domain) - 1;
     (inputs + 1 + a + h + l) * G1 + b * G2 + (a + b + l) * WORD + CHECKSUM_BYTES
@@ -75,7 +75,10 @@ impl Ceremony {
     }
 
     /// Reads the next queries, which are those of `circuit`.
-    pub(super) fn next_queries(&mut self, circuit: &Circuit) -> Result<Queries, CeremonyError> {
+    pub(super) fn next_queries(
+        &mut self,
+        circuit: &CircuitEntry,
+    ) -> Result<Queries, CeremonyError> {
         read_queries(Reader::new(&self.file), circuit).map_err(at(&self.path))
     }
 }
@@ -113,8 +116,8 @@ fn read_text(reader: &mut Reader) -> Result<Text, FileError> {
 }
 
 // Here and below, fields are evaluated, and so read, in the order in which they are written.
-fn read_circuit(reader: &mut Reader) -> Result<Circuit, FileError> {
-    let circuit = Circuit {
+fn read_circuit(reader: &mut Reader) -> Result<CircuitEntry, FileError> {
+    let circuit = CircuitEntry {
         digest: reader.bytes()?,
         phase1: reader.bytes()?,
         log_domain: reader.item()?,
@@ -138,7 +141,7 @@ fn read_contribution(reader: &mut Reader, circuits: usize) -> Result<Contributio
     Ok(Contribution { name, updates: (0..circuits).map(update).collect::<Result<_, _>>()? })
 }
 
-fn read_queries(mut reader: Reader, circuit: &Circuit) -> Result<Queries, ReadError> {
+fn read_queries(mut reader: Reader, circuit: &CircuitEntry) -> Result<Queries, ReadError> {
     fn sparse<G: Item>(reader: &mut Reader, count: u32) -> Result<Sparse<G>, ReadError> {
         Ok(Sparse { bases: reader.items(count.into())?, variables: reader.items(count.into())? })
     }

@@ -21,13 +21,10 @@ use blake2::Blake2b512;
 use blstrs::{G1Affine, G2Affine};
 use group::{Curve, CurveAffine};
 use rayon::prelude::*;
-use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::{CeremonyError, FileError, Phase1, error::at, require};
-use crate::{
-    MAX_LOG_DOMAIN,
-    codec::{Item, ReadError, Reader, Writer},
-};
+use super::{CeremonyError, FileError, Phase1, error::at, phase1::write_file};
+use crate::codec::{Item, ReadError, Reader};
+use crate::{MAX_LOG_DOMAIN, require};
 
 /// How many sums share one inversion.
 const POINTS_PER_TASK: usize = 1 << 10;
@@ -84,20 +81,15 @@ impl Folded {
         let n = 1usize.checked_shl(log_domain).filter(|&n| n <= self.lagrange_g1.len());
         let n = n.ok_or(CeremonyError::Limit)?;
         let m = self.lagrange_g1.len() / n;
-        let path = Phase1::path(folder, log_domain);
-        let write = || -> io::Result<()> {
-            let draft = Draft::new(&path, ORDINARY)?;
-            let mut writer: Writer = Writer::new(draft.file());
+        write_file(&Phase1::path(folder, log_domain), |mut writer| {
             writer.items(&self.alpha_and_beta)?;
             writer.items(&[self.beta_g2])?;
             writer.items(&fold(&self.lagrange_g1, n))?;
             writer.items(&fold(&self.lagrange_g2, n))?;
             writer.items(&fold(&self.alpha_lagrange, n))?;
             writer.items(&fold(&self.beta_lagrange, n))?;
-            writer.items(&self.h.iter().step_by(m).take(n - 1).copied().collect::<Vec<_>>())?;
-            draft.publish().map(drop)
-        };
-        write().map_err(at(&path))
+            writer.items(&self.h.iter().step_by(m).take(n - 1).copied().collect::<Vec<_>>())
+        })
     }
 }
 
@@ -107,11 +99,12 @@ fn read_sums<G: CurveAffine + Item>(
     n: usize,
     m: usize,
 ) -> Result<Vec<G>, ReadError> {
-    let mut sums = Sums::new(n);
+    let mut sums = vec![G::identity().to_curve(); n];
     for _ in 0..m {
-        sums.add(&reader.items(n as u64)?);
+        let run: Vec<G> = reader.items(n as u64)?;
+        sums.par_iter_mut().zip(run).for_each(|(sum, point)| *sum += point);
     }
-    Ok(sums.finish())
+    Ok(normalise(&sums))
 }
 
 /// Reads `m·n − 1` points, and keeps those at the indices `m·e` for `e < n − 1`.
@@ -129,27 +122,15 @@ fn read_every_mth(
     Ok(kept)
 }
 
+/// Sums the points whose indices agree modulo `n`.
 fn fold<G: CurveAffine>(points: &[G], n: usize) -> Vec<G> {
-    let mut sums = Sums::new(n);
-    points.chunks(n).for_each(|run| sums.add(run));
-    sums.finish()
+    let sum = |j| points[j..].iter().step_by(n).fold(G::identity().to_curve(), |sum, p| sum + p);
+    normalise(&(0..n).into_par_iter().map(sum).collect::<Vec<_>>())
 }
 
-struct Sums<G: CurveAffine>(Vec<G::Curve>);
-
-impl<G: CurveAffine> Sums<G> {
-    fn new(n: usize) -> Self {
-        Self(vec![G::identity().to_curve(); n])
-    }
-
-    fn add(&mut self, run: &[G]) {
-        self.0.par_iter_mut().zip(run).for_each(|(sum, point)| *sum += point);
-    }
-
-    fn finish(self) -> Vec<G> {
-        let mut points = vec![G::identity(); self.0.len()];
-        let tasks = self.0.par_chunks(POINTS_PER_TASK).zip(points.par_chunks_mut(POINTS_PER_TASK));
-        tasks.for_each(|(sums, points)| G::Curve::batch_normalize(sums, points));
-        points
-    }
+fn normalise<G: CurveAffine>(sums: &[G::Curve]) -> Vec<G> {
+    let mut points = vec![G::identity(); sums.len()];
+    let tasks = sums.par_chunks(POINTS_PER_TASK).zip(points.par_chunks_mut(POINTS_PER_TASK));
+    tasks.for_each(|(sums, points)| G::Curve::batch_normalize(sums, points));
+    points
 }

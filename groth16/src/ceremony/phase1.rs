@@ -10,20 +10,21 @@
 //! [τ^e·t(τ)]₁                                            for all e < n − 1
 //! ```
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::{fs::File, io};
 
 use blake2::Blake2b512;
 use blstrs::{G1Affine, G1Projective, G2Affine};
 use ff::Field;
 use group::{Curve, CurveAffine};
 use rayon::prelude::*;
+use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::error::at;
-use super::{CeremonyError, FileError, Invalid, random_weights, require, same_ratio};
-use crate::codec::{Item, Reader};
+use super::ratio::{random_weights, same_ratio};
+use super::{CeremonyError, FileError, Invalid, error::at};
+use crate::codec::{Item, Reader, Writer};
 use crate::cpu::{Domain, all_in_subgroup, msm, powers, reverse_bits, root_of_unity};
-use crate::{F, MAX_LOG_DOMAIN};
+use crate::{F, MAX_LOG_DOMAIN, require};
 
 /// A checked phase 1 file: its points are correctly formed from some `τ`, `α` and `β`.
 ///
@@ -44,7 +45,7 @@ pub struct Phase1 {
 }
 
 impl Phase1 {
-    /// Where `folder` keeps the file for a domain of `2^log_domain`.
+    /// The path in `folder` of the phase 1 file for a domain of `2^log_domain`.
     pub fn path(folder: &Path, log_domain: u32) -> PathBuf {
         folder.join(format!("phase1radix2m{log_domain}"))
     }
@@ -58,7 +59,7 @@ impl Phase1 {
         Ok(phase1)
     }
 
-    /// BLAKE2b-512 of the file, which is what `b2sum` prints.
+    /// The BLAKE2b-512 of the file, which is what `b2sum` prints.
     pub fn hash(&self) -> [u8; 64] {
         self.hash
     }
@@ -139,6 +140,15 @@ impl Phase1 {
         let shifted = (msm(&self.h, &p_coefficients) + p_g1).to_affine();
         require(same_ratio([xp_g1, shifted], [g2, top_g2]), "the multiples of t(tau) are wrong")
     }
+}
+
+/// Writes a phase 1 file at `path`, whole or not at all. `points` writes the points in their order.
+pub(super) fn write_file(
+    path: &Path,
+    points: impl FnOnce(Writer) -> io::Result<()>,
+) -> Result<(), CeremonyError> {
+    let draft = Draft::new(path, ORDINARY).map_err(at(path))?;
+    points(Writer::new(draft.file())).and_then(|()| draft.publish()).map(drop).map_err(at(path))
 }
 
 /// A folder with a file of phase 1 for each domain. The last one used stays in memory.

@@ -1,7 +1,5 @@
 //! The hashes of phase 1 files that a public ceremony has published. See docs/ceremony.md#phase-1.
 
-use std::fmt::Write;
-
 /// The BLAKE2b-512 of `phase1radix2m<k>`, under its `k`. These are Filecoin's files, from the scripts
 /// `download_prereqs_for_initial_generation.sh` in `b288702/` and `934fe8c/` of
 /// <https://github.com/filecoin-project/phase2-attestations>.
@@ -25,7 +23,6 @@ const PUBLISHED: [(u32, &str); 3] = [
 
 /// Whether `hash` is the published hash of a file of phase 1 for a domain of `2^log_domain`.
 pub fn is_published(log_domain: u32, hash: &[u8; 64]) -> bool {
-    let mut digits = String::new();
-    hash.iter().for_each(|byte| _ = write!(digits, "{byte:02x}"));
+    let digits = hash.map(|byte| format!("{byte:02x}")).concat();
     PUBLISHED.contains(&(log_domain, &digits))
 }

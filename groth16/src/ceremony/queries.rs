@@ -12,10 +12,11 @@ use blstrs::{G1Affine, G2Affine};
 use group::{Curve, CurveAffine};
 use rayon::prelude::*;
 
-use super::contribution::{Delta, Secret};
-use super::{Meter, Phase1, random_weights, require, same_ratio};
-use crate::cpu::{Point, all_in_subgroup, column_sums, form_sums, msm};
-use crate::{F, ProvingKey, R1cs, SetupError, VerifyingKey};
+use super::ratio::{random_weights, same_ratio};
+use super::{Phase1, contribution::Delta};
+use crate::cpu::{all_in_subgroup, column_sums, msm};
+use crate::{F, ProvingKey, R1cs, SetupError, VerifyingKey, require};
+use crate::{ffi::Point, key::increase_within, progress::Advance, secret::Secret};
 
 /// How many points are scaled in one task.
 const CHUNK: usize = 1 << 8;
@@ -40,10 +41,7 @@ impl<G: Point> Sparse<G> {
     /// Returns `Σ z_i · base_i`, or `None` unless the variables increase strictly within
     /// `first..z.len()`.
     fn weigh(&self, first: usize, z: &[F]) -> Option<G> {
-        let in_range = |&i: &u32| (first..z.len()).contains(&(i as usize));
-        let valid =
-            self.variables.is_sorted_by(|a, b| a < b) && self.variables.iter().all(in_range);
-        valid.then(|| {
+        increase_within(&self.variables, first..z.len()).then(|| {
             let scalars: Vec<F> = self.variables.iter().map(|&i| z[i as usize]).collect();
             msm(&self.bases, &scalars).to_affine()
         })
@@ -68,21 +66,14 @@ impl Queries {
 
     /// Derives the points for `δ = 1`. Because `u_i = Σ_j A[j][i]·L_j`, and likewise for `v` and `w`,
     /// each point is a linear combination of phase 1's Lagrange points.
-    pub fn derive(r1cs: &R1cs, phase1: &Phase1, meter: &Meter) -> Result<Self, SetupError> {
-        fn columns<G: Point>(
-            r1cs: &R1cs,
-            parts: &[(&[u32], &[G])],
-            done: impl Fn(usize) + Sync,
-        ) -> Vec<G> {
-            column_sums(r1cs, &form_sums(r1cs, parts), &done)
-        }
+    pub fn derive(r1cs: &R1cs, phase1: &Phase1, advance: &Advance) -> Result<Self, SetupError> {
         let [a, b, c] = r1cs.matrices();
-        let u = columns(r1cs, &[(a, &phase1.lagrange_g1)], |count| meter.advance(count));
-        let v = columns(r1cs, &[(b, &phase1.lagrange_g2)], |count| meter.advance(3 * count));
-        let mut k = columns(
+        let u = column_sums(r1cs, &[(a, &phase1.lagrange_g1)], advance);
+        let v = column_sums(r1cs, &[(b, &phase1.lagrange_g2)], &|count| advance(3 * count));
+        let mut k = column_sums(
             r1cs,
             &[(a, &phase1.beta_lagrange), (b, &phase1.alpha_lagrange), (c, &phase1.lagrange_g1)],
-            |count| meter.advance(count),
+            advance,
         );
         let ic: Vec<G1Affine> = k.drain(..=r1cs.inputs()).collect();
         require(!ic.iter().any(Point::is_identity_vartime), SetupError::UnboundInput)?;
@@ -99,12 +90,12 @@ impl Queries {
     ///
     /// The points must be in the subgroup: a multiple of a point of small order would give away the
     /// secret modulo that order.
-    pub fn divide(&mut self, secret: &Secret, meter: &Meter) {
+    pub fn divide(&mut self, secret: &Secret, advance: &Advance) {
         let inverse = secret.inverse();
         let chunks = self.h.par_chunks_mut(CHUNK).chain(self.l.bases.par_chunks_mut(CHUNK));
         chunks.for_each(|points| {
             points.iter_mut().for_each(|point| *point = inverse.times(*point));
-            meter.advance(points.len());
+            advance(points.len());
         });
     }
 
@@ -121,11 +112,11 @@ impl Queries {
         r1cs: &R1cs,
         phase1: &Phase1,
         delta: &Delta,
-        meter: &Meter,
+        advance: &Advance,
     ) -> Result<(), &'static str> {
         let z = random_weights(r1cs.variables());
         let [az, bz, cz] = r1cs.products(&z);
-        let step = |holds, query| require(holds, query).inspect(|()| meter.advance(1));
+        let step = |holds, query| require(holds, query).inspect(|()| advance(1));
         let times_delta_is = |current: G1Affine, initial: G1Affine| {
             same_ratio([current, initial], [G2Affine::generator(), delta.g2])
         };

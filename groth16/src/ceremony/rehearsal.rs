@@ -1,19 +1,16 @@
 //! A phase 1 made by one party, for tests and rehearsals. See docs/ceremony.md#phase-1.
 
-use std::{io, path::Path};
+use std::path::Path;
 
 use blstrs::{G1Affine, G2Affine};
 use ff::Field;
-use rayon::prelude::*;
-use sumac_host::{draft::Draft, files::ORDINARY};
+use group::CurveAffine;
+use zeroize::Zeroizing;
 
-use super::{CeremonyError, Phase1, error::at, require};
-use crate::{
-    F, MAX_LOG_DOMAIN, SetupError, Trapdoor,
-    codec::Writer,
-    cpu::{Generator, Point, powers},
-    setup::lagrange_at,
-};
+use super::{CeremonyError, Phase1, phase1::write_file};
+use crate::cpu::{Generator, powers};
+use crate::setup::{lagrange_at, vanishing_at};
+use crate::{F, MAX_LOG_DOMAIN, SetupError, Trapdoor, ffi::Point, require};
 
 /// Writes `phase1radix2m<log_domain>` in `folder`, from the `τ`, `α` and `β` of `trapdoor`.
 ///
@@ -25,31 +22,23 @@ pub fn write_rehearsal(
     trapdoor: &Trapdoor,
 ) -> Result<(), CeremonyError> {
     require(log_domain <= MAX_LOG_DOMAIN, CeremonyError::Limit)?;
-    let ([tau, alpha, beta, ..], n) = (trapdoor.0, 1 << log_domain);
-    let t = tau.pow_vartime([n as u64]) - F::ONE;
-    require(![tau, alpha, beta].contains(&F::ZERO), SetupError::ZeroSecret)?;
-    require(t != F::ZERO, SetupError::TauInDomain)?;
+    let ([tau, alpha, beta, ..], n) = (&trapdoor.0, 1 << log_domain);
+    require([tau, alpha, beta].iter().all(|x| *x.expose() != F::ZERO), SetupError::ZeroSecret)?;
+    let t = vanishing_at(tau, log_domain)?;
+    let lagrange = lagrange_at(tau, &t, log_domain, n);
 
-    let lagrange = lagrange_at(tau, t, log_domain, n);
-    let times = |secret: F| lagrange.par_iter().map(|value| value * secret).collect::<Vec<F>>();
-    let (g1, g2) = (multiples::<G1Affine>, multiples::<G2Affine>);
-
-    let path = Phase1::path(folder, log_domain);
-    let write = || -> io::Result<()> {
-        let draft = Draft::new(&path, ORDINARY)?;
-        let mut writer: Writer = Writer::new(draft.file());
-        writer.items(&g1(&[alpha, beta]))?;
-        writer.items(&g2(&[beta]))?;
-        writer.items(&g1(&lagrange))?;
-        writer.items(&g2(&lagrange))?;
-        writer.items(&g1(&times(alpha)))?;
-        writer.items(&g1(&times(beta)))?;
-        writer.items(&g1(&powers(t, tau, n - 1)))?;
-        draft.publish().map(drop)
-    };
-    write().map_err(at(&path))
+    write_file(&Phase1::path(folder, log_domain), |mut writer| {
+        writer.items(&[alpha, beta].map(|x| x.times(G1Affine::generator())))?;
+        writer.items(&[beta.times(G2Affine::generator())])?;
+        writer.items(&multiples::<G1Affine>(n, |j| lagrange[j]))?;
+        writer.items(&multiples::<G2Affine>(n, |j| lagrange[j]))?;
+        writer.items(&multiples::<G1Affine>(n, |j| lagrange[j] * alpha.expose()))?;
+        writer.items(&multiples::<G1Affine>(n, |j| lagrange[j] * beta.expose()))?;
+        let h = Zeroizing::new(powers(*t.expose(), *tau.expose(), n - 1));
+        writer.items(&multiples::<G1Affine>(n - 1, |e| h[e]))
+    })
 }
 
-fn multiples<G: Point>(scalars: &[F]) -> Vec<G> {
-    Generator::new(scalars.len()).multiples(scalars.len(), |k| scalars[k], &|_| ())
+fn multiples<G: Point>(count: usize, scalar: impl Fn(usize) -> F + Sync) -> Vec<G> {
+    Generator::new(count).multiples(count, scalar, &|_| ())
 }

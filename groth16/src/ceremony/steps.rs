@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::contribution::Secret;
-use super::error::at;
-use super::file::Output;
-use super::queries::Queries;
-use super::{Ceremony, CeremonyError, Circuit, Invalid, Phase1Folder, Text, Transcript};
-use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS, Meter, Progress, require};
-use crate::{CompileError, ProvingKey, R1cs};
+use super::{Ceremony, CeremonyError, CircuitEntry, Invalid, Phase1Folder, Text, Transcript};
+use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS, error::at, file::Output, queries::Queries};
+use crate::{CompileError, ProvingKey, R1cs, progress::meter, require, secret::Secret};
+
+/// A progress callback. Its arguments are the current circuit's index from 0, the work done on that
+/// circuit, and the circuit's total work. It is called from one thread at a time.
+pub type Progress<'a> = dyn Fn(usize, u64, u64) + Sync + 'a;
 
 /// Writes a ceremony with no contributions to `path`. It uses no secrets, and the same arguments
 /// always give the same file. Each circuit is taken from `circuits` only after the previous one is done.
@@ -24,11 +24,12 @@ pub fn begin(
     let mut described = Vec::new();
     for (index, r1cs) in circuits.enumerate() {
         let r1cs = r1cs?;
-        let meter = Meter::start(progress, index, Queries::DERIVE_WORK * r1cs.variables());
+        let work = Queries::DERIVE_WORK * r1cs.variables();
+        let advance = meter(work, |done, total| progress(index, done, total));
         let phase1 = phase1.load(r1cs.log_domain())?;
-        let queries = Queries::derive(&r1cs, phase1, &meter)?;
+        let queries = Queries::derive(&r1cs, phase1, &advance)?;
         output.push(&queries).map_err(at(path))?;
-        described.push(Circuit::new(&r1cs, phase1, &queries));
+        described.push(CircuitEntry::new(&r1cs, phase1, &queries));
     }
     let transcript = Transcript::new(subject, described);
     output.publish(&transcript).map_err(at(path))?;
@@ -42,7 +43,8 @@ impl Ceremony {
     /// This checks the earlier contributions, and that every point is in its subgroup. Whether the
     /// points belong to the circuits is left to a [`Verifier`].
     ///
-    /// The secrets are left in freed memory. Contribute in a process that then exits.
+    /// The secrets are wiped before this returns, but copies may stay in registers and on stacks.
+    /// Contribute in a process that then exits.
     pub fn contribute(
         mut self,
         name: Text,
@@ -58,10 +60,10 @@ impl Ceremony {
         let secrets: Vec<Secret> = circuits.iter().map(|_| Secret::random()).collect();
         for (index, (circuit, secret)) in circuits.iter().zip(&secrets).enumerate() {
             let points = (1 << circuit.log_domain) - 1 + circuit.l as usize;
-            let meter = Meter::start(progress, index, points);
+            let advance = meter(points, |done, total| progress(index, done, total));
             let mut queries = self.next_queries(circuit)?;
             require(queries.in_subgroups(), Invalid::Subgroup(index))?;
-            queries.divide(secret, &meter);
+            queries.divide(secret, &advance);
             output.push(&queries).map_err(at(path))?;
         }
         self.transcript.append(name, &secrets);
@@ -102,14 +104,16 @@ impl Verifier {
         let delta = transcript.deltas()[index];
         require(circuit.describes(&r1cs), Invalid::OtherCircuit(index))?;
 
-        let meter = Meter::start(progress, index, 4 + Queries::CHECK_WORK);
+        let advance = meter(4 + Queries::CHECK_WORK, |done, total| progress(index, done, total));
         let queries = self.ceremony.next_queries(&circuit)?;
         require(queries.in_subgroups(), Invalid::Subgroup(index))?;
-        meter.advance(1);
+        advance(1);
         let phase1 = self.phase1.load(circuit.log_domain)?;
         require(phase1.hash() == circuit.phase1, Invalid::OtherPhase1(circuit.log_domain))?;
-        meter.advance(3);
-        queries.check(&r1cs, phase1, &delta, &meter).map_err(|name| Invalid::Query(index, name))?;
+        advance(3);
+        queries
+            .check(&r1cs, phase1, &delta, &advance)
+            .map_err(|name| Invalid::Query(index, name))?;
         self.next += 1;
         Ok(queries.into_key(r1cs, phase1, &delta))
     }

@@ -11,28 +11,18 @@
 
 use sha2::{Digest, Sha256};
 
-use super::contribution::{Delta, Secret};
-use super::queries::Queries;
-use super::{Contribution, Invalid, Phase1, Text, require};
-use crate::R1cs;
-
-/// The most circuits in one ceremony.
-pub const MAX_CIRCUITS: usize = 32;
-/// The most contributions to one ceremony.
-pub const MAX_CONTRIBUTIONS: usize = 1024;
+use super::{Contribution, Hash, Invalid, Phase1, Text, contribution::Delta, queries::Queries};
+use crate::{R1cs, require, secret::Secret};
 
 const START_TAG: &[u8] = b"sumac ceremony 1 start";
 const CONTRIBUTION_TAG: &[u8] = b"sumac ceremony 1 contribution";
-
-/// A SHA-256 hash in the transcript's chain.
-pub type Hash = [u8; 32];
 
 /// What a transcript says of one circuit.
 ///
 /// The counts are hashed with the rest. So nobody can slip extra points among those that a
 /// contributor divides by its secret, and then keep the contribution without them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Circuit {
+pub struct CircuitEntry {
     /// The circuit's [`R1cs::digest`].
     pub digest: [u8; 32],
     /// The [`Phase1::hash`] of the file for the circuit's domain.
@@ -46,7 +36,7 @@ pub struct Circuit {
     pub(super) l: u32,
 }
 
-impl Circuit {
+impl CircuitEntry {
     #[cfg(test)]
     pub(super) const EMPTY: Self =
         Self { digest: [0; 32], phase1: [0; 64], log_domain: 0, inputs: 0, a: 0, b: 0, l: 0 };
@@ -79,12 +69,12 @@ impl Circuit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transcript {
     pub(super) subject: Text,
-    pub(super) circuits: Vec<Circuit>,
+    pub(super) circuits: Vec<CircuitEntry>,
     pub(super) contributions: Vec<Contribution>,
 }
 
 impl Transcript {
-    pub(super) fn new(subject: Text, circuits: Vec<Circuit>) -> Self {
+    pub(super) fn new(subject: Text, circuits: Vec<CircuitEntry>) -> Self {
         Self { subject, circuits, contributions: Vec::new() }
     }
 
@@ -93,8 +83,8 @@ impl Transcript {
         &self.subject
     }
 
-    /// The circuits, in order.
-    pub fn circuits(&self) -> &[Circuit] {
+    /// What the transcript says of each of the ceremony's circuits, in order.
+    pub fn circuits(&self) -> &[CircuitEntry] {
         &self.circuits
     }
 
@@ -107,7 +97,7 @@ impl Transcript {
         })
     }
 
-    /// `h₀`, which names the ceremony.
+    /// The chain's first hash, `h₀`, which identifies the ceremony.
     pub fn id(&self) -> Hash {
         let mut hash = Sha256::new_with_prefix(START_TAG).chain_update(self.subject.encode());
         self.circuits.iter().for_each(|circuit| hash.update(circuit.encode()));

@@ -2,70 +2,12 @@
 
 use std::sync::LazyLock;
 
-use blst::{blst_fp, blst_fp2};
-use blstrs::{G1Affine, G2Affine};
-use group::CurveAffine;
-
-use crate::F;
-use crate::ffi::{self, field::Coordinate};
+use crate::ffi::field::{Coordinate, invert_all};
+use crate::ffi::{self, Point};
 
 /// Whether the operator has asked for blst's arithmetic alone.
 static PORTABLE: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("SUMAC_CPU_PORTABLE").is_some_and(|value| value == "1"));
-
-/// A point of G1 or G2 with its coordinates exposed. The identity is `(0, 0)`.
-pub(crate) trait Point: CurveAffine<Scalar = F> + Default {
-    /// The field of the coordinates.
-    type Coordinate: Coordinate;
-
-    /// `[x, y]`.
-    fn xy(&self) -> [&Self::Coordinate; 2];
-
-    /// `[x, y]`, to be written.
-    fn xy_mut(&mut self) -> [&mut Self::Coordinate; 2];
-
-    /// Whether this point of the curve is in the prime-order subgroup.
-    fn in_subgroup(&self) -> bool;
-
-    /// Both curves have odd order, so no other point has `y = 0`.
-    #[inline]
-    fn is_identity_vartime(&self) -> bool {
-        self.xy()[1].parts().iter().all(|part| part.l.iter().all(|&limb| limb == 0))
-    }
-
-    /// Whether the points are equal or opposite.
-    #[inline]
-    fn shares_x_with(&self, other: &Self) -> bool {
-        let mut parts = self.xy()[0].parts().iter().zip(other.xy()[0].parts());
-        parts.all(|(a, b)| a.l[0] == b.l[0] && a == b)
-    }
-}
-
-macro_rules! point {
-    ($point:ty, $coordinate:ty) => {
-        impl Point for $point {
-            type Coordinate = $coordinate;
-
-            #[inline]
-            fn xy(&self) -> [&$coordinate; 2] {
-                [&self.as_ref().x, &self.as_ref().y]
-            }
-
-            #[inline]
-            fn xy_mut(&mut self) -> [&mut $coordinate; 2] {
-                let point = self.as_mut();
-                [&mut point.x, &mut point.y]
-            }
-
-            fn in_subgroup(&self) -> bool {
-                self.is_torsion_free().into()
-            }
-        }
-    };
-}
-
-point!(G1Affine, blst_fp);
-point!(G2Affine, blst_fp2);
 
 /// `sums[i] += addends[i]`, where no point is the identity and no pair shares its `x`.
 pub(crate) fn add_distinct<G: Point>(sums: &mut [G], addends: &[G]) {
@@ -99,51 +41,10 @@ fn add_distinct_portable<G: Point>(sums: &mut [G], addends: &[G]) {
     }
 }
 
-/// Inverts non-zero values, with one inversion for them all.
-///
-/// In Fp2, `1/(a + b·u) = (a − b·u) / (a² + b²)`, so only the norms are inverted. That makes seven
-/// products in Fp for each value, where three products in Fp2 are nine.
-pub(super) fn invert_all<C: Coordinate>(values: &mut [C]) {
-    if C::default().parts().len() == 1 {
-        return invert_all_in_fp(values, |value| &mut value.parts_mut()[0]);
-    }
-    let (mut norms, mut scratch) = (vec![blst_fp::default(); values.len()], blst_fp::default());
-    for (norm, value) in norms.iter_mut().zip(&mut *values) {
-        let [a, b] = value.parts_mut() else { unreachable!("Fp2 has two parts") };
-        scratch.set_square(b);
-        scratch.negate();
-        b.negate();
-        norm.set_square(a);
-        norm.subtract(&scratch);
-    }
-    invert_all_in_fp(&mut norms, |norm| norm);
-    for (value, inverse) in values.iter_mut().zip(&norms) {
-        value.parts_mut().iter_mut().for_each(|part| part.multiply(inverse));
-    }
-}
-
-/// Inverts the non-zero element of Fp in each value, for three products each: if `P_i` is the
-/// product of the elements before `v_i`, then `1/v_i = P_i / P_{i+1}` and `1/P_i = v_i / P_{i+1}`.
-fn invert_all_in_fp<T>(values: &mut [T], element: impl Fn(&mut T) -> &mut blst_fp) {
-    let Some((first, rest)) = values.split_first_mut() else { return };
-    let mut products = vec![*element(first); rest.len() + 1];
-    for (i, value) in rest.iter_mut().enumerate() {
-        let (before, after) = products.split_at_mut(i + 1);
-        after[0].set_product(&before[i], element(value));
-    }
-    let mut slots = [blst_fp::default(); 2];
-    let [mut inverse, mut next] = slots.each_mut();
-    inverse.set_inverse(&products[rest.len()]);
-    for (value, product) in rest.iter_mut().zip(&products).rev() {
-        next.set_product(inverse, element(value));
-        element(value).set_product(inverse, product);
-        std::mem::swap(&mut inverse, &mut next);
-    }
-    *element(first) = *inverse;
-}
-
 #[cfg(test)]
 mod tests {
+    use blst::{blst_fp, blst_fp2};
+    use blstrs::{G1Affine, G2Affine};
     use group::{Curve, Group};
     use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 

@@ -9,8 +9,8 @@ use std::mem;
 
 use group::Curve;
 
-use super::{Point, add_distinct};
-use crate::ffi::{field::Coordinate, prefetch};
+use super::add_distinct;
+use crate::ffi::{Point, field::Coordinate, prefetch};
 
 /// Enough additions to make their one inversion negligible; few enough to stay in cache.
 const BATCH: usize = 1024;

@@ -13,32 +13,27 @@ use rustc_hash::FxHashMap;
 
 use super::buckets::Buckets;
 use super::digits::{Signed, windows};
-use super::msm::shift;
-use super::{Point, msm};
-use crate::{F, R1cs};
+use super::msm::{msm, shift};
+use crate::{F, R1cs, ffi::Point, progress::Advance};
 
 /// A full coefficient is 43 digits of this width, and a table has 32 entries.
 const WIDTH: usize = 6;
 /// The terms in one task. A column with more is left to Pippenger's method.
 const TASK_TERMS: usize = 1 << 12;
 
-/// For each form, the sum of the points of the rows that use it. Each part is a matrix, and a point
-/// for each of its rows.
-pub(crate) fn form_sums<G: Point>(r1cs: &R1cs, parts: &[(&[u32], &[G])]) -> Vec<G> {
-    let mut sums = Buckets::new(r1cs.forms());
-    for (&form, point) in parts.iter().flat_map(|(matrix, points)| matrix.iter().zip(*points)) {
-        sums.add(form as usize, point, false);
-    }
-    sums.finish()
-}
-
-/// For each variable `i`, `Σ_f (the coefficient of i in form f) · weights[f]`. `done` is told how
-/// many variables each task has finished.
+/// For each variable `i`, sums `M[j][i] · P_j` over the rows of all `parts`. Each part is a matrix
+/// and a point for each of its rows. `done` is told how many variables each task has finished.
 pub(crate) fn column_sums<G: Point>(
     r1cs: &R1cs,
-    weights: &[G],
-    done: &(dyn Fn(usize) + Sync),
+    parts: &[(&[u32], &[G])],
+    done: &Advance,
 ) -> Vec<G> {
+    // A form's weight is the sum of the points of the rows that use the form.
+    let mut weights = Buckets::new(r1cs.forms());
+    for (&form, point) in parts.iter().flat_map(|(matrix, points)| matrix.iter().zip(*points)) {
+        weights.add(form as usize, point, false);
+    }
+    let weights = &weights.finish();
     let columns = Columns::new(r1cs, weights);
     let digits: Vec<Signed> = r1cs.coefficients().par_iter().map(Signed::new).collect();
     let task = |variables: Range<usize>| {

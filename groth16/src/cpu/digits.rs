@@ -6,12 +6,14 @@ use crate::F;
 const BITS: usize = 255;
 
 /// A scalar `s` as a sign and the magnitude `min(s, r − s)`, so that −1 is as short as 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Signed {
     /// Little-endian limbs.
     pub magnitude: [u64; 4],
     pub negative: bool,
 }
+
+impl zeroize::DefaultIsZeroes for Signed {}
 
 impl Signed {
     pub fn new(scalar: &F) -> Self {

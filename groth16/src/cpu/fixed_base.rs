@@ -5,12 +5,12 @@
 
 use group::{Curve, Group};
 use rayon::prelude::*;
+use zeroize::Zeroizing;
 
-use super::Point;
 use super::buckets::Buckets;
 use super::digits::{Signed, best_width, windows};
 use super::msm::shift;
-use crate::F;
+use crate::{F, ffi::Point, progress::Advance};
 
 /// At this width the tables take 27 MB in G1 and 53 MB in G2.
 const WIDEST: usize = 15;
@@ -38,12 +38,12 @@ impl<G: Point> Generator<G> {
         &self,
         count: usize,
         scalar: impl Fn(usize) -> F + Sync,
-        done: &(dyn Fn(usize) + Sync),
+        done: &Advance,
     ) -> Vec<G> {
         let mut points: Vec<G> = rayon::iter::repeat_n(G::identity(), count).collect();
         points.par_chunks_mut(CHUNK).enumerate().with_max_len(1).for_each(|(chunk, points)| {
             let indices = (chunk * CHUNK..).take(points.len());
-            let scalars: Vec<Signed> = indices.map(|k| Signed::new(&scalar(k))).collect();
+            let scalars = Zeroizing::new(Vec::from_iter(indices.map(|k| Signed::new(&scalar(k)))));
             points.copy_from_slice(&self.sum_digits(&scalars));
             done(points.len());
         });

@@ -11,14 +11,12 @@ mod buckets;
 mod columns;
 mod digits;
 mod fixed_base;
-#[cfg(target_arch = "x86_64")]
-pub(crate) mod ifma;
 mod msm;
 mod ntt;
 mod subgroup;
 
-pub(crate) use affine::{Point, add_distinct};
-pub(crate) use columns::{column_sums, form_sums};
+pub(crate) use affine::add_distinct;
+pub(crate) use columns::column_sums;
 pub(crate) use fixed_base::Generator;
 pub(crate) use msm::msm;
 pub use msm::{msm_g1, msm_g2};

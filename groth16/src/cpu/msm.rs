@@ -6,22 +6,21 @@ use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
 use group::Group;
 use rayon::prelude::*;
 
-use super::Point;
 use super::buckets::Buckets;
 use super::digits::{Signed, best_width, windows};
-use crate::F;
+use crate::{F, ffi::Point};
 
 /// Wider windows save less than their buckets lose in cache misses.
 const WIDEST: usize = 17;
 /// Equal scalars are looked for among this many terms at a time.
 const SECTION: usize = 1 << 16;
 
-/// `Σ scalars[i] · bases[i]` in G1. Panics if the lengths differ.
+/// Computes `Σ scalars[i] · bases[i]` in G1. Panics if the lengths differ.
 pub fn msm_g1(bases: &[G1Affine], scalars: &[F]) -> G1Projective {
     msm(bases, scalars)
 }
 
-/// `Σ scalars[i] · bases[i]` in G2. Panics if the lengths differ.
+/// Computes `Σ scalars[i] · bases[i]` in G2. Panics if the lengths differ.
 pub fn msm_g2(bases: &[G2Affine], scalars: &[F]) -> G2Projective {
     msm(bases, scalars)
 }

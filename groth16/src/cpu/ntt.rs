@@ -19,24 +19,24 @@ pub struct Domain {
 }
 
 impl Domain {
-    /// The domain of `2^log_size` points. Panics if `log_size` is over 32.
+    /// Prepares the domain of `2^log_size` points. Panics if `log_size` is over 32.
     pub fn new(log_size: u32) -> Self {
         Self { log_size, twiddles: powers(F::ONE, root_of_unity(log_size), (1 << log_size) / 2) }
     }
 
-    /// The number of points.
+    /// The number of points in the domain.
     pub fn size(&self) -> usize {
         1 << self.log_size
     }
 
-    /// From coefficients in bit-reversed order to the values at `1, ω, ω², …`.
+    /// Turns coefficients in bit-reversed order into the values at `1, ω, ω², …`.
     /// Panics unless there are [`size`](Self::size) of them.
     pub fn evaluate(&self, values: &mut [F]) {
         assert_eq!(values.len(), self.size(), "one coefficient for each point");
         self.forward(values);
     }
 
-    /// The inverse of [`evaluate`](Self::evaluate).
+    /// Turns the values at `1, ω, ω², …` into coefficients in bit-reversed order.
     pub fn interpolate(&self, values: &mut [F]) {
         assert_eq!(values.len(), self.size(), "one value for each point");
         self.backward(values);

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::Point;
 use super::buckets::Buckets;
+use crate::ffi::Point;
 
 const BUCKETS: usize = 1 << u8::BITS;
 const ROUNDS: usize = 16;

@@ -70,6 +70,49 @@ fn difference(a: &[u64; 6], b: &[u64; 6]) -> [u64; 6] {
     words
 }
 
+/// Inverts non-zero values, with one inversion for them all.
+///
+/// In Fp2, `1/(a + b·u) = (a − b·u) / (a² + b²)`, so only the norms are inverted. That makes seven
+/// products in Fp for each value, where three products in Fp2 are nine.
+pub(crate) fn invert_all<C: Coordinate>(values: &mut [C]) {
+    if C::default().parts().len() == 1 {
+        return invert_all_in_fp(values, |value| &mut value.parts_mut()[0]);
+    }
+    let (mut norms, mut scratch) = (vec![blst_fp::default(); values.len()], blst_fp::default());
+    for (norm, value) in norms.iter_mut().zip(&mut *values) {
+        let [a, b] = value.parts_mut() else { unreachable!("Fp2 has two parts") };
+        scratch.set_square(b);
+        scratch.negate();
+        b.negate();
+        norm.set_square(a);
+        norm.subtract(&scratch);
+    }
+    invert_all_in_fp(&mut norms, |norm| norm);
+    for (value, inverse) in values.iter_mut().zip(&norms) {
+        value.parts_mut().iter_mut().for_each(|part| part.multiply(inverse));
+    }
+}
+
+/// Inverts the non-zero element of Fp in each value, for three products each: if `P_i` is the
+/// product of the elements before `v_i`, then `1/v_i = P_i / P_{i+1}` and `1/P_i = v_i / P_{i+1}`.
+fn invert_all_in_fp<T>(values: &mut [T], element: impl Fn(&mut T) -> &mut blst_fp) {
+    let Some((first, rest)) = values.split_first_mut() else { return };
+    let mut products = vec![*element(first); rest.len() + 1];
+    for (i, value) in rest.iter_mut().enumerate() {
+        let (before, after) = products.split_at_mut(i + 1);
+        after[0].set_product(&before[i], element(value));
+    }
+    let mut slots = [blst_fp::default(); 2];
+    let [mut inverse, mut next] = slots.each_mut();
+    inverse.set_inverse(&products[rest.len()]);
+    for (value, product) in rest.iter_mut().zip(&products).rev() {
+        next.set_product(inverse, element(value));
+        element(value).set_product(inverse, product);
+        std::mem::swap(&mut inverse, &mut next);
+    }
+    *element(first) = *inverse;
+}
+
 /// The canonical little-endian bytes of an element of Fp.
 pub(crate) fn fp_to_le_bytes(value: &blst_fp) -> [u8; 48] {
     let mut bytes = [0; 48];

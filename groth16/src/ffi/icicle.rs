@@ -3,6 +3,7 @@
 //! Every number crosses as canonical little-endian bytes, never in Montgomery form.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -159,8 +160,7 @@ impl Api {
         check("listing devices", unsafe {
             (self.registered_devices)(list.as_mut_ptr(), list.len())
         })?;
-        let list = CStr::from_bytes_until_nul(&list).unwrap_or_default().to_string_lossy();
-        Ok(list.split_terminator(',').map(str::to_owned).collect())
+        Ok(text(&list).split_terminator(',').map(str::to_owned).collect())
     }
 
     /// Every device of a kind, which must be registered: ICICLE throws on any other.
@@ -183,6 +183,12 @@ pub(crate) struct Device {
     raw: RawDevice,
     /// The size of the device's one table of twiddles; 0 if it has none.
     log_domain: parking_lot::Mutex<u32>,
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ICICLE's {} device {}", text(&self.raw.kind), self.raw.id)
+    }
 }
 
 impl Device {
@@ -298,6 +304,11 @@ impl Drop for Bases {
             unsafe { (api.free)(self.pointer()) };
         }
     }
+}
+
+/// The C string at the start of `bytes`.
+fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn length(count: usize) -> Result<c_int, BackendError> {

@@ -3,8 +3,11 @@
 
 pub(crate) mod field;
 pub(crate) mod icicle;
+#[cfg(target_arch = "x86_64")]
+mod ifma;
+mod point;
 
-use crate::cpu::Point;
+pub(crate) use point::Point;
 
 /// Adds with AVX-512 IFMA if this CPU has it, and returns how many leading pairs are done.
 /// The contract is that of [`add_distinct`](crate::cpu::add_distinct).
@@ -12,7 +15,7 @@ pub(crate) fn add_distinct_vectorised<G: Point>(sums: &mut [G], addends: &[G]) -
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma") {
         // SAFETY: the function is safe but for the two features, which were just detected.
-        return unsafe { crate::cpu::ifma::add_distinct(sums, addends) };
+        return unsafe { ifma::add_distinct(sums, addends) };
     }
     let _ = (sums, addends);
     0

@@ -4,7 +4,7 @@ use blstrs::{G1Affine, G2Affine, pairing};
 use group::CurveAffine;
 
 use super::ProvingKey;
-use crate::cpu::all_in_subgroup;
+use crate::{cpu::all_in_subgroup, require};
 
 /// Why a well-formed key must not be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +28,6 @@ impl ProvingKey {
     /// constraints. If they do not, proving fails, since every proof is verified.
     pub fn check(&self) -> Result<(), InvalidKey> {
         let vk = &self.verifying_key;
-        let require = |holds: bool, error| if holds { Ok(()) } else { Err(error) };
         require(
             all_in_subgroup(&[vk.alpha_g1, vk.beta_g1, vk.delta_g1])
                 && all_in_subgroup(&[vk.beta_g2, vk.gamma_g2, vk.delta_g2])

@@ -13,11 +13,12 @@ use std::{fs::File, io, path::Path};
 use blstrs::{G1Affine, G2Affine};
 use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::ProvingKey;
+use super::{ProvingKey, increase_within};
 use crate::{
     F, MAX_LOG_DOMAIN, R1cs, VerifyingKey,
     codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer},
     r1cs::MAX_SPARE_VARIABLES,
+    require,
 };
 
 const MAGIC: [u8; 8] = *b"SUMAC-PK";
@@ -27,10 +28,10 @@ const HEADER_BYTES: u64 = 8 + 4 + 4 * Counts::FIELDS as u64;
 /// Why a key file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum KeyFileError {
-    /// The operating system refused.
+    /// The operating system reported an error.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The file is something else.
+    /// The file is not a Sumac proving key.
     #[error("this is not a Sumac proving key")]
     NotAKey,
     /// The file is in a format that this version does not know.
@@ -39,7 +40,7 @@ pub enum KeyFileError {
     /// The file is shorter than its header says.
     #[error("the key is cut off: it has {found} bytes of {expected}")]
     CutOff {
-        /// The length that the header implies, or that of a header if there is less.
+        /// The length that the header implies, or a header's length if the header itself is cut off.
         expected: u64,
         /// The file's length.
         found: u64,
@@ -47,7 +48,7 @@ pub enum KeyFileError {
     /// The contents do not match the checksum.
     #[error("the key is damaged: its checksum does not match")]
     Checksum,
-    /// The contents cannot be a key.
+    /// The contents do not follow the format.
     #[error("the key is damaged or malformed: {0}")]
     Malformed(&'static str),
 }
@@ -140,17 +141,13 @@ impl ProvingKey {
     /// Checks every index that a back end will follow.
     fn validate(&self) -> Result<(), &'static str> {
         self.r1cs.validate()?;
-        let first_auxiliary = self.r1cs.inputs + 1;
-        let queries =
-            [(&self.a_variables, 0), (&self.b_variables, 0), (&self.l_variables, first_auxiliary)];
-        for (variables, first) in queries {
-            let in_range =
-                |&variable: &u32| (first..self.r1cs.variables).contains(&(variable as usize));
-            if !variables.is_sorted_by(|a, b| a < b) || !variables.iter().all(in_range) {
-                return Err("a query's variables are out of order or out of range");
-            }
-        }
-        Ok(())
+        let (first_auxiliary, end) = (self.r1cs.inputs + 1, self.r1cs.variables);
+        require(
+            increase_within(&self.a_variables, 0..end)
+                && increase_within(&self.b_variables, 0..end)
+                && increase_within(&self.l_variables, first_auxiliary..end),
+            "a query's variables are out of order or out of range",
+        )
     }
 }
 
@@ -211,20 +208,13 @@ impl Counts {
 
 /// Reads the header, and holds the file's length against it.
 fn read_header(reader: &mut Reader, length: u64) -> Result<Counts, KeyFileError> {
-    if !reader.starts_like(&MAGIC)? {
-        return Err(KeyFileError::NotAKey);
-    }
-    if length < HEADER_BYTES {
-        return Err(KeyFileError::CutOff { expected: HEADER_BYTES, found: length });
-    }
+    let cut_off = |expected| KeyFileError::CutOff { expected, found: length };
+    require(reader.starts_like(&MAGIC)?, KeyFileError::NotAKey)?;
+    require(length >= HEADER_BYTES, cut_off(HEADER_BYTES))?;
     let version = reader.item()?;
-    if version != VERSION {
-        return Err(KeyFileError::Version(version));
-    }
+    require(version == VERSION, KeyFileError::Version(version))?;
     let counts = Counts::from_words(&reader.items(Counts::FIELDS as u64)?)?;
-    match counts.file_bytes() {
-        expected if length < expected => Err(KeyFileError::CutOff { expected, found: length }),
-        expected if length > expected => Err(KeyFileError::Malformed("bytes follow its end")),
-        _ => Ok(counts),
-    }
+    require(length >= counts.file_bytes(), cut_off(counts.file_bytes()))?;
+    require(length == counts.file_bytes(), KeyFileError::Malformed("bytes follow its end"))?;
+    Ok(counts)
 }

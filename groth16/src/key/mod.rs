@@ -3,11 +3,11 @@
 mod check;
 mod file;
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use blstrs::{G1Affine, G2Affine};
 
-use crate::{R1cs, VerifyingKey};
+use crate::{Query, R1cs, VerifyingKey};
 
 pub use check::InvalidKey;
 pub use file::KeyFileError;
@@ -28,9 +28,9 @@ pub use file::KeyFileError;
 /// `h = (u·v − w) / t` has degree at most `n − 2`, so H has `n − 1` bases. They are in the order in
 /// which a natural-to-reversed NTT leaves the coefficients; the missing `h_{n−1}` would come last.
 ///
-/// No base is the identity: such a variable is left out of the query. L has only auxiliary
-/// variables. There is no query for B in G1, because proofs are made with `r = s = 0` and
-/// randomised afterwards.
+/// No base is the identity: such a variable is left out of the query. A query's variables increase
+/// strictly, and L has only auxiliary variables. There is no query for B in G1, because proofs are
+/// made with `r = s = 0` and randomised afterwards.
 #[derive(Clone, PartialEq)]
 pub struct ProvingKey {
     pub(crate) r1cs: R1cs,
@@ -43,13 +43,9 @@ pub struct ProvingKey {
     pub(crate) hl_bases: Vec<G1Affine>,
 }
 
-/// Bases that are weighted by entries of the witness: `Σ z[variables[k]] · bases[k]`.
-#[derive(Clone, Copy)]
-pub struct Query<'a, G> {
-    /// Indices into `z`, strictly increasing.
-    pub variables: &'a [u32],
-    /// One base for each variable.
-    pub bases: &'a [G],
+/// Whether a query's `variables` increase strictly within `range`, as those of a valid key do.
+pub(crate) fn increase_within(variables: &[u32], range: Range<usize>) -> bool {
+    variables.is_sorted_by(|a, b| a < b) && variables.iter().all(|&i| range.contains(&(i as usize)))
 }
 
 impl ProvingKey {
@@ -58,17 +54,17 @@ impl ProvingKey {
         &self.r1cs
     }
 
-    /// The key that verifies its proofs.
+    /// The key that verifies the proofs made with this key.
     pub fn verifying_key(&self) -> &VerifyingKey {
         &self.verifying_key
     }
 
-    /// The A query.
+    /// The A query, which has a base in G1 for each variable of the matrix A.
     pub fn a(&self) -> Query<'_, G1Affine> {
         Query { variables: &self.a_variables, bases: &self.a_bases }
     }
 
-    /// The B query, in G2.
+    /// The B query, which has a base in G2 for each variable of the matrix B.
     pub fn b(&self) -> Query<'_, G2Affine> {
         Query { variables: &self.b_variables, bases: &self.b_bases }
     }
@@ -78,7 +74,7 @@ impl ProvingKey {
         &self.hl_bases[..self.hl_bases.len() - self.l_variables.len()]
     }
 
-    /// The L query.
+    /// The L query, which has a base in G1 for each auxiliary variable that is constrained.
     pub fn l(&self) -> Query<'_, G1Affine> {
         Query { variables: &self.l_variables, bases: &self.hl_bases[self.h().len()..] }
     }

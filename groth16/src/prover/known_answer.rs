@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 use bellman::{Circuit, ConstraintSystem, SynthesisError};
 use ff::Field;
 use sha2::{Digest, Sha256};
+use sumac_gpu_kernels::Sums;
 
-use crate::backend::{Backend, BackendError, RawSums};
+use crate::backend::Backend;
 use crate::synthetic::DenseCircuit;
-use crate::{Device, F, ProvingKey, R1cs, Trapdoor, Witness, setup};
+use crate::{BackendError, Device, F, ProvingKey, R1cs, Trapdoor, Witness, setup};
 
 /// SHA-256 of the three sums, compressed.
 const ANSWER: &str = "774cc430beaac611b899acc0327a00696a5764ab3a30d039bb542846159f62e3";
@@ -26,7 +27,7 @@ pub(super) fn open_tested(
     if digest(&sums) == ANSWER { Ok(backend) } else { Err(BackendError::KnownAnswer) }
 }
 
-fn digest(RawSums { a, b, hl }: &RawSums) -> String {
+fn digest(Sums { a, b, hl }: &Sums) -> String {
     let bytes = [&a.to_compressed()[..], &b.to_compressed(), &hl.to_compressed()].concat();
     format!("{:x}", Sha256::digest(bytes))
 }

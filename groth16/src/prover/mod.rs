@@ -7,19 +7,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use blstrs::Bls12;
-use ff::Field;
 use groth16::PreparedVerifyingKey;
 use parking_lot::{Mutex, RwLock};
+use sumac_gpu_kernels::Sums;
 
-use crate::backend::{Backend, BackendError, RawSums};
+use crate::backend::{Backend, Usage};
+use crate::secret::Secret;
 use crate::{
-    Device, Proof, ProvingKey, StageTimes, Unsatisfied, VerifyingKey, Witness, random_nonzero,
+    BackendError, Device, Proof, ProvingKey, StageTimes, Unsatisfied, VerifyingKey, Witness,
 };
 
-/// Why there is no proof.
+/// Why a proof could not be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ProveError {
-    /// The prover was not given that many keys.
+    /// The prover has no key at this index.
     #[error("there is no key {0}")]
     NoSuchKey(usize),
     /// The witness is wrong. No retry can help.
@@ -28,14 +29,6 @@ pub enum ProveError {
     /// The device is at fault. Call [`Prover::recover`] and try again.
     #[error(transparent)]
     Backend(#[from] BackendError),
-}
-
-impl ProveError {
-    /// Whether the same call may succeed after [`Prover::recover`], on another device or, if the
-    /// device is [lost](BackendError::Lost), in a new process.
-    pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Backend(_))
-    }
 }
 
 /// Proves on one device, with its keys resident there. Threads may share it.
@@ -50,39 +43,33 @@ pub struct Prover {
     backend: RwLock<Result<Box<dyn Backend>, BackendError>>,
     /// How many times the back end has been rebuilt.
     generation: AtomicU64,
-    usage: Mutex<Usage>,
+    history: Mutex<History>,
 }
 
 /// What the device has used, across rebuilds.
 #[derive(Default)]
-struct Usage {
-    busy_before_rebuild: Duration,
-    busy: Duration,
-    stages_before_rebuild: StageTimes,
-    stages: StageTimes,
-    memory_bytes: Option<u64>,
-    fallback: Option<String>,
+struct History {
+    before_rebuild: Usage,
+    latest: Usage,
 }
 
 impl Prover {
     /// Makes `keys` resident on `device`, and runs a known-answer test there.
     pub fn new(device: &Device, keys: &[Arc<ProvingKey>]) -> Result<Self, BackendError> {
         let backend = known_answer::open_tested(device, keys)?;
+        let verifier = |key: &Arc<ProvingKey>| groth16::prepare_verifying_key(key.verifying_key());
         Ok(Self {
             device: device.clone(),
             keys: keys.to_vec(),
-            verifiers: keys
-                .iter()
-                .map(|key| groth16::prepare_verifying_key(key.verifying_key()))
-                .collect(),
+            verifiers: keys.iter().map(verifier).collect(),
             lanes: backend.lanes(),
             backend: RwLock::new(Ok(backend)),
             generation: AtomicU64::new(0),
-            usage: Mutex::default(),
+            history: Mutex::default(),
         })
     }
 
-    /// The device that this proves on.
+    /// The device that this prover uses.
     pub fn device(&self) -> &Device {
         &self.device
     }
@@ -121,10 +108,9 @@ impl Prover {
         // The old back end goes first: a card may not have room for two.
         if let Ok(old) = std::mem::replace(&mut *backend, Err(BackendError::Fault("closed".into())))
         {
-            let mut usage = self.usage.lock();
-            usage.observe(old.as_ref());
-            usage.busy_before_rebuild = usage.busy;
-            usage.stages_before_rebuild = usage.stages;
+            let mut history = self.history.lock();
+            history.observe(old.usage());
+            history.before_rebuild = history.latest.clone();
         }
         *backend = known_answer::open_tested(&self.device, &self.keys);
         self.generation.fetch_add(1, Ordering::SeqCst);
@@ -141,34 +127,33 @@ impl Prover {
         self.usage().busy
     }
 
-    /// That time by stage, from CUDA events. Other back ends time no stages.
+    /// The device's computing time by stage, from CUDA events. Other back ends time no stages.
     pub fn stages(&self) -> StageTimes {
         self.usage().stages
     }
 
-    /// If one of a card's MSMs failed calibration, a clause that says so and names the one in use.
+    /// Returns a clause that names the MSM in use and says why, if another MSM failed calibration.
     pub fn fallback(&self) -> Option<String> {
-        self.usage().fallback.clone()
+        self.usage().fallback
     }
 
     /// Never waits for a rebuild: during one, the last figures stand.
-    fn usage(&self) -> parking_lot::MutexGuard<'_, Usage> {
+    fn usage(&self) -> Usage {
         let backend = self.backend.try_read();
-        let mut usage = self.usage.lock();
+        let mut history = self.history.lock();
         if let Some(Ok(backend)) = backend.as_deref() {
-            usage.observe(backend.as_ref());
+            history.observe(backend.usage());
         }
-        usage
+        history.latest.clone()
     }
 }
 
-impl Usage {
-    fn observe(&mut self, backend: &dyn Backend) {
-        self.busy = self.busy_before_rebuild + backend.busy();
-        self.stages = self.stages_before_rebuild;
-        self.stages += backend.stages();
-        self.fallback = backend.fallback();
-        self.memory_bytes = self.memory_bytes.max(backend.memory_bytes());
+impl History {
+    fn observe(&mut self, since_rebuild: Usage) {
+        self.latest = since_rebuild;
+        self.latest.busy += self.before_rebuild.busy;
+        self.latest.stages += self.before_rebuild.stages;
+        self.latest.memory_bytes = self.latest.memory_bytes.max(self.before_rebuild.memory_bytes);
     }
 }
 
@@ -182,13 +167,13 @@ impl Usage {
 ///
 /// adds `r₂·e(A, δ)` to both sides of the verifier's equation. `A'` and `B'` are uniform and
 /// independent, and they determine `C'`, exactly as in a proof made with random `r` and `s`.
-fn randomise(sums: RawSums, key: &VerifyingKey) -> Proof {
+fn randomise(sums: Sums, key: &VerifyingKey) -> Proof {
     let (a, b) = (sums.a + key.alpha_g1, sums.b + key.beta_g2);
-    let (r1, r2) = (random_nonzero(), random_nonzero());
+    let (r1, r2) = (Secret::random(), Secret::random());
     Proof {
-        a: (a * r1.invert().expect("r1 is not zero")).into(),
-        b: ((b + key.delta_g2 * r2) * r1).into(),
-        c: (sums.hl + a * r2).into(),
+        a: (a * r1.inverse().expose()).into(),
+        b: ((b + key.delta_g2 * r2.expose()) * r1.expose()).into(),
+        c: (sums.hl + a * r2.expose()).into(),
     }
 }
 

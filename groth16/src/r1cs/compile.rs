@@ -11,7 +11,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use super::{MAX_LOG_DOMAIN, MAX_SPARE_VARIABLES, R1cs, Term};
-use crate::F;
+use crate::{F, require};
 
 /// Why a circuit could not be compiled.
 #[derive(Debug, thiserror::Error)]
@@ -99,7 +99,7 @@ impl Compiler {
         self.system.inputs - 1
     }
 
-    /// Adds an auxiliary variable, and returns its index among those.
+    /// Adds an auxiliary variable, and returns its index among the auxiliary variables.
     pub fn auxiliary(&mut self) -> usize {
         self.system.variables += 1;
         self.auxiliaries() - 1
@@ -112,7 +112,7 @@ impl Compiler {
         }
     }
 
-    /// The system, with the rows of the constant and the inputs added.
+    /// Adds the rows of the constant and the inputs, and returns the system or the first error.
     pub fn finish(mut self) -> Result<R1cs, CompileError> {
         if let Some(error) = self.error {
             return Err(error);
@@ -122,9 +122,8 @@ impl Compiler {
             self.push_row([&[(variable, F::ONE)], &[], &[]])?;
         }
         let mut system = self.system;
-        if system.variables > system.terms.len() + MAX_SPARE_VARIABLES {
-            return Err(CompileError::Unconstrained);
-        }
+        let most_variables = system.terms.len() + MAX_SPARE_VARIABLES;
+        require(system.variables <= most_variables, CompileError::Unconstrained)?;
         for [variable, _] in &mut system.terms {
             if *variable & AUXILIARY != 0 {
                 *variable = (*variable ^ AUXILIARY) + system.inputs as u32 + 1;
@@ -139,10 +138,8 @@ impl Compiler {
     }
 
     fn push_row(&mut self, row: [&[(Variable, F)]; 3]) -> Result<(), CompileError> {
-        if self.system.rows() == 1 << MAX_LOG_DOMAIN || self.system.variables > 2 << MAX_LOG_DOMAIN
-        {
-            return Err(CompileError::TooLarge);
-        }
+        require(self.system.rows() < 1 << MAX_LOG_DOMAIN, CompileError::TooLarge)?;
+        require(self.system.variables <= 2 << MAX_LOG_DOMAIN, CompileError::TooLarge)?;
         let forms = [self.form_of(row[0])?, self.form_of(row[1])?, self.form_of(row[2])?];
         self.system.matrices.iter_mut().zip(forms).for_each(|(matrix, form)| matrix.push(form));
         Ok(())

@@ -9,7 +9,7 @@ use ff::Field;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use crate::{F, Witness};
+use crate::{F, Witness, require};
 
 pub use compile::{CompileError, Compiler, Variable};
 
@@ -56,9 +56,9 @@ pub enum Unsatisfied {
         found.0, found.1, expected.0, expected.1
     )]
     Shape {
-        /// The circuit's inputs and variables.
+        /// The circuit's numbers of inputs and of variables.
         expected: (usize, usize),
-        /// The witness's inputs and variables.
+        /// The witness's numbers of inputs and of variables.
         found: (usize, usize),
     },
     /// The first constraint that fails, counted from 0 in the order the circuit enforces them.
@@ -107,7 +107,7 @@ impl R1cs {
         &self.terms
     }
 
-    /// For A, B and C, the form of each row. The rest of the domain is zero.
+    /// The matrices A, B and C, each as the form of every row. The rest of the domain is zero.
     pub fn matrices(&self) -> [&[u32]; 3] {
         self.matrices.each_ref().map(Vec::as_slice)
     }
@@ -122,7 +122,7 @@ impl R1cs {
         &self.terms[self.form_offsets[index] as usize..self.form_offsets[index + 1] as usize]
     }
 
-    /// SHA-256 of the system. It depends on the rows and their order, and not on how a circuit
+    /// The SHA-256 of the system. It depends on the rows and their order, and not on how a circuit
     /// spells a linear combination: terms are sorted and merged first.
     pub fn digest(&self) -> [u8; 32] {
         let mut hash = Sha256::new_with_prefix(b"sumac r1cs 1");
@@ -155,7 +155,7 @@ impl R1cs {
     pub(crate) fn check_shape(&self, witness: &Witness) -> Result<(), Unsatisfied> {
         let expected = (self.inputs, self.variables);
         let found = (witness.inputs().len(), witness.assignment().len());
-        if expected == found { Ok(()) } else { Err(Unsatisfied::Shape { expected, found }) }
+        require(expected == found, Unsatisfied::Shape { expected, found })
     }
 
     /// `Az`, `Bz` and `Cz`, each padded with zeros to the domain.
@@ -187,7 +187,6 @@ impl R1cs {
 
     /// Checks the invariants of a system that came from a file, and names the one that fails.
     pub(crate) fn validate(&self) -> Result<(), &'static str> {
-        let require = |holds: bool, problem| if holds { Ok(()) } else { Err(problem) };
         require(self.inputs < self.variables.min(self.rows()), "there are too many inputs")?;
         require(
             self.coefficients.starts_with(&[F::ONE, -F::ONE])

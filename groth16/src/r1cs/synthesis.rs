@@ -8,23 +8,21 @@ use crate::F;
 impl R1cs {
     /// Records a circuit's constraints. No value is asked for, so it needs no witness.
     pub fn compile(circuit: impl Circuit<F>) -> Result<Self, CompileError> {
-        let mut recorder = Recorder(Compiler::default());
-        circuit.synthesize(&mut recorder)?;
-        recorder.0.finish()
+        let mut compiler = Compiler::default();
+        circuit.synthesize(&mut compiler)?;
+        compiler.finish()
     }
 }
 
-struct Recorder(Compiler);
-
-impl ConstraintSystem<F> for Recorder {
+impl ConstraintSystem<F> for Compiler {
     type Root = Self;
 
     fn alloc<V, A, AR>(&mut self, _: A, _: V) -> Result<bellman::Variable, SynthesisError> {
-        Ok(bellman::Variable::new_unchecked(Index::Aux(self.0.auxiliary())))
+        Ok(bellman::Variable::new_unchecked(Index::Aux(self.auxiliary())))
     }
 
     fn alloc_input<V, A, AR>(&mut self, _: A, _: V) -> Result<bellman::Variable, SynthesisError> {
-        Ok(bellman::Variable::new_unchecked(Index::Input(self.0.input() + 1)))
+        Ok(bellman::Variable::new_unchecked(Index::Input(self.input() + 1)))
     }
 
     fn enforce<A, AR, LA, LB, LC>(&mut self, _: A, a: LA, b: LB, c: LC)
@@ -35,7 +33,7 @@ impl ConstraintSystem<F> for Recorder {
     {
         let zero = LinearCombination::zero;
         let [a, b, c] = [a(zero()), b(zero()), c(zero())].map(terms);
-        self.0.constraint([&a, &b, &c]);
+        self.constraint([&a, &b, &c]);
     }
 
     fn push_namespace<NR, N>(&mut self, _: N) {}

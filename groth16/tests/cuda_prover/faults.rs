@@ -41,8 +41,8 @@ fn free_bytes() -> u64 {
 }
 
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn a_failure_while_loading_leaks_nothing_and_the_next_load_works() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_a_failure_while_loading_leaks_nothing_and_the_next_load_works() {
     let faults = ["FAIL_ALLOC=20", "FAIL_LAUNCH=4", "FAIL_LAUNCH=16"];
     let cases = faults
         .map(|fault| format!("SUMAC_CUDA_MSM=sumac SUMAC_CUDA_TABLE_MB=0 CUDA_ON_CPU_{fault}"));
@@ -58,8 +58,8 @@ fn a_failure_while_loading_leaks_nothing_and_the_next_load_works() {
 }
 
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn a_failed_launch_costs_one_proof_and_leaks_nothing() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_a_failed_launch_costs_one_proof_and_leaks_nothing() {
     if in_processes(&with_either_msm("CUDA_ON_CPU_FAIL_LAUNCH=120")).is_none() {
         return;
     }
@@ -74,8 +74,8 @@ fn a_failed_launch_costs_one_proof_and_leaks_nothing() {
 }
 
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn a_kernel_fault_loses_its_card_for_good() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_a_kernel_fault_loses_its_card_for_good() {
     if in_processes(&with_either_msm("CUDA_ON_CPU_FAIL_KERNEL=120")).is_none() {
         return;
     }

@@ -160,8 +160,8 @@ fn more_threads_than_lanes_prove_under_different_keys_at_once() {
 }
 
 #[test]
-#[ignore = "it needs a GPU: see `make test-gpu`"]
-fn each_card_of_a_host_has_its_own_prover() {
+#[ignore = "it needs the CUDA emulator: see `make test-gpu`"]
+fn on_the_emulator_each_card_of_a_host_has_its_own_prover() {
     let cases = ["sumac", "sppark"]
         .map(|msm| format!("CUDA_ON_CPU_DEVICES=2 SUMAC_CUDA_MSM={msm} SUMAC_CUDA_TABLE_MB=0"));
     if in_processes(&cases).is_none() {

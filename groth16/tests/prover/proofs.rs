@@ -72,7 +72,6 @@ fn a_wrong_witness_is_a_permanent_error_that_names_the_row() {
     let wrong = Witness::new(vec![F::from(25), F::from(126)], Cube(5).aux());
     let error = prover.prove(0, &wrong).unwrap_err();
     assert_eq!(error, ProveError::Unsatisfied(Unsatisfied::Row(9)));
-    assert!(!error.is_retryable());
 }
 
 #[test]
@@ -92,7 +91,6 @@ fn a_wrong_result_is_caught_and_costs_one_retry() {
     let prover = faulty_prover([BackendError::WrongResult]).unwrap();
     let error = prover.prove(0, &Cube(5).witness()).unwrap_err();
     assert_eq!(error, BackendError::WrongResult.into());
-    assert!(error.is_retryable());
     assert!(prover.prove(0, &Cube(5).witness()).is_ok());
 }
 

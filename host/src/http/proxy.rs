@@ -11,7 +11,7 @@ use ureq::{
     http::{Uri, uri::Scheme},
 };
 
-use super::is_loopback;
+use super::url::is_loopback;
 
 /// The values of `HTTPS_PROXY` and `NO_PROXY`. It does not print, since the first may hold a password.
 pub(super) struct Proxying {

@@ -12,10 +12,9 @@ use std::{
 
 use ureq::tls::{Certificate, PemItem, parse_pem};
 
-const VARIABLE: &str = "SUMAC_CA_FILE";
+use crate::text::{self, MAX_SMALL_BYTES};
 
-/// The longest file of certificates, in MiB.
-const MAX_FILE_MIB: u64 = 16;
+const VARIABLE: &str = "SUMAC_CA_FILE";
 
 /// The public authorities and the system's, most of which are the same.
 static AUTHORITIES: LazyLock<BTreeSet<Vec<u8>>> = LazyLock::new(|| {
@@ -24,7 +23,7 @@ static AUTHORITIES: LazyLock<BTreeSet<Vec<u8>>> = LazyLock::new(|| {
     webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().chain(&system).map(|der| der.to_vec()).collect()
 });
 
-/// Certificates to trust.
+/// The certificates that a client trusts.
 #[derive(Clone, Default)]
 pub struct Roots(Vec<Certificate<'static>>);
 
@@ -43,9 +42,9 @@ impl Roots {
         Self::in_file(&path).map_err(unfit)
     }
 
-    /// The certificates in a PEM file, of which there has to be one.
+    /// The certificates in a PEM file, which has to hold at least one.
     pub fn in_file(path: &Path) -> io::Result<Self> {
-        let pem = crate::text::read(path, MAX_FILE_MIB)?;
+        let pem = text::read(path, MAX_SMALL_BYTES >> 20)?;
         let certificate = |item| match item {
             Ok(PemItem::Certificate(certificate)) => Some(certificate),
             _ => None,
@@ -57,7 +56,7 @@ impl Roots {
         Ok(Self(certificates))
     }
 
-    /// These certificates and `others`.
+    /// Adds `others` to these certificates.
     #[must_use]
     pub fn and(self, others: Self) -> Self {
         Self([self.0, others.0].concat())

@@ -4,13 +4,12 @@
 
 use super::rejection::{Fault, require};
 use crate::{
-    F,
     checkpoint::{Checkpoint, CheckpointError},
     keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins, Role},
     log::Frontier,
     operator::OperatorKey,
     proof::PreparedKey,
-    service::Mode,
+    service::{Mode, ServiceId},
     trace::{self, Genesis},
     upgrade::{Takeover, Upgrade},
 };
@@ -71,7 +70,7 @@ impl Trust {
 
 /// A circuit whose verifying key has been decoded and checked.
 #[derive(Clone)]
-pub(crate) struct Circuit {
+pub(crate) struct PreparedCircuit {
     pub role: Role,
     pub size: u8,
     pub capacity: usize,
@@ -80,10 +79,10 @@ pub(crate) struct Circuit {
 
 /// A service's circuits, with their verifying keys decoded and checked.
 #[derive(Clone)]
-pub(crate) struct Circuits {
-    pub requests: Vec<Circuit>,
-    pub audit: Circuit,
-    pub combine: Circuit,
+pub(crate) struct PreparedCircuits {
+    pub requests: Vec<PreparedCircuit>,
+    pub audit: PreparedCircuit,
+    pub combine: PreparedCircuit,
 }
 
 /// An operator's key that has been replaced, with the last request and log size that it could sign.
@@ -108,13 +107,13 @@ impl Retired {
 #[derive(Clone)]
 pub struct Authority {
     /// The service's id.
-    pub service: F,
+    pub service: ServiceId,
     /// The key that signs receipts and checkpoints.
     pub operator: OperatorKey,
     /// The verifying keys in force.
     pub keys: KeySet,
-    pub(crate) circuits: Circuits,
-    former_circuits: Vec<Circuits>,
+    pub(crate) circuits: PreparedCircuits,
+    former_circuits: Vec<PreparedCircuits>,
     former_pins: Vec<Pin>,
     retired: Vec<Retired>,
     /// The size of the log just after the latest upgrade, or after genesis if there was none.
@@ -125,7 +124,7 @@ impl Authority {
     /// Checks a genesis entry and the upgrades so far, and returns the keys that they put in force.
     pub fn new(genesis: &Genesis, upgrades: &[Upgrade], trust: &Trust) -> Result<Self, Fault> {
         let (service, charter, keys) = (genesis.service, &genesis.charter, &genesis.keys);
-        require(charter.identity().id == service.0, Fault::Charter)?;
+        require(charter.identity().id == genesis.id(), Fault::Charter)?;
         if let Some(Pins { version, service: pinned, .. }) = trust.pins {
             require(version == PINS_VERSION, Fault::PinsVersion(version))?;
             require(pinned == service, Fault::OtherService { pinned, found: service })?;
@@ -133,17 +132,17 @@ impl Authority {
         require(genesis.preloaded.is_none() || trust.allow_preloaded_state, Fault::Preloaded)?;
         require(keys.serves(charter) && keys.version == charter.version, Fault::KeySet)?;
         let mut authority = Self {
-            service: service.0,
+            service: genesis.id(),
             operator: charter.operator,
             keys: keys.clone(),
-            circuits: Circuits::prepare(keys, trust)?,
+            circuits: PreparedCircuits::prepare(keys, trust)?,
             former_circuits: Vec::new(),
             former_pins: Vec::new(),
             retired: Vec::new(),
             since: 1,
         };
         let expected = trace::append(&mut Frontier::default(), genesis.leaf());
-        covers(&genesis.checkpoint, service.0, &charter.operator, expected)?;
+        covers(&genesis.checkpoint, genesis.id(), &charter.operator, expected)?;
         upgrades.iter().try_for_each(|upgrade| authority.upgrade(upgrade, trust))?;
         Ok(authority)
     }
@@ -163,7 +162,7 @@ impl Authority {
         }
         if let Some(keys) = &upgrade.keys {
             require((&keys.app, keys.mode) == (&self.keys.app, self.keys.mode), Fault::KeySet)?;
-            let circuits = Circuits::prepare(keys, trust)?;
+            let circuits = PreparedCircuits::prepare(keys, trust)?;
             // Replaced keys stay pinned for the epochs that they proved, so their return is rejected.
             let pins = keys.pins();
             if let Some(&Pin { role, size, .. }) =
@@ -237,7 +236,7 @@ impl Authority {
     }
 
     /// The current and former request circuits of size `size`.
-    pub(crate) fn request_circuits(&self, size: u8) -> impl Iterator<Item = &Circuit> {
+    pub(crate) fn request_circuits(&self, size: u8) -> impl Iterator<Item = &PreparedCircuit> {
         [&self.circuits]
             .into_iter()
             .chain(&self.former_circuits)
@@ -248,14 +247,14 @@ impl Authority {
 /// Checks that `note` is `operator`'s signature on `expected`.
 pub(super) fn covers(
     note: &str,
-    service: F,
+    service: ServiceId,
     operator: &OperatorKey,
     expected: Checkpoint,
 ) -> Result<(), Fault> {
     require(Checkpoint::open(note, service, operator)? == expected, Fault::NotCovered)
 }
 
-impl Circuits {
+impl PreparedCircuits {
     fn prepare(keys: &KeySet, trust: &Trust) -> Result<Self, Fault> {
         let [requests @ .., audit, combine] = &keys.circuits[..] else { return Err(Fault::KeySet) };
         let whole = (1..=MAX_CIRCUITS - 2).contains(&requests.len())
@@ -273,14 +272,14 @@ impl Circuits {
         })
     }
 
-    pub fn request(&self, size: u8) -> Option<&Circuit> {
+    pub fn request(&self, size: u8) -> Option<&PreparedCircuit> {
         self.requests.iter().find(|circuit| circuit.size == size)
     }
 }
 
-fn prepare(circuit: &CircuitKey, role: Role) -> Result<Circuit, Fault> {
+fn prepare(circuit: &CircuitKey, role: Role) -> Result<PreparedCircuit, Fault> {
     require(circuit.role == role && (1..=MAX_CAPACITY).contains(&circuit.capacity), Fault::KeySet)?;
     let size = circuit.size;
     let key = circuit.key.prepare().map_err(|error| Fault::UnfitKey { role, size, error })?;
-    Ok(Circuit { role, size, capacity: circuit.capacity as usize, key })
+    Ok(PreparedCircuit { role, size, capacity: circuit.capacity as usize, key })
 }

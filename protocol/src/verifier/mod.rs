@@ -3,51 +3,29 @@
 //! See docs/protocol.md#verification.
 
 mod authority;
-mod epoch;
 mod rejection;
+mod set_hash;
 mod stream;
 
 use serde::{Deserialize, Serialize};
 
 use authority::covers;
 pub use authority::{Authority, Trust};
-pub use epoch::Checked;
-use epoch::Checks;
 use rejection::require;
 pub use rejection::{Check, Fault, Rejection};
+pub use set_hash::Checked;
+use set_hash::Checks;
 pub use stream::{MAX_LINE_BYTES, Observer, Report, TraceError, follow_trace, verify_trace};
 
+pub use crate::service::{AppRules, NothingPublished};
 use crate::{
-    F,
     checkpoint::Checkpoint,
     encoding::Element,
     log::Frontier,
     service::Mode,
-    trace::{self, BatchStatement, End, Epoch, Genesis},
+    trace::{self, End, Epoch, Genesis},
     upgrade::{Takeover, Upgrade},
 };
-
-/// The app-specific rules that the verifier needs.
-pub trait AppRules: Send + Sync {
-    /// Checks what a batch publishes, and derives the app's own public inputs. These may depend on
-    /// the whole statement, as a Fiat–Shamir challenge does.
-    fn inputs(&self, batch: &BatchStatement) -> Result<Vec<F>, String>;
-
-    /// The number of fields in a record's value. With `None`, published services of the app are
-    /// rejected.
-    fn value_fields(&self) -> Option<usize> {
-        None
-    }
-}
-
-/// The rules of an app that publishes nothing.
-pub struct NothingPublished;
-
-impl AppRules for NothingPublished {
-    fn inputs(&self, batch: &BatchStatement) -> Result<Vec<F>, String> {
-        batch.data.is_empty().then(Vec::new).ok_or_else(|| "it publishes no data".to_owned())
-    }
-}
 
 /// How far a trace has been verified.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

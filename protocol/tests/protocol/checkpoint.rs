@@ -8,6 +8,7 @@ use sumac_protocol::{
     checkpoint::{Checkpoint, CheckpointError},
     encoding::Bytes,
     operator::{Operator, OperatorKey},
+    service::ServiceId,
 };
 
 const ORIGIN: &str = "sumac/000000000000000000000000000000000000000000000000000000000000002a";
@@ -33,12 +34,12 @@ fn signed(text: &str) -> String {
 }
 
 fn open(note: &str) -> Result<Checkpoint, CheckpointError> {
-    Checkpoint::open(note, F::from(42), &Operator::from_seed(&[OPERATOR; 32]).public())
+    Checkpoint::open(note, ServiceId(F::from(42)), &Operator::from_seed(&[OPERATOR; 32]).public())
 }
 
 #[test]
 fn a_checkpoint_is_byte_for_byte_the_note_that_the_specifications_describe() {
-    let note = CHECKPOINT.sign(F::from(42), &Operator::from_seed(&[OPERATOR; 32]));
+    let note = CHECKPOINT.sign(ServiceId(F::from(42)), &Operator::from_seed(&[OPERATOR; 32]));
     assert_eq!(note, signed(&text()));
     assert_eq!(open(&note), Ok(CHECKPOINT));
 }
@@ -74,7 +75,7 @@ fn a_changed_size_or_root_breaks_the_signature() {
 
 #[test]
 fn another_services_checkpoint_is_refused_though_the_operator_signed_it() {
-    let note = CHECKPOINT.sign(F::from(43), &Operator::from_seed(&[OPERATOR; 32]));
+    let note = CHECKPOINT.sign(ServiceId(F::from(43)), &Operator::from_seed(&[OPERATOR; 32]));
     assert_eq!(open(&note), Err(CheckpointError::Origin));
 }
 

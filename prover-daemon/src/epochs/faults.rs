@@ -5,9 +5,9 @@
 use serde::{Deserialize, Serialize};
 use sumac_storage::{Store, StoreError, Table};
 
-use super::Failure;
+use super::stage::Failure;
 use crate::{
-    provers::local::{ATTEMPTS, FAULTS_OF_A_SUSPECT},
+    provers::job::{ATTEMPTS, FAULTS_OF_A_SUSPECT},
     service::stored::Tables,
 };
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sumac_storage::StoreError;
 
-use super::Failure;
+use super::stage::Failure;
 use crate::service::Service;
 
 /// How often it looks at the clock.
@@ -65,9 +65,8 @@ impl Expired {
         while self.epochs < self.closed {
             // A service that was taken over may lack its first seals.
             if let Some(seal) = service.store.seal_of(self.epochs + 1)? {
-                if Duration::from_secs(seal.sealed_at).saturating_add(retention)
-                    > service.clock.now()
-                {
+                let expiry = Duration::from_secs(seal.sealed_at).saturating_add(retention);
+                if expiry > service.clock.now() {
                     break;
                 }
                 self.requests = seal.last;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Failure;
+use super::stage::Failure;
 use crate::service::Service;
 
 /// The time from a start to the first scrub, in which the work that was left is taken up.

@@ -6,13 +6,14 @@ use sumac_circuits::sizes::accesses;
 use sumac_protocol::{changes::Changes, service::Mode};
 use sumac_storage::{StoreError, Table};
 
-use super::{Failure, POLL};
+use super::stage::Failure;
 use crate::service::{Service, stored::Tables};
 
-/// The most epochs that may be sealed and not closed. Each holds a snapshot on the disk.
-pub(crate) const MAX_UNCLOSED_EPOCHS: u64 = 8;
+/// How often the sealer looks unasked at the clock, which a test may move, and at whether the store
+/// has failed or has found damage, of which the store tells nobody.
+const TICK: Duration = Duration::from_millis(100);
 
-/// The most that the daemon seals of its own accord. If audits cannot keep up, epochs grow longer.
+/// The most unclosed epochs that the daemon seals unasked. If audits lag, epochs grow longer.
 const MAX_UNCLOSED_BY_ITSELF: u64 = 2;
 
 /// An epoch of this many batches is sealed whatever else holds, to keep its line in the trace short.
@@ -30,40 +31,24 @@ fn max_requests(service: &Service) -> u64 {
     (MAX_CHANGES_BYTES / (accesses(service.app) * record)) as u64
 }
 
-/// The timer of an epoch that has a request. It goes on over a restart.
-struct Timer {
-    epoch: u64,
-    /// The epoch's age when the clock had run for `read_at`.
-    age: Duration,
-    read_at: Duration,
-}
-
-impl Timer {
-    const KEY: &[u8] = b"opened";
-
-    /// Takes up the timer of `epoch` from the store, or starts it there.
-    fn resume(service: &Service, epoch: u64) -> Result<Self, StoreError> {
-        let (now, read_at) = (service.clock.now(), service.clock.elapsed());
-        let age = match service.store.load::<(u64, Duration)>(Table::Notes, Self::KEY)? {
-            Some((stored, opened)) if stored == epoch && opened <= now => now - opened,
-            // A new epoch, or a clock that has been set back.
-            _ => {
-                service.store.save(Table::Notes, Self::KEY, &(epoch, now))?;
-                Duration::ZERO
-            }
-        };
-        Ok(Self { epoch, age, read_at })
-    }
-
-    fn age(&self, service: &Service) -> Duration {
-        self.age + (service.clock.elapsed() - self.read_at)
-    }
+/// When `epoch`, which has a request, has been open for `interval`, as a reading of the clock's
+/// `elapsed`. The time of its first request is noted in the store, so that it goes on over a restart.
+fn due_at(service: &Service, epoch: u64, interval: Duration) -> Result<Duration, StoreError> {
+    let (now, elapsed) = (service.clock.now(), service.clock.elapsed());
+    let age = match service.store.load::<(u64, Duration)>(Table::Notes, b"opened")? {
+        Some((stored, opened)) if stored == epoch && opened <= now => now - opened,
+        // A new epoch, or a clock that has been set back.
+        _ => service.store.save(Table::Notes, b"opened", &(epoch, now)).map(|()| Duration::ZERO)?,
+    };
+    Ok(elapsed.saturating_add(interval.saturating_sub(age)))
 }
 
 pub(super) fn run(service: &Service, interval: Duration, requests: u64) -> Result<(), Failure> {
     let max_requests = max_requests(service);
-    let mut running: Option<Timer> = None;
-    while service.wait(POLL, |_| false) {
+    let (mut timed_epoch, mut deadline) = (0, Duration::ZERO);
+    let (mut seen, mut pause) = (0, Duration::ZERO);
+    while service.wait_for_news(&mut seen, pause) {
+        pause = TICK;
         // A write that failed stays queued, and must not depend on its client coming back.
         service.store.sync_if_failing()?;
 
@@ -72,16 +57,17 @@ pub(super) fn run(service: &Service, interval: Duration, requests: u64) -> Resul
         if count == 0 {
             continue;
         }
-        let timer = match running.take() {
-            Some(timer) if timer.epoch == position.epoch => timer,
-            _ => Timer::resume(service, position.epoch)?,
-        };
-        let age = running.insert(timer).age(service);
-        let unclosed =
-            (position.epoch - 1).saturating_sub(service.marks(|marks| marks.epochs_closed));
-        let due = (count >= requests || age >= interval) && unclosed < MAX_UNCLOSED_BY_ITSELF;
-        let full = count >= max_requests
-            || service.marks(|marks| marks.cutting >= (position.epoch, MAX_BATCHES));
+        if timed_epoch != position.epoch {
+            (timed_epoch, deadline) = (position.epoch, due_at(service, position.epoch, interval)?);
+        }
+        let left = deadline.saturating_sub(service.clock.elapsed());
+        if !left.is_zero() {
+            pause = TICK.min(left);
+        }
+        let (closed, cutting) = service.marks(|marks| (marks.epochs_closed, marks.cutting));
+        let unclosed = (position.epoch - 1).saturating_sub(closed);
+        let due = (count >= requests || left.is_zero()) && unclosed < MAX_UNCLOSED_BY_ITSELF;
+        let full = count >= max_requests || cutting >= (position.epoch, MAX_BATCHES);
         if due || full {
             service.seal()?;
         }

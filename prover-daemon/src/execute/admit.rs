@@ -56,13 +56,9 @@ impl Executor {
     }
 }
 
-fn verify(Request { signed, id, .. }: &Request) -> Result<(), RequestError> {
+fn verify(Request { signer, signature, id, .. }: &Request) -> Result<(), RequestError> {
     let reason = "the signature is not the signer's, for this request and this service: check the service's id";
-    signed
-        .signer
-        .verify(*id, &signed.signature)
-        .then_some(())
-        .ok_or(Cause::BadSignature(reason).into())
+    signer.verify(*id, signature).then_some(()).ok_or(Cause::BadSignature(reason).into())
 }
 
 /// Checks that `request` is the leg that follows `before`, in a group of `count`. The first sets `group`.
@@ -73,9 +69,7 @@ fn follows(
     count: usize,
 ) -> Result<Request, RequestError> {
     let same_reference = |other: &Request| {
-        request.signed.reference.is_some()
-            && (other.message.home, &other.signed.reference)
-                == (request.message.home, &request.signed.reference)
+        request.reference_key().is_some_and(|key| other.reference_key() == Some(key))
     };
     let fault = match request.operation.leg() {
         None => "it is not signed as a leg".to_owned(),
@@ -83,10 +77,8 @@ fn follows(
             "it is signed for another group, or another list of legs, than the first".to_owned()
         }
         Some(Leg { index, legs, .. }) if (index, legs) != (before.len(), count) => {
-            format!(
-                "it is signed as leg {index} of {legs}, and comes as leg {} of {count}",
-                before.len()
-            )
+            let place = before.len();
+            format!("it is signed as leg {index} of {legs}, and comes as leg {place} of {count}")
         }
         Some(_) if before.iter().any(same_reference) => {
             let detail = "an earlier leg of its home has its reference".to_owned();

@@ -31,12 +31,12 @@ impl Executor {
             if earlier.iter().zip(seq..).all(|(found, due)| *found == Some(due)) {
                 return Ok(Some(earlier.into_iter().flatten().collect()));
             }
-            let has_reference = requests[index].signed.reference.is_some();
+            let has_reference = requests[index].reported.reference.is_some();
             return Err(blame(index, legs)(Cause::RanWithOtherLegs { seq, has_reference }));
         }
-        for (index, Request { signed, message, operation, .. }) in requests.iter().enumerate() {
+        for (index, Request { signer, message, operation, .. }) in requests.iter().enumerate() {
             let (owner, nonces) = homes.get_mut(&message.home).expect("every home was read");
-            if *owner != signed.signer.to_field() {
+            if *owner != signer.to_field() {
                 return Err(blame(index, legs)(self.not_the_owner(*owner)));
             }
             *nonces =
@@ -48,7 +48,7 @@ impl Executor {
 
     /// The sequence number at which this request, or one with its reference, ran before.
     fn earlier(&self, request: &Request, owner: F) -> Result<Option<u64>, RequestError> {
-        let (service, signer) = (&self.service, request.signed.signer.to_field());
+        let (service, signer) = (&self.service, request.signer.to_field());
         let require_entitled = |first_signer: F| {
             let is_entitled = [first_signer, owner].contains(&signer);
             is_entitled.then_some(()).ok_or_else(|| self.not_the_owner(owner))

@@ -1,8 +1,9 @@
 //! Why a request gets no receipt.
 
-use sumac_framework::app::{Invalid, StateError, ViewError};
+use sumac_framework::app::{Invalid, ViewError};
 use sumac_protocol::request::NonceError;
 use sumac_storage::StoreError;
+use sumac_wire::{Code, Problem};
 
 /// Why a request, or a group, has not run or is not yet durable.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -34,9 +35,6 @@ pub(crate) enum Cause {
     RanWithOtherLegs { seq: u64, has_reference: bool },
     #[error("{0}")]
     ReferenceConflict(String),
-    /// The app has screened the request, and something that the request names does not exist.
-    #[error("{0}")]
-    NotFound(String),
     #[error("it would be request {0}")]
     Expired(u64),
     #[error("{0}")]
@@ -47,24 +45,45 @@ pub(crate) enum Cause {
     Backlog(u64),
     #[error("{0}")]
     Halted(String),
-    #[error("{0}")]
-    Pruned(String),
-    /// The store has failed in a way that may pass. The details may name files, so only the log has them.
-    #[error("see the daemon's log")]
-    Storage,
+    /// The store, or the app's screening of the request, has failed in a way that a read can too.
+    #[error("{1}")]
+    Reading(Code, String),
     #[error("the call panicked")]
     Panicked,
 }
 
+impl Cause {
+    pub fn code(&self) -> Code {
+        match *self {
+            Self::Malformed(_) => Code::Malformed,
+            Self::TooLarge(_) => Code::TooLarge,
+            Self::BadSignature(_) => Code::BadSignature,
+            Self::LoneLeg | Self::BadGroup(_) => Code::BadGroup,
+            Self::GroupTooLong { .. } => Code::GroupTooLong,
+            Self::Nonce(NonceError::Used) => Code::NonceUsed,
+            Self::Nonce(_) => Code::NonceTooOld,
+            Self::RanWithOtherLegs { has_reference: false, .. } => Code::NonceUsed,
+            Self::RanWithOtherLegs { .. } | Self::ReferenceConflict(_) => Code::ReferenceConflict,
+            Self::Expired(_) => Code::Expired,
+            Self::Unprovable(_) => Code::Unprovable,
+            Self::Skipped => Code::Skipped,
+            Self::Backlog(_) => Code::Backlog,
+            Self::Halted(_) => Code::Halted,
+            Self::Reading(code, _) => code,
+            Self::Panicked => Code::Unknown,
+        }
+    }
+}
+
 impl RequestError {
-    /// Whether the same request may succeed later.
-    pub(super) fn may_pass(&self) -> bool {
-        matches!(self.cause, Cause::Backlog(_) | Cause::Storage)
+    fn reading(error: impl Into<Problem>) -> Self {
+        let Problem { code, detail, .. } = error.into();
+        Cause::Reading(code, detail).into()
     }
 
     /// Whether another request has used this request's nonce, or may have.
     pub(super) fn has_rival(&self) -> bool {
-        matches!(self.cause, Cause::Nonce(_) | Cause::RanWithOtherLegs { has_reference: false, .. })
+        matches!(self.cause.code(), Code::NonceUsed | Code::NonceTooOld)
     }
 }
 
@@ -90,24 +109,12 @@ impl From<Invalid> for RequestError {
 
 impl From<StoreError> for RequestError {
     fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Pruned(_) => Cause::Pruned(error.to_string()).into(),
-            _ if error.halts() => Cause::Halted(error.to_string()).into(),
-            _ => ViewError::State(StateError(error.to_string())).into(),
-        }
+        Self::reading(error)
     }
 }
 
 impl From<ViewError> for RequestError {
     fn from(error: ViewError) -> Self {
-        let cause = match error {
-            ViewError::BadQuery(reason) => Cause::Malformed(reason),
-            ViewError::NotFound(reason) => Cause::NotFound(reason),
-            ViewError::State(error) => {
-                tracing::error!(%error, "the store failed");
-                Cause::Storage
-            }
-        };
-        cause.into()
+        Self::reading(error)
     }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::service::{
     Service,
-    stored::{self, Found, JournalEntry, app_key, id_keys, nonce_key, party_key},
+    stored::{self, Found, JournalEntry, app_key, id_key, nonce_key, party_key},
 };
 
 pub(super) struct Frame<'s> {
@@ -61,18 +61,18 @@ impl<'s> Frame<'s> {
         run: (Call, Execution),
         is_last: bool,
     ) -> Result<(), RequestError> {
-        let Request { signed, json, operation, message, id } = request;
+        let Request { signer, json, operation, message, id, .. } = request;
         let execution = &run.1;
         if execution.signer.is_none() {
             return Err(unprovable("no signature makes this operation run"));
         }
-        require_provable(execution, Some(signed.signer.to_field()), is_last)?;
+        require_provable(execution, Some(signer.to_field()), is_last)?;
         if execution.due.is_some() && !is_last {
             return Err(unprovable("it forces a step in the middle of its group"));
         }
         let lookups = request.reference_key().into_iter();
         let lookups = lookups.chain([nonce_key(message.home, message.nonce)]).collect();
-        self.add((*id, json.clone()), &**operation, run, (signed.signer.into(), lookups))
+        self.add((*id, json.clone()), &**operation, run, ((*signer).into(), lookups))
     }
 
     /// Adds a step that nobody signs.
@@ -98,7 +98,7 @@ impl<'s> Frame<'s> {
         (signer, lookups): (Element, Vec<Vec<u8>>),
     ) -> Result<(), RequestError> {
         let signer = self.service.app.confidential().then_some(signer);
-        let ([by_id, _], found) = (id_keys(id), Found { seq: execution.seq, signer }.encode());
+        let (by_id, found) = (id_key(id), Found { seq: execution.seq, signer }.encode());
         let lookups = lookups.into_iter().chain([by_id]);
         let mut index: Vec<_> = lookups.map(|key| (key, found.clone())).collect();
         if self.service.app.confidential() {

@@ -33,6 +33,7 @@ use sumac_storage::Position;
 use crate::service::Service;
 
 pub(crate) use error::{Cause, RequestError};
+pub(crate) use read_set::checking_reads;
 pub(crate) use request::Request;
 
 /// The most requests in an epoch, which keeps its line in the trace within what a verifier reads.
@@ -52,6 +53,9 @@ pub(crate) enum Placed {
     Now(u64, Box<Request>, Vec<F>),
     Before(u64),
 }
+
+/// What came of a request.
+pub(crate) type Outcome = Result<Placed, RequestError>;
 
 /// Enough of a durable request to make its receipt from the store.
 #[derive(Clone, Copy)]
@@ -73,15 +77,16 @@ impl Executor {
         Self { service, max_backlog, threads, unlocked_write: AtomicU64::default() }
     }
 
-    /// Runs one caller's requests in the order given, and returns once they are durable. A request that
-    /// could not be read keeps its place in the list, as its error.
-    pub fn submit(
+    /// Runs one caller's requests in the order given, and returns once they are durable. They are made
+    /// from `items` by `read`, in parallel. An item that cannot be read has its error as its result.
+    pub fn submit<T: Send>(
         &self,
-        requests: Vec<Result<Request, RequestError>>,
+        items: Vec<T>,
+        read: impl Fn(T) -> Result<Request, RequestError> + Send + Sync,
         stop_on_error: bool,
-    ) -> Vec<Result<Placed, RequestError>> {
+    ) -> Vec<Outcome> {
         let room = self.has_room(self.service.store.position());
-        let admitted = self.each(requests, |request| self.admit(request?, &room));
+        let admitted = self.each(items, |item| self.admit(read(item)?, &room));
 
         // What follows a request that has to be sent again is held back too, to keep the order.
         let mut held_back: Option<RequestError> = None;
@@ -90,7 +95,7 @@ impl Executor {
             let placed = admitted.and_then(|admitted| self.place_one(admitted));
             placed.inspect_err(|error| {
                 let skipped = stop_on_error.then(|| Cause::Skipped.into());
-                held_back = error.may_pass().then(|| error.clone()).or(skipped);
+                held_back = error.cause.code().is_retryable().then(|| error.clone()).or(skipped);
             })
         };
         self.durable(admitted.into_iter().map(place).collect())
@@ -101,7 +106,7 @@ impl Executor {
     pub fn submit_apart(
         &self,
         requests: impl Iterator<Item = Result<Request, RequestError>>,
-    ) -> Vec<Result<Placed, RequestError>> {
+    ) -> Vec<Outcome> {
         let room = self.has_room(self.service.store.position());
         let place =
             |request: Result<_, _>| contained(|| self.place_one(self.admit(request?, &room)?));
@@ -129,32 +134,21 @@ impl Executor {
         (owner, NonceWindow::from_field(field(NONCES)))
     }
 
-    fn place_one(&self, request: Request) -> Result<Placed, RequestError> {
+    fn place_one(&self, request: Request) -> Outcome {
         Ok(self.place(vec![request])?.remove(0))
     }
 
     /// Waits for the disk. If that fails, each request that has a sequence number gets the error.
-    fn durable(
-        &self,
-        placed: Vec<Result<Placed, RequestError>>,
-    ) -> Vec<Result<Placed, RequestError>> {
-        let synced = self.sync(&placed);
+    fn durable(&self, placed: Vec<Outcome>) -> Vec<Outcome> {
+        let last = placed.iter().flatten().map(|placed| placed.place().seq).max().unwrap_or(0);
+        // A client that is told of a used nonce asks for the receipt of the request that used it.
+        let has_rival = |placed: &Outcome| placed.as_ref().is_err_and(RequestError::has_rival);
+        let store = &self.service.store;
+        let synced = if placed.iter().any(has_rival) { store.sync_all() } else { store.sync(last) };
+        self.service.announce();
+        let synced = synced.map_err(RequestError::from);
         let settle = |placed| synced.clone().map(|()| placed);
         placed.into_iter().map(|placed| placed.and_then(settle)).collect()
-    }
-
-    /// Returns once all of `placed` that have a sequence number are durable.
-    fn sync(&self, placed: &[Result<Placed, RequestError>]) -> Result<(), RequestError> {
-        let seqs = placed.iter().flatten().map(|placed| placed.place().seq);
-        // A client that is told of a used nonce asks for the receipt of the request that used it.
-        let synced =
-            if placed.iter().any(|placed| placed.as_ref().is_err_and(RequestError::has_rival)) {
-                self.service.store.sync_all()
-            } else {
-                self.service.store.sync(seqs.max().unwrap_or(0))
-            };
-        self.service.executed.send_replace(());
-        Ok(synced?)
     }
 
     /// The number of its threads.

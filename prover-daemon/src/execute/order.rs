@@ -2,7 +2,7 @@
 
 use sumac_circuits::execute::{self, Call, Execution};
 use sumac_framework::app::{Parsed, execute_all, execute_forced};
-use sumac_protocol::{F, keys::Role};
+use sumac_protocol::F;
 use sumac_storage::{KeyGuard, Position, StoreError};
 
 use super::{
@@ -67,8 +67,7 @@ impl Executor {
 
     /// Checks that the requests can have the places from `position` on, and a batch to be proved in.
     fn can_run_at(&self, requests: &[Request], position: Position) -> Result<(), RequestError> {
-        let circuits = self.service.keys.circuits.iter().filter(|key| key.role == Role::Request);
-        let (legs, slots) = (requests.len(), circuits.map(|key| key.capacity).max().unwrap_or(0));
+        let (legs, slots) = (requests.len(), self.service.largest_batch());
         if legs > slots as usize {
             return Err(Cause::GroupTooLong { legs, slots }.into());
         }

@@ -94,7 +94,7 @@ impl<'e> ReadSet<'e> {
 
 /// Runs `work` with a form of `read` that cannot fail, as an app's rules need. A read that fails looks
 /// absent to `work`, so its result is dropped and the error is returned.
-pub(super) fn checking_reads<K: ?Sized, V, T>(
+pub(crate) fn checking_reads<K: ?Sized, V, T>(
     mut read: impl FnMut(&K) -> Result<Option<V>, StoreError>,
     work: impl FnOnce(&mut dyn FnMut(&K) -> Option<V>) -> T,
 ) -> Result<T, StoreError> {

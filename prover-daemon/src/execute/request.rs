@@ -2,7 +2,11 @@
 
 use sumac_circuits::execute::Call;
 use sumac_framework::app::{AnyRequest, Invalid, Parsed, Reported, Terms};
-use sumac_protocol::{F, request::Message};
+use sumac_protocol::{
+    F,
+    request::Message,
+    signature::{PublicKey, Signature},
+};
 
 use crate::service::{
     Service,
@@ -11,8 +15,10 @@ use crate::service::{
 
 /// A request whose operation is one of its service's. Its signature is checked when it is admitted.
 pub(crate) struct Request {
-    /// The request as its client signed it, with the operation in its normal spelling.
-    pub signed: AnyRequest,
+    /// The request as its receipt shows it, with the operation in its normal spelling.
+    pub reported: Reported,
+    pub signer: PublicKey,
+    pub signature: Signature,
     /// The request as the journal keeps it.
     pub json: String,
     pub operation: Box<dyn Parsed>,
@@ -21,20 +27,21 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    pub fn new(service: &Service, mut signed: AnyRequest) -> Result<Self, Invalid> {
+    pub fn new(service: &Service, signed: AnyRequest) -> Result<Self, Invalid> {
         let operation = service.app.parse(signed.operation.get())?;
         let message = Terms::of(&signed).message(operation.encode()?)?;
         let id = message.id(service.identity.id);
-        signed.operation = operation.to_json();
-        let unsigned = Reported { signature: None, ..signed.clone().into() };
-        let json = serde_json::to_string(&unsigned).expect("a request is JSON");
-        Ok(Self { signed, json, operation, message, id })
+        let (signer, signature) = (signed.signer, signed.signature);
+        let mut reported =
+            Reported { operation: operation.to_json(), signature: None, ..signed.into() };
+        let json = serde_json::to_string(&reported).expect("a request is JSON");
+        reported.signature = Some(signature);
+        Ok(Self { reported, signer, signature, json, operation, message, id })
     }
 
     /// The request as an app's rules run it, before its hints are worked out.
     pub(super) fn call(&self) -> Call {
-        let (message, signature) = (self.message.clone(), Some(self.signed.signature));
-        Call { message, signature, hints: Vec::new() }
+        Call { message: self.message.clone(), signature: Some(self.signature), hints: Vec::new() }
     }
 
     /// The index keys under which the same request is found: by its id, and by its reference.
@@ -43,6 +50,6 @@ impl Request {
     }
 
     pub(super) fn reference_key(&self) -> Option<Vec<u8>> {
-        self.signed.reference.as_ref().map(|name| reference_key(self.message.home, name))
+        self.reported.reference.as_ref().map(|name| reference_key(self.message.home, name))
     }
 }

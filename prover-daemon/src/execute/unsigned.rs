@@ -16,14 +16,15 @@ impl Executor {
     /// one from running twice. A backlog does not hold them up, or clients could starve them.
     pub fn run_unsigned(&self, operations: &[Box<dyn Parsed>]) -> Result<(), RequestError> {
         let placed = operations.iter().try_for_each(|operation| self.place_unsigned(&**operation));
-        self.service.store.sync_all()?;
-        self.service.executed.send_replace(());
+        let synced = self.service.store.sync_all();
+        self.service.announce();
+        synced?;
         placed
     }
 
     /// As in a forced step, the records are read under the ordering lock, and not under their own.
     fn place_unsigned(&self, operation: &dyn Parsed) -> Result<(), RequestError> {
-        if let Some(reason) = self.service.marks(|marks| marks.halted.clone()) {
+        if let Some(reason) = self.service.halted() {
             return Err(Cause::Halted(reason).into());
         }
         let placed = self.service.store.append(KeyGuard::default(), |position| {

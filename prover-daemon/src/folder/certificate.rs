@@ -4,10 +4,10 @@
 
 use std::{
     fs, io,
-    os::unix::fs::symlink,
     path::{self, PathBuf},
 };
 
+use fs_err::os::unix::fs::symlink;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use sumac_host::{
     draft,
@@ -16,16 +16,13 @@ use sumac_host::{
 use sumac_protocol::encoding::Bytes;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use crate::{
-    Tls,
-    folder::{Folder, FolderError, at},
-    ops::backup::remove_file,
+use super::{
+    Folder, FolderError, at,
+    files::{self, CERTIFICATE},
 };
+use crate::Tls;
 
-/// The certificate's name in a service's folder.
-pub(crate) const CERTIFICATE: &str = "tls.pem";
-
-/// Its private key's name among the service's secrets.
+/// The name of the certificate's private key among a service's secrets.
 pub const TLS_KEY: &str = "tls.key";
 
 /// A link to the certificate that the service is served under, if that is another service's.
@@ -39,7 +36,7 @@ pub fn check_host(name: &str) -> Result<(), String> {
 }
 
 impl Folder {
-    /// Where its own certificate and that certificate's key are, or would be.
+    /// Returns the paths of the service's own certificate and its key, which need not exist.
     pub fn tls(&self) -> Tls {
         Tls { certificate: self.path().join(CERTIFICATE), key: self.secret_path(TLS_KEY) }
     }
@@ -51,14 +48,14 @@ impl Folder {
         let (certificate, key) = generate(names).map_err(at(&tls.certificate))?;
         self.make_secrets()?;
         // After a crash there is then no certificate, and never one that does not fit the key.
-        remove_file(&tls.certificate)?;
+        files::remove(&tls.certificate)?;
         draft::write(&tls.key, PRIVATE, key.as_bytes()).map_err(at(&tls.key))?;
         draft::write(&tls.certificate, PUBLIC, certificate.as_bytes())
             .map_err(at(&tls.certificate))?;
         Ok(tls)
     }
 
-    /// Its certificate, which is made for `names` if there is none.
+    /// Returns the service's certificate, which is made for `names` if there is none.
     pub fn certificate_or_new(&self, names: &[String]) -> Result<Tls, FolderError> {
         if self.tls().certificate.exists() { Ok(self.tls()) } else { self.make_certificate(names) }
     }
@@ -67,16 +64,13 @@ impl Folder {
     /// of the service in `first`.
     pub fn serve_under(&self, first: &Self) -> Result<(), FolderError> {
         let link = self.path().join(DAEMON_CERTIFICATE);
-        let relink = || {
-            if link.is_symlink() {
-                fs::remove_file(&link)?;
-            }
-            if first.path() == self.path() {
-                return Ok(());
-            }
-            symlink(path::absolute(first.tls().certificate)?, &link)
-        };
-        relink().map_err(at(&link))
+        if link.is_symlink() {
+            fs_err::remove_file(&link)?;
+        }
+        if first.path() != self.path() {
+            symlink(path::absolute(first.tls().certificate).map_err(at(&link))?, &link)?;
+        }
+        Ok(())
     }
 
     /// The certificate that a client with this folder trusts, if the folder has one.

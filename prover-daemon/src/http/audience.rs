@@ -16,8 +16,11 @@ use utoipa::openapi::{
     security::{ApiKey, ApiKeyValue, SecurityScheme},
 };
 
-use super::Api;
-use crate::service::{Service, now, stored::party_key};
+use super::api::Api;
+use crate::{
+    clock::now,
+    service::{Service, stored::party_key},
+};
 
 #[derive(Clone, Copy)]
 pub(super) enum Audience {
@@ -31,7 +34,7 @@ impl FromRequestParts<Arc<Api>> for Audience {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        if !api.service().app.confidential() {
+        if !api.service.app.confidential() {
             return Ok(Self::All);
         }
         let unsigned =
@@ -46,7 +49,7 @@ impl FromRequestParts<Arc<Api>> for Audience {
             return Err(Code::UnsignedRead.because(detail));
         }
         let check = move |api: &Api| {
-            let (service, key) = (api.service(), read.home.0);
+            let (service, key) = (&api.service, read.home.0);
             let (path, query) = (uri.path(), uri.query().unwrap_or_default());
             let is_signed = read.is_for(Target { service: service.identity.id, path, query });
             let owner = || {
@@ -58,7 +61,7 @@ impl FromRequestParts<Arc<Api>> for Audience {
             Err(Code::BadSignature
                 .because("the signer owns no such home, or has signed another read than this one"))
         };
-        Ok(api.private(check).await?.0)
+        api.private(check).await
     }
 }
 

@@ -19,14 +19,10 @@ use axum::{
 };
 use sumac_wire::{BulkResult, Problem, ReceiptReport};
 
-use super::{
-    Api,
-    answer::{JSON, to_json},
-    stream::streamed,
-};
+use super::api::{Api, Call};
 use crate::{
-    execute::{Executor, Place, Placed},
-    server::Allowance,
+    execute::{Executor, Outcome, Place, Placed, RequestError},
+    server::{JSON, streamed, to_json},
 };
 
 /// The longest answer that is made whole. A thousand payments with memos fit.
@@ -41,15 +37,12 @@ const CLOSING: &[u8] = b"]}";
 
 /// Answers for requests that are durable. `requests` is what counts them against the limit on memory.
 pub(super) async fn answer(
-    api: Arc<Api>,
-    allowance: &Allowance,
-    placed: Vec<Result<Placed, Problem>>,
+    Call { api, allowance }: Call,
+    placed: Vec<Outcome>,
     requests: impl Send + 'static,
 ) -> Result<Response, Problem> {
-    let place =
-        |placed: &Result<Placed, _>| placed.as_ref().map(Placed::place).map_err(Clone::clone);
-    let (places, executor): (Vec<_>, _) =
-        (placed.iter().map(place).collect(), api.executor.clone());
+    let place = |placed: &Outcome| placed.as_ref().map(Placed::place).map_err(Clone::clone);
+    let (places, executor) = (placed.iter().map(place).collect(), api.executor.clone());
     let whole = allowance.in_turn(move |allowance| {
         let _requests = requests;
         Ok(whole(&executor, placed).and_then(|answer| allowance.hold(answer).ok()))
@@ -62,12 +55,11 @@ pub(super) async fn answer(
 }
 
 /// The whole answer, unless it is too long.
-fn whole(executor: &Executor, placed: Vec<Result<Placed, Problem>>) -> Option<Vec<u8>> {
+fn whole(executor: &Executor, placed: Vec<Outcome>) -> Option<Vec<u8>> {
     let length = AtomicUsize::new(0);
     let results = executor.each(placed, |placed| {
         let has_room = length.load(Relaxed) <= MAX_WHOLE_BYTES;
-        let report =
-            has_room.then(|| placed.and_then(|placed| placed.report(&executor.service)))?;
+        let report = has_room.then(|| placed?.report(&executor.service))?;
         let json = to_json(&result(report));
         (length.fetch_add(json.len(), Relaxed) + json.len() <= MAX_WHOLE_BYTES).then_some(json)
     });
@@ -75,14 +67,14 @@ fn whole(executor: &Executor, placed: Vec<Result<Placed, Problem>>) -> Option<Ve
     Some([OPENING, &results, CLOSING].concat())
 }
 
-async fn read_back(api: Arc<Api>, places: Vec<Result<Place, Problem>>) -> Body {
+async fn read_back(api: Arc<Api>, places: Vec<Result<Place, RequestError>>) -> Body {
     let permit = api.long_answers.clone().acquire_owned().await;
     streamed(move |mut output| {
         let _permit = permit;
         output.write_all(OPENING)?;
         for (index, place) in places.into_iter().enumerate() {
             output.write_all(if index == 0 { b"" } else { b"," })?;
-            let report = place.and_then(|place| place.report(api.service()));
+            let report = place.map_err(Problem::from).and_then(|place| place.report(&api.service));
             serde_json::to_writer(&mut output, &result(report)).map_err(io::Error::from)?;
         }
         output.write_all(CLOSING)

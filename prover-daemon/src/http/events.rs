@@ -9,13 +9,11 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    extract::State,
     http::HeaderMap,
     response::{
         IntoResponse, Sse,
         sse::{self, KeepAlive},
     },
-    routing::get,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
@@ -25,13 +23,18 @@ use sumac_wire::{
     events::{Event, EventId, MAX_EVENT_STREAMS},
     last_line::LastLine,
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use utoipa::{IntoParams, OpenApi};
+use tokio::sync::OwnedSemaphorePermit;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
 
 use super::{
-    Api, Routes, Shared, audience::Audience, extract::Query, requests::panicked, stream::ended,
+    api::{Api, Call, Routes},
+    audience::Audience,
 };
-use crate::service::Service;
+use crate::{
+    server::{blocking, ended, extract::Query},
+    service::Service,
+};
 
 /// A chunk ends with the event that takes it past this size.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -41,14 +44,8 @@ const POLL: Duration = Duration::from_secs(1);
 
 const MAX_KEEP_ALIVE_SECONDS: u64 = 60;
 
-#[derive(OpenApi)]
-#[openapi(paths(events), components(schemas(Event)))]
-pub(super) struct Document;
-
 pub(super) fn routes() -> Routes {
-    let streams = Arc::new(Semaphore::new(MAX_EVENT_STREAMS));
-    let open = move |api, audience, headers, query| events(api, audience, headers, query, streams);
-    Routes::new().route("/events", get(open))
+    Routes::default().routes(routes!(events))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -74,16 +71,15 @@ struct Subscription {
 ///
 /// Each request has three events, of the types `executed`, `proven` and `final`, in that order. The
 /// data of each is an `Event`, as JSON.
-#[utoipa::path(get, path = "/v1/events", security(("token" = [])),
+#[utoipa::path(get, path = "/events", security(("token" = [])),
     params(Subscription, ("Last-Event-ID" = Option<EventId>, Header, nullable = false,
         description = "The same as `after`, and read in its place")),
     responses((status = 200, description = "The stream", content_type = "text/event-stream")))]
 async fn events(
-    State(api): Shared,
+    Call { api, .. }: Call,
     audience: Audience,
     headers: HeaderMap,
     Query(Subscription { after, since, follow, keep_alive, last_line }): Query<Subscription>,
-    streams: Arc<Semaphore>,
 ) -> Result<impl IntoResponse, Problem> {
     let header = headers.get("last-event-id").map(|id| id.to_str().unwrap_or_default().parse());
     let header = header.transpose();
@@ -94,20 +90,20 @@ async fn events(
         let detail = format!("keep_alive must be from 1 to {MAX_KEEP_ALIVE_SECONDS} seconds");
         return Err(Code::Malformed.because(detail));
     }
-    let _permit = streams.try_acquire_owned().map_err(|_| {
+    let _permit = api.event_streams.clone().try_acquire_owned().map_err(|_| {
         Code::Busy.because(format!("a service has at most {MAX_EVENT_STREAMS} streams of events"))
     })?;
 
-    let sent = [since.unwrap_or(1).saturating_sub(1).max(api.service().inherited()); 3];
+    let sent = [since.unwrap_or(1).saturating_sub(1).max(api.service.inherited()); 3];
     let at = match after {
-        Some(id) => api.private(move |api| require_known(api.service(), audience, id)).await?.0,
+        Some(id) => api.private(move |api| require_known(&api.service, audience, id)).await?,
         None => EventId { sent, tag: Bytes([0; 8]) },
     };
-    let goal = (follow == Some(false)).then(|| reached(api.service()));
+    let goal = (follow == Some(false)).then(|| reached(&api.service));
     let reader = Reader { api, audience, at, passed: at.sent, goal, _permit };
     // What goes wrong at the stream's very start can still be its answer.
     let (first, reader) = match reader.next_status()? {
-        Some(_) => reader.read_chunk_apart().await?,
+        Some(_) => blocking(|| reader.read_chunk()).await?,
         None => (Vec::new(), reader),
     };
 
@@ -165,7 +161,7 @@ impl Reader {
     /// The type of the next event if one may be due, and the last request that may have it. It is an
     /// error if none will be sent.
     fn next_status(&self) -> Result<Option<(Status, u64)>, Problem> {
-        let service = self.api.service();
+        let service = &self.api.service;
         let (stopping, halted) = service.marks(|marks| (marks.stopping, marks.halted.clone()));
         let [executed, proven, finalised] = self.passed;
         let goal = self.goal.unwrap_or_else(|| reached(service));
@@ -184,35 +180,25 @@ impl Reader {
 
     /// Waits for events, unless the stream is over.
     async fn next_chunk(self) -> Result<Option<(Vec<sse::Event>, Self)>, Problem> {
-        let (api, follows) = (self.api.clone(), self.goal.is_none());
-        let mut executed = api.service().executed.subscribe();
+        let (follows, mut news) = (self.goal.is_none(), self.api.service.stream_news.subscribe());
         loop {
-            let marked = api.service().notify.notified();
             match self.next_status() {
-                Ok(Some(_)) => return self.read_chunk_apart().await.map(Some),
+                Ok(Some(_)) => return blocking(|| self.read_chunk()).await.map(Some),
                 Ok(None) if follows => {}
                 // Whoever asked to catch up must not take a stream that is cut short for a whole one.
                 Err(problem) if !follows => return Err(problem),
                 Ok(None) | Err(_) => return Ok(None),
             }
-            tokio::select! {
-                () = marked => {}
-                _ = executed.changed() => {}
-                () = tokio::time::sleep(POLL) => {}
-            }
+            _ = tokio::time::timeout(POLL, news.changed()).await;
         }
     }
 
-    /// Streams have a limit of their own, so an open one is never refused a thread.
-    async fn read_chunk_apart(self) -> Result<(Vec<sse::Event>, Self), Problem> {
-        tokio::task::spawn_blocking(|| self.read_chunk()).await.map_err(|_| panicked())?
-    }
-
     /// An event that cannot be read ends a chunk, and is an error only once it comes first.
+    /// It takes no turn: streams have a limit of their own, so an open one is never refused a thread.
     fn read_chunk(mut self) -> Result<(Vec<sse::Event>, Self), Problem> {
         let (mut chunk, mut bytes) = (Vec::new(), 0);
         while let (..CHUNK_BYTES, Ok(Some((status, last)))) = (bytes, self.next_status()) {
-            let next = self.audience.next(self.api.service(), self.passed[status as usize] + 1)?;
+            let next = self.audience.next(&self.api.service, self.passed[status as usize] + 1)?;
             let next = next.filter(|&seq| seq <= last);
             let event = match next.map(|seq| self.advance(status, seq)).transpose() {
                 Err(_) if !chunk.is_empty() => break,
@@ -229,7 +215,7 @@ impl Reader {
     }
 
     fn advance(&mut self, status: Status, seq: u64) -> Result<Event, Problem> {
-        let service = self.api.service();
+        let service = &self.api.service;
         let report = (status == Status::Executed).then(|| service.receipt(seq)).transpose()?;
         let id = match &report {
             Some(report) => report.receipt.id,

@@ -1,67 +1,45 @@
-//! The HTTP API: who may call which route, and the limits on a call.
+//! A service's HTTP API, and who may call which route.
 
-pub(crate) mod answer;
+mod api;
 mod audience;
 mod bulk;
 mod events;
-pub(crate) mod extract;
-mod grant;
 mod operations;
 mod private;
 mod public;
 mod requests;
 mod schema;
 mod singles;
-pub(crate) mod stream;
 mod views;
 
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
-    body::Bytes,
+    Router,
     extract::{Request, State},
-    http::HeaderMap,
-    middleware::{self, Next},
+    middleware::{Next, from_fn_with_state},
     response::Response,
-    routing::{get, post, put},
 };
-use parking_lot::Mutex;
-use serde::Serialize;
-use sumac_wire::{Code, Problem};
+use sumac_wire::{Code, Problem, events::MAX_EVENT_STREAMS};
 use tokio::sync::Semaphore;
 
-use crate::{execute::Executor, server::Allowance, service::Service, tokens::Bearer};
-use answer::Held;
-use requests::panicked;
-use singles::Singles;
+use crate::{
+    execute::Executor,
+    server::{Allowance, Grant},
+    tokens::Bearer,
+};
+use api::Api;
 
-pub(crate) use grant::Grant;
 pub use schema::openapi;
-
-/// The longest request.
-pub const MAX_REQUEST_BYTES: usize = 1 << 20;
-/// The longest bulk call.
-pub const MAX_BULK_BYTES: usize = 8 << 20;
-/// The most JSON values in a request. A parser takes far more memory for a value than its text does.
-pub const MAX_REQUEST_VALUES: usize = 4096;
-/// The most requests in a bulk call.
-pub const MAX_BULK_ITEMS: usize = 1000;
-/// The longest that a call may wait for a proof.
-pub const MAX_WAIT_SECONDS: u64 = 300;
 
 /// The most calls with a token that run requests, or look something up, at once.
 const MAX_PRIVATE_CALLS: usize = 1024;
 
-pub(crate) struct Api {
-    pub executor: Arc<Executor>,
-    admin_token: Arc<Bearer>,
-    app_token: Arc<Bearer>,
-    singles: Mutex<Singles>,
-    backend: &'static str,
-    openapi: Bytes,
-    private_calls: Arc<Semaphore>,
-    long_answers: Arc<Semaphore>,
+/// A service's two bearer tokens.
+#[derive(Clone)]
+pub(crate) struct Bearers {
+    pub admin: Arc<Bearer>,
+    pub app: Arc<Bearer>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,134 +48,54 @@ enum Caller {
     App,
 }
 
-type Shared = State<Arc<Api>>;
-type Routes = Router<Arc<Api>>;
-
-impl Api {
-    pub fn new(
-        executor: Arc<Executor>,
-        admin_token: Arc<Bearer>,
-        app_token: Arc<Bearer>,
-        backend: &'static str,
-    ) -> Self {
-        let openapi = openapi(executor.service.app).to_string().into();
-        let [private_calls, long_answers] =
-            [MAX_PRIVATE_CALLS, bulk::MAX_LONG_ANSWERS].map(|n| Arc::new(Semaphore::new(n)));
-        Self {
-            executor,
-            admin_token,
-            app_token,
-            singles: Mutex::default(),
-            backend,
-            openapi,
-            private_calls,
-            long_answers,
-        }
-    }
-
+impl Bearers {
     /// Whose bearer token a call has, and the call's grant.
-    fn caller(&self, headers: &HeaderMap) -> Result<(Caller, Grant), Problem> {
-        let tokens = [(Caller::Admin, &self.admin_token), (Caller::App, &self.app_token)];
-        Grant::among(&tokens, headers)
-    }
-
-    fn service(&self) -> &Service {
-        &self.executor.service
-    }
-
-    /// Runs `work` where it may block, for a caller with a token. Nothing counts what it returns, so
-    /// an answer that can be long comes from [`Self::read`].
-    async fn private<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<Json<T>, Problem> {
-        let (api, permit) = (self.clone(), self.private_calls.clone().try_acquire_owned());
-        let permit = permit.map_err(busy)?;
-        blocking(move || (work(&api), permit).0).await.map(Json)
-    }
-
-    /// Answers with what `read` finds in the service, within the call's allowance.
-    async fn read<T: Serialize>(
-        &self,
-        allowance: &Allowance,
-        read: impl FnOnce(&Service) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<Held, Problem> {
-        let service = self.executor.service.clone();
-        Held::read(allowance, move || read(&service)).await
+    fn caller(&self, call: &Request) -> Result<(Caller, Grant), Problem> {
+        Grant::among(&[(Caller::Admin, &self.admin), (Caller::App, &self.app)], call.headers())
     }
 }
 
-/// Runs `work` where it may block.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
-) -> Result<T, Problem> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| panicked())?
-}
-
-pub(crate) fn busy<E>(_: E) -> Problem {
-    Code::Busy.because("too many calls of this kind are in progress")
-}
-
-pub(crate) fn router(api: Api) -> Router {
-    let api = Arc::new(api);
-    let public = Router::new()
-        .route("/health", get(public::health))
-        .route("/openapi.json", get(public::document))
-        .route("/genesis", get(public::genesis))
-        .route("/keys", get(public::keys))
-        .route("/checkpoint", get(public::checkpoint))
-        .route("/consistency", get(public::consistency))
-        .route("/upgrades", get(public::upgrades))
-        .route("/trace", get(public::trace))
-        .route("/batches", get(public::batches))
-        .route("/batches/{seq}", get(public::batch))
-        .route("/epochs", get(public::epochs))
-        .route("/epochs/{number}", get(public::epoch));
-
-    let private = private::routes().merge(events::routes()).merge(views::routes(api.service().app));
-
-    let operations = Router::new()
-        .route("/seal", post(operations::seal))
-        .route("/proving", put(operations::proving));
-
-    let public = public.route_layer(middleware::from_fn_with_state(api.clone(), recognise));
-    let guard = |admin| middleware::from_fn_with_state((api.clone(), admin), authorise);
-    let routes =
-        public.merge(private.route_layer(guard(false))).merge(operations.route_layer(guard(true)));
-    Router::new().nest("/v1", routes).with_state(api.clone())
-}
-
-/// Answers whatever `routes` does not, with a problem.
-pub(crate) fn with_fallbacks(routes: Router) -> Router {
-    routes
-        .fallback(async || {
-            Code::NotFound.because(
-                "there is no such route: see /v1/openapi.json. A base URL does not end in /v1",
-            )
-        })
-        .method_not_allowed_fallback(async || {
-            Code::MethodNotAllowed.because("see /v1/openapi.json")
-        })
+/// The routes under `/v1` of the executor's service, which proves on `backend`.
+pub(crate) fn router(executor: Arc<Executor>, bearers: Bearers, backend: &'static str) -> Router {
+    let (app, places) = (executor.service.app, |count| Arc::new(Semaphore::new(count)));
+    let api = Api {
+        singles: singles::Singles::new(executor.clone()),
+        service: executor.service.clone(),
+        executor,
+        backend,
+        openapi: openapi(app).to_string().into(),
+        private_calls: places(MAX_PRIVATE_CALLS),
+        long_answers: places(bulk::MAX_LONG_ANSWERS),
+        event_streams: places(MAX_EVENT_STREAMS),
+        downloads: places(views::MAX_DOWNLOADS),
+    };
+    let needs = |least| from_fn_with_state((bearers.clone(), least), authorise);
+    let private = private::routes().merge(events::routes()).merge(views::routes(app));
+    let routes = public::routes()
+        .route_layer(from_fn_with_state(bearers.clone(), recognise))
+        .merge(private.route_layer(needs(Caller::App)))
+        .merge(operations::routes().route_layer(needs(Caller::Admin)));
+    Router::new().nest("/v1", routes.into()).with_state(Arc::new(api))
 }
 
 /// Notes a valid token on a route that needs none, so that its bearer does not queue with strangers.
-async fn recognise(State(api): Shared, request: Request, next: Next) -> Response {
-    if api.caller(request.headers()).is_ok() {
-        Allowance::of(request.extensions()).note_token();
+async fn recognise(State(bearers): State<Bearers>, request: Request, next: Next) -> Response {
+    if bearers.caller(&request).is_ok() {
+        Allowance::of(request.extensions()).note_bearer();
     }
     next.run(request).await
 }
 
 /// Checks the bearer token, before the body is read. The admin's opens every route.
 async fn authorise(
-    State((api, admin_only)): State<(Arc<Api>, bool)>,
+    State((bearers, least)): State<(Bearers, Caller)>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    match api.caller(request.headers())? {
-        (Caller::App, _) if admin_only => {
+    match (bearers.caller(&request)?, least) {
+        ((Caller::App, _), Caller::Admin) => {
             Err(Code::Forbidden.because("this route does not take the application token"))
         }
-        (_, grant) => grant.serve(request, next).await,
+        ((_, grant), _) => grant.serve(request, next).await,
     }
 }

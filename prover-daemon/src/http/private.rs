@@ -3,69 +3,54 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Json,
-    extract::State,
-    response::Response,
-    routing::{get, post},
-};
+use axum::{Json, response::Response};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 use sumac_framework::app::{Page, State as _, page_limit};
-use sumac_protocol::{encoding::Element, name::Name, receipt::Status};
+use sumac_protocol::{F, encoding::Element, name::Name, receipt::Status};
 use sumac_wire::{
-    Bulk, BulkResults, Code, Group, GroupReceipts, Home, Problem, ReceiptReport, Snapshot,
+    Bulk, BulkResults, Code, Group, GroupReceipts, Home, MAX_BULK_ITEMS, Problem, ReceiptReport,
+    Snapshot,
 };
-use utoipa::{IntoParams, OpenApi};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
 
 use super::{
-    Api, MAX_BULK_BYTES, MAX_BULK_ITEMS, MAX_REQUEST_BYTES, Routes, Shared,
-    answer::{Held, after_running},
+    api::{Api, Call, Routes},
     audience::Audience,
-    bulk, busy,
-    extract::{Path, Query, Text, json, wait_limit},
-    requests::parse,
+    bulk,
+    requests::parse_listed,
 };
 use crate::{
-    execute::Place,
-    server::Allowance,
+    server::{
+        Held,
+        extract::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, Path, Query, Received, Text, wait_limit},
+        take_place,
+    },
     service::{
-        journal::Lookup,
-        stored::{nonce_key, reference_key},
+        Watermarks,
+        stored::{id_keys, nonce_key, reference_key},
     },
 };
 
-#[derive(OpenApi)]
-#[openapi(paths(
-    submit,
-    submit_bulk,
-    submit_group,
-    receipt,
-    receipt_by_home,
-    home,
-    history,
-    snapshot
-))]
-pub(super) struct Document;
-
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .route("/requests", post(submit))
-        .route("/requests/bulk", post(submit_bulk))
-        .route("/groups", post(submit_group))
-        .route("/receipts", get(receipt_by_home))
-        .route("/receipts/{id}", get(receipt))
-        .route("/homes/{key}", get(home))
-        .route("/homes/{key}/receipts", get(history))
-        .route("/snapshot", get(snapshot))
+    Routes::default()
+        .routes(routes!(submit))
+        .routes(routes!(submit_bulk))
+        .routes(routes!(submit_group))
+        .routes(routes!(receipt))
+        .routes(routes!(receipt_by_home))
+        .routes(routes!(home))
+        .routes(routes!(history))
+        .routes(routes!(snapshot))
 }
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Wait {
+struct Wait {
     /// Answer once the receipt has this status, or the time is up. The answer says which it has.
     wait: Option<Status>,
     /// Seconds to wait, at most 300. The default is 30.
@@ -82,7 +67,7 @@ impl Wait {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ByHome {
+struct ByHome {
     /// The key of the request's home record, as an account or an asset shows it.
     home: Element,
     /// Its reference. Give this or `nonce`.
@@ -100,76 +85,76 @@ pub(super) struct ByHome {
 ///
 /// The receipt comes once the request is durable. A refusal, such as for insufficient funds, has a
 /// receipt too. The same request again gets its first receipt, marked as a `repeat`.
-#[utoipa::path(post, path = "/v1/requests", params(Wait), security(("token" = [])),
+#[utoipa::path(post, path = "/requests", params(Wait), security(("token" = [])),
     request_body(content = ref("#/components/schemas/SignedRequest"), content_type = "application/json"),
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
-pub(super) async fn submit(
-    State(api): Shared,
-    allowance: Allowance,
+async fn submit(
+    call: Call,
     Query(wait): Query<Wait>,
     Text(body): Text<MAX_REQUEST_BYTES>,
 ) -> Result<Held, Problem> {
     wait_limit(wait.timeout)?;
-    let permit = api.private_calls.clone().try_acquire_owned().map_err(busy)?;
-    let (place, receipt) = api.submit_single(body, allowance.clone(), permit).await?;
+    let permit = take_place(&call.api.private_calls)?;
+    let (place, receipt) = call.api.singles.submit(body, call.allowance.clone(), permit).await?;
     if !wait.is_for_a_proof() {
         return receipt.map_err(after_running);
     }
     drop(receipt);
-    wait_and_report(&api, &allowance, place, wait).await.map_err(after_running)
+    wait_for(&call.api, place.seq, wait).await?;
+    call.read(move |api| place.report(&api.service)).await.map_err(after_running)
+}
+
+/// The problem to report once a request has run. A client may take 429 to mean that nothing did.
+fn after_running(problem: Problem) -> Problem {
+    if problem.code != Code::Busy {
+        return problem;
+    }
+    Code::Unavailable
+        .because("the request has run, but there is no room for its receipt: send it again")
 }
 
 /// Run several, in the order given
 ///
 /// Each has its own result. Once one gets an error that a retry can cure, the rest get it too.
-#[utoipa::path(post, path = "/v1/requests/bulk", request_body = Bulk, security(("token" = [])),
+#[utoipa::path(post, path = "/requests/bulk", request_body = Bulk, security(("token" = [])),
     responses((status = 200, description = "A result for each", body = BulkResults)))]
-pub(super) async fn submit_bulk(
-    State(api): Shared,
-    allowance: Allowance,
-    Text(body): Text<MAX_BULK_BYTES>,
-) -> Result<Response, Problem> {
+async fn submit_bulk(call: Call, Text(body): Text<MAX_BULK_BYTES>) -> Result<Response, Problem> {
     let run = move |api: &Api| {
         let Bulk { requests, stop_on_error } = listed(&body)?;
-        let requests = api.executor.each(requests, |request| parse(api.service(), request.get()));
-        let placed = api.executor.submit(requests, stop_on_error).into_iter();
-        Ok((placed.map(|placed| Ok(placed?)).collect(), body))
+        let read = |request: Box<_>| parse_listed(&api.service, &request);
+        Ok((api.executor.submit(requests, read, stop_on_error), body))
     };
-    let Json((placed, body)) = api.private(run).await?;
-    bulk::answer(api, &allowance, placed, body).await
+    let (placed, body) = call.api.private(run).await?;
+    bulk::answer(call, placed, body).await
 }
 
 /// Run a group, all or nothing
 ///
 /// Each leg has a receipt, also if the group is refused. An error is the whole group's, and changes
 /// nothing. The same legs again get their first receipts.
-#[utoipa::path(post, path = "/v1/groups", params(Wait), request_body = Group, security(("token" = [])),
+#[utoipa::path(post, path = "/groups", params(Wait), request_body = Group, security(("token" = [])),
     responses((status = 200, description = "A receipt for each leg", body = GroupReceipts)))]
-pub(super) async fn submit_group(
-    State(api): Shared,
-    allowance: Allowance,
+async fn submit_group(
+    call: Call,
     Query(wait): Query<Wait>,
     Text(body): Text<MAX_REQUEST_BYTES>,
 ) -> Result<Held, Problem> {
     wait_limit(wait.timeout)?;
     let run = move |api: &Api| {
         let Group { requests } = listed(&body)?;
-        let legs = requests.iter().map(|leg| parse(api.service(), leg.get()));
+        let legs = requests.iter().map(|leg| parse_listed(&api.service, leg));
         Ok((api.executor.submit_group(legs)?, body))
     };
-    let Json((legs, body)) = api.private(run).await?;
-    let executor = api.executor.clone();
+    let (legs, body) = call.api.private(run).await?;
     let answer = if wait.is_for_a_proof() {
         let places: Vec<_> = legs.into_iter().map(|leg| leg.place()).collect();
         drop(body);
         // The legs are in one batch, so they reach each status together.
-        wait_for(&api, places[0].seq, wait).await?;
-        let read = move || receipts(places.into_iter().map(|leg| leg.report(&executor.service)));
-        Held::read(&allowance, read).await
+        wait_for(&call.api, places[0].seq, wait).await?;
+        call.read(|api| receipts(places.into_iter().map(|leg| leg.report(&api.service)))).await
     } else {
-        let sign =
-            move || (receipts(executor.each(legs, |leg| leg.report(&executor.service))), body).0;
-        Held::read(&allowance, sign).await
+        let sign = |api: &Api| receipts(api.executor.each(legs, |leg| leg.report(&api.service)));
+        call.read(|api| (sign(api), body).0).await
     };
     answer.map_err(after_running)
 }
@@ -181,38 +166,39 @@ fn receipts(
 }
 
 /// Reads a body that has a list of `requests`. They are counted before any is kept.
-fn listed<T: DeserializeOwned>(body: &str) -> Result<T, Problem> {
+fn listed<T: DeserializeOwned>(body: &Received) -> Result<T, Problem> {
     #[derive(Deserialize)]
     struct Counted {
         requests: Vec<IgnoredAny>,
     }
 
-    if json::<Counted>(body)?.requests.len() > MAX_BULK_ITEMS {
+    if body.json::<Counted>()?.requests.len() > MAX_BULK_ITEMS {
         return Err(Code::TooLarge.because(format!("a call has at most {MAX_BULK_ITEMS} requests")));
     }
-    json(body)
+    body.json()
 }
 
 /// A receipt, by its request's id
-#[utoipa::path(get, path = "/v1/receipts/{id}", params(("id" = Element, Path), Wait), security(("token" = [])),
+#[utoipa::path(get, path = "/receipts/{id}", params(("id" = Element, Path), Wait), security(("token" = [])),
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
-pub(super) async fn receipt(
-    State(api): Shared,
+async fn receipt(
+    call: Call,
     audience: Audience,
-    allowance: Allowance,
     Path(id): Path<Element>,
     Query(wait): Query<Wait>,
 ) -> Result<Held, Problem> {
-    find_and_report(&api, &allowance, audience, Lookup::Id(id.0), wait).await
+    let seq = find(&call.api, audience, id_keys(id.0).into(), wait).await?;
+    // The index has only half of an id.
+    let confirm = move |report: ReceiptReport| (report.receipt.id == id).then_some(report);
+    call.read(move |api| confirm(api.service.report(seq)?).ok_or_else(not_run)).await
 }
 
 /// A receipt, by its request's reference or nonce
-#[utoipa::path(get, path = "/v1/receipts", params(ByHome), security(("token" = [])),
+#[utoipa::path(get, path = "/receipts", params(ByHome), security(("token" = [])),
     responses((status = 200, description = "The receipt", body = ReceiptReport)))]
-pub(super) async fn receipt_by_home(
-    State(api): Shared,
+async fn receipt_by_home(
+    call: Call,
     audience: Audience,
-    allowance: Allowance,
     Query(ByHome { home, reference, nonce, wait, timeout }): Query<ByHome>,
 ) -> Result<Held, Problem> {
     let key = match (reference, nonce) {
@@ -220,32 +206,33 @@ pub(super) async fn receipt_by_home(
         (None, Some(nonce)) => nonce_key(home.0, nonce),
         _ => return Err(Code::Malformed.because("give either `reference` or `nonce`")),
     };
-    find_and_report(&api, &allowance, audience, Lookup::Key(key), Wait { wait, timeout }).await
+    let seq = find(&call.api, audience, vec![key], Wait { wait, timeout }).await?;
+    call.read(move |api| api.service.report(seq)).await
 }
 
 /// A home record's owner and next nonce
-#[utoipa::path(get, path = "/v1/homes/{key}", params(("key" = Element, Path)), security(("token" = [])),
+#[utoipa::path(get, path = "/homes/{key}", params(("key" = Element, Path)), security(("token" = [])),
     responses((status = 200, description = "The home record", body = Home)))]
-pub(super) async fn home(
-    State(api): Shared,
+async fn home(
+    Call { api, .. }: Call,
     audience: Audience,
     Path(key): Path<Element>,
 ) -> Result<Json<Home>, Problem> {
-    api.private(move |api| {
-        let (owner, nonces) =
-            api.executor.home(key.0, api.service().state().record(key.0)?.as_deref());
-        let home = Some(Home { owner: Element(owner), next_nonce: nonces.next() });
-        let is_shown = audience.home().is_none_or(|own| own == key.0);
-        let home = home.filter(|home| is_shown && home.owner != Element::default());
-        home.ok_or_else(|| Code::NotFound.because("there is no such home record"))
-    })
-    .await
+    let read = move |api: &Api| {
+        let record = api.service.state().record(key.0)?;
+        Ok(api.executor.home(key.0, record.as_deref()))
+    };
+    let (owner, nonces) = api.private(read).await?;
+    if owner == F::default() || audience.home().is_some_and(|own| own != key.0) {
+        return Err(Code::NotFound.because("there is no such home record"));
+    }
+    Ok(Json(Home { owner: Element(owner), next_nonce: nonces.next() }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(super) struct History {
+struct History {
     /// Only the requests whose references begin with this, in the order of their references.
     prefix: Option<Name>,
     /// The `next` of the page before.
@@ -258,12 +245,11 @@ pub(super) struct History {
 /// A home record's receipts, in the order of their nonces
 ///
 /// They come without the evidence for a status past `executed`. A page of long requests may end early.
-#[utoipa::path(get, path = "/v1/homes/{key}/receipts", params(("key" = Element, Path), History), security(("token" = [])),
+#[utoipa::path(get, path = "/homes/{key}/receipts", params(("key" = Element, Path), History), security(("token" = [])),
     responses((status = 200, description = "A page", body = inline(Page<ReceiptReport>))))]
-pub(super) async fn history(
-    State(api): Shared,
+async fn history(
+    call: Call,
     audience: Audience,
-    allowance: Allowance,
     Path(key): Path<Element>,
     Query(History { prefix, cursor, limit }): Query<History>,
 ) -> Result<Held, Problem> {
@@ -271,59 +257,49 @@ pub(super) async fn history(
         return Err(Code::NotFound.because("there is no such home record"));
     }
     let limit = page_limit(limit)?;
-    api.read(&allowance, move |service| {
-        service.history(key.0, prefix.as_ref(), cursor.as_deref(), limit)
-    })
-    .await
+    call.read(move |api| api.service.history(key.0, prefix.as_ref(), cursor.as_deref(), limit))
+        .await
 }
 
 /// Keep a snapshot of the present
 ///
 /// It lasts ten minutes from its last use, and not past a restart.
-#[utoipa::path(get, path = "/v1/snapshot", security(("token" = [])),
+#[utoipa::path(get, path = "/snapshot", security(("token" = [])),
     responses((status = 200, description = "The snapshot", body = Snapshot)))]
-pub(super) async fn snapshot(State(api): Shared) -> Result<Json<Snapshot>, Problem> {
+async fn snapshot(Call { api, .. }: Call) -> Result<Json<Snapshot>, Problem> {
     api.private(|api| {
-        let as_of = api.service().store.keep_moment()?;
-        api.service().store.renew_moment(as_of)?;
-        Ok(Snapshot { as_of })
+        let as_of = api.service.store.keep_moment()?;
+        api.service.store.renew_moment(as_of)?;
+        Ok(Json(Snapshot { as_of }))
     })
     .await
 }
 
-async fn find_and_report(
+/// Looks up a request under the index `keys`, waits as the caller has asked, and returns its number.
+async fn find(
     api: &Arc<Api>,
-    allowance: &Allowance,
     audience: Audience,
-    lookup: Lookup,
+    keys: Vec<Vec<u8>>,
     wait: Wait,
-) -> Result<Held, Problem> {
+) -> Result<u64, Problem> {
     wait_limit(wait.timeout)?;
-    // One answer for both causes, so that it does not tell what others have asked for.
-    let find = move |api: &Api| {
-        Ok(api.service().find(&lookup, |seq| audience.sees(api.service(), seq))?)
-    };
-    let Json(seq) = api.private(find).await?;
-    let seq = seq.ok_or_else(|| Code::NotFound.because("no such request has run"))?;
-    wait_and_report(api, allowance, Place { seq, repeat: false }, wait).await
+    let find =
+        move |api: &Api| Ok(api.service.find(&keys, |seq| audience.sees(&api.service, seq))?);
+    let seq = api.private(find).await?.ok_or_else(not_run)?;
+    wait_for(api, seq, wait).await.map(|()| seq)
 }
 
-async fn wait_and_report(
-    api: &Api,
-    allowance: &Allowance,
-    place: Place,
-    wait: Wait,
-) -> Result<Held, Problem> {
-    wait_for(api, place.seq, wait).await?;
-    api.read(allowance, move |service| place.report(service)).await
+/// A request that the caller may not see gets this too, so as not to tell what others have asked for.
+fn not_run() -> Problem {
+    Code::NotFound.because("no such request has run")
 }
 
 async fn wait_for(api: &Api, seq: u64, wait: Wait) -> Result<(), Problem> {
-    let reached = |marks: &crate::service::Watermarks| match wait.wait {
+    let reached = |marks: &Watermarks| match wait.wait {
         None | Some(Status::Executed) => true,
         Some(Status::Proven) => marks.is_proven(seq),
         Some(Status::Final) => seq <= marks.finalised,
     };
-    api.service().until(wait_limit(wait.timeout)?, reached).await;
+    api.service.until(wait_limit(wait.timeout)?, reached).await;
     Ok(())
 }

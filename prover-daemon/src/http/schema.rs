@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use sumac_framework::app::AnyApp;
-use sumac_protocol::request::SignedRequest;
-use sumac_wire::Problem;
+use sumac_protocol::{name::Name, request::SignedRequest, signature::Signature};
+use sumac_wire::{Problem, events::Event};
 use utoipa::{
     OpenApi, PartialSchema,
     openapi::{
@@ -14,46 +14,25 @@ use utoipa::{
     },
 };
 
-use super::{audience, events, operations, private, public, views};
+use super::{api::Routes, audience, events, operations, private, public, views};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Sumac", description = "Signed requests in, proved epochs out."),
-    paths(
-        operations::seal,
-        operations::proving,
-        public::health,
-        public::document,
-        public::genesis,
-        public::keys,
-        public::checkpoint,
-        public::consistency,
-        public::upgrades,
-        public::trace,
-        public::batches,
-        public::batch,
-        public::epochs,
-        public::epoch,
-    ),
-    components(schemas(
-        Problem,
-        sumac_protocol::name::Name,
-        sumac_protocol::signature::Signature
-    ))
+    components(schemas(Problem, Name, Signature, Event))
 )]
-struct Routes;
+struct Base;
 
 /// The document for a service of `app`. Where one of the app's types has the name of another of the
 /// daemon's, such as `Role`, it is called `AppRole`.
 pub fn openapi(app: &dyn AnyApp) -> Value {
-    let mut document = Routes::openapi();
-    for part in [private::Document::openapi(), events::Document::openapi()] {
-        document.merge(part);
-    }
+    let parts = [public::routes(), operations::routes(), private::routes(), events::routes()];
+    let routes = parts.into_iter().fold(Routes::default(), Routes::merge);
+    let mut document = Routes::with_openapi(Base::openapi()).nest("/v1", routes).into_openapi();
     let components = document.components.get_or_insert_default();
     for name in ["token", "admin_token"] {
-        components
-            .add_security_scheme(name, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+        let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        components.add_security_scheme(name, scheme);
     }
     let of_views = app.views().into_iter().flat_map(|view| view.schemas.into_iter().skip(1));
     let of_app: BTreeMap<_, _> = of_views.chain(app.schemas()).collect();
@@ -76,16 +55,12 @@ pub fn openapi(app: &dyn AnyApp) -> Value {
     }
 
     let content = Content::new(Some(Ref::from_schema_name("Problem")));
-    let problem = ResponseBuilder::new()
-        .description("An error")
-        .content("application/problem+json", content)
-        .build();
+    let problem = ResponseBuilder::new().description("An error");
+    let problem = problem.content("application/problem+json", content).build();
     for item in document.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten()
-        {
+        let operations = [&mut item.get, &mut item.post, &mut item.put, &mut item.delete];
+        for operation in operations.into_iter().flatten() {
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
-            operation.tags = None;
         }
     }
 

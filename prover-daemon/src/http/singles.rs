@@ -5,21 +5,20 @@
 //! share an fsync and a hand-over between threads, as the requests of a bulk call do. Each still
 //! succeeds or fails alone.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use sumac_wire::Problem;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::{
-    Api,
-    answer::Held,
-    extract::Received,
-    requests::{panicked, parse},
-};
+use super::requests::parse;
 use crate::{
-    execute::{Place, Placed, RequestError, contained},
-    server::Allowance,
+    execute::{Executor, Outcome, Place, contained},
+    server::{Allowance, Held, extract::Received, panicked},
 };
 
 /// The most requests in one turn. Each waits for the others, so this bounds the added latency.
@@ -28,8 +27,13 @@ const MAX_TURN: usize = 32;
 /// Even on one core, one runner can work while another waits for the disk.
 const MIN_RUNNERS: usize = 2;
 
-#[derive(Default)]
 pub(super) struct Singles {
+    executor: Arc<Executor>,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
     waiting: VecDeque<Single>,
     /// The threads that are running turns. None stops while a call is waiting.
     runners: usize,
@@ -46,9 +50,13 @@ struct Single {
     _permit: OwnedSemaphorePermit,
 }
 
-impl Api {
+impl Singles {
+    pub fn new(executor: Arc<Executor>) -> Arc<Self> {
+        Arc::new(Self { executor, queue: Mutex::default() })
+    }
+
     /// Runs one request, and returns once it is durable.
-    pub(super) async fn submit_single(
+    pub async fn submit(
         self: &Arc<Self>,
         body: Received,
         allowance: Allowance,
@@ -56,55 +64,46 @@ impl Api {
     ) -> Result<Ran, Problem> {
         let (answer, answered) = oneshot::channel();
         if self.enqueue(Single { body, allowance, answer, _permit: permit }) {
-            let api = self.clone();
+            let singles = self.clone();
             tokio::task::spawn_blocking(move || {
-                while let Some(turn) = next_turn(&api.singles) {
+                while let Some(turn) = singles.next_turn() {
                     // A panic drops the turn, which its callers are told. The queue goes on.
-                    _ = contained(|| {
-                        api.run_turn(turn);
-                        Ok::<_, Problem>(())
-                    });
+                    _ = catch_unwind(AssertUnwindSafe(|| singles.run_turn(turn)));
                 }
             });
         }
-        answered.await.map_err(|_| panicked())?
+        answered.await.map_err(panicked)?
     }
 
     /// Returns whether the caller has to start another runner.
     fn enqueue(&self, single: Single) -> bool {
-        let most = MIN_RUNNERS.max(self.executor.threads());
-        let mut singles = self.singles.lock();
-        singles.waiting.push_back(single);
-        let starts = singles.runners < most;
-        singles.runners += usize::from(starts);
+        let mut queue = self.queue.lock();
+        queue.waiting.push_back(single);
+        let starts = queue.runners < MIN_RUNNERS.max(self.executor.threads());
+        queue.runners += usize::from(starts);
         starts
     }
 
+    /// The calls that have waited longest. If there are none, the runner that asks has to stop.
+    fn next_turn(&self) -> Option<Vec<Single>> {
+        let mut queue = self.queue.lock();
+        let count = queue.waiting.len().min(MAX_TURN);
+        queue.runners -= usize::from(count == 0);
+        (count > 0).then(|| queue.waiting.drain(..count).collect())
+    }
+
     fn run_turn(&self, turn: Vec<Single>) {
-        let requests = turn.iter().map(|single| contained(|| parse(self.service(), &single.body)));
-        let placed = self.executor.submit_apart(requests);
+        let service = &self.executor.service;
+        let read = |Single { body, .. }: &Single| contained(|| parse(service, body, body.values));
+        let placed = self.executor.submit_apart(turn.iter().map(read));
         // The answers go out together, so that one wake-up of the server's threads serves them all.
-        let report = |(placed, single): (Result<Placed, RequestError>, &Single)| {
+        let report = |(placed, Single { allowance, .. }): (Outcome, &Single)| {
             let placed = placed?;
-            Ok((
-                placed.place(),
-                contained(|| Held::new(&single.allowance, &placed.report(self.service())?)),
-            ))
+            Ok((placed.place(), contained(|| Held::new(allowance, &placed.report(service)?))))
         };
         let reports: Vec<_> = placed.into_iter().zip(&turn).map(report).collect();
         for (Single { answer, .. }, report) in turn.into_iter().zip(reports) {
             _ = answer.send(report);
         }
     }
-}
-
-/// The calls that have waited longest. If there are none, the runner that asks has to stop.
-fn next_turn(singles: &Mutex<Singles>) -> Option<Vec<Single>> {
-    let mut singles = singles.lock();
-    let count = singles.waiting.len().min(MAX_TURN);
-    if count == 0 {
-        singles.runners -= 1;
-        return None;
-    }
-    Some(singles.waiting.drain(..count).collect())
 }

@@ -4,8 +4,7 @@
 use std::{io, sync::Arc};
 
 use axum::{
-    Json,
-    extract::{FromRequestParts, State},
+    extract::FromRequestParts,
     http::{
         header::{CONTENT_DISPOSITION, CONTENT_TYPE},
         request::Parts,
@@ -21,7 +20,6 @@ use sumac_wire::{
     Code, Problem,
     last_line::{LAST_LINE, LastLine},
 };
-use tokio::sync::Semaphore;
 use utoipa::{
     PartialSchema,
     openapi::{
@@ -31,18 +29,19 @@ use utoipa::{
 };
 
 use super::{
-    Api, Routes, Shared,
-    answer::Held,
+    api::{Api, Call, Routes},
     audience::Audience,
-    stream::{ended, streamed},
 };
-use crate::{server::Allowance, service::Service};
+use crate::{
+    server::{Allowance, Held, ended, streamed},
+    service::Service,
+};
 
 /// The parameter that asks for one snapshot, and the member of the answer that names it.
 const AS_OF: &str = "as_of";
 
 /// The most tables that a service sends at once.
-const MAX_DOWNLOADS: usize = 8;
+pub(super) const MAX_DOWNLOADS: usize = 8;
 
 /// What a view has answered.
 enum Reply {
@@ -52,19 +51,16 @@ enum Reply {
 }
 
 pub(super) fn routes(app: &dyn AnyApp) -> Routes {
-    let downloads = Arc::new(Semaphore::new(MAX_DOWNLOADS));
     let add = |routes: Routes, view: Arc<View>| {
-        let (path, downloads) = (view.path, downloads.clone());
-        routes.route(path, get(move |api, call| serve(api, call, view, downloads)))
+        routes.route(view.path, get(move |api, call| serve(api, call, view)))
     };
-    app.views().into_iter().map(Arc::new).fold(Routes::new(), add)
+    app.views().into_iter().map(Arc::new).fold(Routes::default(), add)
 }
 
 async fn serve(
-    State(api): Shared,
+    Call { api, allowance }: Call,
     mut call: Parts,
     view: Arc<View>,
-    downloads: Arc<Semaphore>,
 ) -> Result<Response, Problem> {
     let reader = match view.is_unsigned {
         true => None,
@@ -73,16 +69,15 @@ async fn serve(
     let mut query = call.uri.query().unwrap_or_default().to_owned();
     let last_line = take(&mut query, &view, LAST_LINE)?.map(LastLine::try_from).transpose();
     let last_line = last_line.map_err(|error| Code::Malformed.because(error))?;
-    let service = api.executor.service.clone();
+    let service = api.service.clone();
     let reply = move |allowance: &Allowance| match answer(&service, &view, reader, query)? {
         (Answer::Json(reply), _) => Held::new(allowance, &reply).map(Reply::Json),
         (Answer::Csv(table), at) => Ok(Reply::Csv(table, at)),
     };
-    match Allowance::of(&call.extensions).in_turn(reply).await? {
+    match allowance.in_turn(reply).await? {
         Reply::Json(reply) => Ok(reply.into_response()),
         Reply::Csv(table, at) => {
-            let response = download(api, table, (reader, at), downloads).await?;
-            Ok(response.map(|body| ended(body, last_line)))
+            Ok(download(api, table, reader, at).await?.map(|body| ended(body, last_line)))
         }
     }
 }
@@ -145,15 +140,15 @@ fn moment(service: &Service, asked: &str) -> Result<u64, Problem> {
 async fn download(
     api: Arc<Api>,
     mut table: Csv,
-    (reader, at): (Option<F>, Option<u64>),
-    downloads: Arc<Semaphore>,
+    reader: Option<F>,
+    at: Option<u64>,
 ) -> Result<Response, Problem> {
-    let permit = downloads.try_acquire_owned().map_err(|_| {
+    let permit = api.downloads.clone().try_acquire_owned().map_err(|_| {
         Code::Busy.because(format!("a service sends at most {MAX_DOWNLOADS} tables at once"))
     })?;
     let mut next_page =
-        move |api: &Api| api.service().view(at, |state| table.next_page(&ReadBy(state, reader)));
-    let Json((mut page, mut next_page)) =
+        move |api: &Api| api.service.view(at, |state| table.next_page(&ReadBy(state, reader)));
+    let (mut page, mut next_page) =
         api.private(move |api| Ok((next_page(api)?, next_page))).await?;
     let body = streamed(move |output| {
         let _permit = permit;
@@ -200,10 +195,7 @@ pub(super) fn describe(app: &dyn AnyApp, document: &mut OpenApi) {
             .parameters(Some(view.parameters))
             .security(SecurityRequirement::new("token", [""; 0]))
             .response("200", response);
-        document.paths.add_path_operation(
-            format!("/v1{}", view.path),
-            vec![HttpMethod::Get],
-            operation,
-        );
+        let path = format!("/v1{}", view.path);
+        document.paths.add_path_operation(path, vec![HttpMethod::Get], operation);
     }
 }

@@ -1,10 +1,9 @@
-//! The keys of all of a daemon's services. Those that several use are loaded once.
+//! The keys of all of a daemon's services, on the daemon or on a worker.
+//! Those that several use are loaded once.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
+use sumac_framework::app::AnyApp;
 use sumac_groth16::ProvingKey;
 use sumac_keys::KeyError;
 use sumac_protocol::{
@@ -20,20 +19,27 @@ pub(crate) struct Keyring {
 
 pub(crate) struct Key {
     pub fingerprint: Hash,
+    pub app: &'static dyn AnyApp,
     pub circuit: CircuitKey,
     pub file: PathBuf,
 }
 
 impl Keyring {
-    /// Adds the keys in `folder`. Returns each one's fingerprint and position.
-    pub fn add(&mut self, set: &KeySet, folder: &Path) -> Vec<(Hash, usize)> {
+    /// Adds an app's keys, and returns each one's fingerprint and position. `file` says where a
+    /// circuit's proving key is, given its fingerprint.
+    pub fn add(
+        &mut self,
+        app: &'static dyn AnyApp,
+        set: &KeySet,
+        file: impl Fn(&CircuitKey, &Hash) -> PathBuf,
+    ) -> Vec<(Hash, usize)> {
         if !self.sets.contains(set) {
             self.sets.push(set.clone());
         }
         let add = |(circuit, fingerprint): (&CircuitKey, Hash)| {
             let position = self.position(&fingerprint).unwrap_or_else(|| {
-                let file = sumac_keys::file(folder, circuit.role, circuit.size);
-                self.keys.push(Key { fingerprint, circuit: circuit.clone(), file });
+                let file = file(circuit, &fingerprint);
+                self.keys.push(Key { fingerprint, app, circuit: circuit.clone(), file });
                 self.keys.len() - 1
             });
             (fingerprint, position)

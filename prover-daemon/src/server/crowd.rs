@@ -26,7 +26,7 @@ struct Members {
 }
 
 struct Member {
-    has_token: bool,
+    has_bearer: bool,
     active_at: Instant,
     /// The bytes of public answers that it has yet to read.
     held_bytes: usize,
@@ -52,14 +52,14 @@ impl Crowd {
         let (id, active_at) = (members.next_id, Instant::now());
         members.next_id += 1;
         let member =
-            Member { has_token: false, active_at, held_bytes: 0, closing: closing.clone() };
+            Member { has_bearer: false, active_at, held_bytes: 0, closing: closing.clone() };
         members.by_id.insert(id, member);
         Arc::new(Seat { crowd: self.clone(), id, closing })
     }
 
     /// Closes the idlest stranger, if there are more than `most`. Returns whether it did.
     pub fn thin_out(&self, most: usize) -> bool {
-        let (mut members, is_stranger) = (self.0.lock(), |member: &Member| !member.has_token);
+        let (mut members, is_stranger) = (self.0.lock(), |member: &Member| !member.has_bearer);
         let strangers = members.by_id.values().filter(|member| is_stranger(member)).count();
         strangers > most && members.close_idlest(is_stranger)
     }
@@ -82,19 +82,19 @@ impl Members {
 impl Seat {
     /// Notes that a call has begun, which has shown no token yet.
     pub fn begin_call(&self) {
-        self.with(|member| (member.has_token, member.active_at) = (false, Instant::now()));
+        self.with(|member| (member.has_bearer, member.active_at) = (false, Instant::now()));
     }
 
-    pub fn note_token(&self) {
-        self.with(|member| member.has_token = true);
+    pub fn note_bearer(&self) {
+        self.with(|member| member.has_bearer = true);
     }
 
     pub fn note_progress(&self) {
         self.with(|member| member.active_at = Instant::now());
     }
 
-    pub fn has_token(&self) -> bool {
-        self.with(|member| member.has_token).unwrap_or(false)
+    pub fn has_bearer(&self) -> bool {
+        self.with(|member| member.has_bearer).unwrap_or(false)
     }
 
     /// Counts a piece of an answer, and closes other strangers until there is room for it.

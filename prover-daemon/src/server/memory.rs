@@ -11,16 +11,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{
-    body::Bytes,
-    extract::FromRequestParts,
-    http::{Extensions, request::Parts},
-};
+use axum::{body::Bytes, http::Extensions};
 use sumac_wire::{Code, Problem};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::crowd::Seat;
-use crate::http::blocking;
 
 /// The most bytes that requests take at once, as bodies and in their parsed forms.
 pub const MAX_BODY_BYTES_HELD: usize = 256 << 20;
@@ -32,14 +27,14 @@ const MAX_ANSWER_BYTES_HELD: usize = 128 << 20;
 const SHORT_ANSWER_BYTES: usize = 16 << 10;
 
 /// The most answers that are made at once for callers with a token, and for those without.
-const TOKEN_TURNS: usize = 8;
+const BEARER_TURNS: usize = 8;
 const STRANGER_TURNS: usize = 4;
 
 /// What all of a server's calls draw on.
 pub(super) struct Memory {
     request_bytes: Arc<Semaphore>,
     answer_bytes: Arc<Semaphore>,
-    token_turns: Arc<Semaphore>,
+    bearer_turns: Arc<Semaphore>,
     stranger_turns: Arc<Semaphore>,
 }
 
@@ -49,7 +44,7 @@ impl Default for Memory {
         Self {
             request_bytes: limit(MAX_BODY_BYTES_HELD),
             answer_bytes: limit(MAX_ANSWER_BYTES_HELD),
-            token_turns: limit(TOKEN_TURNS),
+            bearer_turns: limit(BEARER_TURNS),
             stranger_turns: limit(STRANGER_TURNS),
         }
     }
@@ -70,8 +65,8 @@ impl Allowance {
     }
 
     /// Notes that the call bears a valid token.
-    pub fn note_token(&self) {
-        self.seat.note_token();
+    pub fn note_bearer(&self) {
+        self.seat.note_bearer();
     }
 
     /// Counts bytes of a request until the permit is dropped.
@@ -85,8 +80,8 @@ impl Allowance {
         &self,
         work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        let Memory { token_turns, stranger_turns, .. } = &*self.memory;
-        let turns = if self.seat.has_token() { token_turns } else { stranger_turns };
+        let Memory { bearer_turns, stranger_turns, .. } = &*self.memory;
+        let turns = if self.seat.has_bearer() { bearer_turns } else { stranger_turns };
         let (turn, this) = (turns.clone().acquire_owned().await, self.clone());
         blocking(move || (work(&this), turn).0).await
     }
@@ -98,7 +93,7 @@ impl Allowance {
         if answer.len() <= SHORT_ANSWER_BYTES {
             return Ok(answer.into());
         }
-        if !self.seat.has_token() {
+        if !self.seat.has_bearer() {
             return Ok(Bytes::from_owner(Counted { _count: self.seat.hold(answer.len()), answer }));
         }
         // An answer that is longer than the limit is sent alone.
@@ -109,12 +104,20 @@ impl Allowance {
     }
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for Allowance {
-    type Rejection = Problem;
+/// Runs `work` where it may block.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::task::spawn_blocking(work).await.map_err(panicked)?
+}
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        Ok(Self::of(&parts.extensions))
-    }
+pub(crate) fn panicked<E>(_: E) -> Problem {
+    Code::Unknown.because("the call panicked")
+}
+
+/// Takes one of the `places` for calls of some kind, or fails at once.
+pub(crate) fn take_place(places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
+    take(places, 1).ok_or_else(|| Code::Busy.because("too many calls of this kind are in progress"))
 }
 
 fn take(pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
@@ -137,7 +140,7 @@ mod tests {
     use futures_util::StreamExt;
 
     use super::{super::Crowd, *};
-    use crate::http::stream::pulled;
+    use crate::server::stream::pulled;
 
     /// Returns the allowances of new connections to one server.
     fn server() -> impl Fn() -> Allowance {
@@ -149,7 +152,7 @@ mod tests {
     fn unread_answers_of_token_holders_are_bounded_and_keep_out_no_receipt_and_no_stranger() {
         let connect = server();
         let (caller, long) = (connect(), || vec![0; MAX_ANSWER_BYTES_HELD / 4]);
-        caller.note_token();
+        caller.note_bearer();
         let mut unread: Vec<_> = (0..4).map(|_| caller.hold(long()).unwrap()).collect();
         assert_eq!(caller.hold(long()).unwrap_err().code, Code::Busy);
         caller.hold(vec![0; SHORT_ANSWER_BYTES]).unwrap();

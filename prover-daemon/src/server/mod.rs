@@ -1,15 +1,18 @@
-//! Listening: TLS, the limit on connections, liveness, and draining.
+//! The HTTP stack of a daemon, a replica and a worker: TLS, the limits on connections and on memory,
+//! bearer tokens, reading calls and sending answers, liveness, and draining.
 //!
 //! A server listens before it has anything to serve. Making or loading keys takes minutes, and
 //! meanwhile it is alive, but not ready.
 
+mod answer;
 mod connection;
 mod crowd;
+pub(crate) mod extract;
+mod grant;
 mod memory;
-mod tls;
+mod stream;
 
 use std::{
-    collections::BTreeMap,
     io,
     net::SocketAddr,
     sync::{Arc, OnceLock},
@@ -17,21 +20,24 @@ use std::{
 };
 
 use axum::Router;
-use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sumac_wire::Code;
 use tokio::{
     net::TcpListener,
     runtime::Runtime,
     sync::{OwnedSemaphorePermit, Semaphore},
 };
-use tokio_rustls::TlsAcceptor;
 
 use crate::{Exit, Options, StartError, reloading::Reloading, stop::Stop};
+use connection::{Connection, Listener};
 use crowd::Crowd;
-use memory::Memory;
 
-pub(crate) use memory::Allowance;
+pub(crate) use answer::{Call, Held, JSON, to_json};
+pub(crate) use connection::Traffic;
+pub(crate) use grant::Grant;
 pub use memory::MAX_BODY_BYTES_HELD;
+pub(crate) use memory::{Allowance, blocking, panicked, take_place};
+pub(crate) use stream::{TextQuery, TraceQuery, ended, streamed};
 
 /// The most connections past the limit that are told so at once. Further ones are only closed.
 const MAX_REFUSALS: usize = 256;
@@ -45,29 +51,8 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// A listening socket. Dropping it stops it, once the calls in progress have their answers.
 pub struct Server {
     address: SocketAddr,
-    pub(crate) front: Arc<Listener>,
+    pub(crate) listener: Arc<Listener>,
     pub(crate) runtime: Runtime,
-}
-
-/// What the connections share.
-pub(crate) struct Listener {
-    pub stop: Stop,
-    routes: OnceLock<Router>,
-    tls: Option<Reloading<TlsAcceptor>>,
-    client_timeout: Duration,
-    max_connections: usize,
-    connections: Arc<Semaphore>,
-    crowd: Arc<Crowd>,
-    memory: Arc<Memory>,
-    pub traffic: Arc<Mutex<Traffic>>,
-}
-
-/// What a server has seen.
-#[derive(Clone, Default)]
-pub(crate) struct Traffic {
-    pub connections: u64,
-    /// The number of responses with each status.
-    pub responses: BTreeMap<u16, u64>,
 }
 
 impl Server {
@@ -76,8 +61,8 @@ impl Server {
         let tls =
             options.tls.clone().map(|tls| Reloading::new(move || tls.acceptor())).transpose()?;
         let max_connections = fit_to_file_limit(options.max_connections);
-        let front = Arc::new(Listener {
-            stop: Stop::default(),
+        let listener = Arc::new(Listener {
+            stop: Stop::new(),
             routes: OnceLock::new(),
             tls,
             client_timeout: options.client_timeout,
@@ -88,35 +73,35 @@ impl Server {
             traffic: Arc::default(),
         });
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let listener = runtime.block_on(TcpListener::bind(options.listen));
-        let listener = listener.map_err(|error| StartError::Listen(options.listen, error))?;
-        let address = listener.local_addr()?;
-        runtime.spawn(accept(listener, front.clone()));
-        Ok(Self { address, front, runtime })
+        let socket = runtime.block_on(TcpListener::bind(options.listen));
+        let socket = socket.map_err(|error| StartError::Listen(options.listen, error))?;
+        let address = socket.local_addr()?;
+        runtime.spawn(accept(socket, listener.clone()));
+        Ok(Self { address, listener, runtime })
     }
 
-    /// Its base URL.
+    /// Returns the server's base URL.
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.front.tls.is_some() { "https" } else { "http" }, self.address)
+        format!("{}://{}", if self.listener.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
     /// From now on SIGINT and SIGTERM stop it, or end the process if it is not ready yet.
     pub fn stop_on_signal(&self) -> io::Result<()> {
-        let front = self.front.clone();
-        self.front.stop.on_signal(&self.runtime, move || front.routes.get().is_some())
+        let listener = self.listener.clone();
+        self.listener.stop.on_signal(&self.runtime, move || listener.routes.get().is_some())
     }
 
     pub(crate) fn open(&self, routes: Router) {
-        self.front.routes.get_or_init(|| routes);
+        self.listener.routes.get_or_init(|| routes);
     }
 
     pub(crate) fn drain(&self) {
-        self.front.stop.set(Exit::Signalled);
-        let all = self.front.connections.acquire_many(self.front.max_connections as u32);
+        self.listener.stop.set(Exit::Signalled);
+        let all = self.listener.connections.acquire_many(self.listener.max_connections as u32);
         if self.runtime.block_on(async { tokio::time::timeout(DRAIN, all).await }).is_err() {
             tracing::warn!("some calls were cut off after {DRAIN:?}");
         }
-        self.front.connections.close();
+        self.listener.connections.close();
     }
 }
 
@@ -124,6 +109,14 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.drain();
     }
+}
+
+/// Answers whatever `routes` does not, with a problem.
+pub(crate) fn with_fallbacks(routes: Router) -> Router {
+    let advice = "there is no such route: see /v1/openapi.json. A base URL does not end in /v1";
+    let no_route = async move || Code::NotFound.because(advice);
+    let no_method = async || Code::MethodNotAllowed.because("see /v1/openapi.json");
+    routes.fallback(no_route).method_not_allowed_fallback(no_method)
 }
 
 /// Raises the limit on open files as far as it goes. Connections never get those that a store needs.
@@ -138,40 +131,37 @@ fn fit_to_file_limit(connections: usize) -> usize {
     connections.min(room)
 }
 
-async fn accept(listener: TcpListener, front: Arc<Listener>) {
+async fn accept(socket: TcpListener, listener: Arc<Listener>) {
     let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
     loop {
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
-            _ = front.stop.wait() => return,
+            accepted = socket.accept() => accepted,
+            _ = listener.stop.wait() => return,
         };
         let Ok((stream, _)) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept"))
         else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        if let Some(place) = admit(&front).await {
-            tokio::spawn(connection::serve(
-                stream,
-                front.clone(),
-                front.crowd.join(),
-                place,
-                false,
-            ));
+        let (place, crowd, refused) = if let Some(place) = admit(&listener).await {
+            (place, listener.crowd.clone(), false)
         } else if let Ok(place) = refusals.clone().try_acquire_owned() {
             // It has no place to give up, so it stays out of the crowd.
-            let seat = Arc::<Crowd>::default().join();
-            tokio::spawn(connection::serve(stream, front.clone(), seat, place, true));
-        }
+            (place, Arc::<Crowd>::default(), true)
+        } else {
+            continue;
+        };
+        let connection = Connection { listener: listener.clone(), seat: crowd.join(), refused };
+        tokio::spawn(connection.serve(stream, place));
     }
 }
 
 /// A place for a new connection. If there is none and strangers have over half, one gives its own up.
-async fn admit(front: &Listener) -> Option<OwnedSemaphorePermit> {
-    match front.connections.clone().try_acquire_owned() {
+async fn admit(listener: &Listener) -> Option<OwnedSemaphorePermit> {
+    match listener.connections.clone().try_acquire_owned() {
         Ok(place) => Some(place),
-        Err(_) if front.crowd.thin_out(front.max_connections / 2) => {
-            front.connections.clone().acquire_owned().await.ok()
+        Err(_) if listener.crowd.thin_out(listener.max_connections / 2) => {
+            listener.connections.clone().acquire_owned().await.ok()
         }
         Err(_) => None,
     }

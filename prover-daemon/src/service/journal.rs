@@ -1,20 +1,13 @@
 //! Reading a request back from the journal, and finding one by what its client knows of it.
 
-use sumac_protocol::{F, encoding::scalars, receipt_tree};
+use sumac_protocol::{encoding::scalars, receipt_tree};
 use sumac_storage::{StoreError, Table};
 use sumac_wire::Reported;
 
-use crate::service::{
+use super::{
     Service,
-    stored::{Found, JournalEntry, decode, id_keys},
+    stored::{Found, JournalEntry, decode},
 };
-
-/// What a request is looked up by.
-pub(crate) enum Lookup {
-    Id(F),
-    /// The index key of its reference, or of its nonce.
-    Key(Vec<u8>),
-}
 
 impl JournalEntry {
     /// The request as a receipt shows it.
@@ -60,21 +53,16 @@ impl Service {
         seq <= self.store.pruned().requests()
     }
 
-    /// The sequence number of the durable request that `lookup` names, if `may_see` allows it.
+    /// The first durable request that the index has under one of `keys`, and that `may_see` allows.
     pub fn find(
         &self,
-        lookup: &Lookup,
+        keys: &[Vec<u8>],
         may_see: impl Fn(u64) -> Result<bool, StoreError>,
     ) -> Result<Option<u64>, StoreError> {
-        let keys = match lookup {
-            Lookup::Id(id) => id_keys(*id).to_vec(),
-            Lookup::Key(key) => vec![key.clone()],
-        };
         for key in keys {
-            let Some(bytes) = self.store.get(Table::Index, &key)? else { continue };
+            let Some(bytes) = self.store.get(Table::Index, key)? else { continue };
             let seq = Found::decode(&bytes)?.seq;
-            // The index has only half of an id.
-            if may_see(seq)? && !matches!(lookup, Lookup::Id(id) if self.entry(seq)?.id.0 != *id) {
+            if may_see(seq)? {
                 return Ok(Some(seq));
             }
         }

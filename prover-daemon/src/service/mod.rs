@@ -1,26 +1,27 @@
 //! One service: its identity, its store, and how far its proofs have come.
 
 pub(crate) mod history;
-pub(crate) mod journal;
+mod journal;
+mod log;
 #[cfg(feature = "testing")]
 pub(crate) mod lying;
+mod marks;
 pub(crate) mod reports;
-pub(crate) mod state;
+pub(crate) mod settler;
+mod state;
 pub(crate) mod stored;
+pub(crate) mod threads;
 pub(crate) mod trace;
 pub(crate) mod upgrade;
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, SystemTime},
-};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use sumac_framework::app::{AnyApp, Registry};
 use sumac_host::secret::Secret;
 use sumac_protocol::{
     encoding::{Element, Hash},
-    keys::KeySet,
+    keys::{CircuitKey, KeySet, Role},
     operator::Operator,
     service::{Blinder, Identity},
     trace::Genesis,
@@ -29,14 +30,11 @@ use sumac_protocol::{
 use sumac_storage::{Seal, Store, StoreError, Table};
 use tokio::sync::{Notify, watch};
 
-use crate::{
-    Clock, StartError,
-    folder::Folder,
-    service::{
-        history::History,
-        stored::{Cut, Inheritance, StoredEpoch, Tables},
-    },
-};
+use crate::{Clock, StartError, folder::Folder};
+use history::History;
+use stored::{Inheritance, StoredEpoch, Tables};
+
+pub(crate) use marks::Watermarks;
 
 pub(crate) struct Service {
     pub app: &'static dyn AnyApp,
@@ -58,56 +56,10 @@ pub(crate) struct Service {
     marks: Mutex<Watermarks>,
     /// Both are told of every change to the marks: the first for threads, the second for tasks.
     changed: Condvar,
-    pub notify: Notify,
-    /// Told whenever more requests may be durable.
-    pub executed: watch::Sender<()>,
-}
-
-/// How far a service has come, and whether it is going on. A restart works it out again.
-#[derive(Default)]
-pub(crate) struct Watermarks {
-    /// Every request up to this one is proven.
-    pub proven: u64,
-    /// The first and last requests of the batches that are proven ahead of that.
-    ahead: BTreeMap<u64, u64>,
-    /// Every request up to this one is final.
-    pub finalised: u64,
-    pub epochs_closed: u64,
-    /// The epoch that is being cut into batches, and how many it has.
-    pub cutting: (u64, u64),
-    pub paused: bool,
-    /// Whether the latest attempt to prune the store has failed.
-    pub pruning_fails: bool,
-    /// How often the archive could not show a pruned request.
-    pub archive_misses: u64,
-    pub halted: Option<String>,
-    pub stopping: bool,
-    /// What its settler last reported, if it has a bridge.
-    pub settler: Option<crate::ops::monitor::SettlerStatus>,
-}
-
-impl Watermarks {
-    pub fn count(&mut self, cut: &Cut) {
-        self.cutting =
-            (cut.epoch, if self.cutting.0 == cut.epoch { self.cutting.1 + 1 } else { 1 });
-    }
-
-    pub fn prove(&mut self, cut: &Cut) {
-        self.ahead.insert(cut.first, cut.last());
-        while let Some(last) = self.ahead.remove(&(self.proven + 1)) {
-            self.proven = last;
-        }
-    }
-
-    pub fn is_proven(&self, seq: u64) -> bool {
-        seq <= self.proven
-            || self.ahead.range(..=seq).next_back().is_some_and(|(_, &last)| seq <= last)
-    }
-
-    /// Whether the pipeline has no more to do in this process.
-    pub fn is_over(&self) -> bool {
-        self.stopping || self.halted.is_some()
-    }
+    notify: Notify,
+    /// These two are also told whenever more requests may be durable, which few waiters care about.
+    news: Condvar,
+    pub stream_news: watch::Sender<()>,
 }
 
 impl Service {
@@ -115,8 +67,7 @@ impl Service {
     /// is halted from the start.
     pub fn open(folder: &Folder, registry: &Registry) -> Result<Self, StartError> {
         let genesis = folder.genesis()?;
-        let name = &genesis.charter.app;
-        let app = registry.find(name).ok_or_else(|| StartError::UnknownApp(name.clone()))?;
+        let app = find_app(registry, &genesis.charter.app)?;
 
         let store = folder.open_store()?;
         let (mut history, mut marks) = (History::new(&genesis, app)?, Watermarks::default());
@@ -155,7 +106,8 @@ impl Service {
             marks: Mutex::new(marks),
             changed: Condvar::new(),
             notify: Notify::new(),
-            executed: watch::Sender::new(()),
+            news: Condvar::new(),
+            stream_news: watch::Sender::new(()),
         })
     }
 
@@ -163,10 +115,24 @@ impl Service {
         read(&self.marks.lock())
     }
 
+    /// Changes the marks, and wakes whoever waits for them.
     pub fn mark(&self, change: impl FnOnce(&mut Watermarks)) {
         change(&mut self.marks.lock());
         self.changed.notify_all();
         self.notify.notify_waiters();
+        self.announce();
+    }
+
+    /// Wakes whoever waits for news. It is called after each write of requests, even one that failed.
+    pub fn announce(&self) {
+        self.marks.lock().news += 1;
+        self.news.notify_all();
+        self.stream_news.send_replace(());
+    }
+
+    /// Why the service has halted, if it has.
+    pub fn halted(&self) -> Option<String> {
+        self.marks(|marks| marks.halted.clone())
     }
 
     /// Stops taking requests and making proofs, for a reason that no retry would cure.
@@ -179,13 +145,15 @@ impl Service {
     pub fn outage(&self) -> Option<String> {
         let closed =
             || "the store cannot be read: it opens by itself once its disk works".to_owned();
-        let halted = self.marks(|marks| marks.halted.clone());
-        halted.or_else(|| (!self.store.is_readable()).then(closed))
+        self.halted().or_else(|| (!self.store.is_readable()).then(closed))
     }
 
     /// Ends the open epoch, if it has a request. Returns the latest seal.
     pub fn seal(&self) -> Result<Option<Seal>, StoreError> {
-        self.store.seal(self.clock.now().as_secs())
+        let latest = self.store.seal(self.clock.now().as_secs());
+        // The stages that wait for a seal wait on the marks.
+        self.mark(|_| ());
+        latest
     }
 
     /// Waits until `ready`, or for `limit`. Returns whether the pipeline should go on.
@@ -193,6 +161,20 @@ impl Service {
     pub fn wait(&self, limit: Duration, ready: impl Fn(&Watermarks) -> bool) -> bool {
         let mut marks = self.marks.lock();
         self.changed.wait_while_for(&mut marks, |marks| !marks.is_over() && !ready(marks), limit);
+        !marks.is_over()
+    }
+
+    /// Waits for `limit`, or until there is more [news](Watermarks::news) than the caller has `seen`.
+    /// What happens after one call ends the next at once. Returns whether the pipeline should go on.
+    #[must_use]
+    pub fn wait_for_news(&self, seen: &mut u64, limit: Duration) -> bool {
+        let mut marks = self.marks.lock();
+        self.news.wait_while_for(
+            &mut marks,
+            |marks| !marks.is_over() && marks.news == *seen,
+            limit,
+        );
+        *seen = marks.news;
         !marks.is_over()
     }
 
@@ -215,10 +197,25 @@ impl Service {
         self.inheritance.map_or(0, |before| before.requests)
     }
 
+    /// The keys in force for the circuits of one role, from the smallest.
+    pub fn circuits(&self, role: Role) -> impl Iterator<Item = &CircuitKey> {
+        self.keys.circuits.iter().filter(move |key| key.role == role)
+    }
+
+    /// The most requests that a batch can hold.
+    pub fn largest_batch(&self) -> u32 {
+        self.circuits(Role::Request).map(|key| key.capacity).max().unwrap_or(0)
+    }
+
     /// The closed epoch of this number.
     pub fn epoch(&self, number: u64) -> Result<Option<StoredEpoch>, StoreError> {
         self.store.load(Table::Epochs, &number.to_be_bytes())
     }
+}
+
+/// The app of this name, which this build has to have.
+pub(crate) fn find_app(registry: &Registry, name: &str) -> Result<&'static dyn AnyApp, StartError> {
+    registry.find(name).ok_or_else(|| StartError::UnknownApp(name.to_owned()))
 }
 
 /// Works out from the store how far the service has come, and returns the signing key in force.
@@ -246,17 +243,13 @@ fn recall(
         batch.proven.inspect(|_| marks.prove(&batch.cut));
     }
 
-    folder.share_upgraded_keys(history)?;
-    let key_file = Folder::operator_since(history.latest(|upgrade| upgrade.operator.is_some()));
+    let operator_since = history.latest(|upgrade| upgrade.operator.is_some());
+    folder.share_upgraded_keys(history.keys_since(), operator_since)?;
+    let key_file = Folder::operator_since(operator_since);
     let operator = Operator::from_seed(folder.secret(&key_file)?.expose());
     if operator.public() != history.authority(genesis)?.operator {
         return Err(StartError::OperatorKey(folder.secret_path(&key_file)));
     }
-    folder.remove_retired_keys(history)?;
+    folder.remove_retired_keys(&history.bookmark.upgrades)?;
     Ok(operator)
-}
-
-/// Seconds since 1970.
-pub(crate) fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
 }

@@ -17,18 +17,13 @@ use sumac_protocol::{
 use sumac_storage::{Seal, StoreError, Table};
 use sumac_wire::{BatchReport, Code, EpochReport, Problem, ReceiptReport, Reported};
 
-use crate::{
-    StartError,
-    folder::Folder,
-    service::{
-        Service,
-        journal::UNREADABLE,
-        stored::{
-            Cut, Found, StoredBatch, StoredEpoch, Tables, nonce_key, nonces_of, reference_key,
-        },
-        trace,
-    },
+use super::{
+    Service,
+    journal::UNREADABLE,
+    stored::{Cut, Found, StoredBatch, StoredEpoch, Tables, nonce_key, nonces_of, reference_key},
+    trace,
 };
+use crate::{StartError, folder::Folder};
 
 /// A page of receipts ends once it has this much JSON.
 const PAGE_BYTES: usize = 4 << 20;
@@ -65,7 +60,7 @@ impl Service {
         Ok(ReceiptReport { status, outcome, receipt, request, batch, repeat, archived })
     }
 
-    /// The same, from the journal.
+    /// The report on a request, read from the journal, without looking for proofs.
     pub fn receipt(&self, seq: u64) -> Result<ReceiptReport, Problem> {
         if seq <= self.inherited() {
             return Err(Code::NotFound.because(format!("an earlier operator ran request {seq}")));
@@ -130,7 +125,7 @@ impl Service {
 
     /// The batch that holds a request, if it has been cut.
     pub fn batch_of(&self, seq: u64) -> Result<Option<StoredBatch>, StoreError> {
-        let batch = self.store.at_or_before::<StoredBatch>(Table::Batches, seq)?;
+        let batch = self.store.up_to::<StoredBatch>(Table::Batches, seq)?;
         Ok(batch.filter(|batch| seq <= batch.cut.last()))
     }
 
@@ -143,14 +138,8 @@ impl Service {
         let in_epoch = |StoredEpoch { statement, batches, log_path, checkpoint, .. }| {
             let (firsts, leaves): (Vec<_>, Vec<_>) = batches.into_iter().unzip();
             let index = firsts.binary_search(&cut.first).map_err(|_| MISSING)?;
-            let batch_path = log::inclusion_path(&leaves, index);
-            Ok::<_, StoreError>(InEpoch {
-                statement,
-                index: index as u64,
-                batch_path,
-                log_path,
-                checkpoint,
-            })
+            let (batch_path, index) = (log::inclusion_path(&leaves, index), index as u64);
+            Ok::<_, StoreError>(InEpoch { statement, index, batch_path, log_path, checkpoint })
         };
         Ok(Some(InBatch {
             statement: batch.statement,
@@ -163,10 +152,8 @@ impl Service {
     /// The batches that start after the request `after`.
     pub fn batches(&self, after: u64, limit: usize) -> Result<Page<BatchReport>, StoreError> {
         let batches = self.store.batches_from(after.saturating_add(1)).take(limit + 1);
-        let reports = batches
-            .map(|batch| Ok(batch_report(batch?, true)))
-            .collect::<Result<_, StoreError>>()?;
-        Ok(Page::new(reports, limit, |batch| batch.first.to_string()))
+        let reports = batches.map(|batch| batch.map(|batch| batch_report(batch, true)));
+        Ok(Page::new(reports.collect::<Result<_, _>>()?, limit, |batch| batch.first.to_string()))
     }
 
     /// The sealed epochs after the epoch `after`.

@@ -14,7 +14,7 @@
 //! | chunks | a key after all those | [`Outline`], once this service has added to its log in format 2 |
 //! | epochs | number | [`StoredEpoch`] |
 //! | log | position, from 1 | [`LogEntry`] |
-//! | notes | `cosignatures`, a checkpoint's size | witnesses' signature lines |
+//! | notes | `cosignatures`, a checkpoint's size | cosigners' signature lines |
 //! | notes | `changes`, an epoch, a chunk's position | the chunk's Δ, in a published service |
 //! | notes | `faults`, a job's name | how many faults of a GPU it has been through, and the last one's cause |
 //! | notes | `followed`, a number | an epoch that ran elsewhere, but for its Δ: see [`followed_entries`] |
@@ -26,7 +26,7 @@
 //! Entries that format 1 wrote stay as they are. They have `i` and the whole id in place of `j` and half
 //! of it, and each has a signer, and after that 32 bytes that nothing reads.
 
-use std::collections::BTreeMap;
+use std::{borrow::Borrow, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_circuits::{execute::Step, slot::Record};
@@ -158,6 +158,13 @@ pub struct LogEntry {
     pub checkpoint: String,
 }
 
+impl LogEntry {
+    /// The write that stores the statement at its position in the log.
+    pub fn to_put(&self) -> Put {
+        (Table::Log, (self.progress.log.size() - 1).to_be_bytes().to_vec(), encode(self))
+    }
+}
+
 /// The statements that a start has to read: each upgrade, and the last one. For each position, it has
 /// the SHA-256 of what is stored there.
 #[derive(Serialize, Deserialize)]
@@ -201,23 +208,37 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
 }
 
 /// Typed access to the tables.
-pub trait Tables {
-    fn load<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>, StoreError>;
-    fn save(&self, table: Table, key: &[u8], value: &impl Serialize) -> Result<(), StoreError>;
-    /// The last value whose key is a number of at most `number`.
-    fn at_or_before<T: DeserializeOwned>(
-        &self,
-        table: Table,
-        number: u64,
-    ) -> Result<Option<T>, StoreError>;
-    fn batches_from(&self, first: u64) -> impl Iterator<Item = Result<StoredBatch, StoreError>>;
+pub trait Tables: Borrow<Store> {
+    fn load<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>, StoreError> {
+        self.borrow().get(table, key)?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    fn save(&self, table: Table, key: &[u8], value: &impl Serialize) -> Result<(), StoreError> {
+        self.borrow().put(&[(table, key.to_vec(), encode(value))])
+    }
+
+    /// The last value whose key is a number of at most `last`.
+    fn up_to<T: DeserializeOwned>(&self, table: Table, last: u64) -> Result<Option<T>, StoreError> {
+        let found = self.borrow().floor(table, &last.to_be_bytes())?;
+        found.map(|(_, bytes)| decode(&bytes)).transpose()
+    }
+
+    fn batches_from(&self, first: u64) -> impl Iterator<Item = Result<StoredBatch, StoreError>> {
+        self.borrow().scan(Table::Batches, &first.to_be_bytes()).map(|entry| decode(&entry?.1))
+    }
 
     fn inheritance(&self) -> Result<Option<Inheritance>, StoreError> {
         self.load(Table::Notes, Inheritance::KEY)
     }
 
     /// The Δ of each of an epoch's first `chunks` chunks.
-    fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError>;
+    fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError> {
+        let load = |index| {
+            let bytes = self.borrow().get(Table::Notes, &changes_key(epoch, index))?;
+            bytes.map(Changes).ok_or(StoreError::Damaged("the changes of a chunk are missing"))
+        };
+        (0..chunks as u64).map(load).collect()
+    }
 
     /// The epoch of this number, if it ran elsewhere and was followed here.
     fn followed(&self, number: u64, compact: bool) -> Result<Option<Epoch>, StoreError> {
@@ -232,42 +253,18 @@ pub trait Tables {
     }
 }
 
-impl Tables for Store {
-    fn load<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>, StoreError> {
-        self.get(table, key)?.map(|bytes| decode(&bytes)).transpose()
-    }
-
-    fn save(&self, table: Table, key: &[u8], value: &impl Serialize) -> Result<(), StoreError> {
-        self.put(&[(table, key.to_vec(), encode(value))])
-    }
-
-    fn at_or_before<T: DeserializeOwned>(
-        &self,
-        table: Table,
-        number: u64,
-    ) -> Result<Option<T>, StoreError> {
-        self.floor(table, &number.to_be_bytes())?.map(|(_, bytes)| decode(&bytes)).transpose()
-    }
-
-    fn batches_from(&self, first: u64) -> impl Iterator<Item = Result<StoredBatch, StoreError>> {
-        self.scan(Table::Batches, &first.to_be_bytes()).map(|entry| decode(&entry?.1))
-    }
-
-    fn changes(&self, epoch: u64, chunks: usize) -> Result<Vec<Changes>, StoreError> {
-        let load = |index| {
-            let bytes = self.get(Table::Notes, &changes_key(epoch, index))?;
-            bytes.map(Changes).ok_or(StoreError::Damaged("the changes of a chunk are missing"))
-        };
-        (0..chunks as u64).map(load).collect()
-    }
-}
+impl Tables for Store {}
 
 /// The key under which a request's id is stored, and the one under which format 1 stored it.
 ///
 /// Half of an id is enough: to take another's key is to find a preimage of 128 bits.
 pub fn id_keys(id: F) -> [Vec<u8>; 2] {
-    let bytes = id.to_bytes_be();
-    [[b"j", &bytes[16..]].concat(), [b"i", &bytes[..]].concat()]
+    [id_key(id), [b"i", &id.to_bytes_be()[..]].concat()]
+}
+
+/// The one of [`id_keys`] under which a new request is indexed.
+pub fn id_key(id: F) -> Vec<u8> {
+    [b"j", &id.to_bytes_be()[16..]].concat()
 }
 
 pub fn reference_key(home: F, reference: &Name) -> Vec<u8> {

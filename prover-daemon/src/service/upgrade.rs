@@ -11,11 +11,8 @@ use sumac_host::lock::FolderLock;
 use sumac_protocol::{keys::KeySet, operator::Operator, upgrade::Upgrade};
 use sumac_storage::Table;
 
-use crate::{
-    StartError,
-    folder::Folder,
-    service::{Service, stored::chunk_key},
-};
+use super::{Service, stored::chunk_key};
+use crate::{StartError, folder::Folder};
 
 /// Upgrades the service in `folder`, after its last closed epoch.
 ///
@@ -57,7 +54,8 @@ fn apply(
         .transpose()?;
     let successor = seed.map(|seed| Operator::from_seed(seed.expose()));
     let successor = successor.as_ref().map(|new| (new, executed));
-    let upgrade = Upgrade::sign(service.identity.id, &progress, keys, &service.operator, successor);
+    let upgrade =
+        Upgrade::sign(service.identity.id, &progress.log, keys, &service.operator, successor);
     verifier.verify_upgrade(&upgrade)?;
     folder.archive_keys(upgrade.position)?;
 
@@ -67,6 +65,6 @@ fn apply(
         service.store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))?;
     }
     service.append(&verifier, upgrade.leaf(service.identity.id), Some(upgrade.clone()), None)?;
-    folder.remove_retired_keys(&service.history.read())?;
+    folder.remove_retired_keys(&service.history.read().bookmark.upgrades)?;
     Ok(upgrade)
 }

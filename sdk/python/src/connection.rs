@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{json, value::RawValue};
 use sumac_sdk::{
     Client, ClientError, Config, Grounds, Options, Result, Start, Status, Trust,
-    app::{Invalid, Terms, from_json},
+    app::{Invalid, from_json},
     apps::{built_in, exchange},
     protocol::{
         F,
@@ -30,6 +30,9 @@ use crate::{
     call::{blocking, raise, to_json},
     keys::Key,
 };
+
+/// The JSON text of a call's result, or its exception.
+type Answer = PyResult<String>;
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     Ok(from_json(json)?)
@@ -58,32 +61,21 @@ struct Settings {
     plain_http: bool,
 }
 
+/// An operation, or a group's list of them, with the terms of its request.
 #[derive(Deserialize)]
-struct Draft {
+struct Unsigned {
     operation: Box<RawValue>,
     reference: Option<Name>,
     memo: String,
     valid_until: Option<u64>,
 }
 
-fn draft(json: &str) -> Result<(Box<RawValue>, Terms)> {
-    let Draft { operation, reference, memo, valid_until } = parse(json)?;
-    Ok((operation, Terms { nonce: 0, valid_until, reference, memo }))
-}
-
-/// What a call says besides its operations.
-#[derive(Deserialize)]
-struct Extras {
-    reference: Option<String>,
-    memo: String,
-    valid_until: Option<u64>,
-}
-
-fn options(json: &str) -> Result<Options> {
-    let Extras { reference, memo, valid_until } = parse(json)?;
+fn read_unsigned<T: DeserializeOwned>(json: &str) -> Result<(T, Options)> {
+    let Unsigned { operation, reference, memo, valid_until } = parse(json)?;
     let mut options = Options::default().memo(memo);
-    (options.reference, options.valid_until) = (reference, valid_until);
-    Ok(options)
+    options.reference = reference.map(|name| name.as_str().to_owned());
+    options.valid_until = valid_until;
+    Ok((parse(operation.get())?, options))
 }
 
 /// A payment to another bank.
@@ -101,7 +93,6 @@ struct Audit {
     pins: Option<Pins>,
     allow_dev_keys: bool,
     receipts: Vec<ReceiptReport>,
-    /// The folder of the pin file. It is the service's own if the user is its operator.
     /// The traces and the pins of the banks that a bank's trace cites.
     banks: Vec<(String, Pins)>,
 }
@@ -128,7 +119,7 @@ impl Audit {
 
 /// Verifies the trace in a file.
 #[pyfunction]
-pub fn verify_trace(py: Python<'_>, path: PathBuf, audit: String) -> PyResult<String> {
+pub fn verify_trace(py: Python<'_>, path: PathBuf, audit: String) -> Answer {
     blocking(py, &Arc::default(), move || {
         let trace = File::open(&path).map_err(|error| ClientError::File(path, error))?;
         Audit::run(&audit, |trust, grounds, receipts| {
@@ -137,7 +128,7 @@ pub fn verify_trace(py: Python<'_>, path: PathBuf, audit: String) -> PyResult<St
     })
 }
 
-/// A [`Client`].
+/// A [`Client`] whose arguments and results are JSON text.
 #[pyclass(frozen, module = "sumac._native")]
 pub struct Connection(Client);
 
@@ -155,7 +146,7 @@ impl Connection {
         py: Python<'_>,
         timeout: Option<f64>,
         work: impl FnOnce(Client) -> Result<T> + Send + 'static,
-    ) -> PyResult<String> {
+    ) -> Answer {
         let (client, cancelled) = self.cancellable(timeout)?;
         blocking(py, &cancelled, move || work(client).map(|answer| to_json(&answer)))
     }
@@ -187,85 +178,56 @@ impl Connection {
         self.0.app.name()
     }
 
-    fn run(
-        &self,
-        py: Python<'_>,
-        key: &Key,
-        unsigned: String,
-        timeout: Option<f64>,
-    ) -> PyResult<String> {
-        let key = key.0.clone();
+    fn run(&self, py: Python<'_>, key: Key, unsigned: String, timeout: Option<f64>) -> Answer {
         self.call(py, timeout, move |client| {
-            let (operation, terms) = draft(&unsigned)?;
-            unless_refused(vec![client.run(&operation, terms, &key)?])
+            let (operation, options) = read_unsigned::<Box<RawValue>>(&unsigned)?;
+            unless_refused(vec![client.run(&operation, options.terms()?, &key.0)?])
         })
     }
 
-    fn group(
-        &self,
-        py: Python<'_>,
-        legs: Vec<(Py<Key>, String)>,
-        terms: String,
-        timeout: Option<f64>,
-    ) -> PyResult<String> {
-        let legs: Vec<_> =
-            legs.into_iter().map(|(key, json)| (key.get().0.clone(), json)).collect();
+    /// Runs a group. `keys` has the signer of each operation in `legs`.
+    fn group(&self, py: Python<'_>, keys: Vec<Key>, legs: String, timeout: Option<f64>) -> Answer {
         self.call(py, timeout, move |client| {
-            let legs = legs.iter().map(|(key, json)| Ok((&**key, parse(json)?)));
+            let (moves, options) = read_unsigned::<Vec<Box<RawValue>>>(&legs)?;
+            let legs = keys.iter().zip(moves).map(|(key, json)| Ok((&*key.0, parse(json.get())?)));
             let legs = legs.collect::<Result<Vec<_>>>()?;
-            unless_refused(client.run_legs(&legs, &options(&terms)?)?.acknowledge())
+            unless_refused(client.run_legs(&legs, &options)?.acknowledge())
         })
     }
 
-    fn pay(
-        &self,
-        py: Python<'_>,
-        key: &Key,
-        debit: String,
-        terms: String,
-        timeout: Option<f64>,
-    ) -> PyResult<String> {
-        let key = key.0.clone();
+    fn pay(&self, py: Python<'_>, key: Key, unsigned: String, timeout: Option<f64>) -> Answer {
         self.call(py, timeout, move |client| {
-            let Debit { asset, from, bank, to, amount } = parse(&debit)?;
-            let paid =
-                client.pay(&key, (&asset, &from), (bank, &to), amount.0, &options(&terms)?)?;
+            let (Debit { asset, from, bank, to, amount }, options) = read_unsigned(&unsigned)?;
+            let paid = client.pay(&key.0, (&asset, &from), (bank, &to), amount.0, &options)?;
             unless_refused(paid.acknowledge())
         })
     }
 
     /// Fails unless the admin has signed these decimals for the asset.
-    fn check_decimals(&self, py: Python<'_>, asset: String, decimals: u8) -> PyResult<String> {
+    fn check_decimals(&self, py: Python<'_>, asset: String, decimals: u8) -> Answer {
         self.call(py, None, move |client| client.check_decimals(&asset.parse()?, decimals))
     }
 
-    /// The number of requests in a new snapshot.
-    fn snapshot(&self, py: Python<'_>) -> PyResult<String> {
+    /// Takes a snapshot, and returns the number of requests in it.
+    fn snapshot(&self, py: Python<'_>) -> Answer {
         self.call(py, None, |client| Ok(client.snapshot()?.as_of))
     }
 
-    fn prepare(
-        &self,
-        py: Python<'_>,
-        key: &Key,
-        unsigned: String,
-        timeout: Option<f64>,
-    ) -> PyResult<String> {
-        let key = key.0.clone();
+    fn prepare(&self, py: Python<'_>, key: Key, unsigned: String, timeout: Option<f64>) -> Answer {
         self.call(py, timeout, move |client| {
-            let (operation, terms) = draft(&unsigned)?;
-            client.prepare(&operation, terms, &key)
+            let (operation, options) = read_unsigned::<Box<RawValue>>(&unsigned)?;
+            client.prepare(&operation, options.terms()?, &key.0)
         })
     }
 
-    fn send(&self, py: Python<'_>, signed: Vec<String>, timeout: Option<f64>) -> PyResult<String> {
+    fn send(&self, py: Python<'_>, signed: Vec<String>, timeout: Option<f64>) -> Answer {
         self.call(py, timeout, move |client| {
             let requests: Result<Vec<AnyRequest>> = signed.iter().map(|json| parse(json)).collect();
             unless_refused(client.send(&requests?)?)
         })
     }
 
-    /// The same, signing its reads as a trader, as an asset's custodian, or with neither as the admin.
+    /// Returns a copy that signs its reads as a trader, as an asset's custodian, or else as the admin.
     fn reading_as(&self, key: &Key, trader: Option<&str>, asset: Option<&str>) -> PyResult<Self> {
         let home = match (trader, asset) {
             (Some(trader), _) => exchange::trader_key(&name(trader)?),
@@ -280,27 +242,21 @@ impl Connection {
         id.map(|id| id.to_string()).map_err(raise)
     }
 
-    /// A list of one receipt, or of none.
-    fn receipt(&self, py: Python<'_>, id: String, timeout: Option<f64>) -> PyResult<String> {
+    /// Returns a list with the receipt of the request `id`, or an empty list if there is no receipt.
+    fn receipt(&self, py: Python<'_>, id: String, timeout: Option<f64>) -> Answer {
         self.call(py, timeout, move |client| {
             unless_refused(client.receipt_by_id(parse(&to_json(&id))?)?.into_iter().collect())
         })
     }
 
-    fn wait_final(&self, py: Python<'_>, report: String, timeout: f64) -> PyResult<String> {
+    fn wait_final(&self, py: Python<'_>, report: String, timeout: f64) -> Answer {
         self.call(py, None, move |client| {
             client.wait(&parse(&report)?, Status::Final, seconds(timeout)?)
         })
     }
 
-    fn get(
-        &self,
-        py: Python<'_>,
-        path: String,
-        query: Vec<(String, String)>,
-        timeout: Option<f64>,
-    ) -> PyResult<String> {
-        self.call(py, timeout, move |client| {
+    fn get(&self, py: Python<'_>, path: String, query: Vec<(String, String)>) -> Answer {
+        self.call(py, None, move |client| {
             let query: Vec<_> = query.iter().map(|(name, value)| (&**name, &**value)).collect();
             client.api.get::<Box<RawValue>>(&path, &query)
         })
@@ -320,7 +276,7 @@ impl Connection {
         Ok(Events { events: Arc::new(Mutex::new(events)), cancelled })
     }
 
-    fn verify(&self, py: Python<'_>, audit: String) -> PyResult<String> {
+    fn verify(&self, py: Python<'_>, audit: String) -> Answer {
         let (client, cancelled) = self.cancellable(None)?;
         blocking(py, &cancelled, move || {
             Audit::run(&audit, |trust, grounds, receipts| {
@@ -330,7 +286,7 @@ impl Connection {
     }
 }
 
-/// [`sumac_sdk::Events`].
+/// A stream of [`sumac_sdk::Events`], each as JSON text.
 #[pyclass(frozen, module = "sumac._native")]
 pub struct Events {
     events: Arc<Mutex<sumac_sdk::Events>>,

@@ -17,47 +17,48 @@ fn secret(seed: &[u8]) -> PyResult<Secret> {
     Ok(seed.into())
 }
 
-/// Reads a bearer token, from a file that others cannot read.
+/// Reads a bearer token from a file. Fails if other users can read the file.
 #[pyfunction]
 pub fn load_token(path: PathBuf) -> PyResult<String> {
     sumac_sdk::load_token(path).map_err(raise)
 }
 
 /// A signing key. It prints only its public key, and cannot be pickled.
-#[pyclass(frozen, module = "sumac")]
+#[pyclass(frozen, from_py_object, module = "sumac")]
+#[derive(Clone)]
 pub struct Key(pub sumac_sdk::Key);
 
 #[pymethods]
 impl Key {
-    /// A fresh key.
+    /// Generates a fresh random key.
     #[staticmethod]
     fn generate() -> Self {
         Self(sumac_sdk::Key::generate())
     }
 
-    /// The key that 32 secret bytes stand for.
+    /// Derives a key from 32 secret bytes.
     #[staticmethod]
     fn from_seed(seed: &[u8]) -> PyResult<Self> {
         Ok(Self(secret(seed)?.into()))
     }
 
-    /// Reads a file such as `sumac keygen` writes. One that others can read is refused.
+    /// Reads a key file in the format of `sumac keygen`. Fails if other users can read the file.
     #[staticmethod]
     fn load(path: PathBuf) -> PyResult<Self> {
         sumac_sdk::Key::load(path).map(Self).map_err(raise)
     }
 
-    /// Writes such a file, for its owner's eyes only, and never over another.
+    /// Writes the key to a file that only its owner can read. Never overwrites a file.
     fn save(&self, path: PathBuf) -> PyResult<()> {
         self.0.save(path).map_err(raise)
     }
 
-    /// The secret, for a store of your own.
+    /// Returns the key's secret seed, for callers who store keys themselves.
     fn expose_seed(&self) -> &[u8] {
         self.0.seed().expose()
     }
 
-    /// The public key, as an operation's `owner` takes it. The case of its letters is a checksum.
+    /// The public key in hex, for an operation's `owner`. The case of its letters is a checksum.
     #[getter]
     fn public_key(&self) -> String {
         self.0.public().to_string()
@@ -68,7 +69,7 @@ impl Key {
     }
 }
 
-/// One seed, from which come the keys of many assets, accounts and clients, as in the command.
+/// One seed, from which the keys of assets, accounts and clients are derived as in the `sumac` command.
 #[pyclass(frozen, module = "sumac")]
 pub struct Wallet(sumac_sdk::Wallet);
 
@@ -82,51 +83,51 @@ impl Wallet {
 
 #[pymethods]
 impl Wallet {
-    /// A fresh wallet.
+    /// Generates a wallet with a fresh random seed.
     #[staticmethod]
     fn generate() -> Self {
         Self(sumac_sdk::Wallet::generate())
     }
 
-    /// The wallet that 32 secret bytes stand for.
+    /// Makes a wallet from 32 secret bytes.
     #[staticmethod]
     fn from_seed(seed: &[u8]) -> PyResult<Self> {
         Ok(Self(sumac_sdk::Wallet(secret(seed)?)))
     }
 
-    /// Reads a file such as `wallet.seed`. One that others can read is refused.
+    /// Reads a seed file such as `wallet.seed`. Fails if other users can read the file.
     #[staticmethod]
     fn load(path: PathBuf) -> PyResult<Self> {
         sumac_sdk::Wallet::load(path).map(Self).map_err(raise)
     }
 
-    /// Writes such a file, for its owner's eyes only, and never over another.
+    /// Writes the seed to a file that only its owner can read. Never overwrites a file.
     fn save(&self, path: PathBuf) -> PyResult<()> {
         self.0.save(path).map_err(raise)
     }
 
-    /// The secret, for a store of your own.
+    /// Returns the wallet's secret seed, for callers who store it themselves.
     fn expose_seed(&self) -> &[u8] {
         self.0.0.expose()
     }
 
-    /// The key of an asset's owner.
+    /// Derives the key of an asset's owner.
     fn asset(&self, asset: &str) -> PyResult<Key> {
         self.derive("asset", &[asset])
     }
 
-    /// The key of an account's owner.
+    /// Derives the key of an account's owner.
     fn account(&self, asset: &str, account: &str) -> PyResult<Key> {
         self.derive("account", &[asset, account])
     }
 
-    /// The key of a client of the key-value store.
+    /// Derives the key of a client of the key-value store.
     fn client(&self, client: &str) -> PyResult<Key> {
         self.derive("client", &[client])
     }
 }
 
-/// A public key as it is printed, with the checksum in the case of its letters.
+/// Returns a public key as it is printed, with the checksum in the case of its letters.
 #[pyfunction]
 pub fn checksummed(key: &str) -> PyResult<String> {
     let key = key.parse::<PublicKey>().map_err(|error| Invalid(error.to_string()));

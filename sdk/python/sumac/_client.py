@@ -21,7 +21,7 @@ class Encodable(Protocol):
 
 
 AnyOperation: TypeAlias = Encodable | Mapping[str, object]
-"""One of an app's classes, or its JSON as the API has it."""
+"""An instance of one of an app's operation classes, or the operation's JSON as a mapping."""
 
 
 class Terms(TypedDict):
@@ -30,7 +30,7 @@ class Terms(TypedDict):
     valid_until: int | None
 
 
-def _draft(operation: AnyOperation, terms: Terms) -> str:
+def unsigned(operation: AnyOperation, terms: Terms) -> str:
     members = dict(operation) if isinstance(operation, Mapping) else operation.to_json()
     return to_json({"operation": members, **terms})
 
@@ -63,7 +63,7 @@ def verify_trace(
     receipts: Iterable[Receipt[Any]] = (),
     banks: OtherBanks = (),
 ) -> Verified:
-    """Verifies a trace in a file, as `sumac verify` does, and that each of `receipts` is final in it."""
+    """Verifies a trace file as `sumac verify` does, and checks that each of `receipts` is final in it."""
     with translated():
         summary = _native.verify_trace(path, _audit(pins, allow_dev_keys, receipts, banks))
     return Verified(**json.loads(summary))
@@ -75,7 +75,7 @@ class Client(Generic[Outcome]):
     _APPS: ClassVar[tuple[str, ...]]
 
     as_of: int | None = None
-    """The number of requests in the snapshot that its views show, if it came from `snapshot`."""
+    """The number of requests that this client's views show, if the client came from `snapshot`."""
 
     def __init__(
         self,
@@ -92,10 +92,11 @@ class Client(Generic[Outcome]):
     ) -> None:
         """Connects, and checks the service's genesis and upgrades.
 
-        Without `service`, the service that answers now is pinned. With `trust_operator`, a request is
-        signed again when the operator says that its nonce is gone, even with no receipt to show it.
-        `state_dir` replaces the user's state folder. `pins` is a file of the keys under which `final` is
-        verified. With `plain_http`, the token may go to another host without TLS.
+        `service` is the id that the service must have. Without it, the service that answers now is pinned.
+        With `trust_operator`, a request is signed again when the operator says that its nonce is gone, even
+        without a receipt as evidence. `state_dir` replaces the user's state folder. `pins` is a file of the
+        proving keys to accept when verifying `final`. With `plain_http`, the bearer token may go to another
+        host without TLS.
         """
         settings = {
             "url": url,
@@ -122,11 +123,14 @@ class Client(Generic[Outcome]):
 
     @property
     def service(self) -> str:
-        """The pinned id, in hex."""
+        """The id of the service that this client has pinned, in hex."""
         return self._native.service
 
     def snapshot(self: _Self) -> _Self:
-        """A copy whose views all show the service as it is now, for ten minutes from their last use."""
+        """Returns a copy whose views all show the service as it is now.
+
+        The service keeps a snapshot for ten minutes after its last use.
+        """
         frozen = copy.copy(self)
         with translated():
             frozen.as_of = json.loads(self._native.snapshot())
@@ -142,14 +146,14 @@ class Client(Generic[Outcome]):
         valid_until: int | None = None,
         timeout: float | None = None,
     ) -> Receipt[Outcome]:
-        """Signs and sends an operation. Anything but success raises.
+        """Signs and sends an operation, and returns its receipt. Raises `Refused` if the app refuses it.
 
-        `reference` is your name for the request, which its signer uses once. Without one, two alike
-        both run, unless the first got no receipt: this call then finishes that one instead.
+        `reference` is your name for the request, and each signer's name runs once. Without a reference, two
+        identical operations both run. But if the first got no receipt, this call finishes that one instead.
         """
         terms = Terms(reference=reference, memo=memo, valid_until=valid_until)
         with translated(self._read_outcome):
-            return self._receipts(self._native.run(key, _draft(operation, terms), timeout))[0]
+            return self._receipts(self._native.run(key, unsigned(operation, terms), timeout))[0]
 
     def prepare(
         self,
@@ -164,7 +168,7 @@ class Client(Generic[Outcome]):
         """Signs an operation without sending it, so that it can be stored first."""
         terms = Terms(reference=reference, memo=memo, valid_until=valid_until)
         with translated():
-            return self._native.prepare(key, _draft(operation, terms), timeout)
+            return self._native.prepare(key, unsigned(operation, terms), timeout)
 
     @overload
     def send(self, signed: Signed, *, timeout: float | None = None) -> Receipt[Outcome]: ...
@@ -180,12 +184,12 @@ class Client(Generic[Outcome]):
         return receipts[0] if isinstance(signed, str) else receipts
 
     def look_up(self, signed: Signed, *, timeout: float | None = None) -> Receipt[Outcome] | None:
-        """The receipt of a request that someone else may have sent, if the service knows of one."""
+        """Fetches the receipt of a signed request, whoever sent it, or `None` if the service has none."""
         with translated():
             return self.receipt(self._native.id_of(signed), timeout=timeout)
 
     def receipt(self, id: str, *, timeout: float | None = None) -> Receipt[Outcome] | None:
-        """The same, by the request's id. A refusal raises here too."""
+        """Fetches the receipt of the request `id`, or `None`. Raises `Refused` if the app refused it."""
         with translated(self._read_outcome):
             return next(iter(self._receipts(self._native.receipt(id, timeout))), None)
 
@@ -216,10 +220,10 @@ class Client(Generic[Outcome]):
         follow: bool = True,
         timeout: float | None = None,
     ) -> Iterator[Event[Outcome]]:
-        """Every request's receipt and changes of status, each once, across broken connections.
+        """Yields every request's receipt and changes of status, each once, even across broken connections.
 
-        It starts `after` an event's cursor, or else at the request `since`. Unless it is to `follow`,
-        it ends once it has caught up. `timeout` is how long the service may stay out of reach.
+        The stream starts `after` an event's cursor, or else at the sequence number `since`. If `follow` is
+        false, it ends once it has caught up. `timeout` limits how long the service may be unreachable.
         """
         with translated():
             stream = self._native.events(after, since, follow, timeout)
@@ -232,7 +236,7 @@ class Client(Generic[Outcome]):
         query = {"as_of": self.as_of, **query}
         pairs = [(name, str(value)) for name, value in query.items() if value is not None]
         with translated():
-            answer: Json = json.loads(self._native.get(path, pairs, None))
+            answer: Json = json.loads(self._native.get(path, pairs))
         return answer
 
     def _list(self, path: str, **query: object) -> Iterator[Json]:

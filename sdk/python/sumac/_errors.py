@@ -10,30 +10,31 @@ from ._receipt import Json, Receipt, Signed, read_receipt
 
 
 class SumacError(Exception):
-    """The base of them all. Its first argument is its message."""
+    """The base class of this package's exceptions. Its first argument is its message."""
 
     def __str__(self) -> str:
         return str(self.args[0])
 
 
 class InvalidInput(SumacError, ValueError):
-    """An argument is not what the protocol allows. Nothing was sent."""
+    """An argument is invalid, so nothing was sent."""
 
 
 class Refused(SumacError):
-    """The app refused the request, as for want of funds. It has a receipt, and moved nothing."""
+    """The app refused the request, for example for lack of funds. It has a receipt, and moved nothing."""
 
     def __init__(self, message: str, leg: int, receipts: Sequence[Receipt[Any]]) -> None:
         super().__init__(message, leg, receipts)
         self.receipts = receipts
         """The request's receipt, or one for each leg of a group."""
         self.receipt = receipts[leg]
-        """The one that names the reason."""
+        """The receipt that names the reason for the refusal."""
         self.reason: str = self.receipt.report["outcome"]["result"]
+        """The app's name for the refusal, such as `insufficient_funds`."""
 
 
 class Rejected(SumacError):
-    """The service answered with an error. That nothing ran is the operator's word."""
+    """The service answered with an error. Only the operator's word says that nothing ran."""
 
     def __init__(self, message: str, status: int, code: str) -> None:
         super().__init__(message, status, code)
@@ -42,7 +43,7 @@ class Rejected(SumacError):
 
 
 class OutcomeUnknown(SumacError):
-    """The request may have run, or may yet. Pass `signed` to `send`: it cannot run twice."""
+    """The request may have run, or may still run. Pass `signed` to `send`: it cannot run twice."""
 
     def __init__(self, message: str, signed: Signed | list[Signed]) -> None:
         super().__init__(message, signed)
@@ -51,7 +52,7 @@ class OutcomeUnknown(SumacError):
 
 
 class Superseded(SumacError):
-    """The request never ran and never can: `by` is the receipt of another one with its nonce."""
+    """The request never ran and never can, because the request with the receipt `by` used its nonce."""
 
     def __init__(self, message: str, by: Receipt[Any]) -> None:
         super().__init__(message, by)
@@ -59,7 +60,7 @@ class Superseded(SumacError):
 
 
 class Unverified(SumacError):
-    """An answer fails a check: a signature, a proof, or that it answers what was asked."""
+    """An answer failed a check of a signature or a proof, or is not the answer to what was asked."""
 
 
 class Timeout(SumacError):

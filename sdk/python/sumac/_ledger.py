@@ -16,6 +16,8 @@ Movement: TypeAlias = Literal["issue", "transfer", "retire", "hold", "capture", 
 
 @dataclass(frozen=True)
 class LedgerOutcome:
+    """The result of a request to a ledger."""
+
     result: str
     """`ok`, or the name of a refusal."""
     balance: int
@@ -24,7 +26,10 @@ class LedgerOutcome:
 
 @dataclass(frozen=True)
 class Group:
-    """What the parties to a group agree on. Its name is used once: leg `i` has the reference `name/i`."""
+    """The name and legs that a group's parties agree on.
+
+    The name can be used once, because leg `i` gets the reference `name/i`.
+    """
 
     name: str
     legs: Sequence[Move]
@@ -39,6 +44,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Asset:
+    """A currency or other unit of value. Only its `decimals` are checked."""
+
     asset: str
     decimals: int
     supply: int
@@ -47,18 +54,22 @@ class Asset:
 
 @dataclass(frozen=True)
 class Account:
+    """An account's funds in one asset, as the operator reports them."""
+
     asset: str
     account: str
     balance: int
-    """What can be spent, which leaves out what is held."""
+    """The amount that can be spent, which excludes the amount that is held."""
     held: int
     owner: str
 
 
 @dataclass(frozen=True)
 class OpenHold:
+    """Funds that the account `from_` has set aside for the account `to`."""
+
     hold: int
-    """The sequence number of the request that made it."""
+    """The hold's number, which is the sequence number of the request that made it."""
     asset: str
     from_: str
     to: str
@@ -68,7 +79,7 @@ class OpenHold:
 
 @dataclass(frozen=True)
 class Line:
-    """A line of a statement, with the `balance` after it."""
+    """One line of an account's statement. `balance` is the balance after that line."""
 
     seq: int
     id: str
@@ -88,11 +99,11 @@ class Accounts(Client[Outcome]):
     """The views that a ledger and a bank have in common."""
 
     def asset(self, asset: str) -> Asset:
-        """An asset. Its decimals are checked against what the admin has signed."""
+        """Fetches an asset, and checks its decimals against what the admin has signed."""
         return self._checked(asset, self._view("/asset", asset=asset))
 
     def assets(self) -> Iterator[Asset]:
-        """Every asset, with decimals that are checked against what the admin has signed."""
+        """Lists every asset, and checks their decimals against what the admin has signed."""
         return (self._checked(raw["asset"], raw) for raw in self._list("/assets"))
 
     def _checked(self, name: str, raw: Json) -> Asset:
@@ -102,13 +113,17 @@ class Accounts(Client[Outcome]):
         return asset
 
     def account(self, asset: str, account: str) -> Account:
+        """Fetches an account. No proof covers the answer."""
         return read(Account, self._view("/account", asset=asset, account=account))
 
     def accounts(self, asset: str) -> Iterator[Account]:
+        """Lists every account of an asset. No proof covers the answer."""
         return (read(Account, raw) for raw in self._list("/accounts", asset=asset))
 
 
 class Ledger(Accounts[LedgerOutcome]):
+    """A client of a ledger."""
+
     _APPS = ("ledger",)
 
     @staticmethod
@@ -124,11 +139,12 @@ class Ledger(Accounts[LedgerOutcome]):
         valid_until: int | None = None,
         timeout: float | None = None,
     ) -> list[Receipt[LedgerOutcome]]:
-        """Runs all of the legs or none. `reference` is the group's name."""
-        terms = to_json(Terms(reference=reference, memo=memo, valid_until=valid_until))
-        moves = [(key, to_json(move.to_json())) for key, move in legs]
+        """Runs a group, so that all of its legs take effect or none does. `reference` names the group."""
+        terms = Terms(reference=reference, memo=memo, valid_until=valid_until)
+        pairs = [(key, move.to_json()) for key, move in legs]
+        keys, moves = [key for key, _ in pairs], [move for _, move in pairs]
         with translated(self._read_outcome):
-            return self._receipts(self._native.group(moves, terms, timeout))
+            return self._receipts(self._native.group(keys, to_json({"operation": moves, **terms}), timeout))
 
     def prepare_leg(
         self,
@@ -140,14 +156,14 @@ class Ledger(Accounts[LedgerOutcome]):
         valid_until: int | None = None,
         timeout: float | None = None,
     ) -> Signed:
-        """Signs one leg of a group that others sign too. Whoever has them all passes them to `send`."""
+        """Signs one leg of a group that others sign too. Whoever collects all legs passes them to `send`."""
         terms = group._terms(index, memo, valid_until)
         return self.prepare(key, group._leg(index), timeout=timeout, **terms)
 
     def holds(
         self, asset: str, account: str, *, role: Literal["payer", "payee"] = "payer"
     ) -> Iterator[OpenHold]:
-        """An account's open holds, oldest first."""
+        """Lists the open holds in which an account has this `role`, oldest first."""
         holds = self._list("/holds", asset=asset, account=account, role=role)
         return (read(OpenHold, raw) for raw in holds)
 
@@ -163,7 +179,7 @@ class Ledger(Accounts[LedgerOutcome]):
         until: int | None = None,
         page_size: int | None = None,
     ) -> Iterator[Line]:
-        """An account's lines. `since` and `until` are sequence numbers, both included."""
+        """Lists an account's statement. `since` and `until` are sequence numbers, both inclusive."""
         lines = self._history(
             "/statement",
             asset=asset,

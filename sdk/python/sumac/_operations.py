@@ -12,7 +12,7 @@ class Operation:
     _TYPE: ClassVar[str]
 
     def to_json(self) -> Json:
-        """The operation as the API spells it."""
+        """Returns the operation as the API's JSON."""
         members = {field.name.rstrip("_"): getattr(self, field.name) for field in fields(self)}
         members = {name: value for name, value in members.items() if value is not None}
         for name in members.keys() & {"amount", "price", "quantity"}:
@@ -25,7 +25,7 @@ class Operation:
 
 @dataclass(frozen=True)
 class CreateAsset(Operation):
-    """Signed by the admin. `decimals` says only how amounts are shown."""
+    """Creates an asset. Signed by the admin. `decimals` only says how amounts are shown."""
 
     _TYPE = "create_asset"
     asset: str
@@ -35,7 +35,7 @@ class CreateAsset(Operation):
 
 @dataclass(frozen=True)
 class OpenAccount(Operation):
-    """Signed by the asset's owner."""
+    """Opens an account. Signed by the asset's owner."""
 
     _TYPE = "open_account"
     asset: str
@@ -45,7 +45,7 @@ class OpenAccount(Operation):
 
 @dataclass(frozen=True)
 class Issue(Operation):
-    """Signed by the asset's owner."""
+    """Issues new funds to the account `to`. Signed by the asset's owner."""
 
     _TYPE = "issue"
     asset: str
@@ -55,7 +55,7 @@ class Issue(Operation):
 
 @dataclass(frozen=True)
 class Transfer(Operation):
-    """Signed by the owner of `from_`."""
+    """Moves funds between two accounts. Signed by the owner of `from_`."""
 
     _TYPE = "transfer"
     asset: str
@@ -66,7 +66,7 @@ class Transfer(Operation):
 
 @dataclass(frozen=True)
 class Retire(Operation):
-    """Signed by the owner of `from_`."""
+    """Takes funds out of circulation. Signed by the owner of `from_`."""
 
     _TYPE = "retire"
     asset: str
@@ -76,7 +76,7 @@ class Retire(Operation):
 
 @dataclass(frozen=True)
 class Read(Operation):
-    """A balance with a receipt. Signed by the account's owner."""
+    """Reads an account's balance, with a receipt. Signed by the account's owner."""
 
     _TYPE = "read"
     asset: str
@@ -85,7 +85,7 @@ class Read(Operation):
 
 @dataclass(frozen=True)
 class RotateKey(Operation):
-    """Signed by the present owner of an `asset`'s `account`, by its `issuer`, or by the `admin`."""
+    """Replaces the key of an `account`, of an asset's `issuer` or of the `admin`. Signed by the old key."""
 
     _TYPE = "rotate_key"
     owner: str
@@ -106,7 +106,7 @@ class RotateKey(Operation):
 
 @dataclass(frozen=True)
 class Hold(Operation):
-    """Sets funds of `from_`, who signs, aside for `to`. The receipt's `seq` is the hold's number."""
+    """Sets funds of `from_` aside for `to`. Signed by the payer. The receipt's `seq` is the hold's number."""
 
     _TYPE = "hold"
     asset: str
@@ -118,7 +118,7 @@ class Hold(Operation):
 
 @dataclass(frozen=True)
 class Capture(Operation):
-    """Signed by the payee, who gets `amount`, or without one all. The rest goes back."""
+    """Pays a hold's payee `amount`, or by default all of it, and returns the rest. Signed by the payee."""
 
     _TYPE = "capture"
     asset: str
@@ -130,7 +130,7 @@ class Capture(Operation):
 
 @dataclass(frozen=True)
 class Void(Operation):
-    """Signed by the payee. All of it goes back."""
+    """Returns all of a hold to the payer. Signed by the payee."""
 
     _TYPE = "void"
     asset: str
@@ -141,7 +141,7 @@ class Void(Operation):
 
 @dataclass(frozen=True)
 class Release(Operation):
-    """Signed by the payer, once the hold has expired."""
+    """Returns an expired hold to the payer. Signed by the payer."""
 
     _TYPE = "release"
     asset: str

@@ -15,16 +15,16 @@ Outcome = TypeVar("Outcome", covariant=True)
 
 @dataclass(frozen=True)
 class Receipt(Generic[Outcome]):
-    """The operator's signed word that a request ran. `status` is as far as its evidence shows."""
+    """The operator's signed statement that a request ran. `status` is only what the client has verified."""
 
     seq: int
     id: str
     status: Status
     outcome: Outcome
     report: Json = field(repr=False, compare=False)
-    """The answer as it came. Keep its JSON: it is evidence against the operator."""
+    """The service's full answer. Keep its JSON, because it is evidence against the operator."""
     repeat: bool = field(default=False, compare=False)
-    """Whether the request had run before this call, which then moved nothing. The outcome is old."""
+    """Whether the request had already run. If so, this call changed nothing and the outcome is old."""
 
 
 def read_receipt(report: Json, read_outcome: Callable[[Json], Outcome]) -> Receipt[Outcome]:
@@ -52,7 +52,7 @@ class Event(Generic[Outcome]):
 
 @dataclass(frozen=True)
 class Verified:
-    """What a valid trace has shown."""
+    """A summary of a trace that has been verified."""
 
     service: str
     app: str

@@ -11,7 +11,10 @@ from ._receipt import Json
 
 @dataclass(frozen=True)
 class Access:
-    """`put` and `insert` have a value. All but `insert` may have `if_version`, where 0 means absent."""
+    """One read or write of a key in a transaction.
+
+    `put` and `insert` need a `value`. All but `insert` may have `if_version`, where 0 means absent.
+    """
 
     op: Literal["get", "put", "insert", "delete"]
     key: str
@@ -27,7 +30,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Transact:
-    """Makes every write or none. Signed by the client."""
+    """Runs the accesses, so that every write takes effect or none does. Signed by the client."""
 
     client: str
     accesses: Sequence[Access]
@@ -39,7 +42,7 @@ class Transact:
 
 @dataclass(frozen=True)
 class RegisterClient:
-    """Signed by the admin."""
+    """Registers a client of the store. Signed by the admin."""
 
     client: str
     owner: str
@@ -56,11 +59,13 @@ class Item:
     version: int
     """The sequence number of its last write, or 0 if it is absent."""
     value: bytes | None
-    """Only for a `get` of an item that exists."""
+    """The item's value. It is set only for a `get` of an item that exists."""
 
 
 @dataclass(frozen=True)
 class StoreOutcome:
+    """The result of a request to the store, with an item for each access."""
+
     result: str
     items: list[Item]
 
@@ -72,6 +77,8 @@ def _bytes(value: str | Json | None) -> bytes | None:
 
 
 class Store(Client[StoreOutcome]):
+    """A client of the key-value store."""
+
     _APPS = ("kv", "kv4", "kv1")
 
     @staticmethod

@@ -41,7 +41,7 @@ Side: TypeAlias = Literal["buy", "sell"]
 
 @dataclass(frozen=True)
 class CreateAsset(Operation):
-    """Signed by the admin. `owner` is the custodian's key."""
+    """Creates an asset, whose deposits the custodian's key `owner` signs. Signed by the admin."""
 
     _TYPE = "create_asset"
     asset: str
@@ -50,7 +50,7 @@ class CreateAsset(Operation):
 
 @dataclass(frozen=True)
 class Register(Operation):
-    """Signed by the admin."""
+    """Registers a trader. Signed by the admin."""
 
     _TYPE = "register"
     trader: str
@@ -59,7 +59,7 @@ class Register(Operation):
 
 @dataclass(frozen=True)
 class OpenMarket(Operation):
-    """Signed by the admin."""
+    """Opens a market. Signed by the admin."""
 
     _TYPE = "open_market"
     base: str
@@ -68,7 +68,7 @@ class OpenMarket(Operation):
 
 @dataclass(frozen=True)
 class Deposit(Operation):
-    """Signed by the asset's custodian."""
+    """Adds to a trader's balance. Signed by the asset's custodian."""
 
     _TYPE = "deposit"
     trader: str
@@ -78,7 +78,7 @@ class Deposit(Operation):
 
 @dataclass(frozen=True)
 class Withdraw(Operation):
-    """Signed by the trader."""
+    """Withdraws from a trader's balance. Signed by the trader."""
 
     _TYPE = "withdraw"
     trader: str
@@ -88,7 +88,7 @@ class Withdraw(Operation):
 
 @dataclass(frozen=True)
 class Read(Operation):
-    """A free balance with a receipt. Signed by the trader."""
+    """Reads a trader's free balance, with a receipt. Signed by the trader."""
 
     _TYPE = "read"
     trader: str
@@ -97,7 +97,7 @@ class Read(Operation):
 
 @dataclass(frozen=True)
 class Place(Operation):
-    """A limit order, whose number is its receipt's `seq`. Signed by the trader."""
+    """Places a limit order, whose number is its receipt's `seq`. Signed by the trader."""
 
     _TYPE = "place"
     trader: str
@@ -110,7 +110,7 @@ class Place(Operation):
 
 @dataclass(frozen=True)
 class Cancel(Operation):
-    """Signed by the trader."""
+    """Takes what is left of an order out of the book. Signed by the trader."""
 
     _TYPE = "cancel"
     trader: str
@@ -122,7 +122,7 @@ class Cancel(Operation):
 
 @dataclass(frozen=True)
 class RotateKey(Operation):
-    """Signed by the present owner: a `trader`, an `asset`'s custodian, or the `admin`. Name one."""
+    """Replaces the key of one `trader`, one `asset`'s custodian or the `admin`. Signed by the old key."""
 
     _TYPE = "rotate_key"
     owner: str
@@ -148,10 +148,12 @@ class Trade:
 
 @dataclass(frozen=True)
 class ExchangeOutcome:
+    """The result of one step on the exchange."""
+
     result: str
     """`ok`, or the name of a refusal."""
     balance: int | None = None
-    """What is free after this step, of the asset that it reads or that its order pays with."""
+    """The free balance after this step, in the asset that the step reads or that its order pays with."""
     crossed: bool | None = None
     """For a new order, whether matches follow it."""
     cancelled: int | None = None
@@ -180,12 +182,12 @@ class OpenOrder:
     price: int
     quantity: int
     open: int
-    """What is left of `quantity`."""
+    """The part of `quantity` that has not yet been filled."""
 
 
 @dataclass(frozen=True)
 class Fill:
-    """One order's side of the match `seq`."""
+    """One order's part in the match with the sequence number `seq`."""
 
     seq: int
     order: int
@@ -198,6 +200,8 @@ class Fill:
 
 
 class Exchange(Client[ExchangeOutcome]):
+    """A client of an exchange. To read, use a copy from `as_trader`, `as_custodian` or `as_admin`."""
+
     _APPS = ("exchange",)
 
     @staticmethod
@@ -212,31 +216,33 @@ class Exchange(Client[ExchangeOutcome]):
         return reader
 
     def as_trader(self, trader: str, key: Key) -> "Exchange":
-        """A copy that reads as this trader. It shares this client's nonces."""
+        """Returns a copy that signs its reads as this trader. The copy shares this client's nonces."""
         return self._reading_as(key, trader, None)
 
     def as_custodian(self, asset: str, key: Key) -> "Exchange":
-        """A copy that reads as this asset's custodian."""
+        """Returns a copy that signs its reads as this asset's custodian."""
         return self._reading_as(key, None, asset)
 
     def as_admin(self, key: Key) -> "Exchange":
-        """A copy that reads as the admin, who sees only its own requests."""
+        """Returns a copy that signs its reads as the admin, who sees only the admin's own requests."""
         return self._reading_as(key, None, None)
 
     def markets(self) -> Iterator[Market]:
+        """Lists every market."""
         return (read(Market, raw) for raw in self._list("/markets"))
 
     def balances(self) -> Iterator[Balance]:
+        """Lists the trader's balance of each asset."""
         return (read(Balance, raw) for raw in self._list("/balances"))
 
     def orders(self) -> Iterator[OpenOrder]:
-        """The trader's open orders, oldest first."""
+        """Lists the trader's open orders, oldest first."""
         return (read(OpenOrder, raw) for raw in self._list("/orders"))
 
     def fills(self, *, since: int | None = None) -> Iterator[Fill]:
-        """The trader's fills from the sequence number `since` on, oldest first."""
+        """Lists the trader's fills from the sequence number `since` onwards, oldest first."""
         return (read(Fill, raw) for raw in self._history("/fills", since=since))
 
     def reserve(self, asset: str) -> int:
-        """What the custodian's asset has on deposit."""
+        """Fetches how much of an asset is on deposit. Only the asset's custodian can read this."""
         return int(self._view("/reserve", asset=asset)["deposited"])

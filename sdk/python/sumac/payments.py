@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ._client import Terms
-from ._errors import Rejected, to_json, translated
+from ._client import Terms, unsigned
+from ._errors import Rejected, translated
 from ._ledger import Accounts
 from ._native import Key
 from ._operations import Operation
@@ -49,7 +49,7 @@ class Link(Operation):
 
 @dataclass(frozen=True)
 class RaiseLimit(Operation):
-    """Lets the other bank pay in more. Signed by the asset's owner."""
+    """Raises the amount that the other bank may pay in. Signed by the asset's owner."""
 
     _TYPE = "raise_limit"
     asset: str
@@ -59,7 +59,7 @@ class RaiseLimit(Operation):
 
 @dataclass(frozen=True)
 class LowerLimit(Operation):
-    """Lets it pay in less. Signed by the asset's owner."""
+    """Lowers the amount that the other bank may pay in. Signed by the asset's owner."""
 
     _TYPE = "lower_limit"
     asset: str
@@ -69,7 +69,10 @@ class LowerLimit(Operation):
 
 @dataclass(frozen=True)
 class Debit(Operation):
-    """What `Bank.pay` sends, for `prepare`. The salt is 62 secret, random hex digits after `00`."""
+    """The operation that `Bank.pay` sends, for use with `prepare`.
+
+    The salt is `00` followed by 62 secret, random hex digits.
+    """
 
     _TYPE = "debit"
     asset: str
@@ -82,6 +85,8 @@ class Debit(Operation):
 
 @dataclass(frozen=True)
 class BankOutcome:
+    """The result of a request to a bank."""
+
     result: str
     """`ok`, or the name of a refusal."""
     balance: int
@@ -92,10 +97,12 @@ class BankOutcome:
 
 @dataclass(frozen=True)
 class OpenLink:
+    """An asset's link to another bank."""
+
     asset: str
     bank: str
     headroom: int
-    """What the other bank can still pay in."""
+    """The amount that the other bank can still pay in."""
     credited: int
     settled: int
     owner: str
@@ -103,8 +110,10 @@ class OpenLink:
 
 @dataclass(frozen=True)
 class Note:
+    """A payment on its way between two banks."""
+
     seq: int
-    """The sequence number of its debit."""
+    """The sequence number of the debit that made the note."""
     to: str
     asset: str
     amount: int
@@ -129,6 +138,8 @@ def _payment(raw: Json) -> Payment:
 
 
 class Bank(Accounts[BankOutcome]):
+    """A client of a bank of the payment network."""
+
     _APPS = ("payments",)
 
     @staticmethod
@@ -149,21 +160,22 @@ class Bank(Accounts[BankOutcome]):
         valid_until: int | None = None,
         timeout: float | None = None,
     ) -> Receipt[BankOutcome]:
-        """Pays the account `to` at another bank. The outcome has the note's hash.
+        """Pays the account `to` at another bank. The outcome has the hash of the payment's note.
 
-        The note's salt comes from `key` and the reference, so the same call again is the same payment.
+        The note's salt is derived from `key` and the reference, so repeating the call does not pay twice.
         """
-        terms = to_json(Terms(reference=reference, memo=memo, valid_until=valid_until))
+        terms = Terms(reference=reference, memo=memo, valid_until=valid_until)
         # The native call puts the salt in.
-        debit = to_json(Debit(asset, from_, bank, to, amount, salt="").to_json())
+        debit = unsigned(Debit(asset, from_, bank, to, amount, salt=""), terms)
         with translated(self._read_outcome):
-            return self._receipts(self._native.pay(key, debit, terms, timeout))[0]
+            return self._receipts(self._native.pay(key, debit, timeout))[0]
 
     def links(self, asset: str) -> Iterator[OpenLink]:
+        """Lists an asset's links to other banks."""
         return (read(OpenLink, raw) for raw in self._list("/links", asset=asset))
 
     def note(self, hash: str) -> Payment | None:
-        """What this bank has done with a note, if it has sent or received it."""
+        """Fetches what this bank has done with a note, or `None` if it has neither sent nor received it."""
         try:
             return _payment(self._view("/note", note=hash))
         except Rejected as error:
@@ -172,5 +184,5 @@ class Bank(Accounts[BankOutcome]):
             raise
 
     def open_notes(self, bank: str) -> Iterator[Payment]:
-        """The notes to `bank` that are not yet settled or refunded, oldest first."""
+        """Lists the notes to `bank` that are not yet settled or refunded, oldest first."""
         return map(_payment, self._list("/notes", bank=bank))

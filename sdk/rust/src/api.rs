@@ -10,7 +10,7 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_framework::app::Invalid;
 use sumac_host::http::{self, Roots};
-use sumac_protocol::{F, encoding::Element, signature::SecretKey};
+use sumac_protocol::{F, encoding::Element, service::ServiceId, signature::SecretKey};
 use sumac_wire::{
     Code, EpochReport, Health, Problem,
     last_line::{LAST_LINE, LastLine},
@@ -23,7 +23,7 @@ use ureq::{
 
 use crate::{
     ClientError, Result,
-    patience::{Cancellable, Failure, Patience},
+    deadline::{Deadline, Failure, Limited, retry_pauses},
 };
 
 /// The longest answer that is read into memory.
@@ -35,16 +35,18 @@ const SILENCE: Duration = Duration::from_secs(10);
 /// With a timeout, an answer that stops for this long is broken off.
 const STALL: Duration = Duration::from_secs(60);
 
-/// A query's parameters.
+const NO_ANSWER: &str = "no answer came";
+
+/// The parameters of a URL's query, as pairs of a name and a value.
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
 /// An HTTP client for a service's routes, which checks only the form of the answers.
 #[derive(Clone)]
 pub struct Api {
-    pub(crate) agent: Agent,
-    pub(crate) patience: Patience,
+    agent: Agent,
+    pub(crate) deadline: Deadline,
     base: String,
-    token: Option<String>,
+    bearer: Option<String>,
     plain_http: bool,
     recipient: Option<Arc<Recipient>>,
     pub(crate) reader: Option<Arc<Reader>>,
@@ -59,41 +61,51 @@ struct Recipient {
 
 /// Who signs the reads from a confidential app.
 pub(crate) struct Reader {
-    pub service: F,
+    pub service: ServiceId,
     pub home: F,
     pub key: SecretKey,
 }
 
-/// What is sent, the same each time.
+/// What is sent, the same at each try.
+#[derive(Clone)]
 pub(crate) struct Call<'a> {
-    pub method: &'a str,
-    pub target: String,
-    pub body: Vec<u8>,
+    method: &'a str,
+    target: String,
+    body: Vec<u8>,
+    /// Whether the timeout covers only the start of the answer.
+    is_stream: bool,
 }
 
 impl<'a> Call<'a> {
     pub fn get(path: &str, query: impl Serialize) -> Self {
-        let query = serde_urlencoded::to_string(query).expect("a query is flat");
-        Self { method: "GET", target: format!("{path}?{query}"), body: Vec::new() }
+        Self { method: "GET", target: format!("{path}?"), body: Vec::new(), is_stream: false }
+            .and(query)
     }
 
     pub fn with_body(method: &'a str, path: &str, body: &impl Serialize) -> Self {
         let body = serde_json::to_vec(body).expect("a body is JSON");
-        Self { method, target: path.to_owned(), body }
+        Self { method, target: path.to_owned(), body, is_stream: false }
+    }
+
+    /// Adds parameters to the query.
+    pub fn and(mut self, query: impl Serialize) -> Self {
+        self.target += if self.target.ends_with('?') { "" } else { "&" };
+        self.target += &serde_urlencoded::to_string(query).expect("a query is flat");
+        self
     }
 }
 
 impl Api {
-    /// Calls the service at `url`, with this bearer token. Each call is tried once.
+    /// Creates a client of the service at `url`, with an optional bearer token. Each call is tried once.
     ///
     /// A call fails if it would carry the token over plain HTTP to another host, unless
     /// `SUMAC_PLAIN_HTTP` or [`Self::with_plain_http`] allows that.
     pub fn new(url: &str, token: Option<String>) -> Self {
         Self {
             agent: http::agent(),
-            patience: Patience::default(),
+            deadline: Deadline::default(),
             base: http::base(url).to_owned(),
-            token,
+            bearer: token,
             plain_http: http::plain_http(),
             recipient: None,
             reader: None,
@@ -103,7 +115,7 @@ impl Api {
     /// Makes calls with this bearer token.
     #[must_use]
     pub fn with_token(self, token: String) -> Self {
-        Self { token: Some(token), ..self }
+        Self { bearer: Some(token), ..self }
     }
 
     /// Sets whether the bearer token may be sent over plain HTTP to another host.
@@ -114,8 +126,7 @@ impl Api {
 
     /// Trusts the certificates in this PEM file, and no others.
     pub fn trusting(self, ca_file: &Path) -> Result<Self> {
-        let roots =
-            Roots::in_file(ca_file).map_err(|e| ClientError::File(ca_file.to_owned(), e))?;
+        let roots = Roots::in_file(ca_file).map_err(ClientError::in_file(ca_file))?;
         Ok(self.with_roots(&roots))
     }
 
@@ -125,8 +136,8 @@ impl Api {
         Self { agent: http::agent_trusting(roots), ..self }
     }
 
-    /// Before the first call, asks without the token which service answers, and fails unless it is
-    /// `service`.
+    /// Pins the service id. Before the first call, the client asks which service answers, without
+    /// sending the bearer token, and fails unless it is `service`.
     #[must_use]
     pub fn only_for(self, service: Element) -> Self {
         Self { recipient: Some(Arc::new(Recipient { service, found: OnceLock::new() })), ..self }
@@ -136,13 +147,13 @@ impl Api {
     /// connection or an answer that says to try again.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { patience: Patience { timeout: Some(timeout), began: None, ..self.patience }, ..self }
+        Self { deadline: Deadline { timeout: Some(timeout), began: None, ..self.deadline }, ..self }
     }
 
     /// Cancels calls once the flag is set. An attempt that is in progress still runs to its end.
     #[must_use]
     pub fn cancelled_by(self, cancelled: Arc<AtomicBool>) -> Self {
-        Self { patience: Patience { cancelled, ..self.patience }, ..self }
+        Self { deadline: Deadline { cancelled, ..self.deadline }, ..self }
     }
 
     /// Calls `GET /v1{path}` and parses the JSON answer.
@@ -150,7 +161,7 @@ impl Api {
         self.json(&Call::get(path, query), &mut false)
     }
 
-    /// Like [`Self::get`], but returns `None` if the resource does not exist.
+    /// Calls `GET /v1{path}` and parses the JSON answer. Returns `None` if the resource does not exist.
     pub fn find<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<Option<T>> {
         match self.get(path, query) {
             Err(ClientError::Problem(Problem { code: Code::NotFound, .. })) => Ok(None),
@@ -158,7 +169,7 @@ impl Api {
         }
     }
 
-    /// Sends JSON to `/v1{path}`.
+    /// Sends `body` as JSON to `/v1{path}`, and parses the JSON answer.
     pub fn send<T: DeserializeOwned>(
         &self,
         method: &str,
@@ -171,24 +182,24 @@ impl Api {
     /// Calls `GET /v1{path}` on a route that does not answer in JSON, and streams the body. The timeout
     /// covers only the start of the answer. A truncated body ends in an error, even behind a proxy.
     pub fn stream(&self, path: &str, query: impl Serialize) -> Result<Box<dyn Read + Send>> {
-        let (mut call, last_line) = (Call::get(path, query), LastLine::random());
-        let parameter = serde_urlencoded::to_string([(LAST_LINE, &last_line)]).expect("it is text");
-        call.target += if call.target.ends_with('?') { "" } else { "&" };
-        call.target += &parameter;
-        Ok(Box::new(last_line.ending(BufReader::new(self.body(&call)?))))
+        let last_line = LastLine::random();
+        let body = self.body(Call::get(path, query).and([(LAST_LINE, &last_line)]))?;
+        Ok(Box::new(last_line.ending(BufReader::new(body))))
     }
 
-    /// The trace, for a verifier, which finds its end by the operator's signed end mark. After genesis
-    /// it leaves out the statements under the checkpoint of size `after`.
+    /// Streams the trace for a verifier, which detects truncation by the operator's signed end mark.
+    /// Except for genesis, the entries that the checkpoint of size `after` covers are left out.
     pub fn trace_to_verify(&self, compact: bool, after: u64) -> Result<Box<dyn Read + Send>> {
         let query = [("compact", compact.to_string()), ("after", after.to_string())];
-        self.body(&Call::get("/trace", query))
+        self.body(Call::get("/trace", query))
     }
 
-    /// The body as it comes, with nothing to show that it is whole.
-    pub(crate) fn body(&self, call: &Call) -> Result<Box<dyn Read + Send>> {
-        let body = self.retry(&mut false, |left| self.open(call, left, None))?;
-        Ok(Box::new(Cancellable(body.into_reader(), self.patience.cancelled.clone())))
+    /// Streams an answer as it arrives, with nothing to show that it is complete.
+    pub(crate) fn body(&self, call: Call) -> Result<Box<dyn Read + Send>> {
+        let call = Call { is_stream: true, ..call };
+        let body = self.retry(&mut false, |left| self.open(&call, left))?.into_reader();
+        let until_cancelled = Deadline { timeout: None, ..self.deadline.clone() };
+        Ok(Box::new(Limited(body, until_cancelled, NO_ANSWER)))
     }
 
     /// Fetches the service's health report, even if the service is halted.
@@ -202,19 +213,19 @@ impl Api {
         public.retry(&mut false, |left| public.try_service(left))
     }
 
-    /// Seals the open epoch, and returns the latest sealed one.
+    /// Seals the open epoch, and returns the latest sealed epoch, if there is one.
     pub fn seal(&self) -> Result<Option<EpochReport>> {
         self.json(&Call { method: "POST", ..Call::get("/seal", ()) }, &mut false)
     }
 
-    /// Streams the service's trace, for storing. A truncated trace ends in an error.
+    /// Streams the service's trace, without leaves if `compact`. A truncated trace ends in an error.
     pub fn trace(&self, compact: bool) -> Result<Box<dyn Read + Send>> {
         self.stream("/trace", [("compact", compact)])
     }
 
     /// Makes a call, and sets `retried` if it took more than one try.
     pub(crate) fn json<T: DeserializeOwned>(&self, call: &Call, retried: &mut bool) -> Result<T> {
-        self.retry(retried, |left| Ok(self.read(self.open(call, left, left)?)?))
+        self.retry(retried, |left| Ok(self.read(self.open(call, left)?)?))
     }
 
     pub(crate) fn unreachable(&self, error: ureq::Error) -> ClientError {
@@ -223,17 +234,17 @@ impl Api {
 
     /// Fails if a call to `url` would expose the token.
     pub(crate) fn require_confidential(&self, url: &str) -> Result<()> {
-        let is_allowed = self.plain_http || self.token.is_none();
+        let is_allowed = self.plain_http || self.bearer.is_none();
         Ok(http::require_confidential(url, is_allowed)
             .map_err(|error| Invalid(error.to_string()))?)
     }
 
     fn public(&self) -> Self {
-        Self { token: None, recipient: None, reader: None, ..self.clone() }
+        Self { bearer: None, recipient: None, reader: None, ..self.clone() }
     }
 
     fn try_health<T: DeserializeOwned>(&self, left: Option<Duration>) -> Result<T, Failure> {
-        let response = self.exchange(&Call::get("/health", ()), left, left)?;
+        let response = self.exchange(&Call::get("/health", ()), left)?;
         match response.body().mime_type() {
             Some("application/json") => Ok(self.read(response.into_body())?),
             _ => Err(self.failure(response)),
@@ -266,24 +277,19 @@ impl Api {
         retried: &mut bool,
         attempt: impl Fn(Option<Duration>) -> Result<T, Failure>,
     ) -> Result<T> {
-        let (patience, mut failures) = (self.patience.begin(), 0);
+        let (deadline, mut next_pause) = (self.deadline.begin(), retry_pauses());
+        let left = || deadline.left(NO_ANSWER);
         loop {
-            let left = || patience.left("no answer came");
             match self.require_recipient(left()?).and_then(|()| attempt(left()?)) {
                 Ok(answer) => return Ok(answer),
-                Err(failure) => patience.back_off(failure, failures)?,
+                Err(failure) => deadline.back_off(failure, next_pause())?,
             }
-            (*retried, failures) = (true, failures + 1);
+            *retried = true;
         }
     }
 
-    fn open(
-        &self,
-        call: &Call,
-        to_start: Option<Duration>,
-        to_end: Option<Duration>,
-    ) -> Result<Body, Failure> {
-        let response = self.exchange(call, to_start, to_end)?;
+    fn open(&self, call: &Call, left: Option<Duration>) -> Result<Body, Failure> {
+        let response = self.exchange(call, left)?;
         if response.status().is_success() {
             Ok(response.into_body())
         } else {
@@ -309,18 +315,14 @@ impl Api {
         Failure { error, retry_after }
     }
 
-    /// One try, with limits on the time until the answer starts and until it ends.
-    fn exchange(
-        &self,
-        Call { method, target, body }: &Call,
-        to_start: Option<Duration>,
-        to_end: Option<Duration>,
-    ) -> Result<Response<Body>> {
+    /// Makes one try of a call that has this much time `left`.
+    fn exchange(&self, call: &Call, left: Option<Duration>) -> Result<Response<Body>> {
+        let Call { method, target, body, is_stream } = call;
         let url = format!("{}/v1{target}", self.base);
         let mut request = Request::builder().method(*method).uri(&url);
-        if let Some(token) = &self.token {
+        if let Some(bearer) = &self.bearer {
             self.require_confidential(&url)?;
-            request = request.header("Authorization", format!("Bearer {token}"));
+            request = request.header("Authorization", format!("Bearer {bearer}"));
         }
         // Each try is signed afresh, since a signature soon expires.
         if let (Some(Reader { service, home, key }), "GET") = (self.reader.as_deref(), *method) {
@@ -330,25 +332,24 @@ impl Api {
         }
         // A `POST` without a length is sent in chunks. A server that has no use for its body then
         // closes the connection, under the next call.
-        let run = || match *method == "GET" {
-            true => self.run(request.body(())?, to_start, to_end),
-            false => {
-                let request = request.header("Content-Type", "application/json");
-                self.run(request.body(&body[..])?, to_start, to_end)
-            }
+        let response = if *method == "GET" {
+            self.run(request.body(()), left, *is_stream)
+        } else {
+            let request = request.header("Content-Type", "application/json");
+            self.run(request.body(&body[..]), left, *is_stream)
         };
-        run().map_err(|error| self.unreachable(error))
+        response.map_err(|error| self.unreachable(error))
     }
 
     fn run(
         &self,
-        request: Request<impl ureq::AsSendBody>,
-        to_start: Option<Duration>,
-        to_end: Option<Duration>,
+        request: ureq::http::Result<Request<impl ureq::AsSendBody>>,
+        left: Option<Duration>,
+        is_stream: bool,
     ) -> Result<Response<Body>, ureq::Error> {
-        let Some(to_start) = to_start else { return self.agent.run(request) };
-        let silence = Some(to_start.min(SILENCE));
-        let limits = self.agent.configure_request(request).timeout_global(to_end);
+        let Some(left) = left else { return self.agent.run(request?) };
+        let (silence, whole) = (Some(left.min(SILENCE)), (!is_stream).then_some(left));
+        let limits = self.agent.configure_request(request?).timeout_global(whole);
         let limits = limits.timeout_connect(silence).timeout_recv_response(silence);
         self.agent.run(limits.timeout_per_read(Some(STALL)).build())
     }

@@ -3,32 +3,14 @@
 //! Decimals are in no record, so no proof covers them. The client takes them from the admin's signed
 //! `create_asset` and its receipt, and remembers them in the state folder.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
-use sumac_apps::ledger::{Asset, MAX_DECIMALS, Operation, asset_key};
+use sumac_apps::ledger::{Asset, MAX_DECIMALS, asset_key};
 use sumac_circuits::slot::ADMIN_KEY;
 use sumac_framework::app::Invalid;
-use sumac_protocol::{encoding::Element, name::Name, signature::PublicKey};
+use sumac_protocol::{encoding::Element, name::Name};
 use sumac_wire::{Code, ReceiptReport};
 
-use crate::{Client, ClientError, Result};
-
-/// Why an asset's decimals cannot be trusted.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum AssetError {
-    #[error("\"{asset}\" has {known} decimals, and not {claimed}")]
-    Changed { asset: Name, known: u8, claimed: u8 },
-    #[error("there is no asset \"{asset}\": the name only shares its 64-bit id with \"{other}\"")]
-    Collision { asset: Name, other: Name },
-    #[error(
-        "the service shows no `create_asset` for \"{0}\" that its admin has signed, as after a \
-         takeover. The admin can sign it again, or you can state the decimals: see `sumac asset`"
-    )]
-    Unproved(Name),
-}
+use crate::{AssetError, Client, ClientError, Result, admin_history::AdminHistory};
 
 /// What is remembered of an asset.
 #[derive(Serialize, Deserialize)]
@@ -52,12 +34,12 @@ impl Client {
         }
     }
 
-    /// The decimals of an asset, if they are remembered. This makes no call.
+    /// Returns an asset's decimals if the state folder has them, without calling the service.
     pub fn known_decimals(&self, asset: &Name) -> Option<u8> {
         Some(self.recall(asset).ok()??.decimals)
     }
 
-    /// Returns `claimed` if the asset has that many decimals.
+    /// Returns `claimed` if the asset has that many decimals, and otherwise fails.
     pub fn check_decimals(&self, asset: &Name, claimed: u8) -> Result<u8> {
         match self.establish(asset)?.decimals {
             known if known == claimed => Ok(known),
@@ -78,8 +60,8 @@ impl Client {
         }
     }
 
-    /// The evidence for an asset's decimals: the receipts by which the admin's key has changed, in
-    /// order, and then that of `create_asset`. It is empty if the user has stated them.
+    /// Returns the evidence for an asset's decimals: the receipts that changed the admin's key, in
+    /// order, and then the receipt of `create_asset`. The list is empty if the user stated the decimals.
     pub fn asset_origin(&self, asset: &Name) -> Result<Vec<ReceiptReport>> {
         Ok(self.establish(asset)?.origin)
     }
@@ -107,7 +89,8 @@ impl Client {
         let mut history = self.shared.admin_history.lock();
         let record = asset_key(asset).to_bytes_be();
         if !history.creations.contains_key(&record) {
-            *history = self.read_admin_history()?;
+            let taken_over = self.was_taken_over();
+            *history = AdminHistory::read(self.unchecked_receipts(ADMIN_KEY, None), taken_over)?;
         }
         let unproved = || AssetError::Unproved(asset.clone());
         let (name, decimals, creation) = history.creations.get(&record).ok_or_else(unproved)?;
@@ -130,40 +113,6 @@ impl Client {
         let known = Known { asset: asset.clone(), decimals: *decimals, origin };
         self.remember(&known).map(|()| known)
     }
-
-    fn read_admin_history(&self) -> Result<History> {
-        let (mut history, taken_over) = (History::default(), self.was_taken_over());
-        for report in self.unchecked_receipts(ADMIN_KEY, None) {
-            let report = report?;
-            match serde_json::from_str(report.request.operation.get()) {
-                Ok(Operation::RotateKey { asset: None, account: None, owner }) => {
-                    history.rotations.push((owner, report));
-                }
-                // A takeover loses the request that took effect. The first attempt to repeat it counts.
-                Ok(Operation::CreateAsset { asset, decimals, .. })
-                    if taken_over || report.outcome["result"] == "ok" =>
-                {
-                    let record = asset_key(&asset).to_bytes_be();
-                    let first = history.creations.get(&record);
-                    if first.is_none_or(|(.., first)| report.receipt.seq < first.receipt.seq) {
-                        history.creations.insert(record, (asset, decimals, report));
-                    }
-                }
-                _ => {}
-            }
-        }
-        history.rotations.sort_by_key(|(_, report)| report.receipt.seq);
-        Ok(history)
-    }
-}
-
-/// What the admin has done that bears on decimals, with receipts that are not yet checked.
-#[derive(Default)]
-pub(crate) struct History {
-    /// By the key of an asset's record: its name and its decimals.
-    creations: HashMap<[u8; 32], (Name, u8, ReceiptReport)>,
-    /// Each new key of the admin, in order.
-    rotations: Vec<(PublicKey, ReceiptReport)>,
 }
 
 /// Names that share an id share a file, so that the second is noticed.

@@ -20,7 +20,9 @@ use sumac_protocol::{
 };
 use sumac_wire::{AnyRequest, Home, ReceiptReport};
 
-use crate::{Api, ClientError, Query, Result, api::Reader, assets::History, nonces::Nonces};
+use crate::{
+    Api, ClientError, Query, Result, admin_history::AdminHistory, api::Reader, nonces::Nonces,
+};
 
 /// A client of one service, whose genesis it has checked. It checks every receipt that it returns.
 ///
@@ -29,7 +31,7 @@ use crate::{Api, ClientError, Query, Result, api::Reader, assets::History, nonce
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Client {
-    /// Unchecked calls to any route, with the same timeout as this client's calls.
+    /// The HTTP client, for unchecked calls to any route. Its timeout is this client's timeout.
     pub api: Api,
     /// The service's app.
     pub app: &'static dyn AnyApp,
@@ -39,9 +41,9 @@ pub struct Client {
     pub trust_operator: bool,
     /// This service's folder in the user's state folder.
     pub state: StateFolder,
-    /// The keys under which `final` is verified. The default is the keys that were first seen.
+    /// The proving keys to accept when verifying `final`. The default is the keys that were first seen.
     pub pins: Option<Pins>,
-    /// The snapshot that this client's views show, if the client came from [`snapshot`](Self::snapshot).
+    /// The number of requests that the views show, if this client came from [`Self::snapshot`].
     pub as_of: Option<u64>,
     pub(crate) shared: Arc<Shared>,
 }
@@ -51,7 +53,7 @@ pub(crate) struct Shared {
     pub takeovers: Vec<Takeover>,
     pub succession: RwLock<(Vec<Upgrade>, Authority)>,
     pub nonces: Nonces,
-    pub admin_history: Mutex<History>,
+    pub admin_history: Mutex<AdminHistory>,
 }
 
 /// A receipt that has been checked, and the message of its request.
@@ -69,7 +71,7 @@ impl Client {
         Self::connect_accepting(api, registry, &[])
     }
 
-    /// Like [`Self::connect`], but also accepts these takeovers of a published service.
+    /// Connects to whichever service answers, and accepts these takeovers of a published service.
     pub fn connect_accepting(
         api: Api,
         registry: &Registry,
@@ -80,11 +82,10 @@ impl Client {
         let authority = authority(&genesis, &upgrades, takeovers)?;
         let (service, name) = (genesis.service, &genesis.charter.app);
         let app = registry.find(name).ok_or_else(|| ClientError::UnknownApp(name.clone()))?;
-        let succession = RwLock::new((upgrades, authority));
         let shared = Arc::new(Shared {
             genesis,
             takeovers: takeovers.to_vec(),
-            succession,
+            succession: RwLock::new((upgrades, authority)),
             nonces: Nonces::default(),
             admin_history: Mutex::default(),
         });
@@ -101,18 +102,18 @@ impl Client {
         })
     }
 
-    /// A clone whose calls have another [timeout](Api::with_timeout).
+    /// Returns a clone whose calls have this [timeout](Api::with_timeout).
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { api: self.api.clone().with_timeout(timeout), ..self.clone() }
     }
 
-    /// A clone that signs its reads for the record `home`, if the app is confidential. It sees that
-    /// home's receipts, events and views, and no others.
+    /// Returns a clone that signs its reads with `key`, the owner of the record `home`, if the app is
+    /// confidential. The clone sees only that home's receipts, events and views.
     #[must_use]
     pub fn reading_as(&self, home: F, key: &SecretKey) -> Self {
         let mut client = self.clone();
-        let reader = || Arc::new(Reader { service: self.service.0, home, key: key.clone() });
+        let reader = || Arc::new(Reader { service: self.service.into(), home, key: key.clone() });
         client.api.reader = self.app.confidential().then(reader);
         client
     }
@@ -120,22 +121,22 @@ impl Client {
     /// A clone whose calls share one timeout, from now.
     pub(crate) fn begin(&self) -> Self {
         let mut client = self.clone();
-        client.api.patience = self.api.patience.begin();
+        client.api.deadline = self.api.deadline.begin();
         client
     }
 
-    /// The owner and next nonce of a home record, if there is one.
+    /// Fetches the owner and the next nonce of the home record with this key, if the record exists.
     pub fn home(&self, key: F) -> Result<Option<Home>> {
         self.api.find(&format!("/homes/{}", Element(key)), &[])
     }
 
-    /// Whether the service has had a takeover, which loses the receipts and references before it.
+    /// Returns whether the service has had a takeover, which loses all earlier receipts and references.
     pub fn was_taken_over(&self) -> bool {
         let authority = &self.shared.succession.read().1;
         authority.all_keys().any(|key| authority.was_taken_over(key))
     }
 
-    /// The key of the home record of `operation`.
+    /// Returns the key of the operation's home record: the record whose owner has to sign it.
     pub fn home_of(&self, operation: &impl Serialize) -> Result<F> {
         Ok(self.encode(operation)?.home)
     }
@@ -149,12 +150,12 @@ impl Client {
         Terms::of(request).message(self.encode(&request.operation)?)
     }
 
-    /// The id that `request` has at this service.
+    /// Computes the id that `request` has at this service, without making a call.
     pub fn id_of(&self, request: &AnyRequest) -> Result<Element, Invalid> {
-        Ok(Element(self.message(request)?.id(self.service.0)))
+        Ok(Element(self.message(request)?.id(self.service.into())))
     }
 
-    /// Signs `operation`, with the nonce in `terms`.
+    /// Signs `operation` with the nonce in `terms`. The request is neither recorded nor sent.
     pub fn sign(
         &self,
         operation: &impl Serialize,
@@ -182,12 +183,12 @@ impl Client {
         Ok(self.hand_over(self.find_receipt(&format!("/receipts/{id}"), &[], is_right)?))
     }
 
-    /// The receipt that a home record has under `reference`, if it has one.
+    /// Fetches the receipt of the request that has this reference at the record `home`, if any has.
     pub fn receipt_by_reference(&self, home: F, reference: &Name) -> Result<Option<ReceiptReport>> {
         Ok(self.hand_over(self.find_by_reference(home, reference)?))
     }
 
-    /// The receipt of the request that has used `nonce` of a home record, if one has.
+    /// Fetches the receipt of the request that used this nonce of the record `home`, if any did.
     pub fn receipt_by_nonce(&self, home: F, nonce: u64) -> Result<Option<ReceiptReport>> {
         let query = [("home", &*Element(home).to_string()), ("nonce", &nonce.to_string())];
         let is_right = |_: &ReceiptReport, ran: &Message| (ran.home, ran.nonce) == (home, nonce);
@@ -216,13 +217,12 @@ impl Client {
     ) -> Result<Option<Found>> {
         let Some(report) = self.api.find(path, query)? else { return Ok(None) };
         let message = self.check(&report)?;
-        is_right(&report, &message)
-            .then(|| Some((self.vouch(report), message)))
-            .ok_or(ClientError::WrongReceipt)
+        let found = is_right(&report, &message).then(|| Some((self.vouch(report), message)));
+        found.ok_or(ClientError::WrongReceipt)
     }
 
-    /// Checks every part of a report against what the operator has signed, and returns its request's
-    /// message. A report that fails is checked again if the service has had an upgrade.
+    /// Checks every part of a report against what the operator has signed, and returns the message of
+    /// its request. After a failure, the client fetches any new upgrades and checks once more.
     pub fn check(&self, report: &ReceiptReport) -> Result<Message> {
         let check = || report.check(&self.shared.succession.read().1, self.app);
         check().or_else(|_| {
@@ -244,7 +244,7 @@ fn to_json(operation: &impl Serialize) -> Result<Box<str>, Invalid> {
     to_raw_value(operation).map(Into::into).map_err(|error| Invalid(error.to_string()))
 }
 
-/// Signs the operation in `json` for a service, without calling it.
+/// Signs the operation in `json` offline, for the service with this id.
 pub fn sign(
     app: &dyn AnyApp,
     service: Element,
@@ -253,5 +253,5 @@ pub fn sign(
     key: &SecretKey,
 ) -> Result<AnyRequest, Invalid> {
     let operation = app.parse(json)?;
-    Ok(terms.sign_encoded(service.0, operation.to_json(), operation.encode()?, key)?.1)
+    Ok(terms.sign_encoded(service.into(), operation.to_json(), operation.encode()?, key)?.1)
 }

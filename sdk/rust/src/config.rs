@@ -11,18 +11,18 @@ use sumac_protocol::{encoding::Element, keys::Pins, upgrade::Takeover};
 
 use crate::{Api, Client, ClientError, Result};
 
-/// The settings of a client. They include the bearer token, so they cannot be printed.
+/// The settings of a client. This type has no `Debug`, because it holds the bearer token.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
     /// The service's URL, such as `https://sumac.example` or `https://sumac.example/services/eur`.
     pub url: String,
-    /// The bearer token.
+    /// The bearer token that gives access to the service's API.
     pub token: Option<String>,
-    /// The service's id. Without it, the service that answers first is pinned.
+    /// The id that the service must have. Without an id, the service that answers first is pinned.
     pub service: Option<Element>,
-    /// Trust the certificates in this PEM file alone. Without it, a client trusts the public
-    /// authorities, the system's, and those in `SUMAC_CA_FILE`.
+    /// A PEM file with the only certificates to trust. Without one, a client trusts the public
+    /// authorities, the system's certificates, and those in `SUMAC_CA_FILE`.
     pub ca_file: Option<PathBuf>,
     /// The timeout of each call, including retries. The default is 30 seconds.
     pub timeout: Duration,
@@ -32,9 +32,9 @@ pub struct Config {
     pub takeovers: Vec<Takeover>,
     /// The state folder, in place of `SUMAC_STATE_DIR` or `~/.local/state/sumac`.
     pub state_dir: Option<PathBuf>,
-    /// The keys under which `final` is verified. The default is the keys that were first seen.
+    /// The proving keys to accept when verifying `final`. The default is the keys that were first seen.
     pub pins: Option<Pins>,
-    /// Send the token over plain HTTP to another host. The default is `SUMAC_PLAIN_HTTP`, or false.
+    /// Whether the token may go to another host over plain HTTP. `SUMAC_PLAIN_HTTP` sets the default.
     pub plain_http: bool,
 }
 
@@ -64,9 +64,9 @@ impl Config {
 
     /// Builds an [`Api`] with these settings. If a service is pinned, no other service gets the token.
     pub fn api(&self) -> Result<Api> {
-        let token = self.token.as_ref().map(|token| token.trim().to_owned());
+        let bearer = self.token.as_ref().map(|token| token.trim().to_owned());
         let mut api =
-            Api::new(&self.url, token).with_timeout(self.timeout).with_plain_http(self.plain_http);
+            Api::new(&self.url, bearer).with_timeout(self.timeout).with_plain_http(self.plain_http);
         api.require_confidential(&self.url)?;
         if let Some(path) = &self.ca_file {
             api = api.trusting(path)?;
@@ -88,12 +88,10 @@ impl Config {
         if let Some(path) = &self.state_dir {
             client.state = StateFolder::new(path).service(client.service);
         }
-        match self.pinned() {
-            Some(pinned) if pinned != client.service => {
-                Err(ClientError::OtherService(client.service))
-            }
-            _ => Ok(client),
+        if self.pinned().is_some_and(|pinned| pinned != client.service) {
+            return Err(ClientError::OtherService(client.service));
         }
+        Ok(client)
     }
 
     fn pinned(&self) -> Option<Element> {

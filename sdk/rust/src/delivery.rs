@@ -6,15 +6,16 @@ use sumac_protocol::{
     F,
     encoding::Bytes,
     name::Name,
+    request::Message,
     signature::{PublicKey, SecretKey},
 };
 use sumac_wire::{AnyRequest, Code, Problem, ReceiptReport};
 
 use crate::{
     Bindings, Client, ClientError, Result,
+    deadline::retry_pauses,
     nonces::{Claim, Fate, Lease, Wanted},
     outbox::Envelope,
-    patience::pause_after,
     submit::ask_the_same,
 };
 
@@ -24,11 +25,12 @@ const MAX_SIGNINGS: u32 = 24;
 /// The name that drafts are first made with, to find out what they ask, if their user gave none.
 pub(crate) const UNNAMED: &str = "auto";
 
-/// An operation, its terms, and the key that is to sign it. The nonce in the terms is not used.
-pub type Draft<'k, Operation> = (Operation, Terms, &'k SecretKey);
+/// A request to sign: its operation, its terms and its signer's key. The nonce in the terms is ignored.
+pub type Unsigned<'k, Operation> = (Operation, Terms, &'k SecretKey);
 
-/// Receipts whose request is still in the outbox. Unless they are [acknowledged](Self::acknowledge),
-/// the same operation without a reference gets these receipts again, and does not run a second time.
+/// The receipts of a request that is still in the outbox. Until they are
+/// [acknowledged](Self::acknowledge), the same operation without a reference gets these receipts again
+/// instead of running a second time.
 #[must_use]
 pub struct Delivered {
     /// The request's receipt, or one for each leg of a group.
@@ -37,7 +39,7 @@ pub struct Delivered {
 }
 
 impl Delivered {
-    /// Takes the request out of the outbox, once its receipts have been shown or stored.
+    /// Removes the request from the outbox. Call this once its receipts have been shown or stored.
     pub fn acknowledge(self) -> Vec<ReceiptReport> {
         self.envelope.close();
         self.reports
@@ -45,11 +47,10 @@ impl Delivered {
 }
 
 impl Client {
-    /// Signs and sends `operation`, unless it has run under its reference.
+    /// Signs and sends `operation`. If it has already run under its reference, returns that receipt.
     ///
     /// An operation without a reference gets a fresh one, so two identical operations both run. But if
-    /// an earlier call for the same operation and memo got no receipt, this call finishes that one
-    /// instead.
+    /// an earlier call for the same operation and memo got no receipt, this call only finishes that one.
     pub fn run(
         &self,
         operation: &impl Serialize,
@@ -59,8 +60,8 @@ impl Client {
         Ok(self.run_group(&[(operation, terms, key)])?.swap_remove(0))
     }
 
-    /// Does what [`run`](Self::run) does for the legs of a group, and returns a receipt for each.
-    pub fn run_group(&self, drafts: &[Draft<'_, impl Serialize>]) -> Result<Vec<ReceiptReport>> {
+    /// Signs and sends a group's legs at most once, as [`Self::run`] does, and returns their receipts.
+    pub fn run_group(&self, drafts: &[Unsigned<'_, impl Serialize>]) -> Result<Vec<ReceiptReport>> {
         let references: Option<Vec<_>> =
             drafts.iter().map(|(_, terms, _)| terms.reference.as_ref()).collect();
         let given = references.and_then(|references| references.first().copied());
@@ -69,33 +70,31 @@ impl Client {
         Ok(self.run_named(given, |_| Ok(borrowed().collect()))?.acknowledge())
     }
 
-    /// Runs the drafts that `make` builds from a name, such as a group's. The name is `given`, or else
-    /// the outbox chooses it. A draft without a reference gets the name, or `name/i` if it is leg `i`.
+    /// Runs the requests that `make` builds from a name, which is `given` or else chosen by the outbox.
+    /// A request without a reference gets the name as its reference, or `name/i` if it is leg `i`.
     pub fn run_named<'k, Operation: Serialize>(
         &self,
         given: Option<&Name>,
-        make: impl Fn(&Name) -> Result<Vec<Draft<'k, Operation>>>,
+        make: impl Fn(&Name) -> Result<Vec<Unsigned<'k, Operation>>>,
     ) -> Result<Delivered> {
         let (drafts, envelope) = match given {
             Some(name) => (referenced(make(name)?, name)?, None),
             None => {
-                let message = |(operation, terms, _): &Draft<'_, _>| {
-                    Ok(terms.message(self.encode(operation)?)?)
-                };
                 let unnamed = make(&UNNAMED.parse()?)?;
-                let asked = not_empty(&unnamed)?.iter().map(message).collect::<Result<Vec<_>>>()?;
+                let asked = self.messages(&unnamed)?;
                 let (name, envelope) = Envelope::for_intent(&self.state, &asked)?;
                 (referenced(make(&name)?, &name)?, Some(envelope))
             }
         };
-        let claims = self.claims(&drafts)?;
+        let asked = self.messages(&drafts)?;
+        let claims = claims(&drafts, &asked)?;
         let client = self.begin().reading_as(claims[0].home, drafts[0].2);
         let mut bindings = self.bindings(claims.iter().map(Claim::filed))?;
         let (home, reference) = claims[0].filed();
         let mut envelope = envelope.unwrap_or_else(|| Envelope::of(&self.state, home, &reference));
 
         let may_have_run = given.is_some() || bindings.nonce(home, &reference).is_some();
-        let earlier = if may_have_run { client.earlier(&drafts)? } else { None };
+        let earlier = if may_have_run { client.earlier(&claims, &asked)? } else { None };
         let reports = match earlier {
             Some(reports) => reports,
             None => client.sign_and_send(&drafts, claims, &mut bindings, &mut envelope)?,
@@ -103,8 +102,8 @@ impl Client {
         Ok(Delivered { reports, envelope })
     }
 
-    /// Signs `operation` with a nonce of its own and does not send it, so that it can be stored
-    /// first or handed to another party. Under the same reference it gets the same nonce again.
+    /// Signs `operation` with a free nonce but does not send it, so that the request can be stored first
+    /// or handed to another party. A reference that was signed before gets the same nonce again.
     pub fn prepare(
         &self,
         operation: &impl Serialize,
@@ -113,29 +112,28 @@ impl Client {
     ) -> Result<AnyRequest> {
         let random = format!("auto-{}", Bytes::<16>::random()).parse()?;
         let drafts = referenced(vec![(operation, terms, key)], &random)?;
-        let mut claims = self.claims(&drafts)?;
+        let mut claims = claims(&drafts, &self.messages(&drafts)?)?;
         let client = self.begin().reading_as(claims[0].home, key);
         let mut bindings = self.bindings(claims.iter().map(Claim::filed))?;
         claims[0].recall(&bindings);
-        if let Wanted::Bound(_) = claims[0].nonce {
-            let (requests, mut lease) = client.sign_drafts(&drafts, &mut claims, &mut bindings)?;
-            let signers = [vec![key.public()]];
+        loop {
+            let was_bound = claims[0].nonce != Wanted::New;
+            let (mut requests, mut lease) =
+                client.sign_drafts(&drafts, &mut claims, &mut bindings)?;
             let (home, reference) = claims[0].filed();
-            let has_run = client.find_by_reference(home, &reference)?.is_some();
-            if has_run || client.rival(&requests, &signers)?.is_none() {
-                lease.fates.fill(Fate::Kept);
-                return Ok(requests[0].clone());
+            let is_lost = was_bound
+                && client.find_by_reference(home, &reference)?.is_none()
+                && client.rival(&requests, &[vec![key.public()]])?.is_some();
+            lease.fates.fill(if is_lost { Fate::Lost } else { Fate::Kept });
+            if !is_lost {
+                return Ok(requests.swap_remove(0));
             }
-            lease.fates.fill(Fate::Lost);
             claims[0].nonce = Wanted::New;
         }
-        let (mut requests, mut lease) = client.sign_drafts(&drafts, &mut claims, &mut bindings)?;
-        lease.fates.fill(Fate::Kept);
-        Ok(requests.swap_remove(0))
     }
 
-    /// Signs `operation` with the nonce in `terms`. If the reference has been signed before, this
-    /// behaves like [`prepare`](Self::prepare) instead.
+    /// Signs `operation` with the nonce in `terms`, and binds its reference to that nonce in the outbox.
+    /// If the reference has been signed before, this calls [`Self::prepare`] instead.
     pub fn sign_once(
         &self,
         operation: &impl Serialize,
@@ -174,6 +172,11 @@ impl Client {
         Ok(reports)
     }
 
+    /// Looks up references, each with the key of its home record, in the user's outbox.
+    pub fn bindings(&self, references: impl IntoIterator<Item = (F, Name)>) -> Result<Bindings> {
+        Bindings::read(&self.state, references.into_iter())
+    }
+
     /// Takes a request out of the outbox, because its user has asked for its receipt and got it.
     pub(crate) fn acknowledge(&self, home: F, report: &ReceiptReport) {
         if let Some(reference) = &report.request.reference {
@@ -181,39 +184,26 @@ impl Client {
         }
     }
 
-    fn claims(&self, drafts: &[Draft<'_, impl Serialize>]) -> Result<Vec<Claim>> {
-        let claim = |(operation, terms, key): &Draft<'_, _>| {
-            let (home, reference) =
-                (terms.message(self.encode(operation)?)?.home, &terms.reference);
-            Ok(Claim {
-                home,
-                reference: reference.clone(),
-                signer: key.public(),
-                nonce: Wanted::New,
-            })
-        };
-        let claims = not_empty(drafts)?.iter().map(claim).collect::<Result<Vec<_>>>()?;
-        let repeats = |leg: usize| claims[..leg].iter().any(|c| c.filed() == claims[leg].filed());
-        if (0..claims.len()).any(repeats) {
-            return Err(Invalid("two legs of one signer have the same reference".to_owned()).into());
-        }
-        Ok(claims)
+    /// What each of `drafts` asks for. Fails if there are none.
+    fn messages(&self, drafts: &[Unsigned<'_, impl Serialize>]) -> Result<Vec<Message>> {
+        let drafts = not_empty(drafts)?.iter();
+        drafts.map(|(operation, terms, _)| Ok(terms.message(self.encode(operation)?)?)).collect()
     }
 
     fn lease(&self, claims: &[Claim]) -> Result<Lease<'_>> {
         let ask = |claim: &Claim, known| self.next_nonce_after(claim.home, claim.signer, known);
-        self.shared.nonces.lease(claims, &self.api.patience, ask)
+        self.shared.nonces.lease(claims, &self.api.deadline, ask)
     }
 
     fn sign_and_send(
         &self,
-        drafts: &[Draft<'_, impl Serialize>],
+        drafts: &[Unsigned<'_, impl Serialize>],
         mut claims: Vec<Claim>,
         bindings: &mut Bindings,
         envelope: &mut Envelope,
     ) -> Result<Vec<ReceiptReport>> {
         claims.iter_mut().for_each(|claim| claim.recall(bindings));
-        let mut signings = 0;
+        let (mut signings, mut next_pause) = (0, retry_pauses());
         loop {
             let (requests, mut lease) = self.sign_drafts(drafts, &mut claims, bindings)?;
             self.note_rotation(&requests[0])?;
@@ -238,16 +228,14 @@ impl Client {
             lost.for_each(|(claim, _)| claim.nonce = Wanted::New);
             drop(lease);
             // Without a pause, several processes would keep choosing the same nonce.
-            self.api
-                .patience
-                .pause(pause_after(signings - 1), "other signers keep taking the nonce")?;
+            self.api.deadline.pause(next_pause(), "other signers keep taking the nonce")?;
         }
     }
 
     /// Signs the drafts, once the outbox has bound each reference to its nonce.
     fn sign_drafts(
         &self,
-        drafts: &[Draft<'_, impl Serialize>],
+        drafts: &[Unsigned<'_, impl Serialize>],
         claims: &mut [Claim],
         bindings: &mut Bindings,
     ) -> Result<(Vec<AnyRequest>, Lease<'_>)> {
@@ -264,22 +252,20 @@ impl Client {
             }
             lease.fates.fill(Fate::Unused);
         };
-        let sign = |((operation, terms, key), &nonce): (&Draft<'_, _>, &u64)| {
+        let sign = |((operation, terms, key), &nonce): (&Unsigned<'_, _>, &u64)| {
             self.sign(operation, Terms { nonce, ..terms.clone() }, key)
         };
         Ok((drafts.iter().zip(&lease.nonces).map(sign).collect::<Result<_>>()?, lease))
     }
 
-    /// The receipts of drafts that have all run under their references.
-    fn earlier(&self, drafts: &[Draft<'_, impl Serialize>]) -> Result<Option<Vec<ReceiptReport>>> {
+    /// The receipts of the requests that are `asked`, if they have all run under their references.
+    fn earlier(&self, claims: &[Claim], asked: &[Message]) -> Result<Option<Vec<ReceiptReport>>> {
         let mut receipts = Vec::new();
-        for (operation, terms, _) in drafts {
-            let Some(reference) = &terms.reference else { return Ok(None) };
-            let asked = terms.message(self.encode(operation)?)?;
-            let Some((report, ran)) = self.find_by_reference(asked.home, reference)? else {
+        for ((home, reference), asked) in claims.iter().map(Claim::filed).zip(asked) {
+            let Some((report, ran)) = self.find_by_reference(home, &reference)? else {
                 return Ok(None);
             };
-            if !ask_the_same(&asked, &ran) {
+            if !ask_the_same(asked, &ran) {
                 let seq = report.receipt.seq;
                 let detail =
                     format!("request {seq} has this reference, and another operation or memo");
@@ -312,6 +298,7 @@ impl Client {
             Err(ClientError::Problem(problem)) => problem,
             Err(cause) => return Err(unknown(cause)),
         };
+        let has_timeout = self.api.deadline.timeout.is_some();
         Err(match problem.code {
             Code::NonceUsed | Code::NonceTooOld if self.trust_operator => {
                 fates.fill(Fate::Lost);
@@ -330,9 +317,7 @@ impl Client {
             Code::Pruned => problem.into(),
             // An error of the store or of a proxy may come after the request has run.
             Code::Unknown | Code::Storage | Code::Unavailable => unknown(problem.into()),
-            _ if problem.status >= 500 && self.api.patience.timeout.is_some() => {
-                unknown(problem.into())
-            }
+            _ if problem.status >= 500 && has_timeout => unknown(problem.into()),
             // Other errors come before the daemon has looked for a receipt of an earlier try.
             code if retried && !matches!(code, Code::Expired | Code::ReferenceConflict) => {
                 unknown(problem.into())
@@ -345,8 +330,24 @@ impl Client {
     }
 }
 
+/// A claim on a new nonce for each of `drafts`, whose messages are `asked`.
+fn claims<O>(drafts: &[Unsigned<'_, O>], asked: &[Message]) -> Result<Vec<Claim>> {
+    let mut claims = Vec::<Claim>::new();
+    for ((_, terms, key), &Message { home, .. }) in drafts.iter().zip(asked) {
+        let (reference, signer) = (terms.reference.clone(), key.public());
+        if claims.iter().any(|other| other.home == home && other.reference == reference) {
+            return Err(Invalid("two legs of one signer have the same reference".to_owned()).into());
+        }
+        claims.push(Claim { home, reference, signer, nonce: Wanted::New });
+    }
+    Ok(claims)
+}
+
 /// The drafts, in which each that has no reference gets one from `name`.
-fn referenced<'k, O>(mut drafts: Vec<Draft<'k, O>>, name: &Name) -> Result<Vec<Draft<'k, O>>> {
+fn referenced<'k, O>(
+    mut drafts: Vec<Unsigned<'k, O>>,
+    name: &Name,
+) -> Result<Vec<Unsigned<'k, O>>> {
     let is_group = drafts.len() > 1;
     for (leg, (_, terms, _)) in drafts.iter_mut().enumerate() {
         if terms.reference.is_none() {
@@ -365,11 +366,8 @@ fn unproved(mut problem: Problem) -> Problem {
 }
 
 fn not_empty<T>(requests: &[T]) -> Result<&[T], Invalid> {
-    if requests.is_empty() {
-        Err(Invalid("there is nothing to send".to_owned()))
-    } else {
-        Ok(requests)
-    }
+    let nothing = || Invalid("there is nothing to send".to_owned());
+    (!requests.is_empty()).then_some(requests).ok_or_else(nothing)
 }
 
 fn unknown(requests: Vec<AnyRequest>, cause: ClientError) -> ClientError {

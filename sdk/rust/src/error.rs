@@ -1,18 +1,19 @@
 //! Every way in which a call can fail.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use sumac_framework::app::{Invalid, ReportError};
 use sumac_protocol::{
     encoding::Element,
-    name::NameError,
+    name::{Name, NameError},
     verifier::{Fault, TraceError},
 };
 use sumac_wire::{AnyRequest, Problem, ReceiptReport};
 
-use crate::AssetError;
-
-/// A result of this crate.
+/// The result of a client's call.
 pub type Result<T, E = ClientError> = std::result::Result<T, E>;
 
 /// Why a client's call failed.
@@ -49,10 +50,10 @@ pub enum ClientError {
     /// The caller cancelled the call.
     #[error("the call was cancelled")]
     Cancelled,
-    /// The service did not answer, and the call is tried only once or cannot be helped by a retry.
+    /// The service cannot be reached, and either the call has no timeout or a retry cannot help.
     #[error("cannot reach {}: {}", .0, sumac_host::http::explain(.1))]
     Transport(String, Box<ureq::Error>),
-    /// An argument is not what the protocol allows. Nothing was sent.
+    /// An argument is invalid, so nothing was sent.
     #[error(transparent)]
     Invalid(#[from] Invalid),
     /// A key, a token or a certificate cannot be read or written.
@@ -83,6 +84,7 @@ pub enum ClientError {
     #[error(
         "request {0} is said to have taken the nonce, but this key did not sign it. If an earlier key of yours did, use a new reference"
     )]
+    /// The operator says that this request took the nonce, but the caller's key did not sign it.
     ForeignRival(u64),
     /// The operator names a next nonce that it has no evidence for.
     #[error(
@@ -108,6 +110,22 @@ pub enum ClientError {
     NotCovered(String),
 }
 
+/// Why an asset's decimals cannot be trusted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum AssetError {
+    #[error("\"{asset}\" has {known} decimals, and not {claimed}")]
+    Changed { asset: Name, known: u8, claimed: u8 },
+    #[error("there is no asset \"{asset}\": the name only shares its 64-bit id with \"{other}\"")]
+    Collision { asset: Name, other: Name },
+    #[error(
+        "the service shows no `create_asset` for \"{0}\" that its admin has signed, as after a \
+         takeover. The admin can sign it again, or you can state the decimals: see `sumac asset`"
+    )]
+    Unproved(Name),
+}
+
 impl From<NameError> for ClientError {
     fn from(error: NameError) -> Self {
         Invalid(error.to_string()).into()
@@ -115,11 +133,14 @@ impl From<NameError> for ClientError {
 }
 
 impl ClientError {
+    /// Returns a function that makes an error about the file at `path`.
+    pub(crate) fn in_file(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::File(path.to_owned(), error)
+    }
+
     /// Whether the same call may succeed later.
     pub(crate) fn is_transient(&self) -> bool {
-        use ureq::Error::{
-            ConnectProxyFailed, ConnectionFailed, HostNotFound, Io, Protocol, Timeout,
-        };
+        use ureq::Error::*;
         match self {
             Self::Problem(problem) => problem.retryable,
             Self::Transport(_, error) => match &**error {
@@ -127,9 +148,8 @@ impl ClientError {
                 Io(error) => error.kind() != io::ErrorKind::InvalidData,
                 // A proxy answers so for a service that is restarting.
                 ConnectProxyFailed(_) => true,
-                other => {
-                    matches!(other, ConnectionFailed | HostNotFound | Protocol(_) | Timeout(_))
-                }
+                ConnectionFailed | HostNotFound | Protocol(_) | Timeout(_) => true,
+                _ => false,
             },
             _ => false,
         }

@@ -11,7 +11,7 @@ use sumac_wire::{
     events::{self, Event, EventId},
 };
 
-use crate::{Client, ClientError, Result};
+use crate::{Client, ClientError, Result, deadline::retry_pauses};
 
 /// The pause before a stream that is followed is opened again.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -19,17 +19,17 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// Where a stream of events starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
-    /// At the request with this sequence number. The first has 1.
+    /// Start at the request with this sequence number. The first request has the number 1.
     Since(u64),
-    /// After the event with this cursor.
+    /// Start after the event with this cursor.
     After(EventId),
 }
 
-/// An iterator that yields each event once, in order. An error ends it: resume from the last cursor.
+/// An iterator that yields each event once, in order. After an error, resume from the last cursor.
 ///
-/// The receipt of an `executed` event has been checked. A `proven` event is the operator's word. A
-/// `final` one is given only once its receipt has been fetched and its epoch verified, as by
-/// [`Client::receipt`]. A service that was rebuilt from its contract therefore gives none.
+/// An error ends the iterator. The receipt of an `executed` event has been checked. A `proven` event is
+/// the operator's word. A `final` event comes only after its receipt is fetched and its epoch verified,
+/// as in [`Client::receipt`], so a service that was rebuilt from its contract has no `final` events.
 pub struct Events {
     client: Client,
     /// Where to resume, until the stream has ended.
@@ -40,7 +40,7 @@ pub struct Events {
 
 impl Client {
     /// Streams every request's receipt, refusals included, and its changes of status. Unless `follow` is
-    /// set, the stream ends once it has caught up. The timeout limits how long the service may be away.
+    /// set, the stream ends once it has caught up. The timeout limits how long the service may be down.
     pub fn events(&self, start: Start, follow: bool) -> Events {
         Events { client: self.clone(), start: Some(start), follow, open: None }
     }
@@ -48,8 +48,8 @@ impl Client {
 
 impl Events {
     fn read(&mut self, start: Start) -> Result<Option<Event>> {
-        let api = &self.client.api;
-        let (patience, mut failures) = (api.patience.begin(), 0);
+        let (client, api) = (&self.client, &self.client.api);
+        let (deadline, mut next_pause) = (api.deadline.begin(), retry_pauses());
         let (name, place) = match start {
             Start::Since(seq) => ("since", seq.to_string()),
             Start::After(cursor) => ("after", cursor.to_string()),
@@ -61,22 +61,20 @@ impl Events {
                 self.open = Some(Box::new(events::read(body)));
             }
             match self.open.as_mut().and_then(Iterator::next) {
-                Some(Ok(Event { status: Status::Final, .. }))
-                    if self.client.began_at_contract() =>
-                {
+                Some(Ok(event)) if event.status == Status::Final && client.began_at_contract() => {
                     continue;
                 }
                 Some(Ok(event)) => return self.check(event).map(Some),
                 Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                     return Err(ClientError::Answer(error.to_string()));
                 }
-                _ if self.follow => api.patience.pause(PAUSE, "the stream ended")?,
+                _ if self.follow => api.deadline.pause(PAUSE, "the stream ended")?,
                 Some(Err(error)) => {
-                    patience.back_off(api.unreachable(error.into()).into(), failures)?
+                    deadline.back_off(api.unreachable(error.into()).into(), next_pause())?
                 }
                 None => return Ok(None),
             }
-            (self.open, failures) = (None, failures.saturating_add(1));
+            self.open = None;
         }
     }
 

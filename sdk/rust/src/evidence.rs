@@ -7,15 +7,15 @@ use sumac_wire::{AnyRequest, ReceiptReport};
 
 use crate::{Client, ClientError, Result};
 
-/// The highest next nonce that is believed without the signer's own signature on the nonce before.
-/// It covers nonces that count milliseconds, and leaves a home fifteen sixteenths of its nonces.
+/// The highest next nonce that a client accepts without the signer's own signature on the nonce before.
+/// The limit allows nonces that count milliseconds, and leaves a home 15/16 of its nonces.
 pub const MAX_PLAUSIBLE_NONCE: u64 = 1 << 44;
 
 impl Client {
-    /// The next nonce of a home record that `signer` owns, or 0 if there is no such record.
+    /// Fetches the next nonce of a home record that `signer` owns, or 0 if there is no such record.
     ///
-    /// A request with a very high nonce would leave the home none to use. So a jump is believed only
-    /// with a receipt for the nonce before it.
+    /// A request with a very high nonce would leave the home no nonces to use. The client therefore
+    /// accepts a jump only if the service shows a receipt for the nonce before it.
     pub fn next_nonce(&self, home: F, signer: PublicKey) -> Result<u64> {
         self.next_nonce_after(home, signer, 0)
     }
@@ -41,9 +41,8 @@ impl Client {
         if operation["type"] != "rotate_key" {
             return Ok(());
         }
-        self.former_keys()
-            .write(&file_of(request.signer), &request.signer)
-            .map_err(ClientError::State)
+        let signer = request.signer;
+        self.former_keys().write(&file_of(signer), &signer).map_err(ClientError::State)
     }
 
     fn former_keys(&self) -> StateFolder {

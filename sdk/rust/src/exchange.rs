@@ -1,7 +1,7 @@
-//! The exchange. Amounts are whole units, and a market is `(base, quote)`.
+//! The exchange's operations and views. Amounts are whole units, and a market is `(base, quote)`.
 //!
-//! It is confidential: a client reads receipts, events and views only [as](Exchange::as_trader) the
-//! party that they belong to. Sending a request needs no more than that request's key.
+//! The app is confidential: a client reads receipts, events and views only [as](Exchange::as_trader) the
+//! party that they belong to. Sending a request needs only the key that signs that request.
 
 pub use app::{
     Balance, Fill, Market, OpenOrder, Operation, Outcome, Reserve, Role, Side, Trade, Verdict,
@@ -18,7 +18,7 @@ use crate::{AppClient, Items, Result};
 /// A client of an exchange.
 pub type Exchange = AppClient<app::Exchange>;
 
-/// Makes an asset, whose deposits `custodian` signs. Signed by the admin.
+/// Creates an asset, whose deposits `custodian` signs. Signed by the admin.
 pub fn create_asset(asset: &str, custodian: PublicKey) -> Result<Operation> {
     Ok(Operation::CreateAsset { asset: asset.parse()?, owner: custodian })
 }
@@ -81,17 +81,17 @@ pub fn cancel(
 }
 
 impl Exchange {
-    /// A clone that reads as this trader.
+    /// Returns a clone that signs its reads as this trader.
     pub fn as_trader(&self, trader: &str, key: &SecretKey) -> Result<Self> {
         Ok(self.reading_as(app::trader_key(&trader.parse()?), key))
     }
 
-    /// A clone that reads as this asset's custodian.
+    /// Returns a clone that signs its reads as this asset's custodian.
     pub fn as_custodian(&self, asset: &str, key: &SecretKey) -> Result<Self> {
         Ok(self.reading_as(app::asset_key(&asset.parse()?), key))
     }
 
-    /// A clone that reads as the admin, who sees only its own requests.
+    /// Returns a clone that signs its reads as the admin, who sees only the admin's own requests.
     #[must_use]
     pub fn as_admin(&self, key: &SecretKey) -> Self {
         self.reading_as(ADMIN_KEY, key)
@@ -107,17 +107,17 @@ impl Exchange {
         self.client.items("/balances", ())
     }
 
-    /// The trader's open orders, oldest first.
+    /// Lists the trader's open orders, oldest first.
     pub fn orders(&self) -> Items<OpenOrder> {
         self.client.items("/orders", ())
     }
 
-    /// The trader's fills from the sequence number `since` on, oldest first.
+    /// Lists the trader's fills from the sequence number `since` onwards, oldest first.
     pub fn fills(&self, since: u64) -> Items<Fill> {
         self.client.history("/fills", [("since", since)])
     }
 
-    /// What the custodian's asset has on deposit.
+    /// Fetches how much of an asset is on deposit. Only the asset's custodian can read this.
     pub fn reserve(&self, asset: &str) -> Result<Reserve> {
         self.client.view("/reserve", &[("asset", asset)])
     }

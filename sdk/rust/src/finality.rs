@@ -4,12 +4,12 @@
 //! `sumac pin`, and, unless there were such by then, those that the service had when it was first seen.
 
 use std::{
-    io::{self, BufReader, Read},
+    io::{self, BufReader},
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use sumac_protocol::{
-    checkpoint::Checkpoint,
     encoding::Hash,
     keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins},
     trace::{Entry, EpochStatement},
@@ -20,19 +20,17 @@ use sumac_verdict::{Checkpoints, Held, key_sets, pinned::chosen};
 
 use crate::{
     Client, ClientError, Result,
-    patience::{Patience, TICK},
+    deadline::{Limited, TICK},
     verified::{Verified, Writer},
 };
 
 /// Progress is stored after this many epochs, so that a process which is killed loses little.
 const EPOCHS_A_WRITE: usize = 256;
 
-/// How often a trace may fall short of an epoch that the service calls closed. The first time may be
-/// a race with the daemon, or a broken connection.
-const TRIES: u32 = 5;
-
-/// The pause after the first of those tries. It doubles after each.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// The pauses before a trace is asked for again, if it falls short of an epoch that the service calls
+/// closed. The cause may be a race with the daemon, or a broken connection.
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(4);
 
 const VERIFYING: &str = "the receipt's epoch is closed, and its audit is not yet verified";
 
@@ -69,10 +67,11 @@ impl Client {
                     .to_owned(),
             ));
         }
-        let (verified, patience, mut failures) = (Verified::of(&self.state), &self.api.patience, 0);
+        let (verified, deadline) = (Verified::of(&self.state), &self.api.deadline);
+        let mut pauses = RETRIES.build();
         while !self.has_verified(epoch)? {
             let Some(writer) = verified.try_write().map_err(ClientError::State)? else {
-                patience.pause(TICK, VERIFYING)?;
+                deadline.pause(TICK, VERIFYING)?;
                 continue;
             };
             let followed = self.follow(&verified, &writer);
@@ -93,12 +92,8 @@ impl Client {
                 }
                 Err(error) => return Err(error),
             };
-            patience.left(VERIFYING)?;
-            failures += 1;
-            if failures == TRIES {
-                return Err(withheld(epoch, &shortfall));
-            }
-            patience.pause(FIRST_PAUSE * (1 << (failures - 1)), VERIFYING)?;
+            deadline.left(VERIFYING)?;
+            deadline.pause(pauses.next().ok_or_else(|| withheld(epoch, &shortfall))?, VERIFYING)?;
         }
         Ok(())
     }
@@ -119,29 +114,26 @@ impl Client {
         if verified.has_first_keys() {
             return Ok(());
         }
-        verified
-            .try_write()?
-            .map_or(Ok(()), |writer| writer.keep_first_keys(&self.keys_on_sight()?))
+        verified.try_write()?.map_or(Ok(()), |writer| self.keep_first_keys(&writer))
     }
 
-    /// The keys to trust from first sight: none, if the user has already chosen some.
-    fn keys_on_sight(&self) -> io::Result<Vec<Pin>> {
-        if !chosen(&self.state)?.is_empty() {
-            return Ok(Vec::new());
+    /// Stores the keys to trust from first sight: none, if the user has already chosen some.
+    fn keep_first_keys(&self, writer: &Writer<'_>) -> io::Result<()> {
+        let mut keys = Vec::new();
+        if chosen(&self.state)?.is_empty() {
+            let upgrades = &self.shared.succession.read().0;
+            keys.extend(key_sets(&self.shared.genesis, upgrades).flat_map(KeySet::pins));
         }
-        let upgrades = &self.shared.succession.read().0;
-        Ok(key_sets(&self.shared.genesis, upgrades).flat_map(KeySet::pins).collect())
+        writer.keep_first_keys(&keys)
     }
 
     /// Verifies what the trace adds to the bookmark, and stores all of it that holds.
     fn follow(&self, verified: &Verified, writer: &Writer<'_>) -> Result<()> {
-        self.keys_on_sight()
-            .and_then(|keys| writer.keep_first_keys(&keys))
-            .map_err(ClientError::State)?;
+        self.keep_first_keys(writer).map_err(ClientError::State)?;
         let (trust, start) = (self.trust()?, verified.bookmark().map_err(ClientError::State)?);
         let after = start.as_ref().map_or(0, |start| start.progress.log.size());
         let trace = self.api.trace_to_verify(true, after)?;
-        let trace = BufReader::new(Timed(trace, &self.api.patience));
+        let trace = BufReader::new(Limited(trace, self.api.deadline.clone(), VERIFYING));
 
         // What `verify` has seen binds this client too, so nothing is stored short of that.
         let seen = Checkpoints::read(&self.state).map_err(ClientError::State)?;
@@ -149,10 +141,7 @@ impl Client {
             seen.verified().is_none_or(|held| bookmark.progress.log.size() >= held.size)
         };
         let save = |bookmark: &Bookmark, leaves: &[Hash]| {
-            let log = &bookmark.progress.log;
-            let held =
-                Held::new(Checkpoint { size: log.size(), root: log.root() }, &bookmark.checkpoint);
-            Checkpoints::advance(&self.state, held, None)?;
+            Checkpoints::advance(&self.state, Held::at(bookmark), None)?;
             writer.advance(bookmark, leaves)
         };
 
@@ -209,10 +198,8 @@ impl Client {
             return Ok(Trust { allow_unpinned_keys: true, ..trust });
         }
         let keys = [first, chosen(&self.state).map_err(ClientError::State)?].concat();
-        Ok(Trust {
-            pins: Some(Pins { version: PINS_VERSION, service: self.service, keys }),
-            ..trust
-        })
+        let pins = Pins { version: PINS_VERSION, service: self.service, keys };
+        Ok(Trust { pins: Some(pins), ..trust })
     }
 
     fn explain(&self, rejection: Rejection) -> ClientError {
@@ -238,14 +225,4 @@ fn unpinned(fault: &Fault) -> ClientError {
 fn withheld(epoch: &EpochStatement, reason: &str) -> ClientError {
     let number = epoch.number;
     ClientError::NotCovered(format!("the service calls epoch {number} closed, but {reason}"))
-}
-
-/// A reader that fails once its call has run out of time.
-struct Timed<'a, R>(R, &'a Patience);
-
-impl<R: Read> Read for Timed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.left(VERIFYING).map_err(io::Error::other)?;
-        self.0.read(buffer)
-    }
 }

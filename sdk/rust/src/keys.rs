@@ -9,14 +9,10 @@ use sumac_protocol::{encoding::Transcript, name::Name, signature::SecretKey};
 use crate::{ClientError, Result};
 
 fn read(path: &Path) -> Result<Secret> {
-    Secret::read(path).map_err(|error| ClientError::File(path.to_owned(), error))
+    Secret::read(path).map_err(ClientError::in_file(path))
 }
 
-fn write(secret: &Secret, path: &Path) -> Result<()> {
-    secret.write(path).map_err(|error| ClientError::File(path.to_owned(), error))
-}
-
-/// Reads a bearer token, from a file that others cannot read.
+/// Reads a bearer token from a file. Fails if other users can read the file.
 pub fn load_token(path: impl AsRef<Path>) -> Result<String> {
     Ok(read(path.as_ref())?.expose_as_token())
 }
@@ -41,10 +37,10 @@ impl Key {
 
     /// Writes the key to a file that only its owner can read. Never overwrites a file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(&self.seed, path.as_ref())
+        self.seed.write(path.as_ref()).map_err(ClientError::in_file(path.as_ref()))
     }
 
-    /// The key's secret seed, for callers who store keys themselves.
+    /// Returns the key's secret seed, for callers who store keys themselves.
     pub fn seed(&self) -> &Secret {
         &self.seed
     }
@@ -87,29 +83,27 @@ impl Wallet {
 
     /// Writes the seed to a file that only its owner can read. Never overwrites a file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(&self.0, path.as_ref())
+        self.0.write(path.as_ref()).map_err(ClientError::in_file(path.as_ref()))
     }
 
-    /// The key of an asset's owner.
+    /// Derives the key of an asset's owner.
     pub fn asset(&self, asset: &Name) -> SecretKey {
         self.derive("asset", &[asset]).key
     }
 
-    /// The key of an account's owner.
+    /// Derives the key of an account's owner.
     pub fn account(&self, asset: &Name, account: &Name) -> SecretKey {
         self.derive("account", &[asset, account]).key
     }
 
-    /// The key of a client of the key-value store.
+    /// Derives the key of a client of the key-value store.
     pub fn client(&self, client: &Name) -> SecretKey {
         self.derive("client", &[client]).key
     }
 
-    /// The key that signs `operation`, unless that is the admin's.
+    /// Derives the key that signs a ledger's `operation`. Returns `None` if the admin has to sign it.
     pub fn ledger_signer(&self, operation: &Operation) -> Option<SecretKey> {
-        use Operation::{
-            Capture, Hold, Issue, OpenAccount, Read, Release, Retire, RotateKey, Transfer, Void,
-        };
+        use Operation::*;
         match operation.action() {
             OpenAccount { asset, .. }
             | Issue { asset, .. }

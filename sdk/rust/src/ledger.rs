@@ -3,7 +3,7 @@
 use sumac_apps::ledger as app;
 pub use sumac_apps::ledger::{
     Account, Asset, Hold, Operation, Outcome, Verdict,
-    statement::{Direction, Filter, Line, Movement},
+    account_statement::{Direction, Filter, Line, Movement},
 };
 use sumac_framework::app::Terms;
 use sumac_protocol::{
@@ -59,7 +59,7 @@ pub fn rotate_key(
     Ok(Operation::RotateKey { asset: name(asset)?, account: name(account)?, owner })
 }
 
-/// Sets funds of `from`, who signs, aside for `to`. The receipt's `seq` is the hold's number.
+/// Sets funds of `from` aside for `to`. Signed by the payer. The receipt's `seq` is the hold's number.
 pub fn hold(
     asset: &str,
     from: &str,
@@ -105,7 +105,7 @@ fn leg(
 }
 
 impl Client {
-    /// Runs all of a ledger's legs or none. The reference in `options` is the group's name.
+    /// Runs a ledger's group, so that all legs take effect or none. `options.reference` is its name.
     pub fn run_legs(
         &self,
         legs: &[(&SecretKey, Operation)],
@@ -119,25 +119,50 @@ impl Client {
         })
     }
 
-    /// An asset of a ledger or a bank, whose decimals have been [checked](Self::decimals).
+    /// Fetches an asset of a ledger or a bank, and [checks](Self::decimals) its decimals.
     pub fn asset(&self, asset: &str) -> Result<Asset> {
         let found: Asset = self.view("/asset", &[("asset", asset)])?;
         self.check_decimals(&asset.parse()?, found.decimals).map(|_| found)
     }
 
-    /// Every asset of a ledger or a bank, with decimals that have been [checked](Self::decimals).
+    /// Lists every asset of a ledger or a bank, and [checks](Self::decimals) their decimals.
     pub fn assets(&self) -> Items<Asset> {
         let client = self.clone();
-        Box::new(self.items("/assets", ()).map(move |found: Result<Asset>| {
-            found.and_then(|found| {
-                client.check_decimals(&found.asset, found.decimals).map(|_| found)
-            })
-        }))
+        let check =
+            move |found: Asset| client.check_decimals(&found.asset, found.decimals).map(|_| found);
+        Box::new(self.items("/assets", ()).map(move |found| found.and_then(&check)))
+    }
+}
+
+/// An app that keeps assets and accounts: the ledger, or a bank.
+pub trait HasAccounts {}
+
+impl HasAccounts for app::Ledger {}
+
+impl<A: HasAccounts> AppClient<A> {
+    /// Fetches an asset and checks its decimals. No proof covers its other fields.
+    pub fn asset(&self, asset: &str) -> Result<Asset> {
+        self.client.asset(asset)
+    }
+
+    /// Lists every asset, and checks their decimals.
+    pub fn assets(&self) -> Items<Asset> {
+        self.client.assets()
+    }
+
+    /// Fetches an account. No proof covers the answer.
+    pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
+        self.client.view("/account", &[("asset", asset), ("account", account)])
+    }
+
+    /// Lists every account of an asset.
+    pub fn accounts(&self, asset: &str) -> Items<Account> {
+        self.client.items("/accounts", [("asset", asset)])
     }
 }
 
 impl Ledger {
-    /// Runs all of the legs or none. The reference in `options` is the group's name.
+    /// Runs a group, so that all legs take effect or none does. `options.reference` is its name.
     pub fn group(
         &self,
         legs: &[(&SecretKey, Operation)],
@@ -146,8 +171,8 @@ impl Ledger {
         Self::successes(self.client.run_legs(legs, options)?.acknowledge())
     }
 
-    /// Signs one leg of a group that others sign too, under the name that they have agreed on. Whoever
-    /// has all the legs passes them to [`send_all`](Self::send_all), in order.
+    /// Signs leg `index` of a group that other parties sign too, under the name that all have agreed on.
+    /// Whoever collects all the legs passes them to [`send_all`](Self::send_all), in order.
     pub fn prepare_leg(
         &self,
         key: &SecretKey,
@@ -159,38 +184,17 @@ impl Ledger {
         self.client.prepare(&leg, terms, key)
     }
 
-    /// Fetches an asset and checks its decimals. Its other fields are the operator's word, as in any
-    /// view.
-    pub fn asset(&self, asset: &str) -> Result<Asset> {
-        self.client.asset(asset)
-    }
-
-    /// Lists every asset, with checked decimals.
-    pub fn assets(&self) -> Items<Asset> {
-        self.client.assets()
-    }
-
-    /// Fetches an account. No proof covers the answer.
-    pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
-        self.client.view("/account", &[("asset", asset), ("account", account)])
-    }
-
-    /// Every account of an asset.
-    pub fn accounts(&self, asset: &str) -> Items<Account> {
-        self.client.items("/accounts", [("asset", asset)])
-    }
-
-    /// The open holds on an account's funds, oldest first.
+    /// Lists the open holds on an account's funds, oldest first.
     pub fn holds_from(&self, asset: &str, account: &str) -> Items<Hold> {
         self.client.items("/holds", [("asset", asset), ("account", account), ("role", "payer")])
     }
 
-    /// The open holds that an account can capture, oldest first.
+    /// Lists the open holds that an account can capture, oldest first.
     pub fn holds_to(&self, asset: &str, account: &str) -> Items<Hold> {
         self.client.items("/holds", [("asset", asset), ("account", account), ("role", "payee")])
     }
 
-    /// The lines of an account's statement.
+    /// Lists the lines of an account's statement that match `filter`.
     pub fn statement(&self, filter: &Filter) -> Items<Line> {
         self.client.history("/statement", filter)
     }

@@ -6,10 +6,12 @@
 //! | [`Client`] | An app that is known only at run time, and nonces of your own choosing |
 //! | [`Api`] | Plain calls to any route |
 
+mod admin_history;
 mod api;
 mod assets;
 mod client;
 mod config;
+mod deadline;
 mod delivery;
 mod error;
 mod events;
@@ -21,7 +23,6 @@ pub mod ledger;
 mod nonces;
 mod outbox;
 mod pages;
-mod patience;
 pub mod payments;
 mod submit;
 mod typed;
@@ -37,18 +38,17 @@ pub use sumac_verdict::Grounds;
 pub use sumac_wire as wire;
 
 pub use api::{Api, Query};
-pub use assets::AssetError;
 pub use client::{Client, sign};
 pub use config::Config;
-pub use delivery::{Delivered, Draft};
-pub use error::{ClientError, Result, unless_refused};
+pub use delivery::{Delivered, Unsigned};
+pub use error::{AssetError, ClientError, Result, unless_refused};
 pub use events::{Events, Start};
 pub use evidence::MAX_PLAUSIBLE_NONCE;
 pub use exchange::Exchange;
 pub use keys::{Key, Wallet, load_token};
 pub use ledger::Ledger;
 pub use outbox::Bindings;
-pub use pages::Items;
+pub use pages::{Item, Items};
 pub use payments::Bank;
 pub use typed::{AppClient, Options, Receipt};
 pub use verify::{verify, verify_with};

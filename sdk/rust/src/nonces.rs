@@ -11,7 +11,7 @@ use sumac_protocol::{F, name::Name, request::WINDOW, signature::PublicKey};
 
 use crate::{
     Bindings, Result,
-    patience::{Patience, TICK},
+    deadline::{Deadline, TICK},
 };
 
 /// How far apart a client's outstanding nonces may be. The rest of the window is for other signers.
@@ -160,7 +160,7 @@ impl Nonces {
     pub fn lease(
         &self,
         claims: &[Claim],
-        patience: &Patience,
+        deadline: &Deadline,
         ask: impl Fn(&Claim, u64) -> Result<u64>,
     ) -> Result<Lease<'_>> {
         let fates = vec![Fate::Unknown; claims.len()];
@@ -178,7 +178,7 @@ impl Nonces {
             }
         }
         while !claims.iter().all(|claim| home(&mut homes, claim).has_room(claim)) {
-            patience.left("too many requests of this signer are under way")?;
+            deadline.left("too many requests of this signer are under way")?;
             self.landed.wait_for(&mut homes, TICK);
         }
         lease.nonces = claims.iter().map(|claim| home(&mut homes, claim).take(claim)).collect();
@@ -220,7 +220,7 @@ mod tests {
     /// The nonce that one request gets when the service says `next`.
     fn once(nonces: &Nonces, wanted: Wanted, next: u64, fate: Fate) -> u64 {
         let mut lease =
-            nonces.lease(&claim(wanted), &Patience::default(), |_, _| Ok(next)).unwrap();
+            nonces.lease(&claim(wanted), &Deadline::default(), |_, _| Ok(next)).unwrap();
         lease.fates = vec![fate];
         lease.nonces[0]
     }
@@ -253,14 +253,14 @@ mod tests {
     fn a_forged_leg_cannot_choose_the_nonce_of_a_later_request() {
         let nonces = Nonces::default();
         let forged = claim(Wanted::Signed(MAX_COUNTER - 1));
-        let _under_way = nonces.lease(&forged, &Patience::default(), |_, _| Ok(3)).unwrap();
+        let _under_way = nonces.lease(&forged, &Deadline::default(), |_, _| Ok(3)).unwrap();
         assert_eq!(once(&nonces, Wanted::New, 3, Fate::Ran), 3);
     }
 
     #[test]
     fn one_slow_request_holds_back_those_that_would_leave_it_behind() {
         let (nonces, new) = (Nonces::default(), claim(Wanted::New));
-        let hurried = Patience { timeout: Some(Duration::ZERO), ..Patience::default() };
+        let hurried = Deadline { timeout: Some(Duration::ZERO), ..Deadline::default() };
         let lease = || nonces.lease(&new, &hurried, |_, _| Ok(0));
         let slow = lease().unwrap();
         (1..SPAN).for_each(|i| assert_eq!(once(&nonces, Wanted::New, 0, Fate::Ran), i));

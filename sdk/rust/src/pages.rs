@@ -11,6 +11,11 @@ use crate::{Api, Client, ClientError, Query, Result, api::Call};
 /// An iterator over a list, which fetches pages as they are needed and ends after an error.
 pub type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
+/// A type that a list can hold: any that can be read from JSON and sent to another thread.
+pub trait Item: DeserializeOwned + Send + 'static {}
+
+impl<T: DeserializeOwned + Send + 'static> Item for T {}
+
 #[derive(Deserialize)]
 struct Page<T> {
     items: Vec<T>,
@@ -19,37 +24,23 @@ struct Page<T> {
 }
 
 impl Api {
-    /// Every item of a list that comes in pages, each page as it stands when it is fetched.
-    pub fn list<T: DeserializeOwned + Send + 'static>(
-        &self,
-        path: &str,
-        query: Query<'_>,
-    ) -> Result<Vec<T>> {
+    /// Fetches all pages of a list. Each page shows the state at the time when that page is fetched.
+    pub fn list<T: Item>(&self, path: &str, query: Query<'_>) -> Result<Vec<T>> {
         self.items(path, query).collect()
     }
 
-    /// The items that [`list`](Self::list) returns, one at a time.
-    pub fn items<T: DeserializeOwned + Send + 'static, Q: Serialize>(
-        &self,
-        path: &str,
-        query: Q,
-    ) -> Items<T> {
-        self.pages(Call::get(path, query).target, None)
+    /// Iterates over a list. Each page shows the state at the time when that page is fetched.
+    pub fn items<T: Item, Q: Serialize>(&self, path: &str, query: Q) -> Items<T> {
+        self.pages(Call::get(path, query), None)
     }
 
-    /// The items at `target`. If `as_of` is given, the later pages are from the first one's snapshot.
-    fn pages<T: DeserializeOwned + Send + 'static>(
-        &self,
-        target: String,
-        as_of: Option<String>,
-    ) -> Items<T> {
+    /// The items that `call` lists. If `as_of` is given, all pages are from the first one's snapshot.
+    fn pages<T: Item>(&self, call: Call<'static>, as_of: Option<String>) -> Items<T> {
         let (api, mut next) = (self.clone(), Some((as_of, None::<String>)));
         let page = move || {
             let (as_of, cursor) = next.take()?;
             let paging = [("as_of", &as_of), ("cursor", &cursor)];
-            let paging = serde_urlencoded::to_string(paging).expect("it is text");
-            let target = format!("{target}&limit=1000&{paging}");
-            let call = Call { method: "GET", target, body: Vec::new() };
+            let call = call.clone().and([("limit", 1000)]).and(paging);
             Some(api.json(&call, &mut false).and_then(|page: Page<T>| {
                 if page.next.is_some() && page.next == cursor {
                     return Err(ClientError::Answer("the list does not advance".to_owned()));
@@ -67,8 +58,8 @@ impl Api {
 }
 
 impl Client {
-    /// A clone whose views all show the service as it is now. Its [`as_of`](Self::as_of) is the
-    /// number of requests so far. The service keeps a snapshot for ten minutes from its last use.
+    /// Returns a clone whose views all show the service as it is now, after [`as_of`](Self::as_of)
+    /// requests. The service keeps a snapshot for ten minutes after its last use.
     pub fn snapshot(&self) -> Result<Self> {
         let Snapshot { as_of } = self.api.get("/snapshot", &[])?;
         Ok(Self { as_of: Some(as_of), ..self.clone() })
@@ -82,27 +73,19 @@ impl Client {
     }
 
     /// Iterates over one of the app's lists, as of the moment when its first page was fetched.
-    pub fn items<T: DeserializeOwned + Send + 'static>(
-        &self,
-        path: &str,
-        query: impl Serialize,
-    ) -> Items<T> {
+    pub fn items<T: Item>(&self, path: &str, query: impl Serialize) -> Items<T> {
         let as_of = self.as_of.map_or("now".to_owned(), |seq| seq.to_string());
-        self.api.pages(Call::get(path, query).target, Some(as_of))
+        self.api.pages(Call::get(path, query), Some(as_of))
     }
 
-    /// One of the app's lists whose items never change, such as a statement. It needs no snapshot,
-    /// so it can be read at any pace.
-    pub fn history<T: DeserializeOwned + Send + 'static>(
-        &self,
-        path: &str,
-        query: impl Serialize,
-    ) -> Items<T> {
-        self.api.pages(Call::get(path, query).target, self.as_of.map(|seq| seq.to_string()))
+    /// Iterates over one of the app's lists whose items never change, such as a statement. Such a list
+    /// needs no snapshot, so it can be read at any pace.
+    pub fn history<T: Item>(&self, path: &str, query: impl Serialize) -> Items<T> {
+        self.api.pages(Call::get(path, query), self.as_of.map(|seq| seq.to_string()))
     }
 
-    /// A home record's receipts: all of them, or those whose references begin with `prefix`. Pass
-    /// each one that you rely on to [`check`](Self::check).
+    /// Lists a home record's receipts, or only those whose references begin with `prefix`. The receipts
+    /// are not checked, so pass each one that you rely on to [`check`](Self::check).
     pub fn unchecked_receipts(&self, home: F, prefix: Option<&Name>) -> Items<ReceiptReport> {
         self.api.items(&format!("/homes/{}/receipts", Element(home)), [("prefix", prefix)])
     }

@@ -14,13 +14,14 @@ use sumac_protocol::{
 use sumac_wire::Code;
 
 use crate::{
-    AppClient, Client, ClientError, Delivered, Options, Receipt, Result,
-    delivery::UNNAMED,
-    ledger::{Account, Asset},
+    AppClient, Client, ClientError, Delivered, Options, Receipt, Result, delivery::UNNAMED,
+    ledger::HasAccounts,
 };
 
 /// A client of a bank.
 pub type Bank = AppClient<Payments>;
+
+impl HasAccounts for Payments {}
 
 /// Names the key that returns notes for which there is no link. Signed by the admin.
 pub fn appoint_relay(owner: PublicKey) -> Operation {
@@ -43,7 +44,7 @@ pub fn lower_limit(asset: &str, bank: Element, amount: u128) -> Result<Operation
 }
 
 impl Client {
-    /// Runs the debit of [`Bank::pay`]. A refusal is a receipt like any other.
+    /// Pays an account at another bank as [`Bank::pay`] does, but returns a refusal as a receipt.
     pub fn pay(
         &self,
         key: &SecretKey,
@@ -68,9 +69,9 @@ impl Client {
 }
 
 impl Bank {
-    /// Pays the account `to` at another bank. The outcome has the note's hash.
+    /// Pays the account `to` at another bank. The outcome has the hash of the payment's note.
     ///
-    /// The note's salt comes from `key` and the reference, so the same call again is the same payment.
+    /// The note's salt is derived from `key` and the reference, so a repeated call pays only once.
     pub fn pay(
         &self,
         key: &SecretKey,
@@ -83,28 +84,12 @@ impl Bank {
         Ok(Self::successes(delivered.acknowledge())?.swap_remove(0))
     }
 
-    /// Fetches an asset and checks its decimals. Its other fields are the operator's word, as in any
-    /// view.
-    pub fn asset(&self, asset: &str) -> Result<Asset> {
-        self.client.asset(asset)
-    }
-
-    /// Fetches an account. No proof covers the answer.
-    pub fn account(&self, asset: &str, account: &str) -> Result<Account> {
-        self.client.view("/account", &[("asset", asset), ("account", account)])
-    }
-
-    /// Every account of an asset.
-    pub fn accounts(&self, asset: &str) -> impl Iterator<Item = Result<Account>> {
-        self.client.items("/accounts", [("asset", asset)])
-    }
-
-    /// Every link of an asset.
+    /// Lists an asset's links to other banks.
     pub fn links(&self, asset: &str) -> impl Iterator<Item = Result<Link>> {
         self.client.items("/links", [("asset", asset)])
     }
 
-    /// What this bank has done with a note, if it has sent or received it.
+    /// Fetches what this bank has done with a note, or `None` if it has neither sent nor received it.
     pub fn note(&self, hash: Element) -> Result<Option<Payment>> {
         match self.client.view("/note", &[("note", &hash.to_string())]) {
             Err(ClientError::Problem(problem)) if problem.code == Code::NotFound => Ok(None),
@@ -112,7 +97,7 @@ impl Bank {
         }
     }
 
-    /// The notes to `bank` that are not yet settled or refunded, oldest first.
+    /// Lists the notes to `bank` that are not yet settled or refunded, oldest first.
     pub fn open_notes(&self, bank: Element) -> impl Iterator<Item = Result<Payment>> + use<> {
         self.client.items("/notes", [("bank", bank)])
     }

@@ -28,38 +28,36 @@ impl Client {
         self.answer_to(request, report)
     }
 
-    /// Like [`Self::submit`], for the legs of a group.
+    /// Sends the signed legs of a group. Unlike [`send`](Self::send), it returns any error unchanged.
     pub fn submit_group(&self, legs: &[AnyRequest]) -> Result<Vec<ReceiptReport>> {
-        let answer: GroupReceipts =
-            self.api.send("POST", "/groups", &Group { requests: raw(legs) })?;
-        self.answers_to(legs, answer.receipts)
+        self.answers_to(legs, self.post_group(legs, &mut false)?)
     }
 
     /// Posts one request or one group, and returns what the service says, unchecked.
     pub(crate) fn post(
         &self,
-        requests: &[AnyRequest],
+        legs: &[AnyRequest],
         retried: &mut bool,
     ) -> Result<Vec<ReceiptReport>> {
-        if let [request] = requests {
-            return Ok(vec![
-                self.api.json(&Call::with_body("POST", "/requests", request), retried)?,
-            ]);
-        }
-        let call = Call::with_body("POST", "/groups", &Group { requests: raw(requests) });
+        let [request] = legs else { return self.post_group(legs, retried) };
+        Ok(vec![self.api.json(&Call::with_body("POST", "/requests", request), retried)?])
+    }
+
+    fn post_group(&self, legs: &[AnyRequest], retried: &mut bool) -> Result<Vec<ReceiptReport>> {
+        let call = Call::with_body("POST", "/groups", &Group { requests: raw(legs) });
         Ok(self.api.json::<GroupReceipts>(&call, retried)?.receipts)
     }
 
-    /// Sends up to a bulk call's worth of requests, and runs none after the first error. Those that
-    /// are told to come back later are sent again, in the same order, until they have an answer;
-    /// `waiting` is told why each time.
+    /// Sends as many requests as one bulk call can carry. The service runs none after the first error.
+    /// After a retryable error, this calls `waiting` with the error and sends the remaining requests
+    /// again in the same order, until each has an answer.
     pub fn submit_all(
         &self,
         requests: &[AnyRequest],
         waiting: impl Fn(&Problem),
     ) -> Result<Vec<Result<ReceiptReport, Problem>>> {
         let mut api = self.api.clone();
-        api.patience.timeout = None;
+        api.deadline.timeout = None;
         let mut results = Vec::new();
         while let rest @ [_, ..] = &requests[results.len()..] {
             let bulk = Bulk { stop_on_error: true, requests: raw(rest) };
@@ -88,10 +86,10 @@ impl Client {
         Ok(results)
     }
 
-    /// Does what [`submit_all`](Self::submit_all) does, once the requests are in the outbox.
+    /// Records the requests in the outbox, and then sends them with [`submit_all`](Self::submit_all).
     ///
-    /// Their references must be among the `bindings`, and must never have been signed before. If
-    /// another program has signed one meanwhile, nothing is sent, and no results come back.
+    /// Their references must be among the `bindings`, and must never have been signed before. If another
+    /// program has signed one meanwhile, nothing is sent and the list of results is empty.
     pub fn submit_all_once(
         &self,
         requests: &[AnyRequest],
@@ -123,9 +121,8 @@ impl Client {
             if request.reference.is_some() { ask_the_same(&ran, &sent) } else { ran == sent };
         // The receipt of another signing is an old one, whatever the operator says.
         let repeat = report.repeat || ran != sent;
-        right
-            .then(|| self.vouch(ReceiptReport { repeat, ..report }))
-            .ok_or(ClientError::WrongReceipt)
+        let report = ReceiptReport { repeat, ..report };
+        right.then(|| self.vouch(report)).ok_or(ClientError::WrongReceipt)
     }
 
     /// Does [`Self::answer_to`] for each of `requests`, which must have run consecutively.
@@ -143,11 +140,8 @@ impl Client {
         if !reports.is_sorted_by(follows) {
             return Err(ClientError::WrongReceipt);
         }
-        requests
-            .iter()
-            .zip(reports)
-            .map(|(request, report)| self.answer_to(request, report))
-            .collect()
+        let answers = requests.iter().zip(reports);
+        answers.map(|(request, report)| self.answer_to(request, report)).collect()
     }
 }
 

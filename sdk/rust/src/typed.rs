@@ -15,13 +15,13 @@ use sumac_wire::{AnyRequest, ReceiptReport};
 
 use crate::{Client, ClientError, Config, Result, unless_refused};
 
-/// What a request says besides its operation.
+/// The optional parts of a request: its reference, its memo and its expiry.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Your name for the request, which its home record uses once. Without one, the outbox names it.
+    /// Your name for the request. Each home record runs a name once. By default the outbox chooses one.
     pub reference: Option<String>,
-    /// Free text.
+    /// Free text that is signed with the request.
     pub memo: String,
     /// The last sequence number at which the request may run.
     pub valid_until: Option<u64>,
@@ -52,7 +52,7 @@ impl Options {
     }
 }
 
-/// A receipt that has been checked.
+/// The operator's signed answer to a request, which the client has checked.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Receipt<Outcome> {
@@ -93,24 +93,24 @@ impl<A: App> AppClient<A> {
         Registry::default().with::<A>()
     }
 
-    /// A clone whose calls have another timeout.
+    /// Returns a clone whose calls have this timeout.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { client: self.client.with_timeout(timeout), app: PhantomData }
     }
 
-    /// A clone that signs its reads for the record `home`, if the app is confidential.
+    /// Returns a clone that signs its reads as the owner of `home`, if the app is confidential.
     #[must_use]
     pub fn reading_as(&self, home: F, key: &SecretKey) -> Self {
         Self { client: self.client.reading_as(home, key), app: PhantomData }
     }
 
-    /// A clone whose views all show the service as it is now: see [`Client::snapshot`].
+    /// Returns a clone whose views all show the service as it is now. See [`Client::snapshot`].
     pub fn snapshot(&self) -> Result<Self> {
         Ok(Self { client: self.client.snapshot()?, app: PhantomData })
     }
 
-    /// Signs and sends an operation. Anything but success is an error.
+    /// Signs and sends an operation, and returns its receipt. A refusal by the app is an error.
     pub fn submit(
         &self,
         key: &SecretKey,
@@ -135,12 +135,12 @@ impl<A: App> AppClient<A> {
         Ok(self.send_all(slice::from_ref(request))?.swap_remove(0))
     }
 
-    /// Like [`Self::send`], for a group's legs or the requests in a [`ClientError::OutcomeUnknown`].
+    /// Sends a group's legs, or the requests of a [`ClientError::OutcomeUnknown`]. It never signs.
     pub fn send_all(&self, requests: &[AnyRequest]) -> Result<Vec<Receipt<A::Outcome>>> {
         Self::successes(self.client.send(requests)?)
     }
 
-    /// The receipt of a request that someone else may have sent, if the service knows of one.
+    /// Fetches the receipt of a signed request, whoever sent it. Returns `None` if the service has none.
     pub fn look_up(&self, request: &AnyRequest) -> Result<Option<Receipt<A::Outcome>>> {
         self.client.receipt_by_id(self.client.id_of(request)?)?.map(Self::success).transpose()
     }

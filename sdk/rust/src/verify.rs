@@ -12,7 +12,7 @@ use sumac_protocol::{
     trace::Entry,
     verifier::{Report, Trust},
 };
-use sumac_verdict::{Examined, Grounds, Verdict, Visit, describe, examine, network};
+use sumac_verdict::{Examined, Grounds, Verdict, Visit, describe, epoch_of, examine, network};
 
 use crate::{Client, ClientError, Result, api::Call};
 
@@ -33,7 +33,7 @@ pub fn verify(
     verify_with(trace, trust, &Grounds::default(), registry, receipts)
 }
 
-/// Like [`verify`], with more evidence than the trace: a token's chain, or other banks' traces.
+/// Does what [`verify`] does, with a token's chain or other banks' traces as further evidence.
 pub fn verify_with(
     trace: impl Read,
     trust: &Trust,
@@ -41,12 +41,12 @@ pub fn verify_with(
     registry: &Registry,
     receipts: &[ReceiptReport],
 ) -> Result<Report> {
-    Audit { trust, grounds, registry, receipts }.run(trace, None)
+    audit(trace, None, trust, grounds, registry, receipts)
 }
 
 impl Client {
-    /// Fetches the service's checkpoint and then its trace, and does [`verify`]. As in `sumac verify`,
-    /// the trace has to be fresh, and to extend every checkpoint that this user has seen.
+    /// Fetches the service's checkpoint and then its trace, and runs [`verify`]. As in `sumac verify`,
+    /// the trace has to be recent, and to extend every checkpoint that this user has seen.
     pub fn verify(
         &self,
         trust: &Trust,
@@ -56,7 +56,7 @@ impl Client {
         self.verify_with(trust, Grounds::default(), registry, receipts)
     }
 
-    /// Like [`Client::verify`], with a token's chain or other banks' traces as further evidence.
+    /// Does what [`Client::verify`] does, and also checks a token's chain or other banks' traces.
     pub fn verify_with(
         &self,
         trust: &Trust,
@@ -64,7 +64,7 @@ impl Client {
         registry: &Registry,
         receipts: &[ReceiptReport],
     ) -> Result<Report> {
-        let note = self.api.body(&Call::get("/checkpoint", ()))?;
+        let note = self.api.body(Call::get("/checkpoint", ()))?;
         let note = io::read_to_string(note.take(MAX_NOTE_BYTES));
         let note = note.map_err(|error| self.api.unreachable(error.into()))?;
         let visit = Visit::begin(note).map_err(|error| ClientError::Answer(error.to_string()))?;
@@ -75,62 +75,55 @@ impl Client {
             takeovers: [&trust.takeovers[..], &self.shared.takeovers].concat(),
             ..trust.clone()
         };
-        Audit { trust, grounds: &grounds, registry, receipts }
-            .run(self.api.trace_to_verify(false, 0)?, Some((self, visit)))
+        let trace = self.api.trace_to_verify(false, 0)?;
+        audit(trace, Some((self, visit)), trust, &grounds, registry, receipts)
     }
 }
 
-struct Audit<'a> {
-    trust: &'a Trust,
-    grounds: &'a Grounds,
-    registry: &'a Registry,
-    receipts: &'a [ReceiptReport],
-}
-
-impl Audit<'_> {
-    /// Verifies a file's trace, or that of the service which a client is visiting.
-    fn run(&self, trace: impl Read, mut live: Option<(&Client, Visit)>) -> Result<Report> {
-        let Self { trust, grounds, registry, receipts } = *self;
-        let (mut epochs, mut banks) = (HashSet::new(), Network::default());
-        let examined =
-            examine(BufReader::new(trace), trust, registry, None, &mut |standing, entry| {
-                live.iter_mut().for_each(|(_, visit)| visit.observe(standing));
-                network::note(&mut banks, standing, entry);
-                if let Entry::Epoch(epoch) = entry {
-                    epochs.insert(epoch.statement().leaf());
-                }
-            })?;
-        let Examined { report, authority, .. } = &examined;
-
-        let refuse = |verdict: Verdict| {
-            ClientError::NotCovered(format!("after {}, the trace is {verdict}", describe(report)))
-        };
-        let mut left = match live {
-            Some((client, _)) if client.service != report.service => {
-                return Err(ClientError::OtherService(report.service));
+/// Verifies the trace of a file, or of the `live` service that a client is visiting.
+fn audit(
+    trace: impl Read,
+    mut live: Option<(&Client, Visit)>,
+    trust: &Trust,
+    grounds: &Grounds,
+    registry: &Registry,
+    receipts: &[ReceiptReport],
+) -> Result<Report> {
+    let (mut epochs, mut banks) = (HashSet::new(), Network::default());
+    let examined =
+        examine(BufReader::new(trace), trust, registry, None, &mut |standing, entry| {
+            live.iter_mut().for_each(|(_, visit)| visit.observe(standing));
+            network::note(&mut banks, &standing.bookmark, entry);
+            if let Entry::Epoch(epoch) = entry {
+                epochs.insert(epoch.statement().leaf());
             }
-            Some((_, visit)) => visit.conclude(&examined, None).map_err(refuse)?,
-            None => Vec::from_iter(examined.ending(0)),
-        };
-        left.extend(grounds.left_to_check(&examined, trust, banks, registry).map_err(refuse)?);
-        Verdict::worst(left).map(refuse).map_or(Ok(()), Err)?;
+        })?;
+    let Examined { report, authority, app, .. } = &examined;
 
-        let app = registry.find(&report.app).expect("the trace was read with its rules");
-        for receipt in receipts {
-            receipt.check(authority, app)?;
-            let epoch = receipt.batch.as_ref().and_then(|batch| batch.epoch.as_ref());
-            if !epoch.is_some_and(|epoch| epochs.contains(&epoch.statement.leaf())) {
-                let seq = receipt.receipt.seq;
-                let message = match epoch {
-                    Some(_) => format!("request {seq} is not final in this trace"),
-                    None => format!(
-                        "the receipt for request {seq} is from before its epoch closed: pass the one \
-                         that `wait_final` returns"
-                    ),
-                };
-                return Err(ClientError::NotCovered(message));
-            }
+    let refuse = |verdict: Verdict| {
+        ClientError::NotCovered(format!("after {}, the trace is {verdict}", describe(report)))
+    };
+    let mut left = match live {
+        Some((client, _)) if client.service != report.service => {
+            return Err(ClientError::OtherService(report.service));
         }
-        Ok(examined.report)
+        Some((_, visit)) => visit.conclude(&examined, None).map_err(refuse)?,
+        None => Vec::from_iter(examined.ending(0)),
+    };
+    left.extend(grounds.left_to_check(&examined, trust, banks, registry).map_err(refuse)?);
+    Verdict::worst(left).map(refuse).map_or(Ok(()), Err)?;
+
+    for receipt in receipts {
+        receipt.check(authority, *app)?;
+        let seq = receipt.receipt.seq;
+        return Err(ClientError::NotCovered(match epoch_of(receipt) {
+            Some(epoch) if epochs.contains(&epoch.leaf()) => continue,
+            Some(_) => format!("request {seq} is not final in this trace"),
+            None => format!(
+                "the receipt for request {seq} is from before its epoch closed: pass the one that \
+                 `wait_final` returns"
+            ),
+        }));
     }
+    Ok(examined.report)
 }

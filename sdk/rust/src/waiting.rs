@@ -2,24 +2,25 @@
 
 use std::time::Duration;
 
-use sumac_protocol::{encoding::Element, receipt::Status, trace::EpochStatement};
+use sumac_protocol::{encoding::Element, receipt::Status};
+use sumac_verdict::epoch_of;
 use sumac_wire::{Code, ReceiptReport};
 
-use crate::{Client, ClientError, Result, patience::TICK};
+use crate::{Client, ClientError, Result, deadline::TICK};
 
 /// How long one question about a receipt's status stays open.
 const POLL_SECONDS: u64 = 5;
 
 impl Client {
-    /// Waits without limit until the request `id` has the status `wanted`, and returns its receipt.
-    /// The timeout applies to each query to the service.
+    /// Waits without limit until the request `id` has the status `wanted`, and returns its receipt. The
+    /// timeout applies to each query to the service.
     ///
-    /// For `final` it verifies the epochs that this user has not verified yet, up to the receipt's.
+    /// Waiting for `final` verifies the epochs that this user has not yet verified, up to the receipt's.
     pub fn receipt(&self, id: Element, wanted: Status) -> Result<ReceiptReport> {
         self.receipt_watched(id, wanted, &mut || ())
     }
 
-    /// Like [`Client::receipt`], but calls `on_pause` each time that proving is found to have paused.
+    /// Waits as [`Client::receipt`] does, and calls `on_pause` each time that proving pauses.
     pub fn receipt_watched(
         &self,
         id: Element,
@@ -43,8 +44,7 @@ impl Client {
         }
     }
 
-    /// Waits up to `timeout` for a receipt to reach the status `wanted`, and returns the updated
-    /// receipt.
+    /// Waits up to `timeout` for `held` to reach the status `wanted`, and returns the new receipt.
     pub fn wait(
         &self,
         held: &ReceiptReport,
@@ -54,16 +54,15 @@ impl Client {
         same_as(held, self.with_timeout(timeout).begin().receipt(held.receipt.id, wanted)?)
     }
 
-    /// Fetches the current state of the receipt `held`. If its epoch is closed, verifies the epoch
-    /// first.
+    /// Fetches the current state of the receipt `held`, and verifies its epoch if that is closed.
     pub fn settle(&self, held: &ReceiptReport) -> Result<ReceiptReport> {
         same_as(held, self.confirm(self.ask(held.receipt.id, Status::Executed, 0)?)?)
     }
 
     /// Lowers the status of a report that has passed [`Client::check`] to what this user has verified.
     ///
-    /// It makes no call. Unless the state folder shows that the report's epoch was verified, `final`
-    /// becomes `proven` and the epoch's evidence is dropped, so that the report still checks.
+    /// This makes no call. Unless the state folder shows that the report's epoch was verified, `final`
+    /// becomes `proven`, and the epoch's evidence is dropped so that the report still passes the check.
     #[must_use]
     pub fn vouch(&self, mut report: ReceiptReport) -> ReceiptReport {
         // If this fails, a wait for `final` tries again and reports why.
@@ -98,8 +97,8 @@ impl Client {
             let health = self.api.health()?;
             health.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
             paused(health.paused);
-            self.api.patience.pause(TICK, &waiting)?;
-            let left = self.api.patience.left(&waiting)?;
+            self.api.deadline.pause(TICK, &waiting)?;
+            let left = self.api.deadline.left(&waiting)?;
             seconds = left.map_or(POLL_SECONDS, |left| POLL_SECONDS.min(left.as_secs() / 2));
         }
     }
@@ -111,10 +110,6 @@ impl Client {
         self.check(&report)?;
         (report.receipt.id == id).then_some(report).ok_or(ClientError::WrongReceipt)
     }
-}
-
-fn epoch_of(report: &ReceiptReport) -> Option<&EpochStatement> {
-    Some(&report.batch.as_ref()?.epoch.as_ref()?.statement)
 }
 
 /// `report`, if it is a later one on the receipt `held`.

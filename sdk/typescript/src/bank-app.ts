@@ -10,7 +10,7 @@ import { type App, type Encoded, statusName } from "./request.js";
 
 const INSIDE = ["read", "create_asset", "open_account", "issue", "transfer", "retire", "rotate_key"] as const;
 
-/** A payment between two banks. `seq` is that of its debit. */
+/** A payment between two banks. `seq` is the sequence number of its debit. */
 export interface Note<Amount = bigint> {
   readonly seq: number;
   readonly to: string;
@@ -19,7 +19,7 @@ export interface Note<Amount = bigint> {
   readonly salt: string;
 }
 
-/** What a relay signs. `epoch` is that of the other bank in which it has seen the note. */
+/** The members that a relay signs. `epoch` is the other bank's epoch in which the relay has seen the note. */
 interface Carried<Amount> {
   bank: string;
   epoch: number;

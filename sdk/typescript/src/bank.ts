@@ -16,7 +16,7 @@ export type BankReceipt = Receipt<BankOperation, BankOutcome>;
 export interface Link {
   readonly asset: string;
   readonly bank: string;
-  /** What the other bank can still pay in. */
+  /** The amount that the other bank can still pay in. */
   readonly headroom: bigint;
   readonly credited: bigint;
   readonly settled: bigint;
@@ -38,7 +38,9 @@ const readLink = (raw: Link): Promise<Link> =>
   owned({ ...raw, headroom: amount(raw.headroom), credited: amount(raw.credited), settled: amount(raw.settled) });
 const readPayment = (raw: Payment): Payment => ({ ...raw, note: { ...raw.note, amount: amount(raw.note.amount) } });
 
+/** A client of a bank of the payment network. */
 export class Bank extends Accounts<BankOperation, BankOutcome> {
+  /** Connects to a bank, and checks its genesis and upgrades. */
   static async connect(options: ConnectOptions): Promise<Bank> {
     return new Bank(await Service.open([bankApp], options));
   }
@@ -48,27 +50,33 @@ export class Bank extends Accounts<BankOperation, BankOutcome> {
       this.submit(key, { ...members, type } as BankOperation, options);
   }
 
-  /** These seven are as on a ledger. */
+  /** Creates an asset. Signed by the admin. */
   readonly createAsset = this.#method("create_asset");
+  /** Opens an account. Signed by the asset's owner. */
   readonly openAccount = this.#method("open_account");
+  /** Issues new funds to the account `to`. Signed by the asset's owner. */
   readonly issue = this.#method("issue");
+  /** Moves funds between two accounts of this bank. Signed by the owner of `from`. */
   readonly transfer = this.#method("transfer");
+  /** Takes funds out of circulation. Signed by the owner of `from`. */
   readonly retire = this.#method("retire");
+  /** Reads an account's balance, with a receipt. Signed by the account's owner. */
   readonly read = this.#method("read");
+  /** Replaces the key of an account, of an asset's issuer or of the admin. Signed by the old key. */
   readonly rotateKey: (key: Key, rotation: Rotation, options?: RequestOptions) => Promise<BankReceipt> =
     this.#method("rotate_key");
   /** Names the key that returns notes for which there is no link. Signed by the admin. */
   readonly appointRelay = this.#method("appoint_relay");
   /** Links an asset to another bank, or changes the link's key. Signed by the asset's owner. */
   readonly link = this.#method("link");
-  /** Lets the other bank pay in more. Signed by the asset's owner. */
+  /** Raises the amount that the other bank may pay in. Signed by the asset's owner. */
   readonly raiseLimit = this.#method("raise_limit");
-  /** Lets it pay in less. Signed by the asset's owner. */
+  /** Lowers the amount that the other bank may pay in. Signed by the asset's owner. */
   readonly lowerLimit = this.#method("lower_limit");
 
   /**
-   * Pays the account `to` at another bank. The outcome has the note's hash.
-   * The note's salt comes from `key` and the reference, so the same call again is the same payment.
+   * Pays the account `to` at another bank. The outcome has the hash of the payment's note. The note's salt is derived
+   * from `key` and the reference, so repeating the call does not pay twice.
    */
   async pay(key: Key, payment: Omit<BankMembers["debit"], "salt">, options: RequestOptions = {}): Promise<BankReceipt> {
     const terms = frozen(payment);
@@ -85,16 +93,17 @@ export class Bank extends Accounts<BankOperation, BankOutcome> {
     return receipt!;
   }
 
+  /** Lists an asset's links to other banks. */
   links(asset: string, options: CallOptions = {}): AsyncGenerator<Link> {
     return this.views.list("/links", { asset }, readLink, options);
   }
 
-  /** What this bank has done with a note, or `undefined` if it has neither sent nor received it. */
+  /** Fetches what this bank has done with a note, or `undefined` if it has neither sent nor received it. */
   note(hash: string, options: CallOptions = {}): Promise<Payment | undefined> {
     return orAbsent(this.views.one("/note", { note: hash }, readPayment, options));
   }
 
-  /** The notes to `bank` that are not yet settled or refunded, oldest first. */
+  /** Lists the notes to `bank` that are not yet settled or refunded, oldest first. */
   openNotes(bank: string, options: CallOptions = {}): AsyncGenerator<Payment> {
     return this.views.list("/notes", { bank }, readPayment, options);
   }

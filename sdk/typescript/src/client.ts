@@ -13,12 +13,12 @@ import { waitForCheckpoint } from "./waiting.js";
 
 export interface RequestOptions extends CallOptions {
   /**
-   * Your name for the request, which its home record uses once. Without one the request is new, unless an earlier
-   * call with the same operation and memo ended without a receipt: then this call finishes that one.
+   * Your name for the request. Each home record runs a name once. Without a reference the request is new, unless an
+   * earlier call with the same operation and memo ended without a receipt: then this call finishes that one.
    */
   readonly reference?: string | undefined;
   readonly memo?: string | undefined;
-  /** The last sequence number at which it may run. */
+  /** The last sequence number at which the request may run. */
   readonly validUntil?: number | undefined;
 }
 
@@ -33,6 +33,7 @@ function unlessRefused<R extends Receipt>(receipts: R[]): R[] {
   return receipts;
 }
 
+/** A client of one service. It signs requests, sends each once, and checks every receipt. */
 export class Client<Operation, Result extends Outcome> {
   #sender: Sender<Operation, Result>;
   protected views: Views;
@@ -50,7 +51,7 @@ export class Client<Operation, Result extends Outcome> {
     return new Client(await Service.open([app], options));
   }
 
-  /** The pinned id, in hex. */
+  /** The id of the service that this client has pinned, in hex. */
   get service(): string {
     return elementToHex(this.connection.id);
   }
@@ -61,8 +62,8 @@ export class Client<Operation, Result extends Outcome> {
   }
 
   /**
-   * A client whose views all show the service as it is now. The service keeps a snapshot for ten minutes from its
-   * last use, and after that a view is `Rejected` with the code `snapshot_expired`.
+   * Returns a client whose views all show the service as it is now. The service keeps a snapshot for ten minutes after
+   * its last use. After that, a view throws `Rejected` with the code `snapshot_expired`.
    */
   async snapshot(options: CallOptions = {}): Promise<this & { readonly asOf: number }> {
     const twin = this.twin();
@@ -76,14 +77,14 @@ export class Client<Operation, Result extends Outcome> {
     return new (this.constructor as new (connection: Service<Operation, Result>) => this)(this.connection);
   }
 
-  /** Signs and sends an operation. Anything but success throws. */
+  /** Signs and sends an operation, and returns its receipt. Throws `Refused` if the app refuses it. */
   async submit(key: Key, operation: Operation, options: RequestOptions = {}): Promise<Receipt<Operation, Result>> {
     const draft = { ...options, key, operation: frozen(operation) };
     const [receipt] = await this.submitNamed((reference) => [{ ...draft, reference }], options);
     return receipt!;
   }
 
-  /** Signs and sends what `make` makes of a name, which is the reference in `options` or one from the outbox. */
+  /** Signs and sends the requests that `make` builds from the reference in `options`, or from an outbox's name. */
   protected async submitNamed(
     make: Drafting<Operation>,
     options: RequestOptions,
@@ -93,8 +94,8 @@ export class Client<Operation, Result extends Outcome> {
   }
 
   /**
-   * Signs an operation without sending it, so that it can be stored first or handed to another party. Under the
-   * same reference it gets the same nonce again, unless a rival has taken that.
+   * Signs an operation without sending it, so that it can be stored first or handed to another party. A reference that
+   * was signed before gets the same nonce again, unless another request has used that nonce.
    */
   async prepare(key: Key, operation: Operation, options: RequestOptions = {}): Promise<Signed> {
     const [draft, deadline] = [{ ...options, key, operation: frozen(operation) }, this.connection.deadline(options)];
@@ -113,13 +114,13 @@ export class Client<Operation, Result extends Outcome> {
     return typeof signed === "string" ? receipts[0] : receipts;
   }
 
-  /** The receipt of a request that someone else may have sent, or `undefined` if the service knows of none. */
+  /** Fetches the receipt of a signed request, whoever sent it, or `undefined` if the service has none. */
   async lookUp(signed: Signed, options: CallOptions = {}): Promise<Receipt<Operation, Result> | undefined> {
     const { id } = await unseal(this.connection.id, this.connection.app, signed);
     return this.receipt(elementToHex(id), options);
   }
 
-  /** The receipt of the request `id`, or `undefined` if the service knows of none. A refusal throws here too. */
+  /** Fetches the receipt of the request `id`, or `undefined` if there is none. A refusal throws `Refused`. */
   async receipt(id: string, options: CallOptions = {}): Promise<Receipt<Operation, Result> | undefined> {
     const wanted = elementToHex(element(id));
     const found = await this.connection.receipt({ path: `/receipts/${wanted}` }, this.connection.deadline(options));
@@ -130,8 +131,8 @@ export class Client<Operation, Result extends Outcome> {
   }
 
   /**
-   * Waits until the receipt is `claimedFinal`, for 30 minutes unless told otherwise. No proof and no audit is
-   * verified here: `sumac verify-receipt` does that.
+   * Waits until the receipt is `claimedFinal`, with a default timeout of 30 minutes. This package verifies no proof and
+   * no audit: use `sumac verify-receipt` for that.
    */
   async waitFinal(
     receipt: Receipt,
@@ -140,7 +141,7 @@ export class Client<Operation, Result extends Outcome> {
     return waitForCheckpoint(this.connection, receipt, this.connection.deadline({ timeoutMs, signal }));
   }
 
-  /** Every request's receipt, refusals included, and what the operator later claims of it. */
+  /** Streams every request's receipt, refusals included, and the statuses that the operator later claims for it. */
   events(options: EventOptions = {}): AsyncGenerator<Event<Operation, Result>> {
     return events(this.connection, options);
   }

@@ -22,7 +22,7 @@ export function toHex(bytes: Uint8Array): string {
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-/** The message leaves the text out, since it may be a secret. */
+/** Decodes hex of a fixed length. The error leaves the text out, because it may be a secret. */
 export function fromHex(hex: unknown, length: number): Bytes {
   const digits = typeof hex === "string" ? hex.replace(/^0x/i, "") : "";
   if (digits.length !== 2 * length || !/^[0-9a-f]*$/i.test(digits)) {
@@ -69,7 +69,7 @@ export function counter(value: unknown): number {
   return value;
 }
 
-/** An amount, from a `bigint` or from its JSON. A `number` is refused, since it may have been rounded. */
+/** Reads an amount from a `bigint` or its JSON. A `number` is rejected, because it may have been rounded. */
 export function amount(value: unknown): bigint {
   const integer = typeof value === "string" && /^[0-9]{1,39}$/.test(value) ? BigInt(value) : value;
   if (typeof integer !== "bigint" || integer < 0n || integer >> 128n !== 0n) {
@@ -85,7 +85,7 @@ export function utf8(text: unknown): Bytes {
   return new TextEncoder().encode(text);
 }
 
-/** A name, in NFC. */
+/** Checks that `text` is a valid name, and returns it in NFC. */
 export function name(text: unknown): string {
   const normal = typeof text === "string" ? text.normalize("NFC") : "";
   const { length } = utf8(normal);
@@ -135,7 +135,7 @@ export async function transcriptElement(label: string, ...items: readonly Uint8A
   return toInteger((await transcript(label, ...items)).subarray(0, 31));
 }
 
-/** `T(label, bytes(name))[..length]`, which is how the apps turn names into keys. */
+/** Computes `T(label, bytes(name))[..length]`, which is how the apps turn names into record keys. */
 export async function nameId(label: string, text: unknown, length: number): Promise<bigint> {
   return toInteger((await transcript(label, bytes(name(text)))).subarray(0, length));
 }

@@ -3,6 +3,7 @@
 import type { Receipt } from "./receipt.js";
 import type { Signed } from "./request.js";
 
+/** The base class of this package's errors. */
 export class SumacError extends Error {
   constructor(message: string, options?: ErrorOptions) {
     super(message, options);
@@ -10,10 +11,10 @@ export class SumacError extends Error {
   }
 }
 
-/** An argument is not what the protocol allows. Nothing was sent. */
+/** An argument is invalid, so nothing was sent. */
 export class InvalidInput extends SumacError {}
 
-/** The app refused the request, as for want of funds. It has a receipt, and moved nothing. */
+/** The app refused the request, for example for lack of funds. It has a receipt, and moved nothing. */
 export class Refused extends SumacError {
   /** The app's name for the refusal, such as `insufficient_funds`. */
   readonly reason: string;
@@ -30,7 +31,7 @@ export class Refused extends SumacError {
   }
 }
 
-/** The service answered with an error. That nothing ran is the operator's word. */
+/** The service answered with an error. Only the operator's word says that nothing ran. */
 export class Rejected extends SumacError {
   constructor(
     readonly status: number,
@@ -41,7 +42,7 @@ export class Rejected extends SumacError {
   }
 }
 
-/** The request may have run, or may yet. Pass `signed` to `send`: it cannot run twice. */
+/** The request may have run, or may still run. Pass `signed` to `send`: it cannot run twice. */
 export class OutcomeUnknown extends SumacError {
   constructor(
     readonly signed: Signed | readonly Signed[],
@@ -51,14 +52,14 @@ export class OutcomeUnknown extends SumacError {
   }
 }
 
-/** The request never ran and never can: `by` is the receipt of another one with its nonce. */
+/** The request never ran and never can, because the request with the receipt `by` used its nonce. */
 export class Superseded extends SumacError {
   constructor(readonly by: Receipt) {
     super(`request ${by.seq} took this request's nonce, so it is safe to sign again`);
   }
 }
 
-/** An answer fails a check: a signature, a path, or that it answers what was asked. */
+/** An answer failed a check of a signature or a Merkle path, or is not the answer to what was asked. */
 export class Unverified extends SumacError {}
 
 /** The state folder, or the store in its place, cannot be read or written. No request of this call can run. */

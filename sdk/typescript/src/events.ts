@@ -9,15 +9,15 @@ import type { Outcome } from "./request.js";
 import type { CallOptions, Service } from "./service.js";
 
 export interface EventOptions extends CallOptions {
-  /** The `cursor` of the last event that was dealt with. */
+  /** The stream starts after the event with this `cursor`. */
   readonly after?: string | undefined;
-  /** Without `after`, the first request to report: 1. */
+  /** Without `after`, the sequence number of the first request to report. The default is 1. */
   readonly since?: number | undefined;
-  /** With `false`, the stream ends once it has caught up. */
+  /** If this is `false`, the stream ends once it has caught up. */
   readonly follow?: boolean | undefined;
 }
 
-/** Only `executed` is checked. The other two are the operator's word, and nothing here verifies a proof. */
+/** A request has reached a status. Only `executed` is checked: the other two statuses are the operator's word. */
 export type Event<Operation = unknown, Result extends Outcome = Outcome> = {
   readonly cursor: string;
   readonly seq: number;

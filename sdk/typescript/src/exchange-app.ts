@@ -56,7 +56,7 @@ export interface Trade {
 
 export interface ExchangeOutcome {
   readonly result: (typeof RESULTS)[number];
-  /** What is free after this step, of the asset that it reads or that its order pays with. */
+  /** The free balance after this step, in the asset that the step reads or that its order pays with. */
   readonly balance?: bigint;
   /** For a new order, whether matches follow it. */
   readonly crossed?: boolean;

@@ -29,11 +29,11 @@ export interface OpenOrder extends Market {
   readonly side: Side;
   readonly price: bigint;
   readonly quantity: bigint;
-  /** What is left of `quantity`. */
+  /** The part of `quantity` that has not yet been filled. */
   readonly open: bigint;
 }
 
-/** One order's side of the match `seq`. */
+/** One order's part in the match with the sequence number `seq`. */
 export interface Fill extends Market {
   readonly seq: number;
   readonly order: number;
@@ -51,6 +51,7 @@ const readFill = <T extends Fill | OpenOrder>(raw: T): T => ({
 });
 const readOrder = (raw: OpenOrder): OpenOrder => ({ ...readFill(raw), open: amount(raw.open) });
 
+/** A client of an exchange. It acts for one party, and can read only that party's records. */
 export class Exchange extends Client<ExchangeOperation, ExchangeOutcome> {
   private constructor(
     connection: Service<ExchangeOperation, ExchangeOutcome>,
@@ -59,6 +60,7 @@ export class Exchange extends Client<ExchangeOperation, ExchangeOutcome> {
     super(connection);
   }
 
+  /** Connects to an exchange as `party`, whose key signs every request and every read. */
   static async connect(options: ConnectOptions, party: Party): Promise<Exchange> {
     requireTarget(party, ["key"], PARTIES);
     const { trader, asset } = party as { trader?: string; asset?: string };
@@ -80,19 +82,21 @@ export class Exchange extends Client<ExchangeOperation, ExchangeOutcome> {
     };
   }
 
-  /** For the admin. `owner` is the custodian's key. */
+  /** Creates an asset, whose deposits the custodian's key `owner` signs. The party must be the admin. */
   readonly createAsset = this.#method("create_asset");
-  /** For the admin. */
+  /** Registers a trader. The party must be the admin. */
   readonly register = this.#method("register");
-  /** For the admin. */
+  /** Opens a market. The party must be the admin. */
   readonly openMarket = this.#method("open_market");
-  /** For a custodian. */
+  /** Adds to a trader's balance. The party must be the asset's custodian. */
   readonly deposit = this.#method<"deposit", "asset">("deposit");
+  /** Withdraws from the trader's balance. */
   readonly withdraw = this.#method<"withdraw", "trader">("withdraw");
-  /** A free balance with a receipt, where `balances` gives the operator's word. */
+  /** Reads the trader's free balance with a receipt, whereas `balances` gives only the operator's word. */
   readonly read = this.#method<"read", "trader">("read");
-  /** A limit order. The receipt's `seq` is its number. */
+  /** Places a limit order, whose number is its receipt's `seq`. */
   readonly place = this.#method<"place", "trader">("place");
+  /** Takes what is left of one of the trader's orders out of the book. */
   readonly cancel = this.#method<"cancel", "trader">("cancel");
 
   /** Replaces the key of the party that this client was connected as. Connect again with the new one. */
@@ -101,25 +105,27 @@ export class Exchange extends Client<ExchangeOperation, ExchangeOutcome> {
     return this.submit(key, { ...target, ...members, type: "rotate_key" }, options);
   }
 
+  /** Lists every market. */
   markets(options: CallOptions = {}): AsyncGenerator<Market> {
     return this.views.list("/markets", {}, (raw: Market) => raw, options);
   }
 
+  /** Lists the trader's balance of each asset. */
   balances(options: CallOptions = {}): AsyncGenerator<Balance> {
     return this.views.list("/balances", {}, readBalance, options);
   }
 
-  /** The trader's open orders, oldest first. */
+  /** Lists the trader's open orders, oldest first. */
   orders(options: CallOptions = {}): AsyncGenerator<OpenOrder> {
     return this.views.list("/orders", {}, readOrder, options);
   }
 
-  /** The trader's fills from the sequence number `since` on, oldest first. */
+  /** Lists the trader's fills from the sequence number `since` onwards, oldest first. */
   fills(options: CallOptions & { readonly since?: number } = {}): AsyncGenerator<Fill> {
     return this.views.history("/fills", { since: options.since }, readFill<Fill>, options);
   }
 
-  /** What the custodian's asset has on deposit. */
+  /** Fetches how much of an asset is on deposit. The party must be the asset's custodian. */
   reserve(asset: string, options: CallOptions = {}): Promise<bigint> {
     return this.views.one("/reserve", { asset }, (raw: { deposited: unknown }) => amount(raw.deposited), options);
   }

@@ -6,7 +6,7 @@ import { InvalidInput, Rejected, SumacError, Unverified, checking, describe, ins
 
 export type Query = Readonly<Record<string, string | number | boolean | undefined>>;
 
-/** As much of `fetch` as is used. */
+/** The part of the `fetch` function's signature that this package uses. */
 export type Fetch = (url: string, init: Init) => Promise<Response>;
 
 export interface Init {
@@ -18,12 +18,12 @@ export interface Init {
 }
 
 export interface HttpOptions {
-  /** Such as `https://sumac.example` or `https://sumac.example/services/eur`. It is used as given. */
+  /** The service's URL, such as `https://sumac.example` or `https://sumac.example/services/eur`, used as given. */
   readonly url: string;
   readonly token?: string | undefined;
-  /** Send the token over plain HTTP beyond loopback, where anyone on the way can read it. */
+  /** Whether the bearer token may go to another host over plain HTTP, where anyone on the way can read it. */
   readonly plainHttp?: boolean | undefined;
-  /** In place of the global one, as for a private CA. */
+  /** A function to use instead of the global `fetch`, for example to trust a private CA. */
   readonly fetch?: Fetch | undefined;
 }
 
@@ -43,7 +43,7 @@ export type ReadSigner = (path: string, query: string) => Promise<string>;
 
 export const MAX_ANSWER_CHARACTERS = 64 << 20;
 /** A connection that is silent for this long is dropped, and the call is made again. */
-const PATIENCE_MS = 10_000;
+const SILENCE_TIMEOUT_MS = 10_000;
 /** `URL` has already put every other spelling of these hosts into this form. */
 const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
 
@@ -126,15 +126,15 @@ export class Http {
     for (const [, value] of query) utf8(String(value));
     const search = new URLSearchParams(query.map(([key, value]) => [key, String(value)])).toString();
     const hangUp = new AbortController();
-    const patiently = async <T>(work: Promise<T>, limit: Deadline): Promise<T> => {
+    const unlessSilent = async <T>(work: Promise<T>, limit: Deadline): Promise<T> => {
       const silence = (): void => hangUp.abort(new Error("the service is silent"));
-      const timer = setTimeout(silence, PATIENCE_MS + (call.silenceMs ?? 0));
+      const timer = setTimeout(silence, SILENCE_TIMEOUT_MS + (call.silenceMs ?? 0));
       return limit.race(work, "an answer").finally(() => clearTimeout(timer));
     };
     const read = async function* ({ body }: Response, limit: Deadline): AsyncGenerator<string> {
       const [reader, decoder] = [body?.getReader(), new TextDecoder()];
       while (reader) {
-        const { done, value } = await patiently(reader.read(), limit);
+        const { done, value } = await unlessSilent(reader.read(), limit);
         if (done) return;
         yield decoder.decode(value, { stream: true });
       }
@@ -146,7 +146,7 @@ export class Http {
       const signed = method === "GET" && this.signRead && { "sumac-read": await this.signRead(call.path, search) };
       const headers = { ...this.#headers, ...signed };
       const init = { method, body, headers, redirect: "manual", signal: hangUp.signal } as const;
-      const response = await patiently(this.#fetch(url, init), deadline);
+      const response = await unlessSilent(this.#fetch(url, init), deadline);
       if (!response.ok) throw failure(response, await join(read(response, deadline)));
       yield* read(response, whole ? deadline : new Deadline(Infinity, deadline.signal));
     } finally {

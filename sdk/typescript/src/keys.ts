@@ -36,6 +36,7 @@ export function randomHex(byteCount: number): string {
   return toHex(randomBytes(byteCount));
 }
 
+/** A signing key. Its secret neither prints nor serialises. */
 export class Key {
   /** The public key in hex, with a checksum in the case of its letters. An operation's `owner` takes it. */
   readonly publicKey: string;
@@ -50,10 +51,12 @@ export class Key {
     this.publicKey = publicKey;
   }
 
+  /** Generates a fresh random key. */
   static generate(): Promise<Key> {
     return Key.fromSeed(randomBytes(32));
   }
 
+  /** Derives a key from a secret seed, which is 32 bytes or their hex. */
   static async fromSeed(seed: Uint8Array | string): Promise<Key> {
     const copy = readSeed(seed);
     const scalar = await hashToScalar(utf8("sumac/key"), copy);
@@ -61,12 +64,12 @@ export class Key {
     return new Key(copy, scalar, point, await withChecksum(point.v));
   }
 
-  /** The secret, for a store of your own. */
+  /** Returns the key's secret seed, for callers who store keys themselves. */
   exposeSeed(): Uint8Array {
     return this.#seed.slice();
   }
 
-  /** The signature on a request's id, in hex. The same id always gets the same signature. */
+  /** Signs a request's id, and returns the signature in hex. The same id always gets the same signature. */
   async sign(message: bigint): Promise<string> {
     const prefix = concat(utf8("sumac/nonce"), toBytes(this.#scalar, 32).reverse(), el(message));
     for (let attempt = 0n; ; attempt++) {
@@ -87,27 +90,32 @@ export class Wallet {
     this.#seed = seed;
   }
 
+  /** Generates a wallet with a fresh random seed. */
   static generate(): Wallet {
     return new Wallet(randomBytes(32));
   }
 
+  /** Makes a wallet from a secret seed, which is 32 bytes or their hex. */
   static fromSeed(seed: Uint8Array | string): Wallet {
     return new Wallet(readSeed(seed));
   }
 
-  /** The secret, for a store of your own. */
+  /** Returns the wallet's secret seed, for callers who store it themselves. */
   exposeSeed(): Uint8Array {
     return this.#seed.slice();
   }
 
+  /** Derives the key of an asset's owner. */
   asset(asset: string): Promise<Key> {
     return this.#derive("asset", asset);
   }
 
+  /** Derives the key of an account's owner. */
   account(asset: string, account: string): Promise<Key> {
     return this.#derive("account", asset, account);
   }
 
+  /** Derives the key of a client of the key-value store. */
   client(client: string): Promise<Key> {
     return this.#derive("client", client);
   }

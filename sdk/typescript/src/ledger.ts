@@ -15,7 +15,7 @@ import { type CallOptions, type ConnectOptions, Service } from "./service.js";
 
 export type LedgerReceipt = Receipt<LedgerOperation, LedgerOutcome>;
 
-/** What the parties to a group agree on. Its name is used once, and leg `i` has the reference `name/i`. */
+/** The name and legs that a group's parties agree on. The name is used once: leg `i` has the reference `name/i`. */
 export interface Group {
   readonly name: string;
   readonly legs: readonly Move[];
@@ -23,7 +23,7 @@ export interface Group {
 
 export interface Asset {
   readonly asset: string;
-  /** These are checked against the `create_asset` that the admin has signed. */
+  /** The asset's decimals, which are checked against the `create_asset` that the admin has signed. */
   readonly decimals: number;
   readonly supply: bigint;
   readonly owner: string;
@@ -32,14 +32,14 @@ export interface Asset {
 export interface Account {
   readonly asset: string;
   readonly account: string;
-  /** What can be spent, which leaves out what is held. */
+  /** The amount that can be spent, which excludes the amount that is held. */
   readonly balance: bigint;
   readonly held: bigint;
   readonly owner: string;
 }
 
 export interface Hold {
-  /** The sequence number of the request that made it. */
+  /** The hold's number, which is the sequence number of the request that made it. */
   readonly hold: number;
   readonly asset: string;
   readonly from: string;
@@ -54,7 +54,7 @@ export interface Line {
   readonly operation: Move["type"];
   readonly direction: "in" | "out" | "none";
   readonly amount: bigint;
-  /** After this line. */
+  /** The account's balance after this line. */
   readonly balance: bigint;
   readonly counterparty: string | null;
   readonly hold: number | null;
@@ -69,10 +69,11 @@ export interface StatementOptions extends CallOptions {
   readonly order?: "oldest" | "newest";
   readonly direction?: "in" | "out";
   readonly operation?: Move["type"];
-  /** Sequence numbers, both included. */
+  /** The first sequence number to include. */
   readonly since?: number;
+  /** The last sequence number to include. */
   readonly until?: number;
-  /** Lines to fetch at a time. */
+  /** The number of lines to fetch at a time. */
   readonly pageSize?: number;
 }
 
@@ -102,6 +103,7 @@ function legOf(key: Key, { name: group, legs }: Group, index: number, options: L
 export abstract class Accounts<Operation, Result extends Outcome> extends Client<Operation, Result> {
   readonly #decimals = new Decimals(this.connection);
 
+  /** Fetches an asset, and checks its decimals against what the admin has signed. */
   async asset(asset: string, options: CallOptions = {}): Promise<Asset> {
     const found = await this.views.one("/asset", { asset: name(asset) }, readAsset, options);
     await this.#decimals.check(asset, found.decimals, options);
@@ -109,6 +111,7 @@ export abstract class Accounts<Operation, Result extends Outcome> extends Client
     return found;
   }
 
+  /** Lists every asset, and checks their decimals against what the admin has signed. */
   async *assets(options: CallOptions = {}): AsyncGenerator<Asset> {
     for await (const found of this.views.list("/assets", {}, readAsset, options)) {
       await this.#decimals.check(found.asset, found.decimals, options);
@@ -116,16 +119,20 @@ export abstract class Accounts<Operation, Result extends Outcome> extends Client
     }
   }
 
+  /** Fetches an account. No proof covers the answer. */
   account(asset: string, account: string, options: CallOptions = {}): Promise<Account> {
     return this.views.one("/account", { asset, account }, readAccount, options);
   }
 
+  /** Lists every account of an asset. No proof covers the answer. */
   accounts(asset: string, options: CallOptions = {}): AsyncGenerator<Account> {
     return this.views.list("/accounts", { asset }, readAccount, options);
   }
 }
 
+/** A client of a ledger. */
 export class Ledger extends Accounts<LedgerOperation, LedgerOutcome> {
+  /** Connects to a ledger, and checks its genesis and upgrades. */
   static async connect(options: ConnectOptions): Promise<Ledger> {
     return new Ledger(await Service.open([ledgerApp], options));
   }
@@ -135,44 +142,44 @@ export class Ledger extends Accounts<LedgerOperation, LedgerOutcome> {
       this.submit(key, { ...members, type } as LedgerOperation, options);
   }
 
-  /** Signed by the admin. */
+  /** Creates an asset. Signed by the admin. */
   readonly createAsset = this.#method("create_asset");
-  /** Signed by the asset's owner. */
+  /** Opens an account. Signed by the asset's owner. */
   readonly openAccount = this.#method("open_account");
-  /** Signed by the asset's owner. */
+  /** Issues new funds to the account `to`. Signed by the asset's owner. */
   readonly issue = this.#method("issue");
-  /** Signed by the owner of `from`. */
+  /** Moves funds between two accounts. Signed by the owner of `from`. */
   readonly transfer = this.#method("transfer");
-  /** Signed by the owner of `from`. */
+  /** Takes funds out of circulation. Signed by the owner of `from`. */
   readonly retire = this.#method("retire");
-  /** A balance with a receipt, where `account` gives the operator's word. */
+  /** Reads an account's balance with a receipt, whereas `account` gives only the operator's word. */
   readonly read = this.#method("read");
-  /** Signed by the key that it replaces. */
+  /** Replaces the key of an account, of an asset's issuer or of the admin. Signed by the old key. */
   readonly rotateKey: (key: Key, rotation: Rotation, options?: RequestOptions) => Promise<LedgerReceipt> =
     this.#method("rotate_key");
-  /** Sets funds of `from` aside for `to`. The receipt's `seq` is the hold's number. */
+  /** Sets funds of `from` aside for `to`. Signed by the payer. The receipt's `seq` is the hold's number. */
   readonly hold = this.#method("hold");
-  /** Signed by the payee, who gets `amount`, or without one all. The rest goes back. */
+  /** Pays a hold's payee `amount`, or by default all of it, and returns the rest. Signed by the payee. */
   readonly capture = this.#method("capture");
-  /** Signed by the payee. All of it goes back. */
+  /** Returns all of a hold to the payer. Signed by the payee. */
   readonly void = this.#method("void");
-  /** Signed by the payer, once the hold has expired. */
+  /** Returns an expired hold to the payer. Signed by the payer. */
   readonly release = this.#method("release");
 
-  /** Runs all of the legs or none. `reference` is the group's name. */
+  /** Runs a group, so that all of its legs take effect or none does. `options.reference` names the group. */
   async group(legs: readonly (readonly [Key, Move])[], options: RequestOptions = {}): Promise<LedgerReceipt[]> {
     if (legs.length === 0) throw new InvalidInput("a group has legs");
     const [keys, moves] = [legs.map(([key]) => key), legs.map(([, move]) => frozen(move))];
     return this.submitNamed((name) => keys.map((key, i) => legOf(key, { name, legs: moves }, i, options)), options);
   }
 
-  /** Signs one leg of a group that others sign too. Whoever has them all passes them to `send`, in order. */
+  /** Signs one leg of a group that others sign too. Whoever collects all legs passes them to `send`, in order. */
   async prepareLeg(key: Key, group: Group, index: number, options: LegOptions = {}): Promise<Signed> {
     const draft = legOf(key, group, index, options);
     return this.prepare(key, draft.operation, draft);
   }
 
-  /** An account's open holds, oldest first: those that it pays unless `role` says otherwise. */
+  /** Lists the open holds in which an account has this `role`, oldest first. The default role is the payer. */
   holds(
     asset: string,
     account: string,
@@ -181,6 +188,7 @@ export class Ledger extends Accounts<LedgerOperation, LedgerOutcome> {
     return this.views.list("/holds", { asset, account, role: options.role }, readHold, options);
   }
 
+  /** Lists the lines of an account's statement. */
   statement(asset: string, account: string, options: StatementOptions = {}): AsyncGenerator<Line> {
     const { order, direction, operation, since, until, pageSize: limit } = options;
     const query = { asset, account, order, direction, operation, since, until, limit };

@@ -2,7 +2,7 @@
 
 import type { StateStore, Unlock } from "./state.js";
 
-/** A store that ends with its program, so that it guards against a lost answer but not against a restart. */
+/** A store in memory. It guards against paying twice after a lost answer, but not after the program restarts. */
 export class MemoryStore implements StateStore {
   readonly #files = new Map<string, string>();
   readonly #locked = new Set<string>();

@@ -18,7 +18,7 @@ function decode(content: Uint8Array): string {
   return new TextDecoder(mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8").decode(content);
 }
 
-/** A bearer token, from a file that is private. */
+/** Reads a bearer token from a file. Fails if other users can read the file. */
 export async function loadToken(path: string): Promise<string> {
   const file = await open(path, "r");
   try {
@@ -31,15 +31,17 @@ export async function loadToken(path: string): Promise<string> {
   }
 }
 
+/** Reads a key file in the format of `sumac keygen`. Fails if other users can read the file. */
 export async function loadKey(path: string): Promise<Key> {
   return Key.fromSeed(await loadToken(path));
 }
 
+/** Reads a seed file such as `wallet.seed`. Fails if other users can read the file. */
 export async function loadWallet(path: string): Promise<Wallet> {
   return Wallet.fromSeed(await loadToken(path));
 }
 
-/** Writes a key or a wallet for its owner's eyes only, and never over another file. */
+/** Writes a key or a wallet to a file that only its owner can read. Never overwrites a file. */
 export async function save(secret: Key | Wallet, path: string): Promise<void> {
   const file = await open(path, "wx", 0o600);
   try {
@@ -50,7 +52,7 @@ export async function save(secret: Key | Wallet, path: string): Promise<void> {
   }
 }
 
-/** For the option `fetch`: HTTPS that trusts the certificates in a PEM file, and no others. */
+/** Returns a function for the option `fetch` that trusts the certificates in a PEM file, and no others. */
 export async function trusting(caFile: string): Promise<Fetch> {
   const ca = decode(await readFile(caFile));
   if (!ca.includes("-----BEGIN CERTIFICATE-----")) throw new InvalidInput(`${caFile} holds no certificate in PEM`);

@@ -9,11 +9,11 @@ import { type App, type Content, type Outcome, type Terms, contentOf, requestId 
 
 /** The API's answer for a request. */
 export interface Report<Operation = unknown> {
-  /** The operator's word, which may be `proven` or `final`. Nothing in this package verifies either. */
+  /** The status that the operator claims, which may be `proven` or `final`. This package verifies neither. */
   readonly status: string;
   readonly outcome: unknown;
   readonly receipt: SignedReceipt;
-  /** A step that the app forces has no signer. */
+  /** The request that ran. A step that the app forces has no signer. */
   readonly request: Terms<Operation> & { readonly signer?: string | null; readonly signature?: string | null };
   readonly batch?: InBatch | null;
   readonly repeat?: boolean;
@@ -25,7 +25,9 @@ export interface Receipt<Operation = unknown, Result extends Outcome = Outcome> 
   readonly seq: number;
   /** The request's id, in hex. */
   readonly id: string;
-  /** What has been checked here: the operator has signed that the request ran. No proof is verified. */
+  /**
+   * Always `executed`, because this package checks only that the operator signed the receipt, and verifies no proof.
+   */
   readonly status: "executed";
   /**
    * Whether the operator has signed a checkpoint that covers the receipt, and so claims that it is final. To verify
@@ -33,13 +35,13 @@ export interface Receipt<Operation = unknown, Result extends Outcome = Outcome> 
    */
   readonly claimedFinal: boolean;
   /**
-   * Whether the call that sent the request only got an old receipt back. The call then moved nothing, and a balance
-   * in `outcome` is the one after request `seq`, and not the present one.
+   * Whether the request had already run. If so, this call changed nothing, and a balance in `outcome` is the balance
+   * after request `seq` instead of the current one.
    */
   readonly repeat: boolean;
-  /** Read from the response that the operator has signed. */
+  /** The request's result, read from the response that the operator has signed. */
   readonly outcome: Result;
-  /** The answer as it came. Keep its JSON: it is evidence against the operator. */
+  /** The service's full answer. Keep its JSON, because it is evidence against the operator. */
   readonly report: Report<Operation>;
 }
 

@@ -34,13 +34,13 @@ export interface Outcome {
 
 /** All that `Client` needs to know of an app. Implement it to use an app of your own. */
 export interface App<Operation = unknown, Result extends Outcome = Outcome> {
-  /** The `app` of its services' charters. */
+  /** The app's name, as the charters of its services give it. */
   readonly name: string;
   /** Turns a caller's operation into the one that is signed and sent, if the two can differ. */
   toWire?(operation: Operation): Promise<Operation>;
-  /** Also gets operations that have been through JSON, where a `bigint` has become a decimal string. */
+  /** Encodes an operation for the circuit. It may have been through JSON, where a `bigint` becomes a decimal string. */
   encode(operation: Operation): Promise<Encoded>;
-  /** Reads a signed response. `reported` is the operator's reading, which nothing signs. */
+  /** Decodes a signed response. `reported` is the operator's own decoding, which nothing signs. */
   outcome(operation: Operation, response: readonly bigint[], reported: unknown): Result | Promise<Result>;
 }
 

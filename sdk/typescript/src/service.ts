@@ -11,17 +11,17 @@ import type { App, Outcome } from "./request.js";
 import { type StateOptions, type StateStore, chooseStore, folderOf } from "./state.js";
 
 export interface CallOptions {
-  /** The time for the whole call, retries included. */
+  /** The timeout of the whole call, including retries. */
   readonly timeoutMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
 export interface ConnectOptions extends HttpOptions, StateOptions {
-  /** The service's id. Without it, the service that answers now is pinned. */
+  /** The id that the service must have. Without an id, the service that answers now is pinned. */
   readonly service?: string | undefined;
-  /** The time that a call has unless it says otherwise: 30 seconds. */
+  /** The timeout of each call that sets none of its own. The default is 30 seconds. */
   readonly timeoutMs?: number | undefined;
-  /** Sign again when the operator says that a nonce is gone, even with no receipt to show it. */
+  /** Whether to sign again when the operator says that a nonce is gone, without a receipt as evidence. */
   readonly trustOperator?: boolean | undefined;
 }
 

@@ -11,7 +11,7 @@ export type Unlock = () => Promise<void>;
  * durable once its promise resolves.
  */
 export interface StateStore {
-  /** Gives `undefined` if there is no such file. */
+  /** Reads a file, or returns `undefined` if there is no such file. */
   read(path: string): Promise<string | undefined>;
   /** Replaces a file, whole or not at all. */
   write(path: string, text: string): Promise<void>;
@@ -19,11 +19,11 @@ export interface StateStore {
   append(path: string, text: string): Promise<void>;
   /** Removes a file, if there is one. */
   remove(path: string): Promise<void>;
-  /** The names of the files in a folder, which may be absent. */
+  /** Lists the names of the files in a folder. The folder may not exist. */
   list(folder: string): Promise<string[]>;
   /**
-   * Takes the lock of a path, or gives `undefined` at once if it is taken. A lock has to end with the program that
-   * holds it, as a browser's Web Locks do. When in doubt, grant it: a lock that is wrongly refused pays twice.
+   * Takes the lock of a path, or returns `undefined` at once if it is taken. A lock has to end with the program that
+   * holds it, as a browser's Web Locks do. When in doubt, grant the lock: wrongly refusing it can pay twice.
    */
   lock(path: string): Promise<Unlock | undefined>;
 }

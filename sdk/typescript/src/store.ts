@@ -22,7 +22,7 @@ import type { Receipt } from "./receipt.js";
 import { type App, statusName } from "./request.js";
 import { type ConnectOptions, Service } from "./service.js";
 
-/** Text, or any bytes through `binary`. */
+/** An item's value: text, or any bytes that `binary` has encoded. */
 export type Value = string | { base64: string };
 
 export type Access =
@@ -41,7 +41,7 @@ export interface Item {
   readonly key: string;
   /** The sequence number of its last write, or 0 if it is absent. */
   readonly version: number;
-  /** Only for a `get` of an item that exists. */
+  /** The item's value. It is set only for a `get` of an item that exists. */
   readonly value?: Uint8Array;
 }
 
@@ -131,12 +131,14 @@ export const storeApps = Object.entries({ kv: 16, kv4: 4, kv1: 1 }).map(
   }),
 );
 
+/** A client of the key-value store. */
 export class Store extends Client<StoreOperation, StoreOutcome> {
+  /** Connects to a key-value store, and checks its genesis and upgrades. */
   static async connect(options: ConnectOptions): Promise<Store> {
     return new Store(await Service.open(storeApps, options));
   }
 
-  /** Makes every write or none. */
+  /** Runs the accesses, so that every write takes effect or none does. Signed by the client. */
   transact(
     key: Key,
     client: string,

@@ -1,8 +1,9 @@
 //! `exchange`: the dark pool's operations, and what a trader reads of its own.
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Serialize, de::DeserializeOwned};
 use sumac_apps::exchange::{
     Balance, Exchange, Fill, Market, OpenOrder, Operation, Outcome, Reserve, Side, Trade, Verdict,
@@ -10,7 +11,7 @@ use sumac_apps::exchange::{
 };
 use sumac_circuits::slot::ADMIN_KEY;
 use sumac_framework::app::{App, Registry};
-use sumac_host::{output::Stdout, say};
+use sumac_host::say;
 use sumac_protocol::{
     F,
     encoding::Amount,
@@ -20,10 +21,13 @@ use sumac_protocol::{
 use sumac_sdk::{Client, Wallet};
 use sumac_wire::ReceiptReport;
 
-use crate::commands::{
-    connection::{Connection, read_key},
-    request::{Sending, tense},
-    rotation::{self, NewKey},
+use crate::{
+    commands::{
+        Connection, NewKey, Sending,
+        extension::{self, Reader as _, Signer},
+        read_key, tense, variant,
+    },
+    output,
 };
 
 #[derive(clap::Args)]
@@ -40,10 +44,10 @@ pub struct Order {
     trader: Name,
     #[command(flatten)]
     pair: Pair,
-    /// Units of the base asset
+    /// The quantity, in units of the base asset
     #[arg(value_parser = whole::<u64>)]
     quantity: u64,
-    /// The limit, in units of the quote asset for one of the base
+    /// The limit price, in units of the quote asset for one unit of the base asset
     #[arg(value_parser = whole::<u64>)]
     price: u64,
     #[command(flatten)]
@@ -56,7 +60,7 @@ pub struct Funds {
     trader: Name,
     /// The asset
     asset: Name,
-    /// Whole units
+    /// The amount, in whole units
     #[arg(value_parser = whole::<u128>)]
     amount: u128,
     #[command(flatten)]
@@ -65,32 +69,26 @@ pub struct Funds {
 
 #[derive(clap::Args)]
 pub struct New {
-    /// Its name
+    /// The name of the new asset or trader
     name: Name,
-    /// The public key that owns it [default: the seed's]
+    /// The owner's public key [default: a key derived from the seed]
     #[arg(long, value_name = "KEY")]
     owner: Option<PublicKey>,
     #[command(flatten)]
     sending: Sending,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Direction {
-    Buy,
-    Sell,
-}
-
-/// Whom to read as.
+/// The flags that say who signs a read.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reader, on an exchange")]
 pub struct Reader {
     /// Sign the read as this trader
     #[arg(long, env = "SUMAC_TRADER")]
     trader: Option<Name>,
-    /// Sign it as this asset's custodian instead
+    /// Sign the read as this asset's custodian instead
     #[arg(long, value_name = "ASSET")]
     custodian: Option<Name>,
-    /// The signing key [default: the seed's; with no reader named, the admin's]
+    /// The signing key [default: a key derived from the seed, or the admin's key if no reader is named]
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
     /// The seed from which keys are derived [default: the one in the service's folder]
@@ -98,14 +96,14 @@ pub struct Reader {
     seed: Option<PathBuf>,
 }
 
-impl Reader {
-    /// The home of the reader, if one is named.
-    pub fn home(&self) -> Option<F> {
+impl Signer for Reader {
+    fn home(&self) -> Option<F> {
         self.custodian.as_ref().map(asset_key).or(self.trader.as_ref().map(trader_key))
     }
+}
 
-    /// A client that signs its reads, if the service's app is confidential.
-    pub fn client(&self, connection: &Connection, registry: &Registry) -> Result<Client> {
+impl extension::Reader for Reader {
+    fn client(&self, connection: &Connection, registry: &Registry) -> Result<Client> {
         let client = connection.client(registry)?;
         if !client.app.confidential() {
             return Ok(client);
@@ -133,7 +131,7 @@ pub struct Reading {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Create an asset, as the admin. Its owner is its custodian
+    /// Create an asset, as the admin. The asset's owner acts as its custodian
     CreateAsset(New),
     /// Register a trader, as the admin
     Register(New),
@@ -159,7 +157,8 @@ pub enum Command {
         #[command(flatten)]
         pair: Pair,
         /// The order's side
-        side: Direction,
+        #[arg(value_parser = PossibleValuesParser::new(["buy", "sell"]).try_map(|s| variant::<Side>(&s)))]
+        side: Side,
         /// The order's number
         order: u64,
         #[command(flatten)]
@@ -204,7 +203,7 @@ pub enum Command {
         #[command(flatten)]
         reading: Reading,
     },
-    /// Show what a --custodian's asset has on deposit
+    /// Show how much of the asset named by --custodian is on deposit
     Reserve(Reading),
 }
 
@@ -212,9 +211,6 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     let place = |Order { trader, pair: Pair { base, quote }, quantity, price, sending }, side| {
         let [price, quantity] = [price, quantity].map(|word: u64| Amount(word.into()));
         (Operation::Place { trader, base, quote, side, price, quantity }, sending)
-    };
-    let owner = |new: &New, derive: fn(&Wallet, &Name) -> SecretKey| {
-        new.owner.map_or_else(|| new.sending.wallet().map(|w| derive(&w, &new.name).public()), Ok)
     };
     let as_trader = |Reading { reader, connection }: Reading| {
         ensure!(reader.trader.is_some() && reader.custodian.is_none(), "name a --trader");
@@ -230,22 +226,20 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
             return list::<Fill>(as_trader(reading)?, "/fills", [("since", since)]);
         }
         Command::Reserve(Reading { reader, connection }) => {
-            let Some(asset) = &reader.custodian else {
-                anyhow::bail!("name a --custodian's asset")
-            };
+            let asset = reader.custodian.as_ref().context("name a --custodian's asset")?;
             let client = exchange(reader.client(&connection, registry)?)?;
             let reserve: Reserve = client.api.get("/reserve", &[("asset", asset.as_str())])?;
             say!("{}", serde_json::to_string(&reserve)?);
             return Ok(ExitCode::SUCCESS);
         }
-        Command::CreateAsset(new) => (
-            Operation::CreateAsset { owner: owner(&new, Wallet::asset)?, asset: new.name },
-            new.sending,
-        ),
-        Command::Register(new) => (
-            Operation::Register { owner: owner(&new, Wallet::client)?, trader: new.name },
-            new.sending,
-        ),
+        Command::CreateAsset(New { name: asset, owner, sending }) => {
+            let owner = sending.owner(owner, |wallet| wallet.asset(&asset))?;
+            (Operation::CreateAsset { asset, owner }, sending)
+        }
+        Command::Register(New { name: trader, owner, sending }) => {
+            let owner = sending.owner(owner, |wallet| wallet.client(&trader))?;
+            (Operation::Register { trader, owner }, sending)
+        }
         Command::OpenMarket { pair: Pair { base, quote }, sending } => {
             (Operation::OpenMarket { base, quote }, sending)
         }
@@ -258,7 +252,6 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         Command::Buy(order) => place(order, Side::Buy),
         Command::Sell(order) => place(order, Side::Sell),
         Command::Cancel { trader, pair: Pair { base, quote }, side, order, sending } => {
-            let side = if matches!(side, Direction::Buy) { Side::Buy } else { Side::Sell };
             (Operation::Cancel { trader, base, quote, side, order }, sending)
         }
         Command::Read { trader, asset, sending } => (Operation::Read { asset, trader }, sending),
@@ -268,16 +261,17 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         }
     };
     let client = exchange(sending.connection.client(registry)?)?;
-    let key = sending.key(signer(&operation))?;
+    let key =
+        signer(&operation).map_or_else(|| sending.admin_key(), |derive| sending.key(derive))?;
     if let Operation::RotateKey { asset, trader, owner } = &operation {
         let whom = match (asset, trader) {
             (Some(asset), _) => format!("the custodian of {asset}"),
             (_, Some(trader)) => format!("the trader {trader}"),
             _ => "the admin".to_owned(),
         };
-        return rotation::send(&sending, &client, (&operation, &key), (&whom, *owner));
+        return sending.rotate(&client, (&operation, &key), (&whom, *owner));
     }
-    sending.send(&client, &operation, &key, describe)
+    sending.send(&client, &operation, &key, &describe)
 }
 
 fn exchange(client: Client) -> Result<Client> {
@@ -290,9 +284,7 @@ fn list<Row: Serialize + DeserializeOwned + Send + 'static>(
     path: &str,
     query: impl Serialize,
 ) -> Result<ExitCode> {
-    for row in exchange(client)?.items::<Row>(path, query) {
-        writeln!(Stdout, "{}", serde_json::to_string(&row?)?)?;
-    }
+    output::json_lines(exchange(client)?.items::<Row>(path, query))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -312,7 +304,7 @@ pub fn signer(operation: &Operation) -> Option<impl FnOnce(&Wallet) -> SecretKey
 }
 
 /// Whether a step was done, and what came of it.
-pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
+pub fn describe(_: &Client, report: &ReceiptReport) -> Result<(bool, String)> {
     let outcome: Outcome = serde_json::from_value(report.outcome.clone())?;
     if outcome.result != Verdict::Ok {
         let reason = report.outcome["result"].as_str().unwrap_or_default().replace('_', " ");

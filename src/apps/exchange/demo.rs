@@ -6,59 +6,43 @@ use sumac_apps::exchange::{
     Side::{Buy, Sell},
     trader_key,
 };
+use sumac_framework::app::Registry;
 use sumac_host::say;
-use sumac_protocol::{
-    encoding::{Amount, Element},
-    signature::SecretKey,
-};
-use sumac_sdk::{Client, Wallet};
+use sumac_protocol::encoding::{Amount, Element};
 
-use crate::{
-    apps::exchange::commands::{describe, signer},
-    commands::story::{name, tell},
-};
+use super::commands::{describe, signer};
+use crate::commands::demo::{Cast, Demo, name, tell};
 
-/// Returns the first match, and a client that reads as a party to it.
-pub fn day(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<(Client, Element)> {
+pub fn run(demo: Demo, registry: &Registry) -> Result<()> {
+    demo.begin(registry)?.play(|cast| day(cast).map(Some), |_| Ok(()))
+}
+
+/// Returns the id of the first match, and makes the cast's client read as a party to that match.
+fn day(cast: &mut Cast) -> Result<Element> {
+    let Cast { client, wallet, admin } = &*cast;
     let (base, quote) = (|| name("ORE"), || name("EUR"));
     let reading_as =
         |trader| client.reading_as(trader_key(&name(trader)), &wallet.client(&name(trader)));
     let send = |what: &str, operation: Operation| {
         let key = signer(&operation).map_or_else(|| admin.clone(), |derive| derive(wallet));
-        anyhow::Ok(tell(client, (what, &operation), &key, describe)?.receipt.seq)
+        anyhow::Ok(tell(client, (what, &operation), &key, &describe)?.seq)
     };
     // What an order forces has the next sequence numbers, and no signer. Returns its first match too.
     let order = |trader, side, quantity, price| {
-        let what = format!(
-            "{trader} {} {quantity} at {price}",
-            if side == Buy { "bids for" } else { "offers" }
-        );
-        let (price, quantity) = (Amount(price), Amount(quantity));
-        let seq = send(
-            &what,
-            Operation::Place {
-                trader: name(trader),
-                base: base(),
-                quote: quote(),
-                side,
-                price,
-                quantity,
-            },
-        )?;
+        let verb = if side == Buy { "bids for" } else { "offers" };
+        let what = format!("{trader} {verb} {quantity} at {price}");
+        let (base, quote, price, quantity) = (base(), quote(), Amount(price), Amount(quantity));
+        let place = Operation::Place { trader: name(trader), base, quote, side, price, quantity };
+        let seq = send(&what, place)?;
         let (mut first, mut next) = (None, seq + 1);
         for event in reading_as(trader).events(sumac_sdk::Start::Since(seq + 1), false) {
             let Some(report) = event?.report else { continue };
             if report.request.signer.is_some() || report.receipt.seq != next {
                 break;
             }
-            next += 1;
             let what = if report.outcome.get("trade").is_some() { "match" } else { "refund" };
-            say!(
-                "   {:>2}    {:<36} {}",
-                report.receipt.seq,
-                format!("forced: {what}"),
-                describe(&report)?.1
-            );
+            say!("   {next:>2}    forced: {what:<28} {}", describe(client, &report)?.1);
+            next += 1;
             first.get_or_insert(report.receipt.id);
         }
         anyhow::Ok((seq, first))
@@ -70,10 +54,8 @@ pub fn day(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<(Clien
     }
     send("open ORE/EUR", Operation::OpenMarket { base: base(), quote: quote() })?;
     for (trader, asset, amount) in [("mine", base(), 100), ("mill", quote(), 5000)] {
-        let (what, owner) = (
-            format!("deposit {amount} {asset} for {trader}"),
-            wallet.client(&name(trader)).public(),
-        );
+        let what = format!("deposit {amount} {asset} for {trader}");
+        let owner = wallet.client(&name(trader)).public();
         send(&format!("register {trader}"), Operation::Register { trader: name(trader), owner })?;
         send(&what, Operation::Deposit { asset, trader: name(trader), amount: Amount(amount) })?;
     }
@@ -82,12 +64,9 @@ pub fn day(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<(Clien
     let (dearest, _) = order("mine", Sell, 50, 60)?;
     let (_, first_match) = order("mill", Buy, 60, 55)?;
     order("mill", Buy, 40, 60)?;
-    let cancel = |trader| Operation::Cancel {
-        trader: name(trader),
-        base: base(),
-        quote: quote(),
-        side: Sell,
-        order: dearest,
+    let cancel = |trader| {
+        let (trader, base, quote) = (name(trader), base(), quote());
+        Operation::Cancel { trader, base, quote, side: Sell, order: dearest }
     };
     send("mill cancels mine's last order", cancel("mill"))?;
     send("mine cancels it", cancel("mine"))?;
@@ -98,11 +77,11 @@ pub fn day(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<(Clien
 
     say!("   Each trader signs a read, and sees only its own:");
     for trader in ["mine", "mill"] {
-        for Balance { asset, free, escrowed, .. } in
-            reading_as(trader).api.list("/balances", &[])?
-        {
+        for balance in reading_as(trader).api.list("/balances", &[])? {
+            let Balance { asset, free, escrowed, .. } = balance;
             say!("       {trader} has {} {asset} free, and {} in escrow", free.0, escrowed.0);
         }
     }
-    Ok((reading_as("mill"), first_match.context("the bid did not trade")?))
+    cast.client = reading_as("mill");
+    first_match.context("the bid did not trade")
 }

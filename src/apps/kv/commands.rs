@@ -6,13 +6,10 @@ use anyhow::{Context, Result, ensure};
 use sumac_apps::kv::{Access, Item, Kv, Operation, Outcome, Value, Verdict};
 use sumac_framework::app::{App, Registry, from_json};
 use sumac_protocol::{name::Name, signature::PublicKey};
-use sumac_sdk::Wallet;
+use sumac_sdk::Client;
 use sumac_wire::ReceiptReport;
 
-use crate::commands::{
-    request::{Sending, tense},
-    rotation::{self, NewKey},
-};
+use crate::commands::{NewKey, Sending, tense};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -63,9 +60,9 @@ impl Content {
 pub enum Command {
     /// Register a client, as the admin
     Register {
-        /// Its name
+        /// The client's name
         client: Name,
-        /// Its public key [default: the seed's]
+        /// The client's public key [default: a key derived from the seed]
         #[arg(long, value_name = "KEY")]
         owner: Option<PublicKey>,
         #[command(flatten)]
@@ -109,7 +106,7 @@ pub enum Command {
     },
     /// Run several accesses atomically
     Transact {
-        /// Such as [{"op":"get","key":"a","if_version":7},{"op":"put","key":"b","value":"text"}]
+        /// The accesses as JSON, such as [{"op":"get","key":"a","if_version":7},{"op":"put","key":"b","value":"text"}]
         accesses: String,
         #[command(flatten)]
         signer: Signer,
@@ -135,27 +132,25 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     };
     let (signer, operation, sending) = match command {
         Command::Register { client, owner, sending } => {
-            let owner =
-                owner.map_or_else(|| sending.wallet().map(|w| w.client(&client).public()), Ok)?;
+            let owner = sending.owner(owner, |wallet| wallet.client(&client))?;
             (None, Operation::RegisterClient { client, owner }, sending)
         }
         Command::RotateKey { client, admin, new, sending } => {
             let client = client.filter(|_| !admin);
             (client.clone(), Operation::RotateKey { client, owner: new.public()? }, sending)
         }
-        Command::Get { target: Target { key, signer }, condition: Condition { if_version } } => {
-            transact(signer, vec![Access::Get { key, if_version }])
+        Command::Get { target: Target { key, signer }, condition } => {
+            transact(signer, vec![Access::Get { key, if_version: condition.if_version }])
         }
-        Command::Put {
-            target: Target { key, signer },
-            content,
-            condition: Condition { if_version },
-        } => transact(signer, vec![Access::Put { key, value: content.read()?, if_version }]),
+        Command::Put { target: Target { key, signer }, content, condition } => {
+            let (value, if_version) = (content.read()?, condition.if_version);
+            transact(signer, vec![Access::Put { key, value, if_version }])
+        }
         Command::Insert { target: Target { key, signer }, content } => {
             transact(signer, vec![Access::Insert { key, value: content.read()? }])
         }
-        Command::Delete { target: Target { key, signer }, condition: Condition { if_version } } => {
-            transact(signer, vec![Access::Delete { key, if_version }])
+        Command::Delete { target: Target { key, signer }, condition } => {
+            transact(signer, vec![Access::Delete { key, if_version: condition.if_version }])
         }
         Command::Transact { accesses, signer } => {
             transact(signer, from_json(&accesses).context("the accesses")?)
@@ -163,17 +158,18 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     };
     let client = sending.connection.client(registry)?;
     ensure!(client.app.name().starts_with(Kv::NAME), "the service is not a key-value store");
-    let key = sending.key(signer.map(|name| move |wallet: &Wallet| wallet.client(&name)))?;
-    if let Operation::RotateKey { client: name, owner } = &operation {
-        let whom =
-            name.as_ref().map_or("the admin".to_owned(), |name| format!("the client {name}"));
-        return rotation::send(&sending, &client, (&operation, &key), (&whom, *owner));
+    let (key, whom) = match signer {
+        Some(name) => (sending.key(|wallet| wallet.client(&name))?, format!("the client {name}")),
+        None => (sending.admin_key()?, "the admin".to_owned()),
+    };
+    if let Operation::RotateKey { owner, .. } = &operation {
+        return sending.rotate(&client, (&operation, &key), (&whom, *owner));
     }
-    sending.send(&client, &operation, &key, describe)
+    sending.send(&client, &operation, &key, &describe)
 }
 
 /// Whether a request was done, and what it found.
-pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
+pub fn describe(_: &Client, report: &ReceiptReport) -> Result<(bool, String)> {
     let stated: Outcome = serde_json::from_value(report.outcome.clone())?;
     let mut text = match stated.result {
         Verdict::Ok => "done",

@@ -1,42 +1,36 @@
 //! The key-value store's demo: a shop sells from its stock.
 
 use anyhow::Result;
-use sumac_apps::kv::{self, Access, Value};
-use sumac_framework::app::App;
-use sumac_protocol::{encoding::Element, signature::SecretKey};
-use sumac_sdk::{Client, Wallet};
+use sumac_apps::kv::{Access, Kv1, Operation, Value};
+use sumac_framework::app::{App, Registry};
+use sumac_protocol::encoding::Element;
 
-use super::commands;
-use crate::commands::story::{name, tell};
+use super::commands::describe;
+use crate::commands::demo::{Cast, Demo, name, tell};
+
+pub fn run(demo: Demo, registry: &Registry) -> Result<()> {
+    demo.begin(registry)?.play(|cast| story(cast).map(Some), |_| Ok(()))
+}
 
 /// Sends the story's requests. Returns the id of one that the demo follows until it is final.
-pub fn story(client: &Client, wallet: &Wallet, admin: &SecretKey) -> Result<Element> {
-    let (shop, key) = (name("shop"), wallet.client(&name("shop")));
-    let send = |what: &str, operation: kv::Operation, key: &SecretKey| {
-        let describe = commands::describe;
-        Ok::<_, anyhow::Error>(tell(client, (what, &operation), key, describe)?.receipt)
-    };
+fn story(Cast { client, wallet, admin }: &Cast) -> Result<Element> {
+    let key = wallet.client(&name("shop"));
     let run = |what, accesses| {
-        send(what, kv::Operation::Transact { client: shop.clone(), accesses }, &key)
+        let operation = Operation::Transact { client: name("shop"), accesses };
+        tell(client, (what, &operation), &key, &describe)
     };
-    let text = |value: &str| Value::Text(value.to_owned());
-    let put = |value, version| Access::Put {
+    let put = |value: &str, version| Access::Put {
         key: name("stock"),
-        value: text(value),
+        value: Value::Text(value.to_owned()),
         if_version: Some(version),
     };
-    let order = Access::Insert {
-        key: name("order"),
-        value: text("one kettle, to be left at the side door"),
-    };
+    let value = Value::Text("one kettle, to be left at the side door".to_owned());
+    let order = Access::Insert { key: name("order"), value };
 
-    send(
-        "register shop",
-        kv::Operation::RegisterClient { client: shop.clone(), owner: key.public() },
-        admin,
-    )?;
+    let register = Operation::RegisterClient { client: name("shop"), owner: key.public() };
+    tell(client, ("register shop", &register), admin, &describe)?;
     let stocked = run("put stock 10", vec![put("10", 0)])?.seq;
-    let sale = if client.app.name() == kv::Kv1::NAME {
+    let sale = if client.app.name() == Kv1::NAME {
         run("insert an order", vec![order])?;
         run("put stock 9, if unchanged", vec![put("9", stocked)])?
     } else {

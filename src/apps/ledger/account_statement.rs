@@ -1,32 +1,20 @@
-//! `statement` and `events`.
+//! `statement`.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use sumac_apps::ledger::statement::{Direction, Filter, Line, Movement};
-use sumac_framework::app::{Order, Registry};
+use sumac_apps::ledger::account_statement::{Direction, Filter, Line, Movement};
+use sumac_framework::app::Order;
 use sumac_host::output::Stdout;
 use sumac_protocol::name::Name;
-use sumac_sdk::Start;
-use sumac_verdict::tame;
-use sumac_wire::events::{Event, EventId};
 
-use crate::{apps::exchange::commands::Reader, commands::connection::Connection};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Print an account's statement as CSV, on the operator's word
-    Statement(Statement),
-    /// Follow the service's receipts, and their changes of status
-    Events(Events),
-}
+use crate::{
+    commands::{Connection, variant},
+    output,
+};
 
 #[derive(clap::Args)]
-pub struct Statement {
+pub struct Arguments {
     /// The asset
     #[arg(long)]
     asset: Name,
@@ -55,87 +43,18 @@ pub struct Statement {
     connection: Connection,
 }
 
-#[derive(clap::Args)]
-pub struct Events {
-    /// Resume after the event with this id, with which each line begins
-    #[arg(long, value_name = "ID", conflicts_with = "since")]
-    after: Option<EventId>,
-    /// Begin with the request that has this sequence number
-    #[arg(long, value_name = "SEQ", default_value = "1")]
-    since: u64,
-    /// End once all that has happened so far is printed
-    #[arg(long)]
-    no_follow: bool,
-    /// How long to keep trying while the service is away
-    #[arg(long, value_name = "SECONDS", default_value = "300")]
-    timeout: u32,
-    /// Print each event as JSON, with its receipt
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    reader: Reader,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-/// Reads a variant's name as the API spells it.
-fn variant<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
-    T::deserialize(name.into_deserializer())
-}
-
-pub fn run(command: Command, registry: &Registry) -> Result<()> {
-    match command {
-        Command::Statement(arguments) => statement(arguments),
-        Command::Events(arguments) => events(&arguments, registry),
-    }
-}
-
-fn statement(arguments: Statement) -> Result<()> {
-    let Statement { asset, account, order, direction, operation, since, until, .. } = arguments;
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { asset, account, order, direction, operation, since, until, .. } = arguments;
     let mut filter = Filter::new(asset, account);
     (filter.order, filter.direction, filter.operation) = (order, direction, operation);
     (filter.since, filter.until) = (since, until);
 
-    let (api, mut output) = (arguments.connection.with_token("app.token")?, Stdout);
+    let api = arguments.connection.with_bearer("app.token")?;
     if arguments.json {
-        for line in api.items::<Line, _>("/statement", &filter) {
-            writeln!(output, "{}", serde_json::to_string(&line?)?)?;
-        }
+        output::json_lines(api.items::<Line, _>("/statement", &filter))?;
     } else {
-        let members = serde_json::to_value(&filter)?;
-        let pairs: Vec<_> = members
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|m| !m.1.is_null())
-            .map(|(name, value)| {
-                (name, value.as_str().map_or_else(|| value.to_string(), String::from))
-            })
-            .collect();
-        let query: Vec<_> =
-            pairs.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-        let mut table = api.stream("/statement.csv", &query)?;
-        io::copy(&mut table, &mut output).context("the statement is cut short")?;
+        let mut table = api.stream("/statement.csv", &filter)?;
+        io::copy(&mut table, &mut Stdout).context("the statement is cut short")?;
     }
-    Ok(output.flush()?)
-}
-
-fn events(arguments: &Events, registry: &Registry) -> Result<()> {
-    let mut client = arguments.reader.client(&arguments.connection, registry)?;
-    client.api = client.api.with_timeout(Duration::from_secs(arguments.timeout.into()));
-    let start = arguments.after.map_or(Start::Since(arguments.since), Start::After);
-    for event in client.events(start, !arguments.no_follow) {
-        let event = event?;
-        let Event { cursor, status, seq, id, report, .. } = &event;
-        let line = match report {
-            _ if arguments.json => serde_json::to_string(&event)?,
-            Some(report) => {
-                let (operation, outcome) = (&report.request.operation, &report.outcome);
-                format!("{cursor} request {seq} is {status}: {id} {operation} {outcome}")
-            }
-            None => format!("{cursor} request {seq} is {status}: {id}"),
-        };
-        writeln!(Stdout, "{}", tame(&line))?;
-    }
-    Ok(())
+    Ok(Stdout.flush()?)
 }

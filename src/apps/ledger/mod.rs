@@ -1,6 +1,18 @@
 //! The ledger's commands and demo, and the import of a file of payments.
 
-pub(crate) mod account_statement;
-pub(crate) mod commands;
-pub(crate) mod demo;
+mod account_statement;
+pub(super) mod balances;
+mod commands;
+pub(super) mod demo;
+mod group;
+mod holds;
 pub mod import;
+pub(super) mod request;
+
+use sumac_apps::ledger::Ledger;
+use sumac_framework::app::App;
+
+use crate::commands::Extension;
+
+pub(crate) const EXTENSION: Extension =
+    Extension::new::<commands::Command>(&[Ledger::NAME], demo::run);

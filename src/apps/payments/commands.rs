@@ -11,15 +11,12 @@ use sumac_protocol::{
     name::Name,
     signature::PublicKey,
 };
-use sumac_sdk::{Client, Wallet};
+use sumac_sdk::Client;
 use sumac_wire::ReceiptReport;
 
 use crate::{
-    apps::ledger::commands::{balance, units},
-    commands::{
-        connection::Connection,
-        request::{Sending, answer},
-    },
+    apps::ledger::request::{balance, units},
+    commands::{Connection, Sending, answer},
     decimal::{self, Decimal},
     output,
 };
@@ -47,7 +44,7 @@ pub struct Sum {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Name the key that returns notes for which there is no link, as the admin
+    /// As the admin, appoint the relay that returns notes for which this bank has no link
     AppointRelay {
         /// The relay's public key
         #[arg(long, value_name = "KEY")]
@@ -65,9 +62,9 @@ pub enum Command {
         #[command(flatten)]
         sending: Sending,
     },
-    /// Let another bank pay in more, as the asset's owner
+    /// Raise the amount that another bank may pay in, as the asset's owner
     RaiseLimit(Sum),
-    /// Let another bank pay in less, as the asset's owner
+    /// Lower the amount that another bank may pay in, as the asset's owner
     LowerLimit(Sum),
     /// Pay an account at another bank. Exit 3 if the debit is refused
     Pay {
@@ -80,7 +77,7 @@ pub enum Command {
         #[command(flatten)]
         sum: Sum,
     },
-    /// Print what this bank has done with a note as JSON, on the operator's word
+    /// Print what this bank has done with a note, as JSON. It is the operator's word, and is not proved
     Note {
         /// The note's hash
         note: Element,
@@ -112,16 +109,13 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         Ok(client)
     };
     let as_issuer = |client: &Client, sending: &Sending, asset: &Name, operation| {
-        let key = sending.key(Some(|wallet: &Wallet| wallet.asset(asset)))?;
-        sending.send(client, &operation, &key, |report| describe(client, &operation, report))
+        sending.send(client, &operation, &sending.key(|wallet| wallet.asset(asset))?, &describe)
     };
     let raises = matches!(command, Command::RaiseLimit(_));
     match command {
         Command::AppointRelay { owner, sending } => {
-            let (client, operation) =
-                (connect(&sending.connection)?, Operation::AppointRelay { owner });
-            let key = sending.key(None::<fn(&Wallet) -> _>)?;
-            return sending.send(&client, &operation, &key, |r| describe(&client, &operation, r));
+            let (client, key) = (connect(&sending.connection)?, sending.admin_key()?);
+            return sending.send(&client, &Operation::AppointRelay { owner }, &key, &describe);
         }
         Command::Link { pair: Pair { asset, bank }, owner, sending } => {
             let operation = Operation::Link { asset: asset.clone(), bank, owner };
@@ -149,37 +143,25 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn pay(
-    client: &Client,
-    from: Name,
-    to: Name,
-    Sum { pair, amount, sending }: Sum,
-) -> Result<ExitCode> {
-    let Pair { asset, bank } = pair;
-    let key = sending.key(Some(|wallet: &Wallet| wallet.account(&asset, &from)))?;
+fn pay(client: &Client, from: Name, to: Name, sum: Sum) -> Result<ExitCode> {
+    let Sum { pair: Pair { asset, bank }, amount, sending } = sum;
+    let key = sending.key(|wallet| wallet.account(&asset, &from))?;
     let amount = units(client, &asset, &amount)?;
-    let describe = |report: &ReceiptReport| {
-        describe(client, &serde_json::from_str(report.request.operation.get())?, report)
-    };
     // The same command has to make the same operation, so the salt comes from what names it.
     if let Some(nonce) = sending.terms.nonce {
-        let name =
-            sending.reference().cloned().map_or_else(|| format!("nonce/{nonce}").parse(), Ok)?;
+        let by_nonce = || format!("nonce/{nonce}").parse();
+        let name = sending.terms.reference.clone().map_or_else(by_nonce, Ok)?;
         let salt = salt(&key, client.service, &asset, &from, &name);
         let debit = Operation::Debit { asset, from, bank, to, amount, salt };
-        return sending.send(client, &debit, &key, describe);
+        return sending.send(client, &debit, &key, &describe);
     }
     let (payer, payee) = ((asset.as_str(), from.as_str()), (bank, to.as_str()));
     let delivered = client.pay(&key, payer, payee, amount.0, &sending.terms.options());
-    sending.showing.show(client, answer(delivered)?, describe)
+    sending.showing.show(client, answer(delivered)?, &describe)
 }
 
 /// Whether an operation was done, and that in words. Both come from what the operator signed.
-pub fn describe(
-    client: &Client,
-    operation: &Operation,
-    report: &ReceiptReport,
-) -> Result<(bool, String)> {
+pub fn describe(client: &Client, report: &ReceiptReport) -> Result<(bool, String)> {
     let outcome = Outcome::from_response(&scalars(&report.receipt.response));
     let Outcome { result, balance: left, note, .. } = outcome.context("not a bank's receipt")?;
     let mut text = match result {
@@ -191,8 +173,10 @@ pub fn describe(
         _ => "refused",
     }
     .to_owned();
-    if let Operation::Debit { asset, from, .. } = operation {
-        text += &format!("; {}", balance(client, report, (asset, from), left));
+    if let Operation::Debit { asset, from, .. } =
+        serde_json::from_str(report.request.operation.get())?
+    {
+        text += &format!("; {}", balance(client, report, (&asset, &from), left));
     }
     text.extend(note.map(|note| format!("\nnote {note}")));
     Ok((result == Verdict::Ok, text))

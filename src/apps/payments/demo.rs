@@ -5,8 +5,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io::{self, BufReader},
-    path::Path,
+    io::BufReader,
     time::Duration,
 };
 
@@ -16,25 +15,29 @@ use sumac_apps::{
     payments::{Network, Operation, Payment, salt},
 };
 use sumac_framework::app::{Page, Registry, Terms};
-use sumac_host::{output::write_to, say};
-use sumac_protocol::{encoding::Amount, name::Name, signature::SecretKey, verifier::Trust};
-use sumac_prover_daemon::{Daemon, Options, Server, Tenant, folder::Folder};
+use sumac_host::say;
+use sumac_protocol::{encoding::Amount, name::Name, signature::SecretKey};
+use sumac_prover_daemon::{Daemon, Server, Tenant};
 use sumac_relay::{Access, Relay};
-use sumac_sdk::{Api, Client, Wallet};
+use sumac_sdk::{Client, Wallet};
 use sumac_verdict::network;
 use sumac_wire::ReceiptReport;
 
+use super::commands::describe;
 use crate::{
     apps::ledger::{
-        commands::write_balances,
-        import::{Table, command::DECIMALS},
+        balances,
+        demo::take_input,
+        import::{Row, Table},
+        request::DECIMALS,
     },
-    commands::{export::replace, story::state_in},
+    commands::demo::{Cast, Demo, Stage, TRACE, name, trust},
     output,
 };
 
-/// Each bank's name, and the file that its trace is left in.
-const BANKS: [[&str; 2]; 2] = [["home", "trace.jsonl"], ["others", "trace-others.jsonl"]];
+/// Each bank's name, its service's folder, and the file that its trace is left in.
+const BANKS: [[&str; 3]; 2] =
+    [["home", "service", TRACE], ["others", "service-others", "trace-others.jsonl"]];
 
 /// What each bank lets the other pay in.
 const LIMIT: Amount = Amount(1 << 126);
@@ -42,135 +45,85 @@ const LIMIT: Amount = Amount(1 << 126);
 /// The one account that the story leaves unopened.
 const NOBODY: &str = "others/nobody";
 
-/// An issue, a transfer or a retirement, as if there were one bank.
-struct Row {
-    label: String,
-    reference: Name,
-    operation: ledger::Operation,
-}
+/// The input if the user gives none.
+const STORY: &str = "\
+op,from,to,asset,amount,reference
+issue,,home/buyer,EUR,100.00,issue 100.00 to buyer
+transfer,home/buyer,home/friend,EUR,5.00,buyer pays a friend at home 5.00
+transfer,home/buyer,others/shop,EUR,42.50,buyer pays a shop elsewhere 42.50
+transfer,home/buyer,others/nobody,EUR,1.00,buyer pays nobody elsewhere 1.00
+transfer,home/buyer,others/shop,EUR,80.00,buyer pays the shop 80.00
+";
 
 struct Bank {
-    tenant: Tenant,
+    name: String,
     client: Client,
     wallet: Wallet,
     admin: SecretKey,
     relay: SecretKey,
 }
 
-fn name(text: &str) -> Name {
-    text.parse().expect("a name")
-}
-
 fn place(account: &Name) -> usize {
     usize::from(!account.as_str().starts_with("home/"))
 }
 
-/// A row's asset, payer and recipient.
-fn parties(operation: &ledger::Operation) -> (&Name, Option<&Name>, Option<&Name>) {
-    match operation {
-        ledger::Operation::Issue { asset, to, .. } => (asset, None, Some(to)),
-        ledger::Operation::Transfer { asset, from, to, .. } => (asset, Some(from), Some(to)),
-        ledger::Operation::Retire { asset, from, .. } => (asset, Some(from), None),
-        _ => unreachable!("a row is one of those"),
+pub fn run(mut demo: Demo, registry: &Registry) -> Result<()> {
+    let input = take_input(&mut demo)?;
+    let is_story = input.is_none();
+    let rows: Vec<_> = input.map_or_else(|| Table::parse(STORY), Ok)?.rows().collect();
+
+    let stage = demo.begin(registry)?;
+    let (options, mut tenants) = (&stage.options, Vec::new());
+    for [name, folder, _] in BANKS {
+        let (name, folder) = (name.to_owned(), stage.found(folder)?);
+        tenants.push(Tenant { name, folder, options: options.service.clone() });
     }
-}
-
-fn story() -> Vec<Row> {
-    let row =
-        |label: &str, operation| Row { label: label.to_owned(), reference: name(label), operation };
-    let pay = |label, to, cents| {
-        let (asset, from, to, amount) = (name("EUR"), name("home/buyer"), name(to), Amount(cents));
-        row(label, ledger::Operation::Transfer { asset, from, to, amount })
-    };
-    let (asset, to, amount) = (name("EUR"), name("home/buyer"), Amount(10_000));
-    vec![
-        row("issue 100.00 to buyer", ledger::Operation::Issue { asset, to, amount }),
-        pay("buyer pays a friend at home 5.00", "home/friend", 500),
-        pay("buyer pays a shop elsewhere 42.50", "others/shop", 4250),
-        pay("buyer pays nobody elsewhere 1.00", NOBODY, 100),
-        pay("buyer pays the shop 80.00", "others/shop", 8000),
-    ]
-}
-
-pub fn run(
-    dir: &Path,
-    folders: [Folder; 2],
-    table: Option<&Table>,
-    options: &Options,
-    registry: &Registry,
-) -> Result<()> {
-    let row = |row: crate::apps::ledger::import::Row| -> Result<Row> {
-        let (label, reference) = (format!("line {}", row.line), row.reference.clone());
-        Ok(Row { label, reference, operation: row.operation(DECIMALS)? })
-    };
-    let rows = table.map_or_else(|| Ok(story()), |table| table.rows().map(row).collect())?;
-    let tenants = [0, 1].map(|bank| Tenant {
-        name: BANKS[bank][0].to_owned(),
-        folder: folders[bank].clone(),
-        options: options.service.clone(),
-    });
     let daemon = Daemon::host(Server::listen(options)?, &tenants, registry, options)?;
-    let state = dir.join("relay");
-    fs::create_dir_all(&state)?;
-    let (mut banks, mut relayed) = (Vec::new(), Vec::new());
-    for tenant in tenants {
-        let url = format!("{}/services/{}", daemon.url(), tenant.name);
-        say!("   the bank {} is at {url}", tenant.name);
-        let mut bank = Bank::connect(tenant, &url, registry)?;
-        bank.client.state = state_in(dir, &bank.client);
-        relayed.push(sumac_relay::Bank::open(bank.access(url), &state)?);
-        banks.push(bank);
-    }
+    let connected = tenants.into_iter().map(|tenant| Bank::connect(&stage, tenant, &daemon));
+    let (banks, relayed): (Vec<_>, _) = connected.collect::<Result<_>>()?;
     let relay = Relay::new(relayed, Duration::ZERO)?;
 
     say!("\n2. Open the accounts, link the banks, and send signed requests");
-    open(&banks, &rows, table.is_none())?;
-    send(&banks, &relay, &rows, table.is_none())?;
+    open(&banks, &rows, is_story)?;
+    send(&banks, &relay, &rows, is_story)?;
     say!("\n3. Prove each bank's epoch, and relay the notes that are then final");
     clear(&banks, &relay)?;
 
-    for (bank, [_, trace]) in banks.iter().zip(BANKS) {
-        replace(&dir.join(trace), |file| {
-            Ok(io::copy(&mut bank.client.api.trace(false)?, file).map(drop)?)
-        })?;
+    for (bank, [.., trace]) in banks.iter().zip(BANKS) {
+        stage.save_trace(&bank.client, trace)?;
     }
-    let clients: Vec<_> = banks.iter().map(|bank| &bank.client).collect();
-    write_to(&dir.join("balances.csv"), 0o600, |file| write_balances(&clients, file))?;
+    balances::save(&[&banks[0].client, &banks[1].client], &stage.dir)?;
     drop(daemon);
-    audit(dir, registry)
+    audit(&stage)
 }
 
 impl Bank {
-    fn connect(tenant: Tenant, url: &str, registry: &Registry) -> Result<Self> {
-        let key =
-            |name| tenant.folder.secret_or_new(name).map(|s| SecretKey::from_seed(s.expose()));
-        let api = Api::new(url, Some(tenant.folder.secret("admin.token")?.expose_as_token()));
+    /// Connects to a bank twice: as its users, and as the relay.
+    fn connect(
+        stage: &Stage<'_>,
+        tenant: Tenant,
+        daemon: &Daemon,
+    ) -> Result<(Self, sumac_relay::Bank)> {
+        let Tenant { name, folder, .. } = tenant;
+        let url = format!("{}/services/{name}", daemon.url());
+        say!("   the bank {name} is at {url}");
+        let Cast { client, wallet, admin } = stage.cast(&folder, &url)?;
         // A long input outruns the proofs, and is then told to wait.
-        let client = Client::connect(api.with_timeout(Duration::from_secs(3600)), registry)?;
-        let (admin, relay) = (key("admin.key")?, key("relay.key")?);
-        Ok(Self {
-            wallet: Wallet(tenant.folder.secret("wallet.seed")?),
-            tenant,
-            client,
-            admin,
-            relay,
-        })
-    }
-
-    fn access(&self, url: String) -> Access {
-        let Tenant { name, folder, .. } = &self.tenant;
-        let (token_file, pins, key) =
-            (folder.secret_path("app.token"), folder.pins(), Some(self.relay.clone()));
-        Access {
+        let client = client.with_timeout(Duration::from_secs(3600));
+        let relay = SecretKey::from_seed(folder.secret_or_new("relay.key")?.expose());
+        let access = Access {
             name: name.clone(),
             url,
-            token_file,
+            token_file: folder.secret_path("app.token"),
             ca_file: None,
             plain_http: false,
-            pins,
+            pins: folder.pins(),
             allow_dev_keys: true,
-            key,
-        }
+            key: Some(relay.clone()),
+        };
+        let state = stage.dir.join("relay");
+        fs::create_dir_all(&state)?;
+        Ok((Self { name, client, wallet, admin, relay }, sumac_relay::Bank::open(access, &state)?))
     }
 
     fn run(
@@ -185,33 +138,25 @@ impl Bank {
 
 /// Makes whatever the rows need and the banks do not have yet.
 fn open(banks: &[Bank], rows: &[Row], is_story: bool) -> Result<()> {
-    let named = rows.iter().map(|row| parties(&row.operation));
-    let assets: BTreeSet<_> = named.clone().map(|(asset, ..)| asset).collect();
+    let assets: BTreeSet<_> = rows.iter().map(|row| &row.asset).collect();
     for (bank, other) in banks.iter().zip(banks.iter().rev()) {
         let (owner, other) = (bank.relay.public(), other.client.service);
         bank.run(Some(name("demo/relay")), &Operation::AppointRelay { owner }, &bank.admin)?;
         for &asset in &assets {
             let (issuer, asset) = (bank.wallet.asset(asset), || asset.clone());
             if bank.client.home(asset_key(&asset()))?.is_none() {
-                let create = Operation::CreateAsset {
-                    asset: asset(),
-                    owner: issuer.public(),
-                    decimals: DECIMALS,
-                };
+                let owner = issuer.public();
+                let create = Operation::CreateAsset { asset: asset(), owner, decimals: DECIMALS };
                 bank.run(None, &create, &bank.admin)?;
             }
             bank.client.check_decimals(&asset(), DECIMALS)?;
-            bank.run(
-                Some(name("demo/link")),
-                &Operation::Link { asset: asset(), bank: other, owner },
-                &issuer,
-            )?;
+            let link = Operation::Link { asset: asset(), bank: other, owner };
+            bank.run(Some(name("demo/link")), &link, &issuer)?;
             let raise = Operation::RaiseLimit { asset: asset(), bank: other, amount: LIMIT };
             bank.run(Some(name("demo/limit")), &raise, &issuer)?;
         }
     }
-    let accounts =
-        named.flat_map(|(asset, from, to)| from.into_iter().chain(to).map(move |a| (asset, a)));
+    let accounts = rows.iter().flat_map(|row| row.accounts().map(|account| (&row.asset, account)));
     for (asset, account) in accounts.collect::<BTreeSet<_>>() {
         let bank = &banks[place(account)];
         let wanted = !is_story || account.as_str() != NOBODY;
@@ -229,34 +174,28 @@ fn open(banks: &[Bank], rows: &[Row], is_story: bool) -> Result<()> {
 /// out as they would at one bank.
 fn send(banks: &[Bank], relay: &Relay, rows: &[Row], is_story: bool) -> Result<()> {
     let (mut awaiting, mut debits, mut refused) = (BTreeSet::new(), 0, 0);
-    for Row { label, reference, operation } in rows {
-        let (asset, from, to) = parties(operation);
+    for row @ Row { line, asset, reference, .. } in rows {
+        let label = if is_story { reference.to_string() } else { format!("line {line}") };
+        let ((_, from, to), operation) = (row.movement.columns(), row.operation(DECIMALS)?);
         if from.is_some_and(|from| awaiting.contains(&(asset, from))) {
             clear(banks, relay)?;
             awaiting.clear();
         }
         let bank = &banks[place(from.or(to).expect("a row names an account"))];
-        let key = bank.wallet.ledger_signer(operation).expect("not the admin's");
-        let operation = match operation.clone() {
+        let key = bank.wallet.ledger_signer(&operation).expect("not the admin's");
+        let operation = match operation {
             ledger::Operation::Transfer { asset, from, to, amount }
                 if place(&from) != place(&to) =>
             {
                 let salt = salt(&key, bank.client.service, &asset, &from, reference);
-                Operation::Debit {
-                    bank: banks[place(&to)].client.service,
-                    asset,
-                    from,
-                    to,
-                    amount,
-                    salt,
-                }
+                let bank = banks[place(&to)].client.service;
+                Operation::Debit { asset, from, bank, to, amount, salt }
             }
             inside => inside.try_into()?,
         };
         let report =
             bank.run(Some(reference.clone()), &operation, &key).with_context(|| label.clone())?;
-        let (done, said) =
-            crate::apps::payments::commands::describe(&bank.client, &operation, &report)?;
+        let (done, said) = describe(&bank.client, &report)?;
         if is_story || !done {
             say!("   {label}: {}", said.replace('\n', "\n      "));
         }
@@ -274,14 +213,12 @@ fn send(banks: &[Bank], relay: &Relay, rows: &[Row], is_story: bool) -> Result<(
 fn clear(banks: &[Bank], relay: &Relay) -> Result<()> {
     loop {
         let sealed = banks.iter().map(|bank| bank.client.api.seal()?.context("nothing ran"));
-        let mut any_open = false;
-        for ((bank, other), epoch) in
-            banks.iter().zip(banks.iter().rev()).zip(sealed.collect::<Result<Vec<_>>>()?)
-        {
+        let (sealed, mut any_open) = (sealed.collect::<Result<Vec<_>>>()?, false);
+        for ((bank, other), epoch) in banks.iter().zip(banks.iter().rev()).zip(sealed) {
             output::watch_until_final(&bank.client.api, epoch.last)?;
             if !epoch.closed {
                 let (name, number, first, last) =
-                    (&bank.tenant.name, epoch.number, epoch.first, epoch.last);
+                    (&bank.name, epoch.number, epoch.first, epoch.last);
                 say!("   epoch {number} of {name} is closed, with requests {first} to {last}");
             }
             let query = [("bank", &*other.client.service.to_string()), ("limit", "1")];
@@ -294,28 +231,19 @@ fn clear(banks: &[Bank], relay: &Relay) -> Result<()> {
     }
 }
 
-fn audit(dir: &Path, registry: &Registry) -> Result<()> {
+fn audit(Stage { dir, registry, .. }: &Stage<'_>) -> Result<()> {
     say!("\n4. Verify the traces together");
-    let trust = Trust { allow_development_keys: true, ..Trust::default() };
     let mut banks = Network::default();
-    for [name, trace] in BANKS {
-        let report = network::check(
-            BufReader::new(File::open(dir.join(trace))?),
-            &trust,
-            registry,
-            &mut banks,
-        )?;
+    for [name, _, trace] in BANKS {
+        let trace = BufReader::new(File::open(dir.join(trace))?);
+        let report = network::check(trace, &trust(), registry, &mut banks)?;
         ensure!(report.is_complete(), "the trace of {name} is incomplete");
         say!("   {name}: {}", sumac_verdict::describe(&report));
     }
     let tally = banks.check()?;
     ensure!(tally.gaps.is_empty() && tally.in_flight == 0, "a note is unaccounted for");
     say!("   valid: {}", network::describe(&tally));
-    let [home, others] = BANKS.map(|[_, trace]| dir.join(trace));
-    say!(
-        "\nCheck it yourself: sumac verify {} {} --allow-dev-keys",
-        home.display(),
-        others.display()
-    );
+    let [home, others] = BANKS.map(|[.., trace]| dir.join(trace).display().to_string());
+    say!("\nCheck it yourself: sumac verify {home} {others} --allow-dev-keys");
     Ok(())
 }

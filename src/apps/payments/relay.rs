@@ -3,27 +3,28 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use clap::{builder::BoolishValueParser, value_parser};
+use clap::value_parser;
 use sumac_host::files::create_private_folder;
 use sumac_prover_daemon::check_name;
 use sumac_relay::{Access, Bank, Relay};
 
-use crate::commands::{
-    config::Layered, connection::read_key, logging::Logging, settings::Switch, transport::Transport,
-};
+use crate::commands::{Layered, Logging, Program, Switch, Transport, read_key};
+
+/// The name of the tables that describe the banks.
+pub const BANK_TABLE: &str = "bank";
 
 #[derive(Default, clap::Args)]
 pub struct Settings {
     /// The folder for the relay's bookmarks in the banks' traces [default: sumac-relay]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// How often to look for news [default: 1000]
+    /// How often to poll the banks [default: 1000]
     #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(10..=3_600_000))]
     interval_ms: Option<u64>,
     /// Accept banks with development keys, for which anyone can forge proofs
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     allow_dev_keys: Option<bool>,
-    /// Carry each note as far as it can go now, and exit: with 1 if a bank or a note failed
+    /// Carry each note as far as it can go now, and then exit. The status is 1 if a bank or a note failed
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     once: Option<bool>,
     #[command(flatten)]
@@ -43,7 +44,7 @@ struct BankSettings {
     token_file: Option<PathBuf>,
     #[arg(long)]
     ca_file: Option<PathBuf>,
-    #[arg(long, switch(), value_parser = BoolishValueParser::new())]
+    #[arg(long, switch())]
     plain_http: Option<bool>,
     #[arg(long)]
     pins: Option<PathBuf>,
@@ -51,11 +52,11 @@ struct BankSettings {
     key: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Layered<Settings>) -> Result<ExitCode> {
+pub fn run(arguments: &Layered<Settings>, program: &Program) -> Result<ExitCode> {
     let mut file = arguments.file()?;
-    let tables = file.take_tables("bank")?;
+    let tables = file.take_tables(BANK_TABLE)?;
     let settings = arguments.over(&file)?;
-    settings.logging.run(|| {
+    settings.logging.run(&program.stray_variables, || {
         ensure!(!tables.is_empty(), "name the banks, as [[bank]] tables in the file of --config");
         let state = settings.state.clone().unwrap_or_else(|| "sumac-relay".into());
         create_private_folder(&state)?;

@@ -2,7 +2,6 @@
 
 use std::{
     fs::File,
-    io,
     path::Path,
     sync::Arc,
     thread,
@@ -11,92 +10,69 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use sumac_apps::token::{Address, Operation, Queue};
-use sumac_auditor::progress::circuit_bars;
 use sumac_ethereum::{
-    Bridge, Wallet, abi, deployment,
+    Bridge, abi, deployment,
     testing::{CHAIN_ID, TestChain, test_wallet},
 };
-use sumac_framework::app::{AnyApp, Registry};
 use sumac_host::say;
-use sumac_keys::Sizes;
-use sumac_protocol::{encoding::Amount, verifier::Trust};
-use sumac_prover_daemon::{Daemon, Options, folder::Folder};
-use sumac_sdk::{Api, Client};
+use sumac_protocol::encoding::Amount;
+use sumac_prover_daemon::{Daemon, folder::Folder};
+use sumac_sdk::Api;
 
+use super::{
+    commands::{holder::describe, service},
+    settler::SettlerOptions,
+};
 use crate::{
-    apps::token::{
-        commands as bridge,
-        settler::{SETTLER_KEY, SettlerOptions},
-    },
-    commands::{
-        export::replace,
-        setup,
-        story::{TIMEOUT, tell},
-    },
+    commands::demo::{Stage, TIMEOUT, TRACE, tell, trust},
     output,
 };
 
 const WEEK: u64 = 7 * 86_400;
 
-struct Demo<'a> {
+struct Story<'a> {
     chain: TestChain,
     bridge: Bridge,
-    options: Options,
-    registry: &'a Registry,
+    stage: &'a Stage<'a>,
 }
 
-pub fn run(
-    dir: &Path,
-    (app, sizes): (&dyn AnyApp, &Sizes),
-    mut options: Options,
-    registry: &Registry,
-) -> Result<()> {
-    let folder = Folder::new(dir.join("service"));
-    ensure!(
-        !folder.exists(),
-        "{} holds a demo whose chain is gone: name another folder",
-        dir.display()
-    );
+pub fn run(mut stage: Stage<'_>) -> Result<()> {
+    let (folder, dir) = (Folder::new(stage.dir.join("service")), stage.dir.display());
+    ensure!(!folder.exists(), "{dir} holds a demo whose chain is gone: name another folder");
     let _exclusive = folder.claim()?;
-    let secrets = setup::development_secrets();
-    let keys = sumac_keys::generate(app, sizes, &secrets, &folder.keys(), &circuit_bars())?;
+    let keys = stage.make_keys(&folder)?;
     let chain = TestChain::start(0)?;
     let (node, token) = (chain.node(), chain.create_token()?);
     say!("   an EVM in memory, at {}, has the ERC-20 token {token}", chain.url());
 
-    let genesis = bridge::found(&folder, keys, CHAIN_ID, token, WEEK)?;
-    let operator = Wallet::new(folder.secret(SETTLER_KEY)?.expose())?;
-    let created = deployment::deploy(&node, &operator, &genesis)?;
+    let genesis = service::found(&folder, keys, CHAIN_ID, token, WEEK)?;
+    let created = deployment::deploy(&node, &service::settler(&folder)?, &genesis)?;
     let contract = created.and_then(|receipt| receipt.contract_address).context("no contract")?;
     say!("   the bridge {contract} has the service's verifying keys");
-    let mut settler = SettlerOptions::new(chain.url());
-    settler.pause = Duration::from_millis(50);
-    options.service.companion = Some(Arc::new(settler));
+    let pause = Duration::from_millis(50);
+    let settler = SettlerOptions { pause, ..SettlerOptions::new(chain.url()) };
+    stage.options.service.companion = Some(Arc::new(settler));
 
-    let demo = Demo { bridge: Bridge::open(&node, contract)?, chain, options, registry };
-    let trace = dir.join("trace.jsonl");
-    demo.round_trip(&folder, &operator, &trace)?;
-    demo.escape(&Folder::new(dir.join("stranger")), &folder.keys())?;
+    let story = Story { bridge: Bridge::open(&node, contract)?, chain, stage: &stage };
+    story.round_trip(&folder)?;
+    story.escape(&Folder::new(stage.dir.join("stranger")), &folder.keys())?;
 
-    let trust = Trust { allow_development_keys: true, ..Trust::default() };
-    let mut grounds = sumac_sdk::Grounds::default();
-    grounds.chain = Some((demo.chain.url().to_owned(), sumac_ethereum::read_queue));
-    let report = sumac_sdk::verify_with(File::open(&trace)?, &trust, &grounds, registry, &[])?;
-    say!(
-        "\n7. The operator's trace is valid, and matches the chain: {}",
-        sumac_verdict::describe(&report)
-    );
+    let (trace, mut grounds) = (stage.dir.join(TRACE), sumac_sdk::Grounds::default());
+    grounds.chain = Some((story.chain.url().to_owned(), sumac_ethereum::read_queue));
+    let file = File::open(&trace)?;
+    let report = sumac_sdk::verify_with(file, &trust(), &grounds, stage.registry, &[])?;
+    let summary = sumac_verdict::describe(&report);
+    say!("\n7. The operator's trace is valid, and matches the chain: {summary}");
     say!("\nCheck its proofs yourself: sumac verify {} --allow-dev-keys", trace.display());
     say!("That says `incomplete`, because the chain with its deposits ends with this demo.");
     Ok(())
 }
 
-impl Demo<'_> {
-    fn round_trip(&self, folder: &Folder, operator: &Wallet, trace: &Path) -> Result<()> {
-        let Self { chain, bridge, options, registry } = self;
-        let daemon = Daemon::start(folder, registry, options)?;
-        let api = Api::new(&daemon.url(), Some(folder.secret("admin.token")?.expose_as_token()));
-        let client = Client::connect(api.with_timeout(TIMEOUT), registry)?;
+impl Story<'_> {
+    fn round_trip(&self, folder: &Folder) -> Result<()> {
+        let Self { chain, bridge, stage } = self;
+        let daemon = Daemon::start(folder, stage.registry, &stage.options)?;
+        let client = stage.connect(folder, &daemon.url())?;
         let key = |name| test_wallet(name).signing_key(client.service);
 
         say!("\n2. Deposit on the chain; the daemon credits what is final there");
@@ -110,47 +86,42 @@ impl Demo<'_> {
 
         say!("\n3. Send signed requests, which cost no gas; each gets a signed receipt at once");
         let account = |name| Address(test_wallet(name).address().into());
-        for (from, to, amount) in
-            [("alice", "bob", 400), ("bob", "carol", 150), ("bob", "carol", 999)]
-        {
-            let what = format!("{from} pays {to} {amount}");
-            let transfer = Operation::Transfer {
-                from: account(from),
-                to: account(to),
-                amount: Amount(amount),
-            };
-            tell(&client, (&what, &transfer), &key(from), bridge::describe)?;
+        let payments = [("alice", "bob", 400), ("bob", "carol", 150), ("bob", "carol", 999)];
+        for (payer, payee, amount) in payments {
+            let what = format!("{payer} pays {payee} {amount}");
+            let (from, to, amount) = (account(payer), account(payee), Amount(amount));
+            let transfer = Operation::Transfer { from, to, amount };
+            tell(&client, (&what, &transfer), &key(payer), &describe)?;
         }
         let withdrawal =
             Operation::Withdraw { from: account("bob"), to: account("bob"), amount: Amount(200) };
-        tell(&client, ("bob withdraws 200", &withdrawal), &key("bob"), bridge::describe)?;
+        tell(&client, ("bob withdraws 200", &withdrawal), &key("bob"), &describe)?;
 
         say!("\n4. Seal the epoch and prove it; the contract checks every proof");
         output::watch_until_final(&client.api, client.api.seal()?.context("nothing ran")?.last)?;
-        self.settled(&client.api, operator, 1)?;
+        self.settled(&client.api, folder, 1)?;
         self.claim("bob")?;
-        replace(trace, |file| Ok(io::copy(&mut client.api.trace(false)?, file).map(drop)?))
+        stage.save_trace(&client, TRACE)
     }
 
     fn escape(&self, folder: &Folder, proving_keys: &Path) -> Result<()> {
-        let Self { chain, bridge, options, registry } = self;
+        let Self { chain, bridge, stage: Stage { options, registry, .. } } = self;
         say!("\n5. The operator is gone. Carol, who has never had a signing key, wants out");
         let receipt = bridge.call(&test_wallet("carol"), &abi::exitCall {})?;
         say!("   she queues an exit, for {} gas, and a week passes", receipt.gas_used);
         chain.mine(WEEK + 1);
 
         say!("\n6. A stranger rebuilds the service from the chain, and proves her exit");
-        let (position, _) = bridge::take_over(folder, registry, bridge, proving_keys, None)?;
+        let (position, _) = service::take_over(folder, registry, bridge, proving_keys, None)?;
         say!("   the records after request {} hash to the contract's state", position.requests);
         let daemon = Daemon::start(folder, registry, options)?;
-        let stranger = Wallet::new(folder.secret(SETTLER_KEY)?.expose())?;
-        self.settled(&Api::new(&daemon.url(), None), &stranger, 2)?;
+        self.settled(&Api::new(&daemon.url(), None), folder, 2)?;
         self.claim("carol")
     }
 
-    fn settled(&self, api: &Api, prover: &Wallet, epoch: u64) -> Result<()> {
+    fn settled(&self, api: &Api, prover: &Folder, epoch: u64) -> Result<()> {
         wait(api, || Ok(self.bridge.position()?.epochs >= epoch))?;
-        let mut calls = self.chain.mined(prover.address());
+        let mut calls = self.chain.mined(service::settler(prover)?.address());
         calls.retain(|mined| mined.to.is_some());
         let gas: u64 = calls.iter().map(|mined| mined.gas).sum();
         say!("   epoch {epoch} is settled, in {} transactions and {gas} gas", calls.len());

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use sumac_apps::token::{Operation, Queue, Token};
 use sumac_ethereum::{
     Anchor, Bridge, ChainError, Clock, Node, Result, Wallet,
@@ -18,6 +19,8 @@ use sumac_prover_daemon::{
     folder::Folder,
     ops::monitor::{Settlement, SettlerStatus},
 };
+
+use crate::commands::{Transport, extension::CompanionSettings};
 
 /// The secret with which a settler pays for its transactions.
 pub const SETTLER_KEY: &str = "settler.key";
@@ -37,14 +40,38 @@ pub struct SettlerOptions {
 }
 
 impl SettlerOptions {
-    /// Through the node at `url`.
+    /// Returns the default options for the Ethereum node at `url`.
     pub fn new(url: &str) -> Self {
         Self { node: Node::new(url), max_fee: 100_000_000_000, pause: Duration::from_secs(4) }
     }
 }
 
-/// The companion of a service that has been given no node. If it has a bridge, it reports that.
-pub struct NoNode;
+/// The settler's flags, among the settings of each service.
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct SettlerSettings {
+    /// The Ethereum node from which a token service reads deposits, and to which it sends its epochs
+    #[arg(long, env = "SUMAC_ETHEREUM_RPC", hide_env_values = true, value_name = "URL")]
+    ethereum_rpc: Option<String>,
+    /// The most that a token service pays for a unit of gas [default: 100]
+    #[arg(long, env = "SUMAC_MAX_FEE_GWEI", value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_fee_gwei: Option<u64>,
+}
+
+impl CompanionSettings for SettlerSettings {
+    fn companion(&self, transport: &Transport) -> anyhow::Result<Arc<dyn Companion>> {
+        let Some(url) = &self.ethereum_rpc else { return Ok(Arc::new(NoNode)) };
+        let mut settler = SettlerOptions::new(url);
+        if let Some(gwei) = self.max_fee_gwei {
+            settler.max_fee = u128::from(gwei) * 1_000_000_000;
+        }
+        settler.node = settler.node.with_plain_http(transport.allows_plain_http());
+        settler.node.require_confidential()?;
+        Ok(Arc::new(settler))
+    }
+}
+
+/// The companion of a service that has been given no node. It warns if the service has a bridge.
+struct NoNode;
 
 impl Companion for NoNode {
     fn prepare(&self, _: &Folder, service: Handle) -> Result<Option<Work>, StartError> {
@@ -76,7 +103,10 @@ impl Companion for SettlerOptions {
 fn run(service: &Handle, wallet: &Wallet, options: &SettlerOptions) {
     let (host, mut settler) = (Arc::new(Local(service.clone())), None);
     let node = options.node.clone().with_clock(host.clone());
-    let (mut pause, mut said) = (options.pause, None::<(String, Instant)>);
+    let longest = MAX_PAUSE.min(16 * options.pause);
+    let back_off = ExponentialBuilder::new().with_min_delay(2 * options.pause);
+    let back_off = back_off.with_max_delay(longest).without_max_times();
+    let (mut pauses, mut said) = (back_off.build(), None::<(String, Instant)>);
     loop {
         let outcome = match &mut settler {
             Some(settler) => Settler::round(settler, &*host),
@@ -89,8 +119,11 @@ fn run(service: &Handle, wallet: &Wallet, options: &SettlerOptions) {
         let chain = standing.and_then(|standing| settlement(service, standing));
         service.report(SettlerStatus { failing: outcome.is_err(), chain });
 
-        pause = match outcome {
-            Ok(()) => options.pause,
+        let pause = match outcome {
+            Ok(()) => {
+                pauses = back_off.build();
+                options.pause
+            }
             // Whatever it signed from here on could never be settled.
             Err(error @ ChainError::Diverged(_)) => return service.halt(error.to_string()),
             Err(error) => {
@@ -100,7 +133,7 @@ fn run(service: &Handle, wallet: &Wallet, options: &SettlerOptions) {
                     tracing::warn!(error, "the settler will try again");
                     said = Some((error, Instant::now()));
                 }
-                MAX_PAUSE.min(16 * options.pause).min(2 * pause)
+                pauses.next().unwrap_or(longest)
             }
         };
         if !service.wait(pause) {

@@ -42,7 +42,7 @@ fn assert_refuses_writes(folder: &Path, words: &str) {
 }
 
 #[test]
-fn operator_keys_unchecked_is_altered_beside_the_journal_is_found_and_rebuilt() {
+fn whatever_is_altered_beside_the_journal_is_found_and_rebuilt() {
     let (scratch, folder, _) = specimen();
     let (db, sound) = (folder.join("db"), contents(&folder));
     let (current, older) = (stored(&db, "records", &key(1)), {

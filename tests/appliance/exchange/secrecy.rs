@@ -38,7 +38,7 @@ fn get(
     (signed, expires, key): (&str, u64, &SecretKey),
 ) -> (u16, String) {
     let (path, query) = signed.split_once('?').unwrap_or((signed, ""));
-    let signed = Target { service: service.client.service.0, path, query };
+    let signed = Target { service: service.client.service.into(), path, query };
     let read = SignedRead::until(expires, signed, trader_key(&name("ann")), key);
     let token = service.folder.secret("app.token").unwrap().expose_as_token();
     let call = sumac_host::http::agent().get(format!("{}/v1{target}", service.url()));

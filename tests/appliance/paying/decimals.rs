@@ -57,7 +57,8 @@ fn decimals_count_only_under_the_admins_key_of_the_time_and_only_if_the_request_
     let forge = |seq: u64, operation: &Operation| {
         let request = service.client.sign(operation, nonce(seq), &test_key("operator")).unwrap();
         let (id, zero) = (service.client.id_of(&request).unwrap().0, F::default());
-        let receipt = Receipt::sign(service.client.service.0, seq, id, &[zero; 2], zero, &operator);
+        let receipt =
+            Receipt::sign(service.client.service.into(), seq, id, &[zero; 2], zero, &operator);
         let outcome = serde_json::json!({ "result": "ok", "balance": "0" });
         ReceiptReport { receipt, outcome, request: request.into(), ..refused.clone() }
     };

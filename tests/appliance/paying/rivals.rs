@@ -21,7 +21,8 @@ fn forger(service: &Service, key: SecretKey) -> impl Fn(u64) -> ReceiptReport + 
     move |number| {
         let request = client.sign(&pay("alice", "bob", 0), nonce(number), &key).unwrap();
         let (id, response) = (client.id_of(&request).unwrap().0, [F::default(); 2]);
-        let receipt = Receipt::sign(client.service.0, 99, id, &response, F::default(), &operator);
+        let receipt =
+            Receipt::sign(client.service.into(), 99, id, &response, F::default(), &operator);
         ReceiptReport { receipt, request: request.into(), ..model.clone() }
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use sumac_protocol::{
     encoding::Element,
-    service::{Blinder, Place},
+    service::{Blinder, EpochNumber, Place},
 };
 use sumac_prover_daemon::provers::farm::{Link, WorkerOptions};
 use sumac_wire::ReceiptReport;
@@ -50,7 +50,7 @@ fn a_job_has_the_salts_of_its_own_requests_and_nothing_from_which_others_follow(
 #[test]
 fn the_blinder_of_one_job_knows_no_value_of_another() {
     let (service, key) = (Blinder::new(&[7; 32]), 5.into());
-    let [own, other] = [0, 1].map(|index| Place { epoch: 1, role: "key", index });
+    let [own, other] = [0, 1].map(|index| Place::of_chunk(EpochNumber(1), index)[0]);
     let values = |blinder: &Blinder, seq, place| {
         [blinder.salt(seq, key), blinder.key(place, key).blinding].map(Element)
     };

@@ -21,7 +21,7 @@ fn two_receipts_for_one_nonce_are_a_contradiction_that_nobody_else_can_make_up()
         let (id, old) = (service.client.id_of(&request).unwrap().0, &first.receipt);
         let response = scalars(&old.response);
         let receipt =
-            Receipt::sign(old.service.0, seq, id, &response, old.salt.0, &operator(&service));
+            Receipt::sign(old.service.into(), seq, id, &response, old.salt.0, &operator(&service));
         ReceiptReport { receipt, request: request.into(), ..first.clone() }
     };
     let used = first.request.nonce;

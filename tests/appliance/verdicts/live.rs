@@ -15,7 +15,7 @@ fn dated(service: &Service, offset: i64) -> String {
     let trace = service.trace();
     let at = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().saturating_add_signed(offset);
     let log = verify(&trace).unwrap().progress.log;
-    let end = End::sign(service.client.service.0, &log, at, &operator(service));
+    let end = End::sign(service.client.service.into(), &log, at, &operator(service));
     format!("{}\n{}\n", trace.trim_end().rsplit_once('\n').unwrap().0, json!(Entry::End(end)))
 }
 

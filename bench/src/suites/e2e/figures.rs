@@ -1,6 +1,6 @@
 //! The figures of `e2e`, with their tables and their chart.
 
-use std::{fmt::Display, path::Path};
+use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use crate::{
     Conditions, Distribution, Workload,
     chart::Chart,
     measure::Percentiles,
-    report::{Findings, Saved, Table, count, mebibytes, number, optional},
+    report::{Findings, Table, count, mebibytes, number, optional},
     stages::Stages,
 };
 
@@ -23,11 +23,11 @@ pub struct Figures {
     /// For each device, with the audit excluded and uniform keys: the slower of gets and puts, at 16
     /// a request. An emulated card has none.
     kv_ops_per_second: Option<f64>,
-    /// The same for transfers.
+    /// The rate of transfers, measured as that of gets and puts is.
     transfers_per_second: Option<f64>,
-    /// The same for the slower of debits and credits.
+    /// The rate of the slower of debits and credits, measured in the same way.
     debits_or_credits_per_second: Option<f64>,
-    /// The same for orders. Their matches are proved in that time too, and are not counted.
+    /// The rate of orders. Their matches are proved in the same time, and are not counted.
     orders_per_second: Option<f64>,
     /// Whether every workload's trace has been verified.
     verified: bool,
@@ -42,7 +42,7 @@ pub struct Measurement {
     pub distribution: Distribution,
     pub log_size: u8,
     pub requests: u64,
-    /// The matches and refunds that they forced.
+    /// The matches and refunds that the requests forced.
     #[serde(default)]
     pub forced_steps: u64,
     pub operations: u64,
@@ -57,7 +57,7 @@ pub struct Measurement {
     pub audit_seconds: Option<f64>,
     pub ops_per_second: f64,
     pub ops_per_second_amortised: Option<f64>,
-    /// Spice's, on 512 cores.
+    /// Spice's rate on 512 cores.
     pub spice_ops_per_second: Option<f64>,
     pub latency_seconds: Latencies,
     /// The share of `seconds` for which a device computed.
@@ -119,10 +119,9 @@ impl Figures {
     /// What earlier runs saved in `folder`, under the same conditions and with as many records.
     pub fn saved(folder: &Path, conditions: &Conditions, records: u64) -> Vec<Measurement> {
         let path = folder.join(conditions.file_stem()).with_extension("json");
-        match read_json::<Saved<Conditions, Self>>(&path) {
-            Ok(saved) if saved.conditions == *conditions && saved.figures.records == records => {
-                saved.figures.workloads
-            }
+        let is_alike = read_json::<Conditions>(&path).is_ok_and(|saved| saved == *conditions);
+        match read_json::<Self>(&path) {
+            Ok(saved) if is_alike && saved.records == records => saved.workloads,
             _ => Vec::new(),
         }
     }
@@ -136,13 +135,10 @@ impl Figures {
              Spice: 512 cores, 1,000,000 records, audit excluded. Its audit takes {} s on 1,024 cores.",
             spice::AUDIT_SECONDS
         );
+        let stages = self.workloads.iter().filter_map(|one| one.stages.table(&one.caption()));
+        let stages = Vec::from_iter(stages).join("\n\n");
         let (rates, latencies) = (self.rates(), self.latencies());
-        let timed = self.workloads.iter().filter(|one| !one.stages.is_empty());
-        let stages: Vec<_> = timed.map(|one| one.stages.table(&one.caption())).collect();
-        let mut paragraphs: Vec<&dyn Display> = vec![&title, &rates, &latencies];
-        paragraphs.extend(stages.iter().map(|table| table as &dyn Display));
-        paragraphs.push(&notes);
-        let mut findings = Findings::new(self, &paragraphs)?;
+        let mut findings = Findings::new(self, &[&title, &rates, &latencies, &stages, &notes])?;
 
         let bars = |one: &Measurement| {
             let rates =
@@ -160,40 +156,23 @@ impl Figures {
         Ok(findings)
     }
 
-    fn rates(&self) -> Table<8> {
-        let rows = self.workloads.iter().map(|one| {
-            [
-                one.caption(),
-                number(one.ops_per_second),
-                optional(one.ops_per_second_amortised),
-                optional(one.spice_ops_per_second),
-                optional(one.audit_seconds),
-                format!("{:.0}%", 100.0 * one.busy_share),
-                mebibytes(one.peak_host_bytes),
-                mebibytes(one.peak_card_bytes),
-            ]
-        });
-        let header = [
-            "",
-            "audit excluded",
-            "amortised",
-            "Spice",
-            "audit, s",
-            "busy",
-            "host, MiB",
-            "card, MiB",
-        ];
-        Table::new(header, rows)
+    fn rates(&self) -> Table<&Measurement> {
+        Table::new(&self.workloads, "", |one| one.caption())
+            .column("audit excluded", |one| number(one.ops_per_second))
+            .column("amortised", |one| optional(one.ops_per_second_amortised))
+            .column("Spice", |one| optional(one.spice_ops_per_second))
+            .column("audit, s", |one| optional(one.audit_seconds))
+            .column("busy", |one| format!("{:.0}%", 100.0 * one.busy_share))
+            .column("host, MiB", |one| mebibytes(one.peak_host_bytes))
+            .column("card, MiB", |one| mebibytes(one.peak_card_bytes))
     }
 
-    fn latencies(&self) -> Table<4> {
-        let show = |p: &Percentiles| [p.p50, p.p90, p.p99].map(number).join(" / ");
-        let rows = self.workloads.iter().map(|one| {
-            let Latencies { receipt, proven, finalised } = &one.latency_seconds;
-            let finalised = finalised.as_ref().map_or_else(|| "-".to_owned(), show);
-            [one.caption(), show(receipt), show(proven), finalised]
-        });
-        Table::new(["p50 / p90 / p99, s", "receipt", "proven", "final"], rows)
+    fn latencies(&self) -> Table<&Measurement> {
+        let show = |p: Percentiles| [p.p50, p.p90, p.p99].map(number).join(" / ");
+        Table::new(&self.workloads, "p50 / p90 / p99, s", |one| one.caption())
+            .column("receipt", |one| show(one.latency_seconds.receipt))
+            .column("proven", |one| show(one.latency_seconds.proven))
+            .column("final", |one| one.latency_seconds.finalised.map_or("-".to_owned(), show))
     }
 }
 

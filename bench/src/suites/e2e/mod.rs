@@ -15,7 +15,6 @@ use clap::ValueEnum;
 use sumac_framework::app::AnyApp;
 use sumac_keys::Sizes;
 use sumac_protocol::keys::Role;
-use sumac_prover_daemon::Options;
 
 use crate::{
     Bench, Distribution, Workload, host,
@@ -34,21 +33,19 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let records = bench.records([20, 120, 1_000_000]);
 
     let earlier = match &bench.options.save {
-        Some(folder) => Figures::saved(folder, bench.conditions, records),
+        Some(folder) => Figures::saved(folder, &bench.conditions, records),
         None => Vec::new(),
     };
     let describe = |measurements: &[Measurement]| {
         let all = [measurements, &earlier].concat();
-        Figures::new(bench.conditions, records, all).describe(bench.conditions)
+        Figures::new(&bench.conditions, records, all).describe(&bench.conditions)
     };
 
     let mut measurements = Vec::new();
     for workloads in workloads.chunk_by(|a, b| a.app().name() == b.app().name()) {
         let app = workloads[0].app();
         let keys = Keys::generate(&bench.platform.secrets, app, &sizes(bench, app))?;
-        let mut options = Options::default();
-        options.devices.clone_from(&bench.platform.devices);
-        let (mut service, mut steps) = (Service::start(&keys, records, options)?, 0);
+        let (mut service, mut steps) = (Service::start(&keys, records, bench.daemon_options())?, 0);
         for &workload in workloads {
             for &distribution in &distributions {
                 let (mut measurement, run) =
@@ -104,8 +101,8 @@ fn measure_rate(
     let load = Load::sign(service, (workload, distribution), requests, clients)?;
 
     let (busy_before, stages_before) = (service.busy(), service.stages());
-    let (run, peak_host_bytes) = host::peak_memory(|| load.send(service));
-    let (run, busy) = (run?, service.busy() - busy_before);
+    let (run, peak_host_bytes) = host::peak_memory(|| load.send(service))?;
+    let busy = service.busy() - busy_before;
 
     let (seconds, sent) = (run.seconds_to_proofs(), &run.requests);
     let forced_steps = run.steps.saturating_sub(requests);
@@ -128,9 +125,7 @@ fn measure_rate(
         spice_ops_per_second: spice::operations_per_second(workload, distribution),
         latency_seconds: Latencies {
             receipt: Percentiles::of(sent.iter().map(|request| request.answered - request.sent)),
-            proven: Percentiles::of(
-                sent.iter().filter_map(|request| run.latency_to_proof(request)),
-            ),
+            proven: Percentiles::of(sent.iter().filter_map(|one| run.latency_to_proof(one))),
             finalised: None,
         },
         busy_share: busy / seconds,
@@ -152,11 +147,8 @@ fn announce(measurement: &Measurement) {
 /// Closes the epoch that holds `run`, and adds what that took to `measurement`.
 fn measure_audit(service: &Service, run: &Run, measurement: &mut Measurement) -> Result<()> {
     progress!("{}: auditing", measurement.label());
-    let (outcome, peak_host_bytes) = host::peak_memory(|| {
-        let ((), seconds) = timed(|| service.close_epoch())?;
-        anyhow::Ok((seconds, Instant::now()))
-    });
-    let (seconds, closed) = outcome?;
+    let close = || timed(|| service.close_epoch().map(|()| Instant::now()));
+    let ((closed, seconds), peak_host_bytes) = host::peak_memory(close)?;
     measurement.audit_seconds = Some(seconds);
     measurement.ops_per_second_amortised = amortise(measurement.ops_per_second, seconds);
     measurement.latency_seconds.finalised =

@@ -2,7 +2,7 @@
 
 use std::{slice, sync::Arc, thread};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use sumac_apps::ledger::Ledger;
 use sumac_circuits::circuit::witness;
@@ -12,7 +12,7 @@ use sumac_protocol::keys::Role;
 
 use crate::{
     Bench, Workload,
-    measure::timed,
+    measure::{joined, timed},
     report::{count, number},
     service::scratch,
     stages::Stages,
@@ -55,13 +55,8 @@ pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
     let log_size = log_size.max(smallest.request[0]);
     progress!("The ledger's key at 2^{log_size}");
     let (sizes, folder) = (Sizes { request: vec![log_size], ..smallest }, scratch()?);
-    let set = sumac_keys::generate(
-        app,
-        &sizes,
-        &bench.platform.secrets,
-        folder.path(),
-        &|_, _, _, _| (),
-    )?;
+    let secrets = &bench.platform.secrets;
+    let set = sumac_keys::generate(app, &sizes, secrets, folder.path(), &|_, _, _, _| ())?;
     let circuit = set.circuits.iter().find(|key| key.role == Role::Request).context("no key")?;
     let key = Arc::new(sumac_keys::load(folder.path(), circuit)?);
 
@@ -75,11 +70,9 @@ pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
     let turns = if bench.has_card() { bench.pick([1, 5, 20]) } else { 1 };
     let ((), seconds) = timed(|| {
         thread::scope(|scope| {
-            let lane = || (0..turns).try_for_each(|_| prover.prove(0, &witness).map(drop));
+            let lane = || (0..turns).try_for_each(|_| Ok(prover.prove(0, &witness).map(drop)?));
             let running: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
-            running
-                .into_iter()
-                .try_for_each(|lane| Ok(lane.join().map_err(|_| anyhow!("a lane panicked"))??))
+            running.into_iter().try_for_each(joined)
         })
     })?;
 

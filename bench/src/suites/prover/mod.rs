@@ -3,7 +3,7 @@
 
 mod ledger;
 
-use std::{fmt::Display, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
 use blstrs::Bls12;
@@ -23,9 +23,9 @@ const PRODUCTION_LOG_SIZE: u8 = 22;
 
 #[derive(Serialize)]
 struct Figures {
-    /// Those of the chosen back end on the dense circuit, at the largest size that ran.
+    /// The rate of the chosen back end on the dense circuit, at the largest size that ran.
     constraints_per_second: f64,
-    /// The chosen back end's, on the same circuit.
+    /// The speed-up of the chosen back end, on the same circuit.
     speedup_over_bellman: Option<f64>,
     speedup_over_arkworks: Option<f64>,
     cpu_speedup_over_bellman: Option<f64>,
@@ -57,7 +57,8 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let compare = !bench.options.alone;
     let bellman = compare.then(|| subject.bellman()).transpose()?;
     let arkworks = compare.then(|| subject.arkworks()).transpose()?;
-    let production = bench.has_card() && bench.size == Size::Full && !bench.conditions.resized;
+    let production =
+        bench.has_card() && bench.conditions.size == Size::Full && !bench.conditions.resized;
     let large = production.then(|| Subject::new(PRODUCTION_LOG_SIZE)?.sumac(device)).transpose()?;
     let ledger_size = if production { PRODUCTION_LOG_SIZE } else { subject.log_size };
     let ledger = ledger::measure(bench, ledger_size)?;
@@ -75,30 +76,18 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         ledger,
     };
 
-    let rows = figures.provers.iter().map(|timing| {
-        let (name, size) = (timing.prover.clone(), format!("2^{}", timing.log_size));
-        [
-            name,
-            size,
-            number(timing.setup_seconds),
-            number(timing.proof_seconds),
-            number(timing.rate()),
-        ]
-    });
-    let table = Table::new(["", "size", "setup, s", "proof, s", "constraints/s"], rows);
+    let table = Table::new(&figures.provers, "", |timing| timing.prover.clone())
+        .column("size", |timing| format!("2^{}", timing.log_size))
+        .column("setup, s", |timing| number(timing.setup_seconds))
+        .column("proof, s", |timing| number(timing.proof_seconds))
+        .column("constraints/s", |timing| number(timing.rate()));
     let speedups = figures.speedup_over_bellman.zip(figures.setup_speedup_over_bellman);
-    let comparison = speedups.map(|(proof, setup)| {
+    let comparison = speedups.map_or_else(String::new, |(proof, setup)| {
         let (proof, setup) = (number(proof), number(setup));
         format!("Against bellman a proof is {proof} times as fast, and a setup {setup}.")
     });
-    let (ledger, stages) = (figures.ledger.summary(), figures.ledger.stages.table("the ledger"));
-    let mut paragraphs: Vec<&dyn Display> = vec![&table];
-    paragraphs.extend(comparison.iter().map(|text| text as &dyn Display));
-    paragraphs.push(&ledger);
-    if !figures.ledger.stages.is_empty() {
-        paragraphs.push(&stages);
-    }
-    Findings::new(&figures, &paragraphs)
+    let stages = figures.ledger.stages.table("the ledger").unwrap_or_default();
+    Findings::new(&figures, &[&table, &comparison, &figures.ledger.summary(), &stages])
 }
 
 /// The circuit, with Sumac's key for it.
@@ -116,13 +105,7 @@ impl Subject {
         let circuit = DenseCircuit::filling(log_size.into());
         let (key, setup_seconds) =
             timed(|| Ok(setup(R1cs::compile(circuit)?, &Trapdoor::random(), &|_, _| ())?))?;
-        Ok(Self {
-            log_size,
-            circuit,
-            witness: circuit.witness(),
-            key: Arc::new(key),
-            setup_seconds,
-        })
+        Ok(Self { log_size, circuit, witness: circuit.witness(), key: key.into(), setup_seconds })
     }
 
     /// The time is from a witness in the host's memory to a proof that has been verified.

@@ -9,11 +9,11 @@ mod published;
 use ff::Field;
 use sumac_protocol::{
     F,
-    changes::Changes,
+    changes::{Change, Changes},
     commitment::{KeyOpening, PointOpening},
-    encoding::Element,
+    encoding::{Element, scalars},
     poseidon::Domain,
-    service::{Blinder, Mode, Place},
+    service::{Blinder, EpochNumber, Mode, Place},
     trace::ChunkStatement,
 };
 
@@ -39,7 +39,7 @@ pub struct AuditCircuit {
     /// The source of blindings.
     pub blinder: Blinder,
     /// The chunk's epoch.
-    pub epoch: u64,
+    pub epoch: EpochNumber,
     /// In a published service, the epoch's first sequence number.
     pub first: Option<u64>,
     /// The chunk's position, from 0.
@@ -64,11 +64,20 @@ impl AuditCircuit {
     pub fn blank(shape: Shape, mode: Mode, capacity: usize) -> Self {
         let (blinder, records) = (Blinder::new(&[0; 32]).in_mode(mode), Vec::new());
         let first = (mode == Mode::Published).then_some(1);
-        Self { shape, capacity, blinder, epoch: 1, first, index: 0, previous_key: None, records }
+        let epoch = EpochNumber(1);
+        Self { shape, capacity, blinder, epoch, first, index: 0, previous_key: None, records }
     }
 
-    fn place(&self, role: &'static str, index: u64) -> Place {
-        Place { epoch: self.epoch, role, index }
+    /// The chunk's Δ, if the service is published.
+    pub fn changes(&self) -> Option<Changes> {
+        let first = self.first?;
+        let changed = self.records.iter().filter(|(_, record)| record.time >= first);
+        let change = |(key, Record { time, value }): &(F, Record)| Change {
+            key: *key,
+            time: *time,
+            value: scalars(value),
+        };
+        Some(Changes::pack(self.shape.value_fields, &changed.map(change).collect::<Vec<_>>()))
     }
 }
 
@@ -77,9 +86,10 @@ impl Circuit for AuditCircuit {
 
     fn define(&self, cs: Cs<'_>) -> ChunkOutput {
         assert!(self.shape.key_bits <= MAX_KEY_BITS, "keys this wide could wrap around the field");
-        let before = self.previous_key.map_or_else(KeyOpening::before_first, |key| {
-            self.blinder.key(self.place("key", self.index), key)
-        });
+        let [before, after, of_all, of_live] = Place::of_chunk(self.epoch, self.index);
+        let before = self
+            .previous_key
+            .map_or_else(KeyOpening::before_first, |key| self.blinder.key(before, key));
         let mut last = cs.hint("previous key", before.key);
         let previous_key = commit_to_key(last, before);
 
@@ -107,11 +117,11 @@ impl Circuit for AuditCircuit {
             });
         }
 
-        let after = self.blinder.key(self.place("key", self.index + 1), last.value());
+        let after = self.blinder.key(after, last.value());
         let last_key = commit_to_key(last, after);
-        let blind = |role| move |point| self.blinder.point(self.place(role, self.index), point);
+        let blind = |place| move |point| self.blinder.point(place, point);
         let ((all_hidden, all), (live_hidden, live)) =
-            ((-all).commit(blind("all")), live.commit(blind("live")));
+            ((-all).commit(blind(of_all)), live.commit(blind(of_live)));
 
         cs.publish("the previous key is the public one", previous_key);
         cs.publish("the last key is the public one", last_key);

@@ -5,7 +5,7 @@
 use sumac_protocol::{
     commitment::PointOpening,
     curve::Point,
-    service::{Blinder, Mode, Place},
+    service::{Blinder, EpochNumber, Mode, Place},
 };
 
 use crate::{api::Cs, circuit::Circuit, gadgets::edwards::Edwards};
@@ -65,10 +65,10 @@ pub fn tree(
     which: Tree,
     capacity: usize,
     blinder: &Blinder,
-    epoch: u64,
+    epoch: EpochNumber,
     mut level: Vec<PointOpening>,
 ) -> Vec<CombineCircuit> {
-    let role = if which == Tree::Balance { "balance" } else { "state" };
+    let place = if which == Tree::Balance { Place::balance } else { Place::state };
     let mut nodes = Vec::new();
     loop {
         let (start, is_root) = (nodes.len(), level.len() <= capacity);
@@ -77,7 +77,7 @@ pub fn tree(
             let sum = if is_root && which == Tree::Balance {
                 PointOpening { point, ..PointOpening::ZERO }
             } else {
-                blinder.point(Place { epoch, role, index: nodes.len() as u64 }, point)
+                blinder.point(place(epoch, nodes.len() as u64), point)
             };
             nodes.push(CombineCircuit {
                 mode: blinder.mode(),

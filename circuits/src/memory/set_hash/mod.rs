@@ -30,9 +30,8 @@ use sumac_protocol::{
 use super::Memory;
 use crate::{
     api::{Cs, Num},
-    forced::Due,
     gadgets::{edwards::Edwards, poseidon::hash},
-    slot::Access,
+    slot::{Access, Due},
 };
 use point::{hash_record, map_to_curve};
 
@@ -49,9 +48,8 @@ pub(crate) struct Delta<'c, 'b> {
 }
 
 impl<'c, 'b> Delta<'c, 'b> {
-    /// The empty delta of the batch that starts at the sequence number `first`.
-    pub fn new(cs: Cs<'c>, blinder: &'b Blinder, epoch: u64, first: u64) -> Self {
-        let place = Place { epoch, role: "delta", index: first };
+    /// An empty delta, whose commitment will stand at `place`.
+    pub fn new(cs: Cs<'c>, blinder: &'b Blinder, place: Place) -> Self {
         Self { sum: Edwards::identity(cs), blinder, place }
     }
 }

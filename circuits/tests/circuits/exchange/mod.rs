@@ -9,10 +9,9 @@ use sumac_apps::exchange::{
     Side::{self, Buy, Sell},
     Verdict, asset_key, order_key, trader_key,
 };
-use sumac_circuits::sizes::Costs;
 use sumac_framework::app::{App, Page, State};
 use sumac_protocol::{encoding::Amount, signature::SecretKey};
-use sumac_testkit::{Kit, test_key};
+use sumac_testkit::{Costs, Kit, test_key};
 
 use crate::fixtures::{name, slots};
 

@@ -121,7 +121,7 @@ pub fn lists(stopped: &mut Stopped) {
     let operations = [debit(id(2), "bob", 1), credit(2, &note(1, "nobody", 2))];
     let (batch, matrices) = (bank(1, 2, &operations).batch(NEXT, 3), slots::<Payments>(3));
     let statement = witness(&batch, 0).unwrap().1.statement;
-    let listed = listings(&statement).unwrap();
+    let listed = listings(statement.publication()).unwrap();
     let returned = 3 * listed.iter().position(|listing| listing.event == Event::Returned).unwrap();
 
     type Alteration<'a> = &'a dyn Fn(&mut Vec<Element>);
@@ -138,7 +138,7 @@ pub fn lists(stopped: &mut Stopped) {
     for alter in alterations {
         let mut claimed = BatchStatement { count: 3, ..statement.clone() };
         alter(&mut claimed.data);
-        let inputs = Payments::inputs(&claimed).unwrap();
+        let inputs = Payments::inputs(claimed.publication()).unwrap();
         let cheats = [0, 1, 2].map(|index| (index, inputs[index]));
         let cheats = cheats.map(|(index, input)| Cheat::new("app input", index, move |_| input));
         assert_eq!(matrices.attempt(&batch, &cheats).broken, [rule].into());
@@ -170,9 +170,12 @@ fn a_list_that_is_not_in_its_one_form_is_rejected() {
     for alter in alterations {
         let mut altered = statement.clone();
         alter(&mut altered);
-        assert!(Payments::inputs(&altered).is_err());
+        assert!(Payments::inputs(altered.publication()).is_err());
     }
     // The challenges move with the receipts, which bind what the slots did.
     let other = BatchStatement { receipts: id(1), ..statement.clone() };
-    assert_ne!(Payments::inputs(&other).unwrap()[..2], Payments::inputs(&statement).unwrap()[..2]);
+    assert_ne!(
+        Payments::inputs(other.publication()).unwrap()[..2],
+        Payments::inputs(statement.publication()).unwrap()[..2]
+    );
 }

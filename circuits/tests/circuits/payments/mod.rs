@@ -31,7 +31,7 @@ fn identity(bank: u64) -> Identity {
 }
 
 fn id(bank: u64) -> Element {
-    Element(identity(bank).id)
+    Element::from(identity(bank).id)
 }
 
 /// The bank's operation that is written as this one of the ledger's.

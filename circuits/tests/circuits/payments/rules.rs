@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use sumac_apps::payments::{Event, listings, note_key};
-use sumac_circuits::{circuit::witness, sizes::Costs};
+use sumac_circuits::circuit::witness;
 use sumac_framework::app::Erased;
 use sumac_protocol::field::{from_u128, power_of_two};
-use sumac_testkit::{Kit, examine};
+use sumac_testkit::{Costs, Kit, examine};
 
 use super::*;
 
@@ -56,7 +56,7 @@ fn a_note_that_cannot_be_credited_is_returned_for_good_and_refunded_once() {
         let hash = Some(note.hash(id(1), id(2)));
         assert_eq!(proved(&mut destination, &receive(1, &note)), (verdict, hash));
         let statement = witness(&destination.latest(), 0).unwrap().1.statement;
-        assert_eq!(listings(&statement).unwrap()[0].event, Event::Returned);
+        assert_eq!(listings(statement.publication()).unwrap()[0].event, Event::Returned);
 
         // Not even once nothing stands in its way.
         run(&mut destination, &same(fixtures::open("carol")));
@@ -146,7 +146,7 @@ fn a_list_is_sorted_by_hash_and_so_shows_no_slot() {
     operations.insert(3, debit(id(2), "bob", 1000));
     let batch = bank(1, 2, &operations).batch(NEXT, 7);
     let statement = witness(&batch, 0).unwrap().1.statement;
-    let listed = listings(&statement).unwrap();
+    let listed = listings(statement.publication()).unwrap();
 
     let notes = [(0, 1), (2, 2), (4, 3), (5, 4)].map(|(at, amount)| note(NEXT + at, "bob", amount));
     let mut hashes = notes.map(|note| note.hash(id(1), id(2)).to_string());

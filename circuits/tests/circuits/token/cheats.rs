@@ -83,11 +83,12 @@ pub fn lists(stopped: &mut Stopped) {
     ];
     let rule = "a batch lists just what crosses the bridge";
     for alter in alterations {
-        let mut list = crossings(&statement).unwrap();
+        let mut list = crossings(statement.publication()).unwrap();
         alter(&mut list);
         let data = elements(&list.iter().flat_map(Crossing::words).collect::<Vec<_>>());
         let inputs =
-            Token::inputs(&BatchStatement { count: 3, data, ..statement.clone() }).unwrap();
+            Token::inputs(BatchStatement { count: 3, data, ..statement.clone() }.publication())
+                .unwrap();
         let cheats = [0, 1].map(|index| (index, inputs[index]));
         let cheats = cheats.map(|(index, input)| Cheat::new("app input", index, move |_| input));
         assert_eq!(matrices.attempt(&batch, &cheats).broken, [rule].into());

@@ -92,7 +92,11 @@ fn every_operation_and_refusal_has_its_outcome_and_its_crossing() {
             "{operation:?}"
         );
         let statement = witness(&kit.rehearsal().latest(), 0).unwrap().1.statement;
-        assert_eq!(crossings(&statement).unwrap(), Vec::from_iter(crossing), "{operation:?}");
+        assert_eq!(
+            crossings(statement.publication()).unwrap(),
+            Vec::from_iter(crossing),
+            "{operation:?}"
+        );
     }
     kit.check().unwrap();
 
@@ -192,10 +196,13 @@ fn a_list_that_is_not_in_its_one_form_is_rejected() {
     for alter in alterations {
         let mut altered = statement.clone();
         alter(&mut altered);
-        assert!(Token::inputs(&altered).is_err());
+        assert!(Token::inputs(altered.publication()).is_err());
     }
     // The challenge moves with the receipts, which bind what the slots did.
     let mut other = statement.clone();
     other.receipts = Element(F::from(1));
-    assert_ne!(Token::inputs(&other).unwrap()[0], Token::inputs(&statement).unwrap()[0]);
+    assert_ne!(
+        Token::inputs(other.publication()).unwrap()[0],
+        Token::inputs(statement.publication()).unwrap()[0]
+    );
 }

@@ -12,15 +12,18 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_protocol::encoding::Transcript;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{State, StateError, ViewError, parse};
+use super::{State, StateError, ViewError};
 
 /// The most items in a page.
 const MAX_PAGE: usize = 1000;
 
+/// A function that reads one page of the list that `Filter` selects.
+pub type Lister<Filter, Item> = fn(&dyn State, Filter, &Paging) -> Result<Page<Item>, ViewError>;
+
 /// Part of a list.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
-    /// The items.
+    /// The page's items, in the list's order.
     pub items: Vec<T>,
     /// The `cursor` that asks for the next page, unless this is the last.
     pub next: Option<String>,
@@ -29,9 +32,9 @@ pub struct Page<T> {
 impl<T> Page<T> {
     /// A page of at most `limit` out of `items`, which holds one more if the list goes on.
     pub fn new(mut items: Vec<T>, limit: usize, cursor: impl Fn(&T) -> String) -> Self {
-        let next = (items.len() > limit).then(|| cursor(&items[limit - 1]));
+        let goes_on = items.len() > limit;
         items.truncate(limit);
-        Self { items, next }
+        Self { next: items.last().filter(|_| goes_on).map(cursor), items }
     }
 
     /// Applies `change` to each item, and keeps the cursor.
@@ -48,7 +51,7 @@ pub fn page_limit(asked: Option<usize>) -> Result<usize, ViewError> {
 
 #[derive(Deserialize, IntoParams)]
 pub(super) struct PagingQuery {
-    /// The `next` of the page before. Every other parameter but `limit` has to stay as it was.
+    /// The `next` of the page before. Every other parameter except `limit` has to stay the same.
     #[param(pattern = "^[A-Za-z0-9_-]{16,}$")]
     cursor: Option<String>,
     /// The most items to return.
@@ -143,6 +146,10 @@ impl Paging {
         let body = [&self.list, key].concat();
         BASE64_URL_SAFE_NO_PAD.encode([&body[..], &checksum(&body)].concat())
     }
+}
+
+pub(super) fn parse<Query: DeserializeOwned>(query: &str) -> Result<Query, ViewError> {
+    serde_urlencoded::from_str(query).map_err(|error| ViewError::BadQuery(error.to_string()))
 }
 
 fn checksum(body: &[u8]) -> [u8; 4] {

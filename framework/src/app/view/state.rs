@@ -1,7 +1,5 @@
 //! What an app can read of a service outside its transition.
 
-use std::iter;
-
 use serde::{Deserialize, Serialize};
 use sumac_protocol::{F, encoding::Element};
 use utoipa::ToSchema;
@@ -19,20 +17,32 @@ pub type Walk<'s> = Box<dyn Iterator<Item = Result<IndexEntry, StateError>> + 's
 #[error("{0}")]
 pub struct StateError(pub String);
 
+/// Why a view has no answer.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ViewError {
+    #[error("{0}")]
+    BadQuery(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error(transparent)]
+    State(#[from] StateError),
+}
+
 /// Which end of a history comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    /// From the lowest key up.
+    /// The oldest entry comes first.
     #[default]
     Oldest,
-    /// From the highest key down.
+    /// The newest entry comes first.
     Newest,
 }
 
 /// A service's durable state. Requests may run between two reads.
 ///
-/// The provided methods are those of a state that has no history and cannot be walked.
+/// The provided methods are those of a state that keeps no requests and has no reader, and they fail.
 pub trait State {
     /// The fields of a record, unless it is absent.
     fn record(&self, key: F) -> Result<Option<Vec<F>>, StateError>;
@@ -42,9 +52,7 @@ pub trait State {
 
     /// The entries whose keys begin with `prefix`, from `prefix` followed by `start` on. The keys
     /// come back without the prefix.
-    fn walk(&self, _prefix: &[u8], _start: &[u8], _: Order) -> Walk<'_> {
-        Box::new(iter::empty())
-    }
+    fn walk(&self, prefix: &[u8], start: &[u8], order: Order) -> Walk<'_>;
 
     /// Up to `limit` entries, in order, whose keys are `prefix` followed by more than `after`.
     /// The keys come back without the prefix.
@@ -58,9 +66,7 @@ pub trait State {
     }
 
     /// A sequence number up to which every later read sees all that requests have written.
-    fn executed(&self) -> u64 {
-        0
-    }
+    fn executed(&self) -> u64;
 
     /// The request at `seq`, which has been executed, and its id.
     fn request(&self, seq: u64) -> Result<(Element, Reported), StateError> {

@@ -1,8 +1,6 @@
 //! Closing sealed epochs, one after another: audit, combine, verify, sign.
 
-use std::sync::Arc;
-
-use crossbeam_channel::{Receiver, unbounded};
+use crossbeam_channel::unbounded;
 use sumac_circuits::memory::set_hash::{
     audit::{AuditCircuit, ChunkOutput},
     combine::{self, CombineCircuit, Tree},
@@ -12,14 +10,17 @@ use sumac_protocol::{
     commitment::PointOpening,
     encoding::Element,
     keys::{CircuitKey, Role},
-    service::Mode,
+    service::{EpochNumber, Mode},
     trace::{self, Attestation, Chunk, Combination, Epoch},
     verifier::Verifier,
 };
 use sumac_storage::{Key, Seal, Store, StoreError, Table};
 
 use crate::{
-    epochs::{Failure, POLL, pool::Pool, wait_for},
+    epochs::{
+        Pool,
+        stage::{Failure, wait_until, wait_while_paused},
+    },
     service::{
         Service,
         stored::{self, StoredChunk, StoredEpoch, Tables, changes_key, chunk_key},
@@ -31,21 +32,22 @@ const MAX_REMOVALS: usize = 1 << 22;
 
 const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
 
-pub(in crate::epochs) fn run(service: &Arc<Service>, pool: &Pool) -> Result<(), Failure> {
+pub(super) fn run(pool: &Pool) -> Result<(), Failure> {
+    let service = &*pool.service;
     let mut verifier = service.verifier()?;
     let preloaded = service.store.load(Table::Notes, b"preloaded")?.unwrap_or(PointOpening::ZERO);
     let mut state = service.inheritance.map_or(preloaded, |before| before.opening);
-    if let Some(last) = service.store.at_or_before::<StoredEpoch>(Table::Epochs, u64::MAX)? {
+    if let Some(last) = service.store.up_to::<StoredEpoch>(Table::Epochs, u64::MAX)? {
         state = last.opening;
         finish(service, &service.store.seal_of(last.statement.number)?.ok_or(MISSING)?, &[])?;
     }
     loop {
         let number = verifier.progress().epochs + 1;
-        wait_for(service, |_| service.store.durable().1 >= number)?;
+        wait_until(service, |marks| !marks.paused && service.store.durable().1 >= number)?;
         let seal = service.store.seal_of(number)?.ok_or(MISSING)?;
         let closing = Closing { service, pool, first: verifier.progress().requests + 1, seal };
         let (chunks, deleted) = closing.audit()?;
-        wait_for(service, |marks| marks.proven >= seal.last)?;
+        wait_until(service, |marks| !marks.paused && marks.proven >= seal.last)?;
         state = closing.close(&mut verifier, state, chunks)?;
         finish(service, &seal, &deleted)?;
         tracing::info!(epoch = number, last = seal.last, "closed an epoch");
@@ -74,7 +76,7 @@ fn store_chunk(
 }
 
 struct Closing<'a> {
-    service: &'a Arc<Service>,
+    service: &'a Service,
     pool: &'a Pool,
     /// The epoch's first request.
     first: u64,
@@ -89,7 +91,7 @@ impl Closing<'_> {
         let (key, shape) = (self.key(Role::Audit), service.app.shape());
         let snapshot = service.store.snapshot(epoch)?;
         let mut deleted = Vec::new();
-        let mut records = snapshot.records().flat_map(|entry| {
+        let mut stream = snapshot.records().flat_map(|entry| {
             let (key, record) = match entry {
                 Ok(entry) => entry,
                 Err(error) => return vec![Err(error)],
@@ -106,42 +108,36 @@ impl Closing<'_> {
             vec![convert(record)]
         });
 
-        let (done, proved) = unbounded();
+        let first = (service.keys.mode == Mode::Published).then_some(self.first);
+        let ((done, proved), capacity) = (unbounded(), key.capacity as usize);
         let (mut index, mut queued, mut previous_key) = (0, 0, None);
         loop {
-            let chunk =
-                records.by_ref().take(key.capacity as usize).collect::<Result<Vec<(F, _)>, _>>()?;
-            let Some(&(last_key, _)) = chunk.last() else { break };
+            let records = stream.by_ref().take(capacity).collect::<Result<Vec<(F, _)>, _>>()?;
+            let Some(&(last_key, _)) = records.last() else { break };
             if service.store.get(Table::Chunks, &chunk_key(epoch, index))?.is_none() {
-                wait_for(service, |_| true)?;
-                let (capacity, blinder) = (key.capacity as usize, service.blinder.clone());
+                wait_while_paused(service)?;
+                let (blinder, done) = (service.blinder.clone(), done.clone());
                 let circuit = AuditCircuit {
                     shape,
                     capacity,
                     blinder,
-                    epoch,
-                    first: (service.keys.mode == Mode::Published).then_some(self.first),
+                    epoch: EpochNumber(epoch),
+                    first,
                     index,
                     previous_key,
-                    records: chunk,
+                    records,
                 };
-                let (name, service, done) =
-                    (format!("chunk {index} of epoch {epoch}"), Arc::clone(service), done.clone());
-                self.pool.submit(
-                    name,
-                    (Role::Audit, key.size),
-                    circuit,
-                    move |output, proof| {
-                        store_chunk(&service.store, (epoch, index), output, proof)?;
-                        done.send(()).map_err(|_| Failure::Stopped)
-                    },
-                )?;
+                let name = format!("chunk {index} of epoch {epoch}");
+                self.pool.submit(name, key, circuit, 0, move |service, output, proof| {
+                    store_chunk(&service.store, (epoch, index), output, proof)?;
+                    done.send(()).map_err(|_| Failure::Stopped)
+                })?;
                 queued += 1;
             }
             (index, previous_key) = (index + 1, Some(last_key));
         }
-        drop(records);
-        self.collect(&proved, queued)?;
+        drop(stream);
+        self.pool.collect(&proved, queued)?;
 
         let load =
             |index| service.store.load(Table::Chunks, &chunk_key(epoch, index))?.ok_or(MISSING);
@@ -169,8 +165,9 @@ impl Closing<'_> {
         terms.extend(chunks.iter().map(|chunk| chunk.all));
 
         let capacity = self.key(Role::Combine).capacity as usize;
-        let tree =
-            |which, terms| combine::tree(which, capacity, &service.blinder, seal.epoch, terms);
+        let tree = |which, terms| {
+            combine::tree(which, capacity, &service.blinder, EpochNumber(seal.epoch), terms)
+        };
         let mut nodes = tree(Tree::Balance, terms);
         let balance_nodes = nodes.len();
         nodes.extend(tree(Tree::State, chunks.iter().map(|chunk| chunk.live).collect()));
@@ -216,34 +213,16 @@ impl Closing<'_> {
         for (index, node) in nodes.into_iter().enumerate() {
             let (done, sum) = (done.clone(), Element(node.sum.commit()));
             let name = format!("sum {index} of epoch {}", self.seal.epoch);
-            self.pool.submit(
-                name,
-                (Role::Combine, self.key(Role::Combine).size),
-                node,
-                move |(), proof| {
-                    done.send((index, Combination { sum, proof })).map_err(|_| Failure::Stopped)
-                },
-            )?;
+            self.pool.submit(name, self.key(Role::Combine), node, 0, move |_, (), proof| {
+                done.send((index, Combination { sum, proof })).map_err(|_| Failure::Stopped)
+            })?;
         }
-        let mut combinations = self.collect(&proved, count)?;
+        let mut combinations = self.pool.collect(&proved, count)?;
         combinations.sort_by_key(|(index, _)| *index);
         Ok(combinations.into_iter().map(|(_, combination)| combination).collect())
     }
 
-    /// Waits for `count` results from the pool.
-    fn collect<T>(&self, results: &Receiver<T>, count: usize) -> Result<Vec<T>, Failure> {
-        let mut collected = Vec::new();
-        while collected.len() < count {
-            if self.service.marks(|marks| marks.is_over()) {
-                return Err(Failure::Stopped);
-            }
-            collected.extend(results.recv_timeout(10 * POLL));
-        }
-        Ok(collected)
-    }
-
     fn key(&self, role: Role) -> &CircuitKey {
-        let key = self.service.keys.circuits.iter().find(|key| key.role == role);
-        key.expect("the verifier has accepted the set of keys")
+        self.service.circuits(role).next().expect("the verifier has accepted the set of keys")
     }
 }

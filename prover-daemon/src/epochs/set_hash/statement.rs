@@ -2,10 +2,12 @@
 //!
 //! A worker could prove a batch over reads that it made up. That proof holds, and yet the epoch
 //! could never close. So the daemon does not ask a worker what it has proved: it tells it.
+//!
+//! A worker gets the salts and the blindings of its own proof, and never the secret that they come
+//! from. With that secret, it could test guesses against every commitment in the trace.
 
 use serde::{Deserialize, Serialize};
 use sumac_circuits::{
-    circuit::Circuit,
     execute::{Change, Position, Step, replay},
     memory::set_hash::{
         audit::{AuditCircuit, ChunkOutput},
@@ -15,48 +17,46 @@ use sumac_circuits::{
     request::{BatchOutput, RequestCircuit},
     slot::Record,
 };
+use sumac_framework::app::AnyApp;
+use sumac_groth16::Witness;
 use sumac_protocol::{
-    F,
     commitment::{KeyOpening, PointOpening},
     curve::Point,
     encoding::{Element, elements, scalars},
+    keys::CircuitKey,
     receipt_tree::{self, ReceiptTree},
-    service::Place,
+    service::{Blinder, EpochNumber, Identity, Place},
     set_hash::hash_record,
     trace::{BatchStatement, ChunkStatement},
 };
 
-/// A proof that is ready to be handed out.
-pub(crate) struct Stated<Output> {
-    /// The output that its witness would have.
-    pub output: Output,
-    /// Its public inputs.
-    pub inputs: Vec<F>,
-    /// What a worker makes the witness from.
-    pub input: Input,
-}
+use crate::{
+    epochs::prove::{Provable, Stated},
+    provers::{farm::Task, local::solve},
+    service::stored::{decode, encode},
+};
 
-/// What a circuit holds, but for what its key determines.
+/// What a worker is sent of a circuit: all that its key does not determine, and no secret.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Input {
+enum Input {
     Batch {
         admin: Element,
         charter: Element,
-        epoch: u64,
+        epoch: EpochNumber,
         first: u64,
         steps: Vec<Step>,
         /// One for each step.
         salts: Vec<Element>,
-        /// The blinding of the commitment at [`delta_place`].
+        /// The blinding of the commitment at [`Place::delta`].
         blinding: Element,
     },
     Chunk {
-        epoch: u64,
+        epoch: EpochNumber,
         first: Option<u64>,
         index: u64,
         previous_key: Option<Element>,
         records: Vec<(Element, Record)>,
-        /// The blindings of the commitments at [`chunk_places`].
+        /// The blindings of the commitments at [`Place::of_chunk`].
         blindings: [Element; 4],
     },
     Sum {
@@ -65,30 +65,44 @@ pub(crate) enum Input {
     },
 }
 
-/// The place of the one commitment that the batch from request `first` opens.
-pub(crate) fn delta_place(epoch: u64, first: u64) -> Place {
-    Place { epoch, role: "delta", index: first }
+/// Makes the witness of a worker's task, whose key is `key`.
+pub(crate) fn witness(task: &Task, app: &dyn AnyApp, key: &CircuitKey) -> Result<Witness, String> {
+    let (size, capacity, mode) = (key.size, key.capacity as usize, task.mode);
+    let solved = match decode(&task.data).map_err(|_| Task::UNREADABLE)? {
+        Input::Batch { admin, charter, epoch, first, steps, salts, blinding } => {
+            let identity = Identity::new(admin.0, charter.0);
+            let salts = (first..).zip(scalars(&salts)).collect();
+            let blindings = vec![(Place::delta(epoch, first), blinding.0)];
+            let blinder = Blinder::given(salts, blindings).in_mode(mode);
+            let batch =
+                RequestCircuit { app, size, capacity, identity, blinder, epoch, first, steps };
+            solve(&batch, size).map(|(witness, _)| witness)
+        }
+        Input::Chunk { epoch, first, index, previous_key, records, blindings } => {
+            let (shape, previous_key) = (app.shape(), previous_key.map(|key| key.0));
+            let records = records.into_iter().map(|(key, record)| (key.0, record)).collect();
+            let blindings = Place::of_chunk(epoch, index).into_iter().zip(scalars(&blindings));
+            let blinder = Blinder::given(Default::default(), blindings.collect()).in_mode(mode);
+            let chunk = AuditCircuit {
+                shape,
+                capacity,
+                blinder,
+                epoch,
+                first,
+                index,
+                previous_key,
+                records,
+            };
+            solve(&chunk, size).map(|(witness, _)| witness)
+        }
+        Input::Sum { terms, sum } => {
+            solve(&CombineCircuit { mode, capacity, terms, sum }, size).map(|(witness, ())| witness)
+        }
+    };
+    solved.map_err(|rule| rule.to_string())
 }
 
-/// The places of the commitments that a chunk opens: to the key before the chunk, to its last key,
-/// to all its records, and to its live ones.
-pub(crate) fn chunk_places(epoch: u64, index: u64) -> [Place; 4] {
-    let places = [("key", index), ("key", index + 1), ("all", index), ("live", index)];
-    places.map(|(role, index)| Place { epoch, role, index })
-}
-
-/// A circuit that can be proved elsewhere.
-pub(crate) trait Portable: Circuit<Output: Send> + Send + 'static {
-    /// Works out its statement, and what a worker needs to prove that.
-    fn state(self) -> Result<Stated<Self::Output>, String>;
-
-    /// The requests that it proves.
-    fn operations(&self) -> u64 {
-        0
-    }
-}
-
-impl Portable for RequestCircuit<'static> {
+impl Provable for RequestCircuit<'static> {
     fn state(self) -> Result<Stated<BatchOutput>, String> {
         let (mut points, mut leaves, mut emitted, mut carry) = (vec![], vec![], vec![], vec![]);
         let mut salts = Vec::new();
@@ -111,7 +125,7 @@ impl Portable for RequestCircuit<'static> {
             emitted.push(execution.emitted);
             carry = execution.carry;
         }
-        let place = delta_place(self.epoch, self.first);
+        let place = Place::delta(self.epoch, self.first);
         let delta = self.blinder.point(place, points.into_iter().sum());
         let tree = ReceiptTree::new(&leaves, self.capacity);
         let statement = BatchStatement {
@@ -122,7 +136,7 @@ impl Portable for RequestCircuit<'static> {
             delta: Element(delta.commit()),
             data: elements(&self.app.data(&emitted)),
         };
-        let inputs = statement.inputs(self.identity.id, &self.app.inputs(&statement)?);
+        let inputs = statement.inputs(self.identity.id, &self.app.inputs(statement.publication())?);
         let input = Input::Batch {
             admin: Element(self.identity.admin),
             charter: Element(self.identity.rest),
@@ -132,18 +146,14 @@ impl Portable for RequestCircuit<'static> {
             salts,
             blinding: delta.blinding,
         };
-        Ok(Stated { output: BatchOutput { statement, delta, tree }, inputs, input })
-    }
-
-    fn operations(&self) -> u64 {
-        self.steps.len() as u64
+        Ok(Stated { output: BatchOutput { statement, delta, tree }, inputs, data: encode(&input) })
     }
 }
 
-impl Portable for AuditCircuit {
+impl Provable for AuditCircuit {
     fn state(self) -> Result<Stated<ChunkOutput>, String> {
         let [before_place, last_place, all_place, live_place] =
-            chunk_places(self.epoch, self.index);
+            Place::of_chunk(self.epoch, self.index);
         let before = self
             .previous_key
             .map_or_else(KeyOpening::before_first, |key| self.blinder.key(before_place, key));
@@ -171,27 +181,20 @@ impl Portable for AuditCircuit {
             inputs.extend(more.map_err(|error| format!("of its changes, {error}"))?);
         }
         let Self { epoch, first, index, previous_key, records, .. } = self;
-        let input = Input::Chunk {
-            epoch,
-            first,
-            index,
-            previous_key: previous_key.map(Element),
-            records: records.into_iter().map(|(key, record)| (Element(key), record)).collect(),
-            blindings: [
-                Element(before.blinding),
-                Element(last.blinding),
-                all.blinding,
-                live.blinding,
-            ],
-        };
-        Ok(Stated { output: ChunkOutput { statement, all, live, changes }, inputs, input })
+        let previous_key = previous_key.map(Element);
+        let records = records.into_iter().map(|(key, record)| (Element(key), record)).collect();
+        let blindings =
+            [Element(before.blinding), Element(last.blinding), all.blinding, live.blinding];
+        let data = encode(&Input::Chunk { epoch, first, index, previous_key, records, blindings });
+        Ok(Stated { output: ChunkOutput { statement, all, live, changes }, inputs, data })
     }
 }
 
-impl Portable for CombineCircuit {
+impl Provable for CombineCircuit {
     fn state(self) -> Result<Stated<()>, String> {
         let term = |index| self.terms.get(index).unwrap_or(&PointOpening::ZERO).commit();
         let inputs = (0..self.capacity).map(term).chain([self.sum.commit()]).collect();
-        Ok(Stated { output: (), inputs, input: Input::Sum { terms: self.terms, sum: self.sum } })
+        let data = encode(&Input::Sum { terms: self.terms, sum: self.sum });
+        Ok(Stated { output: (), inputs, data })
     }
 }

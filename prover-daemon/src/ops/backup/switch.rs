@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 
 use sumac_storage::{Archive, Point, Segments, Store, StoreError};
 
-use super::{
-    Backups,
-    archive::{catch_up, is_same, require},
-    files::in_journal,
-    guard, place,
+use super::Backups;
+use crate::folder::{
+    Folder, FolderError,
+    archive::{catching_up, require},
+    at, guard, in_journal, place,
 };
-use crate::folder::{Folder, FolderError, at};
 
 /// Where a new archive gets the requests that the store has been pruned of.
 #[derive(Clone, Copy, Debug)]
@@ -19,12 +18,12 @@ pub enum PrunedFrom<'a> {
     OldArchive,
     /// This folder of backups, or this archive.
     Copy(&'a Path),
-    /// Nowhere: it does without them.
+    /// The new archive does without the pruned requests.
     Nowhere,
 }
 
 impl Folder {
-    /// From now on, every write to its store is also kept in the folder `archive`.
+    /// From now on, every write to the service's store is also kept in the folder `archive`.
     ///
     /// This is for every start of a daemon. It does nothing to a service that is going to be halted,
     /// and never starts an archive again that has gone missing.
@@ -77,7 +76,8 @@ impl Folder {
         let path = std::path::absolute(path).map_err(at(path))?;
         let (mut store, old) = self.store_and_archive()?;
         self.is_unconfirmed().then(|| require(&path)).transpose()?;
-        let old = old.filter(|old| !is_same(old, &path));
+        let is_own = self.archive()?.is_some_and(|own| is_same(&own, &path));
+        let old = old.filter(|_| !is_own);
         if let Some(old) = &old {
             if place::is_anothers(old, &self.store()) {
                 return Err(FolderError::Superseded(old.clone()));
@@ -86,14 +86,14 @@ impl Folder {
         }
 
         // The old one is given up only once the new one is known to be fit.
-        let mut archive = self.open_archive(&store, &path)?;
+        let mut archive = self.open_archive(&store, &path, is_own)?;
         match pruned {
             PrunedFrom::OldArchive => self.supply(&mut archive, store.pruned(), old.as_deref())?,
             PrunedFrom::Copy(source) => self.supply(&mut archive, store.pruned(), Some(source))?,
             PrunedFrom::Nowhere => archive.skip_to(store.pruned()),
         }
-        catch_up(&mut store, &archive, &path)?;
         if let Some(old) = &old {
+            catching_up(&mut store, &path, |store| store.catch_up(&archive))?;
             Archive::retire(old, &self.store_key()?).map_err(in_journal(old))?;
         }
         self.attach(&mut store, archive, &path)?;
@@ -147,7 +147,7 @@ impl Folder {
     /// If this folder is an old copy, the archive that it is leaving may be all that shows it.
     fn catch_up_with(&self, store: &mut Store, path: &Path) -> Result<Archive, FolderError> {
         let archive = Archive::open(path, &self.store_key()?).map_err(in_journal(path))?;
-        catch_up(store, &archive, path).map(|()| archive)
+        catching_up(store, path, |store| store.catch_up(&archive)).map(|()| archive)
     }
 
     /// Sees that `archive` holds the journal up to `pruned`. What it lacks comes from `source`.
@@ -185,4 +185,9 @@ impl Folder {
             error => in_journal(&path)(error),
         })
     }
+}
+
+/// Whether two paths lead to one folder that exists.
+fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }

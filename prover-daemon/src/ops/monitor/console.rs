@@ -32,16 +32,11 @@ pub(super) fn routes(plain: Plain) -> Router {
     };
     // Relative, so that it works behind a proxy that adds a prefix.
     let onward = || get(async || Redirect::temporary("console/"));
-    let routes = Router::new().route("/", onward()).route("/console", onward());
-    FILES.into_iter().chain([("settings.js", SCRIPT, settings)]).fold(
-        routes,
-        |routes, (path, kind, text)| {
-            let headers = [
-                (CONTENT_TYPE, kind),
-                (CONTENT_SECURITY_POLICY, POLICY),
-                (CACHE_CONTROL, "no-cache"),
-            ];
-            routes.route(&format!("/console/{path}"), get(async move || (headers, text)))
-        },
-    )
+    let mut routes = Router::new().route("/", onward()).route("/console", onward());
+    for (path, kind, text) in FILES.into_iter().chain([("settings.js", SCRIPT, settings)]) {
+        let headers =
+            [(CONTENT_TYPE, kind), (CONTENT_SECURITY_POLICY, POLICY), (CACHE_CONTROL, "no-cache")];
+        routes = routes.route(&format!("/console/{path}"), get(async move || (headers, text)));
+    }
+    routes
 }

@@ -83,26 +83,14 @@ pub(super) fn render(status: &Status, traffic: &Traffic) -> impl IntoResponse + 
     let mut registry = Registry::with_prefix("sumac");
     let services = status.services.iter().map(|s| (vec![("service", s.name.clone())], s));
     add(&mut registry, SERVICE, services);
-    add(
-        &mut registry,
-        WORKER,
-        status.fleet.workers.iter().map(|w| (vec![("worker", w.name.clone())], w)),
-    );
+    let workers = status.fleet.workers.iter().map(|w| (vec![("worker", w.name.clone())], w));
+    add(&mut registry, WORKER, workers);
     add(&mut registry, DAEMON, [(Vec::new(), status)]);
 
-    let responses =
-        traffic.responses.iter().map(|(code, n)| (vec![("status", code.to_string())], n));
-    add(
-        &mut registry,
-        &[("http_responses", Count, "Responses, by status", |n| whole(*n))],
-        responses,
-    );
-    let connections = [(Vec::new(), &traffic.connections)];
-    add(
-        &mut registry,
-        &[("http_connections", Level, "Open connections", |n| whole(*n))],
-        connections,
-    );
+    let counts = traffic.responses.iter().map(|(code, n)| (vec![("status", code.to_string())], n));
+    add(&mut registry, &[("http_responses", Count, "Responses, by status", |n| whole(*n))], counts);
+    let open = [(Vec::new(), &traffic.connections)];
+    add(&mut registry, &[("http_connections", Level, "Open connections", |n| whole(*n))], open);
     let version = [(vec![("version", status.version.clone())], &())];
     add(&mut registry, &[("build_info", Level, "The daemon's version", |()| Some(1.0))], version);
 

@@ -24,15 +24,19 @@ use sumac_host::{
 use sumac_wire::{Code, Problem};
 
 use crate::{
-    Plain, Tenant, epochs::Provers, http::extract::Query, server::Traffic, service::Service,
+    Plain, Tenant,
+    provers::Provers,
+    server::{Traffic, extract::Query},
+    service::Service,
     stop::Stop,
 };
 use lag::Timeline;
 
-pub use status::{
-    Fleet, Sample, ServiceStatus, Settlement, SettlerStatus, Status, Tally, Usage, WorkerState,
-    WorkerStatus,
+pub use crate::{
+    provers::status::{Fleet, Tally, Usage, WorkerState, WorkerStatus},
+    service::settler::{Settlement, SettlerStatus},
 };
+pub use status::{Sample, ServiceStatus, Status};
 
 /// How often the services are looked at. A sample is kept every second, and the lag saved every five.
 const TICK: Duration = Duration::from_millis(100);
@@ -45,8 +49,8 @@ const HISTORY: usize = 300;
 pub(crate) struct Monitor {
     pub services: Vec<Watched>,
     pub provers: Arc<Provers>,
-    traffic: Arc<Mutex<Traffic>>,
-    started: Instant,
+    pub traffic: Arc<Mutex<Traffic>>,
+    pub started: Instant,
 }
 
 pub(crate) struct Watched {
@@ -91,8 +95,10 @@ impl Watched {
 
     fn status(&self, at: f64, history: bool) -> ServiceStatus {
         let Self { service, name, .. } = self;
-        let (epochs_closed, halted, paused) =
-            service.marks(|marks| (marks.epochs_closed, marks.halted.clone(), marks.paused));
+        let marks = service.marks(Clone::clone);
+        // The cause may name files, so it goes to the log alone.
+        let failure = |_| "The store cannot be written: see the log.".to_owned();
+        let history = history.then(|| self.history.lock().iter().copied().collect());
         let disk = rustix::fs::statvfs(&self.folder).ok();
         ServiceStatus {
             name: name.clone(),
@@ -101,51 +107,28 @@ impl Watched {
             app: service.app.name().to_owned(),
             now: self.sample(at),
             epochs_sealed: service.store.durable().1,
-            epochs_closed,
-            halted,
-            // The cause may name files, so it goes to the log alone.
-            storage_failure: service
-                .store
-                .failure()
-                .map(|_| "The store cannot be written: see the log.".to_owned()),
+            epochs_closed: marks.epochs_closed,
+            halted: marks.halted,
+            storage_failure: service.store.failure().map(failure),
             scrub: service.store.scrubbed(),
             pruned: service.store.pruned().requests(),
-            archive_misses: service.marks(|marks| marks.archive_misses),
-            pruning_fails: service.marks(|marks| marks.pruning_fails),
-            paused,
+            archive_misses: marks.archive_misses,
+            pruning_fails: marks.pruning_fails,
+            paused: marks.paused,
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),
-            settler: service.marks(|marks| marks.settler),
-            history: if history {
-                self.history.lock().iter().copied().collect()
-            } else {
-                Vec::new()
-            },
+            settler: marks.settler,
+            history: history.unwrap_or_default(),
         }
     }
 }
 
 impl Monitor {
-    pub fn new(
-        services: Vec<Watched>,
-        provers: Arc<Provers>,
-        traffic: Arc<Mutex<Traffic>>,
-    ) -> Self {
-        Self { services, provers, traffic, started: Instant::now() }
-    }
-
     pub fn status(&self, history: bool) -> Status {
         let uptime_seconds = self.started.elapsed().as_secs_f64();
-        Status {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            uptime_seconds,
-            services: self
-                .services
-                .iter()
-                .map(|watched| watched.status(uptime_seconds, history))
-                .collect(),
-            fleet: self.provers.fleet(),
-        }
+        let services = self.services.iter().map(|watched| watched.status(uptime_seconds, history));
+        let (version, services) = (env!("CARGO_PKG_VERSION").to_owned(), services.collect());
+        Status { version, uptime_seconds, services, fleet: self.provers.fleet() }
     }
 
     /// Starts the thread that takes the samples.

@@ -10,8 +10,8 @@ use std::{
 
 use axum::{
     Json, Router,
-    extract::{RawQuery, State},
-    http::{Method, StatusCode, header::CONTENT_TYPE},
+    extract::RawQuery,
+    http::{Method, StatusCode},
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -22,18 +22,16 @@ use sumac_protocol::{
     encoding::{Element, scalars},
     verifier::{Bookmark, TraceError},
 };
-use sumac_wire::{Code, Problem, last_line::LastLine};
+use sumac_wire::{Code, Problem};
 
-use super::{Replica, ReplicaError};
+use super::{Replica, ReplicaError, Trouble};
 use crate::{
     Server,
-    http::{
-        answer::Held,
+    clock::now,
+    server::{
+        self, Allowance, Held, TextQuery, TraceQuery,
         extract::{Path, Query},
-        stream::{TextQuery, ended, pulled},
     },
-    server::Allowance,
-    service::now,
 };
 
 /// How long a round of following gets to finish when the replica stops.
@@ -42,47 +40,28 @@ const FOLLOWER_GRACE: Duration = Duration::from_secs(2);
 /// How a replica stands.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReplicaHealth {
-    /// The id of the service that it follows.
+    /// The id of the service that the replica follows.
     pub service: Element,
-    /// That service's app.
+    /// The name of the service's app.
     pub app: String,
-    /// The epochs that it has verified and applied.
+    /// The number of epochs that the replica has verified and applied.
     pub epochs: u64,
-    /// The requests in them.
+    /// The number of requests in the verified epochs.
     pub requests: u64,
-    /// The commitment to its records.
+    /// The commitment to the replica's records.
     pub state: Element,
-    /// When it last read its source to the end, in seconds since 1970.
+    /// When the replica last read its source to the end, in seconds since 1970.
     pub followed_at: Option<u64>,
-    /// Why it has not since, if it has tried.
+    /// Why the attempts to follow the source have failed since then, if they have.
     pub trouble: Option<String>,
-    /// Whether that is because the source has sent something invalid.
+    /// Whether following has failed because the source has sent something invalid.
     pub rejected: bool,
 }
 
-/// A record, as of some verified epoch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReplicatedRecord {
-    /// Its key.
-    pub key: Element,
-    /// The last request that touched it.
-    pub time: u64,
-    /// Its fields.
-    pub value: Vec<Element>,
-}
-
-/// What came of following, most recently.
-#[derive(Default)]
-pub(super) struct Trouble {
-    followed_at: Option<u64>,
-    reason: Option<String>,
-    rejected: bool,
-}
-
-type Shared = State<Arc<Replica>>;
+type Call = server::Call<Replica>;
 
 impl Replica {
-    /// How it stands.
+    /// Returns how far the replica has come, and whether it can follow its source.
     pub fn health(&self) -> ReplicaHealth {
         let (progress, trouble) = (self.progress(), self.trouble.lock());
         ReplicaHealth {
@@ -97,7 +76,7 @@ impl Replica {
         }
     }
 
-    /// All that it has verified.
+    /// Returns a verifier's place after all that the replica has verified.
     pub fn bookmark(&self) -> Bookmark {
         self.history.read().bookmark.clone()
     }
@@ -111,7 +90,7 @@ impl Replica {
         pause: Duration,
         mut follow: impl FnMut(&Self) -> Result<(), ReplicaError> + Send + 'static,
     ) -> io::Result<()> {
-        let (replica, stop) = (Arc::new(self), server.front.stop.clone());
+        let (replica, stop) = (Arc::new(self), server.listener.stop.clone());
         server.stop_on_signal()?;
         server.open(routes(replica.clone()));
         let following = replica.clone();
@@ -121,7 +100,7 @@ impl Replica {
                 following.note(follow(&following));
             }
         })?;
-        server.runtime.block_on(server.front.stop.wait());
+        server.runtime.block_on(server.listener.stop.wait());
         drop(server);
 
         let deadline = Instant::now() + FOLLOWER_GRACE;
@@ -161,10 +140,8 @@ fn routes(replica: Arc<Replica>) -> Router {
         .route("/records/{key}", get(record));
     for view in replica.app.replica_views().into_iter().map(Arc::new) {
         let path = view.path;
-        let answer = move |replica: Shared, allowance: Allowance, RawQuery(query): RawQuery| {
-            read(replica, allowance, move |replica| {
-                answer(replica, &view, &query.unwrap_or_default())
-            })
+        let answer = move |call: Call, RawQuery(query): RawQuery| {
+            read(call, move |replica| answer(replica, &view, &query.unwrap_or_default()))
         };
         routes = routes.route(path, get(answer));
     }
@@ -178,8 +155,7 @@ fn routes(replica: Arc<Replica>) -> Router {
 
 /// Answers from the records of one epoch, and says in a header which.
 async fn read<T: Serialize>(
-    State(replica): Shared,
-    allowance: Allowance,
+    Call { api: replica, allowance }: Call,
     work: impl FnOnce(&Replica) -> Result<T, Problem> + Send + 'static,
 ) -> Result<Response, Problem> {
     let answer = move |allowance: &Allowance| {
@@ -190,54 +166,27 @@ async fn read<T: Serialize>(
     allowance.in_turn(answer).await
 }
 
-async fn health(
-    State(replica): Shared,
-    allowance: Allowance,
-) -> Result<impl IntoResponse, Problem> {
-    let health = allowance.in_turn(move |_| Ok(replica.health())).await?;
+async fn health(call: Call) -> Result<impl IntoResponse, Problem> {
+    let health = call.allowance.in_turn(move |_| Ok(call.api.health())).await?;
     let status = if health.rejected { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
     Ok((status, Json(health)))
 }
 
-async fn genesis(State(replica): Shared, allowance: Allowance) -> Result<Held, Problem> {
-    Held::new(&allowance, &replica.genesis)
+async fn genesis(call: Call) -> Result<Held, Problem> {
+    Held::new(&call.allowance, &call.api.genesis)
 }
 
-async fn checkpoint(
-    State(replica): Shared,
-    allowance: Allowance,
-    Query(query): Query<TextQuery>,
-) -> Result<String, Problem> {
-    let note = move || replica.history.read().bookmark.checkpoint.clone();
-    allowance.in_turn(move |_| Ok(query.answer(note()))).await
+async fn checkpoint(call: Call, Query(query): Query<TextQuery>) -> Result<String, Problem> {
+    query.answer(call, |replica| Ok(replica.history.read().bookmark.checkpoint.clone())).await
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Form {
-    #[serde(default)]
-    compact: bool,
-    #[serde(default)]
-    after: u64,
-    last_line: Option<LastLine>,
+async fn trace(call: Call, Query(query): Query<TraceQuery>) -> Result<Response, Problem> {
+    query.answer(call, Replica::trace).await
 }
 
-async fn trace(
-    State(replica): Shared,
-    allowance: Allowance,
-    Query(Form { compact, after, last_line }): Query<Form>,
-) -> Result<impl IntoResponse, Problem> {
-    let pieces = allowance.in_turn(move |_| Ok(replica.trace(compact, after))).await?;
-    Ok(([(CONTENT_TYPE, "application/jsonl")], ended(pulled(allowance, pieces), last_line)))
-}
-
-async fn record(
-    replica: Shared,
-    allowance: Allowance,
-    Path(key): Path<Element>,
-) -> Result<Response, Problem> {
+async fn record(call: Call, Path(key): Path<Element>) -> Result<Response, Problem> {
     let absent = || Code::NotFound.because("there is no record under this key");
-    read(replica, allowance, move |replica| replica.record(key)?.ok_or_else(absent)).await
+    read(call, move |replica| replica.record(key)?.ok_or_else(absent)).await
 }
 
 #[derive(Deserialize)]
@@ -248,11 +197,10 @@ struct Paging {
 }
 
 async fn records(
-    replica: Shared,
-    allowance: Allowance,
+    call: Call,
     Query(Paging { cursor, limit }): Query<Paging>,
 ) -> Result<Response, Problem> {
-    read(replica, allowance, move |replica| {
+    read(call, move |replica| {
         let (limit, after) = (page_limit(limit)?, cursor.map(|key| key.0.to_bytes_be()));
         let records = replica.store.records(&after.unwrap_or_default());
         let later = records.filter(|record| !matches!(record, Ok((key, _)) if Some(*key) == after));
@@ -266,13 +214,11 @@ async fn records(
 /// A view's answer, unless it looks past the records. It would then take an empty index for the truth.
 fn answer(replica: &Replica, view: &View, query: &str) -> Result<serde_json::Value, Problem> {
     let state = Records { replica, strayed: Cell::new(false) };
+    let reason = "it needs the operator's index, which is not published";
     match (view.answer(&state, query), state.strayed.get()) {
         (Ok(Answer::Json(reply)), false) => Ok(reply),
         (Err(error), false) => Err(error.into()),
-        _ => {
-            Err(Code::NotReplicated
-                .because("it needs the operator's index, which is not published"))
-        }
+        _ => Err(Code::NotReplicated.because(reason)),
     }
 }
 

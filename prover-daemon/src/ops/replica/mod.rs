@@ -23,32 +23,31 @@ use sumac_host::{files::PUBLIC, json::write_json};
 use sumac_keys::KeyError;
 use sumac_protocol::{
     changes::{Change, ChangesError},
-    encoding::{Element, Hash, elements},
+    encoding::{Element, elements},
     service::Mode,
-    trace::{Entry, Epoch, Genesis},
-    upgrade::Upgrade,
+    trace::{Entry, Genesis},
     verifier::{AppRules, Bookmark, Progress, Rejection, TraceError, Trust, follow_trace},
 };
 use sumac_storage::{Key, Record, Seal, Store, StoreError, Table};
 
 use crate::{
     StartError,
-    folder::{Folder, FolderError},
-    ops::backup::read_versioned,
+    folder::{
+        Folder, FolderError,
+        files::{VERSION, read_versioned},
+    },
     service::{
+        find_app,
         history::History,
-        stored::{self, LogEntry, Put, Tables, encode, followed_entries},
+        stored::{self, LogEntry, Tables, followed_entries},
         trace::{Pieces, line},
     },
 };
 
 pub use self::{
-    http::{ReplicaHealth, ReplicatedRecord},
+    http::ReplicaHealth,
     takeover::{Standing, take_over},
 };
-
-/// The version of `replica.json`.
-const VERSION: u32 = 1;
 
 /// The longest genesis entry.
 const MAX_GENESIS_BYTES: u64 = 16 << 20;
@@ -97,10 +96,29 @@ impl From<Rejection> for ReplicaError {
 /// How far a replica has come with an epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
-    /// It has passed the five checks.
+    /// The epoch has passed the verifier's five checks.
     Verified,
-    /// Its changes are durable.
+    /// The epoch's changes are durable.
     Applied,
+}
+
+/// A record, as of some verified epoch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplicatedRecord {
+    /// The record's key.
+    pub key: Element,
+    /// The last request that touched it.
+    pub time: u64,
+    /// The record's fields.
+    pub value: Vec<Element>,
+}
+
+/// What came of following, most recently.
+#[derive(Default)]
+struct Trouble {
+    followed_at: Option<u64>,
+    reason: Option<String>,
+    rejected: bool,
 }
 
 /// `replica.json`.
@@ -119,7 +137,7 @@ pub struct Replica {
     store: Store,
     /// Held to write while the store changes, so that a read sees one epoch's records.
     history: RwLock<History>,
-    trouble: Mutex<http::Trouble>,
+    trouble: Mutex<Trouble>,
 }
 
 impl Replica {
@@ -169,8 +187,7 @@ impl Replica {
         genesis: Genesis,
         create: bool,
     ) -> Result<Self, ReplicaError> {
-        let name = &genesis.charter.app;
-        let app = registry.find(name).ok_or_else(|| StartError::UnknownApp(name.clone()))?;
+        let app = find_app(registry, &genesis.charter.app)?;
         require_replicable(&genesis)?;
         let mut history = History::new(&genesis, app)?;
         let store = if create {
@@ -185,7 +202,7 @@ impl Replica {
         Ok(Self { app, folder, genesis, store, history, trouble })
     }
 
-    /// How far it has verified and applied the service's trace.
+    /// Returns how far the replica has verified and applied the service's trace.
     pub fn progress(&self) -> Progress {
         self.history.read().bookmark.progress.clone()
     }
@@ -202,7 +219,7 @@ impl Replica {
         self.follow_watched(trace, trust, &mut |_| ())
     }
 
-    /// The same, and tells `watch` as each epoch gets further.
+    /// Follows `trace` as [`Self::follow`] does, and tells `watch` as each epoch gets further.
     pub fn follow_watched(
         &self,
         trace: impl BufRead,
@@ -215,17 +232,12 @@ impl Replica {
         // A write that failed may be made yet, and has then been verified already.
         self.change(Store::sync_all)?;
         let (start, mut applied) = (self.history.read().bookmark.clone(), Ok(()));
-        let verified = follow_trace(
-            trace,
-            trust,
-            |_| Some(self.app as _),
-            Some(start),
-            &mut |after, entry, _| {
-                if applied.is_ok() {
-                    applied = self.apply(entry, after.bookmark(), watch);
-                }
-            },
-        );
+        let rules = |_: &str| Some(self.app as &dyn AppRules);
+        let verified = follow_trace(trace, trust, rules, Some(start), &mut |after, entry, _| {
+            if applied.is_ok() {
+                applied = self.apply(entry, after.bookmark(), watch);
+            }
+        });
         applied?;
         Ok(verified.map(drop)?)
     }
@@ -237,32 +249,30 @@ impl Replica {
         after: &Bookmark,
         watch: &mut dyn FnMut(Stage),
     ) -> Result<(), ReplicaError> {
-        match entry {
-            Entry::Epoch(epoch) => {
-                watch(Stage::Verified);
-                self.apply_epoch(epoch, after).inspect(|()| watch(Stage::Applied))
-            }
+        let logged = |leaf, upgrade| {
+            let (progress, checkpoint) = (after.progress.clone(), after.checkpoint.clone());
+            LogEntry { leaf, upgrade, progress, checkpoint }.to_put()
+        };
+        let epoch = match entry {
+            Entry::Epoch(epoch) => epoch,
             Entry::Upgrade(upgrade) => {
-                let leaf = upgrade.leaf(self.genesis.service.0);
-                let entry =
-                    log_entry(leaf, Some(upgrade.clone()), &after.progress, &after.checkpoint);
-                self.change(|store| store.put(&[entry]))
+                let entry = logged(upgrade.leaf(self.genesis.id()), Some(upgrade.clone()));
+                return self.change(|store| store.put(&[entry]));
             }
-            _ => Ok(()),
-        }
-    }
-
-    fn apply_epoch(&self, epoch: &Epoch, after: &Bookmark) -> Result<(), ReplicaError> {
+            _ => return Ok(()),
+        };
+        watch(Stage::Verified);
         let mut records = Vec::new();
         for changes in &epoch.changes {
             records.extend(changes.unpack(self.app.shape().value_fields)?.iter().map(to_stored));
         }
         let mut entries = followed_entries(epoch);
-        entries.push(log_entry(epoch.statement().leaf(), None, &after.progress, &after.checkpoint));
+        entries.push(logged(epoch.statement().leaf(), None));
         let (last, changed) = (after.progress.requests, records.len());
         let seal = Seal { epoch: epoch.number, last, sealed_at: epoch.sealed_at };
         self.change(|store| store.adopt(seal, records, entries))?;
         tracing::info!(epoch = epoch.number, last, changed, "applied an epoch");
+        watch(Stage::Applied);
         Ok(())
     }
 
@@ -302,13 +312,6 @@ const MISSING: StoreError = StoreError::Damaged("an epoch that was followed is m
 
 fn to_stored(Change { key, time, value }: &Change) -> (Key, Record) {
     (key.to_bytes_be(), Record { time: *time, value: stored::value_bytes(&elements(value)) })
-}
-
-/// The log's entry for the statement that leads to `progress`.
-fn log_entry(leaf: Hash, upgrade: Option<Upgrade>, progress: &Progress, checkpoint: &str) -> Put {
-    let statement =
-        LogEntry { leaf, upgrade, progress: progress.clone(), checkpoint: checkpoint.to_owned() };
-    (Table::Log, (progress.log.size() - 1).to_be_bytes().to_vec(), encode(&statement))
 }
 
 fn require_replicable(genesis: &Genesis) -> Result<(), ReplicaError> {

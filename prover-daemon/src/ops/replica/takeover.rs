@@ -4,11 +4,12 @@
 //! takeover and the opening of the state, and `genesis.json` comes last. So an attempt that is cut
 //! short can be repeated, and signs one takeover only.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use rayon::prelude::*;
 use sumac_framework::app::{AnyApp, Registry};
 use sumac_protocol::{
+    F,
     changes::Changes,
     commitment::PointOpening,
     curve::Point,
@@ -22,14 +23,12 @@ use sumac_protocol::{
 };
 use sumac_storage::{Key, Record, Seal, StoreError, Table};
 
-use super::{Replica, ReplicaError, log_entry, to_stored};
+use super::{Replica, ReplicaError, to_stored};
 use crate::{
-    folder::{Folder, FolderError, at},
-    ops::backup::remove_file,
-    service::{
-        now,
-        stored::{self, Inheritance, Put, Tables, encode},
-    },
+    clock::now,
+    execute::checking_reads,
+    folder::{ADMIN_TOKEN, APP_TOKEN, Folder, FolderError, files},
+    service::stored::{self, Inheritance, LogEntry, Put, Tables, encode},
 };
 
 /// The records that are hashed at a time.
@@ -38,11 +37,11 @@ const STRIDE: usize = 1 << 16;
 /// Where a service stands for a verifier that keeps no log, such as a contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Standing {
-    /// The epochs that it has accepted.
+    /// The number of epochs that the verifier has accepted.
     pub epochs: u64,
-    /// The last sequence number in them.
+    /// The last sequence number in the accepted epochs.
     pub requests: u64,
-    /// The commitment to the state after them.
+    /// The commitment to the state after the accepted epochs.
     pub state: Element,
 }
 
@@ -81,9 +80,8 @@ pub fn take_over(
     }
 
     if replica.store.inheritance()?.is_none() {
-        if sumac_keys::adopt(replica.app, proving_keys, &folder.keys(), &|_, _, _, _| ())?
-            != genesis.keys
-        {
+        let keys = sumac_keys::adopt(replica.app, proving_keys, &folder.keys(), &|_, _, _, _| ())?;
+        if keys != genesis.keys {
             return Err(ReplicaError::OtherKeys);
         }
         let progress = Progress { epochs, requests, state, ..replica.progress() };
@@ -110,7 +108,7 @@ impl Replica {
             let new =
                 Some(proving_keys(self.app, &in_force, &made)?).filter(|new| *new != in_force);
             if new.is_none() {
-                self.keep_keys(&made)?;
+                self.keep_keys(&made).map_err(ReplicaError::from)?;
             }
             self.succeed(progress, new, opening, 0)?;
         }
@@ -118,13 +116,12 @@ impl Replica {
     }
 
     /// Moves a folder of the keys in force to where a daemon looks for them.
-    fn keep_keys(&self, made: &Path) -> Result<(), ReplicaError> {
-        let since = self.history.read().latest(|upgrade| upgrade.keys.is_some());
-        let place = self.folder.keys_since(since);
+    fn keep_keys(&self, made: &Path) -> Result<(), FolderError> {
+        let place = self.folder.keys_since(self.history.read().keys_since());
         if place.exists() {
-            fs::remove_dir_all(&place).map_err(at(&place))?;
+            fs_err::remove_dir_all(&place)?;
         }
-        Ok(fs::rename(made, &place).map_err(at(&place))?)
+        Ok(fs_err::rename(made, &place)?)
     }
 
     /// The opening of `state`, which has no blinding, if these are its records.
@@ -155,18 +152,18 @@ impl Replica {
         opening: PointOpening,
         epochs_unseen: u64,
     ) -> Result<(), ReplicaError> {
-        let (service, requests) = (self.genesis.service.0, progress.requests);
+        let (service, requests) = (self.genesis.id(), progress.requests);
         let seed = self.folder.secret_or_new(&Folder::operator_since(progress.log.size()))?;
         let operator = Operator::from_seed(seed.expose());
         let upgrade =
-            Upgrade::sign(service, &progress, keys, &operator, Some((&operator, requests)));
+            Upgrade::sign(service, &progress.log, keys, &operator, Some((&operator, requests)));
         let start = Bookmark { progress: progress.clone(), ..self.history.read().bookmark.clone() };
         Verifier::resume(start, &Trust::everything(), self.app)?.verify_upgrade(&upgrade)?;
 
         let mut entries = self.reindex()?;
         let (leaf, checkpoint) = (upgrade.leaf(service), upgrade.checkpoint.clone());
         trace::append(&mut progress.log, leaf);
-        entries.push(log_entry(leaf, Some(upgrade), &progress, &checkpoint));
+        entries.push(LogEntry { leaf, upgrade: Some(upgrade), progress, checkpoint }.to_put());
         let inheritance = Inheritance { requests, epochs_unseen, opening };
         entries.push((Table::Notes, Inheritance::KEY.to_vec(), encode(&inheritance)));
         self.change(|store| store.put(&entries))
@@ -174,31 +171,31 @@ impl Replica {
 
     /// What the app can make again of its index.
     fn reindex(&self) -> Result<Vec<Put>, StoreError> {
-        let (mut entries, mut failure) = (Vec::new(), None);
+        let (mut entries, zeros) = (Vec::new(), vec![F::default(); self.app.shape().value_fields]);
+        let value = |key: &F| Ok(self.record(Element(*key))?.map(|record| scalars(&record.value)));
         for record in self.store.records(&[0; 32]) {
-            let mut read = |key| {
-                let record = self.record(Element(key)).map_err(|error| failure = Some(error));
-                let zeros = || vec![Default::default(); self.app.shape().value_fields];
-                record.ok().flatten().map_or_else(zeros, |record| scalars(&record.value))
-            };
-            let found = self.app.reindex(stored::field(record?.0)?.0, &mut read).into_iter();
-            entries.extend(found.map(|(key, value)| (Table::Index, stored::app_key(&key), value)));
+            let key = stored::field(record?.0)?.0;
+            let found = checking_reads(value, |read| {
+                self.app.reindex(key, &mut |key| read(&key).unwrap_or_else(|| zeros.clone()))
+            })?;
+            let put = |(key, value): (Vec<u8>, _)| (Table::Index, stored::app_key(&key), value);
+            entries.extend(found.into_iter().map(put));
         }
-        failure.map_or(Ok(entries), Err)
+        Ok(entries)
     }
 
     /// Writes the files that make its folder a service's. Returns the takeover.
     fn found(self) -> Result<Upgrade, ReplicaError> {
         let (folder, history) = (&self.folder, self.history.read());
         let upgrades = &history.bookmark.upgrades;
-        for name in ["app.token", "admin.token"] {
+        for name in [APP_TOKEN, ADMIN_TOKEN] {
             folder.secret_or_new(name)?;
         }
         let sets = [&self.genesis.keys].into_iter().chain(upgrades.iter().flat_map(|u| &u.keys));
         let keys = sets.flat_map(KeySet::pins).collect();
         let pins = Pins { version: PINS_VERSION, service: self.genesis.service, keys };
         folder.found(&self.genesis, &pins)?;
-        remove_file(&folder.replica_mark())?;
+        files::remove(&folder.replica_mark())?;
         Ok(upgrades.last().expect("the takeover is stored").clone())
     }
 }

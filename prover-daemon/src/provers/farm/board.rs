@@ -14,17 +14,20 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex};
 use sumac_protocol::{
     F,
+    encoding::scalars,
     proof::{Claim, PreparedKey},
     trace::Attestation,
 };
 use sumac_wire::{Code, Problem};
 use tokio::sync::Notify;
 
-use super::messages::{Heartbeat, Surrender};
+use super::messages::{Heartbeat, Surrender, Task};
 use crate::{
     check_name,
-    ops::monitor::{Fleet, Tally, Usage, WorkerState, WorkerStatus},
-    provers::local::{ATTEMPTS, FAULTS_OF_A_SUSPECT, POLL, Unproved, send},
+    provers::{
+        job::{ATTEMPTS, FAULTS_OF_A_SUSPECT, Job, Unproved},
+        status::{Fleet, Tally, Usage, WorkerState, WorkerStatus},
+    },
     stop::Stop,
 };
 
@@ -47,20 +50,11 @@ const OFFER: Duration = Duration::from_secs(1);
 /// This many jobs wait for a worker, or one for each worker if that is more.
 const MIN_WAITING: usize = 4;
 
-/// A proof that is wanted.
-pub(crate) struct Job {
-    pub name: String,
-    /// The position of its key among the daemon's.
-    pub key: usize,
-    pub operations: u64,
-    pub inputs: Vec<F>,
-    /// What a worker is sent.
-    pub task: Bytes,
-    pub finish: Box<dyn FnOnce(Result<Attestation, Unproved>) + Send>,
-}
+/// How often a thread that waits for room looks again, since workers come and fall silent unannounced.
+const ROOM_CHECK: Duration = Duration::from_millis(50);
 
-/// Works out a job, unless none is wanted any more.
-type Draft = Box<dyn FnOnce() -> Option<Job> + Send>;
+/// Works out a job's statement, and what a worker needs to prove it, unless none is wanted any more.
+type Stater = Box<dyn FnOnce() -> Option<(Job, Task)> + Send>;
 
 pub(crate) struct Board {
     state: Mutex<State>,
@@ -68,7 +62,7 @@ pub(crate) struct Board {
     room: Condvar,
     /// Told when there is something to announce.
     pub(super) news: Notify,
-    drafts: Sender<Draft>,
+    staters: Sender<Stater>,
     verifiers: Vec<PreparedKey>,
     pub(super) lease: Duration,
     stop: Stop,
@@ -87,6 +81,10 @@ struct State {
 
 struct Open {
     job: Job,
+    /// The public inputs that its proof has to hold for.
+    inputs: Vec<F>,
+    /// What a worker is sent.
+    task: Bytes,
     holder: Option<Holder>,
     announced: Option<Instant>,
     offered: Option<Instant>,
@@ -99,9 +97,10 @@ struct Open {
 }
 
 impl Open {
-    fn new(job: Job) -> Self {
+    fn new(job: Job, task: &Task) -> Self {
+        let (inputs, task) = (scalars(&task.inputs), task.encode().into());
         let (holder, announced, offered, failures, last_failure, faults) = Default::default();
-        Self { job, holder, announced, offered, failures, last_failure, faults }
+        Self { job, inputs, task, holder, announced, offered, failures, last_failure, faults }
     }
 
     fn is_held_by(&self, worker: &str) -> bool {
@@ -120,16 +119,6 @@ impl Open {
     }
 }
 
-impl Worker {
-    /// Gives it no job for a time that doubles with each failure in a row, and returns that time.
-    fn bench(&mut self) -> Duration {
-        let bench = FIRST_BENCH * (1 << self.wrong_in_a_row.min(MAX_DOUBLINGS));
-        self.benched_until = Instant::now() + bench;
-        self.wrong_in_a_row += 1;
-        bench
-    }
-}
-
 struct Holder {
     worker: String,
     since: Instant,
@@ -144,6 +133,16 @@ struct Worker {
     benched_until: Instant,
 }
 
+impl Worker {
+    /// Gives it no job for a time that doubles with each failure in a row, and returns that time.
+    fn bench(&mut self) -> Duration {
+        let bench = FIRST_BENCH * (1 << self.wrong_in_a_row.min(MAX_DOUBLINGS));
+        self.benched_until = Instant::now() + bench;
+        self.wrong_in_a_row += 1;
+        bench
+    }
+}
+
 impl Board {
     pub(super) fn start(
         verifiers: Vec<PreparedKey>,
@@ -153,43 +152,41 @@ impl Board {
     ) -> io::Result<Arc<Self>> {
         // So that a job of an earlier process is not taken for one of this.
         let last_id = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64);
-        let (state, (drafts, waiting)) =
-            (Mutex::new(State { last_id, ..State::default() }), bounded(0));
+        let state = Mutex::new(State { last_id, ..State::default() });
+        let (staters, waiting) = bounded(0);
         let (room, news, stop) = (Condvar::new(), Notify::new(), stop.clone());
-        let board = Arc::new(Self { state, room, news, drafts, verifiers, lease, stop });
+        let board = Arc::new(Self { state, room, news, staters, verifiers, lease, stop });
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             let (board, waiting) = (board.clone(), waiting.clone());
-            threads.push(
-                thread::Builder::new()
-                    .name("stater".to_owned())
-                    .spawn(move || board.post(&waiting))?,
-            );
+            let thread = thread::Builder::new().name("stater".to_owned());
+            threads.push(thread.spawn(move || board.post(&waiting))?);
         }
         Ok(board)
     }
 
-    /// Waits for a thread to take `draft`. Returns false if the daemon stops first.
+    /// Waits for a thread to take `stater`. Returns false if the daemon stops first.
     #[must_use]
-    pub fn submit(&self, draft: impl FnOnce() -> Option<Job> + Send + 'static) -> bool {
-        send(&self.drafts, Box::new(draft), &self.stop)
+    pub fn submit(&self, stater: impl FnOnce() -> Option<(Job, Task)> + Send + 'static) -> bool {
+        self.stop.send(&self.staters, Box::new(stater))
     }
 
     /// Posts jobs, for as long as few are waiting. So a batch is cut only shortly before it is taken.
-    fn post(&self, drafts: &Receiver<Draft>) {
+    fn post(&self, staters: &Receiver<Stater>) {
         while !self.stop.is_set() {
             let mut state = self.state.lock();
             let alive = state.workers.values().filter(|worker| worker.heard.elapsed() < self.lease);
             if state.waiting() >= alive.count().max(MIN_WAITING) {
-                self.room.wait_for(&mut state, POLL);
+                self.room.wait_for(&mut state, ROOM_CHECK);
                 continue;
             }
             drop(state);
-            let Ok(draft) = drafts.recv_timeout(POLL) else { continue };
-            if let Ok(Some(job)) = catch_unwind(AssertUnwindSafe(draft)) {
+            let Some(stater) = self.stop.receive(staters) else { return };
+            if let Ok(Some((job, task))) = catch_unwind(AssertUnwindSafe(stater)) {
+                let open = Open::new(job, &task);
                 let mut state = self.state.lock();
                 state.last_id += 1;
                 let id = state.last_id;
-                state.open.insert(id, Open::new(job));
+                state.open.insert(id, open);
                 self.news.notify_one();
             }
         }
@@ -249,7 +246,7 @@ impl Board {
         let now = Instant::now();
         open.holder = Some(Holder { worker: worker.to_owned(), since: now, heard: now });
         self.room.notify_one();
-        Ok(open.job.task.clone())
+        Ok(open.task.clone())
     }
 
     pub(super) fn hear(&self, Heartbeat { worker, jobs, usage }: Heartbeat) -> Result<(), Problem> {
@@ -298,8 +295,8 @@ impl Board {
         let (key, inputs) = {
             let mut state = self.state.lock();
             state.worker(worker)?;
-            let Open { job, .. } = state.open.get(&id).ok_or_else(gone)?;
-            (job.key, job.inputs.clone())
+            let Open { job, inputs, .. } = state.open.get(&id).ok_or_else(gone)?;
+            (job.key, inputs.clone())
         };
         if self.verifiers[key].first_false(&[Claim { proof: proof.groth16, inputs }]).is_some() {
             self.state.lock().reject(id, worker)?;
@@ -339,12 +336,8 @@ impl Board {
                 0 => WorkerState::Idle,
                 _ => WorkerState::Proving,
             };
-            WorkerStatus {
-                name: name.clone(),
-                state,
-                usage: worker.usage.clone(),
-                tally: Tally { jobs, ..worker.tally },
-            }
+            let (usage, tally) = (worker.usage.clone(), Tally { jobs, ..worker.tally });
+            WorkerStatus { name: name.clone(), state, usage, tally }
         };
         Fleet {
             farm: true,
@@ -385,11 +378,8 @@ impl State {
         };
         for open in self.open.values_mut() {
             let Some(Holder { worker, .. }) = open.holder.take_if(lapsed) else { continue };
-            tracing::warn!(
-                job = open.job.name,
-                worker,
-                "the worker has lost a job, and another gets it"
-            );
+            let job = &open.job.name;
+            tracing::warn!(job, worker, "the worker has lost a job, and another gets it");
             (open.announced, self.lost) = (None, self.lost + 1);
             self.workers.entry(worker).and_modify(|worker| worker.tally.lost += 1);
         }

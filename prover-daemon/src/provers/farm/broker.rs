@@ -18,7 +18,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use crate::Broker;
 
 /// How long the broker has to answer.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long one request for a job waits, and the longest pause between other attempts.
 pub(super) const PAUSE: Duration = Duration::from_secs(1);
@@ -85,8 +85,8 @@ fn settings(broker: &Broker) -> io::Result<(ConnectOptions, Vec<ServerAddr>)> {
         // A server names others that it knows, and they would get the token too.
         .ignore_discovered_servers()
         .tls_client_config(tls(&roots(broker.ca_file.as_deref())?)?)
-        .ping_interval(PATIENCE)
-        .connection_timeout(PATIENCE)
+        .ping_interval(TIMEOUT)
+        .connection_timeout(TIMEOUT)
         .reconnect_delay_callback(|attempts| {
             PAUSE.min(Duration::from_millis(50) * attempts.min(20) as u32)
         });
@@ -118,7 +118,7 @@ pub(super) async fn connect(broker: &Broker) -> io::Result<Context> {
 
 fn context(client: Client) -> Context {
     let mut context = jetstream::new(client);
-    context.set_timeout(PATIENCE);
+    context.set_timeout(TIMEOUT);
     context
 }
 

@@ -18,18 +18,20 @@ use tokio::runtime::Runtime;
 use ureq::{Agent, Body, http::Request};
 
 use super::{
-    Task,
+    WorkerError,
     broker::{self, roots},
-    messages::{Applicant, Completion, Heartbeat, Offer, Surrender, Versioned, require_version},
+    messages::{
+        Applicant, Completion, Heartbeat, Offer, Surrender, Task, Versioned, require_version,
+    },
     queue::Subscription,
 };
-use crate::{Broker, StartError, check_name, ops::monitor::Usage, reloading::Reloading};
+use crate::{Broker, check_name, provers::status::Usage, reloading::Reloading, server::to_json};
 
 /// The longest task that is read.
 const MAX_TASK_BYTES: u64 = 256 << 20;
 
 /// How long the daemon has to answer, before its own lease is known.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How a worker is asked to run.
 #[derive(Clone)]
@@ -44,11 +46,11 @@ pub struct WorkerOptions {
     pub plain_http: bool,
     /// The daemon's broker.
     pub broker: Broker,
-    /// Its name in the daemon's log, console and metrics.
+    /// The worker's name in the daemon's log, console and metrics.
     pub name: String,
-    /// Where it keeps the proving keys that it fetches.
+    /// The folder in which the worker keeps the proving keys that it fetches.
     pub keys: PathBuf,
-    /// What it proves on.
+    /// The devices on which the worker proves.
     pub devices: Vec<Device>,
 }
 
@@ -59,54 +61,12 @@ impl WorkerOptions {
         let (ca_file, keys, devices) = (None, "keys".into(), vec![Device::cpu()]);
         Self { daemon, token_file, ca_file, plain_http: false, broker, name, keys, devices }
     }
-
-    fn agent(&self) -> io::Result<Agent> {
-        Ok(http::agent_trusting(&roots(self.ca_file.as_deref())?))
-    }
-}
-
-/// Why a worker cannot do something.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-pub enum WorkerError {
-    #[error("cannot reach the daemon: {0}")]
-    Unreachable(String),
-    #[error("the daemon says: {0}")]
-    Refused(Problem),
-    #[error("the broker cannot be used: {0}")]
-    Broker(String),
-    #[error("{0}")]
-    Unfit(String),
-    #[error(transparent)]
-    Start(#[from] StartError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
-impl WorkerError {
-    /// Whether it may pass with nobody's help.
-    pub fn is_transient(&self) -> bool {
-        matches!(
-            self,
-            Self::Unreachable(_) | Self::Broker(_) | Self::Refused(Problem { retryable: true, .. })
-        )
-    }
-
-    fn is_not_found(&self) -> bool {
-        matches!(self, Self::Refused(Problem { code: Code::NotFound, .. }))
-    }
-}
-
-impl From<ureq::Error> for WorkerError {
-    fn from(error: ureq::Error) -> Self {
-        Self::Unreachable(http::explain(&error))
-    }
 }
 
 struct Caller {
     agent: Agent,
     base: String,
-    token: Reloading<Secret>,
+    bearer: Reloading<Secret>,
     token_file: PathBuf,
 }
 
@@ -115,13 +75,12 @@ impl Caller {
         &self,
         method: &str,
         path: &str,
-        body: Option<&impl Serialize>,
+        body: Vec<u8>,
         limit: Option<Duration>,
     ) -> Result<Body, WorkerError> {
-        let bearer = format!("Bearer {}", self.token.get().expose_as_token());
+        let bearer = format!("Bearer {}", self.bearer.get().expose_as_token());
         let request = Request::builder().method(method).uri(format!("{}/farm/v1{path}", self.base));
-        let body = body.map(|body| serde_json::to_vec(body).expect("a message is JSON"));
-        let request = request.header("Authorization", bearer).body(body.unwrap_or_default());
+        let request = request.header("Authorization", bearer).body(body);
         let request = request
             .map_err(|_| WorkerError::Unfit("the daemon's address is not a URL".to_owned()))?;
         let response =
@@ -163,14 +122,15 @@ impl Link {
         check_name(&options.name).map_err(WorkerError::Unfit)?;
         http::require_confidential(&options.daemon, options.plain_http)?;
         let path = options.token_file.clone();
-        let token = Reloading::new(move || Secret::read(&path).map_err(naming(&path)))?;
+        let bearer = Reloading::new(move || Secret::read(&path).map_err(naming(&path)))?;
         let (base, token_file) = (options.daemon.clone(), options.token_file.clone());
-        let daemon = Caller { agent: options.agent()?, base, token, token_file };
+        let agent = http::agent_trusting(&roots(options.ca_file.as_deref())?);
+        let daemon = Caller { agent, base, bearer, token_file };
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let broker = runtime.block_on(broker::connect(&options.broker))?;
 
-        let answer = match daemon.call("GET", "/keys", None::<&()>, Some(PATIENCE)) {
+        let answer = match daemon.call("GET", "/keys", Vec::new(), Some(TIMEOUT)) {
             Err(error) if error.is_not_found() => Err(WorkerError::Unfit(format!(
                 "{} has no farm: start that daemon with --nats, and give its address with no path",
                 options.daemon
@@ -180,14 +140,8 @@ impl Link {
         require_version(parse::<Versioned>(&answer)?.version)?;
         let offer: Offer = parse(&answer)?;
         let subscription = Subscription::new(broker, offer.queue.clone()).into();
-        Ok(Arc::new(Self {
-            name: options.name.clone(),
-            daemon,
-            offer,
-            held: Mutex::default(),
-            subscription,
-            runtime,
-        }))
+        let (name, held) = (options.name.clone(), Mutex::default());
+        Ok(Arc::new(Self { name, daemon, offer, held, subscription, runtime }))
     }
 
     /// The verifying keys of the daemon's services.
@@ -197,10 +151,8 @@ impl Link {
 
     /// The file of the proving key with this fingerprint.
     pub fn download(&self, fingerprint: &Hash) -> Result<impl io::Read + use<>, WorkerError> {
-        Ok(self
-            .daemon
-            .call("GET", &format!("/keys/{fingerprint}"), None::<&()>, None)?
-            .into_reader())
+        let path = format!("/keys/{fingerprint}");
+        Ok(self.daemon.call("GET", &path, Vec::new(), None)?.into_reader())
     }
 
     /// How often to call [`Self::beat`].
@@ -211,9 +163,9 @@ impl Link {
     /// Keeps the jobs that it holds. Returns false if the daemon now has other keys or settings.
     pub fn beat(&self, usage: Usage) -> Result<bool, WorkerError> {
         let jobs = self.held.lock().iter().copied().collect();
-        let heartbeat = Heartbeat { worker: self.name.clone(), jobs, usage };
+        let heartbeat = to_json(&Heartbeat { worker: self.name.clone(), jobs, usage });
         let mut answer =
-            self.daemon.call("POST", "/heartbeat", Some(&heartbeat), Some(self.offer.lease()))?;
+            self.daemon.call("POST", "/heartbeat", heartbeat, Some(self.offer.lease()))?;
         Ok(parse::<Hash>(&answer.read_to_vec()?)? == self.offer.digest())
     }
 
@@ -227,55 +179,44 @@ impl Link {
             // It was taken from this worker, who is still at it.
             return Ok(None);
         }
-        let (hold, applicant) =
-            (Hold { link: self.clone(), id }, Applicant { worker: self.name.clone() });
-        let bytes = match self.daemon.call(
-            "POST",
-            &format!("/jobs/{id}/lease"),
-            Some(&applicant),
-            self.wait_limit(),
-        ) {
-            Err(error) if error.is_not_found() => return Ok(None),
-            body => body?.into_with_config().limit(MAX_TASK_BYTES).read_to_vec()?,
-        };
+        let hold = Hold { link: self.clone(), id };
+        let applicant = Applicant { worker: self.name.clone() };
+        let Some(body) = hold.call("POST", "lease", &applicant)? else { return Ok(None) };
+        let bytes = body.into_with_config().limit(MAX_TASK_BYTES).read_to_vec()?;
         Ok(Some(Lease { hold, task: Task::decode(&bytes)? }))
-    }
-
-    fn wait_limit(&self) -> Option<Duration> {
-        Some(PATIENCE.max(2 * self.offer.lease()))
     }
 }
 
 /// A job that a worker holds. If it is dropped, the job goes to another once its lease runs out.
 pub struct Lease {
-    pub(super) hold: Hold,
-    pub(super) task: Task,
+    pub(crate) hold: Hold,
+    pub(crate) task: Task,
 }
 
 impl Lease {
-    /// The fingerprint of its key.
+    /// Returns the fingerprint of the job's key.
     pub fn key(&self) -> Hash {
         self.task.key
     }
 
-    /// The public inputs that its proof has to hold for.
+    /// Returns the public inputs that the job's proof has to hold for.
     pub fn inputs(&self) -> &[Element] {
         &self.task.inputs
     }
 
-    /// Gives it back, because a kernel faulted while it was on a device.
+    /// Gives the job back, because a kernel faulted while the job was on a device.
     pub fn report_fault(self, cause: &str) -> Result<(), WorkerError> {
         self.hold.surrender(true, cause)
     }
 
-    /// Sends its proof.
+    /// Sends the job's proof to the daemon.
     pub fn complete(self, proof: Attestation) -> Result<(), WorkerError> {
         self.hold.complete(proof)
     }
 }
 
 /// Keeps a job in the heartbeats.
-pub(super) struct Hold {
+pub(crate) struct Hold {
     link: Arc<Link>,
     pub id: u64,
 }
@@ -283,30 +224,27 @@ pub(super) struct Hold {
 impl Hold {
     /// It is no error if the job has been done meanwhile.
     pub fn complete(&self, proof: Attestation) -> Result<(), WorkerError> {
-        self.conclude("PUT", "proof", &Completion { worker: self.link.name.clone(), proof })
+        self.call("PUT", "proof", &Completion { worker: self.link.name.clone(), proof }).map(drop)
     }
 
     /// Gives the job back, because a kernel `faulted` or else because it has had all its attempts.
     pub fn surrender(&self, faulted: bool, cause: &str) -> Result<(), WorkerError> {
         let (worker, cause) = (self.link.name.clone(), cause.to_owned());
-        self.conclude("POST", "failure", &Surrender { worker, faulted, cause })
+        self.call("POST", "failure", &Surrender { worker, faulted, cause }).map(drop)
     }
 
-    fn conclude(
+    /// Calls one of the job's routes. There is no answer if the job is done, or is another worker's.
+    fn call(
         &self,
         method: &str,
         route: &str,
         body: &impl Serialize,
-    ) -> Result<(), WorkerError> {
-        let Self { link, id } = self;
-        match link.daemon.call(
-            method,
-            &format!("/jobs/{id}/{route}"),
-            Some(body),
-            link.wait_limit(),
-        ) {
-            Err(error) if error.is_not_found() => Ok(()),
-            answer => answer.map(drop),
+    ) -> Result<Option<Body>, WorkerError> {
+        let Link { daemon, offer, .. } = &*self.link;
+        let (path, limit) = (format!("/jobs/{}/{route}", self.id), TIMEOUT.max(2 * offer.lease()));
+        match daemon.call(method, &path, to_json(body), Some(limit)) {
+            Err(error) if error.is_not_found() => Ok(None),
+            answer => answer.map(Some),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The JSON between a daemon and its workers.
+//! What a daemon and its workers send each other. All but a [`Task`] is JSON.
 
 use std::time::Duration;
 
@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 use sumac_protocol::{
     encoding::{Element, Hash, Transcript},
     keys::KeySet,
+    service::Mode,
     trace::Attestation,
 };
 
 use super::WorkerError;
-use crate::ops::monitor::Usage;
+use crate::provers::status::Usage;
 
 /// The version of these messages, and of a task's encoding.
-pub(super) const VERSION: u32 = 2;
+const VERSION: u32 = 2;
 
 /// Fails unless a daemon's messages have this build's version.
 pub(super) fn require_version(daemons: u32) -> Result<(), WorkerError> {
@@ -57,6 +58,37 @@ impl Offer {
     pub fn digest(&self) -> Hash {
         let head = Transcript::new("sumac/offer").number(self.version.into()).bytes(&self.queue);
         head.number(self.lease_ms).list(&self.keys, |head, set| set.hash_into(head)).finish()
+    }
+}
+
+/// One proof's input, as it travels to a worker. The encoding is postcard, after the farm's version.
+/// It holds requests or records, so it never prints.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Task {
+    /// The fingerprint of its key.
+    pub key: Hash,
+    /// The public inputs that the proof has to hold for.
+    pub inputs: Vec<Element>,
+    pub mode: Mode,
+    /// What the witness is made from, which the farm does not read. These bytes follow the others.
+    #[serde(skip)]
+    pub data: Vec<u8>,
+}
+
+impl Task {
+    pub const UNREADABLE: &str = "a job cannot be read: is this the daemon's build?";
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let head = postcard::to_stdvec(&(VERSION, self)).expect("a task has an encoding");
+        [&head[..], &self.data].concat()
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self, WorkerError> {
+        let unreadable = |_| WorkerError::Unfit(Self::UNREADABLE.to_owned());
+        let (version, rest) = postcard::take_from_bytes(bytes).map_err(unreadable)?;
+        require_version(version)?;
+        let (head, data) = postcard::take_from_bytes(rest).map_err(unreadable)?;
+        Ok(Self { data: data.to_vec(), ..head })
     }
 }
 

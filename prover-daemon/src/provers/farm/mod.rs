@@ -14,12 +14,11 @@
 
 mod board;
 mod broker;
+mod error;
 mod link;
 mod messages;
 mod queue;
 mod routes;
-mod task;
-mod worker;
 
 use std::{sync::Arc, thread::JoinHandle};
 
@@ -27,19 +26,15 @@ use axum::Router;
 use sumac_host::{files::naming, secret::Secret};
 use sumac_protocol::encoding::Element;
 
-use crate::{
-    FarmOptions, Server, StartError, folder::Folder, provers::keyring::Keyring, tokens::Bearer,
-};
+use super::keyring::Keyring;
+use crate::{FarmOptions, Server, StartError, folder::Folder, tokens::Bearer};
 
-pub(crate) use crate::epochs::set_hash::statement::{Portable, Stated};
-pub(crate) use board::{Board, Job};
+pub use crate::folder::WORKER_TOKEN;
+pub(crate) use board::Board;
 pub use broker::check_broker;
-pub use link::{Lease, Link, WorkerError, WorkerOptions};
-pub(crate) use task::Task;
-pub use worker::work;
-
-/// The name of the workers' token among a service's secrets.
-pub const WORKER_TOKEN: &str = "worker.token";
+pub use error::WorkerError;
+pub use link::{Lease, Link, WorkerOptions};
+pub(crate) use messages::Task;
 
 /// Starts the daemon's side. Its first service's folder has the token, and its id names the queue.
 pub(crate) fn start(
@@ -53,20 +48,17 @@ pub(crate) fn start(
     if !token_file.exists() {
         Secret::random().write(&token_file).map_err(naming(&token_file))?;
     }
-    let token = Bearer::open(token_file)?;
+    let bearer = Bearer::open(token_file)?;
 
-    let prepare = |key: &crate::provers::keyring::Key| {
-        key.circuit
-            .key
-            .prepare()
-            .map_err(|error| StartError::Setting(format!("a key is unfit: {error}")))
-    };
-    let verifiers = keyring.keys.iter().map(prepare).collect::<Result<_, _>>()?;
+    let verifiers: Result<_, _> =
+        keyring.keys.iter().map(|key| key.circuit.key.prepare()).collect();
+    let verifiers =
+        verifiers.map_err(|error| StartError::Setting(format!("a key is unfit: {error}")))?;
     let client = server.runtime.block_on(broker::connect(&options.broker))?;
-    let board = Board::start(verifiers, options.lease, &server.front.stop, threads)?;
+    let board = Board::start(verifiers, options.lease, &server.listener.stop, threads)?;
 
     let offer = messages::Offer::new(service, options.lease, keyring.sets.clone());
     server.runtime.spawn(queue::stand_in(client.client(), offer.queue.clone(), board.clone()));
     server.runtime.spawn(queue::announce(client, offer.queue.clone(), board.clone()));
-    Ok((board.clone(), routes::router(board, offer, keyring, token)))
+    Ok((board.clone(), routes::router(board, offer, keyring, bearer)))
 }

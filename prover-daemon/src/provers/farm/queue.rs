@@ -22,7 +22,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Board,
-    broker::{PATIENCE, PAUSE},
+    broker::{PAUSE, TIMEOUT},
 };
 
 /// The name of the consumer that all workers share.
@@ -81,7 +81,7 @@ async fn keep_announcing(
             let publish = async |id: u64| {
                 broker.publish(format!("{queue}.{id}"), id.to_string().into()).await?.await
             };
-            timeout(PATIENCE, try_join_all(board.due().into_iter().map(publish))).await??;
+            timeout(TIMEOUT, try_join_all(board.due().into_iter().map(publish))).await??;
             _ = timeout(PAUSE.min(board.lease / 10), board.news.notified()).await;
         }
     }
@@ -92,7 +92,7 @@ async fn create(broker: &Context, queue: &str) -> Result<(), Error> {
     let stream = get_or_create(broker, queue, wanted).await?;
     let consumer = pull::Config {
         durable_name: Some(CONSUMER.to_owned()),
-        ack_wait: PATIENCE,
+        ack_wait: TIMEOUT,
         max_waiting: 4096,
         ..Default::default()
     };
@@ -176,7 +176,7 @@ impl Subscription {
             Ok::<_, Error>(job_in(&message.payload))
         };
         // A pull can go unanswered on a sound broker. If it is gone, the next look-up says so.
-        let Ok(id) = timeout(PAUSE + PATIENCE, pull).await else { return Ok(None) };
+        let Ok(id) = timeout(PAUSE + TIMEOUT, pull).await else { return Ok(None) };
         let id = id?;
         self.consumer = Some(consumer);
         Ok(id)

@@ -1,6 +1,6 @@
 //! The routes that workers call, under `/farm/v1`. All need the workers' token.
 
-use std::{fs::File, io, sync::Arc};
+use std::{io, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -12,45 +12,45 @@ use axum::{
     routing::{get, post, put},
 };
 use sumac_framework::app::StateError;
-use sumac_host::files::naming;
 use sumac_protocol::encoding::Hash;
 use sumac_wire::{Code, Problem};
 use tokio::sync::Semaphore;
 
 use super::{
     Board,
-    messages::{Applicant, Completion, Offer, Surrender},
+    messages::{Applicant, Completion, Offer},
 };
 use crate::{
-    http::{
-        Grant, blocking, busy,
-        extract::{Path, Text, json},
-        stream::streamed,
-    },
     provers::keyring::Keyring,
+    server::{
+        Grant, blocking,
+        extract::{Path, Text},
+        streamed, take_place,
+    },
     tokens::Bearer,
 };
 
 /// The most proving keys that are sent at once.
 const MAX_DOWNLOADS: usize = 16;
 
-const MAX_MESSAGE_BYTES: usize = 16 << 10;
+/// The body of a call, which is short.
+type Message = Text<{ 16 << 10 }>;
 
 struct Farm {
     board: Arc<Board>,
     offer: Offer,
     digest: Hash,
     keyring: Keyring,
-    token: Arc<Bearer>,
+    bearer: Arc<Bearer>,
     downloads: Arc<Semaphore>,
 }
 
 type Shared = State<Arc<Farm>>;
 
-pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, token: Bearer) -> Router {
-    let token = Arc::new(token);
+pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, bearer: Bearer) -> Router {
     let (digest, downloads) = (offer.digest(), Arc::new(Semaphore::new(MAX_DOWNLOADS)));
-    let farm = Arc::new(Farm { board, offer, digest, keyring, token, downloads });
+    let farm =
+        Arc::new(Farm { board, offer, digest, keyring, bearer: Arc::new(bearer), downloads });
     let routes = Router::new()
         .route("/keys", get(async |State(farm): Shared| Json(farm.offer.clone())))
         .route("/keys/{fingerprint}", get(key))
@@ -63,51 +63,48 @@ pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, token: B
 }
 
 async fn authorise(State(farm): Shared, request: Request, next: Next) -> Result<Response, Problem> {
-    let ((), grant) = Grant::among(&[((), &farm.token)], request.headers())?;
+    let ((), grant) = Grant::among(&[((), &farm.bearer)], request.headers())?;
     grant.serve(request, next).await
 }
 
 async fn key(State(farm): Shared, Path(fingerprint): Path<Hash>) -> Result<Response, Problem> {
     let position = farm.keyring.position(&fingerprint);
     let position = position.ok_or_else(|| Code::NotFound.because("no service has this key"))?;
-    let permit = farm.downloads.clone().try_acquire_owned().map_err(busy)?;
-    let path = &farm.keyring.keys[position].file;
-    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-    let (length, mut file) = opened.map_err(|error| StateError(naming(path)(error).to_string()))?;
+    let permit = take_place(&farm.downloads)?;
+    let opened = fs_err::File::open(&farm.keyring.keys[position].file);
+    let opened = opened.and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (length, mut file) = opened.map_err(|error| StateError(error.to_string()))?;
     let body = streamed(move |output| (io::copy(&mut file, output).map(drop), permit).0);
     // With its length, a download that is cut is seen to be through any proxy.
     Ok(([(CONTENT_LENGTH, length)], body).into_response())
 }
 
-async fn heartbeat(
-    State(farm): Shared,
-    Text(body): Text<MAX_MESSAGE_BYTES>,
-) -> Result<Json<Hash>, Problem> {
-    farm.board.hear(json(&body)?).map(|()| Json(farm.digest))
+async fn heartbeat(State(farm): Shared, Text(body): Message) -> Result<Json<Hash>, Problem> {
+    farm.board.hear(body.json()?).map(|()| Json(farm.digest))
 }
 
 async fn lease(
     State(farm): Shared,
     Path(id): Path<u64>,
-    Text(body): Text<MAX_MESSAGE_BYTES>,
+    Text(body): Message,
 ) -> Result<Bytes, Problem> {
-    let Applicant { worker } = json(&body)?;
+    let Applicant { worker } = body.json()?;
     farm.board.lease(id, &worker)
 }
 
 async fn failure(
     State(farm): Shared,
     Path(id): Path<u64>,
-    Text(body): Text<MAX_MESSAGE_BYTES>,
+    Text(body): Message,
 ) -> Result<(), Problem> {
-    farm.board.take_back(id, json::<Surrender>(&body)?)
+    farm.board.take_back(id, body.json()?)
 }
 
 async fn proof(
     State(farm): Shared,
     Path(id): Path<u64>,
-    Text(body): Text<MAX_MESSAGE_BYTES>,
+    Text(body): Message,
 ) -> Result<(), Problem> {
-    let Completion { worker, proof } = json(&body)?;
+    let Completion { worker, proof } = body.json()?;
     blocking(move || farm.board.complete(id, &worker, proof)).await
 }

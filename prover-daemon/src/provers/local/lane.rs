@@ -7,12 +7,18 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
-use parking_lot::RwLock;
-use sumac_groth16::{BackendError, ProveError};
+use parking_lot::{Mutex, RwLock};
+use sumac_groth16::{BackendError, ProveError, Prover, Witness};
 use sumac_protocol::{proof::Proof, trace::Attestation};
 
-use super::{ATTEMPTS, Card, POLL, Solved, Ticket, Unproved};
-use crate::{Exit, stop::Stop};
+use crate::{
+    Exit,
+    provers::{
+        job::{ATTEMPTS, Job, Unproved},
+        status::Tally,
+    },
+    stop::Stop,
+};
 
 /// How long a device rests after a failure.
 const REST: Duration = Duration::from_secs(1);
@@ -22,9 +28,37 @@ const REST: Duration = Duration::from_secs(1);
 /// that only lacks memory is waited for without limit, since another process may give that back.
 const REOPENINGS: u32 = 3;
 
+/// Counts a job as unfinished for as long as it is held.
+pub(super) type Ticket = Arc<()>;
+
+/// A job with its witness.
+pub(crate) struct Solved {
+    pub job: Job,
+    pub witness: Witness,
+    /// Whether it has been through so many faults that no other job may be on any device with it.
+    pub suspect: bool,
+}
+
+/// A device, and how it has fared.
+pub(super) struct Card {
+    pub prover: Prover,
+    pub tally: Mutex<Tally>,
+    /// Its last failure. A loss is never replaced.
+    pub fault: Mutex<Option<BackendError>>,
+}
+
+impl Card {
+    fn note(&self, error: &BackendError) {
+        let mut fault = self.fault.lock();
+        if !matches!(*fault, Some(BackendError::Lost(_))) {
+            *fault = Some(error.clone());
+        }
+    }
+}
+
 /// A witness that waits for a lane.
 pub(super) struct Ready {
-    pub job: Solved,
+    pub solved: Solved,
     pub ticket: Ticket,
     /// How often each device has failed on the witness.
     pub failures: Vec<u32>,
@@ -45,11 +79,11 @@ pub(super) struct Lane {
 
 impl Lane {
     pub fn run(self) {
-        while !self.stop.is_set() {
+        loop {
             let next = select_biased! {
+                recv(self.stop.stopped) -> _ => return,
                 recv(self.returned.1) -> ready => ready,
                 recv(self.ready) -> ready => ready,
-                default(POLL) => continue,
             };
             let Ok(ready) = next else { return };
             self.prove(ready);
@@ -57,17 +91,15 @@ impl Lane {
     }
 
     fn prove(&self, ready: Ready) {
-        let (Card { prover, tally, .. }, job) = (&*self.card, &ready.job);
-        let device = prover.device();
-        let company = (
-            job.suspect.then(|| self.company.write()),
-            (!job.suspect).then(|| self.company.read()),
-        );
+        let Card { prover, tally, .. } = &*self.card;
+        let (Solved { job, witness, suspect }, device) = (&ready.solved, prover.device());
+        let company =
+            (suspect.then(|| self.company.write()), (!suspect).then(|| self.company.read()));
         if self.stop.reason() == Some(Exit::DeviceLost) {
             return;
         }
         tally.lock().jobs += 1;
-        let result = catch_unwind(AssertUnwindSafe(|| prover.prove(job.key, &job.witness)));
+        let result = catch_unwind(AssertUnwindSafe(|| prover.prove(job.key, witness)));
         tally.lock().jobs -= 1;
         if let Ok(Err(ProveError::Backend(error @ BackendError::Lost(_)))) = &result {
             // This comes before another lane can start, so that its job is not blamed.
@@ -93,7 +125,7 @@ impl Lane {
     /// Hands the witness on, or gives it up, and then sees to the device.
     fn fail(&self, mut ready: Ready, error: &BackendError) {
         let device = self.card.prover.device();
-        tracing::warn!(job = ready.job.name, %device, %error, "the device gave no proof");
+        tracing::warn!(job = ready.solved.job.name, %device, %error, "the device gave no proof");
         self.card.note(error);
         match error {
             BackendError::WrongResult => self.card.tally.lock().rejected += 1,
@@ -132,7 +164,7 @@ impl Lane {
     }
 }
 
-fn finish(Ready { job, ticket: _held, .. }: Ready, outcome: Result<Attestation, Unproved>) {
-    drop(job.witness);
-    _ = catch_unwind(AssertUnwindSafe(|| (job.finish)(outcome)));
+fn finish(Ready { solved, ticket: _held, .. }: Ready, outcome: Result<Attestation, Unproved>) {
+    drop(solved.witness);
+    _ = catch_unwind(AssertUnwindSafe(|| (solved.job.finish)(outcome)));
 }

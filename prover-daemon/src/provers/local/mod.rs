@@ -14,65 +14,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crossbeam_channel::{Receiver, SendTimeoutError, Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use parking_lot::Mutex;
 use sumac_circuits::{
     api::Unsatisfied,
     circuit::{Circuit, witness},
 };
 use sumac_groth16::{BackendError, Device, Prover, ProvingKey, Witness};
-use sumac_protocol::trace::Attestation;
 
-use self::lane::{Lane, Ready};
-use crate::{
-    Exit,
-    ops::monitor::{Fleet, Tally, Usage, WorkerState, WorkerStatus},
-    stop::Stop,
-};
+use self::lane::{Card, Lane, Ready, Ticket};
+use super::status::{Fleet, Tally, Usage, WorkerState, WorkerStatus};
+use crate::{Exit, StartError, stop::Stop};
 
-/// A job is given up once it has failed this often on every device, or on every worker of a farm.
-pub(crate) const ATTEMPTS: u32 = 5;
-
-/// A kernel's fault fails every job that is on a device with it. So a job that has been through this
-/// many is a suspect, and is proved with no other under way: a further fault is then its own.
-pub(crate) const FAULTS_OF_A_SUSPECT: u32 = 2;
-
-/// How often a thread that waits looks whether it should stop.
-pub(crate) const POLL: Duration = Duration::from_millis(50);
+pub(crate) use lane::Solved;
 
 /// How long proofs on other cards are waited for after a kernel's fault, which may have hung them.
-const PATIENCE_AFTER_LOSS: Duration = Duration::from_secs(10);
+const TIMEOUT_AFTER_LOSS: Duration = Duration::from_secs(10);
 
 /// Makes a witness, unless none is wanted any more or none can be made.
-type Job = Box<dyn FnOnce() -> Option<Solved> + Send>;
-
-/// A witness, and what to do with its proof.
-pub(crate) struct Solved {
-    pub name: String,
-    /// The position of its key among those that the devices were opened with.
-    pub key: usize,
-    /// The requests that it proves.
-    pub operations: u64,
-    pub witness: Witness,
-    /// Whether no other job may be on any device with it. See [`FAULTS_OF_A_SUSPECT`].
-    pub suspect: bool,
-    /// Gets a proof that has been verified, or the reason why this process will make none.
-    pub finish: Box<dyn FnOnce(Result<Attestation, Unproved>) + Send>,
-}
-
-/// Why a job has no proof.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Unproved {
-    /// No device is at fault, so no retry can help.
-    #[error("cannot be proved with the service's key: {0}")]
-    Unfit(String),
-    /// It has had all its [`ATTEMPTS`]. This holds the last failure.
-    #[error("has failed {ATTEMPTS} times on every device, last on {0}")]
-    Exhausted(String),
-    /// A kernel faulted. The process is stopping, and a new one may succeed.
-    #[error("was under way on {0}")]
-    DeviceLost(String),
-}
+type Solver = Box<dyn FnOnce() -> Option<Solved> + Send>;
 
 /// The witness of a circuit of this size.
 pub(crate) fn solve<C: Circuit>(
@@ -83,34 +43,15 @@ pub(crate) fn solve<C: Circuit>(
     Ok((Witness::new(assignment.inputs, assignment.auxiliary), output))
 }
 
-/// Counts a job as unfinished for as long as it is held.
-type Ticket = Arc<()>;
-
-/// They run until their switch is set.
+/// This process's devices. They run until their switch is set.
 pub(crate) struct Devices {
     cards: Vec<Arc<Card>>,
-    jobs: Sender<(Job, Ticket)>,
+    jobs: Sender<(Solver, Ticket)>,
     tickets: Ticket,
     stop: Stop,
     /// How many jobs can be worked on at once.
     capacity: usize,
     threads: Mutex<Vec<JoinHandle<()>>>,
-}
-
-struct Card {
-    prover: Prover,
-    tally: Mutex<Tally>,
-    /// Its last failure. A loss is never replaced.
-    fault: Mutex<Option<BackendError>>,
-}
-
-impl Card {
-    fn note(&self, error: &BackendError) {
-        let mut fault = self.fault.lock();
-        if !matches!(*fault, Some(BackendError::Lost(_))) {
-            *fault = Some(error.clone());
-        }
-    }
 }
 
 impl Devices {
@@ -119,7 +60,7 @@ impl Devices {
         devices: &[Device],
         keys: &[Arc<ProvingKey>],
         stop: &Stop,
-    ) -> Result<Self, crate::StartError> {
+    ) -> Result<Self, StartError> {
         let card =
             |prover| Arc::new(Card { prover, tally: Mutex::default(), fault: Mutex::default() });
         let cards: Vec<_> = opening::provers(devices, keys)?.into_iter().map(card).collect();
@@ -166,10 +107,10 @@ impl Devices {
         Ok(())
     }
 
-    /// Waits for a thread to take `job`. Returns false if the devices stop first.
+    /// Waits for a thread to take `solver`. Returns false if the devices stop first.
     #[must_use]
-    pub fn submit(&self, job: impl FnOnce() -> Option<Solved> + Send + 'static) -> bool {
-        send(&self.jobs, (Box::new(job) as Job, self.tickets.clone()), &self.stop)
+    pub fn submit(&self, solver: impl FnOnce() -> Option<Solved> + Send + 'static) -> bool {
+        self.stop.send(&self.jobs, (Box::new(solver), self.tickets.clone()))
     }
 
     /// Stops them, and waits for the proofs that are being computed.
@@ -178,7 +119,7 @@ impl Devices {
         let started = Instant::now();
         for thread in self.threads.lock().drain(..) {
             while !thread.is_finished() {
-                if self.is_lost() && started.elapsed() >= PATIENCE_AFTER_LOSS {
+                if self.is_lost() && started.elapsed() >= TIMEOUT_AFTER_LOSS {
                     return tracing::warn!("a card hangs since the fault, and is not waited for");
                 }
                 thread::sleep(Duration::from_millis(1));
@@ -247,27 +188,16 @@ impl Drop for Devices {
     }
 }
 
-/// Waits until `item` is taken. Returns false if the switch is set first.
-pub(crate) fn send<T>(channel: &Sender<T>, mut item: T, stop: &Stop) -> bool {
-    loop {
-        match channel.send_timeout(item, POLL) {
-            Err(SendTimeoutError::Timeout(back)) if !stop.is_set() => item = back,
-            result => return result.is_ok(),
-        }
-    }
-}
-
 fn make_witnesses(
-    waiting: &Receiver<(Job, Ticket)>,
-    solved: &Sender<Ready>,
+    waiting: &Receiver<(Solver, Ticket)>,
+    ready: &Sender<Ready>,
     devices: usize,
     stop: &Stop,
 ) {
-    while !stop.is_set() {
-        let Ok((job, ticket)) = waiting.recv_timeout(POLL) else { continue };
+    while let Some((solver, ticket)) = stop.receive(waiting) {
         // One app's panic must not take this thread from the others.
-        if let Ok(Some(job)) = catch_unwind(AssertUnwindSafe(job)) {
-            send(solved, Ready { job, ticket, failures: vec![0; devices] }, stop);
+        if let Ok(Some(solved)) = catch_unwind(AssertUnwindSafe(solver)) {
+            stop.send(ready, Ready { solved, ticket, failures: vec![0; devices] });
         }
     }
 }

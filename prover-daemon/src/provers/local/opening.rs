@@ -1,6 +1,6 @@
 //! Loading the keys onto the devices, and leaving out the devices that do not work.
 
-use std::{sync::Arc, thread};
+use std::{panic::resume_unwind, sync::Arc, thread};
 
 use sumac_groth16::{BackendError, Device, Prover, ProvingKey};
 
@@ -12,9 +12,9 @@ pub(super) fn provers(
     let opened = thread::scope(|scope| {
         let open = |device| scope.spawn(move || logged(device, Prover::new(device, keys)));
         let openings: Vec<_> = devices.iter().map(open).collect();
-        let results = openings.into_iter().map(|opening| opening.join());
-        results
-            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        openings
+            .into_iter()
+            .map(|opening| opening.join().unwrap_or_else(|panic| resume_unwind(panic)))
             .collect()
     });
     survivors(opened)

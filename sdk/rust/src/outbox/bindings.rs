@@ -5,7 +5,7 @@
 //! A record that a crash has cut short lacks its `;`, and nothing was sent under it.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs::File,
     io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
 };
@@ -15,7 +15,7 @@ use sumac_host::state::StateFolder;
 use sumac_protocol::{F, encoding::Bytes, name::Name};
 
 use super::{Key, key, open_log};
-use crate::{Client, ClientError, Result};
+use crate::{ClientError, Result};
 
 #[derive(Clone, Copy)]
 struct Binding {
@@ -31,21 +31,22 @@ pub struct Bindings {
     read: BTreeMap<u8, u64>,
 }
 
-impl Client {
-    /// Looks up references, each with its home record, in the user's outbox.
-    pub fn bindings(&self, references: impl IntoIterator<Item = (F, Name)>) -> Result<Bindings> {
+impl Bindings {
+    /// Reads what a service's folder in the state folder has on the references with these homes.
+    pub(crate) fn read(
+        state: &StateFolder,
+        references: impl Iterator<Item = (F, Name)>,
+    ) -> Result<Self> {
         let known: HashMap<_, _> =
-            references.into_iter().map(|(home, name)| (key(home, &name), None)).collect();
-        let read: BTreeMap<_, _> = known.keys().map(|key| (key[0], 0)).collect();
-        let files: Vec<u8> = read.keys().copied().collect();
-        let mut bindings = Bindings { folder: self.state.folder("references"), known, read };
+            references.map(|(home, name)| (key(home, &name), None)).collect();
+        let files: BTreeSet<u8> = known.keys().map(|key| key[0]).collect();
+        let mut bindings =
+            Self { folder: state.folder("references"), known, read: BTreeMap::new() };
         files.into_iter().try_for_each(|file| bindings.catch_up(file))?;
         Ok(bindings)
     }
-}
 
-impl Bindings {
-    /// The nonce that a reference was last signed with, if it has been signed.
+    /// Returns the nonce with which a reference was last signed, if it has been signed.
     pub fn nonce(&self, home: F, reference: &Name) -> Option<u64> {
         Some((*self.known.get(&key(home, reference))?)?.nonce)
     }

@@ -20,11 +20,8 @@ pub(super) struct Cell {
 impl Cell {
     fn new(text: &str, is_quoted: bool) -> Self {
         let guarded = unguarded(text.trim_start());
-        Self {
-            text: guarded.unwrap_or(text.trim()).to_owned(),
-            is_quoted,
-            is_guarded: guarded.is_some(),
-        }
+        let text = guarded.unwrap_or(text.trim()).to_owned();
+        Self { text, is_quoted, is_guarded: guarded.is_some() }
     }
 
     /// The text as a name, in which a spreadsheet's no-break spaces are plain ones.

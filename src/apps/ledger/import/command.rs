@@ -1,43 +1,34 @@
 //! `import`.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sumac_apps::ledger::MAX_DECIMALS;
 use sumac_framework::app::Registry;
 use sumac_host::{
     output::{Stdout, explain},
-    remark, say,
+    remark,
 };
 use sumac_protocol::name::Name;
 
+use super::{Keys, Plan, Row, Settings, Table, layout::COLUMNS, send::send};
 use crate::{
-    apps::ledger::{
-        commands::verdict,
-        import::{self, Keys, Plan, Row, Settings, Summary, Table},
-    },
-    commands::connection::Connection,
+    apps::ledger::request::{DECIMALS, places},
+    commands::Connection,
     decimal, output,
 };
-
-/// The decimal places of a new asset, unless the command is told otherwise.
-pub const DECIMALS: u8 = 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A file with the columns op, from, to, asset, amount, reference and memo, or `-` for standard input
     #[arg(value_name = "CSV")]
     file: PathBuf,
-    /// Send nothing, and print the rows as they are understood. With a service, also list what would be opened
+    /// Send nothing, and print the rows as they are understood. If the service is reachable, also list the assets and accounts that would be created
     #[arg(long)]
     check: bool,
     /// Create no asset and open no account: one that is missing is an error
     #[arg(long)]
     no_create: bool,
-    /// Name this run, such as 2026-02. Its rows without references are new payments, even if another file had the same
+    /// A name for this run, such as 2026-02. Rows without references then count as new payments, even if another file had the same rows
     #[arg(long, value_name = "NAME")]
     batch: Option<Name>,
     /// Leave out the rows that may have run before, instead of stopping at them
@@ -47,7 +38,7 @@ pub struct Arguments {
     #[arg(long)]
     new_since_takeover: bool,
     /// The decimal places of new assets
-    #[arg(long, default_value_t = DECIMALS, value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_DECIMALS)))]
+    #[arg(long, default_value_t = DECIMALS, value_parser = places())]
     decimals: u8,
     /// The seed from which every owner's key is derived [default: the one in the service's folder]
     #[arg(long, env = "SUMAC_SEED", value_name = "FILE")]
@@ -81,7 +72,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         describe(&plan, table.len());
         return print(&table, |asset| plan.decimals(asset));
     }
-    report(&table, &import::send(plan, &arguments.keys()?).with_context(in_file)?);
+    send(plan, &arguments.keys()?).with_context(in_file)?.print(table.len());
     Ok(())
 }
 
@@ -118,8 +109,7 @@ fn describe(plan: &Plan<'_>, rows: usize) {
 
 /// Prints the rows as they are understood, as a file that can itself be imported.
 fn print(table: &Table, decimals: impl Fn(&Name) -> u8) -> Result<()> {
-    let header = ["op", "from", "to", "asset", "amount", "reference", "memo"];
-    let columns = header.len() - usize::from(!table.has_memos());
+    let columns = COLUMNS.len() - usize::from(!table.has_memos());
     let cells = |row: Row| {
         let (op, from, to) = row.movement.columns();
         let [from, to] = [from, to].map(|name| name.map(Name::to_string).unwrap_or_default());
@@ -136,39 +126,5 @@ fn print(table: &Table, decimals: impl Fn(&Name) -> u8) -> Result<()> {
         let (asset, reference) = (row.asset.to_string(), row.reference.to_string());
         [op.to_owned(), from, to, asset, amount, reference, row.memo].into_iter().take(columns)
     };
-    output::csv(Stdout, &header[..columns], table.rows().map(cells))
-}
-
-/// Lines in words, with those that follow one another as one.
-fn runs(lines: &BTreeSet<u64>) -> impl Iterator<Item = String> {
-    let lines: Vec<_> = lines.iter().collect();
-    let words = |run: &[&u64]| match run {
-        [first, .., last] => format!("lines {first} to {last}"),
-        _ => format!("line {}", run[0]),
-    };
-    lines.chunk_by(|line, next| *line + 1 == **next).map(words).collect::<Vec<_>>().into_iter()
-}
-
-pub fn report(table: &Table, summary: &Summary) {
-    let Summary { opened, repeated: repeated_lines, skipped, refused } = summary;
-    let repeated = &repeated_lines.len();
-    // In a file that is partly new, an old row may be a reference that was used twice by mistake.
-    if *repeated < table.len() {
-        runs(repeated_lines).for_each(|lines| say!("{lines} had run before"));
-    }
-    runs(skipped).for_each(|lines| say!("{lines} left out as doubtful"));
-    let skipped = &skipped.len();
-    for (line, &reason) in refused {
-        let before = " (in an earlier run: to try it again, give it a new reference)";
-        let when = if repeated_lines.contains(line) { before } else { "" };
-        say!("line {line}: {}{when}", verdict(reason));
-    }
-    let (rows, refused) = (table.len(), refused.len());
-    let left_out =
-        if *skipped > 0 { format!("; {skipped} left out as doubtful") } else { String::new() };
-    let plural = if rows == 1 { "" } else { "s" };
-    say!(
-        "{rows} row{plural}: {} done and {refused} refused, of which {repeated} had run before{left_out}; {opened} assets and accounts opened",
-        rows - refused - skipped
-    );
+    output::csv(Stdout, &COLUMNS[..columns], table.rows().map(cells))
 }

@@ -7,12 +7,12 @@ use sumac_protocol::{name::Name, request::MAX_MEMO_BYTES};
 use super::{
     Movement, Row,
     cells::{Cell, Record},
-    names,
+    names::{is_number, lost_value},
     row::{bad_amount, shortened},
 };
 use crate::decimal::{Decimal, Mark};
 
-const COLUMNS: [&str; 7] = ["op", "from", "to", "asset", "amount", "reference", "memo"];
+pub(super) const COLUMNS: [&str; 7] = ["op", "from", "to", "asset", "amount", "reference", "memo"];
 const AMOUNT: usize = 4;
 const MEMO: usize = 6;
 
@@ -75,7 +75,7 @@ impl Layout {
             let mark = Mark::shown_by(&amount.text).filter(|mark| !marks.contains(mark));
             marks.extend(mark);
             let number = next.text.parse::<u128>().ok();
-            all_numbers &= is_digits(&next.text);
+            all_numbers &= is_number(&next.text);
             some_apart |= !could_be_one_amount(amount, next);
             counts &= rows == 0 || number == last.and_then(|last: u128| last.checked_add(1));
             (last, rows) = (number, rows + 1);
@@ -105,18 +105,15 @@ impl Layout {
                 separators > 0 && separators.is_multiple_of(record.cells.len().max(2) - 1);
             is_rows && cell.contains(['\n', '\r'])
         };
-        let cells = record.cells.len();
+        let (cells, width) = (record.cells.len(), self.width);
         if record.has_stray_quote || record.texts().any(swallows) {
             let advice = "quote the whole cell, and double any quote inside it";
             return Err(format!("a quote on it is not closed, or is out of place: {advice}"));
         }
-        if cells < self.width {
-            return Err(format!(
-                "it has {cells} cells and the header {}: is it cut off?",
-                self.width
-            ));
+        if cells < width {
+            return Err(format!("it has {cells} cells and the header {width}: is it cut off?"));
         }
-        if record.texts().skip(self.width).any(|cell| !cell.is_empty()) {
+        if record.texts().skip(width).any(|cell| !cell.is_empty()) {
             let advice = "quote any that holds the separator";
             return Err(format!("it has more cells than the header: {advice}"));
         }
@@ -128,9 +125,8 @@ impl Layout {
         let is_doubtful = cells > self.names.len() || is_free_text && !self.numbers_follow;
         if self.separator == b',' && is_doubtful && could_be_one_amount(amount, next) {
             let (whole, rest) = (shortened(&amount.text), shortened(&next.text));
-            return Err(format!(
-                "the amount may be \"{whole},{rest}\": quote it, or give it a point"
-            ));
+            let advice = "quote it, or give it a point";
+            return Err(format!("the amount may be \"{whole},{rest}\": {advice}"));
         }
         Ok(())
     }
@@ -159,7 +155,7 @@ impl Layout {
         let written_amount = shortened(&amount.text);
         let amount = Decimal::read(&amount.text, self.mark);
         let amount = amount.map_err(|error| bad_amount(&written_amount, error))?;
-        if let Some(damage) = names::lost_value(&reference.text) {
+        if let Some(damage) = lost_value(&reference.text) {
             return Err(format!("the reference {:?} {damage}", shortened(&reference.text)));
         }
         if memo.text.len() > MAX_MEMO_BYTES {
@@ -181,18 +177,14 @@ impl Layout {
     }
 }
 
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
 /// Whether two cells could be one amount that a comma has cut in two, as `12,50` or `1,234.50`.
 fn could_be_one_amount(whole: &Cell, rest: &Cell) -> bool {
     let continues = match rest.text.split_once('.') {
-        Some((group, decimals)) => group.len() == 3 && is_digits(group) && is_digits(decimals),
-        None => rest.text.len() <= 3 && is_digits(&rest.text),
+        Some((group, decimals)) => group.len() == 3 && is_number(group) && is_number(decimals),
+        None => rest.text.len() <= 3 && is_number(&rest.text),
     };
     let is_whole = whole.text.split('.').enumerate().all(|(place, group)| {
-        is_digits(group) && (place == 0 || group.len() == 3 && rest.text.len() == 2)
+        is_number(group) && (place == 0 || group.len() == 3 && rest.text.len() == 2)
     });
     continues && is_whole && !whole.is_quoted && !rest.is_quoted
 }

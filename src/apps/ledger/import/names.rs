@@ -9,7 +9,7 @@ use sumac_protocol::name::Name;
 use unicode_normalization::UnicodeNormalization;
 use unicode_security::skeleton;
 
-use super::{Findings, ImportError, Table};
+use super::{ImportError, Row, error::Findings};
 
 /// The digits of a number that a spreadsheet keeps.
 const KEPT_DIGITS: usize = 15;
@@ -49,7 +49,7 @@ fn likeness(name: &str) -> String {
     skeleton(text).collect::<String>().to_lowercase()
 }
 
-fn is_number(text: &str) -> bool {
+pub(super) fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
@@ -105,10 +105,10 @@ pub(super) struct NewNames {
 
 impl NewNames {
     /// Checks each new name for damage, and against the table's other new names.
-    pub fn of(table: &Table, is_new: impl Fn(&Name, &Name) -> bool) -> Self {
-        let (mut names, mut rounded, mut all_rounded) =
-            (Self::default(), Findings::default(), true);
-        for row in table.rows() {
+    pub fn of(rows: impl Iterator<Item = Row>, is_new: impl Fn(&Name, &Name) -> bool) -> Self {
+        let mut names = Self::default();
+        let (mut rounded, mut all_rounded) = (Findings::default(), true);
+        for row in rows {
             for account in row.accounts() {
                 all_rounded &= ends_in_zeros(account) != Some(false);
                 if !is_new(&row.asset, account) {
@@ -128,10 +128,8 @@ impl NewNames {
                 } else if let Some(damage) = damage(account.as_str()) {
                     names.findings.add(row.line, format!("\"{account}\" {damage}"));
                 } else if ends_in_zeros(account) == Some(true) {
-                    rounded.add(
-                        row.line,
-                        format!("\"{account}\" ends in zeros, as if it were rounded"),
-                    );
+                    let reason = format!("\"{account}\" ends in zeros, as if it were rounded");
+                    rounded.add(row.line, reason);
                 }
             }
         }

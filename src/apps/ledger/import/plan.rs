@@ -7,39 +7,38 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
-use sumac_apps::{
-    ledger::{Account, Asset, Ledger, Operation, account_key, asset_key},
-    payments::Payments,
-};
+use sumac_apps::ledger::{Account, Asset, Operation, account_key, asset_key};
 use sumac_auditor::progress::bar;
 use sumac_circuits::slot::ADMIN_KEY;
-use sumac_framework::app::App;
 use sumac_protocol::{F, encoding::Element, name::Name, signature::SecretKey};
 use sumac_sdk::{Bindings, Client, ClientError, Wallet};
 use sumac_wire::{Code, Home};
 
 use super::{
-    Findings, Row, Summary, Table,
+    Row, Summary, Table,
+    error::Findings,
     names::{self, NewNames, likenesses},
-    repeats,
 };
+use crate::apps::ledger::request::{DECIMALS, require_ledger};
 
 /// The rows that are in memory at once.
-pub(super) const CHUNK: usize = sumac_prover_daemon::MAX_BULK_ITEMS;
+const CHUNK: usize = sumac_wire::MAX_BULK_ITEMS;
 
 /// The keys that an import signs with.
 pub struct Keys {
-    /// For assets and accounts.
+    /// The seed from which the keys of assets and accounts are derived.
     pub wallet: Wallet,
-    /// Needed only if an asset has to be created.
+    /// The admin's key, which is needed only if an asset has to be created.
     pub admin: Option<SecretKey>,
 }
 
 impl Keys {
+    fn admin(&self) -> Result<SecretKey> {
+        self.admin.clone().context("a new asset needs the admin's key: pass --admin-key")
+    }
+
     pub(super) fn signer(&self, operation: &Operation) -> Result<SecretKey> {
-        let admin =
-            || self.admin.clone().context("a new asset needs the admin's key: pass --admin-key");
-        self.wallet.ledger_signer(operation).map_or_else(admin, Ok)
+        self.wallet.ledger_signer(operation).map_or_else(|| self.admin(), Ok)
     }
 }
 
@@ -50,15 +49,15 @@ pub struct Settings {
     pub decimals: u8,
     /// Whether missing assets and accounts are opened, or are an error.
     pub create: bool,
-    /// The rows that may have run before have done so, and are left out.
+    /// Whether the rows that may have run before are left out.
     pub skip_doubtful: bool,
-    /// No row ran before the service was taken over.
+    /// Whether the user has stated that no row ran before the service was taken over.
     pub new_since_takeover: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { decimals: 2, create: true, skip_doubtful: false, new_since_takeover: false }
+        Self { decimals: DECIMALS, create: true, skip_doubtful: false, new_since_takeover: false }
     }
 }
 
@@ -81,15 +80,18 @@ pub struct Plan<'a> {
     pub(super) bindings: Bindings,
     /// For each row, whether it is still to run.
     pub(super) pending: Vec<bool>,
-    /// What became of the others.
+    /// What became of the rows that are not pending.
     pub(super) summary: Summary,
 }
 
 impl<'a> Plan<'a> {
-    /// Checks `table` against the service. This signs nothing and sends nothing.
-    pub fn new(client: &'a Client, table: &'a Table, settings: Settings) -> Result<Self> {
-        let is_ledger = [Ledger::NAME, Payments::NAME].contains(&client.app.name());
-        ensure!(is_ledger, "the service is not a ledger or a bank");
+    /// Checks the table's assets, amounts and names against the service. No row is pending yet.
+    pub(super) fn look_up(
+        client: &'a Client,
+        table: &'a Table,
+        settings: Settings,
+    ) -> Result<Self> {
+        require_ledger(client)?;
         let mut plan = Self {
             client,
             table,
@@ -104,7 +106,6 @@ impl<'a> Plan<'a> {
         plan.find_assets()?;
         table.rows().try_for_each(|row| plan.operation(&row).map(drop))?;
         plan.check_new_names()?;
-        repeats::sort_out(&mut plan)?;
         Ok(plan)
     }
 
@@ -137,28 +138,22 @@ impl<'a> Plan<'a> {
 
     /// Fails unless `keys` own every record that would sign.
     pub fn check_keys(&self, keys: &Keys) -> Result<()> {
-        let owns = |home: F, key: &dyn Fn() -> SecretKey| {
-            let found = self.homes.get(&self::key(home));
-            found.is_none_or(|found| found.owner == Element::from(key().public()))
+        let owns = |home: F, signer: SecretKey| {
+            let found = self.homes.get(&key(home));
+            found.is_none_or(|found| found.owner == Element::from(signer.public()))
         };
-        let reason = "its signer's key is not the one that this seed gives";
         if !self.new_assets.is_empty() {
-            let admin = keys.admin.as_ref();
-            let admin = admin.context("a new asset needs the admin's key: pass --admin-key")?;
-            ensure!(owns(ADMIN_KEY, &|| admin.clone()), "the key given is not the admin's");
+            ensure!(owns(ADMIN_KEY, keys.admin()?), "the key given is not the admin's");
         }
         let mut checked = HashSet::new();
         for row in self.pending_rows().filter(|row| checked.insert(key(row.home()))) {
-            let signer = keys.signer(&self.operation(&row)?)?;
-            ensure!(owns(row.home(), &|| signer.clone()), row.error(reason));
+            let reason = "its signer's key is not the one that this seed gives";
+            ensure!(owns(row.home(), keys.signer(&self.operation(&row)?)?), row.error(reason));
         }
         for (line, asset, _) in self.new_accounts() {
-            let is_checked = !checked.insert(key(asset_key(&asset)));
-            let is_owned = is_checked || owns(asset_key(&asset), &|| keys.wallet.asset(&asset));
-            ensure!(
-                is_owned,
-                "line {line}: this seed does not give the key that opens its account"
-            );
+            let home = asset_key(&asset);
+            let is_fine = !checked.insert(key(home)) || owns(home, keys.wallet.asset(&asset));
+            ensure!(is_fine, "line {line}: this seed does not give the key that opens its account");
         }
         Ok(())
     }
@@ -209,7 +204,8 @@ impl<'a> Plan<'a> {
         if !self.settings.create {
             return Ok(missing.stop("Open the accounts first, or leave out --no-create")?);
         }
-        let mut names = NewNames::of(self.table, |asset, account| self.is_new(asset, account));
+        let mut names =
+            NewNames::of(self.table.rows(), |asset, account| self.is_new(asset, account));
         for asset in assets.iter().filter(|asset| !self.new_assets.contains(asset)) {
             for existing in self.client.items::<Account>("/accounts", [("asset", asset)]) {
                 match existing {

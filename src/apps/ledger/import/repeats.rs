@@ -22,7 +22,8 @@ use sumac_sdk::Client;
 use sumac_wire::ReceiptReport;
 
 use super::{
-    Findings, ImportError, Plan, Row, Table,
+    ImportError, Plan, Row, Settings, Table,
+    error::Findings,
     plan::{Key, chunks, key},
     table::{DERIVED, Remarks},
 };
@@ -64,27 +65,28 @@ impl Doubt {
     }
 }
 
-#[derive(Default)]
-struct Doubts(BTreeMap<Doubt, Findings>);
+type Doubts = BTreeMap<Doubt, Findings>;
 
-impl Doubts {
-    fn add(&mut self, doubt: Doubt, row: &Row, reason: impl std::fmt::Display) {
-        self.0.entry(doubt).or_default().add(row.line, reason);
+impl<'a> Plan<'a> {
+    /// Checks `table` against the service, and works out which rows are still to run. This signs
+    /// nothing and sends nothing.
+    pub fn new(client: &'a Client, table: &'a Table, settings: Settings) -> Result<Self> {
+        let mut plan = Self::look_up(client, table, settings)?;
+        sort_out(&mut plan).map(|()| plan)
     }
 }
 
-/// Works out which of the plan's rows are still to run.
-pub(super) fn sort_out(plan: &mut Plan<'_>) -> Result<()> {
-    let mut doubts = Doubts::default();
+fn sort_out(plan: &mut Plan<'_>) -> Result<()> {
+    let mut doubts = Doubts::new();
     let own = find_receipts(plan, &mut doubts)?;
     find_edits(plan, &own, &mut doubts)?;
     find_losses(plan, &mut doubts)?;
-    if doubts.0.is_empty() || plan.settings.skip_doubtful {
+    if doubts.is_empty() || plan.settings.skip_doubtful {
         return Ok(());
     }
     // `--skip-doubtful` leaves out rows of every kind, so every kind is shown.
     let kind = |(doubt, rows): (Doubt, Findings)| format!("{}\n{}\n", rows.list(), doubt.way_on());
-    let kinds: String = doubts.0.into_iter().map(kind).collect();
+    let kinds: String = doubts.into_iter().map(kind).collect();
     let end = "Nothing was sent. If all these rows have been paid, pass --skip-doubtful.";
     Err(ImportError::Lines(kinds + end).into())
 }
@@ -128,10 +130,9 @@ fn referenced_before(
         let name = file?.file_name().into_string().unwrap_or_default();
         if name != own && name.ends_with(".json") {
             let payments: Vec<Digest> = folder.read(&name)?.unwrap_or_default();
-            payments
-                .into_iter()
-                .filter(&wanted)
-                .for_each(|paid| *counts.entry(paid).or_default() += 1);
+            for payment in payments.into_iter().filter(&wanted) {
+                *counts.entry(payment).or_default() += 1;
+            }
         }
     }
     Ok(counts)
@@ -172,11 +173,8 @@ fn find_receipts(plan: &mut Plan<'_>, doubts: &mut Doubts) -> Result<HashSet<u64
                 None
             };
             if let Some(reason) = reason {
-                doubts.add(
-                    Doubt::OtherRemarks,
-                    row,
-                    format_args!("it ran as request {seq}, but {reason}"),
-                );
+                let reason = format_args!("it ran as request {seq}, but {reason}");
+                doubts.entry(Doubt::OtherRemarks).or_default().add(row.line, reason);
             }
             plan.summary.record(row.line, &ReceiptReport { repeat: true, ..report })?;
             own.insert(seq);
@@ -269,7 +267,7 @@ fn doubt_pending(
         if plan.pending[place]
             && let Some(reason) = reason(plan, &row)?
         {
-            doubts.add(doubt, &row, reason);
+            doubts.entry(doubt).or_default().add(row.line, reason);
             plan.pending[place] = false;
             plan.summary.skipped.insert(row.line);
         }

@@ -31,7 +31,7 @@ impl Movement {
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct Row {
-    /// Its line in the file, from 1.
+    /// The row's line in the file, counting from 1.
     pub line: u64,
     pub movement: Movement,
     pub asset: Name,
@@ -44,13 +44,13 @@ pub struct Row {
 }
 
 impl Row {
-    /// The amount, for an asset of so many decimals.
+    /// The amount in the smallest unit of an asset that has this many decimals.
     pub fn units(&self, decimals: u8) -> Result<u128, ImportError> {
         let units = self.amount.units(decimals);
         units.map_err(|error| self.error(bad_amount(&self.written_amount, error)))
     }
 
-    /// The operation, for an asset of so many decimals.
+    /// The row's operation, for an asset that has this many decimals.
     pub fn operation(&self, decimals: u8) -> Result<Operation, ImportError> {
         let (asset, amount) = (self.asset.clone(), Amount(self.units(decimals)?));
         Ok(match self.movement.clone() {
@@ -60,22 +60,19 @@ impl Row {
         })
     }
 
-    /// Its reference and its memo.
+    /// The terms of the row's request: its reference and its memo.
     pub fn terms(&self) -> Terms {
-        Terms {
-            reference: Some(self.reference.clone()),
-            memo: self.memo.clone(),
-            ..Terms::default()
-        }
+        let (reference, memo) = (Some(self.reference.clone()), self.memo.clone());
+        Terms { reference, memo, ..Terms::default() }
     }
 
-    /// The key of the record whose owner signs it.
+    /// The key of the record whose owner signs the row.
     pub fn home(&self) -> F {
         let (_, payer, _) = self.movement.columns();
         payer.map_or_else(|| asset_key(&self.asset), |payer| account_key(&self.asset, payer))
     }
 
-    /// The accounts that it names.
+    /// The accounts that the row names.
     pub fn accounts(&self) -> impl Iterator<Item = &Name> {
         let (_, from, to) = self.movement.columns();
         from.into_iter().chain(to)

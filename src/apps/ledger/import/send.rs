@@ -1,49 +1,23 @@
 //! Signing a plan's rows and sending them, in order.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
-use sumac_apps::ledger::{Operation, Outcome, Verdict};
+use sumac_apps::ledger::{Operation, Verdict};
 use sumac_auditor::progress::bar;
 use sumac_framework::app::Terms;
-use sumac_protocol::{F, encoding::scalars, signature::SecretKey};
+use sumac_protocol::{F, signature::SecretKey};
 use sumac_sdk::{Bindings, Client};
 use sumac_wire::{Code, ReceiptReport};
 
 use super::{
-    Keys, Plan,
+    Keys, Plan, Summary,
     plan::{Key, chunks, key},
     repeats,
 };
-
-/// What an import did.
-#[derive(Clone, Debug, Default)]
-pub struct Summary {
-    /// The assets and accounts that it opened.
-    pub opened: usize,
-    /// The lines of the rows that had run before.
-    pub repeated: BTreeSet<u64>,
-    /// The lines of the rows that may have run before, and that the user has said to leave out.
-    pub skipped: BTreeSet<u64>,
-    /// The rows that were refused, now or before, by line.
-    pub refused: BTreeMap<u64, Verdict>,
-}
-
-impl Summary {
-    pub(super) fn record(&mut self, line: u64, report: &ReceiptReport) -> Result<()> {
-        let verdict = verdict(report)?;
-        self.refused.extend((verdict != Verdict::Ok).then_some((line, verdict)));
-        self.repeated.extend(report.repeat.then_some(line));
-        Ok(())
-    }
-}
-
-fn verdict(report: &ReceiptReport) -> Result<Verdict> {
-    let outcome = Outcome::from_response(&scalars(&report.receipt.response));
-    Ok(outcome.context("the receipt is not a ledger's")?.result)
-}
+use crate::apps::ledger::request::outcome;
 
 /// A request to send. One without a reference opens an account, which cannot happen twice.
 struct Item {
@@ -67,7 +41,7 @@ pub fn send(plan: Plan<'_>, keys: &Keys) -> Result<Summary> {
         let (owner, decimals) = (keys.wallet.asset(asset).public(), plan.decimals(asset));
         let create = Operation::CreateAsset { asset: asset.clone(), owner, decimals };
         let report = client.run(&create, Terms::default(), &keys.signer(&create)?)?;
-        summary.opened += usize::from(verdict(&report)? == Verdict::Ok);
+        summary.opened += usize::from(outcome(&report)?.result == Verdict::Ok);
     }
     // Someone else may have created one meanwhile.
     for asset in plan.new_assets() {
@@ -170,7 +144,7 @@ impl Sender<'_> {
         if item.terms.reference.is_some() {
             return self.summary.record(item.line, report);
         }
-        self.summary.opened += usize::from(verdict(report)? == Verdict::Ok);
+        self.summary.opened += usize::from(outcome(report)?.result == Verdict::Ok);
         Ok(())
     }
 }

@@ -85,17 +85,15 @@ impl Table {
         layout.judge(body(&text, &Layout::new(&header, separator).map_err(at(header.line))?));
 
         let remarks = Remarks { title: title(&text, &layout)?, columns: None };
-        let (hash, scope, assets) =
-            (Transcript::new("").finish(), DERIVED.to_owned(), BTreeMap::new());
         let mut table = Self {
             text,
             layout,
             length: 0,
-            assets,
-            hash,
+            assets: BTreeMap::new(),
+            hash: Transcript::new("").finish(),
             has_own_references: false,
             remarks,
-            scope,
+            scope: DERIVED.to_owned(),
         };
         table.check_rows()?;
         table.check_references()?;
@@ -103,7 +101,7 @@ impl Table {
         Ok(table)
     }
 
-    /// The same rows as payments of their own, apart from those of any other batch or of none.
+    /// Puts the rows in a named batch, so that they are distinct from equal rows outside that batch.
     #[must_use]
     pub fn in_batch(self, batch: &Name) -> Self {
         let mark = Transcript::new("sumac/import/batch").bytes(batch.as_str()).finish().to_string();
@@ -123,22 +121,22 @@ impl Table {
         self.length
     }
 
-    /// Whether it has no rows.
+    /// Whether the table has no rows.
     pub fn is_empty(&self) -> bool {
         self.length == 0
     }
 
-    /// The assets that it names, each with the first line that does.
+    /// The assets that the table names, each with the first line that names it.
     pub fn assets(&self) -> &BTreeMap<Name, u64> {
         &self.assets
     }
 
-    /// Whether it has the column `memo`.
+    /// Whether the table has the column `memo`.
     pub fn has_memos(&self) -> bool {
         self.layout.has_memos()
     }
 
-    /// The names of the columns that mean nothing here.
+    /// The names of the columns that an import ignores.
     pub fn ignored(&self) -> impl Iterator<Item = &str> {
         let names = self.layout.ignored().into_iter().map(|place| &*self.layout.names[place]);
         names.filter(|name| !name.is_empty())
@@ -148,14 +146,13 @@ impl Table {
     pub fn check_alone(&self, decimals: u8) -> Result<(), ImportError> {
         self.assets.iter().try_for_each(|(asset, &line)| names::check_asset(asset, line))?;
         self.rows().try_for_each(|row| row.units(decimals).map(drop))?;
-        NewNames::of(self, |_, _| true).finish()
+        NewNames::of(self.rows(), |_, _| true).finish()
     }
 
     /// The reference of the row at `place`, from 0, if it has none of its own.
     fn derived_reference(&self, place: usize) -> Name {
-        format!("{}{}-{}", self.scope, &self.hash.to_string()[..24], place + 1)
-            .parse()
-            .expect("a name")
+        let reference = format!("{}{}-{}", self.scope, &self.hash.to_string()[..24], place + 1);
+        reference.parse().expect("a name")
     }
 
     fn check_rows(&mut self) -> Result<(), ImportError> {
@@ -163,19 +160,14 @@ impl Table {
         let (mut columns, mut has_columns) = (Transcript::new("sumac/import/columns"), false);
         let placeholder = self.derived_reference(0);
         for record in body(&self.text, &self.layout) {
-            let row = self
-                .layout
-                .check(&record)
-                .and_then(|()| self.layout.row(&record, || placeholder.clone()));
-            let row = row.map_err(at(record.line))?;
+            self.layout.check(&record).map_err(at(record.line))?;
+            let row = self.layout.row(&record, || placeholder.clone()).map_err(at(record.line))?;
             if let Entry::Vacant(new) = self.assets.entry(row.asset.clone()) {
-                let mut spell = |form| spellings.insert(form, (row.asset.clone(), row.line));
-                if let Some((first, line)) = likenesses(&row.asset).into_iter().find_map(&mut spell)
-                {
-                    let asset = &row.asset;
-                    return Err(row.error(format!(
-                        "the asset \"{asset}\" is \"{first}\" on line {line}: spell it one way"
-                    )));
+                let asset = &row.asset;
+                let spell = |form| spellings.insert(form, (asset.clone(), row.line));
+                if let Some((first, line)) = likenesses(asset).into_iter().find_map(spell) {
+                    let clash = format!("the asset \"{asset}\" is \"{first}\" on line {line}");
+                    return Err(row.error(format!("{clash}: spell it one way")));
                 }
                 new.insert(row.line);
             }

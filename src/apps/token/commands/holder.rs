@@ -2,13 +2,13 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use sumac_apps::token::{self, Account, Operation, Outcome, Token, Verdict};
 use sumac_auditor::TrustArguments;
 use sumac_ethereum::{
-    Address, B256, Bridge, ChainError, Deposited, Node, Position, Receipt, Sender, U256, Wallet,
-    abi, deployment,
+    Address, B256, Bridge, BridgePosition, ChainError, Deposited, Node, Receipt, Sender, U256,
+    Wallet, abi, deployment,
 };
 use sumac_framework::app::{App, Registry};
 use sumac_host::{output, remark, say, state::StateFolder};
@@ -17,13 +17,12 @@ use sumac_protocol::{
     signature::PublicKey,
     verifier::Authority,
 };
+use sumac_sdk::Client;
+use sumac_verdict::Grounds;
 use sumac_wire::ReceiptReport;
 
-use super::{Contract, address, read_wallet};
-use crate::commands::{
-    connection::{Connection, read_key},
-    request::{Showing, TermsArguments, tense},
-};
+use super::contract::{Contract, address};
+use crate::commands::{Connection, Showing, TermsArguments, read_key, read_secret, tense};
 
 fn amount(text: &str) -> Result<Amount, DecodeError> {
     text.to_owned().try_into()
@@ -46,7 +45,8 @@ pub struct Holder {
 
 impl Holder {
     fn read(&self) -> Result<Wallet> {
-        read_wallet(&self.wallet)
+        let secret = read_secret(&self.wallet)?;
+        Wallet::new(secret.expose()).with_context(|| self.wallet.display().to_string())
     }
 
     pub fn show(&self) -> Result<()> {
@@ -57,13 +57,13 @@ impl Holder {
 
 /// How a holder's transactions are sent.
 #[derive(clap::Args)]
-struct Sending {
+struct Transacting {
     /// Replace a waiting transaction of the wallet even if it was sent from elsewhere
     #[arg(long)]
     replace: bool,
 }
 
-impl Sending {
+impl Transacting {
     /// A sender whose journal is in the user's state folder, so that a second run finishes the first.
     fn sender(&self, node: &Node, wallet: &Wallet, service: Element) -> Result<Sender> {
         let folder = StateFolder::of_user()?.service(service).folder("ethereum");
@@ -87,10 +87,8 @@ impl Check {
         let authority = Authority::new(&bridge.genesis, &[], &trust)
             .map_err(|fault| anyhow!("the contract's service is not trusted: {fault}"))?;
         let keys = [&bridge.genesis.keys].into_iter();
-        if let Some(doubt) =
-            sumac_verdict::Grounds::default().doubt_keys(&trust, keys, &authority)?
-        {
-            return Err(anyhow!("the contract's service is not trusted: {doubt}"));
+        if let Some(doubt) = Grounds::default().doubt_keys(&trust, keys, &authority)? {
+            bail!("the contract's service is not trusted: {doubt}");
         }
         deployment::require_time(&bridge.genesis.keys, bridge.anchor.timeout_seconds)?;
         Ok(bridge)
@@ -98,13 +96,9 @@ impl Check {
 
     pub fn run(&self) -> Result<()> {
         let bridge = self.open()?;
-        let (anchor, Position { epochs, requests, entries, payouts, .. }) =
-            (bridge.anchor, bridge.position()?);
-        say!(
-            "It is the bridge of the service {}, on chain {}.",
-            bridge.genesis.service,
-            anchor.chain
-        );
+        let (anchor, service) = (bridge.anchor, bridge.genesis.service);
+        let BridgePosition { epochs, requests, entries, payouts, .. } = bridge.position()?;
+        say!("It is the bridge of the service {service}, on chain {}.", anchor.chain);
         say!("   token  {}, of which it holds {}", anchor.token, bridge.balance(anchor.contract)?);
         say!("operator  {}, with a timeout of {} s", anchor.operator, anchor.timeout_seconds);
         say!(" settled  {epochs} epochs, {requests} requests, {payouts} payouts");
@@ -119,7 +113,7 @@ impl Check {
 
 #[derive(clap::Args)]
 pub struct Deposit {
-    /// In the token's smallest unit. 0 only sets the key
+    /// The amount, in the token's smallest unit. A deposit of 0 only sets the signing key
     #[arg(value_parser = amount)]
     amount: Amount,
     #[command(flatten)]
@@ -130,22 +124,21 @@ pub struct Deposit {
     /// Leave the account's key as it is
     #[arg(long, conflicts_with = "owner")]
     keep_owner: bool,
-    /// Deposit anew, though the node cannot say whether this earlier transaction was mined
+    /// Make a new deposit, although the node cannot say whether this earlier transaction was mined
     #[arg(long, value_name = "HASH")]
     forget: Option<B256>,
     #[command(flatten)]
-    sending: Sending,
+    transacting: Transacting,
     #[command(flatten)]
     check: Check,
 }
 
 impl Deposit {
     pub fn run(&self) -> Result<()> {
-        let (wallet, bridge, Amount(amount)) =
-            (self.holder.read()?, self.check.open()?, self.amount);
+        let (wallet, bridge, amount) = (self.holder.read()?, self.check.open()?, self.amount.0);
         let (from, own) = (wallet.address(), wallet.signing_key(bridge.genesis.service).public());
         let owner = (!self.keep_owner).then(|| self.owner.unwrap_or(own));
-        let mut sender = self.sending.sender(&bridge.node, &wallet, bridge.genesis.service)?;
+        let mut sender = self.transacting.sender(&bridge.node, &wallet, bridge.genesis.service)?;
         self.forget.map_or(Ok(()), |hash| sender.forget(hash))?;
         let Deposited { receipt, is_repeat, .. } = match bridge.deposit(&mut sender, amount, owner)
         {
@@ -157,41 +150,29 @@ impl Deposit {
         if is_repeat {
             say!("An earlier run began this deposit, so no second one is made.");
         }
-        say!(
-            "Queued {amount} for {from}, to be credited once its block is final: {}",
-            mined(receipt)
-        );
+        let hash = receipt.transaction_hash;
+        let how = mined(receipt);
+        say!("Queued {amount} for {from}, to be credited once its block is final: {how}");
         // A user who has not been told will run the command again, and must get this deposit back.
         if output::lost().is_none() {
-            sender.forget(receipt.transaction_hash)?;
+            sender.forget(hash)?;
         }
         Ok(())
     }
 }
 
-#[derive(clap::Args)]
-pub struct Balance {
-    /// The account's address
-    #[arg(value_parser = address)]
-    account: Address,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-impl Balance {
-    pub fn run(&self) -> Result<()> {
-        let api = self.connection.with_token("app.token")?;
-        let found: Option<Account> =
-            api.find("/account", &[("account", &self.account.to_string())])?;
-        say!("{}", found.map_or(0, |account| account.balance.0));
-        Ok(())
-    }
+/// Prints the balance that an account has in the service.
+pub fn show_balance(account: Address, connection: &Connection) -> Result<()> {
+    let api = connection.with_bearer("app.token")?;
+    let found: Option<Account> = api.find("/account", &[("account", &account.to_string())])?;
+    say!("{}", found.map_or(0, |account| account.balance.0));
+    Ok(())
 }
 
 /// A signed request of the wallet's account.
 #[derive(clap::Args)]
-struct Payment {
-    /// In the token's smallest unit
+pub struct Payment {
+    /// The amount, in the token's smallest unit
     #[arg(value_parser = amount)]
     amount: Amount,
     #[command(flatten)]
@@ -208,6 +189,15 @@ struct Payment {
 }
 
 impl Payment {
+    pub fn transfer(&self, to: Address, registry: &Registry) -> Result<ExitCode> {
+        self.send(registry, |from, amount| Operation::Transfer { from, to: account(to), amount })
+    }
+
+    pub fn withdraw(&self, to: Option<Address>, registry: &Registry) -> Result<ExitCode> {
+        let to = |from| to.map_or(from, account);
+        self.send(registry, |from, amount| Operation::Withdraw { from, to: to(from), amount })
+    }
+
     fn send(
         &self,
         registry: &Registry,
@@ -218,47 +208,12 @@ impl Payment {
         let derived = || Ok(wallet.signing_key(client.service));
         let key = self.key.as_deref().map_or_else(derived, read_key)?;
         let operation = operation(account(wallet.address()), self.amount);
-        self.showing.show(&client, self.terms.run(&client, &operation, &key)?, describe)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Transfer {
-    /// The recipient's address
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
-    to: Address,
-    #[command(flatten)]
-    payment: Payment,
-}
-
-impl Transfer {
-    pub fn run(&self, registry: &Registry) -> Result<ExitCode> {
-        let to = account(self.to);
-        self.payment.send(registry, |from, amount| Operation::Transfer { from, to, amount })
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Withdraw {
-    /// The address that is paid [default: the wallet's]
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
-    to: Option<Address>,
-    #[command(flatten)]
-    payment: Payment,
-}
-
-impl Withdraw {
-    pub fn run(&self, registry: &Registry) -> Result<ExitCode> {
-        self.payment.send(registry, |from, amount| Operation::Withdraw {
-            from,
-            to: self.to.map_or(from, account),
-            amount,
-        })
+        self.showing.show(&client, self.terms.run(&client, &operation, &key)?, &describe)
     }
 }
 
 /// Whether a request was done, and what came of it.
-pub fn describe(report: &ReceiptReport) -> Result<(bool, String)> {
+pub fn describe(_: &Client, report: &ReceiptReport) -> Result<(bool, String)> {
     let Outcome { result, balance: Amount(balance), paid_out, .. } =
         Outcome::deserialize(&report.outcome)?;
     let is = tense(report, "is", "was");
@@ -276,7 +231,7 @@ pub struct Exit {
     #[command(flatten)]
     holder: Holder,
     #[command(flatten)]
-    sending: Sending,
+    transacting: Transacting,
     #[command(flatten)]
     contract: Contract,
 }
@@ -294,7 +249,7 @@ impl Exit {
         }
         let service = abi::element(node.view(contract, &abi::SERVICECall {})?)?;
         let timeout = node.view(contract, &abi::TIMEOUTCall {})?;
-        let mut sender = self.sending.sender(&node, &wallet, service)?;
+        let mut sender = self.transacting.sender(&node, &wallet, service)?;
         let receipt = sender.call(contract, &abi::exitCall {})?;
         say!("Queued the exit of {}: {}", wallet.address(), mined(receipt));
         say!(
@@ -308,14 +263,14 @@ impl Exit {
 pub struct Claim {
     #[command(flatten)]
     holder: Holder,
-    /// Collect for this address instead, which is the one that is paid
+    /// Claim the payouts of this address instead. The tokens go to that address
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     to: Option<Address>,
     /// Only list what is owed
     #[arg(long)]
     list: bool,
     #[command(flatten)]
-    sending: Sending,
+    transacting: Transacting,
     #[command(flatten)]
     contract: Contract,
 }
@@ -330,7 +285,7 @@ impl Claim {
             say!("Nothing that is settled is owed to {to}.");
             return Ok(());
         }
-        let sender = || self.sending.sender(&bridge.node, &wallet, bridge.genesis.service);
+        let sender = || self.transacting.sender(&bridge.node, &wallet, bridge.genesis.service);
         let mut sender = (!self.list).then(sender).transpose()?;
         for payout in &owed.payouts {
             let how = match &mut sender {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use sumac_apps::token::Token;
-use sumac_ethereum::{Address, Anchor, Bridge, ChainError, Node, Position, Wallet, deployment};
+use sumac_ethereum::{
+    Address, Anchor, Bridge, BridgePosition, ChainError, Node, Wallet, deployment,
+};
 use sumac_framework::app::{App, Registry};
 use sumac_host::{say, secret::Secret};
 use sumac_protocol::{keys::KeySet, signature::SecretKey, trace::Genesis, upgrade::Takeover};
@@ -14,18 +16,16 @@ use sumac_prover_daemon::{
     ops::replica::{self, Standing},
 };
 
-use super::{Contract, address};
+use super::contract::{Contract, address};
 use crate::{
     apps::token::settler::SETTLER_KEY,
-    commands::{
-        connection::{Directory, read_secret},
-        setup::KeySource,
-    },
+    commands::{Directory, KeySource, read_secret},
 };
 
 const DAY: u64 = 86_400;
 
-fn settler(folder: &Folder) -> Result<Wallet> {
+/// The wallet with which the service in `folder` pays for settling. It is made if it is missing.
+pub fn settler(folder: &Folder) -> Result<Wallet> {
     Ok(Wallet::new(folder.secret_or_new(SETTLER_KEY)?.expose())?)
 }
 
@@ -34,10 +34,10 @@ pub struct Init {
     /// The chain's id
     #[arg(long, value_name = "N")]
     chain_id: u64,
-    /// The ERC-20 token's address there
+    /// The ERC-20 token's address on that chain
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     erc20: Address,
-    /// Anyone may settle once the operator, or an entry of the queue, has waited this long: a day or more, but with development keys
+    /// Anyone may settle once the operator has not settled, or an entry of the queue has waited, for this long. It must be at least a day, except with development keys
     #[arg(long, value_name = "N", default_value_t = 7 * DAY, value_parser = value_parser!(u64).range(1..=365 * DAY))]
     timeout_seconds: u64,
     #[command(flatten)]
@@ -48,7 +48,9 @@ pub struct Init {
 
 impl Init {
     pub fn run(&self, registry: &Registry) -> Result<()> {
-        let (folder, source) = (self.directory.folder(), self.source.clone().for_app(Token::NAME)?);
+        let (folder, mut source) = (self.directory.folder(), self.source.clone());
+        let app = source.circuits.app.get_or_insert_with(|| Token::NAME.to_owned());
+        ensure!(app == Token::NAME, "this command is for the app {}", Token::NAME);
         let _exclusive = folder.claim()?;
         // Said before keys are made, which takes long. Those that are named may be for development.
         if !source.is_named() && self.timeout_seconds < deployment::MIN_TIMEOUT_SECONDS {
@@ -83,7 +85,7 @@ pub fn found(
 
 #[derive(clap::Args)]
 pub struct Deploy {
-    /// An Ethereum node's JSON-RPC
+    /// The URL of an Ethereum node's JSON-RPC interface
     #[arg(long, env = "SUMAC_ETHEREUM_RPC", hide_env_values = true, value_name = "URL")]
     #[arg(required_unless_present = "print")]
     ethereum_rpc: Option<String>,
@@ -129,12 +131,10 @@ impl TakeOver {
         let (folder, bridge) = (self.directory.folder(), self.contract.open()?);
         let key = self.settler_key.as_deref().map(read_secret).transpose()?;
         let (position, takeover) = take_over(&folder, registry, &bridge, &self.keys, key)?;
-        let (path, Position { epochs, requests, .. }) = (folder.path().display(), position);
+        let (path, BridgePosition { epochs, requests, .. }) = (folder.path().display(), position);
         say!("Rebuilt the service in {path}, after epoch {epochs} and request {requests}.");
-        say!(
-            "Give {} ether for gas, and run `sumac serve --dir {path} --ethereum-rpc URL`.",
-            settler(&folder)?.address()
-        );
+        let payer = settler(&folder)?.address();
+        say!("Give {payer} ether for gas, and run `sumac serve --dir {path} --ethereum-rpc URL`.");
         say!(
             "It settles as soon as the contract lets it. Its clients need --accept-takeover {takeover}"
         );
@@ -149,15 +149,12 @@ pub fn take_over(
     bridge: &Bridge,
     proving_keys: &Path,
     settler_key: Option<Secret>,
-) -> Result<(Position, Takeover)> {
+) -> Result<(BridgePosition, Takeover)> {
     let _exclusive = folder.claim()?;
-    ensure!(
-        sumac_keys::read_set(proving_keys)? == bridge.genesis.keys,
-        "{} holds other keys than the contract's",
-        proving_keys.display()
-    );
+    let is_contracts = sumac_keys::read_set(proving_keys)? == bridge.genesis.keys;
+    ensure!(is_contracts, "{} holds other keys than the contract's", proving_keys.display());
     let mut changes = Vec::new();
-    let position @ Position { epochs, requests, state, .. } = bridge.changes(|chunk| {
+    let position @ BridgePosition { epochs, requests, state, .. } = bridge.changes(|chunk| {
         changes.push(chunk);
         Ok(())
     })?;

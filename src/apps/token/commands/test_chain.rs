@@ -9,20 +9,20 @@ use sumac_ethereum::{
 };
 use sumac_host::say;
 
-use super::address;
+use super::contract::address;
 
 /// What the test chain gives each address.
 const TEST_FUNDS: u128 = 1_000_000;
 
 #[derive(clap::Args)]
 pub struct Playground {
-    /// The port on 127.0.0.1. 0 picks a free one
+    /// The port to listen on, at 127.0.0.1. Port 0 picks a free one
     #[arg(long, default_value_t = 0)]
     port: u16,
     /// Give these addresses 1000000 of the token each
     #[arg(long, value_name = "ADDRESS,..", value_delimiter = ',', value_parser = address)]
     fund: Vec<Address>,
-    /// Follow Glamsterdam's rules, and not Osaka's
+    /// Follow the rules of Ethereum's Glamsterdam fork instead of the Osaka fork
     #[arg(long)]
     glamsterdam: bool,
 }

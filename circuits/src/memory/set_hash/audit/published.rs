@@ -7,18 +7,9 @@
 //! to be written there. No old value is involved. Piperine's Ψ_Δ subtracts old records of the prover's
 //! choice, and so accepts a false entry together with an equal old one.
 
-use sumac_protocol::{
-    F,
-    changes::{Change, Changes},
-    encoding::scalars,
-    request::COUNTER_BITS,
-};
+use sumac_protocol::{F, request::COUNTER_BITS};
 
-use super::AuditCircuit;
-use crate::{
-    api::{Bit, Cs, Num},
-    slot::Record,
-};
+use crate::api::{Bit, Cs, Num};
 
 /// One place in a chunk, as the audit has hashed it.
 pub(super) struct Row<'c> {
@@ -26,20 +17,6 @@ pub(super) struct Row<'c> {
     pub key: Num<'c>,
     pub time: Num<'c>,
     pub value: Vec<Num<'c>>,
-}
-
-impl AuditCircuit {
-    /// The chunk's Δ, if the service is published.
-    pub fn changes(&self) -> Option<Changes> {
-        let first = self.first?;
-        let changed = self.records.iter().filter(|(_, record)| record.time >= first);
-        let change = |(key, Record { time, value }): &(F, Record)| Change {
-            key: *key,
-            time: *time,
-            value: scalars(value),
-        };
-        Some(Changes::pack(self.shape.value_fields, &changed.map(change).collect::<Vec<_>>()))
-    }
 }
 
 /// Adds the three inputs, and the rules that tie them to `rows`. The verifier derives `z`.

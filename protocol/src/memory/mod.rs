@@ -1,0 +1,5 @@
+//! Memory checks, each of which shows that every read of a record returned the last write to it.
+//!
+//! See docs/protocol.md#records-and-accesses.
+
+pub mod set_hash;

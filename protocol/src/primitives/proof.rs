@@ -1,0 +1,180 @@
+//! Groth16 verification on BLS12-381.
+//!
+//! A proof `(A, B, C)` holds for the inputs `x` when
+//! `e(A, B) = e(α, β) · e(IC₀ + Σ xᵢ·ICᵢ, γ) · e(C, δ)`.
+//!
+//! See docs/protocol.md#proofs-and-keys.
+
+use blstrs::{Bls12, G1Affine, G1Projective, G2Affine, G2Prepared, MillerLoopResult};
+use ff::Field;
+use group::{CurveAffine, Group};
+use pairing::{MillerLoopResult as _, MultiMillerLoop};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    F,
+    encoding::{Bytes, Transcript},
+    field::from_be_bytes,
+};
+
+/// The most proofs that are checked in one equation. The limit bounds the verifier's memory.
+const MAX_BATCH: usize = 256;
+
+/// A Groth16 proof: `A`, `B` and `C`, compressed. The points are decoded only when it is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Proof(pub Bytes<192>);
+
+impl Proof {
+    /// Compresses the points `A`, `B` and `C` into a proof.
+    pub fn new(a: &G1Affine, b: &G2Affine, c: &G1Affine) -> Self {
+        let bytes = [&a.to_compressed()[..], &b.to_compressed(), &c.to_compressed()].concat();
+        Self(Bytes(bytes.try_into().expect("48 + 96 + 48 bytes")))
+    }
+
+    /// Decodes `A`, `B` and `C`. Returns `None` if any is outside its subgroup or is the identity.
+    pub fn points(&self) -> Option<(G1Affine, G2Affine, G1Affine)> {
+        let (a, rest) = self.0.0.split_first_chunk()?;
+        let (b, c) = rest.split_first_chunk()?;
+        Some((g1(a)?, g2(b)?, g1(c.first_chunk()?)?))
+    }
+}
+
+/// A proof, and a note of what made it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Attestation {
+    /// The Groth16 proof.
+    pub groth16: Proof,
+    /// The prover's back end, such as `cuda`. The name is not signed, and only its length is checked.
+    #[serde(deserialize_with = "short_name")]
+    pub backend: String,
+}
+
+fn short_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let name = Some(String::deserialize(deserializer)?).filter(|name| name.len() <= 64);
+    name.ok_or_else(|| serde::de::Error::custom("a back end's name has at most 64 bytes"))
+}
+
+fn g1(bytes: &[u8; 48]) -> Option<G1Affine> {
+    G1Affine::from_compressed(bytes).into_option().filter(|p| !bool::from(p.is_identity()))
+}
+
+fn g2(bytes: &[u8; 96]) -> Option<G2Affine> {
+    G2Affine::from_compressed(bytes).into_option().filter(|p| !bool::from(p.is_identity()))
+}
+
+/// A verifying key, as compressed points.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct VerifyingKey {
+    pub alpha: Bytes<48>,
+    pub beta: Bytes<96>,
+    pub gamma: Bytes<96>,
+    pub delta: Bytes<96>,
+    /// One point for the constant 1, then one for each public input.
+    pub ic: Vec<Bytes<48>>,
+}
+
+/// Why a verifying key is unfit for use.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum KeyError {
+    #[error("it holds a point that is the identity or is outside its group")]
+    Point,
+    #[error("it has γ = δ or δ = 1, so anyone can forge proofs for it")]
+    NoContribution,
+}
+
+impl VerifyingKey {
+    /// Appends the key's points to `transcript`.
+    pub fn hash_into(&self, transcript: Transcript) -> Transcript {
+        let points = [&self.alpha.0[..], &self.beta.0, &self.gamma.0, &self.delta.0];
+        let transcript = points.into_iter().fold(transcript, Transcript::bytes);
+        transcript.list(&self.ic, |transcript, point| transcript.bytes(point.0))
+    }
+
+    /// Decodes the key's points. Fails on an invalid point, or if `δ` equals `γ` or the generator.
+    pub fn prepare(&self) -> Result<PreparedKey, KeyError> {
+        let prepared =
+            |point: &Bytes<96>| g2(&point.0).map(G2Prepared::from).ok_or(KeyError::Point);
+        let ic = self.ic.iter().map(|point| g1(&point.0).map(G1Projective::from));
+        let key = PreparedKey {
+            alpha: g1(&self.alpha.0).ok_or(KeyError::Point)?,
+            beta: prepared(&self.beta)?,
+            gamma: prepared(&self.gamma)?,
+            delta: prepared(&self.delta)?,
+            ic: ic.collect::<Option<_>>().ok_or(KeyError::Point)?,
+        };
+        let untouched =
+            self.delta == self.gamma || self.delta.0 == G2Affine::generator().to_compressed();
+        if untouched { Err(KeyError::NoContribution) } else { Ok(key) }
+    }
+}
+
+/// A proof, with the public inputs that it is claimed for.
+#[allow(missing_docs)]
+pub struct Claim {
+    pub proof: Proof,
+    pub inputs: Vec<F>,
+}
+
+/// A verifying key whose points have been decoded and checked.
+#[derive(Clone)]
+pub struct PreparedKey {
+    alpha: G1Affine,
+    beta: G2Prepared,
+    gamma: G2Prepared,
+    delta: G2Prepared,
+    ic: Vec<G1Projective>,
+}
+
+impl PreparedKey {
+    /// Returns the index of the first claim whose proof is invalid, or `None` if all are valid.
+    #[must_use]
+    pub fn first_false(&self, claims: &[Claim]) -> Option<usize> {
+        let (index, batch) =
+            claims.chunks(MAX_BATCH).enumerate().find(|(_, b)| !self.all_hold(b))?;
+        let alone = |claim: &Claim| !self.all_hold(std::slice::from_ref(claim));
+        Some(index * MAX_BATCH + batch.par_iter().position_first(alone).unwrap_or(0))
+    }
+
+    /// Checks all claims at once, by raising each equation to a fresh random 128-bit power `ρ` and
+    /// multiplying the results. An invalid proof passes with probability 2^−128.
+    ///
+    /// `Π e(ρ·A, B) = e(Σρ·α, β) · e(Σ ρ·(IC₀ + Σ xᵢ·ICᵢ), γ) · e(Σ ρ·C, δ)`
+    fn all_hold(&self, claims: &[Claim]) -> bool {
+        if claims.iter().any(|claim| claim.inputs.len() + 1 != self.ic.len()) {
+            return false;
+        }
+        let weights: Vec<F> =
+            claims.iter().map(|_| from_be_bytes(&Bytes::<16>::random().0)).collect();
+        let terms = claims.par_iter().zip(&weights).map(|(claim, weight)| {
+            let (a, b, c) = claim.proof.points()?;
+            let left = Bls12::multi_miller_loop(&[(&(a * weight).into(), &b.into())]);
+            Some((left, G1Projective::from(c)))
+        });
+        let Some((left, cs)) = terms.collect::<Option<(Vec<MillerLoopResult>, Vec<_>)>>() else {
+            return false;
+        };
+
+        let mut inputs = vec![F::ZERO; self.ic.len()];
+        for (claim, weight) in claims.iter().zip(&weights) {
+            for (sum, input) in inputs.iter_mut().zip([F::ONE].iter().chain(&claim.inputs)) {
+                *sum += weight * input;
+            }
+        }
+        let right = Bls12::multi_miller_loop(&[
+            (&(-self.alpha * inputs[0]).into(), &self.beta),
+            (&(-G1Projective::multi_exp(&self.ic, &inputs)).into(), &self.gamma),
+            (&(-G1Projective::multi_exp(&cs, &weights)).into(), &self.delta),
+        ]);
+        left.into_iter()
+            .fold(right, |product, term| product + term)
+            .final_exponentiation()
+            .is_identity()
+            .into()
+    }
+}

@@ -1,0 +1,42 @@
+//! `init`.
+
+use anyhow::Result;
+use sumac_host::say;
+use sumac_protocol::{service::Mode, signature::PublicKey, trace::Genesis};
+
+use super::{Directory, KeySource, Program, certificate, founding};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    directory: Directory,
+    #[command(flatten)]
+    source: KeySource,
+    /// The admin's public key [default: a new key, kept in the folder]
+    #[arg(long, value_name = "KEY")]
+    admin: Option<PublicKey>,
+    /// A name or an IP address for the service's certificate, besides this host's name and loopback
+    #[arg(long, env = "SUMAC_TLS_NAME", value_name = "HOST", value_delimiter = ',', value_parser = certificate::host)]
+    tls_name: Vec<String>,
+}
+
+pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
+    let Arguments { directory, source, admin, tls_name } = arguments;
+    let folder = directory.folder();
+    program.require_no_chain(source.circuits.app.as_deref().unwrap_or_default())?;
+    let _exclusive = folder.claim()?;
+    let keys = source.provide(&program.registry, &folder.keys())?;
+    let tls = folder.make_certificate(tls_name)?;
+    program.require_no_chain(&keys.app)?;
+    let Genesis { service, charter, .. } = founding::create(&folder, keys, *admin)?;
+
+    say!("Created the {} service {service} in {}", charter.app, folder.path().display());
+    say!("{}", source.caveat());
+    if charter.mode == Mode::Published {
+        say!("Its state is published: whoever can read its trace can read every record.");
+    }
+    let (secrets, pins) = (folder.secret_path(""), folder.pins());
+    say!("Its tokens are in {}, and its pins in {}.", secrets.display(), pins.display());
+    say!("Under `sumac serve --https`, clients on other hosts need {}.", tls.certificate.display());
+    Ok(())
+}

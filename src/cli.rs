@@ -12,7 +12,7 @@ use sumac_verdict::Level;
 #[cfg(feature = "tools")]
 use crate::commands::bench;
 use crate::{
-    apps::{EXTENSIONS, Reader, SettlerSettings, Signer},
+    apps::{EXTENSIONS, Lookup, Reader, SettlerSettings},
     commands::{
         Connection, Demo, Extension, Layered, Program, backup, bearer, certificate, circuits,
         config, defaults, doctor, events, export, init, keygen, ready, receipt, replica, send,
@@ -60,9 +60,21 @@ enum Command {
     #[command(flatten)]
     App(AppCommand),
     /// Follow the service's receipts, and their changes of status
-    Events(events::Arguments<Reader>),
+    Events {
+        #[command(flatten)]
+        arguments: events::Arguments,
+        #[command(flatten)]
+        reader: Reader,
+    },
     /// Fetch and check a receipt
-    Receipt(receipt::Arguments<Signer, Reader>),
+    Receipt {
+        #[command(flatten)]
+        lookup: Lookup,
+        #[command(flatten)]
+        arguments: receipt::Arguments,
+        #[command(flatten)]
+        reader: Reader,
+    },
     /// Write a service's trace
     Export(export::Arguments),
     #[command(flatten)]
@@ -206,9 +218,12 @@ fn dispatch(command: Command, program: &Program) -> Result<ExitCode> {
             let app = matches.subcommand_name().and_then(owner).expect("an app has parsed it");
             return (app.run)(&matches, program);
         }
-        Command::Events(arguments) => events::run(&arguments, registry),
+        Command::Events { arguments, reader } => events::run(&arguments, &reader.client(registry)?),
         Command::Backup(command) => backup::run(command, registry),
-        Command::Receipt(arguments) => receipt::run(&arguments, registry),
+        Command::Receipt { lookup, arguments, reader } => {
+            let client = reader.client(registry)?;
+            receipt::run(&arguments, &client, lookup.id(&client, reader.home())?)
+        }
         Command::Export(arguments) => export::run(&arguments, registry),
         Command::Auditor(command) => return Ok(audit(command, program)),
         Command::Replica(command) => return replica::run(command, program),

@@ -20,6 +20,13 @@ impl<'a> Index<'a> {
         Self { entry, changed: BTreeMap::new() }
     }
 
+    /// Returns the changes that `step` makes to the index that `entry` reads.
+    pub fn amend(entry: &'a mut Lookup<'_>, step: impl FnOnce(&mut Self)) -> Vec<Amendment> {
+        let mut index = Self::over(entry);
+        step(&mut index);
+        index.changed.into_iter().collect()
+    }
+
     pub fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
         self.changed.get(key).cloned().unwrap_or_else(|| (self.entry)(key))
     }
@@ -42,10 +49,6 @@ impl<'a> Index<'a> {
 
     pub fn set_json(&mut self, key: Vec<u8>, row: Option<&impl Serialize>) {
         self.set(key, row.map(|row| serde_json::to_vec(row).expect("a row is JSON")));
-    }
-
-    pub fn into_amendments(self) -> Vec<Amendment> {
-        self.changed.into_iter().collect()
     }
 }
 

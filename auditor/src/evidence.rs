@@ -3,7 +3,7 @@
 //! Only signatures matter here, so no key has to be pinned. A contradiction that is found stands
 //! whoever supplied the files. What a takeover has undone is set aside before anything is compared.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -26,7 +26,7 @@ use sumac_protocol::{
 };
 use sumac_verdict::{Examined, Level, Source, Verdict, examine};
 
-use crate::{arguments::Takeovers, print::print, receipt::read_report};
+use crate::{arguments::Takeovers, receipt::read_report};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -44,14 +44,10 @@ pub struct Arguments {
     takeovers: Takeovers,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub(crate) json: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments, registry: &Registry) -> ExitCode {
-    print(&weigh(arguments, registry).unwrap_or_else(|verdict| verdict), arguments.json)
-}
-
-fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict> {
+pub(crate) fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdict, Verdict> {
     let reports =
         arguments.receipt.iter().map(|path| read_report(path)).collect::<Result<Vec<_>, _>>()?;
     let notes = arguments.checkpoint.iter().map(|path| Ok(read_text(path)?));

@@ -4,7 +4,6 @@ mod arguments;
 pub mod ceremony;
 mod evidence;
 mod pin;
-mod print;
 pub mod progress;
 pub mod receipt;
 pub mod setup;
@@ -16,7 +15,7 @@ use std::process::ExitCode;
 pub use arguments::{Takeovers, TrustArguments};
 use sumac_framework::app::Registry;
 use sumac_host::output;
-use sumac_verdict::{Level, ReadQueue};
+use sumac_verdict::{Level, ReadQueue, Verdict};
 
 /// What an auditor can do.
 #[derive(clap::Subcommand)]
@@ -36,11 +35,19 @@ impl Command {
     /// Runs the command, and reports any output that it could not write. A program that can read a
     /// token's queue from its chain passes `read`.
     pub fn run(self, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
-        let status = match self {
-            Self::Verify(arguments) => verify::run(&arguments, registry, read),
-            Self::VerifyReceipt(arguments) => receipt::run(&arguments, registry, read),
-            Self::Evidence(arguments) => evidence::run(&arguments, registry),
-            Self::Pin(arguments) => pin::run(&arguments),
+        let print = |found: Result<Verdict, Verdict>, json| found.unwrap_or_else(|v| v).print(json);
+        let status = match &self {
+            Self::Verify(arguments) => verify::run(arguments, registry, read),
+            Self::VerifyReceipt(arguments) => {
+                print(receipt::verify(arguments, registry, read), arguments.json)
+            }
+            Self::Evidence(arguments) => {
+                print(evidence::weigh(arguments, registry), arguments.json)
+            }
+            Self::Pin(arguments) => match pin::pin(arguments) {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(error) => Verdict::from(error).print(false),
+            },
         };
         output::finish(status, Level::Unreadable as u8)
     }

@@ -1,6 +1,6 @@
 //! `pin`: trusting a service's keys, and writing them into a pin file.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use sumac_host::{json::read_json, output::json_to, say};
@@ -8,12 +8,7 @@ use sumac_protocol::{
     encoding::Element,
     keys::{KeySet, PINS_VERSION, Pins},
 };
-use sumac_verdict::{
-    Verdict,
-    pinned::{add, choose},
-};
-
-use crate::print::print;
+use sumac_verdict::pinned::{add, choose};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -29,11 +24,7 @@ pub struct Arguments {
     keys: Option<PathBuf>,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> ExitCode {
-    pin(arguments).map_or_else(|error| print(&Verdict::from(error), false), |()| ExitCode::SUCCESS)
-}
-
-fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
+pub(crate) fn pin(Arguments { file, service, keys }: &Arguments) -> Result<()> {
     let in_folder =
         |path: &PathBuf| if path.is_dir() { path.join("keys.json") } else { path.clone() };
     let keys: Option<KeySet> = keys.as_ref().map(|path| read_json(&in_folder(path))).transpose()?;

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use sumac_groth16::Device;
 use sumac_keys::Secrets;
+use sumac_prover_daemon as daemon;
 
 use crate::{Conditions, Options, Report, Size, report::Findings};
 
@@ -53,11 +54,8 @@ impl Bench<'_> {
     }
 
     /// A daemon's default options, with the platform's devices.
-    pub fn daemon_options(&self) -> sumac_prover_daemon::Options {
-        sumac_prover_daemon::Options {
-            devices: self.platform.devices.clone(),
-            ..Default::default()
-        }
+    pub fn daemon_options(&self) -> daemon::Options {
+        daemon::Options { devices: self.platform.devices.clone(), ..Default::default() }
     }
 
     pub fn has_card(&self) -> bool {

@@ -23,7 +23,7 @@ use crate::{
     Workload,
     measure::joined,
     nats::Nats,
-    service::{Keys, Service},
+    service::{Keys, Service, scratch},
 };
 
 /// A worker holds two jobs, as one with a card does, so that one travels while the other is proved.
@@ -58,7 +58,7 @@ impl Farm {
     pub fn start(slots: usize) -> Result<Self> {
         let app = Workload::Transfer.app();
         let forger = Forger::new(app, Mode::Private, [slots, 4096, 64]);
-        let keys = Keys::without_files(app, forger.keys.clone())?;
+        let keys = Keys { app, set: forger.keys.clone(), folder: scratch()? };
         Ok(Self { nats: Nats::start()?, forger, keys })
     }
 

@@ -66,9 +66,9 @@ pub struct Run {
     pub steps: u64,
     /// The calls that were told to try again.
     pub retries: u64,
-    /// The CPU time of the whole process, and the part of it that went to sending the load.
-    pub process_cpu: Duration,
-    pub generator_cpu: Duration,
+    /// The CPU seconds of the whole process, and the part of them that went to sending the load.
+    pub process_cpu: f64,
+    pub generator_cpu: f64,
     /// Each rise of the number up to which all requests are proven, and when it was seen.
     proven: Vec<(u64, Instant)>,
 }
@@ -106,7 +106,7 @@ impl Load {
             let mut file = BufWriter::new(tempfile::tempfile()?);
             let own = |draw: &&Draw| draw.signer as usize % connections == connection;
             for draw in draws.iter().filter(own) {
-                writeln!(file, "{}", serde_json::to_string(&population.sign(draw, id)?)?)?;
+                writeln!(file, "{}", population.sign(draw, id)?)?;
             }
             let mut file = file.into_inner()?;
             // Or else the daemon's first fsync might have to write it out.

@@ -20,18 +20,18 @@ pub fn joined<T>(thread: ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
     thread.join().map_err(|_| anyhow!("a thread of the benchmark panicked"))?
 }
 
-/// The time that all of this process's threads have run, in the kernel too.
-pub fn process_cpu() -> Duration {
+/// The seconds that all of this process's threads have run, in the kernel too.
+pub fn process_cpu() -> f64 {
     cpu(ClockId::ProcessCPUTime)
 }
 
-/// The time that this thread has run, in the kernel too.
-pub fn thread_cpu() -> Duration {
+/// The seconds that this thread has run, in the kernel too.
+pub fn thread_cpu() -> f64 {
     cpu(ClockId::ThreadCPUTime)
 }
 
-fn cpu(clock: ClockId) -> Duration {
-    clock_gettime(clock).try_into().expect("no CPU time is negative")
+fn cpu(clock: ClockId) -> f64 {
+    Duration::try_from(clock_gettime(clock)).expect("no CPU time is negative").as_secs_f64()
 }
 
 /// Runs `work` five times, or fewer once ten seconds have gone. Returns the last output, and the

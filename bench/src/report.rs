@@ -123,26 +123,21 @@ impl<T> Table<T> {
         name: impl Fn(&T) -> C,
     ) -> Self {
         let items = Vec::from_iter(items);
-        let (cells, width) = cells(header, items.iter().map(name));
-        Self { items, lines: cells.iter().map(|cell| format!("{cell:<width$}")).collect() }
+        Self { lines: vec![String::new(); 1 + items.len()], items }.column(header, name)
     }
 
     /// Adds a column, in which `figure` gives each item's cell.
     pub fn column<C: ToString>(mut self, header: &str, figure: impl Fn(&T) -> C) -> Self {
-        let (cells, width) = cells(header, self.items.iter().map(figure));
+        let mut cells = vec![header.to_owned()];
+        cells.extend(self.items.iter().map(|item| figure(item).to_string()));
+        let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
         for (line, cell) in self.lines.iter_mut().zip(cells) {
-            *line += &format!("  {cell:>width$}");
+            let is_first = line.is_empty();
+            *line +=
+                &if is_first { format!("{cell:<width$}") } else { format!("  {cell:>width$}") };
         }
         self
     }
-}
-
-/// The cells of a column under its header, and the width of the widest.
-fn cells(header: &str, rest: impl Iterator<Item: ToString>) -> (Vec<String>, usize) {
-    let cells: Vec<_> =
-        [header.to_owned()].into_iter().chain(rest.map(|c| c.to_string())).collect();
-    let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-    (cells, width)
 }
 
 impl<T> fmt::Display for Table<T> {

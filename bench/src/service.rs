@@ -44,11 +44,19 @@ pub fn published_capacities(app: &dyn AnyApp, sizes: Sizes) -> Result<[usize; 3]
     Ok([0, 1, 2].map(|index| circuits[index].1.capacity))
 }
 
+/// The options of a daemon that proves nothing until it is resumed, and never has too large a backlog.
+pub fn paused() -> Options {
+    let mut options = Options::default();
+    (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX));
+    options
+}
+
 /// An app's keys, for any number of services.
 pub struct Keys {
-    app: &'static dyn AnyApp,
-    set: KeySet,
-    folder: TempDir,
+    pub app: &'static dyn AnyApp,
+    pub set: KeySet,
+    /// The proving keys' files. The daemon of a farm reads none of them.
+    pub folder: TempDir,
 }
 
 impl Keys {
@@ -61,11 +69,6 @@ impl Keys {
         let folder = scratch()?;
         let set = sumac_keys::generate(app, sizes, secrets, folder.path(), &|_, _, _, _| ())?;
         Ok(Self { app, set, folder })
-    }
-
-    /// Verifying keys alone, which is all that the daemon of a farm reads.
-    pub fn without_files(app: &'static dyn AnyApp, set: KeySet) -> Result<Self> {
-        Ok(Self { app, set, folder: scratch()? })
     }
 
     /// The size and the capacity of the largest circuit for `role`.

@@ -20,8 +20,7 @@ use sumac_apps::{
 };
 use sumac_framework::app::{AnyApp, App, Erased, Terms};
 use sumac_protocol::{
-    F, encoding::Amount, field::from_u128, request::SignedRequest, service::ServiceId,
-    signature::SecretKey,
+    F, encoding::Amount, field::from_u128, service::ServiceId, signature::SecretKey,
 };
 use sumac_testkit::test_key;
 
@@ -169,16 +168,14 @@ impl Population {
         (0..count).map(draw).collect()
     }
 
-    /// Signs a request for `service`.
-    pub fn sign(
-        &self,
-        draw: &Draw,
-        service: ServiceId,
-    ) -> Result<SignedRequest<serde_json::Value>> {
+    /// Signs a request for `service`, and returns it as one line of JSON.
+    pub fn sign(&self, draw: &Draw, service: ServiceId) -> Result<String> {
         let operation = draw.operation()?;
         let encoded = self.app.parse(&operation.to_string())?.encode()?;
         let terms = Terms { nonce: draw.nonce, ..Terms::default() };
-        Ok(terms.sign_encoded(service, operation, encoded, self.key(draw.signer))?.1)
+        let (_, request) =
+            terms.sign_encoded(service, operation, encoded, self.key(draw.signer))?;
+        Ok(serde_json::to_string(&request)?)
     }
 
     /// The key of a client or an account.

@@ -19,7 +19,7 @@ pub struct Bridge {
     pub node: Node,
     pub genesis: Genesis,
     pub anchor: Anchor,
-    /// The block of its creation.
+    /// The block in which the contract was created.
     pub(crate) created: u64,
 }
 
@@ -118,7 +118,7 @@ impl Bridge {
 
     /// Pays into the account of `holder`, after an approval if one is needed, and sets its key.
     ///
-    /// The same deposit stays in the journal of `holder`, and is not made again, until the caller has
+    /// The deposit stays in the journal of `holder`, and an equal one is not made, until the caller has
     /// reported it and passed its hash to [`Sender::forget`].
     pub fn deposit(
         &self,

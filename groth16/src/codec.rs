@@ -17,14 +17,14 @@ const CHUNK_BYTES: usize = 1 << 22;
 const TASK_BYTES: usize = 1 << 14;
 
 /// Writes items, and hashes what it writes.
-pub(crate) struct Writer<'a, D = Sha256> {
+pub(crate) struct Writer<'a> {
     file: &'a File,
-    hash: D,
+    hash: Sha256,
 }
 
-impl<'a, D: Digest> Writer<'a, D> {
+impl<'a> Writer<'a> {
     pub fn new(file: &'a File) -> Self {
-        Self { file, hash: D::new() }
+        Self { file, hash: Sha256::new() }
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -12,7 +12,9 @@ use rustc_hash::FxHashMap;
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::cpu::{Generator, powers, reverse_bits, root_of_unity};
-use crate::{F, ProvingKey, R1cs, VerifyingKey, progress::meter, require, secret::Secret};
+use crate::{
+    F, ProvingKey, R1cs, VerifyingKey, key::Sparse, progress::meter, require, secret::Secret,
+};
 
 /// The number of linear forms that one parallel task handles.
 const TASK_FORMS: usize = 1 << 12;
@@ -103,16 +105,10 @@ pub fn setup(
         [beta, gamma, delta].map(|x| x.times(G2Affine::generator()));
     let verifying_key =
         VerifyingKey { alpha_g1, beta_g1, beta_g2, gamma_g2, delta_g1, delta_g2, ic };
-    Ok(ProvingKey {
-        r1cs,
-        verifying_key,
-        a_variables,
-        b_variables,
-        l_variables,
-        a_bases,
-        b_bases,
-        hl_bases,
-    })
+    let a = Sparse { variables: a_variables, bases: a_bases };
+    let b = Sparse { variables: b_variables, bases: b_bases };
+    let hl = Sparse { variables: l_variables, bases: hl_bases };
+    Ok(ProvingKey { r1cs, verifying_key, a, b, hl })
 }
 
 /// Evaluates `t(τ) = τ^n − 1`, which must not be zero.

@@ -28,9 +28,11 @@ const MAX_NAME_CHARS: usize = 56;
 /// How often a file that is being written is sent on to the disk.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The drafts that each folder held when this process first wrote there. A folder is listed only
-/// then, so that later writes cost the same however many files it has.
-static FOUND: Mutex<BTreeMap<PathBuf, Vec<OsString>>> = Mutex::new(BTreeMap::new());
+/// A folder with more files than this is crowded, and is not listed again at every write.
+const MAX_LISTED_FILES: usize = 1024;
+
+/// The drafts that each crowded folder held when this process last listed it.
+static CROWDED: Mutex<BTreeMap<PathBuf, Vec<OsString>>> = Mutex::new(BTreeMap::new());
 
 /// Writes `bytes` to `path` durably, and whole or not at all. The file gets `mode`, less the umask.
 /// Returns the file, still open for writing.
@@ -41,7 +43,7 @@ pub fn write(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<File> {
 }
 
 /// A file under a temporary name, which is removed unless it is published. Its writer keeps it
-/// locked, so the next process to write the same path can tell and remove one that a crash has left.
+/// locked, so the next writer of the same path can tell and remove one that a crash has left.
 pub struct Draft {
     temporary: NamedTempFile,
     path: PathBuf,
@@ -53,11 +55,10 @@ impl Draft {
         let folder = &path.with_file_name(".");
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let prefix = format!("{PREFIX}{name:.MAX_NAME_CHARS$}-");
-        let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-        let earlier = found.entry(folder.clone()).or_insert_with(|| list(folder)).clone();
-        drop(found);
-        let own = earlier.iter().filter(|name| name.to_string_lossy().starts_with(&prefix));
-        own.for_each(|name| remove_if_abandoned(&folder.join(name)));
+        let is_own = |name: &OsString| name.to_string_lossy().starts_with(&prefix);
+        for name in drafts_in(folder).into_iter().filter(is_own) {
+            remove_if_abandoned(&folder.join(name));
+        }
         let create =
             |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
         loop {
@@ -114,10 +115,20 @@ impl Draft {
     }
 }
 
-/// The names of the drafts in `folder`, as far as it can be read.
-pub(crate) fn list(folder: &Path) -> Vec<OsString> {
+/// The names of the drafts in `folder`, as far as it can be read. In a crowded folder, a draft that
+/// is abandoned after the first call is left to the next process.
+fn drafts_in(folder: &Path) -> Vec<OsString> {
+    let crowded = || CROWDED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(drafts) = crowded().get(folder) {
+        return drafts.clone();
+    }
     let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names.filter(|name| name.to_string_lossy().starts_with(PREFIX)).collect()
+    let (drafts, others): (Vec<_>, Vec<_>) =
+        names.partition(|name| name.to_string_lossy().starts_with(PREFIX));
+    if others.len() > MAX_LISTED_FILES {
+        crowded().insert(folder.to_owned(), drafts.clone());
+    }
+    drafts
 }
 
 /// Removes a draft unless its writer has it locked. One that stays costs only room.
@@ -137,20 +148,24 @@ mod tests {
     #[test]
     fn a_draft_removes_an_abandoned_one_of_its_path_and_no_other() {
         let folder = tempfile::tempdir().unwrap();
-        let [path, own, live, other] = ["key", ".draft-key-1", ".draft-key-2", ".draft-log-1"]
-            .map(|name| folder.path().join(name));
-        let files = [&own, &live, &other].map(|left| File::create(left).unwrap());
-        files[1].lock().unwrap();
+        let [path, own, other] =
+            ["key", ".draft-key-1", ".draft-log-1"].map(|name| folder.path().join(name));
+        let first = Draft::new(&path, 0o600).unwrap();
+        [&own, &other].into_iter().for_each(|left| fs::write(left, "").unwrap());
         write(&path, 0o600, b"").unwrap();
-        assert_eq!(
-            [&path, &own, &live, &other].map(|path| path.exists()),
-            [true, false, true, true]
-        );
-        // The folder is not listed again, and what was found in it is not forgotten.
-        fs::write(own.with_extension("later"), "").unwrap();
-        write(&path, 0o600, b"").unwrap();
-        write(&folder.path().join("log"), 0o600, b"").unwrap();
-        assert!(own.with_extension("later").exists() && !other.exists());
+        first.publish().unwrap();
+        assert_eq!([&path, &own, &other].map(|path| path.exists()), [true, false, true]);
+    }
+
+    #[test]
+    fn a_crowded_folder_is_listed_once_and_its_drafts_are_remembered() {
+        let folder = tempfile::tempdir().unwrap();
+        let create = |name: &str| File::create(folder.path().join(name)).unwrap();
+        (0..=MAX_LISTED_FILES).for_each(|number| _ = create(&number.to_string()));
+        for name in [".draft-early", ".draft-late"] {
+            create(name);
+            assert_eq!(drafts_in(folder.path()), [".draft-early"]);
+        }
     }
 
     #[test]

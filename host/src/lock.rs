@@ -56,12 +56,13 @@ impl Drop for FolderLock {
 /// Removes the abandoned drafts in `folder` and in its folders of keys, secrets and backed-up files. No
 /// link is followed, because a folder of keys may be shared.
 fn remove_drafts(folder: &Path) -> io::Result<()> {
-    draft::list(folder).iter().for_each(|name| draft::remove_if_abandoned(&folder.join(name)));
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
         let is_ours = ["keys", "secrets", "files"].contains(&&*name) || name.starts_with("keys-");
-        if is_ours && entry.file_type()?.is_dir() {
+        if name.starts_with(draft::PREFIX) {
+            draft::remove_if_abandoned(&entry.path());
+        } else if is_ours && entry.file_type()?.is_dir() {
             remove_drafts(&entry.path())?;
         }
     }

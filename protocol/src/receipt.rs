@@ -47,6 +47,7 @@ impl std::fmt::Display for Status {
 /// Why a receipt or its evidence is invalid.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum ReceiptError {
     #[error("the receipt has format version {0}, which this build does not read")]
     Version(u32),

@@ -22,7 +22,7 @@ use crate::{
     ops::monitor::{self, Monitor, Status, Watched},
     provers::{Provers, farm, keyring::Keyring, local::Devices},
     server::with_fallbacks,
-    service::{Service, threads::spawn},
+    service::Service,
     tokens::Bearer,
 };
 
@@ -117,11 +117,11 @@ impl Daemon {
             let Some(keys) = keys else { continue };
             let _span = tracing::error_span!("service", name = tenant.name).entered();
             let pool = Pool { service, provers, keys };
-            epochs::start(&pool, &tenant.options, &mut daemon.threads)?;
+            epochs::start(&pool, &tenant.options)?;
             if let Some(companion) = &tenant.options.companion
                 && let Some(work) = companion.prepare(&tenant.folder, Handle(executor))?
             {
-                daemon.threads.push(spawn("companion", &pool.service, |_| work())?);
+                pool.service.spawn("companion", |_| work())?;
             }
         }
         daemon.threads.push(monitor.clone().watch(stop)?);
@@ -180,6 +180,7 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         for Watched { service, .. } in &self.monitor.services {
             service.mark(|marks| marks.stopping = true);
+            self.threads.append(&mut service.threads.lock());
         }
         self.server.drain();
         // A thread that panicked has said so already.

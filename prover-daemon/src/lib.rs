@@ -58,6 +58,5 @@ pub use server::{
 pub use service::lying::RecordFilter;
 pub use service::{reports::export, upgrade::upgrade};
 pub use stop::Exit;
-pub use sumac_storage::{Scrubbed, SerialTimes};
 pub use tls::Tls;
 pub use worker::work;

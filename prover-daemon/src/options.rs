@@ -51,8 +51,8 @@ impl Default for Options {
 pub enum Plain {
     /// The daemon listens only on loopback.
     Loopback,
-    /// It listens on any address, because its container decides who reaches that. Its console sends a
-    /// token only over loopback.
+    /// The daemon listens on any address, because its container decides who reaches that. Its console
+    /// sends a token only over loopback.
     Contained,
     /// The daemon listens on any network, because its operator trusts them all.
     Anywhere,

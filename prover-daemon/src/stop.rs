@@ -13,7 +13,7 @@ use tokio::{
 /// Why a daemon or a worker has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// It was told to, as by SIGINT or SIGTERM.
+    /// The process was told to stop, as by SIGINT or SIGTERM.
     Signalled,
     /// A GPU faulted, and only a new process can use it again. Start one, and no work is lost.
     DeviceLost,

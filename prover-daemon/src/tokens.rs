@@ -68,7 +68,7 @@ pub(crate) fn replace_if_retired(file: &Path) -> io::Result<bool> {
     if !is_marked(file) {
         return Ok(false);
     }
-    Secret::random().replace_like(file, file).map(|()| true)
+    Secret::random().replace_like(file, file).map(|()| true).map_err(naming(file))
 }
 
 /// Gives `path` the owner of `model`, so that the daemon's user can read what root has written. For

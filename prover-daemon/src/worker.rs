@@ -187,7 +187,7 @@ impl Shift<'_> {
         }
     }
 
-    /// It takes a job only when it can start on it, and so hoards none.
+    /// Takes jobs, each only when a thread can start on it, so that the worker hoards none.
     fn take_jobs(&self) {
         let mut trouble = Trouble::default();
         while !self.stop.is_set() && !self.faults.is_set() {

@@ -25,9 +25,10 @@ use sumac_protocol::{
     name::Name,
     signature::SecretKey,
     trace::Entry,
-    verifier::{Authority, BOOKMARK_VERSION, Bookmark, Trust, Verifier, follow_trace},
+    verifier::{Authority, BOOKMARK_VERSION, Bookmark, Trust, Verifier},
 };
 use sumac_sdk::{Api, Client, ClientError, Config, MAX_PLAUSIBLE_NONCE, load_token};
+use sumac_verdict::follow;
 use sumac_wire::{Bulk, BulkResult, BulkResults, Home, ReceiptReport};
 
 const APP: &dyn AnyApp = Erased::<Payments>::APP;
@@ -195,12 +196,11 @@ impl Bank {
         }
         let bookmark = self.verified().map(|verified| verified.bookmark.clone());
         let after = bookmark.as_ref().map_or(0, |bookmark| bookmark.progress.log.size());
-        let trace = self.call(|api| api.trace_to_verify(true, after))?;
+        let trace = BufReader::new(self.call(|api| api.trace_to_verify(true, after))?);
 
         let ((id, trust), mut saved) = (self.access.trust()?, Ok(()));
         ensure!(id == self.id, "its pins now name another service");
-        let rules = |app: &str| (app == Payments::NAME).then_some(APP as _);
-        follow_trace(BufReader::new(trace), &trust, rules, bookmark, &mut |verifier, entry, _| {
+        follow(trace, &trust, &Registry::of(APP), bookmark, &mut |verifier, entry, _| {
             if matches!(entry, Entry::Epoch(_) | Entry::Upgrade(_)) {
                 saved = json_to(&self.bookmark_file, verifier.bookmark());
                 *self.verified.lock() = Some(Verified::of(verifier));

@@ -104,13 +104,13 @@ class Behaviours:
             self.honest()
 
     def collects_after_running(self):
-        """The same, but runs it, so that the receipt for the nonce is the request's own."""
+        """Runs a request and says that its nonce is used, so the receipt for the nonce is its own."""
         if self.tries:
             self.forward()
         self.collects()
 
     def collects_with_another_receipt(self):
-        """The same, and shows the receipt of another nonce as evidence."""
+        """Says that a request's nonce is used, and shows the receipt of another nonce as evidence."""
         if "nonce=" in self.route:
             self.answer(200, self.session.last_receipt)
         else:

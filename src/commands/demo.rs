@@ -34,7 +34,7 @@ use sumac_protocol::{
     verifier::{TraceError, Trust},
 };
 use sumac_prover_daemon::{Daemon, Options, folder::Folder};
-use sumac_sdk::{Api, Client, Wallet};
+use sumac_sdk::{Api, Client, ClientError, Wallet};
 
 use super::{Backend, founding, logging::Verbosity, request::Describe};
 use crate::output;
@@ -170,8 +170,7 @@ impl Stage<'_> {
             _ => "no name, key or amount",
         };
         say!("\n4. Verify the trace, which shows {shows}");
-        let report = sumac_verdict::check(File::open(&trace)?, &trust(), self.registry)?;
-        ensure!(report.is_complete(), "the trace is incomplete");
+        let report = sumac_sdk::verify(File::open(&trace)?, &trust(), self.registry, &[])?;
         say!("   valid: {}", sumac_verdict::describe(&report));
         if followed.is_some() {
             verify_altered(&trace, self.registry)?;
@@ -253,8 +252,8 @@ fn verify_altered(trace: &Path, registry: &Registry) -> Result<()> {
         altered += &(serde_json::to_string(&entry)? + "\n");
     }
     fs::write(trace.with_file_name("altered.jsonl"), &altered)?;
-    match sumac_verdict::check(altered.as_bytes(), &trust(), registry) {
-        Err(TraceError::Invalid(rejection)) => say!("   invalid: {rejection}"),
+    match sumac_sdk::verify(altered.as_bytes(), &trust(), registry, &[]) {
+        Err(ClientError::Trace(TraceError::Invalid(rejection))) => say!("   invalid: {rejection}"),
         _ => bail!("the altered trace was not rejected"),
     }
     Ok(())

@@ -3,16 +3,13 @@
 use std::{io::Write, time::Duration};
 
 use anyhow::Result;
-use sumac_framework::app::Registry;
 use sumac_host::output::Stdout;
-use sumac_sdk::Start;
+use sumac_sdk::{Client, Start};
 use sumac_verdict::tame;
 use sumac_wire::events::{Event, EventId};
 
-use super::{Connection, extension::Reader};
-
 #[derive(clap::Args)]
-pub struct Arguments<R: Reader> {
+pub struct Arguments {
     /// Resume after the event with this id. Each printed line begins with its event's id
     #[arg(long, value_name = "ID", conflicts_with = "since")]
     after: Option<EventId>,
@@ -28,14 +25,9 @@ pub struct Arguments<R: Reader> {
     /// Print each event as JSON, with its receipt
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    reader: R,
-    #[command(flatten)]
-    connection: Connection,
 }
 
-pub fn run(arguments: &Arguments<impl Reader>, registry: &Registry) -> Result<()> {
-    let client = arguments.reader.client(&arguments.connection, registry)?;
+pub fn run(arguments: &Arguments, client: &Client) -> Result<()> {
     let client = client.with_timeout(Duration::from_secs(arguments.timeout.into()));
     let start = arguments.after.map_or(Start::Since(arguments.since), Start::After);
     for event in client.events(start, !arguments.no_follow) {

@@ -5,12 +5,11 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use clap::{ArgMatches, Args, Command, Subcommand};
 use sumac_framework::app::Registry;
-use sumac_protocol::{F, service::Charter};
+use sumac_protocol::service::Charter;
 use sumac_prover_daemon::companion::Companion;
-use sumac_sdk::Client;
 use sumac_verdict::ReadQueue;
 
-use super::{Connection, Demo, Transport};
+use super::{Demo, Transport};
 
 /// One app's entry in the table that the command walks.
 pub struct Extension {
@@ -37,18 +36,6 @@ pub struct Chain {
 /// An app's subcommands.
 pub trait Run: Subcommand {
     fn run(self, program: &Program) -> Result<ExitCode>;
-}
-
-/// Flags that name a request's signer in an app's own terms.
-pub trait Signer: Args {
-    /// The key of the signer's home record, if the flags name a signer.
-    fn home(&self) -> Option<F>;
-}
-
-/// Flags that say who signs the reads from a confidential app.
-pub trait Reader: Signer {
-    /// Connects a client, which signs its reads if the service's app is confidential.
-    fn client(&self, connection: &Connection, registry: &Registry) -> Result<Client>;
 }
 
 /// A service's settings for a thread that runs beside it.

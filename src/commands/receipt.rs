@@ -5,39 +5,26 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result};
-use sumac_framework::app::{ReceiptReport, Registry};
+use anyhow::Result;
+use sumac_framework::app::ReceiptReport;
 use sumac_host::{
     output::{is_stdout, write_to},
     remark, say,
 };
-use sumac_protocol::{encoding::Element, name::Name, receipt::Status, upgrade::Upgrade};
+use sumac_protocol::{encoding::Element, receipt::Status, upgrade::Upgrade};
 use sumac_sdk::{AssetError, Client, ClientError};
 use sumac_verdict::tame;
 
 use super::{
-    Connection,
-    extension::{Reader, Signer},
+    Connection, flags,
     request::{summary, watch},
-    values,
 };
 use crate::output;
 
 #[derive(clap::Args)]
-pub struct Arguments<S: Signer, R: Reader> {
-    /// The request's id
-    #[arg(required_unless_present = "reference", conflicts_with = "reference")]
-    id: Option<Element>,
-    /// Find the request by its reference instead. Name its signer with --asset and --account, --client or --home
-    #[arg(long)]
-    reference: Option<Name>,
-    #[command(flatten)]
-    signer: S,
-    /// The key of the signer's home record. The admin's home has the key of all zeros
-    #[arg(long, requires = "reference", value_name = "KEY")]
-    home: Option<Element>,
+pub struct Arguments {
     /// Wait until the receipt has this status. `final` means that its epoch's audit was verified here
-    #[arg(long, default_value = "executed", value_parser = values::status())]
+    #[arg(long, default_value = "executed", value_parser = flags::status())]
     wait: Status,
     /// Write the receipt, with the compact trace up to its epoch, to a file that `verify-receipt` checks offline
     #[arg(long, value_name = "FILE")]
@@ -45,26 +32,11 @@ pub struct Arguments<S: Signer, R: Reader> {
     /// Print the receipt and its evidence as JSON
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    reader: R,
-    #[command(flatten)]
-    connection: Connection,
 }
 
-pub fn run(arguments: &Arguments<impl Signer, impl Reader>, registry: &Registry) -> Result<()> {
-    let Arguments { signer, home, reader, .. } = arguments;
-    let client = reader.client(&arguments.connection, registry)?;
-    let id = match &arguments.reference {
-        None => arguments.id.unwrap_or_default(),
-        Some(reference) => {
-            let home = home.map(|home| home.0).or(signer.home()).or(reader.home()).context(
-                "a reference needs its signer: --asset and --account, --client, --trader or --home",
-            )?;
-            let found = client.receipt_by_reference(home, reference)?;
-            found.context("that signer has no request with this reference")?.receipt.id
-        }
-    };
-    let mut report = watch(&client, id, arguments.wait)?;
+/// Shows the receipt of the request `id`.
+pub fn run(arguments: &Arguments, client: &Client, id: Element) -> Result<()> {
+    let mut report = watch(client, id, arguments.wait)?;
     if report.status == Status::Proven {
         match client.settle(&report) {
             Ok(settled) => report = settled,
@@ -73,7 +45,7 @@ pub fn run(arguments: &Arguments<impl Signer, impl Reader>, registry: &Registry)
         }
     }
     if let Some(path) = &arguments.export {
-        export(&client, &report, path)?;
+        export(client, &report, path)?;
         if is_stdout(path) {
             return Ok(());
         }

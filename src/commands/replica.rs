@@ -150,7 +150,7 @@ impl Follow {
         let note = note.transpose().map_err(unreadable)?;
         replica.follow(self.trace(replica.progress().log.size()).map_err(unreadable)?, &trust)?;
         let visit = note.map(Visit::begin).transpose().map_err(unreadable)?;
-        if visit.is_some_and(|visit| replica.progress().log.size() < visit.size()) {
+        if visit.is_some_and(|visit| replica.progress().log.size() < visit.size) {
             return Err(ReplicaError::Source("its trace is cut short of its checkpoint".into()));
         }
         Ok(())

@@ -15,7 +15,7 @@ use sumac_protocol::{
 use sumac_sdk::{Client, ClientError, Delivered, Options, Wallet};
 use sumac_wire::ReceiptReport;
 
-use super::{Connection, read_key, values};
+use super::{Connection, flags, read_key};
 use crate::output;
 
 /// The exit status of a request that ran and was refused.
@@ -175,7 +175,7 @@ impl Sending {
 #[derive(clap::Args)]
 pub struct Showing {
     /// Wait until the receipt has this status
-    #[arg(long, default_value = "executed", value_parser = values::status())]
+    #[arg(long, default_value = "executed", value_parser = flags::status())]
     wait: Status,
     /// Print the receipt and its evidence as JSON. For a group, print a list of receipts
     #[arg(long)]

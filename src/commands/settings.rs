@@ -142,8 +142,8 @@ pub struct ServiceSettings {
     #[arg(long, env = "SUMAC_PAUSE_PROVING", switch())]
     pause_proving: Option<bool>,
     /// Ask this cosigner to sign each checkpoint. A cosigner, or witness, is an outside party which checks that the log only grows. Give its verifier key, a comma, and its URL
-    #[arg(long, env = "SUMAC_WITNESS", value_name = "KEY,URL", value_parser = cosigner)]
-    witness: Vec<(Cosigner, String)>,
+    #[arg(id = "witness", long = "witness", env = "SUMAC_WITNESS", value_name = "KEY,URL", value_parser = cosigner)]
+    cosigners: Vec<(Cosigner, String)>,
 }
 
 fn age(text: &str) -> Result<Duration> {
@@ -173,7 +173,7 @@ impl ServiceSettings {
         options.max_backlog =
             self.max_backlog.map(|limit| if limit == 0 { u64::MAX } else { limit });
         options.retention = self.retention;
-        options.cosigners.clone_from(&self.witness);
+        options.cosigners.clone_from(&self.cosigners);
         Tenant { name, folder: Folder::new(self.dir()), options }
     }
 

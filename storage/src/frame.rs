@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Entry, Key, Record, Result, Seal, StoreError, StoreKey, Table,
     key::{Hash, Purpose},
-    layout::{Address, Family, Weighed},
+    layout::{Family, Values, Weighed},
 };
 
 /// About how much is copied with one fsync.
@@ -42,19 +42,16 @@ impl<T: Into<Vec<u8>>> Commit<T> {
     }
 }
 
-/// What consecutive requests write, in order, from the sequence number `first` on.
-pub(crate) fn written_by<T>(
-    first: u64,
-    commits: &[Commit<T>],
-) -> impl Iterator<Item = (Address, Option<Vec<u8>>)> {
+/// Adds to `values` what consecutive requests write, from the sequence number `first` on.
+pub(crate) fn add_writes(values: &mut Values, first: u64, commits: &[Commit]) {
     let in_index = |key: &[u8]| (Family::Table(Table::Index), key.to_vec());
-    (first..).zip(commits).flat_map(move |(time, commit)| {
-        let records = commit.records.iter().map(move |(key, value)| {
-            ((Family::Records, key.to_vec()), Some(Record::encode(time, value)))
-        });
-        let added = commit.index.iter().map(move |(key, new)| (in_index(key), Some(new.clone())));
-        records.chain(added).chain(commit.removed.iter().map(move |key| (in_index(key), None)))
-    })
+    for (time, Commit { records, index, removed, .. }) in (first..).zip(commits) {
+        for (key, value) in records {
+            values.insert((Family::Records, key.to_vec()), Some(Record::encode(time, value)));
+        }
+        values.extend(index.iter().map(|(key, value)| (in_index(key), Some(value.clone()))));
+        values.extend(removed.iter().map(|key| (in_index(key), None)));
+    }
 }
 
 /// One atomic write.
@@ -103,20 +100,6 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
-    /// The mark of `change`, if it comes next.
-    pub fn after(self, change: &Change) -> Self {
-        match change {
-            Change::Requests(commits) => self.after_requests(commits.len()),
-            Change::Adopt(seal, ..) => Self { seq: seal.last, step: 0 },
-            _ => Self { seq: self.seq, step: self.step + 1 },
-        }
-    }
-
-    /// The mark of a frame of `count` requests, if it comes next.
-    pub fn after_requests(self, count: usize) -> Self {
-        Self { seq: self.seq + count as u64, step: 0 }
-    }
-
     pub fn to_key(self) -> Vec<u8> {
         [self.seq.to_be_bytes(), self.step.to_be_bytes()].concat()
     }

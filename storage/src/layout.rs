@@ -13,7 +13,7 @@ pub(crate) const JOURNAL: &str = "journal";
 pub type Entry = (Vec<u8>, Vec<u8>);
 
 /// An ordered table whose contents the store does not interpret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Table {
     /// The entries that are written along with requests, to find those requests again.
     Index,
@@ -30,7 +30,7 @@ pub enum Table {
 }
 
 /// A column family that follows from the journal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Family {
     Records,
     Seals,
@@ -70,11 +70,8 @@ impl Family {
 /// The sum of each family's weights.
 pub(crate) type Sums = [u128; 8];
 
-/// A family, and a key in it.
-pub(crate) type Address = (Family, Vec<u8>);
-
 /// Values by family and key, with `None` for a key that has none.
-pub(crate) type Values = BTreeMap<Address, Option<Vec<u8>>>;
+pub(crate) type Values = BTreeMap<(Family, Vec<u8>), Option<Vec<u8>>>;
 
 /// Values that are ready to be written.
 pub(crate) struct Weighed {

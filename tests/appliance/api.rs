@@ -328,6 +328,18 @@ fn a_wait_that_times_out_says_how_far_the_request_has_come() {
 }
 
 #[test]
+fn an_id_with_only_the_indexed_half_of_anothers_is_not_found_and_not_waited_for() {
+    let service = Service::paused_bank();
+    let mut bytes = service.run(&pay("alice", "bob", 1)).receipt.id.0.to_bytes_be();
+    bytes[15] ^= 1;
+    let id = Element::try_from(sumac_protocol::encoding::Bytes(bytes)).unwrap();
+    let (started, wait) = (std::time::Instant::now(), [("wait", "final"), ("timeout", "20")]);
+    let answer = service.client.api.get::<ReceiptReport>(&format!("/receipts/{id}"), &wait);
+    assert_eq!(code(answer), Code::NotFound);
+    assert!(started.elapsed().as_secs() < 20);
+}
+
+#[test]
 fn the_reference_has_one_true_row_for_every_error_and_every_refusal() {
     let rows = include_str!("../../docs/errors.md").lines().filter_map(|l| l.strip_prefix("| `"));
     let mut rows: Vec<_> = rows.map(|row| row.split_once("` | ").unwrap()).collect();

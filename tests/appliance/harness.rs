@@ -271,7 +271,7 @@ pub fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
 
 pub fn verify(trace: &str) -> Result<Report, TraceError> {
     let trust = Trust { allow_development_keys: true, ..Trust::default() };
-    sumac_verdict::check(trace.as_bytes(), &trust, &built_in())
+    sumac_verdict::follow(trace.as_bytes(), &trust, &built_in(), None, &mut |_, _, _| ())
 }
 
 pub fn code<T: std::fmt::Debug>(result: Result<T, ClientError>) -> Code {

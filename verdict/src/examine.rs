@@ -1,10 +1,7 @@
 //! Verifying one trace, and keeping what a verdict on it needs. See "Verification" in
 //! `docs/protocol.md`.
 
-use std::{
-    io::{BufRead, BufReader, Read},
-    path::Path,
-};
+use std::{io::BufRead, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -113,12 +110,6 @@ pub fn examine(
     let (standing, authority) = standing.zip(authority).expect("genesis was accepted");
     let app = registry.find(&report.app).expect("the trace was read with its rules");
     Ok(Examined { report, app, standing, authority, sealed_at })
-}
-
-/// Verifies only the entries of a trace. A full verdict also needs the checks of
-/// [`Grounds`](crate::Grounds).
-pub fn check(input: impl Read, trust: &Trust, registry: &Registry) -> Result<Report, TraceError> {
-    source::follow(BufReader::new(input), trust, registry, None, &mut |_, _, _| ())
 }
 
 /// Returns the epoch that a receipt's evidence names. Only a verified trace shows that it is real.

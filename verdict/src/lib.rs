@@ -18,7 +18,7 @@ mod visit;
 
 pub use cited::Cited;
 pub use ending::date;
-pub use examine::{Examined, Standing, check, describe, epoch_of, examine};
+pub use examine::{Examined, Standing, describe, epoch_of, examine};
 pub use grounds::{Grounds, ReadQueue, key_sets};
 pub use memory::{Checkpoints, Held};
 pub use reading::Reading;

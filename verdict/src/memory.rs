@@ -33,7 +33,8 @@ impl Held {
 /// The checkpoints that every later trace of a service has to pass through.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoints {
-    verified: Option<Held>,
+    /// The last checkpoint that was verified, if any was.
+    pub verified: Option<Held>,
     /// A later checkpoint that the service only announced. Nothing has shown that it extends `verified`.
     announced: Option<Held>,
 }
@@ -47,11 +48,6 @@ impl Checkpoints {
     /// Returns the path of the file that holds a service's checkpoints.
     pub fn path(service: &StateFolder) -> PathBuf {
         service.path().join(CHECKPOINTS)
-    }
-
-    /// Returns the last checkpoint that was verified, if any was.
-    pub fn verified(&self) -> Option<&Held> {
-        self.verified.as_ref()
     }
 
     /// Lists the verified checkpoint and the announced one, where they exist.

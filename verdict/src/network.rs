@@ -4,27 +4,11 @@ use std::io::{BufRead, Cursor, Read};
 
 use anyhow::{Result, bail, ensure};
 use sumac_apps::payments::{Network, Payments, Tally};
-use sumac_framework::app::{App, Registry};
+use sumac_framework::app::App;
 use sumac_host::text::MAX_SMALL_BYTES;
-use sumac_protocol::{
-    encoding::Element,
-    trace::Entry,
-    verifier::{Bookmark, Report, TraceError, Trust},
-};
+use sumac_protocol::{encoding::Element, trace::Entry, verifier::Bookmark};
 
-use crate::{Cited, Verdict, source};
-
-/// Verifies one trace. If it is a bank's, each valid epoch is added to `network`.
-pub fn check(
-    input: impl BufRead,
-    trust: &Trust,
-    registry: &Registry,
-    network: &mut Network,
-) -> Result<Report, TraceError> {
-    source::follow(input, trust, registry, None, &mut |verifier, entry, _| {
-        note(network, verifier.bookmark(), entry);
-    })
-}
+use crate::{Cited, Verdict};
 
 /// Adds a verified entry to `network`, if the trace is a bank's.
 pub fn note(network: &mut Network, Bookmark { genesis, .. }: &Bookmark, entry: &Entry) {

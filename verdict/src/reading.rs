@@ -100,7 +100,7 @@ impl<'a> Reading<'a> {
 
     /// Returns the last checkpoint, with any cosignatures that a live service has gathered since.
     pub fn last_note<'e>(&'e self, examined: &'e Examined) -> &'e str {
-        let same = |visit: &&Visit| visit.size() == examined.report.progress.log.size();
+        let same = |visit: &&Visit| visit.size == examined.report.progress.log.size();
         self.visit.as_ref().filter(same).map_or(&examined.report.checkpoint, |visit| &visit.note)
     }
 

@@ -1,9 +1,10 @@
 //! What an auditor's command concludes, and its exit status. See "What is left to check" in
 //! `docs/auditing.md`.
 
-use std::{fmt, io};
+use std::{fmt, io, process::ExitCode};
 
 use serde_json::{Value, json};
+use sumac_host::{remark, say};
 use sumac_protocol::verifier::{Fault, Rejection, TraceError};
 
 /// The kind of a verdict, which is also its exit status.
@@ -78,6 +79,18 @@ impl Verdict {
         let mut object = self.details.clone();
         (object["result"], object["message"]) = (self.result.into(), self.message.as_str().into());
         object
+    }
+
+    /// Prints the verdict as a line or as an object, and returns its exit status.
+    pub fn print(&self, as_json: bool) -> ExitCode {
+        if as_json {
+            say!("{}", tame(&self.to_json().to_string()));
+        } else if matches!(self.level, Level::Valid | Level::Incomplete) {
+            say!("{self}");
+        } else {
+            remark!("{self}");
+        }
+        ExitCode::from(self.level as u8)
     }
 }
 

@@ -25,8 +25,8 @@ pub struct Visit {
     pub(crate) note: String,
     /// The service that the note names.
     pub(crate) service: Element,
-    /// The size that the note states.
-    size: u64,
+    /// The size that the checkpoint states, which the service's trace has to reach.
+    pub size: u64,
     asked_at: u64,
     /// The service's folder in the state folder, and the checkpoints that it had.
     memory: Option<(StateFolder, Checkpoints)>,
@@ -44,11 +44,6 @@ impl Visit {
         };
         let (service, size) = stated(&note).context("the service's checkpoint cannot be read")?;
         Ok(Self { note, service, size, asked_at: now(), memory: None, roots: BTreeMap::new() })
-    }
-
-    /// Returns the size that the service's checkpoint states, which its trace has to reach.
-    pub fn size(&self) -> u64 {
-        self.size
     }
 
     /// Requires the trace to pass through the checkpoints in `folder`, the service's folder in the state

@@ -18,17 +18,11 @@ use utoipa::{ToSchema, openapi};
 
 pub use problem::{Code, Problem};
 
-fn requests_schema(least: usize) -> openapi::ArrayBuilder {
-    let request = openapi::Ref::from_schema_name("SignedRequest");
-    openapi::ArrayBuilder::new().items(request).min_items(Some(least)).max_items(Some(1000))
-}
-
-fn bulk_schema() -> openapi::ArrayBuilder {
-    requests_schema(0)
-}
-
-fn group_schema() -> openapi::ArrayBuilder {
-    requests_schema(2)
+/// The schema of a list of at least `LEAST` signed requests.
+fn requests_schema<const LEAST: usize>() -> openapi::ArrayBuilder {
+    let requests =
+        openapi::ArrayBuilder::new().items(openapi::Ref::from_schema_name("SignedRequest"));
+    requests.min_items(Some(LEAST)).max_items(Some(MAX_BULK_ITEMS))
 }
 
 /// The most requests in a bulk call.
@@ -39,7 +33,7 @@ pub const MAX_BULK_ITEMS: usize = 1000;
 #[serde(deny_unknown_fields)]
 pub struct Group {
     /// Every leg, in order.
-    #[schema(schema_with = group_schema)]
+    #[schema(schema_with = requests_schema::<2>)]
     pub requests: Vec<Box<RawValue>>,
 }
 
@@ -55,7 +49,7 @@ pub struct GroupReceipts {
 #[serde(deny_unknown_fields)]
 pub struct Bulk {
     /// The signed requests, of which there are at most 1,000.
-    #[schema(schema_with = bulk_schema)]
+    #[schema(schema_with = requests_schema::<0>)]
     pub requests: Vec<Box<RawValue>>,
     /// Run nothing after the first request that gets an error. A refusal is not one.
     #[serde(default)]
@@ -142,7 +136,7 @@ pub struct Health {
     pub service: Element,
     /// The name of the service's app.
     pub app: String,
-    /// The key that signs the service's checkpoints, in the form that a witness is configured with.
+    /// The key that signs the service's checkpoints, in the form that a cosigner is configured with.
     pub log_key: String,
     /// The back end that the service proves on.
     pub backend: String,

@@ -3,7 +3,7 @@
 //! A damaged row never blocks a step. The row is left unchanged, for a view to report.
 
 use sumac_circuits::execute::{Change, Execution};
-use sumac_framework::app::{Amendment, Lookup, State, ViewError};
+use sumac_framework::app::{State, ViewError};
 use sumac_protocol::{F, encoding::Amount, field::low_u128, name::Name};
 
 use super::{
@@ -55,13 +55,9 @@ pub(super) fn refuse_aliases(operation: &Operation, state: &dyn State) -> Result
     }
 }
 
-pub(super) fn amend(
-    operation: &Operation,
-    execution: &Execution,
-    entry: &mut Lookup<'_>,
-) -> Vec<Amendment> {
-    let Some(outcome) = outcome(operation, execution) else { return Vec::new() };
-    let mut step = Step { index: Index::over(entry), execution };
+pub(super) fn amend(index: &mut Index<'_>, operation: &Operation, execution: &Execution) {
+    let Some(outcome) = outcome(operation, execution) else { return };
+    let mut step = Step { index, execution };
     // An asset from a store of format 1, or from before a takeover, is named by its custodian.
     if let CreateAsset { asset, .. } | Deposit { asset, .. } = operation {
         let (key, name) = asset_names::entry(asset_id(asset), asset);
@@ -80,11 +76,11 @@ pub(super) fn amend(
             step.balance(trader_id(trader), asset, [0, 0]);
         }
         Place { base, quote, side, .. } => {
-            let ahead = queue::predecessor(&mut step.index, operation);
+            let ahead = queue::predecessor(step.index, operation);
             step.order((base, quote, *side), execution.seq, ahead);
         }
         Cancel { base, quote, side, order, .. } | Stop { base, quote, side, order, .. } => {
-            let ahead = queue::ahead_of(&mut step.index, *order);
+            let ahead = queue::ahead_of(step.index, *order);
             step.order((base, quote, *side), *order, ahead);
         }
         Match { base, quote, side } => {
@@ -94,18 +90,17 @@ pub(super) fn amend(
         }
         _ => {}
     }
-    step.index.into_amendments()
 }
 
 /// A market's base and quote, and one of its sides.
 type Book<'a> = (&'a Name, &'a Name, Side);
 
-struct Step<'a> {
-    index: Index<'a>,
+struct Step<'a, 'i> {
+    index: &'a mut Index<'i>,
     execution: &'a Execution,
 }
 
-impl Step<'_> {
+impl Step<'_, '_> {
     /// Brings a trader's row for `asset` up to date, where an order's escrow went from `was` to `is`.
     fn balance(&mut self, trader: TraderId, asset: &Name, [was, is]: [u128; 2]) -> Option<()> {
         let row_key = List::Balances.row(trader.home_key(), asset.as_str().as_bytes());
@@ -139,7 +134,7 @@ impl Step<'_> {
         let links = [ahead.unwrap_or_default(), link(number, price), link(word(next), next_price)];
 
         let (trader, price) = (TraderId(low_u128(trader)), low_u128(price));
-        let (queue, index) = (Queue::of(asset_id(base), asset_id(quote), side), &mut self.index);
+        let (queue, index) = (Queue::of(asset_id(base), asset_id(quote), side), &mut *self.index);
         let row_key = List::Orders.row(trader.home_key(), &number.to_be_bytes());
         // An order from before a takeover has no row, and is in no total of escrow.
         let counted = was == 0 || index.get(&row_key).is_some();

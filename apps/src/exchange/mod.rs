@@ -82,7 +82,7 @@ impl App for Exchange {
         execution: &Execution,
         entry: &mut Lookup<'_>,
     ) -> Vec<Amendment> {
-        index::amend(operation, execution, entry)
+        Index::amend(entry, |index| index::amend(index, operation, execution))
     }
 
     fn reindex(key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEntry> {

@@ -43,21 +43,22 @@ pub(super) fn rebuild(key: F, read: &mut dyn FnMut(F) -> Vec<F>) -> Vec<IndexEnt
     if kind != Kind::Market as u64 {
         return Vec::new();
     }
-    let (market, mut nothing) = (read(key), |_: &[u8]| None);
-    let (mut index, word) = (Index::over(&mut nothing), |field: F| to_limbs(field)[0]);
-    let (base, quote) = (AssetId(base), AssetId(quote));
+    let (market, base, quote) = (read(key), AssetId(base), AssetId(quote));
     let sides = [(Side::Buy, Kind::Bid, market[0]), (Side::Sell, Kind::Ask, market[3])];
-    for (side, kind, best) in sides {
-        let (queue, mut ahead, mut number) =
-            (Queue::of(base, quote, side), Link::default(), word(best));
-        while number != 0 {
-            let order = read(key_in_market(kind, base, quote, number));
-            let link = Link { number, price: word(order[1]) };
-            queue.insert(&mut index, [ahead, link, Link::default()]);
-            (ahead, number) = (link, word(order[3]));
+    let word = |field: F| to_limbs(field)[0];
+    let entries = Index::amend(&mut |_| None, |index| {
+        for (side, kind, best) in sides {
+            let queue = Queue::of(base, quote, side);
+            let (mut ahead, mut number) = (Link::default(), word(best));
+            while number != 0 {
+                let order = read(key_in_market(kind, base, quote, number));
+                let link = Link { number, price: word(order[1]) };
+                queue.insert(index, [ahead, link, Link::default()]);
+                (ahead, number) = (link, word(order[3]));
+            }
         }
-    }
-    index.into_amendments().into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    });
+    entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 fn ahead_key(number: u64) -> Vec<u8> {

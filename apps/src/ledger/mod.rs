@@ -82,13 +82,10 @@ impl App for Ledger {
         execution: &Execution,
         entry: &mut Lookup<'_>,
     ) -> Vec<Amendment> {
-        let mut index = Index::over(entry);
-        if took_effect(execution) {
-            holds::amend(&mut index, operation.action(), execution);
-        } else {
-            index::learn_name(&mut index, operation, execution);
-        }
-        index.into_amendments()
+        Index::amend(entry, |index| match took_effect(execution) {
+            true => holds::amend(index, operation.action(), execution),
+            false => index::learn_name(index, operation, execution),
+        })
     }
 
     fn views() -> Vec<View> {

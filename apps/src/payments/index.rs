@@ -7,7 +7,7 @@
 //! | `open\0`, bank, the debit's sequence number | The note's hash, until it is refunded or settled |
 
 use sumac_circuits::execute::Execution;
-use sumac_framework::app::{Amendment, Lookup, State, ViewError};
+use sumac_framework::app::{State, ViewError};
 use sumac_protocol::{
     encoding::{Element, Hash},
     name::Name,
@@ -43,12 +43,7 @@ pub(super) fn totals(entry: Option<Vec<u8>>) -> Option<[u128; 2]> {
     }
 }
 
-pub(super) fn amend(
-    operation: &Operation,
-    execution: &Execution,
-    entry: &mut Lookup<'_>,
-) -> Vec<Amendment> {
-    let mut index = Index::over(entry);
+pub(super) fn amend(index: &mut Index<'_>, operation: &Operation, execution: &Execution) {
     if let Some(Listing { note: hash, event, .. }) = Listing::from_words(&execution.emitted[..3]) {
         let latest = [&[event as u8][..], &execution.seq.to_be_bytes()].concat();
         index.set(note_entry(hash), Some(latest));
@@ -64,7 +59,7 @@ pub(super) fn amend(
         }
     }
     if !took_effect(execution) {
-        return index.into_amendments();
+        return;
     }
 
     // Damaged totals stay as they are, for the views to report. They must not stop the request.
@@ -80,7 +75,6 @@ pub(super) fn amend(
         Operation::Settle { bank, note, .. } => add(&note.asset, *bank, [0, note.amount.0]),
         _ => index.extend(operation.in_ledger().iter().flat_map(ledger::index::names)),
     }
-    index.into_amendments()
 }
 
 /// Fails if the operation's asset differs from an existing asset's name but has the same id.

@@ -28,6 +28,8 @@ use sumac_framework::app::{
 };
 use sumac_protocol::{F, service::Publication};
 
+use crate::index::Index;
+
 pub use crate::layout::AMOUNT;
 pub use list::{Event, Listing, listings};
 pub use network::{Breach, Gap, Network, Tally};
@@ -69,7 +71,7 @@ impl App for Payments {
         execution: &Execution,
         entry: &mut Lookup<'_>,
     ) -> Vec<Amendment> {
-        index::amend(operation, execution, entry)
+        Index::amend(entry, |index| index::amend(index, operation, execution))
     }
 
     fn views() -> Vec<View> {

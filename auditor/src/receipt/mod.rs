@@ -8,7 +8,6 @@ use std::{
     cell::Cell,
     io::{self, BufRead, Read},
     path::PathBuf,
-    process::ExitCode,
 };
 
 use serde_json::{Value, json};
@@ -27,10 +26,7 @@ use sumac_verdict::{
 };
 
 use self::file::Header;
-use crate::{
-    arguments::{Chain, TrustArguments, trust_for},
-    print::print,
-};
+use crate::arguments::{Chain, TrustArguments, trust_for};
 
 pub(crate) use self::file::read_report;
 pub use self::{file::write, origin::asset_of};
@@ -52,14 +48,10 @@ pub struct Arguments {
     chain: Chain,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub(crate) json: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
-    print(&verify(arguments, registry, read).unwrap_or_else(|verdict| verdict), arguments.json)
-}
-
-fn verify(
+pub(crate) fn verify(
     arguments: &Arguments,
     registry: &Registry,
     read: Option<ReadQueue>,
@@ -68,8 +60,7 @@ fn verify(
         (arguments.trust.read_each()?, file::open(&arguments.file)?);
     let report = &header.report;
     let trust = &trust_for(&trusts, 1 + arguments.with.len(), report.receipt.service);
-    let History { mut examined, network, epochs } =
-        History::of(&header, &mut trace, trust, registry)?;
+    let (mut examined, network, epochs) = read_history(&header, &mut trace, trust, registry)?;
     let app = examined.app;
     let is_final = |report: &ReceiptReport| epoch_of(report).is_some_and(|e| epochs.contains(e));
 
@@ -106,36 +97,27 @@ fn verify(
     Checked { report, app, status, decimals, has_asset: asset.is_some(), signer }.verdict(left)
 }
 
-/// What the file's trace shows, up to the receipt's epoch.
-struct History {
-    examined: Examined,
-    network: Network,
-    /// Those of the epochs that the header's reports claim which the trace has.
-    epochs: Vec<EpochStatement>,
-}
-
-impl History {
-    /// Reads no further than the receipt's epoch, because nothing later undoes the receipt.
-    fn of(
-        header: &Header,
-        trace: impl BufRead,
-        trust: &Trust,
-        registry: &Registry,
-    ) -> Result<Self, Verdict> {
-        let last = epoch_of(&header.report).map_or(0, |epoch| epoch.number);
-        let claimed: Vec<_> =
-            header.origin.iter().chain([&header.report]).filter_map(epoch_of).collect();
-        let (mut network, mut epochs, is_done) = (Network::default(), Vec::new(), Cell::new(false));
-        let input = Until { input: trace, is_done: &is_done };
-        let examined = examine(input, trust, registry, None, &mut |standing, entry| {
-            network::note(&mut network, &standing.bookmark, entry);
-            if let Entry::Epoch(epoch) = entry {
-                epochs.extend(Some(epoch.statement()).filter(|found| claimed.contains(&found)));
-            }
-            is_done.set(standing.bookmark.progress.epochs == last);
-        })?;
-        Ok(Self { examined, network, epochs })
-    }
+/// Verifies the file's trace, but no further than the receipt's epoch, because nothing later undoes the
+/// receipt. Also returns a bank's notes, and the epochs that both the header and the trace have.
+fn read_history(
+    header: &Header,
+    trace: impl BufRead,
+    trust: &Trust,
+    registry: &Registry,
+) -> Result<(Examined, Network, Vec<EpochStatement>), Verdict> {
+    let last = epoch_of(&header.report).map_or(0, |epoch| epoch.number);
+    let claimed: Vec<_> =
+        header.origin.iter().chain([&header.report]).filter_map(epoch_of).collect();
+    let (mut network, mut epochs, is_done) = (Network::default(), Vec::new(), Cell::new(false));
+    let input = Until { input: trace, is_done: &is_done };
+    let examined = examine(input, trust, registry, None, &mut |standing, entry| {
+        network::note(&mut network, &standing.bookmark, entry);
+        if let Entry::Epoch(epoch) = entry {
+            epochs.extend(Some(epoch.statement()).filter(|found| claimed.contains(&found)));
+        }
+        is_done.set(standing.bookmark.progress.epochs == last);
+    })?;
+    Ok((examined, network, epochs))
 }
 
 /// The keys at the trace's end, carried through as many `later` upgrades as the receipts need.

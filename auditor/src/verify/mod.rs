@@ -17,10 +17,7 @@ use sumac_verdict::{
     examine, network,
 };
 
-use crate::{
-    arguments::{Chain, TrustArguments},
-    print::print,
-};
+use crate::arguments::{Chain, TrustArguments};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -54,21 +51,21 @@ pub struct Arguments {
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, read: Option<ReadQueue>) -> ExitCode {
     let audit = Audit { arguments, registry, grounds: arguments.chain.grounds(read) };
     if arguments.traces.len() > 1 {
-        return print(&audit.several().unwrap_or_else(|verdict| verdict), arguments.json);
+        return audit.several().unwrap_or_else(|verdict| verdict).print(arguments.json);
     }
     let mut standing = match audit.start() {
         Ok(standing) => standing,
-        Err(verdict) => return print(&verdict, arguments.json),
+        Err(verdict) => return verdict.print(arguments.json),
     };
     let mut shown = None;
     loop {
         let verdict = audit.round(&mut standing).unwrap_or_else(|verdict| verdict);
         let (Some(seconds), false) = (arguments.follow, verdict.level == Level::Invalid) else {
-            return print(&verdict, arguments.json);
+            return verdict.print(arguments.json);
         };
         let news = Some((verdict.level, standing.as_ref().map(|s| s.bookmark.progress.log.size())));
         if std::mem::replace(&mut shown, news) != news {
-            let status = print(&verdict, arguments.json);
+            let status = verdict.print(arguments.json);
             if output::is_closed() {
                 return status;
             }

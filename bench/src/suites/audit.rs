@@ -21,7 +21,7 @@ const WORKLOAD: Workload = Workload::Kv1Get;
 #[derive(Serialize)]
 struct Figures {
     log_size: u8,
-    /// The records and the seconds are those of the larger store.
+    /// The records of the larger store, and the seconds of its audit.
     records: u64,
     seconds: f64,
     /// The time for a record in the larger store, over that in the smaller.

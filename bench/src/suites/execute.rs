@@ -4,12 +4,9 @@
 //! Another has ten times its accounts. The load generator shares the cores and the process. Its
 //! threads' CPU time is counted apart from the daemon's, but it does lower every rate.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use serde::Serialize;
 use sumac_keys::Sizes;
-use sumac_prover_daemon::Options;
 
 use crate::{
     Bench,
@@ -19,7 +16,7 @@ use crate::{
     load::{Clients, Load},
     measure::Percentiles,
     report::{Findings, Table, count, mebibytes, number},
-    service::{Keys, Service},
+    service::{Keys, Service, paused},
 };
 
 #[derive(Serialize)]
@@ -59,17 +56,11 @@ struct Case {
 struct Costs {
     /// All the daemon's threads, with RocksDB's.
     daemon: f64,
-    /// The parts of that which only one thread at a time can do.
+    /// The three parts of the daemon's time that only one thread at a time can do.
     ordering: f64,
     chaining: f64,
     writing: f64,
     load_generator: f64,
-}
-
-impl Costs {
-    fn serial_share(&self) -> f64 {
-        self.ordering.max(self.chaining).max(self.writing) / self.daemon
-    }
 }
 
 pub fn run(bench: &Bench) -> Result<Findings> {
@@ -78,9 +69,10 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let bulk = Clients::bulk(bench.conditions.hardware.cores);
     let single = Clients { connections: bench.pick([4, 32, 32]), per_call: 1 };
     let (transfers, puts) = ((Transfer, Uniform), (KvPut, Uniform));
+    let generate = |app| Keys::generate(&bench.platform.secrets, app, &Sizes::smallest(app));
+    let start = |keys: &Keys, records| Service::start(keys, records, paused());
 
-    let keys =
-        Keys::generate(&bench.platform.secrets, Transfer.app(), &Sizes::smallest(Transfer.app()))?;
+    let keys = generate(Transfer.app())?;
     let mut service = start(&keys, few)?;
     let first = case(&mut service, "transfers", transfers, each, bulk)?;
     let hot = case(&mut service, "all pay one account", (Transfer, Hot), each, bulk)?;
@@ -90,26 +82,20 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     drop(service);
     let many = case(&mut start(&keys, records)?, "ten times the records", transfers, each, bulk)?;
 
-    let keys = Keys::generate(&bench.platform.secrets, KvPut.app(), &Sizes::smallest(KvPut.app()))?;
+    let keys = generate(KvPut.app())?;
     let kv = case(&mut start(&keys, few)?, "kv, 16 puts a request", puts, each / 4, bulk)?;
 
-    let figures = Figures {
+    let Costs { daemon, ordering, chaining, writing, .. } = first.cpu_seconds_per_request;
+    describe(&Figures {
         transfers_per_second: first.requests_per_second,
-        serial_share: first.cpu_seconds_per_request.serial_share(),
+        serial_share: ordering.max(chaining).max(writing) / daemon,
         single_over_bulk: singly.requests_per_second / first.requests_per_second,
         hot_account_ratio: hot.requests_per_second / first.requests_per_second,
         records_growth: first.requests_per_second / many.requests_per_second,
         backlog_growth: first.requests_per_second / last.requests_per_second,
         file_system: host::file_system(&std::env::temp_dir()),
         cases: vec![first, hot, singly, filling, last, many, kv],
-    };
-    describe(&figures)
-}
-
-fn start(keys: &Keys, records: u64) -> Result<Service> {
-    let mut options = Options::default();
-    (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX));
-    Service::start(keys, records, options)
+    })
 }
 
 fn case(
@@ -125,7 +111,7 @@ fn case(
         let (run, serial) = service.daemon.time_serial_stages(|| load.send(service));
         Ok((run?, serial))
     })?;
-    let each = |time: Duration| time.as_secs_f64() / requests as f64;
+    let each = |seconds: f64| seconds / requests as f64;
     Ok(Case {
         name,
         records: service.population.records(),
@@ -137,10 +123,10 @@ fn case(
         latency_seconds: Percentiles::of(run.requests.iter().map(|r| r.answered - r.sent)),
         peak_host_bytes,
         cpu_seconds_per_request: Costs {
-            daemon: each(run.process_cpu.saturating_sub(run.generator_cpu)),
-            ordering: each(serial.ordering),
-            chaining: each(serial.chaining),
-            writing: each(serial.writing),
+            daemon: each((run.process_cpu - run.generator_cpu).max(0.0)),
+            ordering: each(serial.ordering.as_secs_f64()),
+            chaining: each(serial.chaining.as_secs_f64()),
+            writing: each(serial.writing.as_secs_f64()),
             load_generator: each(run.generator_cpu),
         },
     })

@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use sumac_circuits::sizes::Blank;
 use sumac_protocol::{keys::Role, service::Mode};
-use sumac_prover_daemon::Options;
 use sumac_testkit::forgery::LOG_SIZE;
 
 use crate::{
@@ -20,6 +19,7 @@ use crate::{
     farm::Farm,
     load::{Clients, Load},
     report::{Findings, Table, count, number},
+    service::paused,
 };
 
 #[derive(Serialize)]
@@ -89,9 +89,7 @@ fn case(
 ) -> Result<Case> {
     progress!("{name}: {batches} jobs for {workers} workers");
     let (farm, requests) = (Farm::start(slots)?, (slots * batches) as u64);
-    let mut options = Options::default();
-    (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX));
-    let mut service = farm.serve(bench.pick([20, 4000, 4000]), options)?;
+    let mut service = farm.serve(bench.pick([20, 4000, 4000]), paused())?;
     let clients = Clients::bulk(bench.conditions.hardware.cores);
     let executed =
         Load::sign(&mut service, (Transfer, Uniform), requests, clients)?.send(&service)?;

@@ -41,12 +41,6 @@ struct Kernel {
     table_bytes: Option<u64>,
 }
 
-impl Kernel {
-    fn on_cpu(name: String, cpu_seconds: f64) -> Self {
-        Self { name, cpu_seconds, ..Self::default() }
-    }
-}
-
 pub fn run(bench: &Bench) -> Result<Findings> {
     let log_size = bench.log_size([6, 17, if bench.has_card() { 22 } else { 18 }]);
     let card = if bench.has_card() { Some(Card::open(devices()?[0].ordinal)?) } else { None };
@@ -91,8 +85,9 @@ where
     let mut resident = resident.transpose()?;
 
     let measure = |&(mix, scalars): &(&str, &[F])| {
-        let (expected, seconds) = fastest(|| Ok(on_cpu(&bases, scalars)))?;
-        let mut kernel = Kernel::on_cpu(format!("{group} MSM, {mix}"), seconds);
+        let (expected, cpu_seconds) = fastest(|| Ok(on_cpu(&bases, scalars)))?;
+        let name = format!("{group} MSM, {mix}");
+        let mut kernel = Kernel { name, cpu_seconds, ..Kernel::default() };
         if let Some((card, msm, workspace)) = &mut resident {
             let scalars = Buffer::from_slice(card, scalars)?;
             let mut time = |method| {
@@ -133,11 +128,11 @@ fn ntt(coefficients: &[F], card: Option<&Card>) -> Result<Kernel> {
     let mut expected = coefficients.to_vec();
     domain.evaluate(&mut expected);
     let mut values = expected.clone();
-    let ((), seconds) = fastest(|| {
+    let ((), cpu_seconds) = fastest(|| {
         domain.evaluate(&mut values);
         Ok(())
     })?;
-    let mut kernel = Kernel::on_cpu("NTT".to_owned(), seconds);
+    let mut kernel = Kernel { name: "NTT".to_owned(), cpu_seconds, ..Kernel::default() };
 
     if let Some(card) = card {
         let (ntt, mut values) = (Ntt::new(card)?, Buffer::from_slice(card, coefficients)?);

@@ -6,14 +6,14 @@
 //! does the rest. So the serial part is taken to be the process's CPU time, less that of the pool's
 //! threads and that of every circuit's thread but the busiest. All are read from the kernel's CPU
 //! clocks, so the share depends little on the cores or on other load. It leaves out waiting for the
-//! disk. `outside_pool_share` is the same with every circuit's thread counted, as if they ran in turn.
+//! disk. `outside_pool_share` counts every circuit's thread too, as if those threads ran in turn.
 //!
 //! `warm_over_cold` is the elapsed time of a second run with the same cache, into a new folder, over
 //! that of the first. The second run repeats all that a new process would do, including hashing the
 //! program and checking every key file, but for deriving Poseidon's constants. The files are then in
 //! the kernel's page cache, as they are for the loading.
 
-use std::{collections::BTreeMap, path::Path, sync::Mutex, time::Instant};
+use std::{collections::BTreeMap, path::Path, sync::Mutex};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -24,7 +24,7 @@ use sumac_protocol::keys::{KeySet, Role};
 
 use crate::{
     Bench, host,
-    measure::{process_cpu, thread_cpu},
+    measure::{process_cpu, thread_cpu, timed},
     report::{Findings, Table, number},
     service::scratch,
 };
@@ -75,7 +75,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let threads = || circuits.iter().map(|circuit| circuit.serial_seconds);
     let outside_pool = cold.cpu_seconds - cold.pool_cpu_seconds;
     let beside_the_busiest = threads().sum::<f64>() - threads().fold(0.0, f64::max);
-    let figures = Figures {
+    report(&Figures {
         serial_share: (outside_pool - beside_the_busiest) / cold.cpu_seconds,
         outside_pool_share: outside_pool / cold.cpu_seconds,
         warm_over_cold: warm.seconds / cold.seconds,
@@ -84,8 +84,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         load,
         file_system: host::file_system(folder.path()),
         circuits,
-    };
-    report(&figures)
+    })
 }
 
 /// The production sizes, scaled down to the largest that is asked for.
@@ -106,7 +105,7 @@ fn generate(sizes: &Sizes, secrets: &Secrets, folder: &Path) -> Result<(KeySet, 
     let threads = Mutex::new(BTreeMap::new());
     let progress = |role, size, _, _| {
         let mut threads = threads.lock().expect("nothing panics while it is held");
-        threads.insert((role, size), thread_cpu().as_secs_f64());
+        threads.insert((role, size), thread_cpu());
     };
     let set = sumac_keys::generate(Erased::<Ledger>::APP, sizes, secrets, folder, &progress)?;
     let circuit = |((role, log_size), serial_seconds)| {
@@ -117,16 +116,11 @@ fn generate(sizes: &Sizes, secrets: &Secrets, folder: &Path) -> Result<(KeySet, 
 }
 
 fn measure<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Times)> {
-    let pool = || rayon::broadcast(|_| thread_cpu().as_secs_f64()).iter().sum::<f64>();
-    let process = || process_cpu().as_secs_f64();
-    let (process_before, pool_before, started) = (process(), pool(), Instant::now());
-    let output = work()?;
-    let times = Times {
-        seconds: started.elapsed().as_secs_f64(),
-        pool_cpu_seconds: pool() - pool_before,
-        cpu_seconds: process() - process_before,
-    };
-    Ok((output, times))
+    let pool = || rayon::broadcast(|_| thread_cpu()).iter().sum::<f64>();
+    let (process_before, pool_before) = (process_cpu(), pool());
+    let (output, seconds) = timed(work)?;
+    let pool_cpu_seconds = pool() - pool_before;
+    Ok((output, Times { seconds, cpu_seconds: process_cpu() - process_before, pool_cpu_seconds }))
 }
 
 fn report(figures: &Figures) -> Result<Findings> {

@@ -167,9 +167,9 @@ fn follow(
     let (mut started, mut verified, mut applying) = (None, 0.0, 0.0);
     let trace = BufReader::with_capacity(1 << 16, head.as_bytes().chain(epochs));
     replica.follow_watched(trace, &trust(), &mut |stage| match (stage, started) {
-        (Stage::Verified, _) => verified = cpu_seconds(),
-        (Stage::Applied, None) => started = Some(cpu_seconds()),
-        (Stage::Applied, Some(_)) => applying += cpu_seconds() - verified,
+        (Stage::Verified, _) => verified = process_cpu(),
+        (Stage::Applied, None) => started = Some(process_cpu()),
+        (Stage::Applied, Some(_)) => applying += process_cpu() - verified,
     })?;
     for Change { key, time, value } in records.iter().step_by(1 + records.len() / 100) {
         let found = replica.record(Element(*key))?.context("the replica lacks a record")?;
@@ -178,7 +178,7 @@ fn follow(
     }
     // RocksDB finishes the flush that it has begun.
     drop(replica);
-    Ok((cpu_seconds() - started.context("the replica applied nothing")?, applying))
+    Ok((process_cpu() - started.context("the replica applied nothing")?, applying))
 }
 
 /// The CPU seconds to parse, to verify and to fold, each done alone, for the epochs after the first;
@@ -236,13 +236,9 @@ fn ed25519(checks: usize) -> Result<f64> {
 
 /// Does `work`, and adds its CPU time to `seconds`.
 fn spent<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
-    let (started, output) = (cpu_seconds(), work());
-    *seconds += cpu_seconds() - started;
+    let (started, output) = (process_cpu(), work());
+    *seconds += process_cpu() - started;
     output
-}
-
-fn cpu_seconds() -> f64 {
-    process_cpu().as_secs_f64()
 }
 
 /// A number of at most `bits` bits, up to 254.

@@ -58,7 +58,7 @@ struct Tenth {
     median_seal_seconds: f64,
     median_probe_seconds: f64,
     peak_host_bytes: Option<u64>,
-    /// This figure and those below are from the end of the tenth.
+    /// The files, the bytes and the start are measured at the end of the tenth.
     open_files: usize,
     store_files: u64,
     store_bytes: u64,

@@ -18,8 +18,7 @@ use sumac_circuits::{
 };
 use sumac_framework::app::App;
 use sumac_protocol::{F, encoding::elements, keys::Role, service::Mode};
-use sumac_testkit::Rehearsal;
-use sumac_testkit::Synthesis;
+use sumac_testkit::{Rehearsal, Synthesis};
 
 use crate::{
     Bench, Distribution, Workload,
@@ -31,9 +30,9 @@ use crate::{
 #[derive(Serialize)]
 struct Figures {
     log_size: u8,
-    /// The lowest among the circuits.
+    /// The lowest rate among the circuits.
     constraints_per_second_per_core: f64,
-    /// The lowest among the circuits.
+    /// The lowest speed-up among the circuits.
     speedup_over_bellman: f64,
     circuits: BTreeMap<&'static str, Timing>,
 }
@@ -52,9 +51,9 @@ struct Timing {
 pub fn run(bench: &Bench) -> Result<Findings> {
     let log_size = bench.log_size([15, 18, 20]);
     let circuits = BTreeMap::from([
-        ("kv", batch::<Kv>(Workload::KvPut, log_size)?),
-        ("kv1", batch::<Kv1>(Workload::Kv1Put, log_size)?),
-        ("ledger", batch::<Ledger>(Workload::Transfer, log_size)?),
+        ("kv", measure(&full_batch::<Kv>(Workload::KvPut, log_size)?, log_size)?),
+        ("kv1", measure(&full_batch::<Kv1>(Workload::Kv1Put, log_size)?, log_size)?),
+        ("ledger", measure(&full_batch::<Ledger>(Workload::Transfer, log_size)?, log_size)?),
         ("kv-audit", chunk(log_size)?),
     ]);
     let lowest = |of: fn(&Timing) -> f64| circuits.values().map(of).fold(f64::MAX, f64::min);
@@ -73,11 +72,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     Findings::new(&figures, &[&table])
 }
 
-fn batch<A: App>(workload: Workload, log_size: u8) -> Result<Timing> {
-    measure(&full_batch::<A>(workload, log_size)?, log_size)
-}
-
-/// A circuit of that size, with a request of `workload` in every slot.
+/// A circuit of size `2^log_size`, with a request of `workload` in every slot.
 pub(super) fn full_batch<A: App>(
     workload: Workload,
     log_size: u8,

@@ -32,7 +32,7 @@ pub struct Node {
     url: String,
     agent: ureq::Agent,
     plain_http: bool,
-    clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<dyn Clock>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -43,7 +43,7 @@ pub(crate) struct Block {
     pub timestamp: u64,
     #[serde(rename = "gasLimit", deserialize_with = "quantity")]
     pub gas_limit: u64,
-    #[serde(rename = "baseFeePerGas", deserialize_with = "wei")]
+    #[serde(rename = "baseFeePerGas", deserialize_with = "quantity")]
     pub base_fee: u128,
 }
 
@@ -69,12 +69,10 @@ pub(crate) struct Transaction {
     pub input: Bytes,
 }
 
-fn quantity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    Ok(U64::deserialize(deserializer)?.to())
-}
-
-fn wei<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u128, D::Error> {
-    Ok(U128::deserialize(deserializer)?.to())
+/// Reads a number as JSON-RPC writes it. It fails unless the number fits `T`.
+fn quantity<'de, D: Deserializer<'de>, T: TryFrom<U128>>(input: D) -> Result<T, D::Error> {
+    T::try_from(U128::deserialize(input)?)
+        .map_err(|_| serde::de::Error::custom("too large a number"))
 }
 
 /// A block's number as JSON-RPC writes it.
@@ -93,10 +91,6 @@ impl Node {
     #[must_use]
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
-    }
-
-    pub(crate) fn clock(&self) -> &dyn Clock {
-        &*self.clock
     }
 
     /// Says whether a key in the node's URL may go over plain HTTP to another host. The default is

@@ -4,62 +4,21 @@
 //! every run of a command, until the chain shows which transaction has used that nonce.
 
 mod journal;
-mod notice;
 mod pursuit;
+mod state;
 
 use alloy_primitives::{Address, B256, Bytes};
 use alloy_sol_types::SolCall;
 use serde_json::json;
-use sumac_host::state::StateFolder;
 
 use crate::{ChainError, Node, Receipt, Result, Wallet};
-use journal::{Journal, Slot};
-use pursuit::{MINING_TIMEOUT, POLL, Pursuit, Signer};
+use journal::Slot;
+use pursuit::{MINING_TIMEOUT, POLL, Pursuit};
 
 pub(crate) use journal::Intent;
-pub use notice::Notice;
-
-/// A wallet at a node, with the transactions that it has under way.
-pub struct Sender {
-    signer: Signer,
-    journal: Journal,
-    /// Every nonce below this has been seen used, though a node that lags may say otherwise.
-    used: u64,
-}
+pub use state::{Notice, Sender};
 
 impl Sender {
-    /// Creates a sender that remembers its transactions only while it lives.
-    pub fn new(node: &Node, wallet: &Wallet) -> Self {
-        let (node, wallet) = (node.clone(), wallet.clone());
-        let signer = Signer { node, wallet, replaces_unlisted: false, tell: |_| {} };
-        Self { signer, journal: Journal::default(), used: 0 }
-    }
-
-    /// Keeps the wallet's journal in `folder`, and takes up what an earlier sender has left there.
-    /// It fails while another sender has the same wallet and folder.
-    pub fn with_journal(self, folder: StateFolder) -> Result<Self> {
-        let journal = Journal::open(folder, self.address()).map_err(ChainError::Journal)?;
-        Ok(Self { journal, ..self })
-    }
-
-    /// Says whether to replace a waiting transaction that the journal does not list. By default the
-    /// sender waits for it, since another program may have sent it.
-    #[must_use]
-    pub fn replacing_unlisted(self, replaces_unlisted: bool) -> Self {
-        Self { signer: Signer { replaces_unlisted, ..self.signer }, ..self }
-    }
-
-    /// Hands each [`Notice`] to `tell`.
-    #[must_use]
-    pub fn telling(self, tell: fn(Notice)) -> Self {
-        Self { signer: Signer { tell, ..self.signer }, ..self }
-    }
-
-    /// Returns the address of the sender's wallet.
-    pub fn address(&self) -> Address {
-        self.signer.wallet.address()
-    }
-
     /// Makes a call, unless it would fail, and waits until it is mined. It replaces any transaction
     /// in the journal that still waits. The call has to be one that is harmless to repeat.
     pub fn call(&mut self, contract: Address, call: &impl SolCall) -> Result<Receipt> {
@@ -90,19 +49,18 @@ impl Sender {
 
     /// Returns `None` if a transaction in the journal has used `nonce` for another call.
     pub(crate) fn send_with(&mut self, intent: &Intent, nonce: u64) -> Result<Option<Receipt>> {
-        let (mined, receipt) =
-            Pursuit::new(&self.signer, &mut self.journal, intent, nonce).run()?;
+        let (mined, receipt) = Pursuit::new(self, intent, nonce).run()?;
         let (succeeded, slot) = (receipt.status == 1, self.journal.slot(nonce).cloned());
         let mut offers = self.journal.offers(nonce).iter();
         if let Some(lost) = offers.rfind(|o| ![mined.intent, intent.id()].contains(&o.intent)) {
-            (self.signer.tell)(Notice::Replaced(lost.hash));
+            (self.tell)(Notice::Replaced(lost.hash));
         }
         let kept = slot.filter(|_| mined.once && succeeded);
         self.journal.set(nonce, kept.map(|slot| Slot { offers: vec![mined], ..slot }))?;
         self.used = self.used.max(nonce.saturating_add(1));
 
         if mined.intent != intent.id() {
-            (self.signer.tell)(Notice::Overtaken(mined.hash));
+            (self.tell)(Notice::Overtaken(mined.hash));
             return Ok(None);
         }
         if succeeded { Ok(Some(receipt)) } else { Err(ChainError::Failed(mined.hash)) }
@@ -111,11 +69,11 @@ impl Sender {
     /// The first nonce that is not used in a block. The pending nonce is never signed with, because
     /// private relays leave their transactions out of it. It serves only to notice unlisted ones.
     fn free_nonce(&mut self) -> Result<u64> {
-        let (node, address, mut has_told) = (&self.signer.node, self.address(), false);
-        let deadline = node.clock().now() + MINING_TIMEOUT;
+        let (node, address, mut has_told) = (&self.node, self.address(), false);
+        let deadline = node.clock.now() + MINING_TIMEOUT;
         loop {
             let nonce = node.nonce(address, json!("latest"))?;
-            let is_behind = !self.signer.replaces_unlisted
+            let is_behind = !self.replaces_unlisted
                 && self.journal.slot(nonce).is_none()
                 && node.nonce(address, json!("pending")).is_ok_and(|pending| pending > nonce);
             if nonce >= self.used && !is_behind {
@@ -123,9 +81,9 @@ impl Sender {
                 return Ok(nonce);
             }
             if is_behind && !std::mem::replace(&mut has_told, true) {
-                (self.signer.tell)(Notice::Behind);
+                (self.tell)(Notice::Behind);
             }
-            if node.clock().now() >= deadline || !node.clock().sleep(POLL) {
+            if node.clock.now() >= deadline || !node.clock.sleep(POLL) {
                 return Err(ChainError::Busy(address));
             }
         }

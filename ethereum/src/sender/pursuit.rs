@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use alloy_primitives::{Bytes, keccak256};
 
 use super::{
-    journal::{Intent, Journal, Offer},
-    notice::Notice,
+    journal::{Intent, Offer},
+    state::{Notice, Sender},
 };
 use crate::{
-    ChainError, Node, Receipt, Result, Wallet,
+    ChainError, Receipt, Result,
     fees::{self, Fees},
     node::{Block, Delivery, at},
     wallet::Unsigned,
@@ -27,17 +27,8 @@ const STALLED: Duration = Duration::from_secs(60);
 /// How long a receipt may lag behind its nonce, since a provider answers from several nodes.
 const RECEIPT_LAG: Duration = Duration::from_secs(60);
 
-/// Who signs the offers, where they go, and who hears of them.
-pub(super) struct Signer {
-    pub node: Node,
-    pub wallet: Wallet,
-    pub replaces_unlisted: bool,
-    pub tell: fn(Notice),
-}
-
 pub(super) struct Pursuit<'a> {
-    signer: &'a Signer,
-    journal: &'a mut Journal,
+    sender: &'a mut Sender,
     intent: &'a Intent,
     nonce: u64,
     next_offer: Instant,
@@ -56,15 +47,9 @@ enum Progress {
 }
 
 impl<'a> Pursuit<'a> {
-    pub fn new(
-        signer: &'a Signer,
-        journal: &'a mut Journal,
-        intent: &'a Intent,
-        nonce: u64,
-    ) -> Self {
-        let next_offer = signer.node.clock().now();
-        let (has_sent, undelivered, used_since) = (false, None, None);
-        Self { signer, journal, intent, nonce, next_offer, has_sent, undelivered, used_since }
+    pub fn new(sender: &'a mut Sender, intent: &'a Intent, nonce: u64) -> Self {
+        let (next_offer, undelivered, used_since) = (sender.node.clock.now(), None, None);
+        Self { sender, intent, nonce, next_offer, has_sent: false, undelivered, used_since }
     }
 
     /// Returns the offer in the journal that has used the nonce, which may be for another call.
@@ -78,21 +63,21 @@ impl<'a> Pursuit<'a> {
                 Err(error) if !self.has_sent => return Err(error),
                 Err(error) => {
                     if std::mem::replace(&mut told, error.to_string()) != told {
-                        (self.signer.tell)(Notice::Trouble(&error));
+                        (self.sender.tell)(Notice::Trouble(&error));
                     }
                 }
             }
             let deadline = self.used_since.map_or(deadline, |since| since + RECEIPT_LAG);
-            if self.now() >= deadline || !self.signer.node.clock().sleep(POLL) {
+            if self.now() >= deadline || !self.sender.node.clock.sleep(POLL) {
                 return Err(self.unfinished());
             }
         }
     }
 
     fn advance(&mut self) -> Result<Progress> {
-        let node = &self.signer.node;
+        let node = &self.sender.node;
         let head = node.block("latest")?;
-        if node.nonce(self.signer.wallet.address(), at(head.number))? > self.nonce {
+        if node.nonce(self.sender.address(), at(head.number))? > self.nonce {
             return self.find_receipt();
         }
         self.used_since = None;
@@ -110,8 +95,8 @@ impl<'a> Pursuit<'a> {
     }
 
     fn find_receipt(&mut self) -> Result<Progress> {
-        for offer in self.journal.offers(self.nonce).iter().rev() {
-            if let Some(receipt) = self.signer.node.receipt(offer.hash)? {
+        for offer in self.sender.journal.offers(self.nonce).iter().rev() {
+            if let Some(receipt) = self.sender.node.receipt(offer.hash)? {
                 return Ok(Progress::Mined(*offer, receipt));
             }
         }
@@ -121,21 +106,21 @@ impl<'a> Pursuit<'a> {
 
     /// Signs the call for more than any earlier offer, writes it in the journal, and sends it.
     fn offer(&mut self, head: Block) -> Result<()> {
-        let earlier = self.journal.slot(self.nonce).cloned();
+        let earlier = self.sender.journal.slot(self.nonce).cloned();
         let (signed, fees) = self.sign(head, earlier.as_ref().map(|slot| slot.fees))?;
-        let (hash, replaces_unlisted) = (keccak256(&signed), self.signer.replaces_unlisted);
+        let (hash, replaces_unlisted) = (keccak256(&signed), self.sender.replaces_unlisted);
         let offer = Offer { hash, intent: self.intent.id(), once: self.intent.once };
-        self.journal.add(self.nonce, offer, fees)?;
+        self.sender.journal.add(self.nonce, offer, fees)?;
 
-        let delivery = match self.signer.node.send(&signed) {
+        let delivery = match self.sender.node.send(&signed) {
             Ok(Delivery::Outbid) if earlier.is_none() && !replaces_unlisted => {
-                Err(ChainError::Busy(self.signer.wallet.address()))
+                Err(ChainError::Busy(self.sender.address()))
             }
             delivery => delivery,
         };
         match delivery {
             Err(rejection) => {
-                self.journal.set(self.nonce, earlier)?;
+                self.sender.journal.set(self.nonce, earlier)?;
                 return Err(rejection);
             }
             // What the unlisted transaction offers is found by raising until the node accepts.
@@ -143,7 +128,7 @@ impl<'a> Pursuit<'a> {
             Ok(Delivery::Outbid) => {}
             Ok(delivery) => {
                 self.undelivered = matches!(delivery, Delivery::Unknown(_)).then_some(signed);
-                (self.signer.tell)(Notice::Sent(hash));
+                (self.sender.tell)(Notice::Sent(hash));
             }
         }
         self.has_sent = true;
@@ -151,7 +136,7 @@ impl<'a> Pursuit<'a> {
     }
 
     fn sign(&self, head: Block, earlier: Option<Fees>) -> Result<(Bytes, Fees)> {
-        let (Signer { node, wallet, .. }, Intent { to, data, .. }) = (self.signer, self.intent);
+        let (Sender { node, wallet, .. }, Intent { to, data, .. }) = (&*self.sender, self.intent);
         let gas = fees::gas_limit(node.estimate(head.number, wallet.address(), *to, data)?, head);
         let fees = Fees::market(node, head)?.offer(earlier, fees::ceiling(gas, head));
         let (chain, nonce, to, data) = (node.chain()?, self.nonce, *to, data.clone());
@@ -160,15 +145,15 @@ impl<'a> Pursuit<'a> {
 
     fn unfinished(&self) -> ChainError {
         let id = self.intent.id();
-        match self.journal.offers(self.nonce).iter().rfind(|offer| offer.intent == id) {
+        match self.sender.journal.offers(self.nonce).iter().rfind(|offer| offer.intent == id) {
             // A missing receipt does not show that the call was not made: nodes prune old receipts.
             Some(offer) if self.used_since.is_some() => ChainError::Unaccounted(offer.hash),
             Some(offer) => ChainError::Unmined(offer.hash),
-            None => ChainError::Busy(self.signer.wallet.address()),
+            None => ChainError::Busy(self.sender.address()),
         }
     }
 
     fn now(&self) -> Instant {
-        self.signer.node.clock().now()
+        self.sender.node.clock.now()
     }
 }

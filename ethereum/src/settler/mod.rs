@@ -69,7 +69,6 @@ pub struct Settler {
 
 /// The transactions that were sent last. The settler counts them itself, because a private relay
 /// leaves them out of the pending nonce.
-#[derive(Clone)]
 struct Offered {
     nonces: Range<u64>,
     fees: Fees,

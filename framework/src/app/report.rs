@@ -61,6 +61,7 @@ fn outcome_schema() -> Ref {
 /// Why a report does not hold.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum ReportError {
     #[error(transparent)]
     Receipt(#[from] ReceiptError),

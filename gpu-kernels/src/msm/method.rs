@@ -71,21 +71,11 @@ impl fmt::Display for Method {
     }
 }
 
-impl Sort {
-    pub(super) fn step(self) -> Step {
-        match self {
-            Self::Direct => Step::DirectSort,
-            Self::Partitioned => Step::PartitionedSort,
-        }
-    }
-}
-
-impl Adder {
-    /// Its accumulation and its reduction.
-    pub(super) fn steps(self) -> [Step; 2] {
-        match self {
-            Self::Schoolbook => [Step::SchoolbookAccumulation, Step::SchoolbookReduction],
-            Self::Karatsuba => [Step::KaratsubaAccumulation, Step::KaratsubaReduction],
-        }
+/// The steps of Sumac's MSM in the order in which they are queued: sort, accumulation and reduction.
+pub(super) fn steps(sort: Sort, adder: Adder) -> [Step; 3] {
+    let sort = if sort == Sort::Direct { Step::DirectSort } else { Step::PartitionedSort };
+    match adder {
+        Adder::Schoolbook => [sort, Step::SchoolbookAccumulation, Step::SchoolbookReduction],
+        Adder::Karatsuba => [sort, Step::KaratsubaAccumulation, Step::KaratsubaReduction],
     }
 }

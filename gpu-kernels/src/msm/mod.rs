@@ -135,7 +135,7 @@ impl<G: Curve> Msm<G> {
         Ok(self.run_in(method, scalars, scratch, partial_sums, timeline)?.0)
     }
 
-    /// The same sum as [`run`](Self::run) gives, computed without any kernel. It takes seconds.
+    /// Computes `Σ scalars[i] · bases[i]` without any kernel. It takes seconds.
     pub(crate) fn run_on_host(&self, scalars: &[Scalar]) -> Result<G::Projective, Error> {
         let points: Vec<_> = self.bases.to_vec()?.into_iter().map(G::Projective::from).collect();
         Ok(G::sum_on_host(&points, scalars))
@@ -224,10 +224,8 @@ impl<G: Curve> Msm<G> {
             }
             Method::Sumac(sort, adder) => {
                 let (plan, out) = (self.on_card(self.plan), partial_sums.0.address());
-                let [accumulation, reduction] = adder.steps();
-                for (step, stage) in
-                    [(sort.step(), Stage::Sort), (accumulation, stage), (reduction, Stage::Reduce)]
-                {
+                let stages = [Stage::Sort, stage, Stage::Reduce];
+                for (step, stage) in method::steps(sort, adder).into_iter().zip(stages) {
                     // SAFETY: the bases, the table and the scalars are on this card and fit the
                     // plan, the callee checks the size of `scratch`, which holds what the step
                     // before left there, and `out` has room for any plan's sums.

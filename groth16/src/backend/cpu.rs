@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rayon::prelude::*;
 use sumac_gpu_kernels::Sums;
 
 use super::{Backend, Usage};
-use crate::cpu::{Domain, msm_g1, msm_g2};
-use crate::{BackendError, F, ProvingKey, Witness};
+use crate::cpu::{Domain, msm};
+use crate::{BackendError, ProvingKey, Witness};
 
 struct Cpu {
     keys: Vec<(Arc<ProvingKey>, Domain)>,
@@ -22,21 +21,16 @@ pub(crate) fn open(keys: &[Arc<ProvingKey>]) -> Box<dyn Backend> {
     Box::new(Cpu { keys: keys.collect(), busy: Mutex::default() })
 }
 
-/// The entries of `z` that a query weights its bases by.
-pub(super) fn gather(z: &[F], variables: &[u32]) -> Vec<F> {
-    variables.par_iter().map(|&variable| z[variable as usize]).collect()
-}
-
 impl Backend for Cpu {
     fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, BackendError> {
         let started = Instant::now();
         let ((key, domain), z) = (&self.keys[key], witness.assignment());
-        let a = || msm_g1(key.a().bases, &gather(z, key.a().variables));
-        let b = || msm_g2(key.b().bases, &gather(z, key.b().variables));
+        let a = || msm(&key.a.bases, &key.a.scalars(z));
+        let b = || msm(&key.b.bases, &key.b.scalars(z));
         let hl = || {
             let mut scalars = domain.quotient(key.r1cs().products(z));
-            scalars.extend(gather(z, key.l().variables));
-            msm_g1(key.hl_bases(), &scalars)
+            scalars.extend(key.hl.scalars(z));
+            msm(&key.hl.bases, &scalars)
         };
         let (hl, (b, a)) = rayon::join(hl, || rayon::join(b, a));
         *self.busy.lock() += started.elapsed();

@@ -39,12 +39,12 @@ fn host_key(key: &ProvingKey) -> gpu::HostKey<'_> {
         variables: r1cs.variables(),
         domain: 1 << r1cs.log_domain(),
         coefficients: r1cs.coefficients(),
-        form_offsets: r1cs.form_offsets(),
+        form_offsets: &r1cs.form_offsets,
         terms: r1cs.terms(),
         matrices: r1cs.matrices(),
         a: key.a(),
         b: key.b(),
-        hl: gpu::Query { variables: key.l().variables, bases: key.hl_bases() },
+        hl: key.hl.query(),
     }
 }
 

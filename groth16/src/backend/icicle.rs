@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use sumac_gpu_kernels::Sums;
 
-use super::cpu::gather;
 use super::{Backend, Usage};
 use crate::ffi::field::{Coordinate, fp_from_le_bytes, fp_to_le_bytes};
 use crate::ffi::icicle::{
@@ -108,9 +107,9 @@ pub(crate) fn open(
     let upload = |key: &Arc<ProvingKey>| {
         Ok(Resident {
             key: key.clone(),
-            a: device.upload(Group::G1, &encode_points(key.a().bases))?,
-            b: device.upload(Group::G2, &encode_points(key.b().bases))?,
-            hl: device.upload(Group::G1, &encode_points(key.hl_bases()))?,
+            a: device.upload(Group::G1, &encode_points(&key.a.bases))?,
+            b: device.upload(Group::G2, &encode_points(&key.b.bases))?,
+            hl: device.upload(Group::G1, &encode_points(&key.hl.bases))?,
         })
     };
     let keys = keys.iter().map(upload).collect::<Result<_, BackendError>>()?;
@@ -160,10 +159,10 @@ impl Backend for Icicle {
     fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, BackendError> {
         let (Resident { key, a, b, hl }, z) = (&self.keys[key], witness.assignment());
         let mut scalars = self.quotient(key.r1cs().products(z))?;
-        scalars.extend(gather(z, key.l().variables));
+        scalars.extend(key.hl.scalars(z));
         Ok(Sums {
-            a: self.msm::<G1Affine>(a, &gather(z, key.a().variables))?,
-            b: self.msm::<G2Affine>(b, &gather(z, key.b().variables))?,
+            a: self.msm::<G1Affine>(a, &key.a.scalars(z))?,
+            b: self.msm::<G2Affine>(b, &key.b.scalars(z))?,
             hl: self.msm::<G1Affine>(hl, &scalars)?,
         })
     }

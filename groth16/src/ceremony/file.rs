@@ -20,11 +20,12 @@ use super::{
     Transcript,
     contribution::{Delta, Update},
     error::at,
-    queries::{Queries, Sparse},
+    queries::Queries,
 };
 use crate::{
     MAX_LOG_DOMAIN,
     codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer},
+    key::Sparse,
     require,
 };
 
@@ -184,7 +185,7 @@ impl Output {
     pub fn publish(self, transcript: &Transcript) -> io::Result<()> {
         let Transcript { subject, circuits, contributions } = transcript;
         self.0.file().rewind()?;
-        let mut writer: Writer = Writer::new(self.0.file());
+        let mut writer = Writer::new(self.0.file());
         writer.bytes(&MAGIC)?;
         writer.items(&[VERSION, circuits.len() as u32, contributions.len() as u32])?;
         writer.bytes(&subject.encode())?;

@@ -16,16 +16,10 @@ use super::ratio::{random_weights, same_ratio};
 use super::{Phase1, contribution::Delta};
 use crate::cpu::{all_in_subgroup, column_sums, msm};
 use crate::{F, ProvingKey, R1cs, SetupError, VerifyingKey, require};
-use crate::{ffi::Point, key::increase_within, progress::Advance, secret::Secret};
+use crate::{ffi::Point, key::Sparse, progress::Advance, secret::Secret};
 
 /// How many points are scaled in one task.
 const CHUNK: usize = 1 << 8;
-
-/// A query that lists only the variables whose base is not the identity.
-pub(super) struct Sparse<G> {
-    pub variables: Vec<u32>,
-    pub bases: Vec<G>,
-}
 
 impl<G: Point> Sparse<G> {
     /// Builds a sparse query from the bases of the variables `first, first + 1, …`.
@@ -41,10 +35,8 @@ impl<G: Point> Sparse<G> {
     /// Returns `Σ z_i · base_i`, or `None` unless the variables increase strictly within
     /// `first..z.len()`.
     fn weigh(&self, first: usize, z: &[F]) -> Option<G> {
-        increase_within(&self.variables, first..z.len()).then(|| {
-            let scalars: Vec<F> = self.variables.iter().map(|&i| z[i as usize]).collect();
-            msm(&self.bases, &scalars).to_affine()
-        })
+        self.increases_within(first..z.len())
+            .then(|| msm(&self.bases, &self.scalars(z)).to_affine())
     }
 }
 
@@ -153,12 +145,9 @@ impl Queries {
                 delta_g2: delta.g2,
                 ic: self.ic,
             },
-            a_variables: self.a.variables,
-            b_variables: self.b.variables,
-            l_variables: self.l.variables,
-            a_bases: self.a.bases,
-            b_bases: self.b.bases,
-            hl_bases: self.h,
+            a: self.a,
+            b: self.b,
+            hl: Sparse { variables: self.l.variables, bases: self.h },
         }
     }
 }

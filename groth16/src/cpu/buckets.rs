@@ -122,3 +122,22 @@ impl<G: Point> Buckets<G> {
         self.spare = (sums, owners);
     }
 }
+
+/// All of `bases`, then all their doubles, and so on, at least up to their multiples by `2^(width−1)`.
+///
+/// Each round adds every base's largest multiple to its smaller ones. A doubling cannot be batched,
+/// so only the first round, which has no smaller ones, adds a point to itself.
+pub(super) fn small_multiples<G: Point>(bases: &[G], width: usize) -> Vec<G> {
+    let mut table = bases.to_vec();
+    while table.len() < bases.len() << (width - 1) {
+        let (smaller, largest) = table.split_at(table.len() - bases.len());
+        let addends = if smaller.is_empty() { largest } else { smaller };
+        let mut next = Buckets::new(addends.len());
+        for (index, (addend, step)) in addends.iter().zip(largest.iter().cycle()).enumerate() {
+            next.add(index, addend, false);
+            next.add(index, step, false);
+        }
+        table.extend(next.finish());
+    }
+    table
+}

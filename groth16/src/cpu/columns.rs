@@ -11,7 +11,7 @@ use group::{Curve, Group};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::buckets::Buckets;
+use super::buckets::{Buckets, small_multiples};
 use super::digits::{Signed, windows};
 use super::msm::{msm, shift};
 use crate::{F, R1cs, ffi::Point, progress::Advance};
@@ -127,7 +127,7 @@ fn straus<G: Point>(
     }
 
     // Horner's rule over the windows: total ← 2^WIDTH · total + Σ digit · base.
-    let multiples = small_multiples(&bases);
+    let multiples = small_multiples(&bases, WIDTH);
     let mut totals = vec![G::Curve::identity(); variables.len()];
     for window in (0..windows(WIDTH)).rev() {
         let mut sums = Buckets::new(totals.len());
@@ -152,18 +152,4 @@ fn straus<G: Point>(
         }
     }
     units.finish()
-}
-
-/// All of `bases`, then all their doubles, and so on up to their multiples by `2^(WIDTH−1)`.
-fn small_multiples<G: Point>(bases: &[G]) -> Vec<G> {
-    let mut table = bases.to_vec();
-    for size in 1..1 << (WIDTH - 1) {
-        let mut next = Buckets::new(bases.len());
-        for (place, base) in bases.iter().enumerate() {
-            next.add(place, &table[(size - 1) * bases.len() + place], false);
-            next.add(place, base, false);
-        }
-        table.extend(next.finish());
-    }
-    table
 }

@@ -7,7 +7,7 @@ use group::{Curve, Group};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::buckets::Buckets;
+use super::buckets::{Buckets, small_multiples};
 use super::digits::{Signed, best_width, windows};
 use super::msm::shift;
 use crate::{F, ffi::Point, progress::Advance};
@@ -28,7 +28,7 @@ impl<G: Point> Generator<G> {
     pub fn new(multiples: usize) -> Self {
         let width = best_width(multiples, 2, WIDEST);
         let table = |window| {
-            small_multiples(shift(G::Curve::generator(), width * window).to_affine(), width)
+            small_multiples(&[shift(G::Curve::generator(), width * window).to_affine()], width)
         };
         Self { width, tables: (0..windows(width)).into_par_iter().map(table).collect() }
     }
@@ -60,18 +60,4 @@ impl<G: Point> Generator<G> {
         }
         sums.finish()
     }
-}
-
-/// `P, 2P, …, 2^(width−1)·P`. Adding the last entry to every entry doubles the table.
-fn small_multiples<G: Point>(point: G, width: usize) -> Vec<G> {
-    let mut table = vec![point];
-    for _ in 1..width {
-        let mut next = Buckets::new(table.len());
-        for (index, entry) in table.iter().enumerate() {
-            next.add(index, entry, false);
-            next.add(index, &table[table.len() - 1], false);
-        }
-        table.extend(next.finish());
-    }
-    table
 }

@@ -21,7 +21,7 @@ const MODULUS: [u64; 6] = [
 pub(crate) trait Coordinate: Copy + Default + Send + Sync {
     /// The element over Fp: `[c0]` or `[c0, c1]`.
     fn parts(&self) -> &[blst_fp];
-    /// The same, to be written.
+    /// The element's parts over Fp, to be written.
     fn parts_mut(&mut self) -> &mut [blst_fp];
     /// `self ← a · b`.
     fn set_product(&mut self, a: &Self, b: &Self);

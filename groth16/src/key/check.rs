@@ -39,8 +39,8 @@ impl ProvingKey {
         require(agree(&vk.beta_g1, &vk.beta_g2), InvalidKey::Inconsistent("beta"))?;
         require(agree(&vk.delta_g1, &vk.delta_g2), InvalidKey::Inconsistent("delta"))?;
         require(![vk.delta_g2, -vk.delta_g2].contains(&vk.gamma_g2), InvalidKey::GammaIsDelta)?;
-        require(all_in_subgroup(&self.a_bases), InvalidKey::Subgroup("A query"))?;
-        require(all_in_subgroup(&self.b_bases), InvalidKey::Subgroup("B query"))?;
-        require(all_in_subgroup(&self.hl_bases), InvalidKey::Subgroup("H or L query"))
+        require(all_in_subgroup(&self.a.bases), InvalidKey::Subgroup("A query"))?;
+        require(all_in_subgroup(&self.b.bases), InvalidKey::Subgroup("B query"))?;
+        require(all_in_subgroup(&self.hl.bases), InvalidKey::Subgroup("H or L query"))
     }
 }

@@ -13,7 +13,7 @@ use std::{fs::File, io, path::Path};
 use blstrs::{G1Affine, G2Affine};
 use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::{ProvingKey, increase_within};
+use super::{ProvingKey, Sparse};
 use crate::{
     F, MAX_LOG_DOMAIN, R1cs, VerifyingKey,
     codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer},
@@ -91,12 +91,12 @@ impl ProvingKey {
         writer.items(&[vk.alpha_g1, vk.beta_g1, vk.delta_g1])?;
         writer.items(&[vk.beta_g2, vk.gamma_g2, vk.delta_g2])?;
         writer.items(&vk.ic)?;
-        writer.items(&self.a_bases)?;
-        writer.items(&self.b_bases)?;
-        writer.items(&self.hl_bases)?;
-        writer.items(&self.a_variables)?;
-        writer.items(&self.b_variables)?;
-        writer.items(&self.l_variables)?;
+        writer.items(&self.a.bases)?;
+        writer.items(&self.b.bases)?;
+        writer.items(&self.hl.bases)?;
+        writer.items(&self.a.variables)?;
+        writer.items(&self.b.variables)?;
+        writer.items(&self.hl.variables)?;
         writer.items(&r1cs.coefficients)?;
         writer.items(&r1cs.form_offsets)?;
         writer.items(&r1cs.terms)?;
@@ -105,24 +105,19 @@ impl ProvingKey {
     }
 
     fn decode(reader: &mut Reader, counts: &Counts) -> Result<Self, KeyFileError> {
-        let (g1, g2) = (reader.items::<G1Affine>(3)?, reader.items::<G2Affine>(3)?);
+        let [alpha_g1, beta_g1, delta_g1] = [reader.item()?, reader.item()?, reader.item()?];
+        let [beta_g2, gamma_g2, delta_g2] = [reader.item()?, reader.item()?, reader.item()?];
+        let ic = reader.items(counts.inputs + 1)?;
+        let verifying_key =
+            VerifyingKey { alpha_g1, beta_g1, delta_g1, beta_g2, gamma_g2, delta_g2, ic };
+        let (a_bases, b_bases) = (reader.items(counts.a)?, reader.items(counts.b)?);
+        let hl_bases = reader.items(counts.h() + counts.l)?;
         // The fields are evaluated, and so read, in the order written here.
         Ok(Self {
-            verifying_key: VerifyingKey {
-                alpha_g1: g1[0],
-                beta_g1: g1[1],
-                delta_g1: g1[2],
-                beta_g2: g2[0],
-                gamma_g2: g2[1],
-                delta_g2: g2[2],
-                ic: reader.items(counts.inputs + 1)?,
-            },
-            a_bases: reader.items(counts.a)?,
-            b_bases: reader.items(counts.b)?,
-            hl_bases: reader.items(counts.h() + counts.l)?,
-            a_variables: reader.items(counts.a)?,
-            b_variables: reader.items(counts.b)?,
-            l_variables: reader.items(counts.l)?,
+            verifying_key,
+            a: Sparse { bases: a_bases, variables: reader.items(counts.a)? },
+            b: Sparse { bases: b_bases, variables: reader.items(counts.b)? },
+            hl: Sparse { bases: hl_bases, variables: reader.items(counts.l)? },
             r1cs: R1cs {
                 inputs: counts.inputs as usize,
                 variables: counts.variables as usize,
@@ -143,9 +138,9 @@ impl ProvingKey {
         self.r1cs.validate()?;
         let (first_auxiliary, end) = (self.r1cs.inputs + 1, self.r1cs.variables);
         require(
-            increase_within(&self.a_variables, 0..end)
-                && increase_within(&self.b_variables, 0..end)
-                && increase_within(&self.l_variables, first_auxiliary..end),
+            self.a.increases_within(0..end)
+                && self.b.increases_within(0..end)
+                && self.hl.increases_within(first_auxiliary..end),
             "a query's variables are out of order or out of range",
         )
     }
@@ -170,7 +165,7 @@ impl Counts {
     fn words_of(key: &ProvingKey) -> [u32; Self::FIELDS] {
         let r1cs = &key.r1cs;
         let (coefficients, terms) = (r1cs.coefficients.len(), r1cs.terms.len());
-        let [a, b, l] = [&key.a_variables, &key.b_variables, &key.l_variables].map(Vec::len);
+        let [a, b, l] = [&key.a.variables, &key.b.variables, &key.hl.variables].map(Vec::len);
         [r1cs.inputs, r1cs.variables, r1cs.rows(), coefficients, r1cs.forms(), terms, a, b, l]
             .map(|count| count as u32)
     }

@@ -6,8 +6,9 @@ mod file;
 use std::{fmt, ops::Range};
 
 use blstrs::{G1Affine, G2Affine};
+use rayon::prelude::*;
 
-use crate::{Query, R1cs, VerifyingKey};
+use crate::{F, Query, R1cs, VerifyingKey};
 
 pub use check::InvalidKey;
 pub use file::KeyFileError;
@@ -35,17 +36,34 @@ pub use file::KeyFileError;
 pub struct ProvingKey {
     pub(crate) r1cs: R1cs,
     pub(crate) verifying_key: VerifyingKey,
-    pub(crate) a_variables: Vec<u32>,
-    pub(crate) b_variables: Vec<u32>,
-    pub(crate) l_variables: Vec<u32>,
-    pub(crate) a_bases: Vec<G1Affine>,
-    pub(crate) b_bases: Vec<G2Affine>,
-    pub(crate) hl_bases: Vec<G1Affine>,
+    pub(crate) a: Sparse<G1Affine>,
+    pub(crate) b: Sparse<G2Affine>,
+    /// The L query, with the bases of H in front of its own.
+    pub(crate) hl: Sparse<G1Affine>,
 }
 
-/// Whether a query's `variables` increase strictly within `range`, as those of a valid key do.
-pub(crate) fn increase_within(variables: &[u32], range: Range<usize>) -> bool {
-    variables.is_sorted_by(|a, b| a < b) && variables.iter().all(|&i| range.contains(&(i as usize)))
+/// A query that lists only the variables whose base is not the identity.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Sparse<G> {
+    pub variables: Vec<u32>,
+    pub bases: Vec<G>,
+}
+
+impl<G> Sparse<G> {
+    pub fn query(&self) -> Query<'_, G> {
+        Query { variables: &self.variables, bases: &self.bases }
+    }
+
+    /// The entries of the assignment `z` that the variables' bases are weighted by.
+    pub fn scalars(&self, z: &[F]) -> Vec<F> {
+        self.variables.par_iter().map(|&variable| z[variable as usize]).collect()
+    }
+
+    /// Whether the variables increase strictly within `range`, as those of a valid key do.
+    pub fn increases_within(&self, range: Range<usize>) -> bool {
+        self.variables.is_sorted_by(|a, b| a < b)
+            && self.variables.iter().all(|&i| range.contains(&(i as usize)))
+    }
 }
 
 impl ProvingKey {
@@ -61,27 +79,22 @@ impl ProvingKey {
 
     /// The A query, which has a base in G1 for each variable of the matrix A.
     pub fn a(&self) -> Query<'_, G1Affine> {
-        Query { variables: &self.a_variables, bases: &self.a_bases }
+        self.a.query()
     }
 
     /// The B query, which has a base in G2 for each variable of the matrix B.
     pub fn b(&self) -> Query<'_, G2Affine> {
-        Query { variables: &self.b_variables, bases: &self.b_bases }
+        self.b.query()
     }
 
     /// The `n − 1` bases of the H query, in bit-reversed order.
     pub fn h(&self) -> &[G1Affine] {
-        &self.hl_bases[..self.hl_bases.len() - self.l_variables.len()]
+        &self.hl.bases[..self.hl.bases.len() - self.hl.variables.len()]
     }
 
     /// The L query, which has a base in G1 for each auxiliary variable that is constrained.
     pub fn l(&self) -> Query<'_, G1Affine> {
-        Query { variables: &self.l_variables, bases: &self.hl_bases[self.h().len()..] }
-    }
-
-    /// The bases of H and then those of L, for one multi-scalar multiplication.
-    pub fn hl_bases(&self) -> &[G1Affine] {
-        &self.hl_bases
+        Query { variables: &self.hl.variables, bases: &self.hl.bases[self.h().len()..] }
     }
 }
 

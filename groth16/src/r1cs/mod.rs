@@ -42,6 +42,7 @@ pub struct R1cs {
     pub(crate) inputs: usize,
     pub(crate) variables: usize,
     pub(crate) coefficients: Vec<F>,
+    /// Form `f` is `terms[form_offsets[f]..form_offsets[f + 1]]`.
     pub(crate) form_offsets: Vec<u32>,
     pub(crate) terms: Vec<Term>,
     pub(crate) matrices: [Vec<u32>; 3],
@@ -95,11 +96,6 @@ impl R1cs {
     /// The distinct coefficients. The first two are `1` and `−1`.
     pub fn coefficients(&self) -> &[F] {
         &self.coefficients
-    }
-
-    /// Form `f` is `terms[form_offsets[f]..form_offsets[f + 1]]`. Form 0 is empty.
-    pub fn form_offsets(&self) -> &[u32] {
-        &self.form_offsets
     }
 
     /// The terms of all forms, end to end.

@@ -141,7 +141,8 @@ fn a_huge_count_is_refused_from_the_header_alone() {
 #[test]
 fn no_forged_index_makes_the_prover_panic() {
     let (key, original) = (key_for(Cube(0)), fs::read(fixture()).unwrap());
-    let points = (3 + key.a().bases.len() + key.hl_bases().len()) * G1 + key.b().bases.len() * G2;
+    let points = (3 + key.a().bases.len() + key.h().len() + key.l().bases.len()) * G1
+        + key.b().bases.len() * G2;
     let (mut accepted, mut refused) = (Vec::new(), 0);
     for offset in (INPUT_BASES + points..original.len() - 32).step_by(4) {
         for word in [0, 12, u32::MAX] {

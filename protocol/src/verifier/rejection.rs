@@ -40,6 +40,7 @@ impl fmt::Display for Check {
 /// The reason why an entry of a trace failed a check.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Fault {
     #[error("the entry is malformed: {0}")]
     Malformed(String),

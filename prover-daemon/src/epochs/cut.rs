@@ -15,7 +15,7 @@ use super::{
 };
 use crate::service::{
     Service,
-    stored::{Cut, JournalEntry, StoredBatch, Tables, decode},
+    stored::{Cut, StoredBatch, Tables},
 };
 
 /// A request circuit's size and its slots.
@@ -65,10 +65,7 @@ pub(super) fn run(
             if seal.is_none() && !is_full && !left.is_zero() {
                 return Ok(left.min(RECHECK));
             }
-            let carries = |count: u32| {
-                let last = first + u64::from(count) - 1;
-                Ok(decode::<JournalEntry>(&service.store.entries(last..=last)?[0])?.carries)
-            };
+            let carries = |count| Ok(service.entry(first + u64::from(count) - 1)?.carries);
             let (size, count) =
                 choose(&sizes, pending, carries)?.ok_or(Failure::GroupTooLong(first))?;
             let cut = Cut { epoch, first, count, size };

@@ -14,28 +14,23 @@ pub(crate) mod set_hash;
 mod stage;
 mod store;
 
-use std::{io, thread::JoinHandle};
+use std::io;
 
-use crate::{ServiceOptions, service::threads::spawn};
+use crate::ServiceOptions;
 
 pub(crate) use prove::Pool;
 
 /// Starts every stage. They end when the service is stopped or halted.
-pub(crate) fn start(
-    pool: &Pool,
-    options: &ServiceOptions,
-    threads: &mut Vec<JoinHandle<()>>,
-) -> io::Result<()> {
+pub(crate) fn start(pool: &Pool, options: &ServiceOptions) -> io::Result<()> {
     let service = &pool.service;
-    set_hash::start(pool, options, threads)?;
-    threads.push(stage::start("scrubber", service, scrubber::run)?);
+    set_hash::start(pool, options)?;
+    stage::start("scrubber", service, scrubber::run)?;
     if let Some(retention) = options.retention {
-        threads
-            .push(stage::start("pruner", service, move |service| pruner::run(service, retention))?);
+        stage::start("pruner", service, move |service| pruner::run(service, retention))?;
     }
     if !options.cosigners.is_empty() {
         let list = options.cosigners.clone();
-        threads.push(spawn("cosigners", service, move |service| cosigners::run(service, &list))?);
+        service.spawn("cosigners", move |service| cosigners::run(service, &list))?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A service's way to whatever makes its daemon's proofs.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use crossbeam_channel::Receiver;
 use sumac_circuits::circuit::Circuit;
@@ -67,7 +67,7 @@ impl Pool {
 
         let (service, job) = (self.service.clone(), name.clone());
         let conclude = move |output: C::Output, proof: Result<Attestation, Unproved>| {
-            let _watch = Watch("prover", service.clone());
+            let _watch = Watch("prover", &service);
             match proof {
                 Ok(proof) => {
                     persist(&service, || finish(&service, &output, proof.clone()));
@@ -79,14 +79,14 @@ impl Pool {
                         tracing::error!(job, %error, "the fault cannot be counted");
                     }
                 }
-                Err(why) => service.halt(Failure::Unproved(job, why).to_string()),
+                Err(why) => service.halt(format!("{job} {why}")),
             }
         };
         let job = move |name, output| Job {
             name,
             key,
             operations,
-            finish: Box::new(|proof| conclude(output, proof)),
+            finish: Box::new(move |proof| conclude(output, proof)),
         };
         let service = self.service.clone();
         let queued = match &*self.provers {
@@ -115,16 +115,16 @@ impl Pool {
 }
 
 /// Does `work` for a job, unless its service is over. If the work fails, the service halts.
-fn attempt<T, E: ToString>(
-    service: &Arc<Service>,
+fn attempt<T, E: Display>(
+    service: &Service,
     job: &str,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Option<T> {
     if service.marks(|marks| marks.is_over()) {
         return None;
     }
-    let _watch = Watch("witness", service.clone());
-    let halt =
-        |cause: E| service.halt(Failure::Unprovable(job.to_owned(), cause.to_string()).to_string());
+    let _watch = Watch("witness", service);
+    let lie = "the store has returned what was not written";
+    let halt = |cause| service.halt(format!("{job} cannot be proved, because {cause}: {lie}"));
     work().map_err(halt).ok()
 }

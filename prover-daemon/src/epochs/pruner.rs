@@ -14,13 +14,25 @@ const TICK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(60);
 
 pub(super) fn run(service: &Service, retention: Duration) -> Result<(), Failure> {
-    let (mut expired, mut next_try) = (Expired::default(), Duration::ZERO);
+    // The number of epochs that have expired, and the last request in them.
+    let (mut expired, mut last) = (0, 0);
+    let mut next_try = Duration::ZERO;
     loop {
-        expired.advance(service, retention)?;
-        if service.clock.elapsed() >= next_try && !try_to_prune(service, expired.requests)? {
+        let closed = service.marks(|marks| marks.epochs_closed);
+        while expired < closed {
+            // A service that was taken over may lack its first seals.
+            if let Some(seal) = service.store.seal_of(expired + 1)? {
+                let expiry = Duration::from_secs(seal.sealed_at).saturating_add(retention);
+                if expiry > service.clock.now() {
+                    break;
+                }
+                last = seal.last;
+            }
+            expired += 1;
+        }
+        if service.clock.elapsed() >= next_try && !try_to_prune(service, last)? {
             next_try = service.clock.elapsed() + RETRY;
         }
-        let closed = expired.closed;
         if !service.wait(TICK, |marks| marks.epochs_closed > closed) {
             return Ok(());
         }
@@ -48,31 +60,4 @@ fn prune(service: &Service, last: u64) -> Result<(), StoreError> {
         tracing::info!(last = service.store.pruned().requests(), "pruned to the archive");
     }
     Ok(())
-}
-
-/// The first epochs, as far as each is closed and was sealed at least the retention ago.
-#[derive(Default)]
-struct Expired {
-    epochs: u64,
-    requests: u64,
-    /// How many epochs were closed when it last looked.
-    closed: u64,
-}
-
-impl Expired {
-    fn advance(&mut self, service: &Service, retention: Duration) -> Result<(), StoreError> {
-        self.closed = service.marks(|marks| marks.epochs_closed);
-        while self.epochs < self.closed {
-            // A service that was taken over may lack its first seals.
-            if let Some(seal) = service.store.seal_of(self.epochs + 1)? {
-                let expiry = Duration::from_secs(seal.sealed_at).saturating_add(retention);
-                if expiry > service.clock.now() {
-                    break;
-                }
-                self.requests = seal.last;
-            }
-            self.epochs += 1;
-        }
-        Ok(())
-    }
 }

@@ -19,10 +19,10 @@ const MAX_UNCLOSED_BY_ITSELF: u64 = 2;
 /// An epoch of this many batches is sealed whatever else holds, to keep its line in the trace short.
 const MAX_BATCHES: u64 = 200_000;
 
-/// So is an epoch whose Δ could take this many bytes, which are twice as many in that line.
+/// An epoch is sealed once its Δ could take this many bytes, which are twice as many in the trace.
 const MAX_CHANGES_BYTES: usize = 256 << 20;
 
-/// The requests that could change that much.
+/// The number of requests whose Δ could take [`MAX_CHANGES_BYTES`].
 fn max_requests(service: &Service) -> u64 {
     if service.keys.mode == Mode::Private {
         return u64::MAX;

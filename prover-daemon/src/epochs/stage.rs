@@ -1,13 +1,13 @@
 //! How a stage runs, waits and fails.
 
-use std::{io, sync::Arc, thread::JoinHandle, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use sumac_protocol::verifier::Rejection;
 use sumac_storage::StoreError;
 
 use crate::{
-    provers::job::{ATTEMPTS, Unproved},
-    service::{Service, Watermarks, threads::spawn},
+    provers::job::ATTEMPTS,
+    service::{Service, Watermarks},
 };
 
 /// How long a stage waits after the store has failed.
@@ -24,10 +24,6 @@ pub(super) enum Failure {
     Stopped,
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("{0} cannot be proved, because {1}: the store has returned what was not written")]
-    Unprovable(String, String),
-    #[error("{0} {1}")]
-    Unproved(String, Unproved),
     #[error("{0} has been through {ATTEMPTS} faults of a GPU, last on {1}")]
     KeepsFaulting(String, String),
     #[error("the group at request {0} fits none of the service's circuits: upgrade to larger ones")]
@@ -41,8 +37,8 @@ pub(super) fn start(
     name: &'static str,
     service: &Arc<Service>,
     run: impl Fn(&Service) -> Result<(), Failure> + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
-    spawn(name, service, move |service| _ = persist(service, || run(service)))
+) -> io::Result<()> {
+    service.spawn(name, move |service| _ = persist(service, || run(service)))
 }
 
 /// Repeats `work` for as long as it fails for a reason that may pass, such as a full disk. Any other

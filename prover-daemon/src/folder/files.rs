@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use sumac_host::{
     draft::Draft,
-    files::{PRIVATE, create_private_folder, sync_folder_of},
+    files::{PRIVATE, create_private_folder, sync_folder, sync_folder_of},
     json::read_json,
 };
 use sumac_protocol::encoding::{Bytes, Hash};
@@ -83,7 +83,7 @@ pub(crate) fn copy(from: &Path, to: &Path) -> Result<(), FolderError> {
         let draft = Draft::new(to, PRIVATE)?;
         io::copy(source.file_mut(), &mut draft.file())?;
         draft.publish()?;
-        File::open(folder.join(".."))?.sync_all()
+        sync_folder(&folder.join(".."))
     };
     write().map_err(at(to))
 }

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::{ADMIN_TOKEN, APP_TOKEN, Folder, FolderError, WORKER_TOKEN, at, files};
+use super::{ADMIN_TOKEN, APP_TOKEN, Folder, FolderError, WORKER_TOKEN, files};
 use crate::tokens;
 
 impl Folder {
@@ -32,7 +32,7 @@ impl Folder {
     pub(crate) fn replace_retired_tokens(&self) -> Result<(), FolderError> {
         for name in [ADMIN_TOKEN, APP_TOKEN, WORKER_TOKEN] {
             let file = self.secret_path(name);
-            if tokens::replace_if_retired(&file).map_err(at(&file))? {
+            if tokens::replace_if_retired(&file)? {
                 tracing::warn!("{} held a retired token, and has a new one", file.display());
             }
         }

@@ -38,7 +38,7 @@ async fn seal(Call { api, .. }: Call) -> Result<Json<Option<EpochReport>>, Probl
 /// Pause or resume proving
 #[utoipa::path(put, path = "/proving", request_body = Proving, security(("admin_token" = [])),
     responses((status = 200, description = "The new setting", body = Proving)))]
-async fn proving(Call { api, .. }: Call, Text(body): Text<1024>) -> Result<Json<Proving>, Problem> {
+async fn proving(Call { api, .. }: Call, body: Text<1024>) -> Result<Json<Proving>, Problem> {
     let proving: Proving = body.json()?;
     api.service.mark(|marks| marks.paused = proving.paused);
     Ok(Json(proving))

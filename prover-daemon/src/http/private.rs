@@ -1,8 +1,6 @@
 //! The routes that show requests, receipts or state. They need the application token, and to read
 //! from a confidential app a signature too.
 
-use std::sync::Arc;
-
 use axum::{Json, response::Response};
 use serde::{
     Deserialize,
@@ -10,6 +8,7 @@ use serde::{
 };
 use sumac_framework::app::{Page, State as _, page_limit};
 use sumac_protocol::{F, encoding::Element, name::Name, receipt::Status};
+use sumac_storage::Table;
 use sumac_wire::{
     Bulk, BulkResults, Code, Group, GroupReceipts, Home, MAX_BULK_ITEMS, Problem, ReceiptReport,
     Snapshot,
@@ -26,12 +25,12 @@ use super::{
 use crate::{
     server::{
         Held,
-        extract::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, Path, Query, Received, Text, wait_limit},
+        extract::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, Path, Query, Text, wait_limit},
         take_place,
     },
     service::{
         Watermarks,
-        stored::{id_keys, nonce_key, reference_key},
+        stored::{Found, id_keys, nonce_key, reference_key},
     },
 };
 
@@ -70,9 +69,9 @@ impl Wait {
 struct ByHome {
     /// The key of the request's home record, as an account or an asset shows it.
     home: Element,
-    /// Its reference. Give this or `nonce`.
+    /// The request's reference. Give this or `nonce`.
     reference: Option<Name>,
-    /// Its nonce.
+    /// The request's nonce.
     nonce: Option<u64>,
     /// Answer once the receipt has this status, or the time is up.
     wait: Option<Status>,
@@ -91,7 +90,7 @@ struct ByHome {
 async fn submit(
     call: Call,
     Query(wait): Query<Wait>,
-    Text(body): Text<MAX_REQUEST_BYTES>,
+    body: Text<MAX_REQUEST_BYTES>,
 ) -> Result<Held, Problem> {
     wait_limit(wait.timeout)?;
     let permit = take_place(&call.api.private_calls)?;
@@ -118,7 +117,7 @@ fn after_running(problem: Problem) -> Problem {
 /// Each has its own result. Once one gets an error that a retry can cure, the rest get it too.
 #[utoipa::path(post, path = "/requests/bulk", request_body = Bulk, security(("token" = [])),
     responses((status = 200, description = "A result for each", body = BulkResults)))]
-async fn submit_bulk(call: Call, Text(body): Text<MAX_BULK_BYTES>) -> Result<Response, Problem> {
+async fn submit_bulk(call: Call, body: Text<MAX_BULK_BYTES>) -> Result<Response, Problem> {
     let run = move |api: &Api| {
         let Bulk { requests, stop_on_error } = listed(&body)?;
         let read = |request: Box<_>| parse_listed(&api.service, &request);
@@ -137,7 +136,7 @@ async fn submit_bulk(call: Call, Text(body): Text<MAX_BULK_BYTES>) -> Result<Res
 async fn submit_group(
     call: Call,
     Query(wait): Query<Wait>,
-    Text(body): Text<MAX_REQUEST_BYTES>,
+    body: Text<MAX_REQUEST_BYTES>,
 ) -> Result<Held, Problem> {
     wait_limit(wait.timeout)?;
     let run = move |api: &Api| {
@@ -166,7 +165,7 @@ fn receipts(
 }
 
 /// Reads a body that has a list of `requests`. They are counted before any is kept.
-fn listed<T: DeserializeOwned>(body: &Received) -> Result<T, Problem> {
+fn listed<T: DeserializeOwned, const LIMIT: usize>(body: &Text<LIMIT>) -> Result<T, Problem> {
     #[derive(Deserialize)]
     struct Counted {
         requests: Vec<IgnoredAny>,
@@ -187,10 +186,7 @@ async fn receipt(
     Path(id): Path<Element>,
     Query(wait): Query<Wait>,
 ) -> Result<Held, Problem> {
-    let seq = find(&call.api, audience, id_keys(id.0).into(), wait).await?;
-    // The index has only half of an id.
-    let confirm = move |report: ReceiptReport| (report.receipt.id == id).then_some(report);
-    call.read(move |api| confirm(api.service.report(seq)?).ok_or_else(not_run)).await
+    find_receipt(call, audience, id_keys(id.0).into(), Some(id), wait).await
 }
 
 /// A receipt, by its request's reference or nonce
@@ -206,8 +202,7 @@ async fn receipt_by_home(
         (None, Some(nonce)) => nonce_key(home.0, nonce),
         _ => return Err(Code::Malformed.because("give either `reference` or `nonce`")),
     };
-    let seq = find(&call.api, audience, vec![key], Wait { wait, timeout }).await?;
-    call.read(move |api| api.service.report(seq)).await
+    find_receipt(call, audience, vec![key], None, Wait { wait, timeout }).await
 }
 
 /// A home record's owner and next nonce
@@ -275,23 +270,31 @@ async fn snapshot(Call { api, .. }: Call) -> Result<Json<Snapshot>, Problem> {
     .await
 }
 
-/// Looks up a request under the index `keys`, waits as the caller has asked, and returns its number.
-async fn find(
-    api: &Arc<Api>,
+/// Answers, after the wait, with the receipt that is under one of the index `keys` and has any `id` given.
+async fn find_receipt(
+    call: Call,
     audience: Audience,
     keys: Vec<Vec<u8>>,
+    id: Option<Element>,
     wait: Wait,
-) -> Result<u64, Problem> {
+) -> Result<Held, Problem> {
     wait_limit(wait.timeout)?;
-    let find =
-        move |api: &Api| Ok(api.service.find(&keys, |seq| audience.sees(&api.service, seq))?);
-    let seq = api.private(find).await?.ok_or_else(not_run)?;
-    wait_for(api, seq, wait).await.map(|()| seq)
-}
-
-/// A request that the caller may not see gets this too, so as not to tell what others have asked for.
-fn not_run() -> Problem {
-    Code::NotFound.because("no such request has run")
+    let find = move |Api { service, .. }: &Api| {
+        for key in keys {
+            let Some(bytes) = service.store.get(Table::Index, &key)? else { continue };
+            let seq = Found::decode(&bytes)?.seq;
+            // The index has only half of an id.
+            if audience.sees(service, seq)? && (id.is_none() || id == Some(service.entry(seq)?.id))
+            {
+                return Ok(seq);
+            }
+        }
+        // A request that the caller may not see gets this too, so as not to tell that it has run.
+        Err(Code::NotFound.because("no such request has run"))
+    };
+    let seq = call.api.private(find).await?;
+    wait_for(&call.api, seq, wait).await?;
+    call.read(move |api| api.service.report(seq)).await
 }
 
 async fn wait_for(api: &Api, seq: u64, wait: Wait) -> Result<(), Problem> {

@@ -118,7 +118,7 @@ async fn keys(call: Call) -> Result<Held, Problem> {
 #[utoipa::path(get, path = "/checkpoint", params(TextQuery),
     responses((status = 200, description = "A signed note", body = String, content_type = "text/plain")))]
 async fn checkpoint(call: Call, Query(query): Query<TextQuery>) -> Result<String, Problem> {
-    query.answer(call, |api| Ok(api.service.checkpoint()?.1)).await
+    call.allowance.in_turn(move |_| Ok(query.answer(call.api.service.checkpoint()?.1))).await
 }
 
 /// The proof that one checkpoint extends another
@@ -190,6 +190,6 @@ async fn epoch(
 /// One entry a line: genesis, each closed epoch or upgrade, and a signed end mark.
 #[utoipa::path(get, path = "/trace", params(TraceQuery),
     responses((status = 200, description = "JSON lines", body = Entry, content_type = "application/jsonl")))]
-async fn trace(call: Call, Query(query): Query<TraceQuery>) -> Result<Response, Problem> {
-    query.answer(call, |api, compact, from| pieces(&api.service, compact, from)).await
+async fn trace(call: Call, Query(query): Query<TraceQuery>) -> Response {
+    query.answer(call.allowance, |compact, from| pieces(&call.api.service, compact, from))
 }

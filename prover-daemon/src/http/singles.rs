@@ -18,7 +18,11 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::requests::parse;
 use crate::{
     execute::{Executor, Outcome, Place, contained},
-    server::{Allowance, Held, extract::Received, panicked},
+    server::{
+        Allowance, Held,
+        extract::{MAX_REQUEST_BYTES, Text},
+        panicked,
+    },
 };
 
 /// The most requests in one turn. Each waits for the others, so this bounds the added latency.
@@ -43,7 +47,7 @@ struct Queue {
 type Ran = (Place, Result<Held, Problem>);
 
 struct Single {
-    body: Received,
+    body: Text<MAX_REQUEST_BYTES>,
     allowance: Allowance,
     answer: oneshot::Sender<Result<Ran, Problem>>,
     /// Held until the request has run, even if its caller has gone. This bounds the queue.
@@ -58,7 +62,7 @@ impl Singles {
     /// Runs one request, and returns once it is durable.
     pub async fn submit(
         self: &Arc<Self>,
-        body: Received,
+        body: Text<MAX_REQUEST_BYTES>,
         allowance: Allowance,
         permit: OwnedSemaphorePermit,
     ) -> Result<Ran, Problem> {
@@ -94,7 +98,8 @@ impl Singles {
 
     fn run_turn(&self, turn: Vec<Single>) {
         let service = &self.executor.service;
-        let read = |Single { body, .. }: &Single| contained(|| parse(service, body, body.values));
+        let read =
+            |Single { body, .. }: &Single| contained(|| parse(service, &body.text, body.values));
         let placed = self.executor.submit_apart(turn.iter().map(read));
         // The answers go out together, so that one wake-up of the server's threads serves them all.
         let report = |(placed, Single { allowance, .. }): (Outcome, &Single)| {

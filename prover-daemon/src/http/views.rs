@@ -162,24 +162,22 @@ async fn download(
     Ok((headers, body).into_response())
 }
 
-fn as_of_parameter() -> Parameter {
+/// The parameters that the daemon may add to a view.
+fn own_parameters() -> [Parameter; 2] {
     let about = "Read one snapshot: `now`, or the `as_of` member of an earlier answer, which is the \
                  number of requests in its snapshot";
-    let schema =
-        ObjectBuilder::new().schema_type(Type::String).pattern(Some("^(now|[0-9]{1,15})$"));
-    let parameter = ParameterBuilder::new().name(AS_OF).parameter_in(ParameterIn::Query);
-    parameter.description(Some(about)).schema(Some(schema)).build()
+    let as_of = ObjectBuilder::new().schema_type(Type::String).pattern(Some("^(now|[0-9]{1,15})$"));
+    let named = |name| ParameterBuilder::new().name(name).parameter_in(ParameterIn::Query);
+    [
+        named(AS_OF).description(Some(about)).schema(Some(as_of)).build(),
+        named(LAST_LINE).schema(Some(LastLine::schema())).build(),
+    ]
 }
 
-fn last_line_parameter() -> Parameter {
-    let parameter = ParameterBuilder::new().name(LAST_LINE).parameter_in(ParameterIn::Query);
-    parameter.schema(Some(LastLine::schema())).build()
-}
-
-/// Adds them to an OpenAPI document, but not the schemas that they refer to.
+/// Adds an app's views to an OpenAPI document, but not the schemas that they refer to.
 pub(super) fn describe(app: &dyn AnyApp, document: &mut OpenApi) {
     for mut view in app.views() {
-        for parameter in [as_of_parameter(), last_line_parameter()] {
+        for parameter in own_parameters() {
             if takes(&view, &parameter.name) {
                 view.parameters.push(parameter);
             }

@@ -1,6 +1,6 @@
 //! Reading a call's path, query and body, with a [`Problem`] for whatever is wrong.
 
-use std::{ops::Deref, time::Duration};
+use std::time::Duration;
 
 use axum::{
     body::HttpBody,
@@ -55,32 +55,23 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// A body of at most `LIMIT` bytes of UTF-8, whatever its content type says.
-pub(crate) struct Text<const LIMIT: usize>(pub Received);
-
-/// A body. Until it is dropped, all that is made from it counts against the limit on memory.
-pub(crate) struct Received {
-    text: String,
+/// A body of at most `LIMIT` bytes of UTF-8, whatever its content type says. Until it is dropped, all
+/// that is made from it counts against the limit on memory.
+pub(crate) struct Text<const LIMIT: usize> {
+    pub text: String,
     /// An upper bound on the number of JSON values in it.
     pub values: usize,
     _reserved: OwnedSemaphorePermit,
 }
 
-impl Received {
+impl<const LIMIT: usize> Text<LIMIT> {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         // To name the member at fault takes a tree of the whole text.
         if self.values > MAX_REQUEST_VALUES {
-            return serde_json::from_str(self).map_err(|error| Code::Malformed.because(error));
+            return serde_json::from_str(&self.text)
+                .map_err(|error| Code::Malformed.because(error));
         }
-        Ok(from_json(self)?)
-    }
-}
-
-impl Deref for Received {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.text
+        Ok(from_json(&self.text)?)
     }
 }
 
@@ -112,7 +103,7 @@ impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for Text<LIMIT> {
         let text = text.map_err(|error| Code::Malformed.because(error))?;
         let values = values(&text);
         reserved.merge(allowance.reserve(VALUE_BYTES * values.min(MAX_REQUEST_VALUES))?);
-        Ok(Self(Received { text, values, _reserved: reserved }))
+        Ok(Self { text, values, _reserved: reserved })
     }
 }
 

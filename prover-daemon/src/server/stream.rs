@@ -1,10 +1,7 @@
 //! Answers that are sent as they are made. If one fails part way its connection is cut, and it lacks
 //! the [last line](sumac_wire::last_line) that its caller has asked for.
 
-use std::{
-    io::{self, BufWriter, Write},
-    sync::Arc,
-};
+use std::io::{self, BufWriter, Write};
 
 use axum::{
     body::{Body, Bytes},
@@ -17,7 +14,7 @@ use sumac_wire::{Problem, last_line::LastLine};
 use tokio::sync::mpsc;
 use utoipa::IntoParams;
 
-use super::{Allowance, Call, extract::ListPlace};
+use super::{Allowance, extract::ListPlace};
 use crate::service::trace::Pieces;
 
 /// The most bytes in one of the pieces that wait for a slow client.
@@ -32,14 +29,9 @@ pub(crate) struct TextQuery {
 }
 
 impl TextQuery {
-    /// Sends what `read` returns in the call's turn, and then the last line if one was asked for.
-    pub async fn answer<A: Send + Sync + 'static>(
-        self,
-        Call { api, allowance }: Call<A>,
-        read: fn(&A) -> Result<String, Problem>,
-    ) -> Result<String, Problem> {
-        let text = allowance.in_turn(move |_| read(&api)).await?;
-        Ok(text + &self.last_line.map(|line| line.to_line()).unwrap_or_default())
+    /// Returns `text`, and then the last line if one was asked for.
+    pub fn answer(self, text: String) -> String {
+        text + &self.last_line.map(|line| line.to_line()).unwrap_or_default()
     }
 }
 
@@ -59,15 +51,10 @@ pub(crate) struct TraceQuery {
 
 impl TraceQuery {
     /// Sends the trace that `open` returns, given whether it is compact and the position to start from.
-    pub async fn answer<A: Send + Sync + 'static>(
-        self,
-        Call { api, allowance }: Call<A>,
-        open: fn(Arc<A>, bool, u64) -> Pieces,
-    ) -> Result<Response, Problem> {
-        let (compact, from) = (self.compact.unwrap_or(false), self.after.unwrap_or_default().0);
-        let pieces = allowance.in_turn(move |_| Ok(open(api, compact, from))).await?;
+    pub fn answer(self, allowance: Allowance, open: impl FnOnce(bool, u64) -> Pieces) -> Response {
+        let pieces = open(self.compact.unwrap_or(false), self.after.unwrap_or_default().0);
         let body = ended(pulled(allowance, pieces), self.last_line);
-        Ok(([(CONTENT_TYPE, "application/jsonl")], body).into_response())
+        ([(CONTENT_TYPE, "application/jsonl")], body).into_response()
     }
 }
 

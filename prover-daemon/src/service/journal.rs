@@ -1,12 +1,12 @@
-//! Reading a request back from the journal, and finding one by what its client knows of it.
+//! Reading a request back from the journal.
 
 use sumac_protocol::{encoding::scalars, receipt_tree};
-use sumac_storage::{StoreError, Table};
+use sumac_storage::StoreError;
 use sumac_wire::Reported;
 
 use super::{
     Service,
-    stored::{Found, JournalEntry, decode},
+    stored::{JournalEntry, decode},
 };
 
 impl JournalEntry {
@@ -51,21 +51,5 @@ impl Service {
     /// Whether a request is only in the archive.
     pub fn is_pruned(&self, seq: u64) -> bool {
         seq <= self.store.pruned().requests()
-    }
-
-    /// The first durable request that the index has under one of `keys`, and that `may_see` allows.
-    pub fn find(
-        &self,
-        keys: &[Vec<u8>],
-        may_see: impl Fn(u64) -> Result<bool, StoreError>,
-    ) -> Result<Option<u64>, StoreError> {
-        for key in keys {
-            let Some(bytes) = self.store.get(Table::Index, key)? else { continue };
-            let seq = Found::decode(&bytes)?.seq;
-            if may_see(seq)? {
-                return Ok(Some(seq));
-            }
-        }
-        Ok(None)
     }
 }

@@ -14,7 +14,7 @@ pub(crate) mod threads;
 pub(crate) mod trace;
 pub(crate) mod upgrade;
 
-use std::time::Duration;
+use std::{thread::JoinHandle, time::Duration};
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use sumac_framework::app::{AnyApp, Registry};
@@ -53,6 +53,8 @@ pub(crate) struct Service {
     pub clock: Clock,
     #[cfg(feature = "testing")]
     pub filter: Option<std::sync::Arc<dyn lying::RecordFilter>>,
+    /// The threads that it has [spawned](Self::spawn). They end once it stops or halts.
+    pub threads: Mutex<Vec<JoinHandle<()>>>,
     marks: Mutex<Watermarks>,
     /// Both are told of every change to the marks: the first for threads, the second for tasks.
     changed: Condvar,
@@ -103,6 +105,7 @@ impl Service {
             clock: Clock::default(),
             #[cfg(feature = "testing")]
             filter: None,
+            threads: Mutex::default(),
             marks: Mutex::new(marks),
             changed: Condvar::new(),
             notify: Notify::new(),

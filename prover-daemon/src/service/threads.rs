@@ -1,17 +1,13 @@
 //! A service's threads. If one panics, the service halts.
 
-use std::{
-    io,
-    sync::Arc,
-    thread::{self, JoinHandle},
-};
+use std::{io, sync::Arc, thread};
 
 use super::Service;
 
 /// Halts a service if it is dropped by a panic, so that the service does not go on without the work.
-pub(crate) struct Watch(pub &'static str, pub Arc<Service>);
+pub(crate) struct Watch<'a>(pub &'static str, pub &'a Service);
 
-impl Drop for Watch {
+impl Drop for Watch<'_> {
     fn drop(&mut self) {
         if thread::panicking() {
             self.1.halt(format!("the {} thread panicked", self.0));
@@ -19,15 +15,19 @@ impl Drop for Watch {
     }
 }
 
-/// Starts a thread of a service. What it logs says which service.
-pub(crate) fn spawn(
-    name: &'static str,
-    service: &Arc<Service>,
-    run: impl FnOnce(&Service) + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
-    let (watch, span) = (Watch(name, service.clone()), tracing::Span::current());
-    thread::Builder::new().name(name.to_owned()).spawn(move || {
-        let watch = watch;
-        span.in_scope(|| run(&watch.1));
-    })
+impl Service {
+    /// Starts a thread of the service. What it logs says which service.
+    pub fn spawn(
+        self: &Arc<Self>,
+        name: &'static str,
+        run: impl FnOnce(&Self) + Send + 'static,
+    ) -> io::Result<()> {
+        let (service, span) = (self.clone(), tracing::Span::current());
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
+            let _watch = Watch(name, &service);
+            span.in_scope(|| run(&service));
+        })?;
+        self.threads.lock().push(thread);
+        Ok(())
+    }
 }

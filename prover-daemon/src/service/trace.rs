@@ -62,7 +62,7 @@ fn statement(service: &Arc<Service>, position: u64, compact: bool) -> Result<Pie
     Ok(ready(Ok(line(&entry))))
 }
 
-/// The same bytes as the [`line`] of an [`Entry::Epoch`].
+/// A closed epoch in pieces, which join to give exactly the [`line`] of its [`Entry::Epoch`].
 fn epoch(
     service: &Arc<Service>,
     stored: &StoredEpoch,

@@ -80,11 +80,10 @@ pub enum ClientError {
     /// A receipt is valid, but is not the one that was asked for.
     #[error("the service answered with another request's receipt")]
     WrongReceipt,
-    /// The request that is said to have taken a nonce is not signed by the key that is signing.
+    /// The operator says that this request took the nonce, but the caller's key did not sign it.
     #[error(
         "request {0} is said to have taken the nonce, but this key did not sign it. If an earlier key of yours did, use a new reference"
     )]
-    /// The operator says that this request took the nonce, but the caller's key did not sign it.
     ForeignRival(u64),
     /// The operator names a next nonce that it has no evidence for.
     #[error(

@@ -138,7 +138,7 @@ impl Client {
         // What `verify` has seen binds this client too, so nothing is stored short of that.
         let seen = Checkpoints::read(&self.state).map_err(ClientError::State)?;
         let has_reached = |bookmark: &Bookmark| {
-            seen.verified().is_none_or(|held| bookmark.progress.log.size() >= held.size)
+            seen.verified.as_ref().is_none_or(|held| bookmark.progress.log.size() >= held.size)
         };
         let save = |bookmark: &Bookmark, leaves: &[Hash]| {
             Checkpoints::advance(&self.state, Held::at(bookmark), None)?;

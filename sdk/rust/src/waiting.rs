@@ -28,13 +28,26 @@ impl Client {
         on_pause: &mut dyn FnMut(),
     ) -> Result<ReceiptReport> {
         let mut is_paused = false;
-        let claimed = self.claimed(id, wanted, &mut |paused| {
-            if paused && !is_paused {
-                on_pause();
+        let mut until_claimed = || {
+            // The first question does not wait, so that a pause is noticed at once.
+            let (waiting, mut seconds) = (format!("the receipt is not yet {wanted}"), 0);
+            loop {
+                let report = self.ask(id, wanted, seconds)?;
+                if report.status >= wanted {
+                    return Ok(report);
+                }
+                let health = self.api.health()?;
+                health.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
+                if health.paused && !is_paused {
+                    on_pause();
+                }
+                is_paused = health.paused;
+                self.api.deadline.pause(TICK, &waiting)?;
+                let left = self.api.deadline.left(&waiting)?;
+                seconds = left.map_or(POLL_SECONDS, |left| POLL_SECONDS.min(left.as_secs() / 2));
             }
-            is_paused = paused;
-        });
-        match claimed {
+        };
+        match until_claimed() {
             Ok(report) if wanted == Status::Final => self.confirm(report),
             Ok(report) => Ok(self.vouch(report)),
             Err(ClientError::Timeout(reason)) if is_paused => {
@@ -78,29 +91,6 @@ impl Client {
     pub(crate) fn confirm(&self, report: ReceiptReport) -> Result<ReceiptReport> {
         epoch_of(&report).map_or(Ok(()), |epoch| self.verify_up_to(epoch))?;
         Ok(report)
-    }
-
-    /// Asks until the service claims `wanted`, and tells `paused` meanwhile whether proving is.
-    fn claimed(
-        &self,
-        id: Element,
-        wanted: Status,
-        paused: &mut dyn FnMut(bool),
-    ) -> Result<ReceiptReport> {
-        // The first question does not wait, so that a pause is noticed at once.
-        let (waiting, mut seconds) = (format!("the receipt is not yet {wanted}"), 0);
-        loop {
-            let report = self.ask(id, wanted, seconds)?;
-            if report.status >= wanted {
-                return Ok(report);
-            }
-            let health = self.api.health()?;
-            health.halted.map_or(Ok(()), |reason| Err(Code::Halted.because(reason)))?;
-            paused(health.paused);
-            self.api.deadline.pause(TICK, &waiting)?;
-            let left = self.api.deadline.left(&waiting)?;
-            seconds = left.map_or(POLL_SECONDS, |left| POLL_SECONDS.min(left.as_secs() / 2));
-        }
     }
 
     /// The checked report on `id`, for whose status `wanted` the service waits up to `seconds`.

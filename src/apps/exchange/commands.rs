@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use sumac_apps::exchange::{
     Balance, Exchange, Fill, Market, OpenOrder, Operation, Outcome, Reserve, Side, Trade, Verdict,
     asset_key, trader_key,
@@ -18,15 +18,11 @@ use sumac_protocol::{
     name::Name,
     signature::{PublicKey, SecretKey},
 };
-use sumac_sdk::{Client, Wallet};
+use sumac_sdk::{Client, Item, Wallet};
 use sumac_wire::ReceiptReport;
 
 use crate::{
-    commands::{
-        Connection, NewKey, Sending,
-        extension::{self, Reader as _, Signer},
-        read_key, tense, variant,
-    },
+    commands::{Connection, NewKey, Sending, read_key, tense, variant},
     output,
 };
 
@@ -78,7 +74,7 @@ pub struct New {
     sending: Sending,
 }
 
-/// The flags that say who signs a read.
+/// The flags that say which service to read, and who signs the reads if its app is confidential.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reader, on an exchange")]
 pub struct Reader {
@@ -94,39 +90,32 @@ pub struct Reader {
     /// The seed from which keys are derived [default: the one in the service's folder]
     #[arg(long, env = "SUMAC_SEED", value_name = "FILE")]
     seed: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
 }
 
-impl Signer for Reader {
-    fn home(&self) -> Option<F> {
+impl Reader {
+    /// The key of the reader's home record, if the flags name a reader.
+    pub fn home(&self) -> Option<F> {
         self.custodian.as_ref().map(asset_key).or(self.trader.as_ref().map(trader_key))
     }
-}
 
-impl extension::Reader for Reader {
-    fn client(&self, connection: &Connection, registry: &Registry) -> Result<Client> {
-        let client = connection.client(registry)?;
+    pub fn client(&self, registry: &Registry) -> Result<Client> {
+        let client = self.connection.client(registry)?;
         if !client.app.confidential() {
             return Ok(client);
         }
         let key = |derive: &dyn Fn(Wallet) -> SecretKey| match &self.key {
             Some(file) => read_key(file),
-            None => connection.wallet(self.seed.as_deref()).map(derive),
+            None => self.connection.wallet(self.seed.as_deref()).map(derive),
         };
         let key = match (&self.custodian, &self.trader) {
             (Some(asset), _) => key(&|wallet| wallet.asset(asset)),
             (_, Some(trader)) => key(&|wallet| wallet.client(trader)),
-            _ => connection.admin_key(self.key.as_deref(), "--key"),
+            _ => self.connection.admin_key(self.key.as_deref(), "--key"),
         };
         Ok(client.reading_as(self.home().unwrap_or(ADMIN_KEY), &key?))
     }
-}
-
-#[derive(clap::Args)]
-pub struct Reading {
-    #[command(flatten)]
-    reader: Reader,
-    #[command(flatten)]
-    connection: Connection,
 }
 
 #[derive(clap::Subcommand)]
@@ -192,19 +181,19 @@ pub enum Command {
     /// List the markets, as lines of JSON
     Markets(Connection),
     /// List a --trader's balances
-    Balances(Reading),
+    Balances(Reader),
     /// List a --trader's open orders
-    Orders(Reading),
+    Orders(Reader),
     /// List a --trader's fills
     Fills {
         /// The first sequence number to list
         #[arg(long, value_name = "SEQ", default_value = "1")]
         since: u64,
         #[command(flatten)]
-        reading: Reading,
+        reader: Reader,
     },
     /// Show how much of the asset named by --custodian is on deposit
-    Reserve(Reading),
+    Reserve(Reader),
 }
 
 pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
@@ -212,22 +201,22 @@ pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
         let [price, quantity] = [price, quantity].map(|word: u64| Amount(word.into()));
         (Operation::Place { trader, base, quote, side, price, quantity }, sending)
     };
-    let as_trader = |Reading { reader, connection }: Reading| {
+    let as_trader = |reader: Reader| {
         ensure!(reader.trader.is_some() && reader.custodian.is_none(), "name a --trader");
-        reader.client(&connection, registry)
+        reader.client(registry)
     };
     let (operation, sending) = match command {
         Command::Markets(connection) => {
             return list::<Market>(connection.client(registry)?, "/markets", ());
         }
-        Command::Balances(reading) => return list::<Balance>(as_trader(reading)?, "/balances", ()),
-        Command::Orders(reading) => return list::<OpenOrder>(as_trader(reading)?, "/orders", ()),
-        Command::Fills { since, reading } => {
-            return list::<Fill>(as_trader(reading)?, "/fills", [("since", since)]);
+        Command::Balances(reader) => return list::<Balance>(as_trader(reader)?, "/balances", ()),
+        Command::Orders(reader) => return list::<OpenOrder>(as_trader(reader)?, "/orders", ()),
+        Command::Fills { since, reader } => {
+            return list::<Fill>(as_trader(reader)?, "/fills", [("since", since)]);
         }
-        Command::Reserve(Reading { reader, connection }) => {
+        Command::Reserve(reader) => {
             let asset = reader.custodian.as_ref().context("name a --custodian's asset")?;
-            let client = exchange(reader.client(&connection, registry)?)?;
+            let client = exchange(reader.client(registry)?)?;
             let reserve: Reserve = client.api.get("/reserve", &[("asset", asset.as_str())])?;
             say!("{}", serde_json::to_string(&reserve)?);
             return Ok(ExitCode::SUCCESS);
@@ -279,12 +268,12 @@ fn exchange(client: Client) -> Result<Client> {
     Ok(client)
 }
 
-fn list<Row: Serialize + DeserializeOwned + Send + 'static>(
+fn list<T: Item + Serialize>(
     client: Client,
     path: &str,
     query: impl Serialize,
 ) -> Result<ExitCode> {
-    output::json_lines(exchange(client)?.items::<Row>(path, query))?;
+    output::json_lines(exchange(client)?.items::<T>(path, query))?;
     Ok(ExitCode::SUCCESS)
 }
 

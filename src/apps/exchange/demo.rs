@@ -8,10 +8,13 @@ use sumac_apps::exchange::{
 };
 use sumac_framework::app::Registry;
 use sumac_host::say;
-use sumac_protocol::encoding::{Amount, Element};
+use sumac_protocol::encoding::Element;
+use sumac_sdk::exchange::{cancel, create_asset, deposit, open_market, place, register, withdraw};
 
 use super::commands::{describe, signer};
 use crate::commands::demo::{Cast, Demo, name, tell};
+
+const MARKET: (&str, &str) = ("ORE", "EUR");
 
 pub fn run(demo: Demo, registry: &Registry) -> Result<()> {
     demo.begin(registry)?.play(|cast| day(cast).map(Some), |_| Ok(()))
@@ -20,7 +23,6 @@ pub fn run(demo: Demo, registry: &Registry) -> Result<()> {
 /// Returns the id of the first match, and makes the cast's client read as a party to that match.
 fn day(cast: &mut Cast) -> Result<Element> {
     let Cast { client, wallet, admin } = &*cast;
-    let (base, quote) = (|| name("ORE"), || name("EUR"));
     let reading_as =
         |trader| client.reading_as(trader_key(&name(trader)), &wallet.client(&name(trader)));
     let send = |what: &str, operation: Operation| {
@@ -31,9 +33,7 @@ fn day(cast: &mut Cast) -> Result<Element> {
     let order = |trader, side, quantity, price| {
         let verb = if side == Buy { "bids for" } else { "offers" };
         let what = format!("{trader} {verb} {quantity} at {price}");
-        let (base, quote, price, quantity) = (base(), quote(), Amount(price), Amount(quantity));
-        let place = Operation::Place { trader: name(trader), base, quote, side, price, quantity };
-        let seq = send(&what, place)?;
+        let seq = send(&what, place(trader, MARKET, side, quantity, price)?)?;
         let (mut first, mut next) = (None, seq + 1);
         for event in reading_as(trader).events(sumac_sdk::Start::Since(seq + 1), false) {
             let Some(report) = event?.report else { continue };
@@ -48,32 +48,25 @@ fn day(cast: &mut Cast) -> Result<Element> {
         anyhow::Ok((seq, first))
     };
 
-    for asset in [base(), quote()] {
-        let owner = wallet.asset(&asset).public();
-        send(&format!("create {asset}"), Operation::CreateAsset { asset, owner })?;
+    for asset in ["ORE", "EUR"] {
+        let custodian = wallet.asset(&name(asset)).public();
+        send(&format!("create {asset}"), create_asset(asset, custodian)?)?;
     }
-    send("open ORE/EUR", Operation::OpenMarket { base: base(), quote: quote() })?;
-    for (trader, asset, amount) in [("mine", base(), 100), ("mill", quote(), 5000)] {
-        let what = format!("deposit {amount} {asset} for {trader}");
+    send("open ORE/EUR", open_market(MARKET)?)?;
+    for (trader, asset, amount) in [("mine", "ORE", 100), ("mill", "EUR", 5000)] {
         let owner = wallet.client(&name(trader)).public();
-        send(&format!("register {trader}"), Operation::Register { trader: name(trader), owner })?;
-        send(&what, Operation::Deposit { asset, trader: name(trader), amount: Amount(amount) })?;
+        send(&format!("register {trader}"), register(trader, owner)?)?;
+        send(&format!("deposit {amount} {asset} for {trader}"), deposit(trader, asset, amount)?)?;
     }
     order("mine", Sell, 30, 52)?;
     order("mine", Sell, 20, 50)?;
     let (dearest, _) = order("mine", Sell, 50, 60)?;
     let (_, first_match) = order("mill", Buy, 60, 55)?;
     order("mill", Buy, 40, 60)?;
-    let cancel = |trader| {
-        let (trader, base, quote) = (name(trader), base(), quote());
-        Operation::Cancel { trader, base, quote, side: Sell, order: dearest }
-    };
-    send("mill cancels mine's last order", cancel("mill"))?;
-    send("mine cancels it", cancel("mine"))?;
+    send("mill cancels mine's last order", cancel("mill", MARKET, Sell, dearest)?)?;
+    send("mine cancels it", cancel("mine", MARKET, Sell, dearest)?)?;
     order("mine", Sell, 4, 40)?;
-    let proceeds =
-        Operation::Withdraw { asset: quote(), trader: name("mine"), amount: Amount(2000) };
-    send("mine withdraws 2000 EUR", proceeds)?;
+    send("mine withdraws 2000 EUR", withdraw("mine", "EUR", 2000)?)?;
 
     say!("   Each trader signs a read, and sees only its own:");
     for trader in ["mine", "mill"] {

@@ -1,10 +1,10 @@
 //! The ledger's demo: a buyer pays a shop.
 
 use anyhow::{Result, ensure};
-use sumac_apps::ledger::Operation;
 use sumac_framework::app::Registry;
 use sumac_host::say;
-use sumac_protocol::encoding::{Amount, Element};
+use sumac_protocol::encoding::Element;
+use sumac_sdk::ledger::{Operation, create_asset, issue, open_account, read, retire, transfer};
 
 use super::{
     balances,
@@ -37,38 +37,28 @@ pub fn take_input(demo: &mut Demo) -> Result<Option<Table>> {
 
 /// Sends the story's requests. Returns the id of one that the demo follows until it is final.
 fn story(Cast { client, wallet, admin }: &Cast) -> Result<Element> {
-    let asset = || name("EUR");
-    let open = |account| {
-        let owner = wallet.account(&asset(), &name(account)).public();
-        Operation::OpenAccount { asset: asset(), account: name(account), owner }
-    };
-    let pay = |from, to, cents| {
-        let (from, to, amount) = (name(from), name(to), Amount(cents));
-        Operation::Transfer { asset: asset(), from, to, amount }
-    };
     let send = |what: &str, operation: Operation| {
         let key = wallet.ledger_signer(&operation).unwrap_or_else(|| admin.clone());
         tell(client, (what, &operation), &key, &describe).map(|receipt| receipt.id)
     };
 
-    let owner = wallet.asset(&asset()).public();
-    send("create EUR", Operation::CreateAsset { asset: asset(), owner, decimals: 2 })?;
+    let euro = name("EUR");
+    send("create EUR", create_asset("EUR", wallet.asset(&euro).public(), 2)?)?;
     // The client remembers the decimals, and shows the balances in them.
-    client.decimals(&asset())?;
+    client.decimals(&euro)?;
     for account in ["buyer", "shop", "courier"] {
-        send(&format!("open {account}"), open(account))?;
+        let owner = wallet.account(&euro, &name(account)).public();
+        send(&format!("open {account}"), open_account("EUR", account, owner)?)?;
     }
-    let issue = Operation::Issue { asset: asset(), to: name("buyer"), amount: Amount(10_000) };
-    send("issue 100.00 to buyer", issue)?;
-    let payment = send("buyer pays shop 42.50", pay("buyer", "shop", 4250))?;
-    send("shop pays courier 5.00", pay("shop", "courier", 500))?;
-    send("buyer pays shop 80.00", pay("buyer", "shop", 8000))?;
-    send("buyer pays nobody 1.00", pay("buyer", "nobody", 100))?;
-    send("shop refunds buyer 2.50", pay("shop", "buyer", 250))?;
-    let retire = Operation::Retire { asset: asset(), from: name("shop"), amount: Amount(3000) };
-    send("shop retires 30.00", retire)?;
-    send("buyer reads its balance", Operation::Read { asset: asset(), account: name("buyer") })?;
+    send("issue 100.00 to buyer", issue("EUR", "buyer", 10_000)?)?;
+    let payment = send("buyer pays shop 42.50", transfer("EUR", "buyer", "shop", 4250)?)?;
+    send("shop pays courier 5.00", transfer("EUR", "shop", "courier", 500)?)?;
+    send("buyer pays shop 80.00", transfer("EUR", "buyer", "shop", 8000)?)?;
+    send("buyer pays nobody 1.00", transfer("EUR", "buyer", "nobody", 100)?)?;
+    send("shop refunds buyer 2.50", transfer("EUR", "shop", "buyer", 250)?)?;
+    send("shop retires 30.00", retire("EUR", "shop", 3000)?)?;
+    send("buyer reads its balance", read("EUR", "buyer")?)?;
     say!("   The first payment, sent again, gets its first receipt:");
-    send("buyer pays shop 42.50", pay("buyer", "shop", 4250))?;
+    send("buyer pays shop 42.50", transfer("EUR", "buyer", "shop", 4250)?)?;
     Ok(payment)
 }

@@ -20,7 +20,7 @@ use sumac_protocol::{encoding::Amount, name::Name, signature::SecretKey};
 use sumac_prover_daemon::{Daemon, Server, Tenant};
 use sumac_relay::{Access, Relay};
 use sumac_sdk::{Client, Wallet};
-use sumac_verdict::network;
+use sumac_verdict::{follow, network};
 use sumac_wire::ReceiptReport;
 
 use super::commands::describe;
@@ -236,7 +236,9 @@ fn audit(Stage { dir, registry, .. }: &Stage<'_>) -> Result<()> {
     let mut banks = Network::default();
     for [name, _, trace] in BANKS {
         let trace = BufReader::new(File::open(dir.join(trace))?);
-        let report = network::check(trace, &trust(), registry, &mut banks)?;
+        let report = follow(trace, &trust(), registry, None, &mut |verifier, entry, _| {
+            network::note(&mut banks, verifier.bookmark(), entry);
+        })?;
         ensure!(report.is_complete(), "the trace of {name} is incomplete");
         say!("   {name}: {}", sumac_verdict::describe(&report));
     }

@@ -95,14 +95,17 @@ impl Journal {
         let replaced = pending.add(order.end.seq + 1, commits);
         let replaced = (order.unseen <= pending.durable).then_some(replaced);
         drop(pending);
-        let mark = order.end.after_requests(commits.len());
+        let mark = Mark { seq: order.end.seq + commits.len() as u64, step: 0 };
         self.next.lock().seq = mark.seq + 1;
         (Place { previous: mem::replace(&mut order.end, mark), mark }, replaced)
     }
 
     /// Gives the next place to a change that is not a request.
     pub fn place_change(&self, order: &mut Order, change: &Change) -> Place {
-        let mark = order.end.after(change);
+        let mark = match change {
+            Change::Adopt(seal, ..) => Mark { seq: seal.last, step: 0 },
+            _ => Mark { step: order.end.step + 1, ..order.end },
+        };
         if change.touches_requests_data() {
             order.unseen = mark;
         }

@@ -1,20 +1,19 @@
 //! What the requests that are ordered and not yet durable will write. Later requests read it.
 
-use std::{
-    collections::hash_map::{Entry, HashMap},
-    io,
-};
+use std::{collections::HashMap, io};
 
 use crate::{
-    Commit, Result,
-    frame::{self, Mark},
-    layout::{Address, Values},
+    Commit, Key, Record, Result, Table,
+    frame::Mark,
+    layout::{Family, Values},
 };
 
+/// Each key's latest value, with the sequence number that wrote it. It is filled under the ordering
+/// lock, so records have a map of their own, whose keys need no allocation.
 #[derive(Default)]
 pub(crate) struct Pending {
-    /// Each key's latest value, with the last sequence number of the frame that wrote it.
-    values: HashMap<Address, (u64, Option<Vec<u8>>)>,
+    pub records: HashMap<Key, Record>,
+    pub index: HashMap<Vec<u8>, (u64, Option<Vec<u8>>)>,
     /// Everything up to this mark is in the database, and nothing of it is here.
     pub durable: Mark,
     /// Why the last write failed, if it did and may yet succeed.
@@ -25,30 +24,35 @@ impl Pending {
     /// Adds the requests of one frame, from the sequence number `first` on. Returns the values of
     /// earlier frames that they replace here.
     pub fn add<T>(&mut self, first: u64, commits: &[Commit<T>]) -> Values {
-        let (mut replaced, last) = (Values::new(), first + commits.len() as u64 - 1);
-        for (address, value) in frame::written_by(first, commits) {
-            match self.values.entry(address) {
-                Entry::Vacant(entry) => _ = entry.insert((last, value)),
-                Entry::Occupied(mut entry) => {
-                    let (seq, old) = entry.insert((last, value));
-                    replaced.extend((seq < first).then(|| (entry.key().clone(), old)));
+        let mut replaced = Values::new();
+        for (seq, Commit { records, index, removed, .. }) in (first..).zip(commits) {
+            for (key, value) in records {
+                let old = self.records.insert(*key, Record { time: seq, value: value.clone() });
+                if let Some(old) = old.filter(|old| old.time < first) {
+                    let old = Record::encode(old.time, &old.value);
+                    replaced.insert((Family::Records, key.to_vec()), Some(old));
+                }
+            }
+            let entries = index.iter().map(|(key, value)| (key, Some(value.clone())));
+            for (key, value) in entries.chain(removed.iter().map(|key| (key, None))) {
+                let old = self.index.insert(key.clone(), (seq, value));
+                if let Some((_, old)) = old.filter(|(time, _)| *time < first) {
+                    replaced.insert((Family::Table(Table::Index), key.clone()), old);
                 }
             }
         }
         replaced
     }
 
-    /// What a queued request leaves at `address`, if one writes there. Fails for as long as writes do.
-    pub fn get(&self, address: &Address) -> Result<Option<Option<Vec<u8>>>> {
-        match &self.failure {
-            Some(failure) => Err(io::Error::other(failure.clone()).into()),
-            None => Ok(self.values.get(address).map(|(_, value)| value.clone())),
-        }
+    /// Returns the queued writes to a request that is about to be ordered, unless writes are failing.
+    pub fn unless_failing(&self) -> Result<&Self> {
+        self.failure.clone().map_or(Ok(self), |failure| Err(io::Error::other(failure).into()))
     }
 
     /// Drops what the database holds, now that it has reached `durable`.
     pub fn advance(&mut self, durable: Mark) {
-        self.values.retain(|_, (seq, _)| *seq > durable.seq);
+        self.records.retain(|_, record| record.time > durable.seq);
+        self.index.retain(|_, (seq, _)| *seq > durable.seq);
         self.durable = durable;
     }
 }

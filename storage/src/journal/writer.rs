@@ -133,7 +133,7 @@ impl<'a> NextWrite<'a> {
         self.frames.push(frame);
         match change {
             Change::Requests(commits) => {
-                self.values.extend(frame::written_by(frame.previous.requests() + 1, &commits));
+                frame::add_writes(&mut self.values, frame.previous.requests() + 1, &commits);
             }
             Change::Seal(seal) => self.set_seal(seal),
             Change::Put(entries) => self.put(entries),

@@ -7,7 +7,7 @@ use crate::{
     Table,
     frame::{self, Change, Frame, Mark},
     journal::{Order, Stopwatch, Writer},
-    layout::{Family, Values},
+    layout::Values,
 };
 
 impl Store {
@@ -39,7 +39,7 @@ impl Store {
         let commits: Vec<_> = commits.into_iter().map(Commit::encode_entry).collect();
         let weighed = replaced.and_then(|replaced| {
             let mut values = Values::new();
-            values.extend(frame::written_by(first, &commits));
+            frame::add_writes(&mut values, first, &commits);
             // If a read fails, the writer tries it again and reports the failure.
             self.with_database(|database| database.weigh(values, &replaced)).ok()
         });
@@ -139,17 +139,14 @@ impl Store {
     /// The latest record under `key`, which may not be durable yet. This is for a request that is
     /// about to be ordered, so it fails for as long as writes do.
     pub fn latest_record(&self, key: &Key) -> Result<Option<Record>> {
-        self.latest(Family::Records, key)?.map(|bytes| Record::decode(&bytes)).transpose()
+        let queued = self.journal.pending.read().unless_failing()?.records.get(key).cloned();
+        queued.map_or_else(|| self.record(key), |record| Ok(Some(record)))
     }
 
     /// The latest value under `key` in [`Table::Index`], on the terms of [`Self::latest_record`].
     pub fn latest_index(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.latest(Family::Table(Table::Index), key)
-    }
-
-    fn latest(&self, family: Family, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let queued = self.journal.pending.read().get(&(family, key.to_vec()))?;
-        queued.map_or_else(|| self.reading(None).value(family, key), Ok)
+        let queued = self.journal.pending.read().unless_failing()?.index.get(key).cloned();
+        queued.map_or_else(|| self.get(Table::Index, key), |(_, value)| Ok(value))
     }
 
     /// Makes a change durably. If that fails, the change may still be made later, in its place.

@@ -8,8 +8,7 @@ use sumac_host::json::read_json;
 
 use super::spice;
 use crate::{
-    Conditions, Distribution, Workload,
-    chart::Chart,
+    Conditions, Distribution, Workload, chart,
     measure::Percentiles,
     report::{Findings, Table, count, mebibytes, number, optional},
     stages::Stages,
@@ -23,9 +22,9 @@ pub struct Figures {
     /// For each device, with the audit excluded and uniform keys: the slower of gets and puts, at 16
     /// a request. An emulated card has none.
     kv_ops_per_second: Option<f64>,
-    /// The rate of transfers, measured as that of gets and puts is.
+    /// For each device, with the audit excluded and uniform keys: transfers.
     transfers_per_second: Option<f64>,
-    /// The rate of the slower of debits and credits, measured in the same way.
+    /// For each device, with the audit excluded and uniform keys: the slower of debits and credits.
     debits_or_credits_per_second: Option<f64>,
     /// The rate of orders. Their matches are proved in the same time, and are not counted.
     orders_per_second: Option<f64>,
@@ -150,9 +149,8 @@ impl Figures {
             "Sumac, an audit every ten minutes",
             "Spice on 512 cores, audit excluded",
         ];
-        let (subtitle, series) = (conditions.to_string(), series.map(str::to_owned));
-        let groups = self.workloads.iter().map(bars).collect();
-        findings.chart = Some(Chart { title, subtitle, series, groups }.to_svg());
+        let groups: Vec<_> = self.workloads.iter().map(bars).collect();
+        findings.chart = Some(chart::svg(&title, &conditions.to_string(), series, &groups));
         Ok(findings)
     }
 

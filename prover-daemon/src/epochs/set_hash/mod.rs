@@ -6,7 +6,7 @@
 mod closer;
 pub(crate) mod statement;
 
-use std::{io, thread::JoinHandle};
+use std::io;
 
 use sumac_circuits::request::{BatchOutput, RequestCircuit};
 use sumac_protocol::{encoding::elements, keys::Role, service::EpochNumber};
@@ -23,21 +23,16 @@ use crate::{
 };
 
 /// Starts the stages that lead from the journal to closed epochs.
-pub(super) fn start(
-    pool: &Pool,
-    options: &ServiceOptions,
-    threads: &mut Vec<JoinHandle<()>>,
-) -> io::Result<()> {
+pub(super) fn start(pool: &Pool, options: &ServiceOptions) -> io::Result<()> {
     let ServiceOptions { batch_deadline, epoch_interval, epoch_requests, .. } = *options;
     let (service, batches, epochs) = (&pool.service, pool.clone(), pool.clone());
-    threads.push(stage::start("batcher", service, move |service| {
+    stage::start("batcher", service, move |service| {
         cut::run(service, batch_deadline, |cut| prove_batch(&batches, cut))
-    })?);
-    threads.push(stage::start("sealer", service, move |service| {
+    })?;
+    stage::start("sealer", service, move |service| {
         sealer::run(service, epoch_interval, epoch_requests)
-    })?);
-    threads.push(stage::start("closer", service, move |_| closer::run(&epochs))?);
-    Ok(())
+    })?;
+    stage::start("closer", service, move |_| closer::run(&epochs))
 }
 
 fn prove_batch(pool: &Pool, cut: Cut) -> Result<(), Failure> {

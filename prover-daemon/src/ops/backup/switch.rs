@@ -136,7 +136,7 @@ impl Folder {
         Ok(store.pruned().requests())
     }
 
-    /// Its store, which has to be sound, and its archive if that is there.
+    /// The service's store, which has to be sound, and its archive if that is there.
     fn store_and_archive(&self) -> Result<(Store, Option<PathBuf>), FolderError> {
         self.genesis()?;
         let store = self.bare_store()?;

@@ -42,7 +42,7 @@ pub struct ServiceStatus {
     /// A message that is present while the store cannot be written.
     pub storage_failure: Option<String>,
     /// How far the latest scrub of its store has come.
-    pub scrub: crate::Scrubbed,
+    pub scrub: sumac_storage::Scrubbed,
     /// Every request up to this one is in its archive, and no longer in its store.
     #[serde(default)]
     pub pruned: u64,

@@ -177,11 +177,14 @@ async fn genesis(call: Call) -> Result<Held, Problem> {
 }
 
 async fn checkpoint(call: Call, Query(query): Query<TextQuery>) -> Result<String, Problem> {
-    query.answer(call, |replica| Ok(replica.history.read().bookmark.checkpoint.clone())).await
+    let note = move || call.api.history.read().bookmark.checkpoint.clone();
+    call.allowance.in_turn(move |_| Ok(query.answer(note()))).await
 }
 
 async fn trace(call: Call, Query(query): Query<TraceQuery>) -> Result<Response, Problem> {
-    query.answer(call, Replica::trace).await
+    let open = move |compact, from| call.api.trace(compact, from);
+    // Opening it waits for any epoch that is being applied.
+    call.allowance.in_turn(move |allowance| Ok(query.answer(allowance.clone(), open))).await
 }
 
 async fn record(call: Call, Path(key): Path<Element>) -> Result<Response, Problem> {

@@ -50,7 +50,7 @@ const OFFER: Duration = Duration::from_secs(1);
 /// This many jobs wait for a worker, or one for each worker if that is more.
 const MIN_WAITING: usize = 4;
 
-/// How often a thread that waits for room looks again, since workers come and fall silent unannounced.
+/// How often an idle thread checks again for room, which workers and other threads change unannounced.
 const ROOM_CHECK: Duration = Duration::from_millis(50);
 
 /// Works out a job's statement, and what a worker needs to prove it, unless none is wanted any more.
@@ -180,7 +180,7 @@ impl Board {
                 continue;
             }
             drop(state);
-            let Some(stater) = self.stop.receive(staters) else { return };
+            let Ok(stater) = staters.recv_timeout(ROOM_CHECK) else { continue };
             if let Ok(Some((job, task))) = catch_unwind(AssertUnwindSafe(stater)) {
                 let open = Open::new(job, &task);
                 let mut state = self.state.lock();

@@ -222,7 +222,7 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
-    /// It is no error if the job has been done meanwhile.
+    /// Sends the job's proof. It is no error if the job has been done meanwhile.
     pub fn complete(&self, proof: Attestation) -> Result<(), WorkerError> {
         self.call("PUT", "proof", &Completion { worker: self.link.name.clone(), proof }).map(drop)
     }

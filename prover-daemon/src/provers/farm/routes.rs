@@ -79,32 +79,20 @@ async fn key(State(farm): Shared, Path(fingerprint): Path<Hash>) -> Result<Respo
     Ok(([(CONTENT_LENGTH, length)], body).into_response())
 }
 
-async fn heartbeat(State(farm): Shared, Text(body): Message) -> Result<Json<Hash>, Problem> {
+async fn heartbeat(State(farm): Shared, body: Message) -> Result<Json<Hash>, Problem> {
     farm.board.hear(body.json()?).map(|()| Json(farm.digest))
 }
 
-async fn lease(
-    State(farm): Shared,
-    Path(id): Path<u64>,
-    Text(body): Message,
-) -> Result<Bytes, Problem> {
+async fn lease(State(farm): Shared, Path(id): Path<u64>, body: Message) -> Result<Bytes, Problem> {
     let Applicant { worker } = body.json()?;
     farm.board.lease(id, &worker)
 }
 
-async fn failure(
-    State(farm): Shared,
-    Path(id): Path<u64>,
-    Text(body): Message,
-) -> Result<(), Problem> {
+async fn failure(State(farm): Shared, Path(id): Path<u64>, body: Message) -> Result<(), Problem> {
     farm.board.take_back(id, body.json()?)
 }
 
-async fn proof(
-    State(farm): Shared,
-    Path(id): Path<u64>,
-    Text(body): Message,
-) -> Result<(), Problem> {
+async fn proof(State(farm): Shared, Path(id): Path<u64>, body: Message) -> Result<(), Problem> {
     let Completion { worker, proof } = body.json()?;
     blocking(move || farm.board.complete(id, &worker, proof)).await
 }

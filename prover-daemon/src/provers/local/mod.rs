@@ -49,8 +49,7 @@ pub(crate) struct Devices {
     jobs: Sender<(Solver, Ticket)>,
     tickets: Ticket,
     stop: Stop,
-    /// How many jobs can be worked on at once.
-    capacity: usize,
+    /// Each can work on one job at a time.
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -66,14 +65,8 @@ impl Devices {
         let cards: Vec<_> = opening::provers(devices, keys)?.into_iter().map(card).collect();
         // Neither queue holds anything, so a batch is cut only when a thread is about to be free for it.
         let ((jobs, waiting), (solved, ready), returned) = (bounded(0), bounded(0), unbounded());
-        let mut this = Self {
-            cards,
-            jobs,
-            tickets: Arc::default(),
-            stop: stop.clone(),
-            capacity: 0,
-            threads: Mutex::default(),
-        };
+        let (tickets, threads) = Default::default();
+        let mut this = Self { cards, jobs, tickets, stop: stop.clone(), threads };
 
         let count = this.cards.len();
         // The CPU prover uses every core itself.
@@ -103,7 +96,6 @@ impl Devices {
 
     fn spawn(&mut self, name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> {
         self.threads.get_mut().push(thread::Builder::new().name(name.to_owned()).spawn(run)?);
-        self.capacity += 1;
         Ok(())
     }
 
@@ -144,7 +136,7 @@ impl Devices {
 
     /// Whether a job would be started at once.
     pub fn has_room(&self) -> bool {
-        self.unfinished() < self.capacity
+        self.unfinished() < self.threads.lock().len()
     }
 
     pub fn is_idle(&self) -> bool {

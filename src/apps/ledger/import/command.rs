@@ -98,7 +98,7 @@ pub fn read(file: &Path) -> Result<Table> {
 
 /// Says on standard error what a plan would do.
 fn describe(plan: &Plan<'_>, rows: usize) {
-    for asset in plan.new_assets() {
+    for asset in &plan.new_assets {
         remark!("would create the asset \"{asset}\", with {} decimals", plan.decimals(asset));
     }
     for (line, asset, account) in plan.new_accounts() {

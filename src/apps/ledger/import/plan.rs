@@ -74,7 +74,8 @@ pub struct Plan<'a> {
     pub(super) table: &'a Table,
     pub(super) settings: Settings,
     decimals: BTreeMap<Name, u8>,
-    new_assets: Vec<Name>,
+    /// The assets that would be created.
+    pub(super) new_assets: Vec<Name>,
     /// The records that the table names and the service has.
     pub(super) homes: HashMap<Key, Home>,
     pub(super) bindings: Bindings,
@@ -112,11 +113,6 @@ impl<'a> Plan<'a> {
     /// The decimals of one of the table's assets.
     pub fn decimals(&self, asset: &Name) -> u8 {
         self.decimals[asset]
-    }
-
-    /// The assets that would be created.
-    pub fn new_assets(&self) -> &[Name] {
-        &self.new_assets
     }
 
     /// The accounts that would be opened: each with the first line that names it, and its asset.
@@ -163,7 +159,7 @@ impl<'a> Plan<'a> {
     }
 
     fn find_assets(&mut self) -> Result<()> {
-        for (asset, &line) in self.table.assets() {
+        for (asset, &line) in &self.table.assets {
             let is_known = self.client.known_decimals(asset).is_some();
             let decimals = if is_known || self.homes.contains_key(&key(asset_key(asset))) {
                 self.client.decimals(asset).with_context(|| format!("line {line}"))?
@@ -234,7 +230,7 @@ fn look_up_homes(client: &Client, table: &Table) -> Result<HashMap<Key, Home>> {
     let (bar, mut seen) = (bar("checking names", table.len() as u64), HashSet::new());
     let accounts = table.rows().inspect(|_| bar.inc(1)).flat_map(named);
     let accounts = accounts.map(|(_, asset, account)| account_key(&asset, &account));
-    let records = table.assets().keys().map(asset_key).chain([ADMIN_KEY]).chain(accounts);
+    let records = table.assets.keys().map(asset_key).chain([ADMIN_KEY]).chain(accounts);
     let mut homes = HashMap::new();
     for records in chunks(records.filter(|&record| seen.insert(key(record)))) {
         let look_up = |record: F| Ok(client.home(record)?.map(|home| (key(record), home)));

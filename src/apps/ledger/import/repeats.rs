@@ -71,24 +71,19 @@ impl<'a> Plan<'a> {
     /// Checks `table` against the service, and works out which rows are still to run. This signs
     /// nothing and sends nothing.
     pub fn new(client: &'a Client, table: &'a Table, settings: Settings) -> Result<Self> {
-        let mut plan = Self::look_up(client, table, settings)?;
-        sort_out(&mut plan).map(|()| plan)
+        let (mut plan, mut doubts) = (Self::look_up(client, table, settings)?, Doubts::new());
+        let own = find_receipts(&mut plan, &mut doubts)?;
+        find_edits(&mut plan, &own, &mut doubts)?;
+        find_losses(&mut plan, &mut doubts)?;
+        if doubts.is_empty() || settings.skip_doubtful {
+            return Ok(plan);
+        }
+        // `--skip-doubtful` leaves out rows of every kind, so every kind is shown.
+        let kind = |(why, rows): (Doubt, Findings)| format!("{}\n{}\n", rows.list(), why.way_on());
+        let kinds: String = doubts.into_iter().map(kind).collect();
+        let end = "Nothing was sent. If all these rows have been paid, pass --skip-doubtful.";
+        Err(ImportError::Lines(kinds + end).into())
     }
-}
-
-fn sort_out(plan: &mut Plan<'_>) -> Result<()> {
-    let mut doubts = Doubts::new();
-    let own = find_receipts(plan, &mut doubts)?;
-    find_edits(plan, &own, &mut doubts)?;
-    find_losses(plan, &mut doubts)?;
-    if doubts.is_empty() || plan.settings.skip_doubtful {
-        return Ok(());
-    }
-    // `--skip-doubtful` leaves out rows of every kind, so every kind is shown.
-    let kind = |(doubt, rows): (Doubt, Findings)| format!("{}\n{}\n", rows.list(), doubt.way_on());
-    let kinds: String = doubts.into_iter().map(kind).collect();
-    let end = "Nothing was sent. If all these rows have been paid, pass --skip-doubtful.";
-    Err(ImportError::Lines(kinds + end).into())
 }
 
 /// Notes in the state folder what a later import needs to know of this file.

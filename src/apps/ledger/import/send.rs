@@ -37,14 +37,14 @@ pub fn send(plan: Plan<'_>, keys: &Keys) -> Result<Summary> {
         return Ok(summary);
     }
     repeats::remember(&plan)?;
-    for asset in plan.new_assets() {
+    for asset in &plan.new_assets {
         let (owner, decimals) = (keys.wallet.asset(asset).public(), plan.decimals(asset));
         let create = Operation::CreateAsset { asset: asset.clone(), owner, decimals };
         let report = client.run(&create, Terms::default(), &keys.signer(&create)?)?;
         summary.opened += usize::from(outcome(&report)?.result == Verdict::Ok);
     }
     // Someone else may have created one meanwhile.
-    for asset in plan.new_assets() {
+    for asset in &plan.new_assets {
         client.check_decimals(asset, plan.decimals(asset))?;
     }
 

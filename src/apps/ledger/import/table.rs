@@ -47,7 +47,7 @@ pub struct Table {
     layout: Layout,
     length: usize,
     /// Each asset, and the first line that has it.
-    assets: BTreeMap<Name, u64>,
+    pub(super) assets: BTreeMap<Name, u64>,
     /// The hash of the rows as they are understood, so saving the file another way does not change it.
     pub(super) hash: Hash,
     /// Whether any row has a reference of its own.
@@ -124,11 +124,6 @@ impl Table {
     /// Whether the table has no rows.
     pub fn is_empty(&self) -> bool {
         self.length == 0
-    }
-
-    /// The assets that the table names, each with the first line that names it.
-    pub fn assets(&self) -> &BTreeMap<Name, u64> {
-        &self.assets
     }
 
     /// Whether the table has the column `memo`.

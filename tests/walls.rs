@@ -99,7 +99,8 @@ fn the_page_on_the_trusted_base_has_one_row_for_each_file_of_the_trusted_crates(
         assert!(path.exists(), "{} is listed, and does not exist", path.display());
     }
     let crates =
-        ["protocol", "circuits", "apps", "keys", "verdict"].map(|name| format!("{name}/src"));
+        ["protocol", "circuits", "framework", "apps", "keys", "verdict", "auditor", "host"]
+            .map(|name| format!("{name}/src"));
     let folders = crates.iter().map(String::as_str).chain(["groth16/src/ceremony"]);
     for file in folders.flat_map(|folder| files_under(&root.join(folder))) {
         let count = listed.iter().filter(|path| **path == file).count();

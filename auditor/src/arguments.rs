@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use sumac_host::json::read_json;
-use sumac_protocol::{encoding::Element, upgrade::Takeover, verifier::Trust};
+use sumac_protocol::{encoding::Element, trace::upgrade::Takeover, verifier::Trust};
 use sumac_verdict::{Grounds, ReadQueue};
 
 /// The new operators that a command's user follows.

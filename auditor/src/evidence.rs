@@ -16,12 +16,11 @@ use sumac_framework::app::{AnyApp, App, ReceiptReport, Registry};
 use sumac_host::text::read_text;
 use sumac_protocol::{
     F,
-    checkpoint::Checkpoint,
     encoding::{Element, Hash},
     operator::OperatorKey,
     receipt::{Receipt, ReceiptError},
     request::Message,
-    trace::{Entry, Epoch},
+    trace::{Entry, Epoch, checkpoint::Checkpoint},
     verifier::{Authority, Trust},
 };
 use sumac_verdict::{Examined, Level, Source, Verdict, examine};

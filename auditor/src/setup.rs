@@ -25,13 +25,13 @@ pub enum Preset {
 /// Which app, in which mode, and at which sizes.
 #[derive(Clone, Default, clap::Args)]
 pub struct Circuits {
-    /// The app [default: the program's first, or in an upgrade the service's]
+    /// The app [default: ledger, or an outside program's first app; `upgrade` keeps the service's]
     #[arg(long)]
     pub app: Option<String>,
     /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
     #[arg(long)]
     pub mode: Option<Mode>,
-    /// The circuits' sizes [default: small, or in an upgrade the service's]
+    /// The circuits' sizes [default: small; `upgrade` keeps the service's]
     #[arg(long)]
     pub sizes: Option<Preset>,
     /// The request circuits' sizes instead, as powers of two

@@ -15,8 +15,8 @@ use sumac_host::http::agent;
 use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
     keys::{KeySet, Role},
-    service::{Mode, ServiceId},
-    verifier::{AppRules, Trust, verify_trace},
+    service::{AppRules, Mode, ServiceId},
+    verifier::{Trust, verify_trace},
 };
 use sumac_prover_daemon::{Daemon, Options, folder::Folder, preload::preload};
 use sumac_testkit::test_key;

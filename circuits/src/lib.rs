@@ -1,5 +1,5 @@
 //! Sumac's three circuits, and the values and slots that an app's rules are written with. The crate
-//! holds constraints and nothing else. See docs/protocol.md#the-circuits.
+//! holds constraints, and the code that fills them with values. See docs/protocol.md#the-circuits.
 //!
 //! Every rule is written once, against [`api`], and can be run in three ways, called *readings*:
 //! [`execute`] runs an app natively, [`circuit::constraints`] gives the constraints, and

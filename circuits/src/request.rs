@@ -90,7 +90,7 @@ impl<'a> RequestCircuit<'a> {
 
         let id = cs.scope("message", || {
             let text = cs.hint("text", message.map_or(F::ZERO, |message| message.text));
-            hash(Domain::Message, &[&[service], &effects.message[..], &[text]].concat())
+            hash(Domain::MESSAGE, &[&[service], &effects.message[..], &[text]].concat())
         });
         cs.scope("signature", || {
             let honest = call.and_then(|call| call.signature.as_ref());
@@ -98,7 +98,7 @@ impl<'a> RequestCircuit<'a> {
         });
         let leaf = cs.scope("leaf", || {
             let salt = cs.hint("salt", self.blinder.salt(self.first + index as u64, id.value()));
-            let leaf = hash(Domain::Leaf, &[&[seq, id], &effects.response[..], &[salt]].concat());
+            let leaf = hash(Domain::LEAF, &[&[seq, id], &effects.response[..], &[salt]].concat());
             active.select(leaf, receipt_tree::UNUSED)
         });
         (leaf, effects)
@@ -108,7 +108,7 @@ impl<'a> RequestCircuit<'a> {
     /// steps list, and only the test kit passes anything else.
     pub fn define_reading(&self, cs: Cs<'_>, read: &Reads<'_>) -> BatchOutput {
         let admin = cs.hint("admin key", self.identity.admin);
-        let service = hash(Domain::Service, &[admin, cs.hint("charter", self.identity.rest)]);
+        let service = hash(Domain::SERVICE, &[admin, cs.hint("charter", self.identity.rest)]);
         let first = cs.hint("first", self.first.into());
 
         let mut count = cs.constant(0);
@@ -144,7 +144,7 @@ impl<'a> RequestCircuit<'a> {
 
         let levels = cs.scope("receipt tree", || {
             let unused = cs.constant(receipt_tree::UNUSED);
-            receipt_tree::levels(leaves, unused, |children| hash(Domain::Node, children))
+            receipt_tree::levels(leaves, unused, |children| hash(Domain::NODE, children))
         });
         let receipts = levels[levels.len() - 1][0];
         let (commitment, opening) = memory.finish();

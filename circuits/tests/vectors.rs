@@ -15,22 +15,24 @@ use sumac_circuits::execute::Call;
 use sumac_framework::app::{App, Terms};
 use sumac_protocol::{
     F,
-    changes::{Change, Changes},
     commitment::{BEFORE_FIRST_KEY, KeyOpening, PointOpening, ZERO},
     curve::{EDWARDS_D, GENERATOR, MONTGOMERY_SCALE},
     encoding::{Bytes, Element, Hash, Transcript, elements, scalars},
     keys::{KeySet, development_secrets},
     log::{self, Frontier},
+    memory::set_hash::{
+        ROOT_OF_UNITY,
+        changes::{Change, Changes},
+        hash_record,
+    },
     operator::Operator,
     poseidon::{self, Domain, Parameters},
     receipt::Receipt,
     receipt_tree::ReceiptTree,
     request::NonceWindow,
     service::{Charter, ServiceId},
-    set_hash::{ROOT_OF_UNITY, hash_record},
     signature::SecretKey,
-    trace::{self, End, Epoch, Genesis},
-    upgrade::Upgrade,
+    trace::{self, End, Epoch, Genesis, upgrade::Upgrade},
 };
 use sumac_testkit::Rehearsal;
 
@@ -122,21 +124,20 @@ fn permutation(input: &Value) -> Value {
 
 /// The hash of `1, 2, 3, …`.
 fn hash(input: &Value) -> Value {
-    use Domain::*;
     let domains = [
-        Service,
-        Message,
-        Challenge,
-        Record,
-        PointCommitment,
-        KeyCommitment,
-        Leaf,
-        Node,
-        Leg,
-        Note,
-        Due,
+        Domain::SERVICE,
+        Domain::MESSAGE,
+        Domain::CHALLENGE,
+        Domain::RECORD,
+        Domain::POINT_COMMITMENT,
+        Domain::KEY_COMMITMENT,
+        Domain::LEAF,
+        Domain::NODE,
+        Domain::of_app(9),
+        Domain::of_app(10),
+        Domain::DUE,
     ];
-    let domain = domains.into_iter().find(|&domain| input["tag"] == domain as u64).unwrap();
+    let domain = domains.into_iter().find(|&domain| input["tag"] == domain.tag()).unwrap();
     let inputs: Vec<F> = (1..=read(&input["length"])).map(F::from).collect();
     json!(Element(poseidon::hash(domain, &inputs)))
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use alloy_primitives::{Address, U256};
 use alloy_sol_types::SolEvent;
-use sumac_protocol::changes::Changes;
+use sumac_protocol::memory::set_hash::changes::Changes;
 
 use crate::{
     Bridge, BridgePosition, ChainError, Payout, Result,

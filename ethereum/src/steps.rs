@@ -6,8 +6,8 @@ use sumac_apps::token::{Crossing, Kind, Token, crossings};
 use sumac_framework::app::App;
 use sumac_protocol::{
     F,
-    changes::Changes,
     keys::{KeySet, Role},
+    memory::set_hash::changes::Changes,
     trace::{Batch, Chunk, Combination, Epoch},
 };
 

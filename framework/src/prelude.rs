@@ -11,8 +11,8 @@ pub use sumac_protocol::{
 pub use utoipa::{self, IntoParams, ToSchema};
 
 pub use crate::app::{
-    App, Encoded, IndexEntry, Invalid, Lookup, Page, Paging, Registry, Shape, State, StateError,
-    View, ViewError,
+    Amendment, App, Emitted, Encoded, IndexEntry, Invalid, Lookup, Page, Paging, Publication,
+    Registry, Shape, State, StateError, View, ViewError,
 };
 pub use sumac_circuits::{
     api::{Bit, Num, Uint, first_of},

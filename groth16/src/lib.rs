@@ -35,6 +35,7 @@ mod setup;
 pub mod synthetic;
 mod witness;
 
+pub use backend::Usage;
 pub use backend_error::BackendError;
 pub use device::{Choice, Device, SelectError, Selection, select};
 pub use key::{InvalidKey, KeyFileError, ProvingKey};

@@ -6,23 +6,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     F,
-    checkpoint::CheckpointError,
     encoding::{Element, Hash, Transcript, elements, scalars},
     log,
     operator::{Operator, OperatorKey, OperatorSignature},
     proof::Claim,
     receipt_tree,
-    service::ServiceId,
-    trace::{Attestation, BatchStatement, EpochStatement},
-    verifier::{AppRules, Authority},
+    service::{AppRules, ServiceId},
+    trace::{Attestation, BatchStatement, EpochStatement, checkpoint::CheckpointError},
+    verifier::Authority,
 };
 
 /// The version of the receipt format.
 pub const RECEIPT_VERSION: u32 = 1;
 
 /// How far a request has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Status {
     /// The request is durable, and the operator has signed for it.
@@ -32,16 +34,6 @@ pub enum Status {
     /// A service reports this once the request's epoch is closed. A client that checks proofs reports it
     /// once it has verified every epoch up to that one. Only the client's report promises soundness.
     Final,
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Self::Executed => "executed",
-            Self::Proven => "proven",
-            Self::Final => "final",
-        })
-    }
 }
 
 /// Why a receipt or its evidence is invalid.

@@ -8,8 +8,8 @@ use utoipa::{
 };
 
 use crate::{
-    changes::Changes,
     encoding::{Amount, Element, Hash},
+    memory::set_hash::changes::Changes,
     name::Name,
     operator::OperatorKey,
     proof::Proof,

@@ -7,7 +7,9 @@ use sumac_protocol::trace::{Epoch, Genesis};
 use sumac_storage::StoreError;
 use sumac_wire::Problem;
 
-use crate::{StartError, execute::Executor, folder::Folder, service::settler::SettlerStatus};
+use crate::{StartError, execute::Executor, folder::Folder};
+
+pub use crate::service::companion::Report;
 
 /// The work of a companion's thread. It has to return once [`Handle::wait`] returns false.
 pub type Work = Box<dyn FnOnce() + Send>;
@@ -64,9 +66,9 @@ impl Handle {
         self.0.service.epoch_entry(number, true)
     }
 
-    /// Sets what the status and the metrics show of the service's settler.
-    pub fn report(&self, status: SettlerStatus) {
-        self.0.service.mark(|marks| marks.settler = Some(status));
+    /// Sets what the status and the metrics show of the companion.
+    pub fn report(&self, report: Report) {
+        self.0.service.mark(|marks| marks.companion = report);
     }
 
     /// Halts the service, for a reason that no retry would cure.

@@ -1,15 +1,10 @@
 //! Starting and stopping.
 
-use std::{
-    io,
-    sync::Arc,
-    thread::JoinHandle,
-    time::{Duration, Instant},
-};
+use std::{io, sync::Arc, thread::JoinHandle, time::Instant};
 
 use axum::Router;
 use sumac_framework::app::Registry;
-use sumac_groth16::{Prover, StageTimes};
+use sumac_groth16::{Prover, Usage};
 use sumac_storage::SerialTimes;
 
 use crate::{
@@ -29,19 +24,6 @@ use crate::{
 /// The batches that may wait for a proof, by default: for each device, and on a farm.
 const BACKLOG_BATCHES_PER_DEVICE: u64 = 64;
 const BACKLOG_BATCHES_ON_A_FARM: u64 = 1024;
-
-/// What a device has done since the daemon started.
-#[derive(Clone, Debug)]
-pub struct DeviceUsage {
-    /// The device's name.
-    pub device: String,
-    /// How long the device has computed.
-    pub busy: Duration,
-    /// The time that a CUDA card has spent in each stage of its proofs.
-    pub stages: StageTimes,
-    /// The most memory that was in use on the device, if it has memory of its own.
-    pub memory_bytes: Option<u64>,
-}
 
 /// Running services. Dropping it stops them, and waits for the proofs that are on a device.
 pub struct Daemon {
@@ -140,15 +122,9 @@ impl Daemon {
     }
 
     /// Returns what each of the daemon's own devices has done.
-    pub fn usage(&self) -> Vec<DeviceUsage> {
+    pub fn usage(&self) -> Vec<Usage> {
         let Provers::Here(devices) = &*self.monitor.provers else { return Vec::new() };
-        let usage = |prover: &Prover| DeviceUsage {
-            device: prover.device().to_string(),
-            busy: prover.busy(),
-            stages: prover.stages(),
-            memory_bytes: prover.memory_bytes(),
-        };
-        devices.provers().map(usage).collect()
+        devices.provers().map(Prover::usage).collect()
     }
 
     /// Runs `work`, and returns the CPU time that its first service spent in each serial stage

@@ -42,7 +42,7 @@ pub mod tokens;
 mod worker;
 
 pub use clock::Clock;
-pub use daemon::{Daemon, DeviceUsage};
+pub use daemon::Daemon;
 pub use error::StartError;
 pub use folder::certificate::{TLS_KEY, check_host};
 pub use http::openapi;

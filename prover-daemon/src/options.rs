@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use sumac_groth16::Device;
-use sumac_protocol::cosigner::Cosigner;
+use sumac_protocol::trace::cosigner::Cosigner;
 
 use crate::{Clock, StartError, Tls, companion::Companion, folder::Folder};
 

@@ -7,8 +7,8 @@ use sumac_protocol::{
     F,
     curve::Point,
     encoding::{Element, elements},
+    memory::set_hash::hash_record,
     service::{Blinder, EpochNumber, Place},
-    set_hash::hash_record,
 };
 use sumac_storage::{Record, Store, Table};
 

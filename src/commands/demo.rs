@@ -90,7 +90,7 @@ impl Demo {
         temporary.prefix("sumac-demo-").permissions(PermissionsExt::from_mode(0o700));
         let dir = self.dir.map_or_else(|| temporary.tempdir().map(|dir| dir.keep()), Ok)?;
         files::create_private_folder(&dir)?;
-        say!("1. Start a {} service, on development keys that anyone can forge", app.name());
+        say!("1. Start the {} service, on development keys that anyone can forge", app.name());
         say!("   {}", selection.reason);
 
         let mut options = Options { devices: selection.devices, ..Options::default() };

@@ -189,7 +189,8 @@ impl Examination {
         }
         for device in &selection.devices {
             let prover = Prover::new(device, &[]);
-            if let Some(fallback) = prover.as_ref().ok().and_then(Prover::fallback) {
+            if let Some(fallback) = prover.as_ref().ok().and_then(|prover| prover.usage().fallback)
+            {
                 warn("prover", format!("{device}: {fallback}"));
             }
             let tested = prover.map(|_| format!("{device} made a known proof"));

@@ -11,7 +11,7 @@ use sumac_host::{
     output::{is_stdout, write_to},
     remark, say,
 };
-use sumac_protocol::{encoding::Element, receipt::Status, upgrade::Upgrade};
+use sumac_protocol::{encoding::Element, receipt::Status, trace::upgrade::Upgrade};
 use sumac_sdk::{AssetError, Client, ClientError};
 use sumac_verdict::tame;
 

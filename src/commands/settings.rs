@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::value_parser;
 use sumac_auditor::setup::{Circuits, Preset};
-use sumac_protocol::{cosigner::Cosigner, service::Mode, signature::PublicKey};
+use sumac_protocol::{service::Mode, signature::PublicKey, trace::cosigner::Cosigner};
 use sumac_prover_daemon::{
     Broker, DEFAULT_NAME, FarmOptions, Options, Plain, ServiceOptions, Tenant, Tls, check_names,
     folder::Folder,

@@ -62,7 +62,7 @@ pub use database::MOMENT_LIFETIME;
 pub use error::{Result, StoreError};
 pub use files::make_private;
 pub use frame::{Commit, Point};
-pub use journal::{Position, SerialTimes};
+pub use journal::{JournalPosition, SerialTimes};
 pub use key::StoreKey;
 pub use layout::{Entry, Table};
 pub use record::{Key, Record, Seal};

@@ -7,11 +7,11 @@ use std::{mem, sync::Arc};
 use rayon::prelude::*;
 use sumac_protocol::{
     F,
-    changes::{Change, Changes},
     commitment::{BEFORE_FIRST_KEY, ZERO},
     encoding::{Bytes, Element, elements},
     keys::Role,
     log::Frontier,
+    memory::set_hash::changes::{Change, Changes},
     operator::Operator,
     receipt_tree::ReceiptTree,
     service::{Charter, Mode},

@@ -20,10 +20,11 @@ use sumac_protocol::{
     log::Frontier,
     operator::Operator,
     proof::{KeyError, Proof},
-    service::{Charter, EpochNumber, Mode},
-    trace::{self, Attestation, Batch, Chunk, Combination, End, Entry, Epoch, Genesis},
-    upgrade::Upgrade,
-    verifier::{Check, Fault, NothingPublished, Rejection, TraceError, Trust, Verifier},
+    service::{Charter, EpochNumber, Mode, NothingPublished},
+    trace::{
+        self, Attestation, Batch, Chunk, Combination, End, Entry, Epoch, Genesis, upgrade::Upgrade,
+    },
+    verifier::{Check, Fault, Rejection, TraceError, Trust, Verifier},
 };
 use sumac_testkit::{Rehearsal, test_key};
 

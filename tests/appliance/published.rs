@@ -15,15 +15,17 @@ use sumac_framework::app::{Page, Registry};
 use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
     F,
-    changes::{Change, Changes, ChangesError},
     encoding::Element,
     keys::{KeySet, Role},
     log::Frontier,
+    memory::set_hash::changes::{Change, Changes, ChangesError},
     operator::Operator,
     receipt::Receipt,
     service::Mode,
-    trace::{self, Entry, Epoch, Genesis},
-    upgrade::{Takeover, Upgrade},
+    trace::{
+        self, Entry, Epoch, Genesis,
+        upgrade::{Takeover, Upgrade},
+    },
     verifier::{Authority, Bookmark, Check, Fault, Progress, TraceError, Trust, Verifier},
 };
 use sumac_prover_daemon::{

@@ -141,7 +141,8 @@ fn so_does_one_with_an_ml_dsa_key() {
 fn an_ml_dsa_cosignature_holds_only_for_its_key_its_log_and_a_stated_time() {
     let (key, text) = (Key::ml_dsa_44(), format!("log\n3\n{}", BASE64.encode([7; 32])));
     let holds = |key: &Key, text: &str, line: &str| {
-        let witness: sumac_protocol::cosigner::Cosigner = key.verifier_key().parse().unwrap();
+        let witness: sumac_protocol::trace::cosigner::Cosigner =
+            key.verifier_key().parse().unwrap();
         witness.cosignature(&format!("{text}\n\n{line}")).is_some()
     };
     let line = key.cosign(&text, 77);

@@ -11,8 +11,7 @@ use sumac_protocol::{
     encoding::Element,
     keys::{KeySet, Pin},
     operator::{Operator, OperatorKey},
-    trace::Genesis,
-    upgrade::Upgrade,
+    trace::{Genesis, upgrade::Upgrade},
     verifier::{Authority, Bookmark, Trust},
 };
 
@@ -98,7 +97,7 @@ impl Grounds {
         }
         if trust.pins.is_none() {
             let doubt = "pins are missing, and whoever made the service's keys can forge its \
-                         proofs: pass --pins, from `sumac pin`";
+                         proofs: pass --pins, from `sumac-audit pin` or `sumac pin`";
             return Ok(Some(doubt.to_owned()));
         }
         if holds_signing_key(&authority.operator) {

@@ -3,18 +3,20 @@
 
 use std::{
     io::{self, BufRead, BufReader, Read},
+    path::Path,
     sync::LazyLock,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use sumac_framework::app::Registry;
 use sumac_host::{
     http,
     text::{self, MAX_SMALL_BYTES},
 };
-use sumac_protocol::verifier::{
-    AppRules, Bookmark, Observer, Report, TraceError, Trust, follow_trace,
+use sumac_protocol::{
+    service::AppRules,
+    verifier::{Bookmark, Observer, Report, TraceError, Trust, follow_trace},
 };
 
 /// How long a service may stay silent in the middle of an answer.
@@ -45,6 +47,11 @@ impl Source<'_> {
     fn open(&self, route: &str) -> Result<Box<dyn BufRead>> {
         let input: Box<dyn Read> = match self.0 {
             _ if self.is_live() => Box::new(self.get(route)?),
+            path if path.contains(':') && !Path::new(path).exists() => {
+                bail!(
+                    "there is no file {path}, and a service's address starts with http:// or https://"
+                )
+            }
             path => text::open(path.as_ref()).with_context(|| path.to_owned())?,
         };
         Ok(Box::new(BufReader::new(input)))

@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, io};
 use anyhow::{Context, Result};
 use sumac_host::state::StateFolder;
 use sumac_protocol::{
-    checkpoint::Checkpoint,
     encoding::{Element, Hash},
+    trace::checkpoint::Checkpoint,
     verifier::{Bookmark, Check, Fault, Rejection},
 };
 

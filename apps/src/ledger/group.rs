@@ -17,9 +17,12 @@ use sumac_circuits::{
     gadgets::poseidon::hash_if,
     slot::Slot,
 };
-use sumac_protocol::poseidon::Domain;
 
-use super::{operation::MAX_LEGS, outcome::Verdict, request::Request};
+use super::{
+    operation::{LEG_HASH, MAX_LEGS},
+    outcome::Verdict,
+    request::Request,
+};
 
 /// The number of carry fields for each earlier leg: the key of its hold or 0, then the key and the
 /// withheld gain of each of its two other records. The latest leg comes first in the carry.
@@ -58,7 +61,7 @@ impl<'c> Group<'c> {
         let link = slot.cs().scope("group", || {
             let head = request.home.followed_by(request.head);
             let inputs = [head.num(), request.target.num(), request.amount.num(), next];
-            hash_if(grouped, Domain::Leg, &inputs)
+            hash_if(grouped, LEG_HASH, &inputs)
         });
         let due = under_way.select(due, request.group);
         grouped.enforce_implies_zero("a leg is the next in its group", link - due);

@@ -20,6 +20,9 @@ use utoipa::{
 use super::records::{AccountId, account_id, account_key, asset_id, asset_key};
 use crate::numbering::into_number;
 
+/// The tag of the hash of a link in the chain over a group's legs.
+pub(super) const LEG_HASH: Domain = Domain::of_app(9);
+
 /// The maximum number of legs in a group.
 pub const MAX_LEGS: usize = 8;
 
@@ -283,7 +286,7 @@ fn links(group: &Name, legs: &[Operation]) -> Result<Vec<F>, Invalid> {
     for (following, leg) in legs.iter().rev().enumerate() {
         let (home, [head, target, amount]) = leg.encode_move(following)?;
         let inputs = [home * power_of_two(HEAD_BITS) + head, target, amount, links[following]];
-        links.push(recent::hash(Domain::Leg, &inputs));
+        links.push(recent::hash(LEG_HASH, &inputs));
     }
     links.reverse();
     Ok(links)

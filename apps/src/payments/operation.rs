@@ -24,6 +24,9 @@ use crate::{
     numbering::into_number,
 };
 
+/// The tag of the hash of a note.
+pub(super) const NOTE_HASH: Domain = Domain::of_app(10);
+
 /// A payment between two banks. The two banks' ids are given separately.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,7 +50,7 @@ impl Note {
         let [to, amount] = [account_id(&self.to).0, self.amount.0].map(from_u128);
         let asset = F::from(asset_id(&self.asset).0);
         let opening = [source.0, destination.0, self.seq.into(), to, asset, amount, self.salt.0];
-        Element(hash(Domain::Note, &opening))
+        Element(hash(NOTE_HASH, &opening))
     }
 }
 

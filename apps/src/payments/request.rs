@@ -10,11 +10,10 @@ use sumac_circuits::{
 use sumac_protocol::{
     F,
     field::{power_of_two, to_limbs},
-    poseidon::Domain,
 };
 
 use super::{
-    operation::{CODE_BITS, Code, Code::*, EPOCH_AT, HEAD_BITS},
+    operation::{CODE_BITS, Code, Code::*, EPOCH_AT, HEAD_BITS, NOTE_HASH},
     records::{KEY_BITS, KIND_BITS, Kind},
 };
 use crate::layout::{ACCOUNT_BITS, AMOUNT_BITS, ASSET_BITS, KIND_AT};
@@ -98,7 +97,7 @@ impl<'c> Request<'c> {
         let seq = op.is([Debit]).select(slot.seq(), head.slice(CODE_BITS..EPOCH_AT));
         let asset = op.is([Return]).select(named_asset, asset);
         let opening = [source, destination, seq, account.num(), asset, amount.num(), last];
-        let note = has_note * cs.scope("note", || hash(Domain::Note, &opening));
+        let note = has_note * cs.scope("note", || hash(NOTE_HASH, &opening));
         let low = cs.scope("note", || low_192_bits(note));
 
         Self {

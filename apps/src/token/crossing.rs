@@ -18,9 +18,9 @@ use sumac_circuits::{
 use sumac_framework::app::Emitted;
 use sumac_protocol::{
     F,
-    changes::keccak,
     encoding::{Bytes, Element, scalars},
     field::{from_digest, from_u128, power_of_two},
+    memory::set_hash::changes::keccak,
     service::Publication,
 };
 

@@ -16,7 +16,10 @@ use sumac_host::{
     json::read_json,
     text::{self, MAX_SMALL_BYTES},
 };
-use sumac_protocol::{trace::Entry, upgrade::Upgrade, verifier::MAX_LINE_BYTES};
+use sumac_protocol::{
+    trace::{Entry, upgrade::Upgrade},
+    verifier::MAX_LINE_BYTES,
+};
 use sumac_verdict::epoch_of;
 
 const VERSION: u32 = 2;

@@ -14,11 +14,9 @@ use serde_json::{Value, json};
 use sumac_apps::payments::Network;
 use sumac_framework::app::{AnyApp, ReceiptReport, Registry};
 use sumac_protocol::{
-    checkpoint::Checkpoint,
     receipt::Status,
     signature::PublicKey,
-    trace::{Entry, EpochStatement},
-    upgrade::Upgrade,
+    trace::{Entry, EpochStatement, checkpoint::Checkpoint, upgrade::Upgrade},
     verifier::{Authority, Bookmark, Check, Rejection, Trust},
 };
 use sumac_verdict::{

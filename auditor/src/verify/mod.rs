@@ -9,7 +9,7 @@ use serde_json::json;
 use sumac_framework::app::Registry;
 use sumac_host::output;
 use sumac_protocol::{
-    cosigner::Cosigner,
+    trace::cosigner::Cosigner,
     verifier::{Bookmark, Check, Fault, Rejection, Report, Trust},
 };
 use sumac_verdict::{

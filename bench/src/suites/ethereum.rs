@@ -14,9 +14,9 @@ use sumac_framework::app::{App, Erased};
 use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
-    changes::{Change, Changes},
     encoding::{Bytes, Element},
     field::from_be_bytes,
+    memory::set_hash::changes::{Change, Changes},
     request::NonceWindow,
     service::Mode,
     trace::Epoch,

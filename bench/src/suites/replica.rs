@@ -17,9 +17,9 @@ use sumac_framework::app::{AnyApp, Registry};
 use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
-    changes::Change,
     encoding::Element,
     keys::Role,
+    memory::set_hash::changes::Change,
     service::Mode,
     trace::{Entry, Genesis},
     verifier::{Trust, Verifier},

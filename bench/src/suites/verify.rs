@@ -5,10 +5,10 @@ use std::io::{BufReader, BufWriter, Seek, Write};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use sumac_protocol::{
-    changes::Changes,
-    service::Mode,
+    memory::set_hash::changes::Changes,
+    service::{Mode, NothingPublished},
     trace::Entry,
-    verifier::{NothingPublished, Trust, verify_trace},
+    verifier::{Trust, verify_trace},
 };
 use sumac_testkit::{Simulator, forgery::Forger};
 

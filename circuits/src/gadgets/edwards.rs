@@ -77,7 +77,7 @@ impl<'c> Edwards<'c> {
 
     /// The commitment to this point under `blinding`.
     pub fn commit_under(self, blinding: Num<'c>) -> Num<'c> {
-        hash(Domain::PointCommitment, &[self.u, self.v, blinding])
+        hash(Domain::POINT_COMMITMENT, &[self.u, self.v, blinding])
     }
 }
 

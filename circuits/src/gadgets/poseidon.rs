@@ -82,10 +82,10 @@ struct Wiring {
 
 impl Wiring {
     fn of(domain: Domain, length: usize) -> Arc<Self> {
-        static KNOWN: Mutex<BTreeMap<(u64, usize), Arc<Wiring>>> = Mutex::new(BTreeMap::new());
+        static KNOWN: Mutex<BTreeMap<(Domain, usize), Arc<Wiring>>> = Mutex::new(BTreeMap::new());
         let mut known = KNOWN.lock().expect("nothing panics while it is held");
         let derive = || Arc::new(Self::derive(domain, length));
-        known.entry((domain as u64, length)).or_insert_with(derive).clone()
+        known.entry((domain, length)).or_insert_with(derive).clone()
     }
 
     fn derive(domain: Domain, length: usize) -> Self {

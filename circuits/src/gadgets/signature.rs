@@ -35,7 +35,7 @@ pub fn verify<'c>(enabled: Bit<'c>, key: Num<'c>, message: Num<'c>, honest: Opti
     // s is in no hash and no input, so it need not be canonical.
     let point = public_key(enabled, key);
     let commitment = montgomery::times_generator(cs, s) + -montgomery::ladder(point, &bits);
-    let h = hash(Domain::Challenge, &[commitment.u, commitment.v, point.v, message]);
+    let h = hash(Domain::CHALLENGE, &[commitment.u, commitment.v, point.v, message]);
 
     // h = c + 2^128·high, where high < 2^126. The sum is below p, so only one c will do.
     let high = enabled * (h - c) * *OVER_2_TO_128;

@@ -22,9 +22,9 @@ use sumac_protocol::{
     curve::{GENERATOR, MONTGOMERY_A},
     encoding::Element,
     field::power_of_two,
+    memory::set_hash::Elligator,
     request::Message,
     service::Mode,
-    set_hash::Elligator,
 };
 use sumac_testkit::{Cheat, Matrices, Rehearsal, test_key};
 

@@ -42,9 +42,9 @@ fn poseidon_matches_at_every_width_and_as_a_sponge() {
         let inputs: Vec<F> = (0..length).map(|i| F::from(i).square() - F::from(3)).collect();
         let circuit = gadget(|cs| {
             let inputs: Vec<_> = inputs.iter().map(|&x| cs.hint("input", x)).collect();
-            cs.publish("output", poseidon::hash(Domain::Leaf, &inputs));
+            cs.publish("output", poseidon::hash(Domain::LEAF, &inputs));
         });
-        assert_eq!(outputs(&circuit), Some(vec![hash(Domain::Leaf, &inputs)]), "length {length}");
+        assert_eq!(outputs(&circuit), Some(vec![hash(Domain::LEAF, &inputs)]), "length {length}");
     }
 }
 
@@ -56,7 +56,7 @@ fn the_set_hash_matches() {
             let [key, time] = [5, seed].map(|x| cs.hint("input", F::from(x)));
             publish_point(set_hash::hash_record(key, time, &value.map(|x| cs.hint("input", x))));
         });
-        let expected = sumac_protocol::set_hash::hash_record(F::from(5), seed, &value);
+        let expected = sumac_protocol::memory::set_hash::hash_record(F::from(5), seed, &value);
         assert_eq!(outputs(&circuit), coordinates(expected));
     }
 }

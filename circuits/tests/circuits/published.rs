@@ -18,10 +18,10 @@ use sumac_circuits::{
 use sumac_framework::app::App;
 use sumac_protocol::{
     F,
-    changes::{Change, Changes},
     commitment::PointOpening,
     curve::GENERATOR,
     encoding::scalars,
+    memory::set_hash::changes::{Change, Changes},
     service::EpochNumber,
 };
 use sumac_testkit::{

@@ -10,9 +10,9 @@ use sumac_ethereum::{
 };
 use sumac_protocol::{
     F,
-    changes::{Change, Changes},
     commitment::ZERO,
     field::{from_be_bytes, from_u128},
+    memory::set_hash::changes::{Change, Changes},
     trace::Epoch,
 };
 

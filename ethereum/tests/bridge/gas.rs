@@ -6,7 +6,7 @@ use sumac_ethereum::{
     settler::Host,
     testing::{CHAIN_ID, Fork, Mined, TestChain, test_wallet},
 };
-use sumac_protocol::{F, changes::Change, field::from_u128, trace::Genesis};
+use sumac_protocol::{F, field::from_u128, memory::set_hash::changes::Change, trace::Genesis};
 use sumac_testkit::forgery::random;
 
 use crate::{host::*, world::*};

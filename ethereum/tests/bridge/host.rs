@@ -8,7 +8,7 @@ use sumac_ethereum::{
     settler::{Host, Settler},
     testing::test_wallet,
 };
-use sumac_protocol::{changes::Change, trace::Epoch};
+use sumac_protocol::{memory::set_hash::changes::Change, trace::Epoch};
 use sumac_testkit::Simulator;
 
 use crate::world::*;

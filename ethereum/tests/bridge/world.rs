@@ -13,8 +13,8 @@ use sumac_ethereum::{
 use sumac_framework::app::{App, Erased};
 use sumac_protocol::{
     F,
-    changes::{Change, Changes},
     encoding::Element,
+    memory::set_hash::changes::{Change, Changes},
     service::Mode,
     trace::Epoch,
 };

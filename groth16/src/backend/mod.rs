@@ -35,14 +35,14 @@ pub(crate) trait Backend: Send + Sync {
 }
 
 /// A device's report on its own work.
-#[derive(Clone, Default)]
-pub(crate) struct Usage {
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
     /// The total time for which the device has computed.
     pub busy: Duration,
-    /// That time by stage, if the device can tell.
+    /// The computing time by stage, from CUDA events. Other back ends time no stages.
     pub stages: StageTimes,
     /// The most card memory in use at once, if the device can tell.
     pub memory_bytes: Option<u64>,
-    /// What the device does in place of a method that it found unfit, and why, as a clause.
+    /// A clause that names the MSM in use and says why, if another MSM failed calibration.
     pub fallback: Option<String>,
 }

@@ -4,7 +4,6 @@ mod known_answer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use blstrs::Bls12;
 use groth16::PreparedVerifyingKey;
@@ -13,9 +12,7 @@ use sumac_gpu_kernels::Sums;
 
 use crate::backend::{Backend, Usage};
 use crate::secret::Secret;
-use crate::{
-    BackendError, Device, Proof, ProvingKey, StageTimes, Unsatisfied, VerifyingKey, Witness,
-};
+use crate::{BackendError, Device, Proof, ProvingKey, Unsatisfied, VerifyingKey, Witness};
 
 /// Why a proof could not be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -117,28 +114,8 @@ impl Prover {
         backend.as_ref().map(drop).map_err(Clone::clone)
     }
 
-    /// The most card memory that has been in use at once, if there is a card.
-    pub fn memory_bytes(&self) -> Option<u64> {
-        self.usage().memory_bytes
-    }
-
-    /// The total time for which the device has computed.
-    pub fn busy(&self) -> Duration {
-        self.usage().busy
-    }
-
-    /// The device's computing time by stage, from CUDA events. Other back ends time no stages.
-    pub fn stages(&self) -> StageTimes {
-        self.usage().stages
-    }
-
-    /// Returns a clause that names the MSM in use and says why, if another MSM failed calibration.
-    pub fn fallback(&self) -> Option<String> {
-        self.usage().fallback
-    }
-
-    /// Never waits for a rebuild: during one, the last figures stand.
-    fn usage(&self) -> Usage {
+    /// What the device has used so far. During a rebuild, it returns the last figures and does not wait.
+    pub fn usage(&self) -> Usage {
         let backend = self.backend.try_read();
         let mut history = self.history.lock();
         if let Some(Ok(backend)) = backend.as_deref() {

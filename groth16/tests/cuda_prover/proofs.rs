@@ -123,7 +123,7 @@ fn a_wrong_msm_is_replaced_and_the_prover_says_so() {
     let keys = [key(circuit)];
     let prover = Prover::new(&cards()[0], &keys).unwrap();
     prove_and_verify(&prover, &keys, 0, &circuit.witness());
-    let said = prover.fallback().unwrap();
+    let said = prover.usage().fallback.unwrap();
     assert!(
         said.starts_with("the MSM is sppark, because sumac") && said.contains("wrong"),
         "{said}"
@@ -140,7 +140,7 @@ fn more_threads_than_lanes_prove_under_different_keys_at_once() {
     let dense = DenseCircuit::filling(11);
     let keys = [key(Digits(F::ZERO)), key(dense)];
     let prover = Prover::new(&cards()[0], &keys).unwrap();
-    let (memory, busy) = (prover.memory_bytes(), prover.busy());
+    let (memory, busy) = (prover.usage().memory_bytes, prover.usage().busy);
     assert_eq!(prover.lanes(), 2);
 
     thread::scope(|scope| {
@@ -155,8 +155,8 @@ fn more_threads_than_lanes_prove_under_different_keys_at_once() {
             });
         }
     });
-    assert!(busy > Duration::ZERO && prover.busy() > busy);
-    assert!(memory > Some(0) && prover.memory_bytes() == memory);
+    assert!(busy > Duration::ZERO && prover.usage().busy > busy);
+    assert!(memory > Some(0) && prover.usage().memory_bytes == memory);
 }
 
 #[test]

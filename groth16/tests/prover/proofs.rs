@@ -77,13 +77,13 @@ fn a_wrong_witness_is_a_permanent_error_that_names_the_row() {
 #[test]
 fn a_witness_of_another_shape_never_reaches_the_device() {
     let prover = Prover::new(&Device::cpu(), &[key_for(Cube(0))]).unwrap();
-    let before = prover.busy();
+    let before = prover.usage().busy;
     for (inputs, aux) in [(2, 8), (2, 10), (3, 8)] {
         let error = prover.prove(0, &Witness::new(vec![F::ONE; inputs], vec![F::ONE; aux]));
         let shape = Unsatisfied::Shape { expected: (2, 12), found: (inputs, 1 + inputs + aux) };
         assert_eq!(error, Err(shape.into()));
     }
-    assert_eq!(prover.busy(), before);
+    assert_eq!(prover.usage().busy, before);
 }
 
 #[test]
@@ -114,13 +114,13 @@ fn a_fault_lasts_until_a_recovery_succeeds() {
     for _ in 0..2 {
         assert_eq!(prover.prove(0, &witness), Err(fault.clone().into()));
     }
-    let busy = prover.busy();
+    let busy = prover.usage().busy;
 
     assert_eq!(prover.recover(), Err(BackendError::KnownAnswer));
     assert_eq!(prover.prove(0, &witness), Err(BackendError::KnownAnswer.into()));
     assert_eq!(prover.recover(), Ok(()));
     assert!(prover.prove(0, &witness).is_ok());
-    assert!(prover.busy() > busy && busy > Duration::ZERO);
+    assert!(prover.usage().busy > busy && busy > Duration::ZERO);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn the_cpu_is_one_device_with_one_lane_and_no_card() {
     let devices = select(&Choice::Cpu).unwrap().devices;
     assert_eq!(devices.iter().map(Device::backend).collect::<Vec<_>>(), ["cpu"]);
     let prover = Prover::new(&devices[0], &[]).unwrap();
-    assert_eq!((prover.lanes(), prover.memory_bytes()), (1, None));
+    assert_eq!((prover.lanes(), prover.usage().memory_bytes), (1, None));
 }
 
 #[test]

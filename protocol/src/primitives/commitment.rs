@@ -34,7 +34,7 @@ impl PointOpening {
 
     /// Computes the commitment `Poseidon(u, v, blinding)`.
     pub fn commit(&self) -> F {
-        hash(Domain::PointCommitment, &[self.point.u, self.point.v, self.blinding.0])
+        hash(Domain::POINT_COMMITMENT, &[self.point.u, self.point.v, self.blinding.0])
     }
 }
 
@@ -54,6 +54,6 @@ impl KeyOpening {
 
     /// Computes the commitment `Poseidon(key, blinding)`.
     pub fn commit(&self) -> F {
-        hash(Domain::KeyCommitment, &[self.key, self.blinding])
+        hash(Domain::KEY_COMMITMENT, &[self.key, self.blinding])
     }
 }

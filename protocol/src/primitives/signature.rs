@@ -126,7 +126,7 @@ impl PublicKey {
 }
 
 fn challenge(commitment: Point, key: &PublicKey, message: F) -> Option<u128> {
-    let h = hash(Domain::Challenge, &[commitment.u, commitment.v, key.to_field(), message]);
+    let h = hash(Domain::CHALLENGE, &[commitment.u, commitment.v, key.to_field(), message]);
     (to_limbs(h)[3] >> (CHALLENGE_HASH_BITS - 192) == 0).then(|| low_u128(h))
 }
 

@@ -1,6 +1,6 @@
 //! The derivation of a service's salts and blindings from its secret.
 //!
-//! See docs/protocol.md#services.
+//! See docs/protocol.md#commitments.
 
 use std::collections::BTreeMap;
 

@@ -117,6 +117,6 @@ pub struct Identity {
 impl Identity {
     /// Computes the id from the admin's first key and the hash of the rest of the charter.
     pub fn new(admin: F, rest: F) -> Self {
-        Self { id: ServiceId(hash(Domain::Service, &[admin, rest])), admin, rest }
+        Self { id: ServiceId(hash(Domain::SERVICE, &[admin, rest])), admin, rest }
     }
 }

@@ -1,12 +1,9 @@
-//! A service: its id and keys, the requests that it runs, and its salts and blindings.
+//! A service: its id, its salts and blindings, and what the verifier knows of its app.
 //!
 //! See docs/protocol.md#services.
 
 mod blinder;
 mod charter;
-pub mod keys;
-pub mod receipt_tree;
-pub mod request;
 mod rules;
 
 pub use blinder::{Blinder, EpochNumber, Place};

@@ -8,7 +8,7 @@
 //! — sumac/<service id> <base64 of key id and signature>
 //! ```
 //!
-//! A note may have further signature lines, such as those of cosigners: see [`crate::cosigner`].
+//! A note may have further signature lines, such as those of cosigners: see [`crate::trace::cosigner`].
 //!
 //! See docs/protocol.md#checkpoints.
 

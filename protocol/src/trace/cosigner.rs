@@ -14,9 +14,9 @@ use fips204::{
 };
 
 use crate::{
-    checkpoint::{Checkpoint, is_key_name, key_id, split_note},
     encoding::{Bytes, Hash},
     operator::OperatorKey,
+    trace::checkpoint::{Checkpoint, is_key_name, key_id, split_note},
 };
 
 /// The first byte of a verifier key gives its type. This type is an Ed25519 cosigner's.

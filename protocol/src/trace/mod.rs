@@ -13,11 +13,12 @@ pub mod upgrade;
 
 use serde::{Deserialize, Serialize};
 
+// The parts of an epoch's entry, which the memory check defines.
 pub use crate::{
-    proof::Attestation,
-    set_hash::epoch::{
+    memory::set_hash::epoch::{
         Batch, BatchStatement, Chunk, ChunkStatement, Combination, Epoch, EpochStatement,
     },
+    proof::Attestation,
 };
 pub use checkpoint::append;
 pub use end::End;

@@ -4,14 +4,16 @@
 
 use super::rejection::{Fault, require};
 use crate::{
-    checkpoint::{Checkpoint, CheckpointError},
     keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins, Role},
     log::Frontier,
     operator::OperatorKey,
     proof::PreparedKey,
     service::{Mode, ServiceId},
-    trace::{self, Genesis},
-    upgrade::{Takeover, Upgrade},
+    trace::{
+        self, Genesis,
+        checkpoint::{Checkpoint, CheckpointError},
+        upgrade::{Takeover, Upgrade},
+    },
 };
 
 /// The most circuits in a set of keys.

@@ -17,14 +17,15 @@ pub use set_hash::Checked;
 use set_hash::Checks;
 pub use stream::{MAX_LINE_BYTES, Observer, Report, TraceError, follow_trace, verify_trace};
 
-pub use crate::service::{AppRules, NothingPublished};
 use crate::{
-    checkpoint::Checkpoint,
     encoding::Element,
     log::Frontier,
-    service::Mode,
-    trace::{self, End, Epoch, Genesis},
-    upgrade::{Takeover, Upgrade},
+    service::{AppRules, Mode},
+    trace::{
+        self, End, Epoch, Genesis,
+        checkpoint::Checkpoint,
+        upgrade::{Takeover, Upgrade},
+    },
 };
 
 /// How far a trace has been verified.

@@ -5,8 +5,11 @@
 use std::fmt;
 
 use crate::{
-    changes::ChangesError, checkpoint::CheckpointError, encoding::Element, keys::Role,
-    proof::KeyError, upgrade::Takeover,
+    encoding::Element,
+    keys::Role,
+    memory::set_hash::changes::ChangesError,
+    proof::KeyError,
+    trace::{checkpoint::CheckpointError, upgrade::Takeover},
 };
 
 /// The five checks that the verifier runs on a trace.

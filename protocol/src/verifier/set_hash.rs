@@ -7,7 +7,7 @@
 use rayon::prelude::*;
 
 use super::{
-    AppRules, Authority,
+    Authority,
     authority::PreparedCircuit,
     rejection::{Fault, require},
 };
@@ -19,7 +19,7 @@ use crate::{
     proof::Claim,
     receipt_tree::ReceiptTree,
     request::MAX_COUNTER,
-    service::Mode,
+    service::{AppRules, Mode},
     trace::{Batch, Chunk, Combination, Epoch},
 };
 

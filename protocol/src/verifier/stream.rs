@@ -9,12 +9,11 @@ use std::{
 
 use serde_json::error::Category;
 
-use super::{
-    AppRules, Bookmark, Check, Checked, Fault, Progress, Rejection, Trust, Verifier, at, require,
-};
+use super::{Bookmark, Check, Checked, Fault, Progress, Rejection, Trust, Verifier, at, require};
 use crate::{
     encoding::Element,
     log::Frontier,
+    service::AppRules,
     trace::{self, Entry, Epoch, Genesis, TRACE_VERSION},
 };
 

@@ -4,8 +4,8 @@ use ff::Field;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use sumac_protocol::{
     F,
-    changes::{Change, Changes, ChangesError, keccak},
     field::power_of_two,
+    memory::set_hash::changes::{Change, Changes, ChangesError, keccak},
 };
 
 fn record(key: u64, time: u64, value: F) -> Change {

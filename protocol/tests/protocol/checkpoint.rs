@@ -5,10 +5,10 @@ use ed25519_dalek::{Signer, SigningKey};
 use sha2::{Digest, Sha256};
 use sumac_protocol::{
     F,
-    checkpoint::{Checkpoint, CheckpointError},
     encoding::Bytes,
     operator::{Operator, OperatorKey},
     service::ServiceId,
+    trace::checkpoint::{Checkpoint, CheckpointError},
 };
 
 const ORIGIN: &str = "sumac/000000000000000000000000000000000000000000000000000000000000002a";

@@ -5,7 +5,7 @@ use jubjub::{ExtendedPoint, Fr};
 use sumac_protocol::{
     F,
     curve::{EDWARDS_D, GENERATOR, MONTGOMERY_A, MONTGOMERY_SCALE, Point},
-    set_hash::NON_SQUARE,
+    memory::set_hash::NON_SQUARE,
 };
 
 use crate::points;

@@ -125,18 +125,35 @@ fn the_hash_is_a_sponge_with_tag_and_length_in_the_capacity() {
             block.iter().enumerate().for_each(|(i, input)| state[i + 1] += input);
             state = plain_permutation(&parameters, state);
         }
-        assert_eq!(hash(Domain::Message, &inputs), state[1], "{length} inputs");
+        assert_eq!(hash(Domain::MESSAGE, &inputs), state[1], "{length} inputs");
     }
 }
 
 #[test]
 fn zeros_hash_apart_at_every_length_and_in_every_domain() {
-    use Domain::*;
     let mut seen = BTreeSet::new();
-    for domain in [Service, Message, Challenge, Record, PointCommitment, KeyCommitment, Leaf, Node]
-    {
+    for domain in [
+        Domain::SERVICE,
+        Domain::MESSAGE,
+        Domain::CHALLENGE,
+        Domain::RECORD,
+        Domain::POINT_COMMITMENT,
+        Domain::KEY_COMMITMENT,
+        Domain::LEAF,
+        Domain::NODE,
+        Domain::DUE,
+        Domain::of_app(9),
+        Domain::of_app(256),
+        Domain::of_app(u32::MAX),
+    ] {
         for length in 1..=24 {
             assert!(seen.insert(hash(domain, &vec![F::ZERO; length])), "{domain:?}, {length}");
         }
     }
+}
+
+#[test]
+fn an_app_cannot_take_a_tag_of_the_protocol() {
+    let is_free = |tag: &u32| std::panic::catch_unwind(|| Domain::of_app(*tag)).is_ok();
+    assert_eq!((0..=257).filter(is_free).collect::<Vec<_>>(), [9, 10, 256, 257]);
 }

@@ -21,7 +21,7 @@ fn naive_node(leaves: &[F], capacity: usize, start: usize, height: u32) -> F {
         return leaves.get(start).copied().unwrap_or(F::ZERO);
     }
     let child = |i| naive_node(leaves, capacity, start + i * 8usize.pow(height - 1), height - 1);
-    hash(Domain::Node, &(0..8).map(child).collect::<Vec<_>>())
+    hash(Domain::NODE, &(0..8).map(child).collect::<Vec<_>>())
 }
 
 #[test]

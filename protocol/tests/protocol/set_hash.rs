@@ -5,8 +5,8 @@ use sumac_protocol::{
     F,
     curve::Point,
     field::to_limbs,
+    memory::set_hash::{CanonicalRoot, Elligator, ROOT_OF_UNITY, hash_record},
     poseidon::{Domain, hash},
-    set_hash::{CanonicalRoot, Elligator, ROOT_OF_UNITY, hash_record},
 };
 
 use crate::{
@@ -91,7 +91,7 @@ fn elligator_equals_the_naive_map_on_both_branches() {
 fn a_record_maps_to_the_image_of_its_key_time_and_value() {
     for (time, key) in (1..).zip(elements(3).take(8)) {
         let value = [key.square(), F::ZERO];
-        let (x, y) = naive_elligator(hash(Domain::Record, &[key, time.into(), value[0], value[1]]));
+        let (x, y) = naive_elligator(hash(Domain::RECORD, &[key, time.into(), value[0], value[1]]));
         let point = hash_record(key, time, &value);
         assert_eq!(point, Point::from_montgomery(x, y));
         assert!(is_on_curve(point));

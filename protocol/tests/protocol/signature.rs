@@ -29,7 +29,7 @@ fn multiplier(c: u128) -> Fr {
 }
 
 fn challenge_hash(commitment: Point, key: PublicKey, message: F) -> F {
-    hash(Domain::Challenge, &[commitment.u, commitment.v, key.to_field(), message])
+    hash(Domain::CHALLENGE, &[commitment.u, commitment.v, key.to_field(), message])
 }
 
 /// The key `secret·G + torsion`, for a small secret that makes its `u` even.

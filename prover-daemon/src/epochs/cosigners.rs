@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use sumac_protocol::cosigner::{Cosigner, add_checkpoint};
+use sumac_protocol::trace::cosigner::{Cosigner, add_checkpoint};
 use sumac_storage::{StoreError, Table};
 use ureq::Agent;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sumac_circuits::sizes::accesses;
-use sumac_protocol::{changes::Changes, service::Mode};
+use sumac_protocol::{memory::set_hash::changes::Changes, service::Mode};
 use sumac_storage::{StoreError, Table};
 
 use super::stage::Failure;

@@ -28,7 +28,7 @@ use std::{
 use rayon::{ThreadPool, prelude::*};
 use sumac_circuits::slot::{ADMIN_KEY, NONCES, OWNER};
 use sumac_protocol::{F, request::NonceWindow};
-use sumac_storage::Position;
+use sumac_storage::JournalPosition;
 
 use crate::service::Service;
 
@@ -168,7 +168,10 @@ impl Executor {
         }
     }
 
-    fn has_room(&self, Position { seq, last_seal, .. }: Position) -> Result<(), RequestError> {
+    fn has_room(
+        &self,
+        JournalPosition { seq, last_seal, .. }: JournalPosition,
+    ) -> Result<(), RequestError> {
         // Outside the ordering lock `seq` may be stale, so `proven` can exceed it. Hence the saturating
         // subtractions.
         self.service.marks(|marks| match &marks.halted {

@@ -3,7 +3,7 @@
 use sumac_circuits::execute::{self, Call, Execution};
 use sumac_framework::app::{Parsed, execute_all, execute_forced};
 use sumac_protocol::F;
-use sumac_storage::{KeyGuard, Position, StoreError};
+use sumac_storage::{JournalPosition, KeyGuard, StoreError};
 
 use super::{
     Executor, Placed, Request,
@@ -66,7 +66,11 @@ impl Executor {
     }
 
     /// Checks that the requests can have the places from `position` on, and a batch to be proved in.
-    fn can_run_at(&self, requests: &[Request], position: Position) -> Result<(), RequestError> {
+    fn can_run_at(
+        &self,
+        requests: &[Request],
+        position: JournalPosition,
+    ) -> Result<(), RequestError> {
         let (legs, slots) = (requests.len(), self.service.largest_batch());
         if legs > slots as usize {
             return Err(Cause::GroupTooLong { legs, slots }.into());

@@ -13,7 +13,7 @@ use std::{
 
 use sumac_circuits::slot::Record;
 use sumac_protocol::F;
-use sumac_storage::{Commit, Key, KeyGuard, Position, StoreError};
+use sumac_storage::{Commit, JournalPosition, Key, KeyGuard, StoreError};
 
 use super::Executor;
 use crate::service::stored::{self, JournalEntry};
@@ -21,7 +21,7 @@ use crate::service::stored::{self, JournalEntry};
 pub(super) struct ReadSet<'e> {
     executor: &'e Executor,
     /// Where the store stood before the first read, and later where the request runs.
-    position: Position,
+    position: JournalPosition,
     /// Each record as it is on the disk, or on its way there.
     records: BTreeMap<Key, Option<sumac_storage::Record>>,
     locked: Vec<Key>,
@@ -29,11 +29,11 @@ pub(super) struct ReadSet<'e> {
 
 impl<'e> ReadSet<'e> {
     /// An empty set. `position` has to be taken before the first read.
-    pub fn new(executor: &'e Executor, position: Position) -> Self {
+    pub fn new(executor: &'e Executor, position: JournalPosition) -> Self {
         Self { executor, position, records: BTreeMap::new(), locked: Vec::new() }
     }
 
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> JournalPosition {
         self.position
     }
 
@@ -68,7 +68,7 @@ impl<'e> ReadSet<'e> {
     }
 
     /// Moves on to the request's own `position`. The caller holds the ordering lock.
-    pub fn advance(&mut self, position: Position) {
+    pub fn advance(&mut self, position: JournalPosition) {
         if self.executor.unlocked_write.load(Relaxed) >= self.position.seq {
             self.records.clear();
         }

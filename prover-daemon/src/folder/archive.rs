@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use sumac_host::{files::PUBLIC, json::write_json};
-use sumac_protocol::upgrade::Upgrade;
+use sumac_protocol::trace::upgrade::Upgrade;
 use sumac_storage::{Archive, Segments, Store, StoreError};
 
 use super::{

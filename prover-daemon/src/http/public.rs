@@ -4,11 +4,9 @@ use axum::{Json, http::StatusCode, response::Response};
 use serde::Deserialize;
 use sumac_framework::app::{Page, page_limit};
 use sumac_protocol::{
-    checkpoint::verifier_key,
     encoding::Hash,
     keys::KeySet,
-    trace::{Entry, Genesis},
-    upgrade::Upgrade,
+    trace::{Entry, Genesis, checkpoint::verifier_key, upgrade::Upgrade},
 };
 use sumac_wire::{BatchReport, Code, EpochReport, Health, Problem};
 use utoipa::IntoParams;

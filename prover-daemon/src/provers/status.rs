@@ -72,10 +72,10 @@ impl Usage {
         Self {
             device: names.join(", "),
             devices: provers.len() as u32,
-            busy_seconds: provers.iter().map(|prover| prover.busy().as_secs_f64()).sum(),
-            memory_bytes: provers.iter().filter_map(|prover| prover.memory_bytes()).max(),
+            busy_seconds: provers.iter().map(|prover| prover.usage().busy.as_secs_f64()).sum(),
+            memory_bytes: provers.iter().filter_map(|prover| prover.usage().memory_bytes).max(),
             fallback: provers.iter().find_map(|prover| {
-                prover.fallback().map(|fallback| format!("on {} {fallback}", prover.device()))
+                prover.usage().fallback.map(|fallback| format!("on {} {fallback}", prover.device()))
             }),
         }
     }

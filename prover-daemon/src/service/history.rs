@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 use sumac_protocol::{
     encoding::{Bytes, Hash},
-    trace::Genesis,
-    upgrade::Upgrade,
-    verifier::{AppRules, Authority, Bookmark, Rejection, Trust, Verifier},
+    service::AppRules,
+    trace::{Genesis, upgrade::Upgrade},
+    verifier::{Authority, Bookmark, Rejection, Trust, Verifier},
 };
 use sumac_storage::{Store, StoreError, Table};
 

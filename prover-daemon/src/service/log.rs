@@ -5,7 +5,7 @@ use std::time::Duration;
 use sumac_protocol::{
     encoding::Hash,
     log,
-    upgrade::Upgrade,
+    trace::upgrade::Upgrade,
     verifier::{Bookmark, Rejection, Trust, Verifier},
 };
 use sumac_storage::{StoreError, Table};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{settler::SettlerStatus, stored::Cut};
+use super::{companion::Report, stored::Cut};
 
 /// How far a service has come, and whether it is going on. A restart works it out again.
 #[derive(Clone, Default)]
@@ -25,8 +25,8 @@ pub(crate) struct Watermarks {
     pub stopping: bool,
     /// Counts the changes to these marks, and the times that more requests may have become durable.
     pub(super) news: u64,
-    /// What its settler last reported, if it has a bridge.
-    pub settler: Option<SettlerStatus>,
+    /// What the service's companion last reported.
+    pub companion: Report,
 }
 
 impl Watermarks {

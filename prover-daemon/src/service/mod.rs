@@ -1,5 +1,6 @@
 //! One service: its identity, its store, and how far its proofs have come.
 
+pub(crate) mod companion;
 pub(crate) mod history;
 mod journal;
 mod log;
@@ -7,7 +8,6 @@ mod log;
 pub(crate) mod lying;
 mod marks;
 pub(crate) mod reports;
-pub(crate) mod settler;
 mod state;
 pub(crate) mod stored;
 pub(crate) mod threads;

@@ -5,9 +5,9 @@ use std::{io::Write, sync::Arc};
 use sumac_framework::app::{Page, Parsed, Registry};
 use sumac_protocol::{
     F,
-    changes::Changes,
     encoding::{elements, scalars},
     log,
+    memory::set_hash::changes::Changes,
     name::Name,
     receipt::{InBatch, InEpoch, Receipt, Status},
     receipt_tree::ReceiptTree,

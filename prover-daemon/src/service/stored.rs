@@ -32,12 +32,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_circuits::{execute::Step, slot::Record};
 use sumac_protocol::{
     F,
-    changes::Changes,
     commitment::PointOpening,
     encoding::{Bytes, Element, Hash},
+    memory::set_hash::changes::Changes,
     name::Name,
-    trace::{Attestation, Batch, BatchStatement, Chunk, Combination, Epoch, EpochStatement},
-    upgrade::Upgrade,
+    trace::{
+        Attestation, Batch, BatchStatement, Chunk, Combination, Epoch, EpochStatement,
+        upgrade::Upgrade,
+    },
     verifier::Progress,
 };
 use sumac_storage::{Key, Store, StoreError, Table};

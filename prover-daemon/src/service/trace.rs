@@ -7,10 +7,9 @@ use std::{iter, sync::Arc};
 
 use serde::Serialize;
 use sumac_protocol::{
-    changes::Changes,
+    memory::set_hash::changes::Changes,
     service::Mode,
-    trace::{End, Entry, Epoch},
-    upgrade::Upgrade,
+    trace::{End, Entry, Epoch, upgrade::Upgrade},
 };
 use sumac_storage::{StoreError, Table};
 

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use sumac_framework::app::{AnyApp, Registry};
 use sumac_host::lock::FolderLock;
-use sumac_protocol::{keys::KeySet, operator::Operator, upgrade::Upgrade};
+use sumac_protocol::{keys::KeySet, operator::Operator, trace::upgrade::Upgrade};
 use sumac_storage::Table;
 
 use super::{Service, stored::chunk_key};

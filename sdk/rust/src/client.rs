@@ -14,8 +14,10 @@ use sumac_protocol::{
     name::Name,
     request::Message,
     signature::SecretKey,
-    trace::Genesis,
-    upgrade::{Takeover, Upgrade},
+    trace::{
+        Genesis,
+        upgrade::{Takeover, Upgrade},
+    },
     verifier::{Authority, Trust},
 };
 use sumac_wire::{AnyRequest, Home, ReceiptReport};

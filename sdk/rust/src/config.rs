@@ -7,7 +7,7 @@ use sumac_host::{
     http::{self, Roots},
     state::StateFolder,
 };
-use sumac_protocol::{encoding::Element, keys::Pins, upgrade::Takeover};
+use sumac_protocol::{encoding::Element, keys::Pins, trace::upgrade::Takeover};
 
 use crate::{Api, Client, ClientError, Result};
 

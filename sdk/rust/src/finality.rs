@@ -12,8 +12,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use sumac_protocol::{
     encoding::Hash,
     keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins},
-    trace::{Entry, EpochStatement},
-    upgrade::Upgrade,
+    trace::{Entry, EpochStatement, upgrade::Upgrade},
     verifier::{Bookmark, Fault, Rejection, TraceError, Trust, follow_trace},
 };
 use sumac_verdict::{Checkpoints, Held, key_sets, pinned::chosen};

@@ -7,6 +7,8 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use serde::Serialize;
+use serde_json::json;
 use sumac_apps::token::{Operation, Queue, Token};
 use sumac_ethereum::{
     Anchor, Bridge, ChainError, Clock, Node, Result, Wallet,
@@ -15,9 +17,8 @@ use sumac_ethereum::{
 use sumac_protocol::trace::Epoch;
 use sumac_prover_daemon::{
     StartError,
-    companion::{Companion, Handle, Work},
+    companion::{Companion, Handle, Report, Work},
     folder::Folder,
-    ops::monitor::{Settlement, SettlerStatus},
 };
 
 use crate::commands::{Transport, extension::CompanionSettings};
@@ -77,7 +78,7 @@ impl Companion for NoNode {
     fn prepare(&self, _: &Folder, service: Handle) -> Result<Option<Work>, StartError> {
         if Anchor::of(&service.genesis().charter).is_ok() {
             tracing::warn!("without ethereum_rpc, no deposit runs and no epoch is settled");
-            service.report(SettlerStatus { failing: true, chain: None });
+            service.report(report(true, None));
         }
         Ok(None)
     }
@@ -117,7 +118,7 @@ fn run(service: &Handle, wallet: &Wallet, options: &SettlerOptions) {
         };
         let standing = settler.as_ref().and_then(Settler::standing);
         let chain = standing.and_then(|standing| settlement(service, standing));
-        service.report(SettlerStatus { failing: outcome.is_err(), chain });
+        service.report(report(outcome.is_err(), chain));
 
         let pause = match outcome {
             Ok(()) => {
@@ -140,6 +141,31 @@ fn run(service: &Handle, wallet: &Wallet, options: &SettlerOptions) {
             return;
         }
     }
+}
+
+/// How far a token service and its bridge are apart, in the newest block that the settler has read.
+#[derive(Clone, Copy, Serialize)]
+struct Settlement {
+    block_timestamp: u64,
+    unsettled_epochs: u64,
+    waiting_entries: u64,
+    timeout_used: f64,
+    balance_ether: f64,
+}
+
+/// The settler's status and metrics. A failure's cause may name the node, so only the log has it.
+#[rustfmt::skip]
+fn report(failing: bool, chain: Option<Settlement>) -> Report {
+    let mut gauges = vec![("settler_failing", "1 if the settler's last round failed, or it has no node", failing.into())];
+    gauges.extend(chain.into_iter().flat_map(|chain| [
+        ("settler_block_timestamp_seconds", "The time of the newest block that the settler has read", chain.block_timestamp as f64),
+        ("settler_unsettled_epochs", "Epochs that are closed and not settled", chain.unsettled_epochs as f64),
+        ("settler_waiting_entries", "Deposits and exits that are queued and have not run", chain.waiting_entries as f64),
+        ("settler_timeout_used_ratio", "The share of the bridge's timeout that has passed", chain.timeout_used),
+        ("settler_balance_ether", "What the settler's key has to pay for gas", chain.balance_ether),
+    ]));
+    let status = [("settler".to_owned(), json!({ "failing": failing, "chain": chain }))];
+    Report { status: status.into_iter().collect(), gauges }
 }
 
 /// Sets the chain's `standing` against the service's own counts, unless those cannot be read.

@@ -35,7 +35,7 @@ pub(crate) use writer::Writer;
 
 /// Where the next request will stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
+pub struct JournalPosition {
     /// The request's sequence number, counted from 1.
     pub seq: u64,
     /// The request's epoch, counted from 1.
@@ -47,7 +47,7 @@ pub struct Position {
 pub(crate) struct Journal {
     pub order: Mutex<Order>,
     /// It changes only under the ordering lock, and after `pending`. It is read without that lock.
-    pub next: Mutex<Position>,
+    pub next: Mutex<JournalPosition>,
     pub pending: RwLock<Pending>,
     pub chain: Chain,
     disk: Mutex<Disk>,
@@ -74,7 +74,11 @@ impl Journal {
         let Head { point, epochs, last_seal } = head;
         Self {
             order: Mutex::new(Order { end: point.mark, unseen: Mark::default() }),
-            next: Mutex::new(Position { seq: point.requests() + 1, epoch: epochs + 1, last_seal }),
+            next: Mutex::new(JournalPosition {
+                seq: point.requests() + 1,
+                epoch: epochs + 1,
+                last_seal,
+            }),
             pending: RwLock::default(),
             chain: Chain::new(point),
             disk: Mutex::new(Disk { head, writing: false }),
@@ -111,7 +115,7 @@ impl Journal {
         }
         if let Change::Seal(seal) | Change::Adopt(seal, ..) = change {
             *self.next.lock() =
-                Position { seq: seal.last + 1, epoch: seal.epoch + 1, last_seal: seal.last };
+                JournalPosition { seq: seal.last + 1, epoch: seal.epoch + 1, last_seal: seal.last };
         }
         Place { previous: mem::replace(&mut order.end, mark), mark }
     }

@@ -3,8 +3,8 @@
 use parking_lot::MutexGuard;
 
 use crate::{
-    Commit, Key, KeyGuard, Point, Position, Record, Result, Seal, SerialTimes, Store, StoreError,
-    Table,
+    Commit, JournalPosition, Key, KeyGuard, Point, Record, Result, Seal, SerialTimes, Store,
+    StoreError, Table,
     frame::{self, Change, Frame, Mark},
     journal::{Order, Stopwatch, Writer},
     layout::Values,
@@ -23,7 +23,7 @@ impl Store {
     pub fn append<T: Into<Vec<u8>>, E>(
         &self,
         locks: KeyGuard<'_>,
-        run: impl FnOnce(Position) -> Result<Vec<Commit<T>>, E>,
+        run: impl FnOnce(JournalPosition) -> Result<Vec<Commit<T>>, E>,
     ) -> Result<u64, E> {
         let mut order = self.journal.order.lock();
         let (first, commits, placed) = self.journal.ordering.time(|| {
@@ -63,7 +63,7 @@ impl Store {
     pub fn seal(&self, sealed_at: u64) -> Result<Option<Seal>> {
         self.sync_if_failing()?;
         let order = self.journal.order.lock();
-        let Position { seq, epoch, last_seal } = self.position();
+        let JournalPosition { seq, epoch, last_seal } = self.position();
         if seq - 1 > last_seal {
             self.write_change(order, &Change::Seal(Seal { epoch, last: seq - 1, sealed_at }))?;
             return self.seal_of(epoch);
@@ -85,7 +85,7 @@ impl Store {
     ) -> Result<()> {
         self.sync_if_failing()?;
         let order = self.journal.order.lock();
-        let Position { seq, epoch, last_seal } = self.position();
+        let JournalPosition { seq, epoch, last_seal } = self.position();
         if seq - 1 > last_seal || seal.last < seq || seal.epoch < epoch {
             let reason = "an epoch from elsewhere has to come after the store's last seal";
             return Err(StoreError::Held(reason.to_owned()));
@@ -115,7 +115,7 @@ impl Store {
     }
 
     /// Where the next request will stand.
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> JournalPosition {
         *self.journal.next.lock()
     }
 

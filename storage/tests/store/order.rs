@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use sumac_storage::{KeyGuard, Position, Seal, StoreError};
+use sumac_storage::{JournalPosition, KeyGuard, Seal, StoreError};
 
 use super::*;
 
@@ -32,7 +32,7 @@ fn a_restart_keeps_what_was_synced_and_continues_from_there() {
     drop(store);
 
     let store = open(folder.path());
-    assert_eq!(store.position(), Position { seq: 3, epoch: 2, last_seal: 1 });
+    assert_eq!(store.position(), JournalPosition { seq: 3, epoch: 2, last_seal: 1 });
     assert_eq!(store.entries(1..=2).unwrap(), [[1, 7], [2, 8]]);
     assert!(matches!(store.entries(2..=3), Err(StoreError::Damaged(_))));
     assert_eq!(store.latest_record(&key(3)).unwrap(), None);

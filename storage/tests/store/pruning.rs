@@ -29,7 +29,7 @@ fn frames_in(folder: &Path) -> usize {
 /// Requests whose entries are 4 KiB that cannot be compressed.
 fn write_noise(store: &Store, count: u64) {
     for _ in 0..count {
-        let noise = |at: sumac_storage::Position| {
+        let noise = |at: sumac_storage::JournalPosition| {
             Ok::<_, Infallible>(Commit { entry: noise(at.seq), ..commit(1, 1) })
         };
         store

@@ -66,7 +66,7 @@ pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
 
     progress!("The ledger's proofs on {device}");
     let prover = Prover::new(device, slice::from_ref(&key))?;
-    let (lanes, before) = (prover.lanes(), prover.stages());
+    let (lanes, before) = (prover.lanes(), prover.usage().stages);
     let turns = if bench.has_card() { bench.pick([1, 5, 20]) } else { 1 };
     let ((), seconds) = timed(|| {
         thread::scope(|scope| {
@@ -87,6 +87,6 @@ pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
         seconds_per_proof,
         constraints_per_second: constraints as f64 / seconds_per_proof,
         transfers_per_second: f64::from(circuit.capacity) / seconds_per_proof,
-        stages: Stages::between(&[before], &[prover.stages()]),
+        stages: Stages::between(&[before], &[prover.usage().stages]),
     })
 }

@@ -9,9 +9,9 @@ mod published;
 use ff::Field;
 use sumac_protocol::{
     F,
-    changes::{Change, Changes},
     commitment::{KeyOpening, PointOpening},
     encoding::{Element, scalars},
+    memory::set_hash::changes::{Change, Changes},
     poseidon::Domain,
     service::{Blinder, EpochNumber, Mode, Place},
     trace::ChunkStatement,
@@ -142,5 +142,5 @@ impl Circuit for AuditCircuit {
 }
 
 fn commit_to_key(key: Num<'_>, honest: KeyOpening) -> Num<'_> {
-    hash(Domain::KeyCommitment, &[key, key.cs().hint("blinding", honest.blinding)])
+    hash(Domain::KEY_COMMITMENT, &[key, key.cs().hint("blinding", honest.blinding)])
 }

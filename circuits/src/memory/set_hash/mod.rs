@@ -22,9 +22,9 @@ use sumac_protocol::{
     F,
     commitment::PointOpening,
     curve::Point,
+    memory::set_hash,
     poseidon::{self, Domain},
     service::{Blinder, Place},
-    set_hash,
 };
 
 use super::Memory;
@@ -37,7 +37,7 @@ use point::{hash_record, map_to_curve};
 
 /// The point that stands for `operation` being due at `seq`.
 pub fn due_point(seq: u64, operation: &[F]) -> Point {
-    set_hash::map_to_curve(poseidon::hash(Domain::Due, &[&[F::from(seq)], operation].concat()))
+    set_hash::map_to_curve(poseidon::hash(Domain::DUE, &[&[F::from(seq)], operation].concat()))
 }
 
 /// A batch's delta, as far as its slots have run.
@@ -80,6 +80,6 @@ impl<'c> Memory<'c> for Delta<'c, '_> {
 
 /// [`due_point`] as constraints, or the identity if no step is due.
 fn point_if_due<'c>(seq: Num<'c>, due: &Due<'c>) -> Edwards<'c> {
-    let digest = || hash(Domain::Due, &[&[seq], &due.operation[..]].concat());
+    let digest = || hash(Domain::DUE, &[&[seq], &due.operation[..]].concat());
     seq.cs().scope("due", || map_to_curve(digest()).when(due.any))
 }

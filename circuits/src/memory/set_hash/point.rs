@@ -5,8 +5,8 @@ use ff::Field;
 use sumac_protocol::{
     F,
     curve::MONTGOMERY_A,
+    memory::set_hash::{CanonicalRoot, EXPONENT_BITS, Elligator, NON_SQUARE, ROOT_OF_UNITY},
     poseidon::Domain,
-    set_hash::{CanonicalRoot, EXPONENT_BITS, Elligator, NON_SQUARE, ROOT_OF_UNITY},
 };
 
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 
 /// Hashes a record to its point on the curve.
 pub fn hash_record<'c>(key: Num<'c>, time: Num<'c>, value: &[Num<'c>]) -> Edwards<'c> {
-    map_to_curve(hash(Domain::Record, &[&[key, time], value].concat()))
+    map_to_curve(hash(Domain::RECORD, &[&[key, time], value].concat()))
 }
 
 /// Maps `r` to the curve with Elligator 2. The constraints allow exactly one point.

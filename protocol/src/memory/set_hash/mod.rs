@@ -25,7 +25,7 @@ pub const NON_SQUARE: F = F::MULTIPLICATIVE_GENERATOR;
 /// Hashes a record to its curve point.
 pub fn hash_record(key: F, time: u64, value: &[F]) -> Point {
     let inputs = [&[key, F::from(time)], value].concat();
-    map_to_curve(poseidon::hash(Domain::Record, &inputs))
+    map_to_curve(poseidon::hash(Domain::RECORD, &inputs))
 }
 
 /// Maps a hash to a curve point with Elligator 2.

@@ -17,31 +17,41 @@ use schedule::Schedule;
 
 use crate::F;
 
-/// The domain separation tag of a Poseidon hash. No two uses share a tag.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Domain {
+/// The domain separation tag of a Poseidon hash. No two uses in one service share a tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Domain(u32);
+
+impl Domain {
     /// A service's id.
-    Service = 1,
+    pub const SERVICE: Self = Self(1);
     /// A request's id, which is the message that its owner signs.
-    Message = 2,
+    pub const MESSAGE: Self = Self(2);
     /// A signature's challenge.
-    Challenge = 3,
+    pub const CHALLENGE: Self = Self(3);
     /// A record, hashed before it is mapped to a point of the set hash.
-    Record = 4,
+    pub const RECORD: Self = Self(4);
     /// A commitment to a point.
-    PointCommitment = 5,
+    pub const POINT_COMMITMENT: Self = Self(5);
     /// A commitment to a key.
-    KeyCommitment = 6,
+    pub const KEY_COMMITMENT: Self = Self(6);
     /// A leaf of the receipt tree.
-    Leaf = 7,
+    pub const LEAF: Self = Self(7);
     /// An inner node of the receipt tree.
-    Node = 8,
-    /// A link in the chain over a group's legs.
-    Leg = 9,
-    /// A payment from one bank to another.
-    Note = 10,
+    pub const NODE: Self = Self(8);
     /// A forced step that is due between two batches, hashed before it is mapped to a point.
-    Due = 11,
+    pub const DUE: Self = Self(11);
+
+    /// A tag for a hash of an app's own. Panics unless `tag` is 9, 10, or 256 or more, because the
+    /// protocol reserves the others. In a `const`, that is an error at compile time.
+    pub const fn of_app(tag: u32) -> Self {
+        assert!(matches!(tag, 9 | 10 | 256..), "the protocol reserves this tag");
+        Self(tag)
+    }
+
+    /// The tag's number.
+    pub fn tag(self) -> u64 {
+        self.0.into()
+    }
 }
 
 /// Computes the Poseidon hash of `inputs`, which must not be empty.
@@ -61,7 +71,7 @@ pub fn fifth_power(x: &F) -> F {
 pub fn hash_with<T: Linear>(domain: Domain, inputs: &[T], mut sbox: impl FnMut(&T) -> T) -> T {
     let rate = inputs.len().min(MAX_WIDTH - 1);
     let mut state = vec![T::constant(F::ZERO); rate + 1];
-    state[0] = T::constant(F::from(domain as u64 + ((inputs.len() as u64) << 32)));
+    state[0] = T::constant(F::from(domain.tag() + ((inputs.len() as u64) << 32)));
     for block in inputs.chunks(rate) {
         for (cell, input) in state[1..].iter_mut().zip(block) {
             cell.add_scaled(&F::ONE, input);

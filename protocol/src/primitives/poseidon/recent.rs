@@ -41,7 +41,7 @@ mod tests {
     fn a_hash_is_recalled_only_for_its_own_domain_and_inputs() {
         for number in (0..2 * KEPT as u64).chain([0, 0, 1]) {
             let inputs = [F::from(7), F::from(number)];
-            for (domain, length) in [(Domain::Leg, 2), (Domain::Note, 2), (Domain::Leg, 1)] {
+            for (domain, length) in [(Domain::LEAF, 2), (Domain::NODE, 2), (Domain::LEAF, 1)] {
                 let inputs = &inputs[..length];
                 assert_eq!(hash(domain, inputs), poseidon::hash(domain, inputs));
             }

@@ -24,9 +24,9 @@ use sumac_protocol::{
     curve::Point,
     encoding::{Element, elements, scalars},
     keys::CircuitKey,
+    memory::set_hash::hash_record,
     receipt_tree::{self, ReceiptTree},
     service::{Blinder, EpochNumber, Identity, Place},
-    set_hash::hash_record,
     trace::{BatchStatement, ChunkStatement},
 };
 

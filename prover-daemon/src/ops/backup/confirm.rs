@@ -4,9 +4,9 @@ use std::path::Path;
 
 use sumac_framework::app::Registry;
 use sumac_protocol::{
-    checkpoint::{Checkpoint, CheckpointError},
     log,
     receipt::{self, Receipt, ReceiptError},
+    trace::checkpoint::{Checkpoint, CheckpointError},
 };
 use sumac_wire::Problem;
 

@@ -1,6 +1,6 @@
 //! The status, for Prometheus. `docs/operations.md` says what each metric is for.
 
-use std::sync::atomic::AtomicU64;
+use std::{collections::BTreeMap, sync::atomic::AtomicU64};
 
 use axum::{http::header::CONTENT_TYPE, response::IntoResponse};
 use prometheus_client::{
@@ -49,12 +49,6 @@ const SERVICE: &[Metric<ServiceStatus>] = &[
     ("paused", Level, "1 if proving is paused", |s| whole(s.paused)),
     ("disk_free_bytes", Level, "The room on the service's disk", |s| whole(s.disk_free_bytes?)),
     ("disk_bytes", Level, "The size of the service's disk", |s| whole(s.disk_bytes?)),
-    ("settler_failing", Level, "1 if the settler's last round failed, or it has no node", |s| whole(s.settler?.failing)),
-    ("settler_block_timestamp_seconds", Level, "The time of the newest block that the settler has read", |s| whole(s.settler?.chain?.block_timestamp)),
-    ("settler_unsettled_epochs", Level, "Epochs that are closed and not settled", |s| whole(s.settler?.chain?.unsettled_epochs)),
-    ("settler_waiting_entries", Level, "Deposits and exits that are queued and have not run", |s| whole(s.settler?.chain?.waiting_entries)),
-    ("settler_timeout_used_ratio", Level, "The share of the bridge's timeout that has passed", |s| Some(s.settler?.chain?.timeout_used)),
-    ("settler_balance_ether", Level, "What the settler's key has to pay for gas", |s| Some(s.settler?.chain?.balance_ether)),
 ];
 
 #[rustfmt::skip]
@@ -82,7 +76,16 @@ const DAEMON: &[Metric<Status>] = &[
 pub(super) fn render(status: &Status, traffic: &Traffic) -> impl IntoResponse + use<> {
     let mut registry = Registry::with_prefix("sumac");
     let services = status.services.iter().map(|s| (vec![("service", s.name.clone())], s));
-    add(&mut registry, SERVICE, services);
+    add(&mut registry, SERVICE, services.clone());
+    let mut gauges = BTreeMap::<_, Vec<_>>::new();
+    for (labels, service) in services {
+        for (name, help, value) in &service.gauges {
+            gauges.entry((*name, *help)).or_default().push((labels.clone(), value));
+        }
+    }
+    for ((name, help), values) in gauges {
+        add(&mut registry, &[(name, Level, help, |value| Some(*value))], values);
+    }
     let workers = status.fleet.workers.iter().map(|w| (vec![("worker", w.name.clone())], w));
     add(&mut registry, WORKER, workers);
     add(&mut registry, DAEMON, [(Vec::new(), status)]);

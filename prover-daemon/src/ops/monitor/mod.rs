@@ -32,10 +32,7 @@ use crate::{
 };
 use lag::Timeline;
 
-pub use crate::{
-    provers::status::{Fleet, Tally, Usage, WorkerState, WorkerStatus},
-    service::settler::{Settlement, SettlerStatus},
-};
+pub use crate::provers::status::{Fleet, Tally, Usage, WorkerState, WorkerStatus};
 pub use status::{Sample, ServiceStatus, Status};
 
 /// How often the services are looked at. A sample is kept every second, and the lag saved every five.
@@ -117,7 +114,8 @@ impl Watched {
             paused: marks.paused,
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),
-            settler: marks.settler,
+            companion: marks.companion.status,
+            gauges: marks.companion.gauges,
             history: history.unwrap_or_default(),
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sumac_protocol::encoding::Element;
 
-use crate::{provers::status::Fleet, service::settler::SettlerStatus};
+use crate::provers::status::Fleet;
 
 /// The status of a daemon.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,9 +58,12 @@ pub struct ServiceStatus {
     pub disk_free_bytes: Option<u64>,
     /// The size of the disk of the service's folder.
     pub disk_bytes: Option<u64>,
-    /// The status of the settler, if the service is a token with a bridge.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub settler: Option<SettlerStatus>,
+    /// The members that the service's companion adds.
+    #[serde(flatten)]
+    pub companion: serde_json::Map<String, serde_json::Value>,
+    /// The gauges that the service's companion adds to the metrics.
+    #[serde(skip)]
+    pub gauges: Vec<(&'static str, &'static str, f64)>,
     /// One sample a second, from the last five minutes, if they were asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Sample>,

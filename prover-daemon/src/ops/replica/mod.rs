@@ -22,11 +22,11 @@ use sumac_framework::app::{AnyApp, Registry};
 use sumac_host::{files::PUBLIC, json::write_json};
 use sumac_keys::KeyError;
 use sumac_protocol::{
-    changes::{Change, ChangesError},
     encoding::{Element, elements},
-    service::Mode,
+    memory::set_hash::changes::{Change, ChangesError},
+    service::{AppRules, Mode},
     trace::{Entry, Genesis},
-    verifier::{AppRules, Bookmark, Progress, Rejection, TraceError, Trust, follow_trace},
+    verifier::{Bookmark, Progress, Rejection, TraceError, Trust, follow_trace},
 };
 use sumac_storage::{Key, Record, Seal, Store, StoreError, Table};
 

@@ -10,15 +10,13 @@ use rayon::prelude::*;
 use sumac_framework::app::{AnyApp, Registry};
 use sumac_protocol::{
     F,
-    changes::Changes,
     commitment::PointOpening,
     curve::Point,
     encoding::{Element, scalars},
     keys::{KeySet, PINS_VERSION, Pins},
+    memory::set_hash::{changes::Changes, hash_record},
     operator::Operator,
-    set_hash::hash_record,
-    trace::{self, Genesis},
-    upgrade::Upgrade,
+    trace::{self, Genesis, upgrade::Upgrade},
     verifier::{Bookmark, Progress, Trust, Verifier},
 };
 use sumac_storage::{Key, Record, Seal, StoreError, Table};

@@ -10,7 +10,11 @@ use sumac_ethereum::{
 };
 use sumac_framework::app::{App, Registry};
 use sumac_host::{say, secret::Secret};
-use sumac_protocol::{keys::KeySet, signature::SecretKey, trace::Genesis, upgrade::Takeover};
+use sumac_protocol::{
+    keys::KeySet,
+    signature::SecretKey,
+    trace::{Genesis, upgrade::Takeover},
+};
 use sumac_prover_daemon::{
     folder::Folder,
     ops::replica::{self, Standing},

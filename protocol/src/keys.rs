@@ -2,8 +2,6 @@
 //!
 //! See docs/protocol.md#proofs-and-keys.
 
-use std::fmt;
-
 use blstrs::G2Affine;
 use group::CurveAffine;
 use serde::{Deserialize, Serialize};
@@ -19,8 +17,11 @@ use crate::{
 pub const PINS_VERSION: u32 = 1;
 
 /// Which of the three circuits a key is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Role {
     /// Ψ_req: a batch of requests.
@@ -29,16 +30,6 @@ pub enum Role {
     Audit,
     /// Ψ_combine: a sum of committed points.
     Combine,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Request => "request",
-            Self::Audit => "audit",
-            Self::Combine => "combine",
-        })
-    }
 }
 
 /// One circuit's verifying key.

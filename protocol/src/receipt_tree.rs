@@ -20,7 +20,7 @@ pub const UNUSED: F = F::ZERO;
 
 /// Computes the leaf of request `seq`, whose id is `message`.
 pub fn leaf(seq: u64, message: F, response: &[F], salt: F) -> F {
-    hash(Domain::Leaf, &[&[F::from(seq), message], response, &[salt]].concat())
+    hash(Domain::LEAF, &[&[F::from(seq), message], response, &[salt]].concat())
 }
 
 /// Builds the levels of a tree, from `leaves` up to the root. `node` hashes a node's children.
@@ -52,7 +52,7 @@ impl ReceiptTree {
         let mut last = (Vec::new(), UNUSED);
         let node = |children: &[F]| {
             if last.0 != children {
-                last = (children.to_vec(), hash(Domain::Node, children));
+                last = (children.to_vec(), hash(Domain::NODE, children));
             }
             last.1
         };
@@ -84,7 +84,7 @@ pub fn root_from_path(leaf: F, mut index: usize, capacity: usize, path: &[F]) ->
         path.chunks(ARITY - 1).fold(leaf, |node, siblings| {
             let (before, after) = siblings.split_at(index % ARITY);
             index /= ARITY;
-            hash(Domain::Node, &[before, &[node], after].concat())
+            hash(Domain::NODE, &[before, &[node], after].concat())
         })
     })
 }

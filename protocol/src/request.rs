@@ -75,7 +75,7 @@ impl Message {
     /// Computes the request's id, which is the message that the home record's owner signs.
     pub fn id(&self, service: ServiceId) -> F {
         let header = [service.0, self.home, F::from(self.nonce), F::from(self.valid_until)];
-        hash(Domain::Message, &[&header[..], &self.operation, &[self.text]].concat())
+        hash(Domain::MESSAGE, &[&header[..], &self.operation, &[self.text]].concat())
     }
 }
 

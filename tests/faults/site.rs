@@ -191,11 +191,15 @@ pub fn close(client: &Client) {
         Err(ClientError::Problem(problem)) if problem.retryable => None,
         sealed => sealed.unwrap().map(|epoch| epoch.last),
     });
-    eventually(|| {
-        let health = client.api.health().unwrap();
-        assert_eq!(health.halted, None);
-        (health.finalised >= last).then_some(())
-    });
+    // A full backlog takes many minutes to prove, so each step of progress gets a new wait.
+    let mut seen = (0, 0);
+    while seen.1 < last {
+        seen = eventually(|| {
+            let health = client.api.health().unwrap();
+            assert_eq!(health.halted, None);
+            Some((health.proven, health.finalised)).filter(|now| *now != seen)
+        });
+    }
 }
 
 /// A payment of 1 from alice to bob, and its receipt if one has ever come.

@@ -10,7 +10,8 @@ SETTINGS = """
 # A schema cannot say that a number is in the field, that a key is on the curve, or that a cursor is
 # one that the daemon gave.
 positive_data_acceptance.enabled = false
-negative_data_rejection.expected-statuses = [400, 401, 403, 404, 405, 413, 422]
+# A view refuses an unknown snapshot, with 410, before it reads its other parameters.
+negative_data_rejection.expected-statuses = [400, 401, 403, 404, 405, 410, 413, 422]
 
 # It answers 200, with an error for each item that is malformed.
 [[operations]]

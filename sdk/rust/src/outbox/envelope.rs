@@ -36,6 +36,9 @@ pub(crate) struct Envelope {
     path: PathBuf,
     /// Open once something is written, or from the start if it is locked.
     file: Option<File>,
+    /// The keys that signed it, as of this call's latest signing. Another call under the same reference
+    /// may remove the file at any time after that.
+    signers: Vec<PublicKey>,
 }
 
 impl Envelope {
@@ -86,7 +89,8 @@ impl Envelope {
 
     fn at(state: &StateFolder, digits: &str) -> Self {
         let folder = state.folder("outbox").folder(&digits[..2]);
-        Self { path: folder.path().join(format!("{digits}{EXTENSION}")), folder, file: None }
+        let path = folder.path().join(format!("{digits}{EXTENSION}"));
+        Self { path, folder, file: None, signers: Vec::new() }
     }
 
     /// Takes the lock, unless another call has it or has removed the envelope.
@@ -103,17 +107,19 @@ impl Envelope {
         }
     }
 
-    /// The keys that have signed what is in it.
+    /// The keys that have signed what this call [added](Self::add), and what it found there.
     pub fn signers(&self) -> Vec<PublicKey> {
-        let text = fs::read(&self.path).unwrap_or_default();
-        let lines = text.split(|&byte| byte == b'\n');
-        let signings =
-            lines.filter_map(|line| serde_json::from_slice::<Vec<AnyRequest>>(line).ok());
-        signings.flatten().map(|request| request.signer).collect()
+        self.signers.clone()
     }
 
     /// Adds one signing, durably.
     pub fn add(&mut self, requests: &[AnyRequest]) -> Result<()> {
+        let text = fs::read(&self.path).unwrap_or_default();
+        let lines = text.split(|&byte| byte == b'\n');
+        let earlier = lines.filter_map(|line| serde_json::from_slice::<Vec<AnyRequest>>(line).ok());
+        self.signers.extend(earlier.flatten().map(|request| request.signer));
+        self.signers.extend(requests.iter().map(|request| request.signer));
+
         self.folder.create().map_err(ClientError::State)?;
         let mut add = || {
             let file = self.file.take().map_or_else(|| open_log(&self.path), Ok)?;

@@ -2,6 +2,8 @@
 //!
 //! See docs/protocol.md#proofs-and-keys.
 
+use std::{fmt, str::FromStr};
+
 use blstrs::G2Affine;
 use group::CurveAffine;
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,58 @@ use crate::{
 /// The version of the pin file.
 pub const PINS_VERSION: u32 = 1;
 
-/// Which of the three circuits a key is for.
+/// The memory check that a service proves with. It follows from the service's keys, and never changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "u8", try_from = "u8")]
+pub enum Protocol {
+    /// Protocol 1, which hashes each access to a curve and audits every record in each epoch.
+    #[default]
+    SetHash = 1,
+    /// Protocol 2, which has one sum for each epoch and audits only the records that were touched.
+    EpochSum = 2,
+}
+
+impl Protocol {
+    /// The roles of the protocol's circuits, in the order of a [`KeySet`].
+    pub fn roles(self) -> [Role; 3] {
+        match self {
+            Self::SetHash => [Role::Request, Role::Audit, Role::Combine],
+            Self::EpochSum => [Role::Request, Role::Node, Role::Leaf],
+        }
+    }
+}
+
+impl From<Protocol> for u8 {
+    fn from(protocol: Protocol) -> Self {
+        protocol as Self
+    }
+}
+
+impl TryFrom<u8> for Protocol {
+    type Error = &'static str;
+
+    fn try_from(number: u8) -> Result<Self, Self::Error> {
+        let found =
+            [Self::SetHash, Self::EpochSum].into_iter().find(|known| *known as u8 == number);
+        found.ok_or("a protocol is 1 or 2")
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        u8::from(*self).fmt(f)
+    }
+}
+
+impl FromStr for Protocol {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse::<u8>().unwrap_or(0).try_into()
+    }
+}
+
+/// Which circuit a key is for.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
 )]
@@ -26,10 +79,14 @@ pub const PINS_VERSION: u32 = 1;
 pub enum Role {
     /// Ψ_req: a batch of requests.
     Request,
-    /// Ψ_audit: a chunk of an epoch's final records.
+    /// Ψ_audit, in protocol 1: a chunk of an epoch's final records.
     Audit,
-    /// Ψ_combine: a sum of committed points.
+    /// Ψ_combine, in protocol 1: a sum of committed points.
     Combine,
+    /// Ψ_node, in protocol 2: the nodes of the tree of records that an epoch changed.
+    Node,
+    /// Ψ_leaf, in protocol 2: the leaves of that tree that an epoch changed.
+    Leaf,
 }
 
 /// One circuit's verifying key.
@@ -37,7 +94,7 @@ pub enum Role {
 #[serde(deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CircuitKey {
-    /// Which of the three circuits the key is for.
+    /// Which circuit the key is for.
     pub role: Role,
     /// The circuit has at most `2^size` constraints.
     pub size: u8,
@@ -49,21 +106,31 @@ pub struct CircuitKey {
 }
 
 impl CircuitKey {
-    /// Whether the key was made from [`development_secrets`]. The test looks at the key's own `δ`, so
-    /// relabelling a development key does not hide it.
+    /// Whether the key was made from [`development_secrets`] or [`development_eta`]. The test looks at
+    /// the key's own `δ` and `η`, so relabelling a development key does not hide it.
     pub fn is_development(&self) -> bool {
         let [.., delta] = development_secrets();
-        self.key.delta.0 == G2Affine::from(G2Affine::generator() * delta).to_compressed()
+        let known = [delta, development_eta()]
+            .map(|secret| G2Affine::from(G2Affine::generator() * secret).to_compressed());
+        [self.key.delta].iter().chain(&self.key.eta).any(|point| known.contains(&point.0))
     }
 }
 
 /// The setup secrets `τ, α, β, γ, δ` of development keys. With them anyone can prove anything.
 pub fn development_secrets() -> [F; 5] {
-    ["tau", "alpha", "beta", "gamma", "delta"]
-        .map(|name| Transcript::new("sumac/development keys").bytes(name).finish_in_field())
+    ["tau", "alpha", "beta", "gamma", "delta"].map(development_secret)
 }
 
-/// The keys that a service proves with: one or more for requests, one each for the other roles.
+/// The further setup secret `η` of development keys for proofs in two rounds.
+pub fn development_eta() -> F {
+    development_secret("eta")
+}
+
+fn development_secret(name: &str) -> F {
+    Transcript::new("sumac/development keys").bytes(name).finish_in_field()
+}
+
+/// The keys that a service proves with: one or more for each role of its protocol.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -79,6 +146,12 @@ pub struct KeySet {
 }
 
 impl KeySet {
+    /// The protocol that these keys are for. The verifier rejects a set that mixes two.
+    pub fn protocol(&self) -> Protocol {
+        let has_two_rounds = self.circuits.iter().any(|circuit| circuit.key.eta.is_some());
+        if has_two_rounds { Protocol::EpochSum } else { Protocol::SetHash }
+    }
+
     /// Whether these keys have the same app and mode as `charter`.
     pub fn serves(&self, charter: &Charter) -> bool {
         self.app == charter.app && self.mode == charter.mode

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     F,
     encoding::{Element, Hash, Transcript, elements, scalars},
+    keys::Protocol,
     log,
+    memory::epoch_sum::terms::Challenges,
     operator::{Operator, OperatorKey, OperatorSignature},
-    proof::Claim,
     receipt_tree,
     service::{AppRules, ServiceId},
     trace::{Attestation, BatchStatement, EpochStatement, checkpoint::CheckpointError},
@@ -30,6 +31,7 @@ pub enum Status {
     /// The request is durable, and the operator has signed for it.
     Executed,
     /// The request's batch has a proof, but what the request read from storage is not yet checked.
+    /// Protocol 2 passes over this status, because it serves no proof before its epoch is closed.
     Proven,
     /// A service reports this once the request's epoch is closed. A client that checks proofs reports it
     /// once it has verified every epoch up to that one. Only the client's report promises soundness.
@@ -53,6 +55,8 @@ pub enum ReceiptError {
     NotInBatch,
     #[error("the batch's proof does not hold")]
     Proof,
+    #[error("the batch's proof comes without its epoch, from which its challenges are drawn")]
+    NoChallenges,
     #[error("the batch is not in the epoch that comes with it")]
     NotInEpoch,
     #[error("the epoch is not under the checkpoint that comes with it")]
@@ -187,14 +191,21 @@ impl InBatch {
         let slot = receipt.seq.checked_sub(statement.first).filter(|&i| i < statement.count.into());
         let (slot, path) = (slot.ok_or(ReceiptError::NotInBatch)? as usize, scalars(&self.path));
         let app_inputs = rules.inputs(statement.publication()).map_err(|_| ReceiptError::Proof)?;
-        let claim = [Claim {
-            proof: self.proof.groth16,
-            inputs: statement.inputs(authority.service, &app_inputs),
-        }];
+        // A proof shows nothing under challenges that the operator chose. These come from the epoch's
+        // statement, and `InEpoch::verify` checks that this covers the batch.
+        let challenges = match (authority.keys.protocol(), &self.epoch) {
+            (Protocol::SetHash, _) => None,
+            (Protocol::EpochSum, None) => return Err(ReceiptError::NoChallenges),
+            (Protocol::EpochSum, Some(epoch)) => {
+                Some(Challenges::draw(authority.service, epoch.statement.leaf()))
+            }
+        };
 
-        let circuit = authority
-            .request_circuits(statement.size)
-            .find(|c| c.key.first_false(&claim).is_none());
+        let (service, batch) = (authority.service, (statement, &self.proof));
+        let circuit = authority.request_circuits(statement.size).find(|circuit| {
+            let claim = circuit.batch_claim(service, batch, &app_inputs, challenges.as_ref());
+            claim.is_some_and(|claim| circuit.key.first_false(&[claim]).is_none())
+        });
         let capacity = circuit.ok_or(ReceiptError::Proof)?.capacity;
         let root = receipt_tree::root_from_path(receipt.leaf.0, slot, capacity, &path);
         require(root == Some(statement.receipts.0), ReceiptError::NotInBatch)

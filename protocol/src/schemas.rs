@@ -12,7 +12,7 @@ use crate::{
     memory::set_hash::changes::Changes,
     name::Name,
     operator::OperatorKey,
-    proof::Proof,
+    proof::{Commitment, Proof},
     signature::{PublicKey, Signature},
 };
 
@@ -46,5 +46,6 @@ text_schemas! {
     Signature => "Signature", "Schnorr: c, then s", "^(0[xX])?[0-9a-fA-F]{96}$";
     Changes => "Changes", "The changed records of a chunk, packed", "^(0[xX])?([0-9a-fA-F]{2})*$";
     OperatorKey => "OperatorKey", "An Ed25519 key", "^(0[xX])?[0-9a-fA-F]{64}$";
+    Commitment => "Commitment", "A proof's first round: D, compressed", "^(0[xX])?[0-9a-fA-F]{96}$";
     Proof => "Proof", "A Groth16 proof: A, B, C, compressed", "^(0[xX])?[0-9a-fA-F]{384}$";
 }

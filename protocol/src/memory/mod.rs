@@ -2,4 +2,5 @@
 //!
 //! See docs/protocol.md#records-and-accesses.
 
+pub mod epoch_sum;
 pub mod set_hash;

@@ -221,4 +221,11 @@ impl Transcript {
     pub fn finish_in_field(self) -> F {
         crate::field::from_digest(&self.finish().0)
     }
+
+    /// A field element that is uniform over the whole field: two digests of 248 bits, which make one
+    /// integer, reduced.
+    pub fn finish_uniform(self) -> F {
+        let [high, low] = [0, 1].map(|half| self.clone().number(half).finish_in_field());
+        high * crate::field::power_of_two(248) + low
+    }
 }

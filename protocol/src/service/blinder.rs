@@ -114,6 +114,13 @@ impl Blinder {
         KeyOpening { key, blinding: self.blinding(place, &[key]) }
     }
 
+    /// A transcript that holds the service's secret and then `label`. Panics in a blinder that was only
+    /// [given](Self::given) its values.
+    pub(crate) fn keyed(&self, label: &str) -> Transcript {
+        let Source::Secret(secret) = &self.source else { panic!("a worker derives no {label}") };
+        secret.clone().bytes(label)
+    }
+
     fn blinding(&self, place: Place, content: &[F]) -> F {
         match (&self.source, self.mode) {
             (_, Mode::Published) => F::ZERO,

@@ -7,8 +7,9 @@ use crate::{
     F,
     commitment::ZERO,
     encoding::{Element, Hash, Transcript},
-    keys::KeySet,
+    keys::{KeySet, Protocol},
     log::{self, Frontier},
+    memory::epoch_sum::tree::FIRST_STATE,
     operator::Operator,
     service::{Charter, ServiceId},
 };
@@ -65,6 +66,10 @@ impl Genesis {
 
     /// The commitment to the state before the first request.
     pub fn state(&self) -> F {
-        self.preloaded.map_or(*ZERO, |state| state.0)
+        let empty = match self.keys.protocol() {
+            Protocol::SetHash => *ZERO,
+            Protocol::EpochSum => FIRST_STATE,
+        };
+        self.preloaded.map_or(empty, |state| state.0)
     }
 }

@@ -5,9 +5,11 @@
 //!
 //! See docs/protocol.md#the-trace.
 
+mod batch;
 pub mod checkpoint;
 pub mod cosigner;
 mod end;
+mod epoch;
 mod genesis;
 pub mod upgrade;
 
@@ -15,13 +17,16 @@ use serde::{Deserialize, Serialize};
 
 // The parts of an epoch's entry, which the memory check defines.
 pub use crate::{
-    memory::set_hash::epoch::{
-        Batch, BatchStatement, Chunk, ChunkStatement, Combination, Epoch, EpochStatement,
+    memory::{
+        epoch_sum::audit::{AuditProof, TreeAudit},
+        set_hash::epoch::{Chunk, ChunkStatement, Combination},
     },
     proof::Attestation,
 };
+pub use batch::{Batch, BatchStatement};
 pub use checkpoint::append;
 pub use end::End;
+pub use epoch::{Epoch, EpochStatement};
 pub use genesis::{Genesis, TRACE_VERSION};
 use upgrade::Upgrade;
 

@@ -2,12 +2,14 @@
 //!
 //! See docs/protocol.md#verification.
 
-use super::rejection::{Fault, require};
+use super::{
+    circuits::{PreparedCircuit, PreparedCircuits, is_whole},
+    rejection::{Fault, require},
+};
 use crate::{
-    keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins, Role},
+    keys::{KeySet, PINS_VERSION, Pin, Pins, Role},
     log::Frontier,
     operator::OperatorKey,
-    proof::PreparedKey,
     service::{Mode, ServiceId},
     trace::{
         self, Genesis,
@@ -15,12 +17,6 @@ use crate::{
         upgrade::{Takeover, Upgrade},
     },
 };
-
-/// The most circuits in a set of keys.
-const MAX_CIRCUITS: usize = 32;
-
-/// The most slots, records or inputs in a circuit.
-const MAX_CAPACITY: u32 = 1 << 16;
 
 /// What the verifier's user trusts. The default trusts nothing.
 #[derive(Clone, Debug, Default)]
@@ -68,23 +64,6 @@ impl Trust {
         }
         Ok(())
     }
-}
-
-/// A circuit whose verifying key has been decoded and checked.
-#[derive(Clone)]
-pub(crate) struct PreparedCircuit {
-    pub role: Role,
-    pub size: u8,
-    pub capacity: usize,
-    pub key: PreparedKey,
-}
-
-/// A service's circuits, with their verifying keys decoded and checked.
-#[derive(Clone)]
-pub(crate) struct PreparedCircuits {
-    pub requests: Vec<PreparedCircuit>,
-    pub audit: PreparedCircuit,
-    pub combine: PreparedCircuit,
 }
 
 /// An operator's key that has been replaced, with the last request and log size that it could sign.
@@ -137,7 +116,7 @@ impl Authority {
             service: genesis.id(),
             operator: charter.operator,
             keys: keys.clone(),
-            circuits: PreparedCircuits::prepare(keys, trust)?,
+            circuits: prepare(keys, trust)?,
             former_circuits: Vec::new(),
             former_pins: Vec::new(),
             retired: Vec::new(),
@@ -164,7 +143,8 @@ impl Authority {
         }
         if let Some(keys) = &upgrade.keys {
             require((&keys.app, keys.mode) == (&self.keys.app, self.keys.mode), Fault::KeySet)?;
-            let circuits = PreparedCircuits::prepare(keys, trust)?;
+            require(keys.protocol() == self.keys.protocol(), Fault::KeySet)?;
+            let circuits = prepare(keys, trust)?;
             // Replaced keys stay pinned for the epochs that they proved, so their return is rejected.
             let pins = keys.pins();
             if let Some(&Pin { role, size, .. }) =
@@ -242,7 +222,7 @@ impl Authority {
         [&self.circuits]
             .into_iter()
             .chain(&self.former_circuits)
-            .filter_map(move |set| set.request(size))
+            .filter_map(move |set| set.find(Role::Request, size))
     }
 }
 
@@ -256,32 +236,9 @@ pub(super) fn covers(
     require(Checkpoint::open(note, service, operator)? == expected, Fault::NotCovered)
 }
 
-impl PreparedCircuits {
-    fn prepare(keys: &KeySet, trust: &Trust) -> Result<Self, Fault> {
-        let [requests @ .., audit, combine] = &keys.circuits[..] else { return Err(Fault::KeySet) };
-        let whole = (1..=MAX_CIRCUITS - 2).contains(&requests.len())
-            && requests.is_sorted_by(|a, b| a.size < b.size)
-            && combine.capacity >= 2;
-        require(whole, Fault::KeySet)?;
-        trust.admit(keys)?;
-        Ok(Self {
-            requests: requests
-                .iter()
-                .map(|key| prepare(key, Role::Request))
-                .collect::<Result<_, _>>()?,
-            audit: prepare(audit, Role::Audit)?,
-            combine: prepare(combine, Role::Combine)?,
-        })
-    }
-
-    pub fn request(&self, size: u8) -> Option<&PreparedCircuit> {
-        self.requests.iter().find(|circuit| circuit.size == size)
-    }
-}
-
-fn prepare(circuit: &CircuitKey, role: Role) -> Result<PreparedCircuit, Fault> {
-    require(circuit.role == role && (1..=MAX_CAPACITY).contains(&circuit.capacity), Fault::KeySet)?;
-    let size = circuit.size;
-    let key = circuit.key.prepare().map_err(|error| Fault::UnfitKey { role, size, error })?;
-    Ok(PreparedCircuit { role, size, capacity: circuit.capacity as usize, key })
+/// Decodes a set of keys, if it is whole and the user trusts it.
+fn prepare(keys: &KeySet, trust: &Trust) -> Result<PreparedCircuits, Fault> {
+    require(is_whole(keys), Fault::KeySet)?;
+    trust.admit(keys)?;
+    PreparedCircuits::decode(keys)
 }

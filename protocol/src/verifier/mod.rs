@@ -3,6 +3,9 @@
 //! See docs/protocol.md#verification.
 
 mod authority;
+mod checks;
+mod circuits;
+mod epoch_sum;
 mod rejection;
 mod set_hash;
 mod stream;
@@ -11,15 +14,17 @@ use serde::{Deserialize, Serialize};
 
 use authority::covers;
 pub use authority::{Authority, Trust};
+pub use checks::Checked;
+use checks::Checks;
 use rejection::require;
 pub use rejection::{Check, Fault, Rejection};
-pub use set_hash::Checked;
-use set_hash::Checks;
 pub use stream::{MAX_LINE_BYTES, Observer, Report, TraceError, follow_trace, verify_trace};
 
 use crate::{
     encoding::Element,
+    keys::Protocol,
     log::Frontier,
+    memory::epoch_sum::terms::Challenges,
     service::{AppRules, Mode},
     trace::{
         self, End, Epoch, Genesis,
@@ -120,12 +125,18 @@ impl<'a> Verifier<'a> {
         &self.bookmark
     }
 
-    /// Runs the five checks on the next epoch. Returns the proofs that they checked.
+    /// Runs every check on the next epoch. Returns the proofs that they checked.
     pub fn verify_epoch(&mut self, epoch: &Epoch) -> Result<Vec<Checked>, Rejection> {
         let (authority, before) = (&self.authority, self.progress());
         let (number, mut log) = (before.epochs + 1, before.log.clone());
-        let expected = trace::append(&mut log, epoch.statement().leaf());
+        let (protocol, leaf) = (authority.keys.protocol(), epoch.statement().leaf());
+        let expected = trace::append(&mut log, leaf);
+        let is_of_protocol = match protocol {
+            Protocol::SetHash => epoch.tree.is_none(),
+            Protocol::EpochSum => epoch_sum::has_only_a_tree(epoch),
+        };
         require(epoch.number == number, Fault::OutOfPlace(format!("epoch {}", epoch.number)))
+            .and_then(|()| require(is_of_protocol, Fault::OtherProtocol(protocol)))
             .and_then(|()| self.may_come_next(None))
             .and_then(|()| {
                 covers(&epoch.checkpoint, authority.service, &authority.operator, expected)
@@ -133,10 +144,21 @@ impl<'a> Verifier<'a> {
             .map_err(at(number, Check::Entry))?;
 
         let mut checks = Checks { authority, rules: self.rules, epoch, checked: Vec::new() };
-        let requests = checks.requests(before.requests).map_err(at(number, Check::Requests))?;
-        checks.audit(before.requests + 1).map_err(at(number, Check::Audit))?;
-        checks.balance(before.state.0).map_err(at(number, Check::Balance))?;
-        let state = checks.state().map_err(at(number, Check::State))?;
+        let challenges =
+            (protocol == Protocol::EpochSum).then(|| Challenges::draw(authority.service, leaf));
+        let requests = checks
+            .requests(before.requests, challenges.as_ref())
+            .map_err(at(number, Check::Requests))?;
+        let state = if let Some(challenges) = &challenges {
+            let after =
+                checks.tree(before.state.0, challenges).map_err(at(number, Check::Audit))?;
+            checks.sum().map_err(at(number, Check::Balance))?;
+            after
+        } else {
+            checks.audit(before.requests + 1).map_err(at(number, Check::Audit))?;
+            checks.balance(before.state.0).map_err(at(number, Check::Balance))?;
+            checks.state().map_err(at(number, Check::State))?
+        };
 
         self.bookmark.progress = Progress { epochs: number, requests, state: Element(state), log };
         self.bookmark.checkpoint.clone_from(&epoch.checkpoint);

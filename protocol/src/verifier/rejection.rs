@@ -6,20 +6,21 @@ use std::fmt;
 
 use crate::{
     encoding::Element,
-    keys::Role,
+    keys::{Protocol, Role},
     memory::set_hash::changes::ChangesError,
     proof::KeyError,
     trace::{checkpoint::CheckpointError, upgrade::Takeover},
 };
 
-/// The five checks that the verifier runs on a trace.
+/// The checks that the verifier runs on a trace. In protocol 2, checks 3 and 4 also establish the new
+/// state, so there is no check 5.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
     /// The entry is the next one, under the operator's checkpoint, with keys that the user trusts.
     Entry = 1,
     /// The batches continue the sequence, and their proofs are valid.
     Requests = 2,
-    /// The chunks chain in key order, and their proofs are valid, including for any listed changes.
+    /// The audit's proofs are valid and follow on from one another, or from the state before.
     Audit = 3,
     /// Reads and writes cancel, so every read returned the last write.
     Balance = 4,
@@ -106,6 +107,10 @@ pub enum Fault {
     Publication,
     #[error("the list of changes of chunk {index} is malformed: {error}")]
     Changes { index: usize, error: ChangesError },
+    #[error("it has parts of an audit that protocol {0} does not have")]
+    OtherProtocol(Protocol),
+    #[error("the audit starts from another state than the one that the last epoch left")]
+    OtherState,
     #[error("the tree has the wrong number of nodes")]
     TreeShape,
     #[error("reads and writes do not cancel: the store returned something that was not written")]
@@ -117,6 +122,8 @@ fn noun(role: Role) -> &'static str {
         Role::Request => "batch",
         Role::Audit => "chunk",
         Role::Combine => "node",
+        Role::Node => "node chunk",
+        Role::Leaf => "leaf chunk",
     }
 }
 

@@ -59,10 +59,7 @@ impl Report {
     }
 
     fn count(&mut self, epoch: &Epoch) {
-        let batches = epoch.batches.iter().map(|batch| &batch.proof);
-        let chunks = epoch.chunks.iter().map(|chunk| &chunk.proof);
-        let nodes = epoch.balance.iter().chain(&epoch.state).map(|node| &node.proof);
-        for proof in batches.chain(chunks).chain(nodes) {
+        for proof in epoch.proofs() {
             // The label is not signed, so the report repeats only known labels.
             let known = ["cpu", "cuda", "icicle"].into_iter().find(|name| *name == proof.backend);
             *self.proofs.entry(known.unwrap_or("other").to_owned()).or_default() += 1;
@@ -97,7 +94,9 @@ pub fn follow_trace<'a>(
     let mut lines = Lines { input, buffer: Vec::new(), number: 0 };
     let genesis = lines.genesis()?;
     let app = genesis.charter.app.clone();
-    let rules = rules(&app).ok_or_else(|| lines.unreadable(format!("unknown app \"{app}\"")))?;
+    let rules = rules(&app).ok_or_else(|| {
+        lines.unreadable(format!("unknown app \"{app}\": verify it with a build that has this app"))
+    })?;
     let mut verifier = Verifier::new(&genesis, trust, rules)?;
     let mut replayed = verifier.progress().log.clone();
     if let Some(bookmark) = bookmark {
@@ -178,6 +177,7 @@ fn replay(verifier: &Verifier<'_>, replayed: &mut Frontier, entry: &Entry) -> Re
     require(replayed.size() < log.size() || replayed == log, Fault::Fork).map(|()| true)
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is only one line at a time")]
 enum Line {
     Entry(Entry),
     /// The line is valid JSON, but not an entry.

@@ -40,6 +40,12 @@ impl Domain {
     pub const NODE: Self = Self(8);
     /// A forced step that is due between two batches, hashed before it is mapped to a point.
     pub const DUE: Self = Self(11);
+    /// A leaf of protocol 2's tree of records.
+    pub const TREE_LEAF: Self = Self(12);
+    /// A node of protocol 2's tree of records.
+    pub const TREE_NODE: Self = Self(13);
+    /// A commitment to the root of protocol 2's tree of records.
+    pub const STATE: Self = Self(14);
 
     /// A tag for a hash of an app's own. Panics unless `tag` is 9, 10, or 256 or more, because the
     /// protocol reserves the others. In a `const`, that is an error at compile time.

@@ -1,9 +1,14 @@
-//! Groth16 verification on BLS12-381.
+//! Groth16 verification on BLS12-381, in one round or two.
 //!
 //! A proof `(A, B, C)` holds for the inputs `x` when
 //! `e(A, B) = e(α, β) · e(IC₀ + Σ xᵢ·ICᵢ, γ) · e(C, δ)`.
 //!
-//! See docs/protocol.md#proofs-and-keys.
+//! A proof in two rounds begins with a commitment `D` to some of its private variables. Its key has
+//! one more point, `η`, and the right side of its equation has the further factor `e(D, η)`.
+//!
+//! See docs/protocol.md#proofs-and-keys and docs/protocol-2.md#groth16-in-two-rounds.
+
+mod attestation;
 
 use blstrs::{Bls12, G1Affine, G1Projective, G2Affine, G2Prepared, MillerLoopResult};
 use ff::Field;
@@ -17,13 +22,10 @@ use crate::{
     encoding::{Bytes, Transcript},
     field::from_be_bytes,
 };
+pub use attestation::{Attestation, Commitment, Proof, Share};
 
 /// The most proofs that are checked in one equation. The limit bounds the verifier's memory.
 const MAX_BATCH: usize = 256;
-
-/// A Groth16 proof: `A`, `B` and `C`, compressed. The points are decoded only when it is checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Proof(pub Bytes<192>);
 
 impl Proof {
     /// Compresses the points `A`, `B` and `C` into a proof.
@@ -40,21 +42,23 @@ impl Proof {
     }
 }
 
-/// A proof, and a note of what made it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Attestation {
-    /// The Groth16 proof.
-    pub groth16: Proof,
-    /// The prover's back end, such as `cuda`. The name is not signed, and only its length is checked.
-    #[serde(deserialize_with = "short_name")]
-    pub backend: String,
+impl Attestation {
+    /// What a proof in one round claims about `inputs`, or `None` if this is a proof in two rounds.
+    pub fn plain_claim(&self, inputs: Vec<F>) -> Option<Claim> {
+        self.share.is_none().then_some(Claim { proof: self.groth16, commitment: None, inputs })
+    }
 }
 
-fn short_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let name = Some(String::deserialize(deserializer)?).filter(|name| name.len() <= 64);
-    name.ok_or_else(|| serde::de::Error::custom("a back end's name has at most 64 bytes"))
+impl Commitment {
+    /// Compresses the point `D`.
+    pub fn new(point: &G1Affine) -> Self {
+        Self(Bytes(point.to_compressed()))
+    }
+
+    /// Decodes `D`. Returns `None` if it is outside the subgroup or is the identity.
+    pub fn point(&self) -> Option<G1Affine> {
+        g1(&self.0.0)
+    }
 }
 
 fn g1(bytes: &[u8; 48]) -> Option<G1Affine> {
@@ -74,6 +78,9 @@ pub struct VerifyingKey {
     pub beta: Bytes<96>,
     pub gamma: Bytes<96>,
     pub delta: Bytes<96>,
+    /// Only a key for proofs in two rounds has this point.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eta: Option<Bytes<96>>,
     /// One point for the constant 1, then one for each public input.
     pub ic: Vec<Bytes<48>>,
 }
@@ -86,6 +93,10 @@ pub enum KeyError {
     Point,
     #[error("it has γ = δ or δ = 1, so anyone can forge proofs for it")]
     NoContribution,
+    #[error(
+        "its δ or η equals another of γ, δ, η and 1 up to sign, so anyone can forge proofs for it"
+    )]
+    RelatedSecrets,
 }
 
 impl VerifyingKey {
@@ -93,10 +104,11 @@ impl VerifyingKey {
     pub fn hash_into(&self, transcript: Transcript) -> Transcript {
         let points = [&self.alpha.0[..], &self.beta.0, &self.gamma.0, &self.delta.0];
         let transcript = points.into_iter().fold(transcript, Transcript::bytes);
-        transcript.list(&self.ic, |transcript, point| transcript.bytes(point.0))
+        let transcript = transcript.list(&self.ic, |transcript, point| transcript.bytes(point.0));
+        self.eta.iter().fold(transcript, |transcript, eta| transcript.bytes(eta.0))
     }
 
-    /// Decodes the key's points. Fails on an invalid point, or if `δ` equals `γ` or the generator.
+    /// Decodes the key's points. Fails on an invalid point, or if its secrets are plainly related.
     pub fn prepare(&self) -> Result<PreparedKey, KeyError> {
         let prepared =
             |point: &Bytes<96>| g2(&point.0).map(G2Prepared::from).ok_or(KeyError::Point);
@@ -106,11 +118,29 @@ impl VerifyingKey {
             beta: prepared(&self.beta)?,
             gamma: prepared(&self.gamma)?,
             delta: prepared(&self.delta)?,
+            eta: self.eta.as_ref().map(prepared).transpose()?,
             ic: ic.collect::<Option<_>>().ok_or(KeyError::Point)?,
         };
         let untouched =
             self.delta == self.gamma || self.delta.0 == G2Affine::generator().to_compressed();
-        if untouched { Err(KeyError::NoContribution) } else { Ok(key) }
+        match (untouched, self.has_related_secrets()) {
+            (true, _) => Err(KeyError::NoContribution),
+            (_, true) => Err(KeyError::RelatedSecrets),
+            _ => Ok(key),
+        }
+    }
+
+    /// Whether `δ` or `η` is, up to sign, the other one, `γ` or the generator. A prover could then move
+    /// a value between the inputs, `D` and `C`.
+    fn has_related_secrets(&self) -> bool {
+        // A point and its negative differ only in the third bit of their encodings.
+        let unsigned = |mut point: [u8; 96]| {
+            point[0] &= !0b0010_0000;
+            point
+        };
+        let public = [self.gamma.0, G2Affine::generator().to_compressed()].map(unsigned);
+        let (delta, eta) = (unsigned(self.delta.0), self.eta.map(|eta| unsigned(eta.0)));
+        public.contains(&delta) || eta.is_some_and(|eta| eta == delta || public.contains(&eta))
     }
 }
 
@@ -118,6 +148,8 @@ impl VerifyingKey {
 #[allow(missing_docs)]
 pub struct Claim {
     pub proof: Proof,
+    /// The `D` of a proof in two rounds.
+    pub commitment: Option<Commitment>,
     pub inputs: Vec<F>,
 }
 
@@ -128,6 +160,7 @@ pub struct PreparedKey {
     beta: G2Prepared,
     gamma: G2Prepared,
     delta: G2Prepared,
+    eta: Option<G2Prepared>,
     ic: Vec<G1Projective>,
 }
 
@@ -144,9 +177,13 @@ impl PreparedKey {
     /// Checks all claims at once, by raising each equation to a fresh random 128-bit power `ρ` and
     /// multiplying the results. An invalid proof passes with probability 2^−128.
     ///
-    /// `Π e(ρ·A, B) = e(Σρ·α, β) · e(Σ ρ·(IC₀ + Σ xᵢ·ICᵢ), γ) · e(Σ ρ·C, δ)`
+    /// `Π e(ρ·A, B) = e(Σρ·α, β) · e(Σ ρ·(IC₀ + Σ xᵢ·ICᵢ), γ) · e(Σ ρ·C, δ) · e(Σ ρ·D, η)`
     fn all_hold(&self, claims: &[Claim]) -> bool {
-        if claims.iter().any(|claim| claim.inputs.len() + 1 != self.ic.len()) {
+        let fits = |claim: &Claim| {
+            claim.inputs.len() + 1 == self.ic.len()
+                && claim.commitment.is_some() == self.eta.is_some()
+        };
+        if !claims.iter().all(fits) {
             return false;
         }
         let weights: Vec<F> =
@@ -166,11 +203,19 @@ impl PreparedKey {
                 *sum += weight * input;
             }
         }
-        let right = Bls12::multi_miller_loop(&[
+        let mut right = Bls12::multi_miller_loop(&[
             (&(-self.alpha * inputs[0]).into(), &self.beta),
             (&(-G1Projective::multi_exp(&self.ic, &inputs)).into(), &self.gamma),
             (&(-G1Projective::multi_exp(&cs, &weights)).into(), &self.delta),
         ]);
+        if let Some(eta) = &self.eta {
+            let decode = |claim: &Claim| claim.commitment?.point().map(G1Projective::from);
+            let Some(ds) = claims.par_iter().map(decode).collect::<Option<Vec<_>>>() else {
+                return false;
+            };
+            let sum = G1Projective::multi_exp(&ds, &weights);
+            right += Bls12::multi_miller_loop(&[(&(-sum).into(), eta)]);
+        }
         left.into_iter()
             .fold(right, |product, term| product + term)
             .final_exponentiation()

@@ -15,7 +15,7 @@ pub enum Stage {
     Quotient,
     /// Sorting the digits of all three MSMs.
     Sort,
-    /// Accumulating the buckets of H and L.
+    /// Accumulating the buckets of H and L, and of the early bases in a commitment.
     Hl,
     /// Accumulating the buckets of A.
     A,
@@ -60,6 +60,11 @@ impl StageTimes {
     /// The total time that the timed proofs spent in one stage.
     pub fn of(&self, stage: Stage) -> Duration {
         self.times[stage as usize]
+    }
+
+    /// These times, as those of a commitment: part of a proof that is counted when it ends.
+    pub(crate) fn of_first_round(self) -> Self {
+        Self { proofs: 0, ..self }
     }
 
     pub(crate) fn count(&mut self, stage: Stage, time: Duration) {

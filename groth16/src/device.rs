@@ -117,9 +117,21 @@ impl Device {
         proofs: usize,
         faults: impl IntoIterator<Item = BackendError>,
     ) -> Self {
-        let script = faulty::Script::default();
-        script.lock().extend(std::iter::repeat_n(None, proofs).chain(faults.into_iter().map(Some)));
+        let script = faulty::Script { proofs: faulty::cues(proofs, faults), ..Default::default() };
         Self(Kind::Faulty(Box::new(self), script))
+    }
+
+    /// Wraps this device, for tests, so that it makes `commitments` commitments and then suffers `faults`
+    /// in the next ones. `WrongResult` gives a wrong commitment and no error. The other faults have the
+    /// effects that [`with_faults`](Self::with_faults) lists.
+    #[cfg(feature = "testing")]
+    pub fn with_commitment_faults(
+        self,
+        commitments: usize,
+        faults: impl IntoIterator<Item = BackendError>,
+    ) -> Self {
+        let commitments = faulty::cues(commitments, faults);
+        Self(Kind::Faulty(Box::new(self), faulty::Script { commitments, ..Default::default() }))
     }
 
     pub(crate) fn open(&self, keys: &[Arc<ProvingKey>]) -> Result<Box<dyn Backend>, BackendError> {

@@ -4,6 +4,9 @@
 //! [`Prover`] keeps keys resident on a [`Device`] and turns each [`Witness`] into a proof that it
 //! has already verified. A [`ceremony`] makes keys whose secrets nobody knows.
 //!
+//! A circuit with [early](Compiler::early) variables is proved in two rounds: [`Prover::commit`], and
+//! then [`Prover::prove_committed`].
+//!
 //! ```
 //! use std::sync::Arc;
 //! use sumac_groth16::{Choice, Prover, R1cs, Trapdoor, select, setup, synthetic::DenseCircuit};

@@ -12,9 +12,8 @@ use rustc_hash::FxHashMap;
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::cpu::{Generator, powers, reverse_bits, root_of_unity};
-use crate::{
-    F, ProvingKey, R1cs, VerifyingKey, key::Sparse, progress::meter, require, secret::Secret,
-};
+use crate::key::{Early, Sparse};
+use crate::{F, ProvingKey, R1cs, VerifyingKey, progress::meter, require, secret::Secret};
 
 /// The number of linear forms that one parallel task handles.
 const TASK_FORMS: usize = 1 << 12;
@@ -22,19 +21,35 @@ const TASK_FORMS: usize = 1 << 12;
 /// Scalars that reveal the trapdoor, and are wiped when they are dropped.
 type Scalars = Zeroizing<Vec<F>>;
 
-/// The secrets `τ, α, β, γ, δ`. Whoever knows them can forge proofs under the key they make. A
-/// trapdoor cannot be printed or serialised, and is wiped when it is dropped.
-pub struct Trapdoor(pub(crate) [Secret; 5]);
+/// The secrets `τ, α, β, γ, δ`, and `η` for a key in two rounds. Whoever knows them can forge proofs
+/// under the key they make. A trapdoor cannot be printed or serialised, and is wiped when it is dropped.
+pub struct Trapdoor(pub(crate) [Secret; 5], Option<Secret>);
 
 impl Trapdoor {
     /// Draws fresh secrets from the operating system's random generator.
     pub fn random() -> Self {
-        Self(std::array::from_fn(|_| Secret::random()))
+        Self(std::array::from_fn(|_| Secret::random()), Some(Secret::random()))
     }
 
     /// Uses the given `[τ, α, β, γ, δ]`, for keys that must be reproducible.
     pub fn from_scalars(scalars: [F; 5]) -> Self {
-        Self(scalars.map(Secret::new))
+        Self(scalars.map(Secret::new), None)
+    }
+
+    /// Uses the given `η`. A circuit with early variables needs one, and any other circuit ignores it.
+    pub fn with_eta(self, eta: F) -> Self {
+        Self(self.0, Some(Secret::new(eta)))
+    }
+
+    /// Returns `η`, if the secrets are fit for a key in two rounds.
+    fn eta(&self) -> Result<&Secret, SetupError> {
+        let eta = self.1.as_ref().ok_or(SetupError::NoEta)?;
+        require(*eta.expose() != F::ZERO, SetupError::ZeroSecret)?;
+        let [.., gamma, delta] = self.0.each_ref().map(Secret::expose);
+        let differs = |x: &F, others: &[&F]| others.iter().all(|&y| *x != *y && *x != -*y);
+        let unrelated =
+            differs(delta, &[&F::ONE, gamma]) && differs(eta.expose(), &[&F::ONE, gamma, delta]);
+        require(unrelated, SetupError::RelatedSecrets).map(|()| eta)
     }
 }
 
@@ -53,6 +68,15 @@ pub enum SetupError {
     /// An input's base is the identity, so proofs would not bind that input.
     #[error("the trapdoor leaves a public input unbound")]
     UnboundInput,
+    /// An early variable's base is the identity, so commitments would not bind that variable.
+    #[error("the trapdoor leaves an early variable unbound")]
+    UnboundEarly,
+    /// The circuit has early variables, and the trapdoor has no `η`.
+    #[error("the circuit has early variables, and the trapdoor has no eta")]
+    NoEta,
+    /// The circuit has early variables, and `δ` or `η` is the other one, `γ` or 1, up to sign.
+    #[error("the trapdoor's delta or eta is the other, gamma or 1, so anyone could forge proofs")]
+    RelatedSecrets,
 }
 
 /// Makes the key for `r1cs`. The same system and trapdoor always give the same key.
@@ -70,6 +94,7 @@ pub fn setup(
     let log_domain = r1cs.log_domain();
     require(trapdoor.0.iter().all(|secret| *secret.expose() != F::ZERO), SetupError::ZeroSecret)?;
     require(gamma.expose() != delta.expose(), SetupError::GammaIsDelta)?;
+    let eta = if r1cs.early().is_empty() { None } else { Some(trapdoor.eta()?) };
     let t = vanishing_at(tau, log_domain)?;
     let (over_gamma, over_delta) = (gamma.inverse(), delta.inverse());
 
@@ -83,7 +108,7 @@ pub fn setup(
     let first_auxiliary = r1cs.inputs() + 1;
     require(!combined[..first_auxiliary].contains(&F::ZERO), SetupError::UnboundInput)?;
     let (a_variables, b_variables) = (nonzero(&u, 0), nonzero(&v, 0));
-    let l_variables = nonzero(&combined, first_auxiliary);
+    let l_variables = late_variables(&r1cs, &combined)?;
     let h = Scalars::new(powers(t.expose() * over_delta.expose(), *tau.expose(), 1 << log_domain));
     let hl_scalar = |k: usize| match k.checked_sub(h.len() - 1) {
         None => h[reverse_bits(k, log_domain)],
@@ -92,12 +117,20 @@ pub fn setup(
     let (a, b, hl) = (a_variables.len(), b_variables.len(), h.len() - 1 + l_variables.len());
 
     // A point of G2 is about three times the work of a point of G1.
-    let advance = meter(first_auxiliary + a + hl + 3 * b, progress);
-    let (g1, g2) = (Generator::<G1Affine>::new(a + hl), Generator::<G2Affine>::new(b));
+    let in_g1 = a + hl + r1cs.early().len();
+    let advance = meter(first_auxiliary + in_g1 + 3 * b, progress);
+    let (g1, g2) = (Generator::<G1Affine>::new(in_g1), Generator::<G2Affine>::new(b));
     let ic = g1.multiples(first_auxiliary, |i| combined[i] * over_gamma.expose(), &advance);
     let a_bases = g1.multiples(a, |k| u[a_variables[k] as usize], &advance);
     let hl_bases = g1.multiples(hl, hl_scalar, &advance);
     let b_bases = g2.multiples(b, |k| v[b_variables[k] as usize], &|points| advance(3 * points));
+    let early = eta.map(|eta| {
+        let (variables, over_eta) = (r1cs.early().to_vec(), eta.inverse());
+        let scalar = |k: usize| combined[variables[k] as usize] * over_eta.expose();
+        let bases = g1.multiples(variables.len(), scalar, &advance);
+        let (eta_g1, eta_g2) = (eta.times(G1Affine::generator()), eta.times(G2Affine::generator()));
+        Early { eta_g1, eta_g2, query: Sparse { variables, bases } }
+    });
 
     let [alpha_g1, beta_g1, delta_g1] =
         [alpha, beta, delta].map(|x| x.times(G1Affine::generator()));
@@ -108,7 +141,17 @@ pub fn setup(
     let a = Sparse { variables: a_variables, bases: a_bases };
     let b = Sparse { variables: b_variables, bases: b_bases };
     let hl = Sparse { variables: l_variables, bases: hl_bases };
-    Ok(ProvingKey { r1cs, verifying_key, a, b, hl })
+    Ok(ProvingKey { r1cs, verifying_key, a, b, hl, early })
+}
+
+/// The variables of L: the auxiliary ones that are not early, and whose scalar is not zero.
+fn late_variables(r1cs: &R1cs, scalars: &[F]) -> Result<Vec<u32>, SetupError> {
+    let early = r1cs.early();
+    require(early.iter().all(|&i| scalars[i as usize] != F::ZERO), SetupError::UnboundEarly)?;
+    let mut variables = nonzero(scalars, r1cs.inputs() + 1);
+    // With a late base as well, an early variable could change after the commitment.
+    variables.retain(|variable| early.binary_search(variable).is_err());
+    Ok(variables)
 }
 
 /// Evaluates `t(τ) = τ^n − 1`, which must not be zero.

@@ -1,9 +1,9 @@
-//! A circuit of any size, for benchmarks and tests.
+//! Circuits of any size, for benchmarks and tests.
 
 use bellman::{Circuit, ConstraintSystem, SynthesisError};
 use ff::Field;
 
-use crate::{F, Witness};
+use crate::{Compiler, F, R1cs, Variable, Witness};
 
 /// The recurrence `x_{i+2} = (x_{i+1} + x_i) · (x_{i+1} + 3)`, with its last value public.
 ///
@@ -61,5 +61,53 @@ impl Circuit<F> for DenseCircuit {
             );
         }
         Ok(())
+    }
+}
+
+/// A circuit in two rounds: it commits to values `x_i`, and then shows that `S = Σ x_i / (z − x_i)`. The
+/// public inputs are the challenge `z` and the sum `S`.
+///
+/// Each value has three variables: the early `x_i`, its square and its fraction. So early and late
+/// variables alternate, and each early one is in all three matrices.
+#[derive(Clone, Debug)]
+pub struct FractionCircuit {
+    /// The early values.
+    pub values: Vec<F>,
+}
+
+impl FractionCircuit {
+    /// Creates a circuit with `count` early values of full width, and `2·count + 1` constraints.
+    pub fn new(count: usize) -> Self {
+        let value = |index| F::from(index as u64 + 3).invert().expect("not zero");
+        Self { values: (0..count).map(value).collect() }
+    }
+
+    /// Records the constraints, which depend only on the number of values.
+    pub fn compile(&self) -> R1cs {
+        let mut compiler = Compiler::default();
+        let [z, sum] = [(); 2].map(|()| (Variable::Input(compiler.input() as u32), F::ONE));
+        let mut fractions = Vec::new();
+        for _ in &self.values {
+            let indices =
+                [compiler.early(), compiler.auxiliary() as u32, compiler.auxiliary() as u32];
+            let [x, square, fraction] = indices.map(|index| (Variable::Auxiliary(index), F::ONE));
+            compiler.constraint([&[x], &[x], &[square]]);
+            compiler.constraint([&[fraction], &[z, (x.0, -F::ONE)], &[x]]);
+            fractions.push(fraction);
+        }
+        compiler.constraint([&fractions, &[(Variable::One, F::ONE)], &[sum]]);
+        compiler.finish().expect("the circuit is within the limits")
+    }
+
+    /// Computes the assignment for `challenge`. It satisfies the circuit if the challenge is none of the
+    /// values.
+    pub fn witness(&self, challenge: F) -> Witness {
+        let (mut aux, mut sum) = (Vec::new(), F::ZERO);
+        for &x in &self.values {
+            let fraction = x * (challenge - x).invert().unwrap_or(F::ZERO);
+            aux.extend([x, x.square(), fraction]);
+            sum += fraction;
+        }
+        Witness::new(vec![challenge, sum], aux)
     }
 }

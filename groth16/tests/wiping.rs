@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use ff::{Field, PrimeField};
 use sumac_groth16::ceremony::write_rehearsal;
-use sumac_groth16::synthetic::DenseCircuit;
+use sumac_groth16::synthetic::{DenseCircuit, FractionCircuit};
 use sumac_groth16::{F, R1cs, SetupError, Trapdoor, setup};
 
 const LOG_DOMAIN: u32 = 6;
@@ -77,7 +77,9 @@ fn setup_and_a_rehearsal_free_no_secret_scalar_even_when_they_fail() {
 
     // These powers overflow the field many times, so their words look random.
     let secrets = [3, 5, 7, 11, 13].map(|small| F::from(small).pow_vartime([1001]));
-    let mut words: Vec<u64> = revealing_scalars(secrets).into_iter().flat_map(telltales).collect();
+    let eta = F::from(17).pow_vartime([1001]);
+    let scalars = revealing_scalars(secrets).into_iter().chain([eta, eta.invert().unwrap()]);
+    let mut words: Vec<u64> = scalars.flat_map(telltales).collect();
     words.sort_unstable();
     TELLTALES.set(words).unwrap();
     let make_key = |secrets| {
@@ -87,6 +89,11 @@ fn setup_and_a_rehearsal_free_no_secret_scalar_even_when_they_fail() {
 
     assert_eq!(make_key(secrets), Ok(()));
     assert_eq!(FOUND.load(SeqCst), 0, "after setup");
+
+    let r1cs = FractionCircuit::new(20).compile();
+    assert_eq!(r1cs.log_domain(), LOG_DOMAIN);
+    setup(r1cs, &Trapdoor::from_scalars(secrets).with_eta(eta), &|_, _| ()).unwrap();
+    assert_eq!(FOUND.load(SeqCst), 0, "after a setup for two rounds");
 
     assert_eq!(make_key([secrets[0]; 5]), Err(SetupError::GammaIsDelta));
     assert_eq!(FOUND.load(SeqCst), 0, "after a setup that failed");

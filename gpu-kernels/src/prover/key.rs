@@ -30,6 +30,8 @@ pub struct HostKey<'a> {
     pub b: Query<'a, G2Affine>,
     /// The `n − 1` bases of H, in bit-reversed order, and then one for each variable of L.
     pub hl: Query<'a, G1Affine>,
+    /// One base for each early variable, if proofs have two rounds. A plain key has none.
+    pub early: &'a [G1Affine],
 }
 
 /// The bases of one of a proof's sums, and the variables whose values are their scalars.
@@ -67,10 +69,17 @@ impl<G: Curve> ResidentQuery<G> {
     ) -> Result<Self, Error> {
         let scalars = quotient_len + query.variables.len();
         require(query.bases.len() == scalars, "a query must have one base for each scalar")?;
-        let mut msm = Msm::new(card, query.bases)?;
-        msm.corrupt = settings.corrupt_msms;
+        let resident = Self::of_bases(card, query.bases, settings)?;
         let variables = Selection::new(card, query.variables, variables)?;
-        Ok(Self { msm, method: Method::PLAIN, quotient_len, variables })
+        Ok(Self { quotient_len, variables, ..resident })
+    }
+
+    /// A query whose scalars arrive in the order of its bases, so that none has to be gathered.
+    fn of_bases(card: &Card, bases: &[G::Affine], settings: &Settings) -> Result<Self, Error> {
+        let mut msm = Msm::new(card, bases)?;
+        msm.corrupt = settings.corrupt_msms;
+        let variables = Selection::new(card, &[], 0)?;
+        Ok(Self { msm, method: Method::PLAIN, quotient_len: 0, variables })
     }
 
     fn start<'a>(
@@ -95,6 +104,7 @@ pub(super) struct ResidentKey {
     pub a: ResidentQuery<G1>,
     pub b: ResidentQuery<G2>,
     pub hl: ResidentQuery<G1>,
+    pub early: Option<ResidentQuery<G1>>,
 }
 
 pub(super) struct PendingSums<'a> {
@@ -108,6 +118,8 @@ impl ResidentKey {
         let &HostKey { variables, domain, matrices, .. } = key;
         ntt::log_size(domain)?;
         require(matrices.iter().all(|rows| rows.len() <= domain), "the domain is too small")?;
+        require(key.early.len() <= variables, "there are more early bases than variables")?;
+        let early = || ResidentQuery::of_bases(card, key.early, settings);
         let forms = Forms::new(card, variables, key.coefficients, key.form_offsets, key.terms)?;
         let [a, b, c] = matrices.map(|rows| Selection::new(card, rows, forms.len()));
         Ok(Self {
@@ -118,19 +130,23 @@ impl ResidentKey {
             a: ResidentQuery::new(card, key.a, variables, 0, settings)?,
             b: ResidentQuery::new(card, key.b, variables, 0, settings)?,
             hl: ResidentQuery::new(card, key.hl, variables, domain - 1, settings)?,
+            early: (!key.early.is_empty()).then(early).transpose()?,
         })
     }
 
     /// The length that this key needs of [`Scratch::scalars`].
     pub fn scalars_len(&self) -> usize {
-        self.a.msm.len().max(self.b.msm.len()).max(self.hl.msm.len())
+        self.msms_in_g1().map(Msm::len).fold(self.b.msm.len(), usize::max)
     }
 
     /// The length that this key needs of [`Scratch::arena`].
     pub fn arena_len(&self) -> Result<usize, Error> {
-        let msms =
-            [self.a.msm.scratch_len()?, self.b.msm.scratch_len()?, self.hl.msm.scratch_len()?];
-        Ok(msms.into_iter().fold(3 * self.domain + self.forms.len(), usize::max))
+        let others = self.b.msm.scratch_len()?.max(3 * self.domain + self.forms.len());
+        self.msms_in_g1().try_fold(others, |most, msm| Ok(most.max(msm.scratch_len()?)))
+    }
+
+    fn msms_in_g1(&self) -> impl Iterator<Item = &Msm<G1>> {
+        [&self.a, &self.hl].into_iter().chain(&self.early).map(|query| &query.msm)
     }
 
     /// Queues a whole proof on the card's stream, as a new stretch of `timeline`.

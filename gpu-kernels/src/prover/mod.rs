@@ -3,6 +3,8 @@
 //! All memory is allocated by [`Prover::new`]. A proof takes a lane, uploads its witness on the
 //! lane's own stream, queues its kernels behind those of the proof before, and sleeps until they
 //! are done. So with two callers, the card goes from one proof to the next without a gap.
+//!
+//! The first round of a proof in two rounds is one more sum, and takes a lane in the same way.
 
 mod calibration;
 mod key;
@@ -17,7 +19,7 @@ use crate::error::require;
 use crate::memory::Inbox;
 use crate::msm::PartialSums;
 use crate::timeline::Timeline;
-use crate::{Buffer, Card, Error, Ntt, Settings, StageTimes};
+use crate::{Buffer, Card, Error, Ntt, Settings, Stage, StageTimes};
 use key::{PendingSums, ResidentKey, Scratch};
 
 pub use calibration::{Failure, Fallback};
@@ -131,6 +133,29 @@ impl Prover {
         *self.busy.lock() += elapsed;
         // SAFETY: the card has passed the last mark, which follows all three MSMs.
         unsafe { Ok(Sums { a: a.finish()?, b: b.finish()?, hl: hl.finish()? }) }
+    }
+
+    /// Computes `Σ values[j] · early[j]` over the early bases of the key at index `key`.
+    ///
+    /// The sum is not blinded, so it must stay as secret as [`Sums`]. Errors are as for
+    /// [`prove`](Self::prove).
+    pub fn commit(&self, key: usize, values: &[Scalar]) -> Result<G1Projective, Error> {
+        let key = self.keys.get(key).ok_or(Error::Invalid("there is no such key"))?;
+        let early = key.early.as_ref().ok_or(Error::Invalid("the key has no early bases"))?;
+        require(values.len() == early.msm.len(), "there must be one value for each early base")?;
+
+        let Lane { witness, partial_sums: [partial_sums, ..], timeline } = &mut *self.take_lane();
+        let values = witness.receive(values)?;
+        let pending = {
+            let scratch = self.scratch.lock();
+            timeline.start()?;
+            let arena = scratch.arena.whole();
+            early.msm.start(early.method, values, arena, partial_sums, (timeline, Stage::Hl))?
+        };
+        let elapsed = timeline.wait()?;
+        *self.busy.lock() += elapsed.of_first_round();
+        // SAFETY: the card has passed the last mark, which follows the MSM.
+        unsafe { pending.finish() }
     }
 
     /// The card that holds the keys, which can report its peak use of memory.

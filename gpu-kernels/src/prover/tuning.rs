@@ -15,7 +15,7 @@ const HEADROOM_DIVISOR: u64 = 32;
 pub struct Tuning {
     /// The key's index.
     pub key: usize,
-    /// The query's name: `a`, `b` or `hl`.
+    /// The query's name: `a`, `b`, `early` or `hl`.
     pub query: &'static str,
     /// The method that proofs use.
     pub method: Method,
@@ -77,8 +77,9 @@ pub(super) fn tune(
     settings: &Settings,
 ) -> Result<(Vec<Tuning>, Option<Fallback>), Error> {
     let mut queries: Vec<(Name, &mut dyn Tunable)> = Vec::new();
-    for (index, ResidentKey { a, b, hl, .. }) in keys.iter_mut().enumerate() {
+    for (index, ResidentKey { a, b, hl, early, .. }) in keys.iter_mut().enumerate() {
         queries.extend([((index, "a"), a as _), ((index, "b"), b as _), ((index, "hl"), hl as _)]);
+        queries.extend(early.as_mut().map(|early| ((index, "early"), early as _)));
     }
     queries.sort_by_key(|(_, query)| Reverse(query.row_bytes()));
 

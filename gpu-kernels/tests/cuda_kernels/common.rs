@@ -97,6 +97,7 @@ impl Identities {
             a: Query { variables, bases: &self.g1[..size] },
             b: Query { variables, bases: &self.g2 },
             hl: Query { variables, bases: &self.g1 },
+            early: &[],
         }
     }
 

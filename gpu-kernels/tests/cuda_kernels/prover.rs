@@ -1,11 +1,11 @@
 //! Finding a card and loading keys on it: tuning, memory, and circuits that make no sense.
 //! Real proofs are tested in `sumac-groth16`.
 
-use crate::common::Identities;
+use crate::common::{Identities, bases, naive_msm, scalars};
 use crate::harness::{card, in_processes};
 use sumac_gpu_kernels::{
-    ARCHITECTURES, Buffer, Card, Error, HostKey, Method, MsmKind, Prover, Query, Settings, Stage,
-    StageTimes, Unavailable, devices,
+    ARCHITECTURES, Buffer, Card, Error, G1, HostKey, Method, MsmKind, Prover, Query, Settings,
+    Stage, StageTimes, Unavailable, devices,
 };
 
 fn forced(kind: MsmKind, table_bytes: Option<u64>) -> Settings {
@@ -144,6 +144,24 @@ fn keys_share_a_table_budget_and_proofs_allocate_nothing() {
 
 #[test]
 #[ignore = "it needs a GPU: see `make test-gpu`"]
+fn early_bases_get_a_table_and_a_commitment_allocates_nothing_and_counts_as_no_proof() {
+    let (card, key) = (card(), Identities::new(4));
+    let (early, values) = (bases::<G1>(3, 4), scalars(3, 5));
+    let keys = [HostKey { early: &early, ..key.host_key() }];
+    let prover = Prover::new(&card, &keys, &forced(MsmKind::Sumac, Some(20_000))).unwrap();
+    let tuning = prover.tuning().iter().find(|query| query.query == "early").unwrap();
+    assert!(tuning.plan.points == 3 && tuning.table_bytes > 0, "{tuning:?}");
+
+    let peak = card.peak_bytes();
+    assert_eq!(prover.commit(0, &values), Ok(naive_msm::<G1>(&early, &values)));
+    assert!(prover.busy().proofs() == 0 && !prover.busy().of(Stage::Hl).is_zero());
+    assert_eq!(card.peak_bytes(), peak);
+    assert!(matches!(prover.commit(0, &values[1..]), Err(Error::Invalid(_))));
+    key.check(prover.prove(0, &key.witness).unwrap());
+}
+
+#[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
 fn circuits_and_witnesses_that_do_not_fit_are_refused() {
     let card = card();
     let (key, settings) = (Identities::new(2), forced(MsmKind::Sumac, Some(0)));
@@ -154,10 +172,12 @@ fn circuits_and_witnesses_that_do_not_fit_are_refused() {
         HostKey { terms: &[[0, 0], [2, 0]], ..good },
         HostKey { matrices: [&[0, 1], &[0, 2], &[0, 1]], ..good },
         HostKey { a: Query { variables: &[0], ..good.a }, ..good },
+        HostKey { early: good.hl.bases, ..good },
     ] {
         assert!(matches!(Prover::new(&card, &[circuit], &settings), Err(Error::Invalid(_))));
     }
     let prover = Prover::new(&card, &[good], &settings).unwrap();
+    assert!(matches!(prover.commit(0, &[]), Err(Error::Invalid(_))));
     assert!(matches!(prover.prove(1, &key.witness), Err(Error::Invalid(_))));
     assert!(matches!(prover.prove(0, &key.witness[1..]), Err(Error::Invalid(_))));
 }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use blstrs::G1Projective;
 use parking_lot::Mutex;
 use sumac_gpu_kernels::Sums;
 
 use super::{Backend, Usage};
 use crate::cpu::{Domain, msm};
-use crate::{BackendError, ProvingKey, Witness};
+use crate::{BackendError, F, ProvingKey, Witness};
 
 struct Cpu {
     keys: Vec<(Arc<ProvingKey>, Domain)>,
@@ -35,6 +36,13 @@ impl Backend for Cpu {
         let (hl, (b, a)) = rayon::join(hl, || rayon::join(b, a));
         *self.busy.lock() += started.elapsed();
         Ok(Sums { a, b, hl })
+    }
+
+    fn early_sum(&self, key: usize, values: &[F]) -> Result<G1Projective, BackendError> {
+        let started = Instant::now();
+        let sum = msm(self.keys[key].0.early().bases, values);
+        *self.busy.lock() += started.elapsed();
+        Ok(sum)
     }
 
     fn lanes(&self) -> usize {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use blstrs::G1Projective;
 use sumac_gpu_kernels as gpu;
 
 use super::{Backend, Usage};
-use crate::{BackendError, ProvingKey, Witness};
+use crate::{BackendError, F, ProvingKey, Witness};
 
 /// Makes `keys` resident on `card`, with the settings that the environment gives.
 pub(crate) fn open(
@@ -45,12 +46,17 @@ fn host_key(key: &ProvingKey) -> gpu::HostKey<'_> {
         a: key.a(),
         b: key.b(),
         hl: key.hl.query(),
+        early: key.early().bases,
     }
 }
 
 impl Backend for gpu::Prover {
     fn sums(&self, key: usize, witness: &Witness) -> Result<gpu::Sums, BackendError> {
         self.prove(key, witness.assignment()).map_err(translate)
+    }
+
+    fn early_sum(&self, key: usize, values: &[F]) -> Result<G1Projective, BackendError> {
+        self.commit(key, values).map_err(translate)
     }
 
     fn lanes(&self) -> usize {

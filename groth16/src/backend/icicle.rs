@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use blstrs::{G1Affine, G2Affine};
+use blstrs::{G1Affine, G1Projective, G2Affine};
 use ff::{Field, PrimeField};
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -97,6 +97,7 @@ struct Resident {
     a: Bases,
     b: Bases,
     hl: Bases,
+    early: Bases,
 }
 
 /// Uploads the bases of `keys`.
@@ -110,6 +111,7 @@ pub(crate) fn open(
             a: device.upload(Group::G1, &encode_points(&key.a.bases))?,
             b: device.upload(Group::G2, &encode_points(&key.b.bases))?,
             hl: device.upload(Group::G1, &encode_points(&key.hl.bases))?,
+            early: device.upload(Group::G1, &encode_points(key.early().bases))?,
         })
     };
     let keys = keys.iter().map(upload).collect::<Result<_, BackendError>>()?;
@@ -157,7 +159,7 @@ impl Icicle {
 
 impl Backend for Icicle {
     fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, BackendError> {
-        let (Resident { key, a, b, hl }, z) = (&self.keys[key], witness.assignment());
+        let (Resident { key, a, b, hl, .. }, z) = (&self.keys[key], witness.assignment());
         let mut scalars = self.quotient(key.r1cs().products(z))?;
         scalars.extend(key.hl.scalars(z));
         Ok(Sums {
@@ -165,6 +167,10 @@ impl Backend for Icicle {
             b: self.msm::<G2Affine>(b, &key.b.scalars(z))?,
             hl: self.msm::<G1Affine>(hl, &scalars)?,
         })
+    }
+
+    fn early_sum(&self, key: usize, values: &[F]) -> Result<G1Projective, BackendError> {
+        self.msm::<G1Affine>(&self.keys[key].early, values)
     }
 
     /// One caller's CPU steps overlap the other's calls to the device.

@@ -1,4 +1,4 @@
-//! What a back end does for the prover: the three sums that make up nearly all of a proof's cost.
+//! What a back end does for the prover: the sums that make up nearly all of a proof's cost.
 //!
 //! A back end is not trusted to be right. The [`Prover`](crate::Prover) checks a witness's shape
 //! before calling it, and verifies every proof afterwards.
@@ -11,9 +11,10 @@ pub(crate) mod icicle;
 
 use std::time::Duration;
 
+use blstrs::G1Projective;
 use sumac_gpu_kernels::Sums;
 
-use crate::{BackendError, StageTimes, Witness};
+use crate::{BackendError, F, StageTimes, Witness};
 
 /// A device with keys resident on it. Each back end's `open` takes `&[Arc<ProvingKey>]`, and
 /// dropping the result frees all that it holds.
@@ -26,6 +27,10 @@ pub(crate) trait Backend: Send + Sync {
     /// Any number of threads may call this at once; those beyond [`lanes`](Self::lanes) may wait.
     /// An unsatisfying witness is no error here: it gives sums that do not verify.
     fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, BackendError>;
+
+    /// The sum of the early query of the key at index `key`, which is in range and has one early variable
+    /// for each of `values`, and at least one. Like the other sums, it is not yet blinded.
+    fn early_sum(&self, key: usize, values: &[F]) -> Result<G1Projective, BackendError>;
 
     /// How many concurrent callers keep the device busy.
     fn lanes(&self) -> usize;

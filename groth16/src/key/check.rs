@@ -3,7 +3,7 @@
 use blstrs::{G1Affine, G2Affine, pairing};
 use group::CurveAffine;
 
-use super::ProvingKey;
+use super::{Early, ProvingKey};
 use crate::{cpu::all_in_subgroup, require};
 
 /// Why a well-formed key must not be used.
@@ -18,11 +18,21 @@ pub enum InvalidKey {
     /// `γ = ±δ`, as before any phase-2 contribution.
     #[error("the key has gamma equal to delta, up to sign, so anyone can forge proofs")]
     GammaIsDelta,
+    /// In a key for two rounds, `δ` or `η` is the other one, `γ` or 1, up to sign.
+    #[error("the key's delta or eta is the other, gamma or 1, so anyone can forge proofs")]
+    RelatedSecrets,
+    /// The variable at this index of `z` has an early base and a late one. A prover could change its
+    /// value after committing to it.
+    #[error("variable {0} has both an early and a late base, so no commitment binds it")]
+    BothBases(u32),
 }
 
 impl ProvingKey {
     /// Checks that every point is in its subgroup, that `β` and `δ` agree between the groups, and
     /// that `γ ≠ ±δ`. Run it once on a key from someone else, and afterwards trust the file.
+    ///
+    /// For two rounds it also checks that `η` agrees between the groups, that `γ`, `δ` and `η` are not
+    /// plainly related, and that no variable has both an early and a late base.
     ///
     /// It cannot show that the maker has forgotten the trapdoor, nor that the queries belong to the
     /// constraints. If they do not, proving fails, since every proof is verified.
@@ -34,13 +44,38 @@ impl ProvingKey {
                 && all_in_subgroup(&vk.ic),
             InvalidKey::Subgroup("verifying key"),
         )?;
-        let agree =
-            |g1, g2| pairing(g1, &G2Affine::generator()) == pairing(&G1Affine::generator(), g2);
         require(agree(&vk.beta_g1, &vk.beta_g2), InvalidKey::Inconsistent("beta"))?;
         require(agree(&vk.delta_g1, &vk.delta_g2), InvalidKey::Inconsistent("delta"))?;
         require(![vk.delta_g2, -vk.delta_g2].contains(&vk.gamma_g2), InvalidKey::GammaIsDelta)?;
         require(all_in_subgroup(&self.a.bases), InvalidKey::Subgroup("A query"))?;
         require(all_in_subgroup(&self.b.bases), InvalidKey::Subgroup("B query"))?;
-        require(all_in_subgroup(&self.hl.bases), InvalidKey::Subgroup("H or L query"))
+        require(all_in_subgroup(&self.hl.bases), InvalidKey::Subgroup("H or L query"))?;
+        self.early.as_ref().map_or(Ok(()), |early| self.check_early(early))
     }
+
+    fn check_early(&self, Early { eta_g1, eta_g2, query }: &Early) -> Result<(), InvalidKey> {
+        let in_subgroups = all_in_subgroup(&[*eta_g1]) && all_in_subgroup(&[*eta_g2]);
+        require(in_subgroups, InvalidKey::Subgroup("verifying key"))?;
+        require(agree(eta_g1, eta_g2), InvalidKey::Inconsistent("eta"))?;
+
+        let (vk, one) = (&self.verifying_key, G2Affine::generator());
+        let differs = |point: G2Affine, others: &[G2Affine]| {
+            !others.contains(&point) && !others.contains(&-point)
+        };
+        require(
+            differs(vk.delta_g2, &[one]) && differs(*eta_g2, &[one, vk.gamma_g2, vk.delta_g2]),
+            InvalidKey::RelatedSecrets,
+        )?;
+
+        let is_late = |variable: &&u32| self.hl.variables.binary_search(variable).is_ok();
+        if let Some(&variable) = query.variables.iter().find(is_late) {
+            return Err(InvalidKey::BothBases(variable));
+        }
+        require(all_in_subgroup(&query.bases), InvalidKey::Subgroup("early query"))
+    }
+}
+
+/// Whether two points are the same multiple of their groups' generators.
+fn agree(g1: &G1Affine, g2: &G2Affine) -> bool {
+    pairing(g1, &G2Affine::generator()) == pairing(&G1Affine::generator(), g2)
 }

@@ -1,4 +1,5 @@
-//! The key file, format 1. `docs/prover.md` has the layout.
+//! The key file. `docs/prover.md` has the layout. A plain key is in format 1. A key for two rounds is
+//! in format 2, which adds one count to the header and the early part to the end of the body.
 //!
 //! A header of counts fixes the file's length, so a cut-off file is refused before any of its body
 //! is read. Memory grows only as the body is decoded, never from a count alone. The last 32 bytes
@@ -13,7 +14,7 @@ use std::{fs::File, io, path::Path};
 use blstrs::{G1Affine, G2Affine};
 use sumac_host::{draft::Draft, files::ORDINARY};
 
-use super::{ProvingKey, Sparse};
+use super::{Early, ProvingKey, Sparse};
 use crate::{
     F, MAX_LOG_DOMAIN, R1cs, VerifyingKey,
     codec::{CHECKSUM_BYTES, Item, ReadError, Reader, Writer},
@@ -22,7 +23,9 @@ use crate::{
 };
 
 const MAGIC: [u8; 8] = *b"SUMAC-PK";
-const VERSION: u32 = 1;
+const PLAIN_FORMAT: u32 = 1;
+const TWO_ROUND_FORMAT: u32 = 2;
+/// The length of the part of the header that both formats have.
 const HEADER_BYTES: u64 = 8 + 4 + 4 * Counts::FIELDS as u64;
 
 /// Why a key file could not be read or written.
@@ -35,7 +38,7 @@ pub enum KeyFileError {
     #[error("this is not a Sumac proving key")]
     NotAKey,
     /// The file is in a format that this version does not know.
-    #[error("the key is in format {0}, and this version reads format {VERSION}")]
+    #[error("the key is in format {0}, and this version reads formats 1 and 2")]
     Version(u32),
     /// The file is shorter than its header says.
     #[error("the key is cut off: it has {found} bytes of {expected}")]
@@ -86,8 +89,11 @@ impl ProvingKey {
     fn encode(&self, mut writer: Writer) -> io::Result<()> {
         let (vk, r1cs) = (&self.verifying_key, &self.r1cs);
         writer.bytes(&MAGIC)?;
-        writer.items(&[VERSION])?;
+        writer.items(&[if self.early.is_some() { TWO_ROUND_FORMAT } else { PLAIN_FORMAT }])?;
         writer.items(&Counts::words_of(self))?;
+        if self.early.is_some() {
+            writer.items(&[r1cs.early.len() as u32])?;
+        }
         writer.items(&[vk.alpha_g1, vk.beta_g1, vk.delta_g1])?;
         writer.items(&[vk.beta_g2, vk.gamma_g2, vk.delta_g2])?;
         writer.items(&vk.ic)?;
@@ -101,6 +107,12 @@ impl ProvingKey {
         writer.items(&r1cs.form_offsets)?;
         writer.items(&r1cs.terms)?;
         r1cs.matrices.iter().try_for_each(|matrix| writer.items(matrix))?;
+        if let Some(early) = &self.early {
+            writer.items(&[early.eta_g1])?;
+            writer.items(&[early.eta_g2])?;
+            writer.items(&early.query.bases)?;
+            writer.items(&r1cs.early)?;
+        }
         writer.checksum()
     }
 
@@ -113,7 +125,7 @@ impl ProvingKey {
         let (a_bases, b_bases) = (reader.items(counts.a)?, reader.items(counts.b)?);
         let hl_bases = reader.items(counts.h() + counts.l)?;
         // The fields are evaluated, and so read, in the order written here.
-        Ok(Self {
+        let mut key = Self {
             verifying_key,
             a: Sparse { bases: a_bases, variables: reader.items(counts.a)? },
             b: Sparse { bases: b_bases, variables: reader.items(counts.b)? },
@@ -129,8 +141,18 @@ impl ProvingKey {
                     reader.items(counts.rows)?,
                     reader.items(counts.rows)?,
                 ],
+                early: Vec::new(),
             },
-        })
+            early: None,
+        };
+        if counts.early > 0 {
+            let (eta_g1, eta_g2) = (reader.item()?, reader.item()?);
+            let bases = reader.items(counts.early)?;
+            key.r1cs.early = reader.items(counts.early)?;
+            let query = Sparse { variables: key.r1cs.early.clone(), bases };
+            key.early = Some(Early { eta_g1, eta_g2, query });
+        }
+        Ok(key)
     }
 
     /// Checks every index that a back end will follow.
@@ -157,6 +179,8 @@ struct Counts {
     a: u64,
     b: u64,
     l: u64,
+    /// Zero in format 1, which does not store it, and never zero in format 2.
+    early: u64,
 }
 
 impl Counts {
@@ -170,7 +194,7 @@ impl Counts {
             .map(|count| count as u32)
     }
 
-    fn from_words(words: &[u32]) -> Result<Self, KeyFileError> {
+    fn from_words(words: &[u32], early: u64) -> Result<Self, KeyFileError> {
         let [inputs, variables, rows, coefficients, forms, terms, a, b, l] =
             std::array::from_fn(|index| u64::from(words[index]));
         let possible = rows <= 1 << MAX_LOG_DOMAIN
@@ -179,9 +203,9 @@ impl Counts {
             && inputs < rows.min(variables)
             && forms <= 3 * rows + 1
             && coefficients <= terms + 2
-            && a.max(b).max(l) <= variables;
+            && a.max(b).max(l).max(early) <= variables;
         possible
-            .then_some(Self { inputs, variables, rows, coefficients, forms, terms, a, b, l })
+            .then_some(Self { inputs, variables, rows, coefficients, forms, terms, a, b, l, early })
             .ok_or(KeyFileError::Malformed("the header's counts are impossible"))
     }
 
@@ -197,7 +221,16 @@ impl Counts {
             + (3 + self.b) * G2Affine::BYTES as u64
             + self.coefficients * F::BYTES as u64
             + words * u32::BYTES as u64
+            + self.early_bytes()
             + CHECKSUM_BYTES
+    }
+
+    /// What format 2 adds: the count, `η` in both groups, and a base and an index for each variable.
+    fn early_bytes(&self) -> u64 {
+        if self.early == 0 {
+            return 0;
+        }
+        (1 + self.early) * (G1Affine::BYTES + u32::BYTES) as u64 + G2Affine::BYTES as u64
     }
 }
 
@@ -207,8 +240,16 @@ fn read_header(reader: &mut Reader, length: u64) -> Result<Counts, KeyFileError>
     require(reader.starts_like(&MAGIC)?, KeyFileError::NotAKey)?;
     require(length >= HEADER_BYTES, cut_off(HEADER_BYTES))?;
     let version = reader.item()?;
-    require(version == VERSION, KeyFileError::Version(version))?;
-    let counts = Counts::from_words(&reader.items(Counts::FIELDS as u64)?)?;
+    require(matches!(version, PLAIN_FORMAT | TWO_ROUND_FORMAT), KeyFileError::Version(version))?;
+    let words = reader.items(Counts::FIELDS as u64)?;
+    let mut early = 0u32;
+    if version == TWO_ROUND_FORMAT {
+        let header_bytes = HEADER_BYTES + u32::BYTES as u64;
+        require(length >= header_bytes, cut_off(header_bytes))?;
+        early = reader.item()?;
+        require(early > 0, KeyFileError::Malformed("it is in format 2 and has no early variable"))?;
+    }
+    let counts = Counts::from_words(&words, early.into())?;
     require(length >= counts.file_bytes(), cut_off(counts.file_bytes()))?;
     require(length == counts.file_bytes(), KeyFileError::Malformed("bytes follow its end"))?;
     Ok(counts)

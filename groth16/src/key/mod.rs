@@ -5,10 +5,10 @@ mod file;
 
 use std::{fmt, ops::Range};
 
-use blstrs::{G1Affine, G2Affine};
+use blstrs::{G1Affine, G1Projective, G2Affine};
 use rayon::prelude::*;
 
-use crate::{F, Query, R1cs, VerifyingKey};
+use crate::{F, Query, R1cs, VerifyingKey, cpu::msm};
 
 pub use check::InvalidKey;
 pub use file::KeyFileError;
@@ -25,13 +25,14 @@ pub use file::KeyFileError;
 /// | [`b`](Self::b) | `[v_i(τ)]₂`, `i = variables[k]` | `z_i` |
 /// | [`h`](Self::h) | `[τ^e · t(τ) / δ]₁`, `e` = `k` with its `log_domain` bits reversed | `h_e` |
 /// | [`l`](Self::l) | `[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁`, `i = variables[k]` | `z_i` |
+/// | [`early`](Self::early) | as for L, with `η` in place of `δ` | `z_i` |
 ///
 /// `h = (u·v − w) / t` has degree at most `n − 2`, so H has `n − 1` bases. They are in the order in
 /// which a natural-to-reversed NTT leaves the coefficients; the missing `h_{n−1}` would come last.
 ///
 /// No base is the identity: such a variable is left out of the query. A query's variables increase
-/// strictly, and L has only auxiliary variables. There is no query for B in G1, because proofs are
-/// made with `r = s = 0` and randomised afterwards.
+/// strictly, and L has only auxiliary variables that are not early. There is no query for B in G1,
+/// because proofs are made with `r = s = 0` and randomised afterwards.
 #[derive(Clone, PartialEq)]
 pub struct ProvingKey {
     pub(crate) r1cs: R1cs,
@@ -40,6 +41,17 @@ pub struct ProvingKey {
     pub(crate) b: Sparse<G2Affine>,
     /// The L query, with the bases of H in front of its own.
     pub(crate) hl: Sparse<G1Affine>,
+    /// Present exactly if the circuit has early variables.
+    pub(crate) early: Option<Early>,
+}
+
+/// What a key for proofs in two rounds adds. See docs/protocol-2.md#groth16-in-two-rounds.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Early {
+    pub eta_g1: G1Affine,
+    pub eta_g2: G2Affine,
+    /// A base for each of [`R1cs::early`].
+    pub query: Sparse<G1Affine>,
 }
 
 /// A query that lists only the variables whose base is not the identity.
@@ -92,9 +104,32 @@ impl ProvingKey {
         &self.hl.bases[..self.hl.bases.len() - self.hl.variables.len()]
     }
 
-    /// The L query, which has a base in G1 for each auxiliary variable that is constrained.
+    /// The L query, which has a base in G1 for each late variable that is constrained.
     pub fn l(&self) -> Query<'_, G1Affine> {
         Query { variables: &self.hl.variables, bases: &self.hl.bases[self.h().len()..] }
+    }
+
+    /// The early query, which has a base in G1 for each early variable. In a plain key it is empty.
+    pub fn early(&self) -> Query<'_, G1Affine> {
+        let none = Query { variables: &[], bases: &[] };
+        self.early.as_ref().map_or(none, |early| early.query.query())
+    }
+
+    /// The secret `η` in G1 and in G2, if the key is for proofs in two rounds.
+    pub fn eta(&self) -> Option<(G1Affine, G2Affine)> {
+        self.early.as_ref().map(|early| (early.eta_g1, early.eta_g2))
+    }
+
+    /// Computes on the CPU the `D` that [`Prover::commit`](crate::Prover::commit) should return. Returns
+    /// `None` unless the key is for two rounds and there is one value for each early variable.
+    pub fn commitment(&self, early: &[F], kappa: F) -> Option<G1Affine> {
+        let bases = &self.early.as_ref()?.query.bases;
+        (bases.len() == early.len()).then(|| self.hide(msm(bases, early), kappa))
+    }
+
+    /// Turns the early query's sum into `D = sum + κ·δ₁`.
+    pub(crate) fn hide(&self, sum: G1Projective, kappa: F) -> G1Affine {
+        (sum + self.verifying_key.delta_g1 * kappa).into()
     }
 }
 

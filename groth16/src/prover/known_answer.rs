@@ -1,21 +1,24 @@
 //! The test that a back end passes before it is given real work.
 //!
 //! A small key from a fixed trapdoor is loaded beside the real ones, so that the test takes the
-//! same path as they will: sparse products, NTTs and sums in both groups.
+//! same path as they will: sparse products, NTTs, sums in both groups and a commitment.
 
 use std::sync::{Arc, OnceLock};
 
-use bellman::{Circuit, ConstraintSystem, SynthesisError};
+use bellman::Circuit;
 use ff::Field;
 use sha2::{Digest, Sha256};
 use sumac_gpu_kernels::Sums;
 
 use crate::backend::Backend;
 use crate::synthetic::DenseCircuit;
-use crate::{BackendError, Device, F, ProvingKey, R1cs, Trapdoor, Witness, setup};
+use crate::{BackendError, Compiler, Device, F, ProvingKey, R1cs, Trapdoor, Witness};
+use crate::{Variable, setup};
 
-/// SHA-256 of the three sums, compressed.
+/// SHA-256 of the three sums that a plain key would give, compressed.
 const ANSWER: &str = "774cc430beaac611b899acc0327a00696a5764ab3a30d039bb542846159f62e3";
+const DELTA: u64 = 11;
+const ETA: u64 = 13;
 
 /// Opens `device` with `keys` and the test's key, and returns the back end if it passes.
 pub(super) fn open_tested(
@@ -23,8 +26,17 @@ pub(super) fn open_tested(
     keys: &[Arc<ProvingKey>],
 ) -> Result<Box<dyn Backend>, BackendError> {
     let backend = device.open(&[keys, &[key()]].concat())?;
-    let sums = backend.sums(keys.len(), &Question::witness())?;
+    let sums = ask(&*backend, keys.len())?;
     if digest(&sums) == ANSWER { Ok(backend) } else { Err(BackendError::KnownAnswer) }
+}
+
+/// The sums that the test's key, at `index`, would give if it were plain. An early base times `η / δ` is
+/// the base that its variable would have in L, so these sums are right only if the early sum is too.
+fn ask(backend: &dyn Backend, index: usize) -> Result<Sums, BackendError> {
+    let sums = backend.sums(index, &Question::witness())?;
+    let early: Vec<F> = Question::awkward().take(Question::EARLY).collect();
+    let ratio = F::from(ETA) * F::from(DELTA).invert().expect("not zero");
+    Ok(Sums { hl: sums.hl + backend.early_sum(index, &early)? * ratio, ..sums })
 }
 
 fn digest(Sums { a, b, hl }: &Sums) -> String {
@@ -38,9 +50,9 @@ fn key() -> Arc<ProvingKey> {
         return key.clone();
     }
     // Made outside the lock: while setup waits for rayon, this thread may pick up a second caller.
-    let r1cs = R1cs::compile(Question).expect("the test circuit compiles");
-    let trapdoor = Trapdoor::from_scalars([2, 3, 5, 7, 11].map(F::from));
-    let key = setup(r1cs, &trapdoor, &|_, _| ()).expect("the test trapdoor is valid");
+    let trapdoor = Trapdoor::from_scalars([2, 3, 5, 7, DELTA].map(F::from)).with_eta(F::from(ETA));
+    let key =
+        setup(Question::compile(), &trapdoor, &|_, _| ()).expect("the test trapdoor is valid");
     KEY.get_or_init(|| Arc::new(key)).clone()
 }
 
@@ -49,6 +61,21 @@ struct Question;
 
 impl Question {
     const DENSE: DenseCircuit = DenseCircuit::new(90);
+    /// How many of the awkward scalars are early.
+    const EARLY: usize = 9;
+
+    fn compile() -> R1cs {
+        let mut compiler = Compiler::default();
+        Self::DENSE.synthesize(&mut compiler).expect("the dense circuit has all its values");
+        for index in 0..Self::awkward().count() {
+            let x =
+                if index < Self::EARLY { compiler.early() } else { compiler.auxiliary() as u32 };
+            let square = compiler.auxiliary() as u32;
+            let [x, square] = [x, square].map(|index| [(Variable::Auxiliary(index), F::ONE)]);
+            compiler.constraint([&x, &x, &square]);
+        }
+        compiler.finish().expect("the test circuit compiles")
+    }
 
     fn awkward() -> impl Iterator<Item = F> {
         let wide = F::from(7).invert().expect("not zero");
@@ -63,18 +90,6 @@ impl Question {
     }
 }
 
-impl Circuit<F> for Question {
-    fn synthesize<CS: ConstraintSystem<F>>(self, cs: &mut CS) -> Result<(), SynthesisError> {
-        Self::DENSE.synthesize(cs)?;
-        for value in Self::awkward() {
-            let x = cs.alloc(|| "x", || Ok(value))?;
-            let square = cs.alloc(|| "square", || Ok(value.square()))?;
-            cs.enforce(|| "squaring", |a| a + x, |b| b + x, |c| c + square);
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,7 +98,7 @@ mod tests {
     fn the_known_answer_is_a_valid_proof() {
         let (key, witness) = (key(), Question::witness());
         let backend = Device::cpu().open(std::slice::from_ref(&key)).unwrap();
-        let sums = backend.sums(0, &witness).unwrap();
+        let sums = ask(&*backend, 0).unwrap();
         let found = digest(&sums);
         let proof = crate::prover::randomise(sums, key.verifying_key());
         let verifier = groth16::prepare_verifying_key(key.verifying_key());

@@ -1,18 +1,20 @@
 //! The prover: it asks a back end for the sums, randomises them into a proof, and verifies that.
 
 mod known_answer;
+mod two_rounds;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use blstrs::Bls12;
+use blstrs::{Bls12, G1Affine};
 use groth16::PreparedVerifyingKey;
 use parking_lot::{Mutex, RwLock};
 use sumac_gpu_kernels::Sums;
 
 use crate::backend::{Backend, Usage};
 use crate::secret::Secret;
-use crate::{BackendError, Device, Proof, ProvingKey, Unsatisfied, VerifyingKey, Witness};
+use crate::{BackendError, Device, F, Proof, ProvingKey, Unsatisfied, VerifyingKey, Witness};
+use crate::{key::Early, require};
 
 /// Why a proof could not be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +25,13 @@ pub enum ProveError {
     /// The witness is wrong. No retry can help.
     #[error("the witness does not satisfy the circuit: {0}")]
     Unsatisfied(#[from] Unsatisfied),
+    /// The key is for proofs in two rounds and the call for one, or the other way round.
+    #[error("key {0} is for proofs in another number of rounds")]
+    OtherRounds(usize),
+    /// The witness satisfies the circuit, but the commitment is not to its early values under this `κ`.
+    /// No retry can help: the first round has to be made again.
+    #[error("the commitment is not to the witness's early values")]
+    WrongCommitment,
     /// The device is at fault. Call [`Prover::recover`] and try again.
     #[error(transparent)]
     Backend(#[from] BackendError),
@@ -76,12 +85,11 @@ impl Prover {
         self.lanes
     }
 
-    /// Proves `witness` under the key at index `key`. A proof is returned only if it verifies.
+    /// Proves `witness` under the plain key at index `key`. A proof is returned only if it verifies.
     pub fn prove(&self, key: usize, witness: &Witness) -> Result<Proof, ProveError> {
         let proving_key = self.keys.get(key).ok_or(ProveError::NoSuchKey(key))?;
-        proving_key.r1cs().check_shape(witness)?;
-        let sums = self.backend.read().as_ref().map_err(Clone::clone)?.sums(key, witness)?;
-        let proof = randomise(sums, proving_key.verifying_key());
+        require(proving_key.eta().is_none(), ProveError::OtherRounds(key))?;
+        let proof = randomise(self.sums(key, witness)?, proving_key.verifying_key());
         if in_subgroups(&proof)
             && groth16::verify_proof(&self.verifiers[key], &proof, witness.inputs()).is_ok()
         {
@@ -90,6 +98,58 @@ impl Prover {
         // Checking the witness is too slow to do first, and now tells whose fault this is.
         proving_key.r1cs().check(witness)?;
         Err(BackendError::WrongResult.into())
+    }
+
+    /// Makes a proof's first round under the key at index `key`: `D = Σ early[j]·Lⱼ + κ·δ₁`. The values
+    /// are in the order of [`R1cs::early`](crate::R1cs::early).
+    ///
+    /// `kappa` hides them, so it must be secret, and never serve for other values. Nothing short of
+    /// computing `D` again can check it: a wrong one shows only in
+    /// [`prove_committed`](Self::prove_committed).
+    pub fn commit(&self, key: usize, early: &[F], kappa: F) -> Result<G1Affine, ProveError> {
+        let (proving_key, Early { query, .. }) = self.two_round_key(key)?;
+        let (expected, found) = (query.bases.len(), early.len());
+        require(expected == found, Unsatisfied::EarlyCount { expected, found })?;
+        let sum = self.backend.read().as_ref().map_err(Clone::clone)?.early_sum(key, early)?;
+        let commitment = proving_key.hide(sum, kappa);
+        require(in_subgroup(&commitment), BackendError::WrongResult)?;
+        Ok(commitment)
+    }
+
+    /// Makes the second round of the proof that began with `commitment`, under the same key and `kappa`.
+    /// A proof is returned only if it verifies together with `commitment`.
+    pub fn prove_committed(
+        &self,
+        key: usize,
+        witness: &Witness,
+        kappa: F,
+        commitment: G1Affine,
+    ) -> Result<Proof, ProveError> {
+        let (proving_key, early) = self.two_round_key(key)?;
+        let (r1cs, verifying_key) = (proving_key.r1cs(), proving_key.verifying_key());
+        let sums = two_rounds::offset(self.sums(key, witness)?, early, kappa);
+        let proof = randomise(sums, verifying_key);
+        if in_subgroups(&proof)
+            && in_subgroup(&commitment)
+            && two_rounds::holds(verifying_key, early, &proof, &commitment, witness.inputs())
+        {
+            return Ok(proof);
+        }
+        r1cs.check(witness)?;
+        let recomputed = proving_key.commitment(&r1cs.early_values(witness)?, kappa);
+        require(recomputed == Some(commitment), ProveError::WrongCommitment)?;
+        Err(BackendError::WrongResult.into())
+    }
+
+    fn two_round_key(&self, key: usize) -> Result<(&ProvingKey, &Early), ProveError> {
+        let proving_key = self.keys.get(key).ok_or(ProveError::NoSuchKey(key))?;
+        Ok((proving_key, proving_key.early.as_ref().ok_or(ProveError::OtherRounds(key))?))
+    }
+
+    /// Asks the back end for the sums under the key at index `key`, which must be in range.
+    fn sums(&self, key: usize, witness: &Witness) -> Result<Sums, ProveError> {
+        self.keys[key].r1cs().check_shape(witness)?;
+        Ok(self.backend.read().as_ref().map_err(Clone::clone)?.sums(key, witness)?)
     }
 
     /// Closes the back end, opens it afresh and repeats the known-answer test.
@@ -156,6 +216,9 @@ fn randomise(sums: Sums, key: &VerifyingKey) -> Proof {
 
 /// The pairing ignores a component of small order in G1, but whoever decodes the proof will not.
 fn in_subgroups(Proof { a, b, c }: &Proof) -> bool {
-    let on_curves = a.is_on_curve() & b.is_on_curve() & c.is_on_curve();
-    (on_curves & a.is_torsion_free() & b.is_torsion_free() & c.is_torsion_free()).into()
+    in_subgroup(a) && in_subgroup(c) && (b.is_on_curve() & b.is_torsion_free()).into()
+}
+
+fn in_subgroup(point: &G1Affine) -> bool {
+    (point.is_on_curve() & point.is_torsion_free()).into()
 }

@@ -28,6 +28,10 @@ pub enum CompileError {
     /// A constraint uses a variable that had not been allocated.
     #[error("constraint {0} uses a variable that was not allocated")]
     UnknownVariable(usize),
+    /// An early variable, counted among the auxiliary ones from 0, breaks the rule of
+    /// [`Compiler::early`]. Its base might then depend on other bases, and `D` would not bind it.
+    #[error("early variable {0} may depend on other variables, so no commitment would bind it")]
+    DependentEarly(usize),
 }
 
 /// Marks an auxiliary variable until the number of inputs, and so its place in `z`, is known.
@@ -75,6 +79,7 @@ impl Default for Compiler {
             form_offsets: vec![0, 0],
             terms: Vec::new(),
             matrices: Default::default(),
+            early: Vec::new(),
         };
         let mut compiler = Self {
             system,
@@ -105,6 +110,15 @@ impl Compiler {
         self.auxiliaries() - 1
     }
 
+    /// Adds an auxiliary variable that the first round commits to, and returns its index among the
+    /// auxiliary variables. In the `a`, `b` or `c` of some constraint it must be the only private
+    /// variable, apart from any that are themselves the only private variable of some `a`, `b` or `c`.
+    pub fn early(&mut self) -> u32 {
+        let index = self.auxiliary() as u32;
+        self.system.early.push(index);
+        index
+    }
+
     /// Adds the constraint `a · b = c`. If that fails, [`finish`](Self::finish) says why.
     pub fn constraint(&mut self, row: [&[(Variable, F)]; 3]) {
         if self.error.is_none() {
@@ -130,7 +144,12 @@ impl Compiler {
             }
         }
         system.terms.shrink_to_fit();
-        Ok(system)
+        let first_auxiliary = system.inputs + 1;
+        system.early.iter_mut().for_each(|variable| *variable += first_auxiliary as u32);
+        match system.first_dependent_early() {
+            Some(variable) => Err(CompileError::DependentEarly(variable - first_auxiliary)),
+            None => Ok(system),
+        }
     }
 
     fn auxiliaries(&self) -> usize {

@@ -32,7 +32,12 @@ pub type Term = [u32; 2];
 /// After the circuit's own constraints comes one row `z_i · 0 = 0` for the constant and for each
 /// input. These make the inputs' polynomials linearly independent, which soundness needs.
 ///
+/// Some auxiliary variables may be *early*: a proof then has two rounds, and the first commits to
+/// their values. See docs/protocol-2.md#groth16-in-two-rounds.
+///
 /// Invariants:
+/// - the early variables are auxiliary and strictly increase, and each has a column that is
+///   independent of all other columns;
 /// - form 0 is empty, and no other is;
 /// - coefficients 0 and 1 are `1` and `−1`, and none is zero;
 /// - within a form the variables strictly increase;
@@ -46,6 +51,7 @@ pub struct R1cs {
     pub(crate) form_offsets: Vec<u32>,
     pub(crate) terms: Vec<Term>,
     pub(crate) matrices: [Vec<u32>; 3],
+    pub(crate) early: Vec<u32>,
 }
 
 /// Why a witness does not satisfy a system.
@@ -61,6 +67,14 @@ pub enum Unsatisfied {
         expected: (usize, usize),
         /// The witness's numbers of inputs and of variables.
         found: (usize, usize),
+    },
+    /// The first round's values are for a circuit with another number of early variables.
+    #[error("there are {found} early values, but the circuit has {expected} early variables")]
+    EarlyCount {
+        /// The circuit's number of early variables.
+        expected: usize,
+        /// The number of values.
+        found: usize,
     },
     /// The first constraint that fails, counted from 0 in the order the circuit enforces them.
     #[error("constraint {0} is not satisfied")]
@@ -81,6 +95,17 @@ impl R1cs {
     /// The length of `z`: the constant 1, the inputs and the auxiliary variables.
     pub fn variables(&self) -> usize {
         self.variables
+    }
+
+    /// The early variables, as increasing indices into `z`. Plain Groth16 has none.
+    pub fn early(&self) -> &[u32] {
+        &self.early
+    }
+
+    /// The values that `witness` gives the early variables. Fails if it is for another circuit's shape.
+    pub fn early_values(&self, witness: &Witness) -> Result<Vec<F>, Unsatisfied> {
+        self.check_shape(witness)?;
+        Ok(self.early.iter().map(|&variable| witness.assignment()[variable as usize]).collect())
     }
 
     /// The height of the matrices: `constraints + inputs + 1`.
@@ -118,8 +143,8 @@ impl R1cs {
         &self.terms[self.form_offsets[index] as usize..self.form_offsets[index + 1] as usize]
     }
 
-    /// The SHA-256 of the system. It depends on the rows and their order, and not on how a circuit
-    /// spells a linear combination: terms are sorted and merged first.
+    /// The SHA-256 of the system. It depends on the rows, their order and the early variables, and not
+    /// on how a circuit spells a linear combination: terms are sorted and merged first.
     pub fn digest(&self) -> [u8; 32] {
         let mut hash = Sha256::new_with_prefix(b"sumac r1cs 1");
         let sizes =
@@ -127,7 +152,8 @@ impl R1cs {
         sizes.iter().for_each(|&size| hash.update((size as u64).to_le_bytes()));
         self.coefficients.iter().for_each(|value| hash.update(value.to_bytes_le()));
         let [a, b, c] = self.matrices();
-        for words in [&self.form_offsets, self.terms.as_flattened(), a, b, c] {
+        // The sizes and offsets fix the length of every list but the last, so that one needs no count.
+        for words in [&self.form_offsets, self.terms.as_flattened(), a, b, c, &self.early] {
             for chunk in words.chunks(1 << 12) {
                 hash.update(
                     chunk.iter().map(|w| w.to_le_bytes()).collect::<Vec<_>>().as_flattened(),
@@ -181,6 +207,32 @@ impl R1cs {
         (0..self.forms()).into_par_iter().with_min_len(256).map(evaluate).collect()
     }
 
+    /// The first early variable that the vectors `Az`, `Bz` and `Cz` are not shown to determine.
+    ///
+    /// A variable that they determine has a base that is no combination of other bases, early or late.
+    /// The inputs are determined by their own rows. Any other variable is, if some row of a matrix has
+    /// it and otherwise only determined variables. Two passes find each variable that stands alone in a
+    /// form, and each that shares a form only with those.
+    fn first_dependent_early(&self) -> Option<usize> {
+        if self.early.is_empty() {
+            return None;
+        }
+        let mut used = vec![false; self.forms()];
+        self.matrices.iter().flatten().for_each(|&form| used[form as usize] = true);
+        let forms = (0..self.forms()).filter(|&form| used[form]);
+
+        let mut determined = vec![false; self.variables];
+        determined[..=self.inputs].fill(true);
+        for form in forms.clone().chain(forms) {
+            let variables = self.form(form).iter().map(|term| term[0] as usize);
+            let mut open = variables.filter(|&variable| !determined[variable]);
+            if let (Some(variable), None) = (open.next(), open.next()) {
+                determined[variable] = true;
+            }
+        }
+        self.early.iter().map(|&variable| variable as usize).find(|&variable| !determined[variable])
+    }
+
     /// Checks the invariants of a system that came from a file, and names the one that fails.
     pub(crate) fn validate(&self) -> Result<(), &'static str> {
         require(self.inputs < self.variables.min(self.rows()), "there are too many inputs")?;
@@ -212,7 +264,14 @@ impl R1cs {
             let [a, b, c] = self.matrices().map(|matrix| matrix[self.constraints() + input]);
             self.form(a as usize) == [[input as u32, 0]] && b == 0 && c == 0
         };
-        require((0..=self.inputs).all(binds), "an input has no row of its own")
+        require((0..=self.inputs).all(binds), "an input has no row of its own")?;
+        let auxiliary = self.inputs + 1..self.variables;
+        require(
+            self.early.is_sorted_by(|a, b| a < b)
+                && self.early.iter().all(|&variable| auxiliary.contains(&(variable as usize))),
+            "the early variables are out of order or out of range",
+        )?;
+        require(self.first_dependent_early().is_none(), "an early variable may depend on others")
     }
 }
 

@@ -1,7 +1,7 @@
 //! A card that fails costs an error and a retry. Each fault is injected in a process of its own.
 //!
 //! The emulator counts launches from the start of the process. The twiddles take the first 10, the
-//! known-answer test goes on to about 80, and each proof takes about 60 more.
+//! known-answer test goes on to about 100, and each proof takes about 60 more.
 
 use std::sync::Arc;
 

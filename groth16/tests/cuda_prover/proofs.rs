@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::harness::{in_processes, require_card};
 use bellman::{Circuit, ConstraintSystem, LinearCombination, SynthesisError};
 use ff::Field;
-use sumac_groth16::synthetic::DenseCircuit;
+use sumac_groth16::synthetic::{DenseCircuit, FractionCircuit};
 use sumac_groth16::{
     BackendError, Choice, Device, F, ProveError, Prover, ProvingKey, R1cs, SelectError, Trapdoor,
     Witness, select, setup,
@@ -98,6 +98,33 @@ fn tiny_circuits_are_proved_with_either_msm() {
         prove_and_verify(&prover, &keys, index, &circuit.witness());
     }
     prove_and_verify(&prover, &keys, circuits.len(), &Witness::new(vec![], vec![]));
+}
+
+#[test]
+#[ignore = "it needs a GPU: see `make test-gpu`"]
+fn two_rounds_are_proved_with_either_msm_and_give_the_cpus_commitment() {
+    let cases = ["SUMAC_CUDA_MSM=sppark", "SUMAC_CUDA_MSM=sumac SUMAC_CUDA_TABLE_MB=1"];
+    if in_processes(&cases).is_none() {
+        return;
+    }
+    let (circuits, kappa) = ([1, 7].map(FractionCircuit::new), -F::from(7));
+    let make_key = |circuit: &FractionCircuit| {
+        Arc::new(setup(circuit.compile(), &Trapdoor::random(), &|_, _| ()).unwrap())
+    };
+    let keys = circuits.each_ref().map(make_key);
+    let prover = Prover::new(&cards()[0], &keys).unwrap();
+    thread::scope(|scope| {
+        for (index, (circuit, key)) in circuits.iter().zip(&keys).enumerate() {
+            let prover = &prover;
+            scope.spawn(move || {
+                let commitment = prover.commit(index, &circuit.values, kappa).unwrap();
+                assert_eq!(Some(commitment), key.commitment(&circuit.values, kappa));
+                // A proof is returned only if it verifies.
+                let witness = circuit.witness(F::from(5));
+                prover.prove_committed(index, &witness, kappa, commitment).unwrap();
+            });
+        }
+    });
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bellman::{Circuit, ConstraintSystem, SynthesisError};
 use ff::Field;
+use sumac_groth16::synthetic::FractionCircuit;
 use sumac_groth16::{F, Proof, ProvingKey, R1cs, Trapdoor, Witness, setup};
 
 /// Knowledge of a byte `x`, by its bits, with `x²` and `x³` public.
@@ -64,6 +65,15 @@ pub fn secrets() -> [F; 5] {
 pub fn key_for(circuit: impl Circuit<F>) -> Arc<ProvingKey> {
     let r1cs = R1cs::compile(circuit).unwrap();
     Arc::new(setup(r1cs, &Trapdoor::from_scalars(secrets()), &|_, _| ()).unwrap())
+}
+
+pub fn eta() -> F {
+    F::from(127).invert().unwrap()
+}
+
+pub fn two_round_key(circuit: &FractionCircuit) -> Arc<ProvingKey> {
+    let trapdoor = Trapdoor::from_scalars(secrets()).with_eta(eta());
+    Arc::new(setup(circuit.compile(), &trapdoor, &|_, _| ()).unwrap())
 }
 
 /// The verdict of bellman's verifier, after a trip through its strict decoder.

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use sumac_groth16::synthetic::DenseCircuit;
-use sumac_groth16::{BackendError, Choice, Prover, Witness, select};
+use sumac_groth16::synthetic::{DenseCircuit, FractionCircuit};
+use sumac_groth16::{BackendError, Choice, F, Prover, Witness, select};
 
-use crate::circuits::{Cube, Empty, key_for, verifies};
+use crate::circuits::{Cube, Empty, key_for, two_round_key, verifies};
+use crate::two_rounds::holds;
 
 const DEVICE: &str = "libicicle_device.so";
 const FIELD: &str = "libicicle_field_bls12_381.so";
@@ -105,5 +106,22 @@ fn a_real_installation_makes_proofs_that_bellman_accepts() {
         std::thread::scope(|scope| (0..prover.lanes()).for_each(|_| drop(scope.spawn(prove_all))));
         prover.recover().unwrap();
         prove_all();
+    }
+}
+
+#[test]
+#[ignore = "needs a real installation, named by SUMAC_TEST_ICICLE"]
+fn a_real_installation_commits_and_proves_in_two_rounds() {
+    let path = std::env::var_os("SUMAC_TEST_ICICLE").expect("SUMAC_TEST_ICICLE is not set");
+    let (circuits, kappa) = ([1, 33, 1000].map(FractionCircuit::new), -F::from(7));
+    let keys = circuits.each_ref().map(two_round_key);
+    for device in select(&Choice::Icicle(path.into())).unwrap().devices {
+        let prover = Prover::new(&device, &keys).unwrap();
+        for (index, circuit) in circuits.iter().enumerate() {
+            let witness = circuit.witness(F::from(5));
+            let commitment = prover.commit(index, &circuit.values, kappa).unwrap();
+            let proof = prover.prove_committed(index, &witness, kappa, commitment).unwrap();
+            assert!(holds(&keys[index], &proof, commitment, witness.inputs()));
+        }
     }
 }

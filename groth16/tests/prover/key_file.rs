@@ -12,8 +12,8 @@ use sumac_groth16::{Device, InvalidKey, KeyFileError, Prover, ProvingKey};
 use crate::circuits::{Cube, key_for, verifies};
 
 const HEADER: usize = 48;
-const G1: usize = 96;
-const G2: usize = 192;
+pub const G1: usize = 96;
+pub const G2: usize = 192;
 /// Where `β`, `γ` and `δ` in G2 start, and then the inputs' bases.
 const VERIFYING_G2: usize = HEADER + 3 * G1;
 const INPUT_BASES: usize = VERIFYING_G2 + 3 * G2;
@@ -23,20 +23,20 @@ fn fixture() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1.key")
 }
 
-fn bytes_of(key: &ProvingKey) -> Vec<u8> {
+pub fn bytes_of(key: &ProvingKey) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     key.write(&folder.path().join("key")).unwrap();
     fs::read(folder.path().join("key")).unwrap()
 }
 
-fn read(bytes: &[u8]) -> Result<ProvingKey, KeyFileError> {
+pub fn read(bytes: &[u8]) -> Result<ProvingKey, KeyFileError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     ProvingKey::read(file.path())
 }
 
 /// Overwrites part of a file and mends the checksum, as a hostile author would.
-fn forged(original: &[u8], offset: usize, patch: &[u8]) -> Result<ProvingKey, KeyFileError> {
+pub fn forged(original: &[u8], offset: usize, patch: &[u8]) -> Result<ProvingKey, KeyFileError> {
     let mut bytes = original[..original.len() - 32].to_vec();
     bytes[offset..offset + patch.len()].copy_from_slice(patch);
     bytes.extend(Sha256::digest(&bytes));
@@ -44,7 +44,7 @@ fn forged(original: &[u8], offset: usize, patch: &[u8]) -> Result<ProvingKey, Ke
 }
 
 /// The first point with a small `x` that `decode` accepts. It is almost surely outside the subgroup.
-fn stray_point<G, const N: usize>(decode: impl Fn(&[u8; N]) -> Option<G>) -> G {
+pub fn stray_point<G, const N: usize>(decode: impl Fn(&[u8; N]) -> Option<G>) -> G {
     let candidate = |x| {
         let mut compressed = [0; N];
         (compressed[0], compressed[N - 1]) = (0x80, x);
@@ -92,7 +92,7 @@ fn a_failed_write_leaves_no_temporary_file() {
 fn other_files_and_other_versions_are_told_apart() {
     let original = fs::read(fixture()).unwrap();
     assert!(matches!(read(b"op,from,to\n"), Err(KeyFileError::NotAKey)));
-    assert!(matches!(forged(&original, 8, &[2]), Err(KeyFileError::Version(2))));
+    assert!(matches!(forged(&original, 8, &[3]), Err(KeyFileError::Version(3))));
     assert!(matches!(read(&[&original[..], &[0]].concat()), Err(KeyFileError::Malformed(_))));
     assert!(matches!(
         ProvingKey::read(&fixture().with_extension("absent")),

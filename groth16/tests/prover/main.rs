@@ -7,3 +7,5 @@ mod key_file;
 mod proofs;
 mod r1cs;
 mod setup;
+mod two_round_key_file;
+mod two_rounds;

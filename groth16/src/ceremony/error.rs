@@ -38,6 +38,9 @@ pub enum CeremonyError {
          and at most {MAX_CONTRIBUTIONS} contributions"
     )]
     Limit,
+    /// Some circuits have early variables, and others have none.
+    #[error("a ceremony's circuits are all in one round, or all in two")]
+    MixedRounds,
 }
 
 /// Why a file could not be read or written.
@@ -95,6 +98,16 @@ pub enum Invalid {
     /// The contributions to this circuit cancel, up to sign.
     #[error("circuit {} has gamma equal to delta, up to sign, so anyone could forge proofs", .0 + 1)]
     GammaIsDelta(usize),
+    /// The contributions to this circuit's `η` cancel, up to sign.
+    #[error("circuit {} has gamma equal to eta, up to sign, so anyone could forge proofs", .0 + 1)]
+    GammaIsEta(usize),
+    /// A `δ` or `η` of the first circuit is, up to sign, also one of the second. The two circuits may be
+    /// the same one.
+    #[error(
+        "a delta or eta of circuit {} equals another of circuit {}, up to sign, so proofs could be forged",
+        .0 + 1, .1 + 1
+    )]
+    SharedSecret(usize, usize),
     /// A point of this circuit is on its curve but outside the prime-order subgroup.
     #[error("circuit {} has a point outside the prime-order subgroup", .0 + 1)]
     Subgroup(usize),
@@ -115,8 +128,8 @@ pub enum Flaw {
     /// The proof of knowledge fails: the contribution was altered, or was made after different ones.
     #[error("its proof of knowledge fails, so it or what precedes it was altered or moved")]
     Proof,
-    /// The new `δ` is not the previous `δ` times the secret, in G1 or in G2.
-    #[error("its delta is not the previous delta times its secret")]
+    /// A new `δ` or `η` is not the previous one times the secret, in G1 or in G2.
+    #[error("its delta or eta is not the previous one times its secret")]
     Delta,
 }
 

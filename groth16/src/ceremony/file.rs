@@ -1,4 +1,7 @@
-//! Reads and writes the ceremony file, format 1. See docs/ceremony.md#the-ceremony-file.
+//! Reads and writes the ceremony file. See docs/ceremony.md#the-ceremony-file.
+//!
+//! Format 1 is for circuits in one round. Format 2, for circuits in two, adds to each circuit the
+//! number of its early variables and their bases, and to each contribution an update of each `η`.
 //!
 //! The transcript comes first, and then each circuit's queries. Each of these parts ends with its
 //! own SHA-256, which detects accidental damage but not a dishonest author. The transcript determines
@@ -16,9 +19,9 @@ use blstrs::{G1Affine, G2Affine};
 use sumac_host::{draft::Draft, files::ORDINARY};
 
 use super::{
-    CeremonyError, CircuitEntry, Contribution, FileError, MAX_CIRCUITS, MAX_CONTRIBUTIONS, Text,
-    Transcript,
-    contribution::{Delta, Update},
+    CeremonyError, CircuitEntry, Contribution, FileError, MAX_CIRCUITS, MAX_CONTRIBUTIONS, Rounds,
+    Text, Transcript,
+    contribution::{Divisor, Update},
     error::at,
     queries::Queries,
 };
@@ -30,7 +33,6 @@ use crate::{
 };
 
 const MAGIC: [u8; 8] = *b"SUMAC-P2";
-const VERSION: u32 = 1;
 
 const WORD: u64 = u32::BYTES as u64;
 const G1: u64 = G1Affine::BYTES as u64;
@@ -41,15 +43,17 @@ const CIRCUIT: u64 = 32 + 64 + 5 * WORD;
 const UPDATE: u64 = 3 * G1 + 2 * G2;
 
 /// The transcript's length in bytes. While the counts are within their limits, no size overflows.
-fn transcript_bytes(circuits: usize, contributions: usize) -> u64 {
-    let contribution = TEXT + circuits as u64 * UPDATE;
-    HEADER + TEXT + circuits as u64 * CIRCUIT + contributions as u64 * contribution + CHECKSUM_BYTES
+fn transcript_bytes(rounds: Rounds, circuits: usize, contributions: usize) -> u64 {
+    let circuit = if rounds == Rounds::Two { CIRCUIT + WORD } else { CIRCUIT };
+    let contribution = TEXT + circuits as u64 * rounds as u64 * UPDATE;
+    HEADER + TEXT + circuits as u64 * circuit + contributions as u64 * contribution + CHECKSUM_BYTES
 }
 
 fn queries_bytes(circuit: &CircuitEntry) -> u64 {
-    let [inputs, a, b, l] = [circuit.inputs, circuit.a, circuit.b, circuit.l].map(u64::from);
+    let [inputs, a, b, l, early] =
+        [circuit.inputs, circuit.a, circuit.b, circuit.l, circuit.early].map(u64::from);
     let h = (1 << circuit.log_domain) - 1;
-    (inputs + 1 + a + h + l) * G1 + b * G2 + (a + b + l) * WORD + CHECKSUM_BYTES
+    (inputs + 1 + a + h + l + early) * G1 + b * G2 + (a + b + l + early) * WORD + CHECKSUM_BYTES
 }
 
 /// An open ceremony file. Its transcript is well formed and its length is right; nothing in it has
@@ -88,22 +92,27 @@ fn read_transcript(file: &File) -> Result<Transcript, FileError> {
     let (length, mut reader) = (file.metadata()?.len(), Reader::new(file));
     require(reader.starts_like(&MAGIC)?, FileError::NotACeremony)?;
     FileError::unless_reaches(HEADER, length)?;
-    let version = reader.item()?;
-    require(version == VERSION, FileError::Version(version))?;
+    let rounds = match reader.item::<u32>()? {
+        1 => Rounds::One,
+        2 => Rounds::Two,
+        format => return Err(FileError::Version(format)),
+    };
     let (circuits, contributions) =
         (reader.item::<u32>()? as usize, reader.item::<u32>()? as usize);
     require(
         (1..=MAX_CIRCUITS).contains(&circuits) && contributions <= MAX_CONTRIBUTIONS,
         FileError::Malformed("the header's counts are impossible"),
     )?;
-    let start = transcript_bytes(circuits, contributions);
+    let start = transcript_bytes(rounds, circuits, contributions);
     FileError::unless_reaches(start, length)?;
 
     let transcript = Transcript {
         subject: read_text(&mut reader)?,
-        circuits: (0..circuits).map(|_| read_circuit(&mut reader)).collect::<Result<_, _>>()?,
+        circuits: (0..circuits)
+            .map(|_| read_circuit(&mut reader, rounds))
+            .collect::<Result<_, _>>()?,
         contributions: (0..contributions)
-            .map(|_| read_contribution(&mut reader, circuits))
+            .map(|_| read_contribution(&mut reader, circuits * rounds as usize))
             .collect::<Result<_, _>>()?,
     };
     reader.checksum()?;
@@ -117,7 +126,7 @@ fn read_text(reader: &mut Reader) -> Result<Text, FileError> {
 }
 
 // Here and below, fields are evaluated, and so read, in the order in which they are written.
-fn read_circuit(reader: &mut Reader) -> Result<CircuitEntry, FileError> {
+fn read_circuit(reader: &mut Reader, rounds: Rounds) -> Result<CircuitEntry, FileError> {
     let circuit = CircuitEntry {
         digest: reader.bytes()?,
         phase1: reader.bytes()?,
@@ -126,20 +135,22 @@ fn read_circuit(reader: &mut Reader) -> Result<CircuitEntry, FileError> {
         a: reader.item()?,
         b: reader.item()?,
         l: reader.item()?,
+        early: if rounds == Rounds::Two { reader.item()? } else { 0 },
     };
     let possible = circuit.log_domain <= MAX_LOG_DOMAIN
         && circuit.inputs < 1 << circuit.log_domain
-        && circuit.a.max(circuit.b).max(circuit.l) <= 2 << MAX_LOG_DOMAIN;
+        && circuit.a.max(circuit.b).max(circuit.l).max(circuit.early) <= 2 << MAX_LOG_DOMAIN
+        && circuit.rounds() == rounds;
     possible.then_some(circuit).ok_or(FileError::Malformed("a circuit's counts are impossible"))
 }
 
-fn read_contribution(reader: &mut Reader, circuits: usize) -> Result<Contribution, FileError> {
+fn read_contribution(reader: &mut Reader, divisors: usize) -> Result<Contribution, FileError> {
     let name = read_text(reader)?;
     let update = |_| -> Result<Update, ReadError> {
-        let delta = Delta { g1: reader.item()?, g2: reader.item()? };
-        Ok(Update { delta, s: reader.item()?, xs: reader.item()?, xr: reader.item()? })
+        let divisor = Divisor { g1: reader.item()?, g2: reader.item()? };
+        Ok(Update { divisor, s: reader.item()?, xs: reader.item()?, xr: reader.item()? })
     };
-    Ok(Contribution { name, updates: (0..circuits).map(update).collect::<Result<_, _>>()? })
+    Ok(Contribution { name, updates: (0..divisors).map(update).collect::<Result<_, _>>()? })
 }
 
 fn read_queries(mut reader: Reader, circuit: &CircuitEntry) -> Result<Queries, ReadError> {
@@ -152,6 +163,7 @@ fn read_queries(mut reader: Reader, circuit: &CircuitEntry) -> Result<Queries, R
         b: sparse(&mut reader, circuit.b)?,
         h: reader.items((1 << circuit.log_domain) - 1)?,
         l: sparse(&mut reader, circuit.l)?,
+        early: sparse(&mut reader, circuit.early)?,
     };
     reader.checksum()?;
     Ok(queries)
@@ -162,9 +174,14 @@ fn read_queries(mut reader: Reader, circuit: &CircuitEntry) -> Result<Queries, R
 pub(super) struct Output(Draft);
 
 impl Output {
-    pub fn new(path: &Path, circuits: usize, contributions: usize) -> io::Result<Self> {
+    pub fn new(
+        path: &Path,
+        rounds: Rounds,
+        circuits: usize,
+        contributions: usize,
+    ) -> io::Result<Self> {
         let draft = Draft::new(path, ORDINARY)?;
-        draft.file().seek(SeekFrom::Start(transcript_bytes(circuits, contributions)))?;
+        draft.file().seek(SeekFrom::Start(transcript_bytes(rounds, circuits, contributions)))?;
         Ok(Self(draft))
     }
 
@@ -179,6 +196,7 @@ impl Output {
         sparse(&mut writer, &queries.b)?;
         writer.items(&queries.h)?;
         sparse(&mut writer, &queries.l)?;
+        sparse(&mut writer, &queries.early)?;
         writer.checksum()
     }
 
@@ -187,7 +205,11 @@ impl Output {
         self.0.file().rewind()?;
         let mut writer = Writer::new(self.0.file());
         writer.bytes(&MAGIC)?;
-        writer.items(&[VERSION, circuits.len() as u32, contributions.len() as u32])?;
+        writer.items(&[
+            transcript.rounds() as u32,
+            circuits.len() as u32,
+            contributions.len() as u32,
+        ])?;
         writer.bytes(&subject.encode())?;
         circuits.iter().try_for_each(|circuit| writer.bytes(&circuit.encode()))?;
         contributions.iter().try_for_each(|contribution| writer.bytes(&contribution.encode()))?;

@@ -6,6 +6,9 @@
 //! `γ = δ = 1`. [`Ceremony::contribute`] multiplies each circuit's `δ` by a fresh secret, and divides
 //! its H and L queries by that secret. A [`Verifier`] checks every step, and is the only source of keys.
 //!
+//! A circuit in two rounds also has an `η`, which divides the bases of its early variables. Each
+//! contribution multiplies `η` by a secret of its own. See docs/protocol-2.md#groth16-in-two-rounds.
+//!
 //! Every step holds one circuit in memory at a time.
 //!
 //! ```
@@ -47,4 +50,4 @@ pub use published::is_published;
 pub use rehearsal::write_rehearsal;
 pub use steps::{Progress, Verifier, begin};
 pub use text::{InvalidText, Text};
-pub use transcript::{CircuitEntry, Transcript};
+pub use transcript::{CircuitEntry, Rounds, Transcript};

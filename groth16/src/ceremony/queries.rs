@@ -4,19 +4,28 @@
 //!
 //! ```text
 //! A_i = [u_i(τ)]₁      IC_i = [k_i(τ)]₁        for the constant and the inputs
-//! B_i = [v_i(τ)]₂      L_i = [k_i(τ) / δ]₁     for the other variables
+//! B_i = [v_i(τ)]₂      L_i = [k_i(τ) / δ]₁     for the late variables, which in one round are all others
+//!                      E_i = [k_i(τ) / η]₁     for the early variables
 //!                      H_e = [τ^e·t(τ) / δ]₁
 //! ```
 
-use blstrs::{G1Affine, G2Affine};
+use std::mem;
+
+use blstrs::{G1Affine, G1Projective, G2Affine};
+use ff::Field;
 use group::{Curve, CurveAffine};
 use rayon::prelude::*;
 
 use super::ratio::{random_weights, same_ratio};
-use super::{Phase1, contribution::Delta};
+use super::{Phase1, contribution::Divisor};
 use crate::cpu::{all_in_subgroup, column_sums, msm};
 use crate::{F, ProvingKey, R1cs, SetupError, VerifyingKey, require};
-use crate::{ffi::Point, key::Sparse, progress::Advance, secret::Secret};
+use crate::{
+    ffi::Point,
+    key::{Early, Sparse},
+    progress::Advance,
+    secret::Secret,
+};
 
 /// How many points are scaled in one task.
 const CHUNK: usize = 1 << 8;
@@ -48,6 +57,8 @@ pub(super) struct Queries {
     /// The H query, in bit-reversed order.
     pub h: Vec<G1Affine>,
     pub l: Sparse<G1Affine>,
+    /// The bases of the early variables. A circuit in one round has none.
+    pub early: Sparse<G1Affine>,
 }
 
 impl Queries {
@@ -56,7 +67,7 @@ impl Queries {
     /// The work that [`check`](Self::check) reports.
     pub const CHECK_WORK: usize = 4;
 
-    /// Derives the points for `δ = 1`. Because `u_i = Σ_j A[j][i]·L_j`, and likewise for `v` and `w`,
+    /// Derives the points for `δ = η = 1`. Because `u_i = Σ_j A[j][i]·L_j`, and likewise for `v` and `w`,
     /// each point is a linear combination of phase 1's Lagrange points.
     pub fn derive(r1cs: &R1cs, phase1: &Phase1, advance: &Advance) -> Result<Self, SetupError> {
         let [a, b, c] = r1cs.matrices();
@@ -67,33 +78,44 @@ impl Queries {
             &[(a, &phase1.beta_lagrange), (b, &phase1.alpha_lagrange), (c, &phase1.lagrange_g1)],
             advance,
         );
+        // The identity that stays behind keeps an early variable out of L.
+        let take = |&i: &u32| mem::replace(&mut k[i as usize], G1Affine::identity());
+        let bases = r1cs.early().iter().map(take).collect();
+        let early = Sparse { variables: r1cs.early().to_vec(), bases };
         let ic: Vec<G1Affine> = k.drain(..=r1cs.inputs()).collect();
         require(!ic.iter().any(Point::is_identity_vartime), SetupError::UnboundInput)?;
         let l = Sparse::new(ic.len(), k);
-        Ok(Self { ic, a: Sparse::new(0, u), b: Sparse::new(0, v), h: phase1.h.clone(), l })
+        Ok(Self { ic, a: Sparse::new(0, u), b: Sparse::new(0, v), h: phase1.h.clone(), l, early })
     }
 
     pub fn in_subgroups(&self) -> bool {
-        let in_g1 = [&self.ic, &self.a.bases, &self.h, &self.l.bases];
+        let in_g1 = [&self.ic, &self.a.bases, &self.h, &self.l.bases, &self.early.bases];
         in_g1.iter().all(|points| all_in_subgroup(points)) && all_in_subgroup(&self.b.bases)
     }
 
-    /// Divides H and L by `secret`, and reports one unit of work for each point.
+    /// Divides H and L by the secret for `δ`, and the early bases by the secret for `η`, which comes
+    /// second. Reports one unit of work for each point.
     ///
     /// The points must be in the subgroup: a multiple of a point of small order would give away the
     /// secret modulo that order.
-    pub fn divide(&mut self, secret: &Secret, advance: &Advance) {
-        let inverse = secret.inverse();
-        let chunks = self.h.par_chunks_mut(CHUNK).chain(self.l.bases.par_chunks_mut(CHUNK));
-        chunks.for_each(|points| {
-            points.iter_mut().for_each(|point| *point = inverse.times(*point));
-            advance(points.len());
-        });
+    pub fn divide(&mut self, secrets: &[Secret], advance: &Advance) {
+        let divide = |points: &mut [G1Affine], secret: &Secret| {
+            let inverse = secret.inverse();
+            points.par_chunks_mut(CHUNK).for_each(|points| {
+                points.iter_mut().for_each(|point| *point = inverse.times(*point));
+                advance(points.len());
+            });
+        };
+        divide(&mut self.h, &secrets[0]);
+        divide(&mut self.l.bases, &secrets[0]);
+        if let Some(for_eta) = secrets.get(1) {
+            divide(&mut self.early.bases, for_eta);
+        }
     }
 
-    /// Checks that these are the points for `delta`, or names an invalid query. The caller must have
-    /// checked that the points are in their subgroups, and that IC and H have the lengths that `r1cs`
-    /// needs.
+    /// Checks that these are the points for `delta` and `eta`, or names an invalid query. The caller
+    /// must have checked that the points are in their subgroups, that IC and H have the lengths that
+    /// `r1cs` needs, and that there is an `eta` if `r1cs` has early variables.
     ///
     /// For a random assignment `z`, `Σ_i z_i·u_i = Σ_j (Az)_j·L_j`, and likewise for `v` and `w`. So
     /// one random combination of the initial points comes straight from phase 1, with one product by
@@ -103,35 +125,55 @@ impl Queries {
         &self,
         r1cs: &R1cs,
         phase1: &Phase1,
-        delta: &Delta,
+        (delta, eta): (&Divisor, Option<&Divisor>),
         advance: &Advance,
     ) -> Result<(), &'static str> {
         let z = random_weights(r1cs.variables());
-        let [az, bz, cz] = r1cs.products(&z);
+        let products = r1cs.products(&z);
+        let [az, bz, _] = &products;
         let step = |holds, query| require(holds, query).inspect(|()| advance(1));
-        let times_delta_is = |current: G1Affine, initial: G1Affine| {
-            same_ratio([current, initial], [G2Affine::generator(), delta.g2])
-        };
 
         // Σ z_i·A_i = Σ (Az)_j·[L_j]₁          Σ z_i·B_i = Σ (Bz)_j·[L_j]₂
-        step(self.a.weigh(0, &z) == Some(msm(&phase1.lagrange_g1, &az).to_affine()), "A")?;
-        step(self.b.weigh(0, &z) == Some(msm(&phase1.lagrange_g2, &bz).to_affine()), "B")?;
+        step(self.a.weigh(0, &z) == Some(msm(&phase1.lagrange_g1, az).to_affine()), "A")?;
+        step(self.b.weigh(0, &z) == Some(msm(&phase1.lagrange_g2, bz).to_affine()), "B")?;
 
         // δ·Σ y_e·H_e = Σ y_e·[τ^e·t(τ)]₁
         let y = random_weights(phase1.h.len());
-        step(times_delta_is(msm(&self.h, &y).to_affine(), msm(&phase1.h, &y).to_affine()), "H")?;
+        step(is_quotient(Some(msm(&self.h, &y).to_affine()), msm(&phase1.h, &y), delta), "H")?;
 
-        // δ·Σ z_i·L_i = Σ (Az)_j·[β·L_j]₁ + (Bz)_j·[α·L_j]₁ + (Cz)_j·[L_j]₁ − Σ z_i·IC_i
-        let initial = msm(&phase1.beta_lagrange, &az)
-            + msm(&phase1.alpha_lagrange, &bz)
-            + msm(&phase1.lagrange_g1, &cz)
-            - msm(&self.ic, &z[..self.ic.len()]);
-        let current = self.l.weigh(self.ic.len(), &z);
-        step(current.is_some_and(|sum| times_delta_is(sum, initial.to_affine())), "L or input")
+        // δ·Σ z_i·L_i = Σ z_i·k_i − Σ z_i·IC_i − Σ over early i of z_i·k_i
+        // Every variable has a weight on the left, so an early one cannot have a base in L as well.
+        let mut late = weigh_k(phase1, &products) - msm(&self.ic, &z[..self.ic.len()]);
+        drop(products);
+        if let Some(eta) = eta {
+            late -= self.check_early(r1cs, phase1, eta, &z).ok_or("early")?;
+        }
+        step(is_quotient(self.l.weigh(self.ic.len(), &z), late, delta), "L or input")
+    }
+
+    /// Checks `η·Σ z_i·E_i = Σ z_i·k_i` over the early variables of `r1cs`, and returns the right side.
+    fn check_early(
+        &self,
+        r1cs: &R1cs,
+        phase1: &Phase1,
+        eta: &Divisor,
+        z: &[F],
+    ) -> Option<G1Projective> {
+        let mut early_only = vec![F::ZERO; z.len()];
+        r1cs.early().iter().for_each(|&i| early_only[i as usize] = z[i as usize]);
+        let initial = weigh_k(phase1, &r1cs.products(&early_only));
+        let holds = self.early.variables == r1cs.early()
+            && is_quotient(self.early.weigh(self.ic.len(), z), initial, eta);
+        holds.then_some(initial)
     }
 
     /// Assembles the proving key. The points must have passed [`check`](Self::check).
-    pub fn into_key(mut self, r1cs: R1cs, phase1: &Phase1, delta: &Delta) -> ProvingKey {
+    pub fn into_key(
+        mut self,
+        r1cs: R1cs,
+        phase1: &Phase1,
+        (delta, eta): (&Divisor, Option<&Divisor>),
+    ) -> ProvingKey {
         self.h.reserve_exact(self.l.bases.len());
         self.h.extend(self.l.bases);
         ProvingKey {
@@ -148,6 +190,18 @@ impl Queries {
             a: self.a,
             b: self.b,
             hl: Sparse { variables: self.l.variables, bases: self.h },
+            early: eta.map(|eta| Early { eta_g1: eta.g1, eta_g2: eta.g2, query: self.early }),
         }
     }
+}
+
+/// Computes `Σ z_i·k_i = Σ (Az)_j·[β·L_j]₁ + (Bz)_j·[α·L_j]₁ + (Cz)_j·[L_j]₁` from phase 1.
+fn weigh_k(phase1: &Phase1, [az, bz, cz]: &[Vec<F>; 3]) -> G1Projective {
+    msm(&phase1.beta_lagrange, az) + msm(&phase1.alpha_lagrange, bz) + msm(&phase1.lagrange_g1, cz)
+}
+
+/// Whether there is a `current` point, and it is `initial` divided by `divisor`.
+fn is_quotient(current: Option<G1Affine>, initial: G1Projective, divisor: &Divisor) -> bool {
+    let ratio = [G2Affine::generator(), divisor.g2];
+    current.is_some_and(|current| same_ratio([current, initial.to_affine()], ratio))
 }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use super::{Ceremony, CeremonyError, CircuitEntry, Invalid, Phase1Folder, Text, Transcript};
+use super::{
+    Ceremony, CeremonyError, CircuitEntry, Invalid, Phase1Folder, Rounds, Text, Transcript,
+};
 use super::{MAX_CIRCUITS, MAX_CONTRIBUTIONS, error::at, file::Output, queries::Queries};
 use crate::{CompileError, ProvingKey, R1cs, progress::meter, require, secret::Secret};
 
@@ -20,10 +22,16 @@ pub fn begin(
     progress: &Progress<'_>,
 ) -> Result<Transcript, CeremonyError> {
     require((1..=MAX_CIRCUITS).contains(&circuits.len()), CeremonyError::Limit)?;
-    let mut output = Output::new(path, circuits.len(), 0).map_err(at(path))?;
+    let (count, mut circuits) = (circuits.len(), circuits.peekable());
+    let rounds = match circuits.peek() {
+        Some(Ok(first)) if !first.early().is_empty() => Rounds::Two,
+        _ => Rounds::One,
+    };
+    let mut output = Output::new(path, rounds, count, 0).map_err(at(path))?;
     let mut described = Vec::new();
     for (index, r1cs) in circuits.enumerate() {
         let r1cs = r1cs?;
+        require(r1cs.early().is_empty() == (rounds == Rounds::One), CeremonyError::MixedRounds)?;
         let work = Queries::DERIVE_WORK * r1cs.variables();
         let advance = meter(work, |done, total| progress(index, done, total));
         let phase1 = phase1.load(r1cs.log_domain())?;
@@ -37,8 +45,9 @@ pub fn begin(
 }
 
 impl Ceremony {
-    /// Writes the ceremony to `path` with one more contribution, from fresh secrets. The contributor
-    /// should publish the [`head`](Transcript::head) of the transcript that is returned.
+    /// Writes the ceremony to `path` with one more contribution, from a fresh secret for each `δ` and
+    /// each `η`. The contributor should publish the [`head`](Transcript::head) of the transcript that
+    /// is returned.
     ///
     /// This checks the earlier contributions, and that every point is in its subgroup. Whether the
     /// points belong to the circuits is left to a [`Verifier`].
@@ -51,19 +60,23 @@ impl Ceremony {
         path: &Path,
         progress: &Progress<'_>,
     ) -> Result<Transcript, CeremonyError> {
-        let circuits = self.transcript.circuits.clone();
+        let (circuits, rounds) = (self.transcript.circuits.clone(), self.transcript.rounds());
         let contributions = self.transcript.contributions.len() + 1;
         require(contributions <= MAX_CONTRIBUTIONS, CeremonyError::Limit)?;
         self.transcript.check()?;
 
-        let mut output = Output::new(path, circuits.len(), contributions).map_err(at(path))?;
-        let secrets: Vec<Secret> = circuits.iter().map(|_| Secret::random()).collect();
-        for (index, (circuit, secret)) in circuits.iter().zip(&secrets).enumerate() {
-            let points = (1 << circuit.log_domain) - 1 + circuit.l as usize;
+        let mut output =
+            Output::new(path, rounds, circuits.len(), contributions).map_err(at(path))?;
+        let secrets: Vec<Secret> =
+            self.transcript.divisors().iter().map(|_| Secret::random()).collect();
+        let each = circuits.iter().zip(secrets.chunks(rounds as usize));
+        for (index, (circuit, secrets)) in each.enumerate() {
+            let points =
+                (1 << circuit.log_domain) - 1 + circuit.l as usize + circuit.early as usize;
             let advance = meter(points, |done, total| progress(index, done, total));
             let mut queries = self.next_queries(circuit)?;
             require(queries.in_subgroups(), Invalid::Subgroup(index))?;
-            queries.divide(secret, &advance);
+            queries.divide(secrets, &advance);
             output.push(&queries).map_err(at(path))?;
         }
         self.transcript.append(name, &secrets);
@@ -83,7 +96,8 @@ pub struct Verifier {
 
 impl Verifier {
     /// Checks that the ceremony has this many circuits, that it has a contribution, that each
-    /// contribution follows from those before it, and that they leave `γ ≠ ±δ`.
+    /// contribution follows from those before it, and that they leave no `δ` or `η` equal to `±γ`. In two
+    /// rounds they must also leave no two of those equal, up to sign.
     pub fn new(ceremony: Ceremony, phase1: Phase1Folder, circuits: usize) -> Result<Self, Invalid> {
         let found = ceremony.transcript.circuits.len();
         require(found == circuits, Invalid::CircuitCount(found))?;
@@ -101,7 +115,9 @@ impl Verifier {
     ) -> Result<ProvingKey, CeremonyError> {
         let (index, transcript) = (self.next, &self.ceremony.transcript);
         let circuit = *transcript.circuits.get(index).ok_or(Invalid::CircuitCount(index))?;
-        let delta = transcript.deltas()[index];
+        let (all, each) = (transcript.divisors(), transcript.rounds() as usize);
+        let own = &all[index * each..][..each];
+        let divisors = (&own[0], own.get(1));
         require(circuit.describes(&r1cs), Invalid::OtherCircuit(index))?;
 
         let advance = meter(4 + Queries::CHECK_WORK, |done, total| progress(index, done, total));
@@ -112,9 +128,9 @@ impl Verifier {
         require(phase1.hash() == circuit.phase1, Invalid::OtherPhase1(circuit.log_domain))?;
         advance(3);
         queries
-            .check(&r1cs, phase1, &delta, &advance)
+            .check(&r1cs, phase1, divisors, &advance)
             .map_err(|name| Invalid::Query(index, name))?;
         self.next += 1;
-        Ok(queries.into_key(r1cs, phase1, &delta))
+        Ok(queries.into_key(r1cs, phase1, divisors))
     }
 }

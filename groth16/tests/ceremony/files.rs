@@ -26,8 +26,8 @@ fn other_files_and_other_versions_are_told_apart() {
     let problem = |bytes: &[u8]| unreadable(stage.open(bytes));
     assert!(matches!(problem(&fixture("format-1.key")), FileError::NotACeremony));
     assert!(matches!(
-        problem(&Parts::of(&stored()).forge(|p| p.front[8] = 2)),
-        FileError::Version(2)
+        problem(&Parts::of(&stored()).forge(|p| p.front[8] = 3)),
+        FileError::Version(3)
     ));
     assert!(matches!(problem(&[stored(), vec![0]].concat()), FileError::Malformed(_)));
 }

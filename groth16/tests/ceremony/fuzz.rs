@@ -42,16 +42,27 @@ fn replace(path: &Path, bytes: &[u8]) {
 
 #[test]
 fn no_mutant_of_a_ceremony_panics_or_verifies() {
-    let (stage, original) = (Stage::small(), fixture("format-1.ceremony"));
-    let (parts, rng) = (Parts::of(&original), &mut StdRng::seed_from_u64(1));
+    try_mutants(&Stage::small(), &fixture("format-1.ceremony"), 8);
+}
+
+#[test]
+fn no_mutant_of_a_ceremony_in_two_rounds_panics_or_verifies() {
+    try_mutants(&Stage::in_two_rounds(), &fixture("format-2.ceremony"), 10);
+}
+
+/// `lists` is the number of the first circuit's [`Parts::queries`] that the format has.
+fn try_mutants(stage: &Stage, original: &[u8], lists: usize) {
+    let (parts, rng) = (Parts::of(original), &mut StdRng::seed_from_u64(1));
     let (mut unreadable, mut invalid) = (0, 0);
     for _ in 0..250 {
-        let mut bytes = original.clone();
+        let mut bytes = original.to_vec();
         match rng.random_range(0..8) {
             0 => mutate(&mut bytes, rng),
             1..4 => bytes = parts.forge(|p| mutate(&mut p.front, rng)),
             4..6 => bytes = parts.forge(|p| mutate(&mut p.contributions[1], rng)),
-            _ => bytes = parts.forge(|p| mutate(&mut p.queries[0][rng.random_range(0..8)], rng)),
+            _ => {
+                bytes = parts.forge(|p| mutate(&mut p.queries[0][rng.random_range(0..lists)], rng))
+            }
         }
         match stage.keys(&bytes) {
             Ok(_) => assert!(bytes == original),

@@ -85,6 +85,8 @@ fn the_initial_points_are_those_of_a_setup_that_knows_the_trapdoor() {
             g1(key.h()),
             g1(key.l().bases),
             words(key.l().variables),
+            Vec::new(),
+            Vec::new(),
         ];
         assert!(*queries == expected, "{r1cs:?}");
     }

@@ -9,3 +9,4 @@ mod keys;
 mod phase1;
 mod refusals;
 mod stage;
+mod two_rounds;

@@ -7,7 +7,7 @@ use blstrs::{G1Affine, G2Affine};
 use group::CurveAffine;
 use sha2::{Digest, Sha256};
 use sumac_groth16::ceremony::*;
-use sumac_groth16::synthetic::DenseCircuit;
+use sumac_groth16::synthetic::{DenseCircuit, FractionCircuit};
 use sumac_groth16::{ProvingKey, R1cs, Trapdoor};
 use tempfile::TempDir;
 
@@ -40,6 +40,11 @@ impl Stage {
     pub fn small() -> Self {
         let dense = R1cs::compile(DenseCircuit::filling(2));
         Self::new(vec![R1cs::compile(Cube(0)).unwrap(), dense.unwrap()])
+    }
+
+    /// The circuits of the stored ceremony in two rounds, with three early variables and with two.
+    pub fn in_two_rounds() -> Self {
+        Self::new([3, 2].map(|count| FractionCircuit::new(count).compile()).to_vec())
     }
 
     pub fn path(&self) -> PathBuf {
@@ -106,8 +111,9 @@ pub struct Parts {
     /// The header, the subject and the circuits' descriptions.
     pub front: Vec<u8>,
     pub contributions: Vec<Vec<u8>>,
-    /// For each circuit: IC; A and its variables; B and its variables; H; L and its variables.
-    pub queries: Vec<[Vec<u8>; 8]>,
+    /// For each circuit: IC; A and its variables; B and its variables; H; L and its variables; the
+    /// early bases and their variables, which are empty in format 1.
+    pub queries: Vec<[Vec<u8>; 10]>,
 }
 
 impl Parts {
@@ -116,8 +122,9 @@ impl Parts {
     pub const B: usize = 3;
     pub const H: usize = 5;
     pub const L: usize = 6;
+    pub const EARLY: usize = 8;
 
-    /// Where a circuit's `log_domain`, `inputs`, `a`, `b` and `l` start.
+    /// Where a circuit's `log_domain`, `inputs`, `a`, `b` and `l` start, in format 1.
     pub fn counts(circuit: usize) -> usize {
         20 + 256 + 116 * circuit + 96
     }
@@ -126,13 +133,17 @@ impl Parts {
         let word = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()) as usize;
         let mut rest = bytes;
         let mut take = |length| rest.split_off(..length).unwrap().to_vec();
-        let front = take(20 + 256 + 116 * word(12));
-        let contributions = (0..word(16)).map(|_| take(256 + 672 * word(12))).collect();
+        let (format, extra) = (word(8), 4 * (word(8) - 1));
+        let front = take(20 + 256 + (116 + extra) * word(12));
+        let contributions = (0..word(16)).map(|_| take(256 + 672 * format * word(12))).collect();
         let queries = |circuit| {
-            let [k, inputs, a, b, l] = [0, 4, 8, 12, 16].map(|at| word(Self::counts(circuit) + at));
+            let counts = Self::counts(circuit) + extra * circuit;
+            let [k, inputs, a, b, l] = [0, 4, 8, 12, 16].map(|at| word(counts + at));
+            let e = if format == 2 { word(counts + 20) } else { 0 };
             let h = (1 << k) - 1;
             take(32);
-            [(inputs + 1) * G1, a * G1, a * 4, b * G2, b * 4, h * G1, l * G1, l * 4].map(&mut take)
+            [(inputs + 1) * G1, a * G1, a * 4, b * G2, b * 4, h * G1, l * G1, l * 4, e * G1, e * 4]
+                .map(&mut take)
         };
         Self { front, contributions, queries: (0..word(12)).map(queries).collect() }
     }

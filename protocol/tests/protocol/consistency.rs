@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 use sumac_protocol::{
     encoding::{Bytes, Hash},
-    log::{consistency_proof, is_consistent, leaf_hash, root},
+    log::{Frontier, consistency_proof, consistency_subtrees, is_consistent, leaf_hash, root},
 };
 
 fn leaves(count: u8) -> Vec<Hash> {
@@ -55,4 +55,23 @@ fn a_proof_holds_for_its_two_trees_and_for_nothing_near_them() {
             assert!(!is_consistent(tree(old), tree(new), &altered));
         }
     }
+}
+
+#[test]
+fn each_hash_of_a_proof_follows_from_one_frontier_and_one_leaf() {
+    let (all, mut frontiers) = (leaves(37), vec![Frontier::default()]);
+    for leaf in &all {
+        let mut next = frontiers[frontiers.len() - 1].clone();
+        next.push(*leaf);
+        frontiers.push(next);
+    }
+    let subtree = |start, end: u64| {
+        frontiers[end as usize - 1].next_subtree(start, all[end as usize - 1])
+    };
+    for (old, new) in (0..=37).flat_map(|new| (0..=new).map(move |old| (old, new))) {
+        let subtrees = consistency_subtrees(old as u64, new as u64);
+        let proof: Option<Vec<_>> = subtrees.iter().map(|r| subtree(r.start, r.end)).collect();
+        assert_eq!(proof, Some(consistency_proof(&all[..new], old)));
+    }
+    assert_eq!([subtree(1, 3), subtree(2, 5), subtree(9, 5)], [None; 3]);
 }

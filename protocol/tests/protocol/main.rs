@@ -1,10 +1,13 @@
 //! The protocol's primitives and formats, each against a plain version or an outside reference.
 
+mod attestation;
 mod changes;
 mod checkpoint;
 mod consistency;
 mod curve;
 mod encoding;
+mod forged;
+mod hiding;
 mod log;
 mod nonce;
 mod poseidon;

@@ -7,7 +7,10 @@ use sumac_apps::token::Token;
 use sumac_framework::app::{AnyApp, App, Registry};
 use sumac_host::{lock::FolderLock, say};
 use sumac_keys::{Secrets, Sizes};
-use sumac_protocol::{keys::KeySet, service::Mode};
+use sumac_protocol::{
+    keys::{KeySet, Protocol},
+    service::Mode,
+};
 
 use crate::progress::circuit_bars;
 
@@ -22,7 +25,7 @@ pub enum Preset {
     Production,
 }
 
-/// Which app, in which mode, and at which sizes.
+/// Which app, in which mode, under which protocol, and at which sizes.
 #[derive(Clone, Default, clap::Args)]
 pub struct Circuits {
     /// The app [default: ledger, or an outside program's first app; `upgrade` keeps the service's]
@@ -31,23 +34,42 @@ pub struct Circuits {
     /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
     #[arg(long)]
     pub mode: Option<Mode>,
+    /// 1, or 2: cheaper proofs, and an audit of only the records that were touched, for a private service [default: 1]
+    #[arg(long, value_name = "1|2")]
+    pub protocol: Option<Protocol>,
     /// The circuits' sizes [default: small; `upgrade` keeps the service's]
     #[arg(long)]
     pub sizes: Option<Preset>,
     /// The request circuits' sizes instead, as powers of two
     #[arg(long, value_delimiter = ',', value_name = "N,..")]
     pub request_sizes: Option<Vec<u8>>,
-    /// The audit circuit's size instead
+    /// The audit circuit's size instead, or under protocol 2 that of the node and leaf circuits
     #[arg(long, value_name = "N")]
     pub audit_size: Option<u8>,
-    /// The combine circuit's size instead
+    /// The combine circuit's size instead, under protocol 1
     #[arg(long, value_name = "N")]
     pub combine_size: Option<u8>,
 }
 
 impl Circuits {
-    /// Returns the app and the circuit sizes that the flags ask for.
+    /// Fails if the flags ask for protocol 2 together with something that needs protocol 1.
+    pub fn require_compatible(&self) -> Result<()> {
+        if self.protocol == Some(Protocol::EpochSum) {
+            ensure!(
+                self.app.as_deref() != Some(Token::NAME),
+                "--protocol 2 conflicts with the token: its state is published, which needs protocol 1"
+            );
+            ensure!(
+                self.mode != Some(Mode::Published),
+                "--protocol 2 conflicts with --mode published: a published service needs protocol 1"
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns the app and the circuit sizes that the flags ask for, if keys can be made for them.
     pub fn resolve(&self, registry: &Registry) -> Result<(&'static dyn AnyApp, Sizes)> {
+        self.require_compatible()?;
         let first = registry.apps().first().map_or("", |app| app.name());
         let app = find_app(registry, self.app.as_deref().unwrap_or(first))?;
         let preset = match self.sizes.unwrap_or(Preset::Small) {
@@ -58,13 +80,22 @@ impl Circuits {
         let is_token = app.name() == Token::NAME;
         let mode = self.mode.unwrap_or(if is_token { Mode::Published } else { Mode::default() });
         ensure!(!is_token || mode == Mode::Published, "a token's state is always published");
-        let preset = preset.in_mode(mode);
+        let protocol = self.protocol.unwrap_or_default();
+        if protocol == Protocol::EpochSum {
+            ensure!(
+                self.combine_size.is_none(),
+                "protocol 2 has no combine circuit: leave out --combine-size"
+            );
+        }
+        let preset = preset.in_mode(mode).under(protocol);
         let sizes = Sizes {
-            mode: preset.mode,
+            mode,
+            protocol,
             request: self.request_sizes.clone().unwrap_or(preset.request),
             audit: self.audit_size.unwrap_or(preset.audit),
             combine: self.combine_size.unwrap_or(preset.combine),
         };
+        sizes.checked(app)?;
         Ok((app, sizes))
     }
 }

@@ -3,15 +3,16 @@
 //!
 //! | File | Contents |
 //! |---|---|
-//! | `development-DIGEST.key` | The key of the circuit with this [`R1cs::digest`] |
+//! | `development-DIGEST.key` | The key of the circuit with this [`R1cs::digest`], which covers its early variables |
 //! | `index/NAME.json` | An [`Entry`]: the key that one program compiled for one circuit |
 //!
 //! An entry never leads to a stale key, because it counts only while all of this is unchanged:
 //!
 //! - the bytes of the running program, which hold the code of the circuits and of every app;
-//! - the app's name, the mode, the role and the size;
+//! - the app's name, the protocol, the mode, the role and the size;
 //! - the constraints of the circuit's [`Sample`], which tell apart two apps of one name in one
-//!   program, and an app whose rules depend on something that it reads at run time;
+//!   program, and an app whose rules depend on something that it reads at run time. Under protocol 2
+//!   the sample has early variables, and the lookup tables of the circuit's own size;
 //! - the bytes of the key file, and the entry itself.
 //!
 //! Otherwise the circuit is compiled, and its key is found by its digest or is made again.
@@ -41,12 +42,11 @@ use sumac_host::{
 };
 use sumac_protocol::{
     encoding::{Bytes, Hash, Transcript},
-    keys::{CircuitKey, Role, development_secrets},
-    service::Mode,
+    keys::{CircuitKey, Role, development_eta, development_secrets},
 };
 
 use crate::{
-    KeyError, compile,
+    KeyError, Sizes, compile,
     files::{describe, write},
 };
 
@@ -55,11 +55,11 @@ const PROGRAM: &str = "/proc/self/exe";
 /// How much of a file one task checks.
 const PIECE_BYTES: u64 = 1 << 20;
 
-/// The cache, as it serves one app in one mode.
+/// The cache, as it serves one app under one protocol and in one mode.
 pub(super) struct Cache<'a> {
     folder: &'a Path,
     app: &'a dyn AnyApp,
-    mode: Mode,
+    sizes: &'a Sizes,
     /// The hash of the running program. If the program cannot be read, the index is not used.
     program: Option<Hash>,
 }
@@ -74,10 +74,10 @@ struct Entry {
 }
 
 impl<'a> Cache<'a> {
-    pub fn open(folder: &'a Path, app: &'a dyn AnyApp, mode: Mode) -> Result<Self, KeyError> {
+    pub fn open(folder: &'a Path, app: &'a dyn AnyApp, sizes: &'a Sizes) -> Result<Self, KeyError> {
         fs::create_dir_all(folder).map_err(FileError::at(folder))?;
         let program = checksum(Path::new(PROGRAM), |piece| Sha256::digest(piece)).ok();
-        Ok(Self { folder, app, mode, program })
+        Ok(Self { folder, app, sizes, program })
     }
 
     /// Puts a circuit's key at `path`, if the index has a valid entry for the circuit.
@@ -124,7 +124,8 @@ impl<'a> Cache<'a> {
     /// A hash of an entry, of its key file as it is now, and of its circuit's sample as it is now.
     fn seal(&self, digest: &Hash, circuit: &CircuitKey) -> Result<Hash, KeyError> {
         let (role, capacity) = (circuit.role, circuit.capacity as usize);
-        let sample = compile(&Sample(Blank { app: self.app, mode: self.mode, role, capacity }))?;
+        let scheme = self.sizes.scheme(circuit.size);
+        let sample = compile(&Sample(Blank { app: self.app, scheme, role, capacity }))?;
         // This looks for damage, which a CRC finds at the speed of memory. Whoever loads the key
         // checks its SHA-256 as well.
         let file = checksum(&self.key_path(digest), |piece| crc32fast::hash(piece).to_le_bytes())?;
@@ -140,7 +141,7 @@ impl<'a> Cache<'a> {
         let name = Transcript::new("sumac/key index")
             .bytes(self.program?.0)
             .bytes(self.app.name())
-            .bytes(format!("{} {role} {size}", self.mode));
+            .bytes(format!("{} {} {role} {size}", self.sizes.protocol, self.sizes.mode));
         Some(self.folder.join(format!("index/{}.json", name.finish())))
     }
 }
@@ -154,7 +155,8 @@ fn read_or_make(
     if let Some(key) = ProvingKey::read(path).ok().filter(|key| *key.r1cs() == r1cs) {
         return Ok(key);
     }
-    let key = setup(r1cs, &Trapdoor::from_scalars(development_secrets()), progress)?;
+    let trapdoor = Trapdoor::from_scalars(development_secrets()).with_eta(development_eta());
+    let key = setup(r1cs, &trapdoor, progress)?;
     write(&key, path)?;
     // This keeps other programs from writing through a link, on file systems that have modes.
     let mut permissions = fs::metadata(path).map_err(FileError::at(path))?.permissions();

@@ -30,6 +30,10 @@ impl Sink for Rows {
         };
     }
 
+    fn early(&mut self, _: api::Variable, _: F) {
+        self.compiler.early();
+    }
+
     fn constraint(&mut self, _: Origin<'_>, a: &Form, b: &Form, c: &Form) {
         for (terms, form) in self.row.iter_mut().zip([a, b, c]) {
             terms.clear();

@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 
 use sumac_groth16::{CompileError, KeyFileError, SetupError};
 use sumac_host::files::FileError;
-use sumac_protocol::keys::Role;
+use sumac_protocol::{keys::Role, memory::epoch_sum::tree::KEY_BITS};
 
 /// Why keys could not be made, adopted or loaded.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +14,12 @@ pub enum KeyError {
     Size { app: &'static str, role: Role, size: u8, least: u8, most: u8 },
     #[error("a service needs from 1 to 16 sizes of request circuit")]
     SizeCount,
+    #[error("protocol 2 makes only private services: a published one needs protocol 1")]
+    Published,
+    #[error("{app} has keys of {bits} bits, and protocol 2 takes at most {KEY_BITS}")]
+    KeyBits { app: &'static str, bits: usize },
+    #[error("keys.json names no {role} key of size {size}")]
+    Unnamed { role: Role, size: u8 },
     #[error(transparent)]
     Compile(#[from] CompileError),
     #[error(transparent)]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use sumac_circuits::sizes::Blank;
-use sumac_groth16::{ProvingKey, VerifyingKey};
+use sumac_groth16::ProvingKey;
 use sumac_host::{files::FileError, json::read_json};
 use sumac_protocol::{
     encoding::Bytes,
@@ -26,7 +26,7 @@ pub fn load(folder: &Path, circuit: &CircuitKey) -> Result<ProvingKey, KeyError>
 /// Reads the proving key at `path`, and checks that it is the key of `circuit`.
 pub fn load_file(path: PathBuf, circuit: &CircuitKey) -> Result<ProvingKey, KeyError> {
     match ProvingKey::read(&path) {
-        Ok(key) if to_wire(key.verifying_key()) == circuit.key => Ok(key),
+        Ok(key) if to_wire(&key) == circuit.key => Ok(key),
         Ok(_) => Err(KeyError::Mismatch(path)),
         Err(source) => Err(KeyError::File { path, source }),
     }
@@ -41,19 +41,21 @@ pub(crate) fn write(key: &ProvingKey, path: &Path) -> Result<(), KeyError> {
     key.write(path).map_err(|source| KeyError::File { path: path.to_owned(), source })
 }
 
-/// Converts a verifying key to the encoding that a trace holds.
-fn to_wire(key: &VerifyingKey) -> proof::VerifyingKey {
+/// Returns the verifying key of `key`, in the encoding that a trace holds.
+fn to_wire(key: &ProvingKey) -> proof::VerifyingKey {
+    let eta = key.eta().map(|(_, eta_g2)| Bytes(eta_g2.to_compressed()));
+    let key = key.verifying_key();
     proof::VerifyingKey {
         alpha: Bytes(key.alpha_g1.to_compressed()),
         beta: Bytes(key.beta_g2.to_compressed()),
         gamma: Bytes(key.gamma_g2.to_compressed()),
         delta: Bytes(key.delta_g2.to_compressed()),
+        eta,
         ic: key.ic.iter().map(|point| Bytes(point.to_compressed())).collect(),
     }
 }
 
 /// What `keys.json` says of the circuit `blank`, whose proving key is `key`.
 pub(crate) fn describe(blank: &Blank<'_>, size: u8, key: &ProvingKey) -> CircuitKey {
-    let (capacity, key) = (blank.capacity as u32, to_wire(key.verifying_key()));
-    CircuitKey { role: blank.role, size, capacity, key }
+    CircuitKey { role: blank.role, size, capacity: blank.capacity as u32, key: to_wire(key) }
 }

@@ -50,7 +50,7 @@ pub fn generate(
 ) -> Result<KeySet, KeyError> {
     let cache = match secrets {
         Secrets::Random => None,
-        Secrets::Development(cache) => Some(Cache::open(cache, app, sizes.mode)?),
+        Secrets::Development(cache) => Some(Cache::open(cache, app, sizes)?),
     };
     fill_folder(app, sizes, folder, progress, |role, size, path| {
         let progress = |done, total| progress(role, size, done, total);
@@ -143,7 +143,7 @@ pub fn adopt(
     fill_folder(app, &sizes, folder, progress, |role, size, destination| {
         let path = file(from, role, size);
         let named = offered.circuits.iter().find(|key| (key.role, key.size) == (role, size));
-        let key = load(from, named.expect("the sizes come from these keys"))?;
+        let key = load(from, named.ok_or(KeyError::Unnamed { role, size })?)?;
         let blank = sizes.circuit(app, role, size)?;
         if *key.r1cs() != compile(&blank)? {
             return Err(KeyError::OtherCircuit(path));

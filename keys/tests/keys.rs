@@ -14,16 +14,20 @@ use sumac_apps::{
     built_in,
     ledger::{Ledger, Operation, Outcome},
 };
-use sumac_circuits::{api::Num, sizes::Blank, slot::Slot};
+use sumac_circuits::{
+    api::Num,
+    sizes::{Blank, Scheme},
+    slot::Slot,
+};
 use sumac_framework::app::{
     AnyApp, App, Emitted, Encoded, Erased, Invalid, Shape, State, StateError,
 };
-use sumac_groth16::R1cs;
+use sumac_groth16::{R1cs, Trapdoor, setup};
 use sumac_keys::{KeyError, Secrets, Sizes};
 use sumac_protocol::{
     F,
     encoding::Bytes,
-    keys::{KeySet, Role},
+    keys::{KeySet, Protocol, Role},
     service::Mode,
 };
 use sumac_testkit::Synthesis;
@@ -35,11 +39,13 @@ const LEDGER: &dyn AnyApp = Erased::<Ledger>::APP;
 struct Site {
     cache: TempDir,
     folders: TempDir,
+    protocol: Protocol,
 }
 
 impl Site {
     fn new() -> Self {
-        Self { cache: tempfile::tempdir().unwrap(), folders: tempfile::tempdir().unwrap() }
+        let [cache, folders] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        Self { cache, folders, protocol: Protocol::SetHash }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -47,7 +53,8 @@ impl Site {
     }
 
     fn attempt(&self, app: &dyn AnyApp, request: u8, folder: &str) -> Result<KeySet, KeyError> {
-        let sizes = Sizes { mode: Mode::Private, request: vec![request], audit: 12, combine: 10 };
+        let sizes = Sizes { request: vec![request], audit: 12, combine: 10, ..Sizes::production() };
+        let sizes = sizes.under(self.protocol);
         let secrets = Secrets::Development(self.cache.path().to_owned());
         sumac_keys::generate(app, &sizes, &secrets, &self.path(folder), &|_, _, _, _| ())
     }
@@ -56,7 +63,8 @@ impl Site {
     fn generate(&self, app: &dyn AnyApp, request: u8, folder: &str) -> KeySet {
         let set = self.attempt(app, request, folder).unwrap();
         for circuit in &set.circuits {
-            let blank = Blank::filling(app, set.mode, circuit.role, circuit.size).unwrap();
+            let scheme = Scheme::new(self.protocol, set.mode, circuit.size);
+            let blank = Blank::filling(app, scheme, circuit.role, circuit.size).unwrap();
             let key = sumac_keys::load(&self.path(folder), circuit).unwrap();
             assert_eq!(circuit.capacity as usize, blank.capacity);
             assert_eq!(*key.r1cs(), sumac_keys::compile(&blank).unwrap());
@@ -85,6 +93,8 @@ fn alter(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
 
 /// What a [`Variant`] adds to the ledger's rules.
 trait Rules: Send + Sync + 'static {
+    const KEY_BITS: usize = Ledger::SHAPE.key_bits;
+
     fn step(_: &mut Slot<'_, '_>) {}
     fn finish(_: &[Emitted<'_>]) {}
 }
@@ -95,7 +105,7 @@ struct Variant<R>(PhantomData<R>);
 impl<R: Rules> App for Variant<R> {
     const NAME: &'static str = Ledger::NAME;
     const VERSION: u32 = Ledger::VERSION;
-    const SHAPE: Shape = Ledger::SHAPE;
+    const SHAPE: Shape = Shape { key_bits: R::KEY_BITS, ..Ledger::SHAPE };
     type Operation = Operation;
     type Outcome = Outcome;
 
@@ -139,7 +149,7 @@ fn key_files_are_byte_for_byte_the_pinned_ones() {
 fn a_circuit_compiles_to_the_matrices_of_its_bellman_form() {
     for &app in built_in().apps() {
         for role in [Role::Request, Role::Audit, Role::Combine] {
-            let blank = Blank { app, mode: Mode::Published, role, capacity: 2 };
+            let blank = Blank { app, scheme: Scheme::SetHash(Mode::Published), role, capacity: 2 };
             assert_eq!(
                 sumac_keys::compile(&blank).unwrap(),
                 R1cs::compile(Synthesis(&blank)).unwrap()
@@ -271,4 +281,113 @@ fn a_size_that_is_too_small_is_refused_before_any_key_is_made() {
     let error = site.attempt(LEDGER, 12, "keys").unwrap_err();
     assert!(matches!(error, KeyError::Size { role: Role::Request, size: 12, .. }), "{error}");
     assert!(files(site.cache.path()).is_empty() && !site.path("keys").exists());
+}
+
+#[test]
+fn one_cache_serves_both_protocols_and_never_mixes_their_keys() {
+    let mut site = Site::new();
+    let plain = site.generate(LEDGER, 14, "plain");
+    site.protocol = Protocol::EpochSum;
+    let cold = site.generate(LEDGER, 14, "cold");
+    let roles: Vec<_> = cold.circuits.iter().map(|circuit| circuit.role).collect();
+    assert_eq!((cold.protocol(), &roles[..]), (site.protocol, &site.protocol.roles()[..]));
+    for circuit in &cold.circuits {
+        assert!(circuit.is_development() && circuit.key.eta.is_some());
+        circuit.key.prepare().unwrap();
+    }
+    assert_eq!(site.attempt(LEDGER, 14, "warm").unwrap(), cold);
+    assert_eq!(site.inode("cold/node-12.key"), site.inode("warm/node-12.key"));
+
+    site.protocol = Protocol::SetHash;
+    assert_eq!(site.attempt(LEDGER, 14, "plain again").unwrap(), plain);
+    assert_eq!(site.inode("plain/request-14.key"), site.inode("plain again/request-14.key"));
+}
+
+#[test]
+fn an_app_that_changes_only_a_lookup_never_gets_the_old_key() {
+    static NARROW: AtomicBool = AtomicBool::new(false);
+    struct Changing;
+    impl Rules for Changing {
+        fn step(slot: &mut Slot<'_, '_>) {
+            slot.operation()[2].to_uint("a limit", if NARROW.load(Relaxed) { 60 } else { 61 });
+        }
+    }
+
+    let site = Site { protocol: Protocol::EpochSum, ..Site::new() };
+    let app = Erased::<Variant<Changing>>::APP;
+    let wide = site.attempt(app, 14, "keys").unwrap();
+    NARROW.store(true, Relaxed);
+    assert_ne!(site.generate(app, 14, "keys").circuits[0], wide.circuits[0]);
+}
+
+#[test]
+fn keys_of_protocol_2_are_adopted_only_as_they_are_named_and_for_this_builds_circuits() {
+    let (site, quiet) = (Site::new(), &|_, _, _, _| ());
+    let sizes = Sizes { audit: 12, ..Sizes::smallest(LEDGER) }.under(Protocol::EpochSum);
+    let (made, adopted) = (site.path("made"), site.path("adopted"));
+    let set = sumac_keys::generate(LEDGER, &sizes, &Secrets::Random, &made, quiet).unwrap();
+    assert!(!set.circuits.iter().any(|key| key.is_development()));
+    assert_eq!(Sizes::of(&set), sizes);
+    assert_eq!(sumac_keys::adopt(LEDGER, &made, &adopted, quiet).unwrap(), set);
+
+    let refusal = |change: &dyn Fn(&mut KeySet)| {
+        let mut named = set.clone();
+        change(&mut named);
+        alter(&made.join("keys.json"), |bytes| *bytes = serde_json::to_vec(&named).unwrap());
+        sumac_keys::adopt(LEDGER, &made, &adopted, quiet).unwrap_err()
+    };
+    let other_eta = refusal(&|named| named.circuits[0].key.eta = set.circuits[1].key.eta);
+    assert!(matches!(other_eta, KeyError::Mismatch(_)), "{other_eta}");
+    let no_leaf = refusal(&|named| named.circuits.truncate(2));
+    assert!(matches!(no_leaf, KeyError::Unnamed { role: Role::Leaf, size: 12 }), "{no_leaf}");
+    let no_audit = refusal(&|named| named.circuits.truncate(1));
+    assert!(matches!(no_audit, KeyError::Size { role: Role::Node, .. }), "{no_audit}");
+
+    // The same constraints, with every variable late, would let a prover choose after the challenges.
+    let node = Blank::filling(LEDGER, Scheme::EpochSum { size: 12 }, Role::Node, 12).unwrap();
+    let all_late = setup(R1cs::compile(Synthesis(&node)).unwrap(), &Trapdoor::random(), &|_, _| ());
+    let all_late = all_late.unwrap();
+    all_late.write(&made.join("node-12.key")).unwrap();
+    let other_circuit = refusal(&|named| {
+        let (key, named) = (all_late.verifying_key(), &mut named.circuits[1].key);
+        named.alpha = Bytes(key.alpha_g1.to_compressed());
+        [named.beta, named.gamma, named.delta] =
+            [key.beta_g2, key.gamma_g2, key.delta_g2].map(|point| Bytes(point.to_compressed()));
+        named.ic = key.ic.iter().map(|point| Bytes(point.to_compressed())).collect();
+        named.eta = None;
+    });
+    assert!(matches!(other_circuit, KeyError::OtherCircuit(_)), "{other_circuit}");
+}
+
+#[test]
+fn a_large_audit_of_protocol_2_has_smaller_circuits_too() {
+    let of_audit = |audit| Sizes { audit, ..Sizes::smallest(LEDGER) }.under(Protocol::EpochSum);
+    assert_eq!(of_audit(17).audit_circuits(), [(Role::Node, 17), (Role::Leaf, 17)]);
+    let circuits = of_audit(18).checked(LEDGER).unwrap();
+    let expected = [(Role::Node, 14), (Role::Node, 18), (Role::Leaf, 14), (Role::Leaf, 18)];
+    assert_eq!(circuits[1..], expected);
+    assert_eq!(Sizes::of_circuits(Mode::Private, Protocol::EpochSum, &circuits), of_audit(18));
+}
+
+#[test]
+fn protocol_2_refuses_a_published_service_and_any_size_out_of_range() {
+    let sizes = Sizes::smallest(LEDGER).under(Protocol::EpochSum);
+    let published = sizes.clone().in_mode(Mode::Published).checked(LEDGER);
+    assert!(matches!(published, Err(KeyError::Published)));
+    for audit in [0, 5, 25, u8::MAX] {
+        let refused = Sizes { audit, ..sizes.clone() }.checked(LEDGER);
+        assert!(matches!(refused, Err(KeyError::Size { role: Role::Node, .. })), "{audit}");
+    }
+}
+
+#[test]
+fn protocol_2_refuses_an_app_whose_keys_are_too_wide_for_the_tree() {
+    struct Wide;
+    impl Rules for Wide {
+        const KEY_BITS: usize = 253;
+    }
+
+    let sizes = Sizes::smallest(LEDGER).under(Protocol::EpochSum);
+    let refused = sizes.checked(Erased::<Variant<Wide>>::APP);
+    assert!(matches!(refused, Err(KeyError::KeyBits { bits: 253, .. })));
 }

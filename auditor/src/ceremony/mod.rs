@@ -15,11 +15,18 @@ use sumac_circuits::sizes::Blank;
 use sumac_framework::app::{AnyApp, Registry};
 use sumac_groth16::{
     ProvingKey,
-    ceremony::{self, Ceremony, CeremonyError, Phase1, Phase1Folder, Text, Transcript, Verifier},
+    ceremony::{
+        self, Ceremony, CeremonyError, CircuitEntry, Phase1, Phase1Folder, Rounds, Text,
+        Transcript, Verifier,
+    },
 };
 use sumac_host::{remark, say};
 use sumac_keys::Sizes;
-use sumac_protocol::{encoding::Bytes, keys::Role, service::Mode};
+use sumac_protocol::{
+    encoding::Bytes,
+    keys::{Protocol, Role},
+    service::Mode,
+};
 
 use crate::{
     progress::circuit_bars,
@@ -126,7 +133,7 @@ fn new(output: &Path, circuits: &Circuits, phase1: &Path, registry: &Registry) -
     }
     let transcript = ceremony::begin(
         output,
-        subject(app, sizes.mode).parse().context("the app's name is too long")?,
+        subject(app, &sizes).parse().context("the app's name is too long")?,
         Phase1Folder::new(phase1),
         blanks.iter().map(|(_, blank)| sumac_keys::compile(blank)),
         &bars(blanks.iter().map(|(size, blank)| (blank.role, *size)).collect()),
@@ -182,7 +189,8 @@ struct Checking {
 }
 
 impl Checking {
-    /// The app, the mode and the sizes are the file's word. The constraints come from this build.
+    /// The app, the mode, the protocol and the sizes are the file's word. The constraints, and which
+    /// variables are early, come from this build.
     fn start(check: &Check, registry: &Registry) -> Result<Self> {
         let ceremony = Ceremony::open(&check.input)?;
         let transcript = ceremony.transcript().clone();
@@ -191,15 +199,13 @@ impl Checking {
         let app = find_app(registry, name)?;
         let mode =
             if found.unescaped().ends_with(PUBLISHED) { Mode::Published } else { Mode::Private };
-        let built = subject(app, mode);
+        let sizes = Sizes::of_circuits(mode, protocol(&transcript), &roles(&transcript));
+        let built = subject(app, &sizes);
         ensure!(found.unescaped() == built, "the ceremony is for \"{found}\", not {built}");
 
-        let domains: Vec<u8> = roles(&transcript).into_iter().map(|(_, size)| size).collect();
-        let [ref request @ .., audit, combine] = domains[..] else {
-            bail!("the ceremony has too few circuits for a service");
-        };
-        let sizes = Sizes { mode, request: request.to_vec(), audit, combine };
-        let circuits = request.iter().collect::<BTreeSet<_>>().len() + 2;
+        ensure!(!sizes.request.is_empty(), "the ceremony has too few circuits for a service");
+        let requests = sizes.request.iter().collect::<BTreeSet<_>>().len();
+        let circuits = requests + sizes.audit_circuits().len();
         let verifier = Verifier::new(ceremony, Phase1Folder::new(&check.phase1), circuits)
             .map_err(CeremonyError::from)?;
 
@@ -253,20 +259,31 @@ const VERSION: &str = " version ";
 /// Ends the subject of a ceremony for a published service.
 const PUBLISHED: &str = ", published";
 
-fn subject(app: &dyn AnyApp, mode: Mode) -> String {
-    let mode = if mode == Mode::Published { PUBLISHED } else { "" };
-    format!("{}{VERSION}{}{mode}", app.name(), app.version())
+fn subject(app: &dyn AnyApp, sizes: &Sizes) -> String {
+    let protocol = if sizes.protocol == Protocol::EpochSum { ", protocol 2" } else { "" };
+    let mode = if sizes.mode == Mode::Published { PUBLISHED } else { "" };
+    format!("{}{VERSION}{}{protocol}{mode}", app.name(), app.version())
+}
+
+fn protocol(transcript: &Transcript) -> Protocol {
+    match transcript.rounds() {
+        Rounds::One => Protocol::SetHash,
+        Rounds::Two => Protocol::EpochSum,
+    }
 }
 
 /// Each circuit's role and size. They come in the order of [`Sizes::circuits`].
 fn roles(transcript: &Transcript) -> Vec<(Role, u8)> {
-    let circuits = transcript.circuits();
-    let role = |index| match circuits.len() - index {
-        1 => Role::Combine,
-        2 => Role::Audit,
-        _ => Role::Request,
-    };
-    circuits.iter().enumerate().map(|(i, circuit)| (role(i), circuit.log_domain as u8)).collect()
+    let as_request = |circuit: &CircuitEntry| (Role::Request, circuit.log_domain as u8);
+    let mut circuits: Vec<_> = transcript.circuits().iter().map(as_request).collect();
+    // Under protocol 2 the last circuit has the audit's size, which says how many circuits audit.
+    let audit = circuits.last().map_or(0, |&(_, size)| size);
+    let audits =
+        Sizes { audit, ..Sizes::production() }.under(protocol(transcript)).audit_circuits();
+    for (circuit, &(role, _)) in circuits.iter_mut().rev().zip(audits.iter().rev()) {
+        circuit.0 = role;
+    }
+    circuits
 }
 
 fn bars(circuits: Vec<(Role, u8)>) -> impl Fn(usize, u64, u64) + Sync {

@@ -315,9 +315,11 @@ fn an_app_that_changes_only_a_lookup_never_gets_the_old_key() {
 
     let site = Site { protocol: Protocol::EpochSum, ..Site::new() };
     let app = Erased::<Variant<Changing>>::APP;
-    let wide = site.attempt(app, 14, "keys").unwrap();
+    site.attempt(app, 14, "wide").unwrap();
     NARROW.store(true, Relaxed);
-    assert_ne!(site.generate(app, 14, "keys").circuits[0], wide.circuits[0]);
+    site.generate(app, 14, "narrow");
+    // Only private variables differ, so the development verifying keys may be the same.
+    assert_ne!(site.inode("wide/request-14.key"), site.inode("narrow/request-14.key"));
 }
 
 #[test]

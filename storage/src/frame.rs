@@ -2,7 +2,8 @@
 //!
 //! A frame is the [`Point`] before it, its own [`Mark`] and a [`Change`], in postcard, and then the
 //! hash of those. It has the same bytes in the store, in an archive and in a backup, so no type here
-//! may change without a new format.
+//! may change without a new format. A new kind of change may be added at the end, if only a new kind of
+//! service writes it.
 
 use std::iter;
 
@@ -54,6 +55,25 @@ pub(crate) fn add_writes(values: &mut Values, first: u64, commits: &[Commit]) {
     }
 }
 
+/// A write to one key of a table. See [`Store::edit`](crate::Store::edit).
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Edit {
+    /// The table that holds the key.
+    pub table: Table,
+    /// The key to write or to remove.
+    #[serde(with = "serde_bytes")]
+    pub key: Vec<u8>,
+    /// The key's new value, or `None` to remove the key.
+    #[serde(with = "serde_bytes")]
+    pub value: Option<Vec<u8>>,
+}
+
+/// Adds to `values` what `edits` write. Of two edits to one key, the later counts.
+pub(crate) fn add_edits(values: &mut Values, edits: Vec<Edit>) {
+    let named = |Edit { table, key, value }| ((Family::Table(table), key), value);
+    values.extend(edits.into_iter().map(named));
+}
+
 /// One atomic write.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Change {
@@ -70,6 +90,9 @@ pub(crate) enum Change {
     Release(u64),
     /// Epochs that ran elsewhere, up to this seal: the records that they left, and entries.
     Adopt(Seal, Vec<(Key, Record)>, Vec<(Table, Vec<u8>, Vec<u8>)>),
+    SealWithoutSnapshot(Seal),
+    /// Writes to keys that no other kind of change writes.
+    Edit(Vec<Edit>),
 }
 
 impl Change {
@@ -83,7 +106,9 @@ impl Change {
             Self::Requests(_) | Self::Preload(_) | Self::Forget(..) | Self::Adopt(..) => true,
             Self::Put(entries) => entries.iter().any(|(table, ..)| *table == Table::Index),
             Self::Remove(table, ..) => *table == Table::Index,
-            Self::Seal(_) | Self::Release(_) => false,
+            Self::Seal(_) | Self::SealWithoutSnapshot(_) | Self::Release(_) | Self::Edit(_) => {
+                false
+            }
         }
     }
 }

@@ -25,7 +25,8 @@
 //! is already a valid format 2 store, so opening it changes only its format number.
 //!
 //! In the store's folder, `db/` holds the database, and `snapshots/N/` a copy of it from when
-//! epoch `N` was sealed. `reached` repeats the journal's end, to detect a database that has lost its
+//! epoch `N` was sealed, unless it was [sealed without one](Store::seal_without_snapshot).
+//! `reached` repeats the journal's end, to detect a database that has lost its
 //! latest writes. `suspect` is created when damage is found, and makes the next opening read the whole
 //! store. `lock` keeps other processes out. Opening a store makes its folders private to their owner.
 //!
@@ -61,7 +62,7 @@ pub use archive::{Archive, Segments};
 pub use database::MOMENT_LIFETIME;
 pub use error::{Result, StoreError};
 pub use files::make_private;
-pub use frame::{Commit, Point};
+pub use frame::{Commit, Edit, Point};
 pub use journal::{JournalPosition, SerialTimes};
 pub use key::StoreKey;
 pub use layout::{Entry, Table};

@@ -8,30 +8,40 @@ use std::{io, thread};
 
 use rocksdb::ReadOptions;
 
-use super::Database;
+use super::{Database, Head};
 use crate::{
     Point, Result, StoreError, Table,
     layout::{Family, Sums},
 };
 
-/// What is read on opening: the state, the work in progress, and 16 bytes for each epoch.
-pub(crate) const ON_OPENING: [Family; 3] =
-    [Family::Records, Family::Seals, Family::Table(Table::Chunks)];
+/// The most seals that an opening reads. A service that seals every second has as many in 12 days.
+const MAX_SEALS_ON_OPENING: u64 = 1 << 20;
+
+/// Whether opening a store of this many `epochs` reads all of `family`. It reads the state, the work
+/// in progress, and 16 bytes for each epoch. No seal is ever replaced, and a missing seal is an error
+/// where it is needed, so a long history of seals is left to the scrub.
+pub(crate) fn is_read_on_opening(family: Family, epochs: u64) -> bool {
+    match family {
+        Family::Records | Family::Table(Table::Chunks) => true,
+        Family::Seals => epochs <= MAX_SEALS_ON_OPENING,
+        Family::Table(_) => false,
+    }
+}
 
 impl Database {
-    /// Checks the database, whose journal runs from `pruned` to `end`. With the `stored` sums it reads
-    /// only the families of [`ON_OPENING`] and the last frame, and without them it reads everything.
+    /// Checks the database, whose journal runs from `pruned` to its head. With the `stored` sums it
+    /// reads only [some families](is_read_on_opening) and the last frame, and without them everything.
     ///
     /// Returns each family's sum. Even if it fails, it removes the sound families from `doubtful`.
     pub fn check(
         &self,
         pruned: Point,
-        end: Point,
+        Head { point: end, epochs, .. }: Head,
         stored: Option<Sums>,
         doubtful: &mut Vec<Family>,
     ) -> Result<Sums> {
         let sum = |family: Family| match stored {
-            Some(sums) if !ON_OPENING.contains(&family) => Ok(sums[family.number()]),
+            Some(sums) if !is_read_on_opening(family, epochs) => Ok(sums[family.number()]),
             _ => self.verify(family),
         };
         let start = if stored.is_some() { end } else { pruned };

@@ -22,7 +22,7 @@ use crate::{
 };
 use moments::Engine;
 
-pub(crate) use check::{ON_OPENING, Tally};
+pub(crate) use check::{Tally, is_read_on_opening};
 pub use moments::MOMENT_LIFETIME;
 
 /// The key, in the default family, that is there if tags are cut to [`SHORT_TAG_BYTES`].

@@ -10,7 +10,8 @@
 //!   before the request's own.
 //!
 //! Both fail while any other kind of change to the records or the index is queued. Requests that are
-//! ordered in that time are weighed by the writer, as are all other changes and replayed frames.
+//! ordered in that time are weighed by the writer, as are replayed frames and all other changes but
+//! edits. An edit is weighed on its own thread too, because only one edit is queued at a time.
 
 use super::Database;
 use crate::{

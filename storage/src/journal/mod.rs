@@ -113,7 +113,9 @@ impl Journal {
         if change.touches_requests_data() {
             order.unseen = mark;
         }
-        if let Change::Seal(seal) | Change::Adopt(seal, ..) = change {
+        if let Change::Seal(seal) | Change::SealWithoutSnapshot(seal) | Change::Adopt(seal, ..) =
+            change
+        {
             *self.next.lock() =
                 JournalPosition { seq: seal.last + 1, epoch: seal.epoch + 1, last_seal: seal.last };
         }

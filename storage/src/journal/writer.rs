@@ -41,7 +41,7 @@ struct NextWrite<'a> {
     values: Values,
     /// The values of the other frames.
     weighed: Vec<&'a Weighed>,
-    /// The epoch that they seal.
+    /// The last epoch that they seal.
     seal: Option<Seal>,
 }
 
@@ -118,6 +118,8 @@ impl<'a> NextWrite<'a> {
             Change::Requests(_) | Change::Put(_) | Change::Preload(_) => {
                 self.weighed.is_empty() || !change.touches_requests_data()
             }
+            // No earlier frame that is still to be written has weighed these keys.
+            Change::Edit(_) | Change::SealWithoutSnapshot(_) => true,
             // The others look at the database.
             _ => false,
         }
@@ -135,7 +137,8 @@ impl<'a> NextWrite<'a> {
             Change::Requests(commits) => {
                 frame::add_writes(&mut self.values, frame.previous.requests() + 1, &commits);
             }
-            Change::Seal(seal) => self.set_seal(seal),
+            Change::Seal(seal) | Change::SealWithoutSnapshot(seal) => self.set_seal(seal),
+            Change::Edit(edits) => frame::add_edits(&mut self.values, edits),
             Change::Put(entries) => self.put(entries),
             Change::Remove(table, start, end) => {
                 let (family, options) = (Family::Table(table), ReadOptions::default());

@@ -1,9 +1,9 @@
-//! Reading requests' entries back from the journal.
+//! Reading requests' entries and writes back from the journal.
 
-use std::{iter::Peekable, ops::RangeInclusive};
+use std::{collections::BTreeMap, iter::Peekable, ops::RangeInclusive};
 
 use crate::{
-    Result, Store, StoreError,
+    Key, Record, Result, Store, StoreError,
     frame::{Change, Frame, Mark},
 };
 
@@ -40,6 +40,36 @@ impl Store {
             break;
         }
         wanted.peek().map_or(Ok(entries), |_| Err(StoreError::Damaged("a gap in the journal")))
+    }
+
+    /// The last record that the requests of `range` wrote under each key. It reads only their frames,
+    /// which have to be durable and not pruned.
+    pub fn written(&self, range: RangeInclusive<u64>) -> Result<BTreeMap<Key, Record>> {
+        let (mut records, mut wanted) = (BTreeMap::new(), range.peekable());
+        let pruned = self.pruned.read();
+        let Some(&seq) = wanted.peek() else { return Ok(records) };
+        if seq <= pruned.requests() {
+            return Err(StoreError::Pruned(seq));
+        }
+        self.with_database(|database| {
+            let mut frames = database.frames_from(Mark { seq, step: 0 });
+            while let Some(&next) = wanted.peek() {
+                let frame = frames.next().transpose()?;
+                let frame = frame.filter(|frame| frame.previous.requests() < next);
+                let frame = frame.ok_or(StoreError::Journal("a part of it is missing"))?;
+                if frame.point.mark.step > 0 {
+                    continue;
+                }
+                let Change::Requests(commits) = frame.change()? else { continue };
+                for (time, commit) in (frame.previous.requests() + 1..).zip(commits) {
+                    if wanted.next_if_eq(&time).is_some() {
+                        let timed = |(key, value)| (key, Record { time, value });
+                        records.extend(commit.records.into_iter().map(timed));
+                    }
+                }
+            }
+            Ok(records)
+        })
     }
 
     /// Adds to `entries` the next ones `wanted` that `frame` has. Returns whether it had any.

@@ -66,6 +66,8 @@ pub struct Store {
     has_pruned_frames: AtomicBool,
     pruned_to: RwLock<Option<Arc<Segments>>>,
     writer: Mutex<Writer>,
+    /// Held for the whole of an [edit](Self::edit).
+    editing: Mutex<()>,
     /// Why it takes no more writes.
     halt: OnceLock<StoreError>,
     /// The families that are known to be altered, and are not read either.
@@ -76,6 +78,14 @@ pub struct Store {
 }
 
 impl Store {
+    /// Halts the store for damage that the caller has found in what it read, and returns the error.
+    /// The next opening reads the whole store.
+    pub fn damaged(&self, what: &'static str) -> StoreError {
+        let error = StoreError::Damaged(what);
+        self.note(&error);
+        error
+    }
+
     /// Fails if the store is damaged or held. It then takes no writes, and nothing new may be signed
     /// on its word.
     pub fn require_trusted(&self) -> Result<()> {

@@ -47,6 +47,7 @@ impl Store {
             has_pruned_frames: Default::default(),
             pruned_to: Default::default(),
             writer: Default::default(),
+            editing: Default::default(),
             halt: Default::default(),
             altered: Family::all().to_vec().into(),
             scrubbed: Default::default(),
@@ -85,7 +86,7 @@ impl Store {
 
         let suspect = self.folder.join(SUSPECT);
         let stored = if suspect.exists() { None } else { database.stored_sums()? };
-        let sums = database.check(pruned, head.point, stored, self.altered.get_mut())?;
+        let sums = database.check(pruned, head, stored, self.altered.get_mut())?;
         if suspect.exists() {
             fs::remove_file(suspect)?;
         }

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use rocksdb::Direction;
+use rocksdb::{Direction, ReadOptions};
 
 use crate::{Entry, Key, Record, Result, Store, Table, layout::Family};
 
@@ -59,6 +59,25 @@ impl Store {
         start: &[u8],
     ) -> impl Iterator<Item = Result<Entry>> + use<'a> {
         self.reading(None).scan(table, start, false)
+    }
+
+    /// The first `limit` durable entries from `start` on that are before `end`. Unlike
+    /// [`Self::scan`], it reads nothing beyond them.
+    pub fn range(
+        &self,
+        table: Table,
+        start: &[u8],
+        end: &[u8],
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        if start >= end || limit == 0 {
+            return Ok(Vec::new());
+        }
+        let (family, mut options) = (Family::Table(table), ReadOptions::default());
+        options.set_iterate_upper_bound(end);
+        self.read(family, |database| {
+            database.walk(family, start, Direction::Forward, options).take(limit).collect()
+        })
     }
 
     /// The last durable entry of `table` that is not after `key`.

@@ -2,7 +2,7 @@
 
 use crate::{
     Point, Result, Scrubbed, Store, StoreError, Table,
-    database::{ON_OPENING, Tally},
+    database::{Tally, is_read_on_opening},
     layout::{Family, JOURNAL},
 };
 
@@ -14,7 +14,9 @@ impl Store {
     ///
     /// It calls `go_on` between steps, and stops early if that returns false.
     pub fn scrub(&self, mut go_on: impl FnMut() -> bool) -> Result<()> {
-        let families = Family::all().into_iter().filter(|family| !ON_OPENING.contains(family));
+        let (_, epochs) = self.durable();
+        let families =
+            Family::all().into_iter().filter(|family| !is_read_on_opening(*family, epochs));
         let names = families.clone().map(Family::name).chain([JOURNAL]);
         let total =
             self.with_database(|database| names.map(|name| database.estimate_entries(name)).sum())?;

@@ -55,12 +55,21 @@ impl Store {
     /// was deleted by then. It also trims the records' cache, and merges the small files that seals
     /// leave. Nothing depends on this being done, or done only once.
     pub fn release(&self, seal: &Seal, deleted: &[Key]) -> Result<()> {
-        for keys in deleted.chunks(KEYS_PER_FRAME) {
-            self.change(&Change::Forget(seal.last, keys.to_vec()))?;
-        }
+        self.forget(seal, deleted)?;
         if snapshot_path(&self.folder, seal.epoch).exists() {
             self.change(&Change::Release(seal.epoch))?;
         }
+        self.tidy()
+    }
+
+    /// Removes those of the keys in `deleted` that still hold a record that was deleted by `seal`.
+    pub fn forget(&self, seal: &Seal, deleted: &[Key]) -> Result<()> {
+        let forget = |keys: &[Key]| self.change(&Change::Forget(seal.last, keys.to_vec()));
+        deleted.chunks(KEYS_PER_FRAME).try_for_each(forget)
+    }
+
+    /// Trims the records' cache, and merges small files. It lists all the database's files to do so.
+    pub fn tidy(&self) -> Result<()> {
         self.with_database(Database::trim_records_cache)?;
         self.merge_small_files()
     }

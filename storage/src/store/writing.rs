@@ -3,7 +3,7 @@
 use parking_lot::MutexGuard;
 
 use crate::{
-    Commit, JournalPosition, Key, KeyGuard, Point, Record, Result, Seal, SerialTimes, Store,
+    Commit, Edit, JournalPosition, Key, KeyGuard, Point, Record, Result, Seal, SerialTimes, Store,
     StoreError, Table,
     frame::{self, Change, Frame, Mark},
     journal::{Order, Stopwatch, Writer},
@@ -61,11 +61,21 @@ impl Store {
 
     /// Ends the open epoch, if it has a request. Returns the latest seal, once that is durable.
     pub fn seal(&self, sealed_at: u64) -> Result<Option<Seal>> {
+        self.seal_by(Change::Seal, sealed_at)
+    }
+
+    /// Ends the open epoch as [`Self::seal`] does, but takes no snapshot, and so costs one small write.
+    /// [`Self::written`] gives the records that the epoch touched.
+    pub fn seal_without_snapshot(&self, sealed_at: u64) -> Result<Option<Seal>> {
+        self.seal_by(Change::SealWithoutSnapshot, sealed_at)
+    }
+
+    fn seal_by(&self, change: fn(Seal) -> Change, sealed_at: u64) -> Result<Option<Seal>> {
         self.sync_if_failing()?;
         let order = self.journal.order.lock();
         let JournalPosition { seq, epoch, last_seal } = self.position();
         if seq - 1 > last_seal {
-            self.write_change(order, &Change::Seal(Seal { epoch, last: seq - 1, sealed_at }))?;
+            self.write_change(order, &change(Seal { epoch, last: seq - 1, sealed_at }))?;
             return self.seal_of(epoch);
         }
         let end = order.end;
@@ -102,6 +112,24 @@ impl Store {
     /// not after any write that is asked for later.
     pub fn put(&self, entries: &[(Table, Vec<u8>, Vec<u8>)]) -> Result<()> {
         self.change(&Change::Put(entries.to_vec()))
+    }
+
+    /// Writes and removes entries, on the terms of [`Self::put`]. No request and no other method may
+    /// ever write these keys. In return, the values that they replace are read on the caller's thread,
+    /// so a long list of edits does not hold up requests.
+    pub fn edit(&self, edits: Vec<Edit>) -> Result<()> {
+        // Every earlier edit is now in the database, and no other is queued until this one is.
+        let _editing = self.editing.lock();
+        self.sync_if_failing()?;
+        let mut values = Values::new();
+        frame::add_edits(&mut values, edits.clone());
+        let weighed = self.with_database(|database| database.weigh(values, &Values::new()))?;
+        let change = Change::Edit(edits);
+        let encoded = change.encode();
+        let place = self.journal.place_change(&mut self.journal.order.lock(), &change);
+        let mark = place.mark;
+        self.journal.chain.add(&self.key, place, encoded, Some(weighed));
+        self.write_until(mark)
     }
 
     /// Removes the entries from `start` on that are before `end`, on the terms of [`Self::put`].

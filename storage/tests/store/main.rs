@@ -2,6 +2,7 @@
 
 mod copies;
 mod damage;
+mod edits;
 mod order;
 mod pruning;
 mod stages;

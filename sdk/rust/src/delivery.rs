@@ -120,10 +120,7 @@ impl Client {
             let was_bound = claims[0].nonce != Wanted::New;
             let (mut requests, mut lease) =
                 client.sign_drafts(&drafts, &mut claims, &mut bindings)?;
-            let (home, reference) = claims[0].filed();
-            let is_lost = was_bound
-                && client.find_by_reference(home, &reference)?.is_none()
-                && client.rival(&requests, &[vec![key.public()]])?.is_some();
+            let is_lost = was_bound && client.has_lost(&claims[0], &requests)?;
             lease.fates.fill(if is_lost { Fate::Lost } else { Fate::Kept });
             if !is_lost {
                 return Ok(requests.swap_remove(0));
@@ -181,6 +178,20 @@ impl Client {
     pub(crate) fn acknowledge(&self, home: F, report: &ReceiptReport) {
         if let Some(reference) = &report.request.reference {
             Envelope::of(&self.state, home, reference).close();
+        }
+    }
+
+    /// Whether a rival has taken the nonce of a prepared request that has not run.
+    fn has_lost(&self, claim: &Claim, requests: &[AnyRequest]) -> Result<bool> {
+        let (home, reference) = claim.filed();
+        let has_run = || self.find_by_reference(home, &reference).map(|found| found.is_some());
+        if has_run()? {
+            return Ok(false);
+        }
+        match self.rival(requests, &[vec![claim.signer]]) {
+            // Whoever holds an earlier copy may have sent it since the first lookup.
+            Err(ClientError::WrongReceipt) if has_run()? => Ok(false),
+            rival => Ok(rival?.is_some()),
         }
     }
 

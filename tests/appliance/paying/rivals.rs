@@ -2,9 +2,10 @@
 
 use std::{fs, thread};
 
-use sumac_apps::ledger::account_key;
+use sumac_apps::{built_in, ledger::account_key};
 use sumac_framework::app::Terms;
 use sumac_protocol::{F, operator::Operator, receipt::Receipt, signature::SecretKey};
+use sumac_sdk::{Api, Client};
 use sumac_testkit::test_key;
 use sumac_wire::{Code, ReceiptReport};
 
@@ -86,6 +87,40 @@ fn a_true_rival_serves_once_and_is_kept() {
         service.client.state.folder("rivals").path().join(format!("{}.json", rival.receipt.id));
     let kept: ReceiptReport = serde_json::from_slice(&fs::read(kept).unwrap()).unwrap();
     assert_eq!(kept.receipt, rival.receipt);
+}
+
+#[test]
+fn a_true_rival_is_believed_after_a_twin_call_has_removed_the_envelope() {
+    let service = Service::paused_bank();
+    let (client, rival) = (service.client.clone(), service.sign(&pay("alice", "bob", 1), nonce(0)));
+    let gateway = Gateway::new(&service, move |call| {
+        if call.is_post() && !client.submit(&rival).unwrap().repeat {
+            for folder in fs::read_dir(client.state.folder("outbox").path()).unwrap() {
+                let envelopes = fs::read_dir(folder.unwrap().path()).unwrap();
+                envelopes.for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
+            }
+        }
+        call.forward()
+    });
+    service.sumac(&format!("{PAY} 0.05 --reference rent --url {}", gateway.url), 0, "done");
+    assert_eq!((gateway.copies().len(), service.balance("bob")), (2, 6));
+}
+
+#[test]
+fn a_request_that_runs_while_it_is_prepared_again_is_not_its_own_rival() {
+    let (service, rent) = (Service::paused_bank(), pay("alice", "bob", 5));
+    let terms = || Terms { reference: Some(name("rent")), ..Terms::default() };
+    let first = service.client.prepare(&rent, terms(), &signer(&rent)).unwrap();
+    let (holder, copy) = (service.client.clone(), first.clone());
+    let gateway = Gateway::new(&service, move |call| {
+        if nonce_asked(call).is_some() {
+            holder.submit(&copy).unwrap();
+        }
+        call.forward()
+    });
+    let client = with_state(Client::connect(Api::new(&gateway.url, None), &built_in()).unwrap());
+    let again = client.prepare(&rent, terms(), &signer(&rent)).unwrap();
+    assert_eq!((again.nonce, service.balance("bob")), (first.nonce, 5));
 }
 
 #[test]

@@ -63,7 +63,7 @@ impl Envelope {
                 transcript.list(&message.operation, |transcript, field| transcript.element(*field))
             });
         let intent = &intent.finish().to_string()[..INTENT_DIGITS];
-        let folder = Self::at(state, intent).folder;
+        let folder = Self::at(state, intent).folder.clone();
         folder.create().map_err(ClientError::State)?;
 
         let find = || {
@@ -137,5 +137,32 @@ impl Envelope {
         if self.file.is_some() || self.lock(false).unwrap_or(false) {
             _ = fs::remove_file(&self.path);
         }
+    }
+}
+
+impl Drop for Envelope {
+    /// Closing the file is not enough to free it. A child that another thread is starting shares the
+    /// lock until it runs its program, and meanwhile a retry would take itself for a second request.
+    fn drop(&mut self) {
+        if let Some(file) = &self.file {
+            _ = file.unlock();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_envelope_with_no_answer_is_taken_over_while_a_child_still_has_its_file_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let take = || Envelope::for_intent(&StateFolder::new(folder.path()), &[]).unwrap();
+        let (name, envelope) = take();
+        let _inherited = envelope.file.as_ref().unwrap().try_clone().unwrap();
+        drop(envelope);
+        let (again, _under_way) = take();
+        assert_eq!(again, name);
+        assert_ne!(take().0, name);
     }
 }

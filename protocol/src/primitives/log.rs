@@ -2,6 +2,8 @@
 //!
 //! See docs/protocol.md#statements.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -59,21 +61,25 @@ pub fn root_from_path(leaf: Hash, index: u64, size: u64, path: &[Hash]) -> Optio
 
 /// Builds the proof that the tree over `leaves` extends the tree over the first `old` leaves.
 pub fn consistency_proof(leaves: &[Hash], old: usize) -> Vec<Hash> {
-    // `known` means that the old tree starts at this subtree, so the verifier has the old root.
-    fn within(leaves: &[Hash], old: usize, known: bool) -> Vec<Hash> {
-        if old == leaves.len() {
-            return if known { Vec::new() } else { vec![root(leaves)] };
+    let subtrees = consistency_subtrees(old as u64, leaves.len() as u64).into_iter();
+    subtrees.map(|range| root(&leaves[range.start as usize..range.end as usize])).collect()
+}
+
+/// The subtrees whose roots prove that a tree of `new` leaves extends its first `old` leaves.
+pub fn consistency_subtrees(old: u64, new: u64) -> Vec<Range<u64>> {
+    fn within(Range { start, end }: Range<u64>, old: u64) -> Vec<Range<u64>> {
+        if old == end {
+            // If the old tree starts at this subtree, the verifier has its root.
+            return (start > 0).then_some(start..end).into_iter().collect();
         }
-        let (left, right) = leaves.split_at(split(leaves.len() as u64) as usize);
-        let (mut proof, sibling) = if old <= left.len() {
-            (within(left, old, known), right)
-        } else {
-            (within(right, old - left.len(), false), left)
-        };
-        proof.push(root(sibling));
-        proof
+        let middle = start + split(end - start);
+        let (left, right) = (start..middle, middle..end);
+        let (inner, sibling) = if old <= middle { (left, right) } else { (right, left) };
+        let mut subtrees = within(inner, old);
+        subtrees.push(sibling);
+        subtrees
     }
-    if (1..=leaves.len()).contains(&old) { within(leaves, old, true) } else { Vec::new() }
+    if (1..=new).contains(&old) { within(0..new, old) } else { Vec::new() }
 }
 
 /// Whether `proof` shows that the tree `new` extends the tree `old`. Each is a size and a root.
@@ -115,6 +121,17 @@ impl Frontier {
     /// The inclusion path that the next leaf will have once it is pushed.
     pub fn next_path(&self) -> Vec<Hash> {
         self.subtrees.iter().rev().copied().collect()
+    }
+
+    /// The root of the subtree that starts at the leaf `start`, and ends with the next leaf, `last`.
+    /// Returns `None` if there is no such subtree.
+    pub fn next_subtree(&self, start: u64, last: Hash) -> Option<Hash> {
+        let before = self.size.checked_sub(start)?;
+        let below = (before + 1).next_power_of_two();
+        let path = self.next_path();
+        let path =
+            path.get(..before.count_ones() as usize).filter(|_| start.is_multiple_of(below))?;
+        root_from_path(last, before, before + 1, path)
     }
 
     /// Appends a leaf hash.

@@ -65,9 +65,8 @@ fn each_hash_of_a_proof_follows_from_one_frontier_and_one_leaf() {
         next.push(*leaf);
         frontiers.push(next);
     }
-    let subtree = |start, end: u64| {
-        frontiers[end as usize - 1].next_subtree(start, all[end as usize - 1])
-    };
+    let subtree =
+        |start, end: u64| frontiers[end as usize - 1].next_subtree(start, all[end as usize - 1]);
     for (old, new) in (0..=37).flat_map(|new| (0..=new).map(move |old| (old, new))) {
         let subtrees = consistency_subtrees(old as u64, new as u64);
         let proof: Option<Vec<_>> = subtrees.iter().map(|r| subtree(r.start, r.end)).collect();

@@ -1,10 +1,10 @@
 //! Adding to a service's log, and reading its checkpoints and proofs.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use sumac_protocol::{
     encoding::Hash,
-    log,
+    log::{self, Frontier},
     trace::upgrade::Upgrade,
     verifier::{Bookmark, Rejection, Trust, Verifier},
 };
@@ -13,7 +13,7 @@ use sumac_storage::{StoreError, Table};
 use super::{
     Service,
     history::MISSING,
-    stored::{LogEntry, Put, Tables, cosignatures_key, decode},
+    stored::{LogEntry, Put, Tables, cosignatures_key},
 };
 
 impl Service {
@@ -31,7 +31,7 @@ impl Service {
         verifier: &Verifier<'_>,
         leaf: Hash,
         upgrade: Option<Upgrade>,
-        also: Option<Put>,
+        also: Vec<Put>,
     ) -> Result<(), StoreError> {
         let Bookmark { progress, checkpoint, .. } = verifier.bookmark().clone();
         let position = progress.log.size() - 1;
@@ -62,26 +62,37 @@ impl Service {
 
     /// The proof that the log of size `to` extends that of size `from`, if it has had both.
     pub fn consistency(&self, from: u64, to: u64) -> Result<Option<Vec<Hash>>, StoreError> {
-        let leaves = self.leaves(to)?.filter(|_| from <= to);
-        Ok(leaves.map(|leaves| log::consistency_proof(&leaves, from as usize)))
-    }
-
-    /// The leaves of the log of this size, if it has had it. Each is read when it is first needed.
-    pub fn leaves(&self, size: u64) -> Result<Option<Vec<Hash>>, StoreError> {
-        if size > self.history.read().size() {
+        if from > to || to > self.history.read().size() {
             return Ok(None);
         }
-        let mut leaves = self.known_leaves.lock();
-        if leaves.is_empty() {
-            leaves.push(self.genesis.leaf());
+        let subtrees = log::consistency_subtrees(from, to).into_iter();
+        subtrees.map(|subtree| self.subtree(subtree)).collect::<Result<_, _>>().map(Some)
+    }
+
+    /// The root of the log of this size, if it has had it.
+    pub fn root(&self, size: u64) -> Result<Option<Hash>, StoreError> {
+        let has_had = size <= self.history.read().size();
+        has_had.then(|| Ok(self.frontier(size)?.root())).transpose()
+    }
+
+    /// The root over these statements of the log. It takes two reads, however long the log is.
+    fn subtree(&self, Range { start, end }: Range<u64>) -> Result<Hash, StoreError> {
+        let last = if end == 1 { self.genesis.leaf() } else { self.statement(end - 1)?.leaf };
+        self.frontier(end - 1)?.next_subtree(start, last).ok_or(MISSING)
+    }
+
+    /// The log as it was at this size.
+    fn frontier(&self, size: u64) -> Result<Frontier, StoreError> {
+        let mut log = Frontier::default();
+        match size {
+            0 => {}
+            1 => log.push(self.genesis.leaf()),
+            _ => log = self.statement(size - 1)?.progress.log,
         }
-        let first = leaves.len() as u64;
-        let mut stored = self.store.scan(Table::Log, &first.to_be_bytes());
-        for position in first..size {
-            let entry =
-                stored.next().transpose()?.filter(|(key, _)| *key == position.to_be_bytes());
-            leaves.push(decode::<LogEntry>(&entry.ok_or(MISSING)?.1)?.leaf);
-        }
-        Ok(Some(leaves[..size as usize].to_vec()))
+        Ok(log)
+    }
+
+    fn statement(&self, position: u64) -> Result<LogEntry, StoreError> {
+        self.store.load(Table::Log, &position.to_be_bytes())?.ok_or(MISSING)
     }
 }

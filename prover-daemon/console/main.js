@@ -29,10 +29,11 @@ function showService(service, status) {
     element("service").replaceChildren(...names.map((name) => new Option(name)));
   }
   element("service").value = service.name;
-  say("identity", `${service.app} · ${service.service.slice(0, 14)}… · version ${status.version} · up ${duration(status.uptime_seconds)}`);
+  say("identity", `${service.app} · protocol ${service.protocol} · ${service.service.slice(0, 14)}… · version ${status.version} · up ${duration(status.uptime_seconds)}`);
   showState(...(service.halted ? ["halted", "bad"] : service.paused ? ["proving paused", "warn"] : ["running", "good"]));
   const broker = status.broker_connected === false ? "The broker cannot be used, so no proof is being started." : null;
-  say("alarm", service.halted ? `Halted: ${service.halted}` : (service.storage_failure ?? broker));
+  const wrong = service.wrong_commitments ? `Wrong commitments since the start: ${figure(service.wrong_commitments)}. Each had its epoch proved again: see the log.` : null;
+  say("alarm", service.halted ? `Halted: ${service.halted}` : (service.storage_failure ?? broker ?? wrong));
 
   const history = service.history ?? [];
   const [executed, proven] = ["executed", "proven"].map((count) => rates(history, count));

@@ -5,6 +5,7 @@ use std::{io, sync::Arc, thread::JoinHandle, time::Instant};
 use axum::Router;
 use sumac_framework::app::Registry;
 use sumac_groth16::{Prover, Usage};
+use sumac_protocol::keys::Protocol;
 use sumac_storage::SerialTimes;
 
 use crate::{
@@ -24,6 +25,10 @@ use crate::{
 /// The batches that may wait for a proof, by default: for each device, and on a farm.
 const BACKLOG_BATCHES_PER_DEVICE: u64 = 64;
 const BACKLOG_BATCHES_ON_A_FARM: u64 = 1024;
+
+/// Protocol 2's default backlog is this many times as long. It has to hold two whole epochs, and the
+/// longer an epoch is, the less its audit costs for each request.
+const BACKLOG_FACTOR_OF_PROTOCOL_2: u64 = 4;
 
 /// Running services. Dropping it stops them, and waits for the proofs that are on a device.
 pub struct Daemon {
@@ -99,7 +104,7 @@ impl Daemon {
             let Some(keys) = keys else { continue };
             let _span = tracing::error_span!("service", name = tenant.name).entered();
             let pool = Pool { service, provers, keys };
-            epochs::start(&pool, &tenant.options)?;
+            epochs::start(&pool, &tenant.options, executor.max_backlog)?;
             if let Some(companion) = &tenant.options.companion
                 && let Some(work) = companion.prepare(&tenant.folder, Handle(executor))?
             {
@@ -186,6 +191,7 @@ fn open(
         }
         options.check_retention(folder.archive()?.is_some())?;
     }
+    crate::ops::backup::resume(folder, &service)?;
     service.clock.clone_from(&options.clock);
     #[cfg(feature = "testing")]
     service.filter.clone_from(&options.filter);
@@ -206,6 +212,10 @@ fn api(
                 devices.provers().map(|prover| prover.device().backend()).collect();
             (backends[0], BACKLOG_BATCHES_PER_DEVICE * backends.len() as u64)
         }
+    };
+    let batches = match service.keys.protocol() {
+        Protocol::SetHash => batches,
+        Protocol::EpochSum => batches * BACKLOG_FACTOR_OF_PROTOCOL_2,
     };
     let slots = u64::from(service.largest_batch());
     let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));

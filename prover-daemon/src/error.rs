@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, path::PathBuf};
 
 use sumac_groth16::BackendError;
 use sumac_keys::KeyError;
-use sumac_protocol::verifier::Rejection;
+use sumac_protocol::{keys::Protocol, verifier::Rejection};
 use sumac_storage::StoreError;
 
 use crate::folder::FolderError;
@@ -27,6 +27,8 @@ pub enum StartError {
     Version { keys: u32, build: u32 },
     #[error("{0} requests are not final: close their epoch with the build that ran them")]
     NotFinal(u64),
+    #[error("the service keeps protocol {0}, and the new keys are for another")]
+    OtherProtocol(Protocol),
     #[error(transparent)]
     Rejected(#[from] Rejection),
     #[error("{0} belongs to another service than genesis.json")]

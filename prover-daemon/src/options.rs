@@ -144,14 +144,17 @@ pub fn check_names(tenants: &[Tenant]) -> Result<(), String> {
 /// The settings of one of a daemon's services.
 #[derive(Clone)]
 pub struct ServiceOptions {
-    /// How long a request waits for its batch to fill.
+    /// How long a request waits for its batch to fill. Under protocol 2 it waits until the seal.
     pub batch_deadline: Duration,
     /// An epoch is sealed once it has been open, with a request in it, for this long.
     pub epoch_interval: Duration,
+    /// Under protocol 2 an epoch is sealed earlier, when the provers are about to run dry, once it has
+    /// been open for this long. Only a full backlog does not wait for that.
+    pub seal_interval: Duration,
     /// An epoch is also sealed once it has this many requests.
     pub epoch_requests: u64,
     /// The most requests that may wait for a proof. The default is 64 of the largest batches for each
-    /// device, or 1,024 on a farm, and at least 1,000.
+    /// device, or 1,024 on a farm, four times that under protocol 2, and at least 1,000.
     pub max_backlog: Option<u64>,
     /// A closed epoch's requests are pruned to the archive this long after its seal. Without it, none are.
     pub retention: Option<Duration>,
@@ -173,6 +176,7 @@ impl Default for ServiceOptions {
         Self {
             batch_deadline: Duration::from_secs(1),
             epoch_interval: Duration::from_secs(600),
+            seal_interval: Duration::from_secs(1),
             epoch_requests: 4_000_000,
             max_backlog: None,
             retention: None,

@@ -40,10 +40,10 @@ pub(super) fn run(
         service.marks(|marks| (marks.finalised + 1, marks.epochs_closed + 1));
     let mut unproven = Vec::new();
     for batch in service.store.batches_from(first) {
-        let StoredBatch { cut, proven } = batch?;
+        let cut = batch?.cut;
         (first, epoch) = (cut.last() + 1, cut.epoch);
         service.mark(|marks| marks.count(&cut));
-        unproven.extend(proven.is_none().then_some(cut));
+        unproven.extend(service.marks(|marks| !marks.is_proven(cut.first)).then_some(cut));
     }
     unproven.into_iter().try_for_each(queue)?;
 

@@ -1,13 +1,17 @@
 //! From the journal to closed epochs. Each stage is a thread, and every queue between them is bounded.
 //!
-//! Which stages run, and in which order, depends on the memory check, so that is in [`set_hash`]. It
-//! builds on [`cut`], [`sealer`], [`prove`] and [`store`], which know nothing of it.
+//! Which stages run, and in which order, depends on the memory check, so that is in [`set_hash`] for
+//! protocol 1 and in [`epoch_sum`] for protocol 2. Both build on [`cut`], [`sealer`], [`prove`],
+//! [`store`] and [`close`].
 
+mod close;
 mod cosigners;
 mod cut;
+pub(crate) mod epoch_sum;
 pub(crate) mod faults;
 mod prove;
 mod pruner;
+mod replay;
 mod scrubber;
 mod sealer;
 pub(crate) mod set_hash;
@@ -16,14 +20,20 @@ mod store;
 
 use std::io;
 
+use sumac_protocol::keys::Protocol;
+
 use crate::ServiceOptions;
 
 pub(crate) use prove::Pool;
 
-/// Starts every stage. They end when the service is stopped or halted.
-pub(crate) fn start(pool: &Pool, options: &ServiceOptions) -> io::Result<()> {
+/// Starts every stage. They end when the service is stopped or halted. The executor takes no request
+/// while `max_backlog` wait for a proof.
+pub(crate) fn start(pool: &Pool, options: &ServiceOptions, max_backlog: u64) -> io::Result<()> {
     let service = &pool.service;
-    set_hash::start(pool, options)?;
+    match service.keys.protocol() {
+        Protocol::SetHash => set_hash::start(pool, options)?,
+        Protocol::EpochSum => epoch_sum::start(pool, options, max_backlog)?,
+    }
     stage::start("scrubber", service, scrubber::run)?;
     if let Some(retention) = options.retention {
         stage::start("pruner", service, move |service| pruner::run(service, retention))?;

@@ -1,13 +1,16 @@
-//! Sealing epochs by time and by count.
+//! Sealing epochs by time, by count and, under protocol 2, when the provers need work.
 
 use std::time::Duration;
 
 use sumac_circuits::sizes::accesses;
 use sumac_protocol::{memory::set_hash::changes::Changes, service::Mode};
-use sumac_storage::{StoreError, Table};
+use sumac_storage::{JournalPosition, StoreError, Table};
 
 use super::stage::Failure;
-use crate::service::{Service, stored::Tables};
+use crate::{
+    ServiceOptions,
+    service::{Service, Watermarks, stored::Tables},
+};
 
 /// How often the sealer looks unasked at the clock, which a test may move, and at whether the store
 /// has failed or has found damage, of which the store tells nobody.
@@ -31,21 +34,58 @@ fn max_requests(service: &Service) -> u64 {
     (MAX_CHANGES_BYTES / (accesses(service.app) * record)) as u64
 }
 
-/// When `epoch`, which has a request, has been open for `interval`, as a reading of the clock's
-/// `elapsed`. The time of its first request is noted in the store, so that it goes on over a restart.
-fn due_at(service: &Service, epoch: u64, interval: Duration) -> Result<Duration, StoreError> {
-    let (now, elapsed) = (service.clock.now(), service.clock.elapsed());
-    let age = match service.store.load::<(u64, Duration)>(Table::Notes, b"opened")? {
-        Some((stored, opened)) if stored == epoch && opened <= now => now - opened,
-        // A new epoch, or a clock that has been set back.
-        _ => service.store.save(Table::Notes, b"opened", &(epoch, now)).map(|()| Duration::ZERO)?,
-    };
-    Ok(elapsed.saturating_add(interval.saturating_sub(age)))
+/// When epochs are sealed.
+#[derive(Clone, Copy)]
+pub(super) struct Schedule {
+    /// An epoch is sealed this long after its first request.
+    pub interval: Duration,
+    /// An epoch is sealed once it has this many requests.
+    pub requests: u64,
+    pub demand: Option<Demand>,
 }
 
-pub(super) fn run(service: &Service, interval: Duration, requests: u64) -> Result<(), Failure> {
+/// The further reasons to seal under protocol 2, where nothing is proved before a seal.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    /// An epoch that is this old is sealed as soon as the provers are about to run dry.
+    pub min_interval: Duration,
+    /// An epoch is sealed once this many requests wait for a proof, because no more are taken.
+    pub max_backlog: u64,
+}
+
+impl Schedule {
+    /// The schedule by time and by count alone.
+    pub fn of(options: &ServiceOptions) -> Self {
+        Self { interval: options.epoch_interval, requests: options.epoch_requests, demand: None }
+    }
+
+    /// The age at which the open epoch is to be sealed, as things stand.
+    fn due_age(&self, position: JournalPosition, marks: &Watermarks) -> Duration {
+        let is_dry = !marks.paused && marks.running_dry + 1 >= position.epoch;
+        match self.demand {
+            _ if position.seq - 1 - position.last_seal >= self.requests => Duration::ZERO,
+            Some(demand) if marks.is_full(position.seq, demand.max_backlog) => Duration::ZERO,
+            Some(demand) if is_dry => demand.min_interval.min(self.interval),
+            _ => self.interval,
+        }
+    }
+}
+
+/// How long `epoch`, which has a request, has been open. The time of its first request is noted in the
+/// store, so that it goes on over a restart.
+fn stored_age(service: &Service, epoch: u64) -> Result<Duration, StoreError> {
+    let now = service.clock.now();
+    match service.store.load::<(u64, Duration)>(Table::Notes, b"opened")? {
+        Some((stored, opened)) if stored == epoch && opened <= now => Ok(now - opened),
+        // A new epoch, or a clock that has been set back.
+        _ => service.store.save(Table::Notes, b"opened", &(epoch, now)).map(|()| Duration::ZERO),
+    }
+}
+
+pub(super) fn run(service: &Service, schedule: Schedule) -> Result<(), Failure> {
     let max_requests = max_requests(service);
-    let (mut timed_epoch, mut deadline) = (0, Duration::ZERO);
+    // An epoch, a reading of the clock's `elapsed`, and the epoch's age at that reading.
+    let (mut timed_epoch, mut timed_at, mut age_then) = (0, Duration::ZERO, Duration::ZERO);
     let (mut seen, mut pause) = (0, Duration::ZERO);
     while service.wait_for_news(&mut seen, pause) {
         pause = TICK;
@@ -58,15 +98,18 @@ pub(super) fn run(service: &Service, interval: Duration, requests: u64) -> Resul
             continue;
         }
         if timed_epoch != position.epoch {
-            (timed_epoch, deadline) = (position.epoch, due_at(service, position.epoch, interval)?);
+            timed_at = service.clock.elapsed();
+            (timed_epoch, age_then) = (position.epoch, stored_age(service, position.epoch)?);
         }
-        let left = deadline.saturating_sub(service.clock.elapsed());
+        let age = age_then.saturating_add(service.clock.elapsed() - timed_at);
+        let (due_age, closed, cutting) = service
+            .marks(|marks| (schedule.due_age(position, marks), marks.epochs_closed, marks.cutting));
+        let left = due_age.saturating_sub(age);
         if !left.is_zero() {
             pause = TICK.min(left);
         }
-        let (closed, cutting) = service.marks(|marks| (marks.epochs_closed, marks.cutting));
         let unclosed = (position.epoch - 1).saturating_sub(closed);
-        let due = (count >= requests || left.is_zero()) && unclosed < MAX_UNCLOSED_BY_ITSELF;
+        let due = left.is_zero() && unclosed < MAX_UNCLOSED_BY_ITSELF;
         let full = count >= max_requests || cutting >= (position.epoch, MAX_BATCHES);
         if due || full {
             service.seal()?;

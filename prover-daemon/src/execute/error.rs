@@ -41,7 +41,7 @@ pub(crate) enum Cause {
     Unprovable(String),
     #[error("an earlier request got an error")]
     Skipped,
-    #[error("{0} requests are not final")]
+    #[error("{0} requests are not final: this request did not run, and may be repeated")]
     Backlog(u64),
     #[error("{0}")]
     Halted(String),

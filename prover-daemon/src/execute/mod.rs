@@ -41,7 +41,7 @@ const MAX_EPOCH_REQUESTS: u64 = 8_000_000;
 
 pub(crate) struct Executor {
     pub service: Arc<Service>,
-    max_backlog: u64,
+    pub max_backlog: u64,
     /// Apart from rayon's global pool, where a CPU prover would make requests wait.
     threads: ThreadPool,
     /// The last request that used a record without holding its lock. Only a `ReadSet` uses it.
@@ -172,11 +172,11 @@ impl Executor {
         &self,
         JournalPosition { seq, last_seal, .. }: JournalPosition,
     ) -> Result<(), RequestError> {
-        // Outside the ordering lock `seq` may be stale, so `proven` can exceed it. Hence the saturating
-        // subtractions.
+        // Outside the ordering lock `seq` may be stale, so `finalised` can exceed it. Hence the
+        // saturating subtraction.
         self.service.marks(|marks| match &marks.halted {
             Some(reason) => Err(Cause::Halted(reason.clone()).into()),
-            None if seq.saturating_sub(marks.proven) > self.max_backlog
+            None if marks.is_full(seq, self.max_backlog)
                 || seq - last_seal > MAX_EPOCH_REQUESTS =>
             {
                 let waiting = (seq - 1).saturating_sub(marks.finalised);

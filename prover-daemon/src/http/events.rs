@@ -70,7 +70,7 @@ struct Subscription {
 /// Receipts and their changes of status, as server-sent events
 ///
 /// Each request has three events, of the types `executed`, `proven` and `final`, in that order. The
-/// data of each is an `Event`, as JSON.
+/// data of each is an `Event`, as JSON. Under protocol 2 the last two both come once its epoch is closed.
 #[utoipa::path(get, path = "/events", security(("token" = [])),
     params(Subscription, ("Last-Event-ID" = Option<EventId>, Header, nullable = false,
         description = "The same as `after`, and read in its place")),

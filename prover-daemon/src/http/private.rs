@@ -51,6 +51,7 @@ pub(super) fn routes() -> Routes {
 #[serde(deny_unknown_fields)]
 struct Wait {
     /// Answer once the receipt has this status, or the time is up. The answer says which it has.
+    /// Under protocol 2 a wait for `proven` ends at `final`.
     wait: Option<Status>,
     /// Seconds to wait, at most 300. The default is 30.
     #[param(maximum = 300)]

@@ -9,7 +9,8 @@ pub trait RecordFilter: Send + Sync {
         record
     }
 
-    /// What an audit is told is under `key`.
+    /// What an audit is told is under `key`. Protocol 2's audit asks only about the keys that its
+    /// epoch touched.
     fn audit(&self, _key: &Key, record: Record) -> Vec<Record> {
         vec![record]
     }

@@ -20,8 +20,8 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use sumac_framework::app::{AnyApp, Registry};
 use sumac_host::secret::Secret;
 use sumac_protocol::{
-    encoding::{Element, Hash},
-    keys::{CircuitKey, KeySet, Role},
+    encoding::Element,
+    keys::{CircuitKey, KeySet, Protocol, Role},
     operator::Operator,
     service::{Blinder, Identity},
     trace::Genesis,
@@ -42,8 +42,6 @@ pub(crate) struct Service {
     /// The verifying keys in force. They change only while no daemon runs.
     pub keys: KeySet,
     pub history: RwLock<History>,
-    /// The first leaves of its log, as far as they have been read.
-    pub known_leaves: Mutex<Vec<Hash>>,
     pub identity: Identity,
     pub operator: Operator,
     pub blinder: Blinder,
@@ -97,7 +95,6 @@ impl Service {
             genesis,
             keys,
             history: RwLock::new(history),
-            known_leaves: Mutex::default(),
             operator,
             blinder,
             inheritance,
@@ -153,7 +150,11 @@ impl Service {
 
     /// Ends the open epoch, if it has a request. Returns the latest seal.
     pub fn seal(&self) -> Result<Option<Seal>, StoreError> {
-        let latest = self.store.seal(self.clock.now().as_secs());
+        let now = self.clock.now().as_secs();
+        let latest = match self.keys.protocol() {
+            Protocol::SetHash => self.store.seal(now),
+            Protocol::EpochSum => self.store.seal_without_snapshot(now),
+        };
         // The stages that wait for a seal wait on the marks.
         self.mark(|_| ());
         latest
@@ -240,10 +241,13 @@ fn recall(
     }
     history.load(store)?;
     let Progress { epochs, requests, .. } = history.bookmark.progress;
-    (marks.epochs_closed, marks.finalised, marks.proven) = (epochs, requests, requests);
-    for batch in store.batches_from(requests + 1) {
-        let batch = batch?;
-        batch.proven.inspect(|_| marks.prove(&batch.cut));
+    marks.close(epochs, requests);
+    // Under protocol 2 a proof counts only once its epoch is closed.
+    if genesis.keys.protocol() == Protocol::SetHash {
+        for batch in store.batches_from(requests + 1) {
+            let batch = batch?;
+            batch.proven.inspect(|_| marks.prove(&batch.cut));
+        }
     }
 
     let operator_since = history.latest(|upgrade| upgrade.operator.is_some());

@@ -6,8 +6,9 @@ use sumac_framework::app::{Page, Parsed, Registry};
 use sumac_protocol::{
     F,
     encoding::{elements, scalars},
+    keys::Protocol,
     log,
-    memory::set_hash::changes::Changes,
+    memory::{epoch_sum::audit::TreeAudit, set_hash::changes::Changes},
     name::Name,
     receipt::{InBatch, InEpoch, Receipt, Status},
     receipt_tree::ReceiptTree,
@@ -125,8 +126,22 @@ impl Service {
 
     /// The batch that holds a request, if it has been cut.
     pub fn batch_of(&self, seq: u64) -> Result<Option<StoredBatch>, StoreError> {
+        let shown = self.shown();
         let batch = self.store.up_to::<StoredBatch>(Table::Batches, seq)?;
-        Ok(batch.filter(|batch| seq <= batch.cut.last()))
+        Ok(batch.filter(|batch| seq <= batch.cut.last()).map(shown))
+    }
+
+    /// Returns a function that takes from a batch any proof that may not be served yet. Under protocol 2
+    /// a new attempt can replace such a proof, so call this before the batch is read.
+    fn shown(&self) -> impl Fn(StoredBatch) -> StoredBatch + use<> {
+        let last = match self.keys.protocol() {
+            Protocol::SetHash => u64::MAX,
+            Protocol::EpochSum => self.history.read().bookmark.progress.requests,
+        };
+        move |StoredBatch { cut, proven }| StoredBatch {
+            cut,
+            proven: proven.filter(|_| cut.first <= last),
+        }
     }
 
     fn evidence(&self, seq: u64) -> Result<Option<InBatch>, StoreError> {
@@ -151,8 +166,9 @@ impl Service {
 
     /// The batches that start after the request `after`.
     pub fn batches(&self, after: u64, limit: usize) -> Result<Page<BatchReport>, StoreError> {
+        let shown = self.shown();
         let batches = self.store.batches_from(after.saturating_add(1)).take(limit + 1);
-        let reports = batches.map(|batch| batch.map(|batch| batch_report(batch, true)));
+        let reports = batches.map(|batch| batch.map(|batch| batch_report(shown(batch), true)));
         Ok(Page::new(reports.collect::<Result<_, _>>()?, limit, |batch| batch.first.to_string()))
     }
 
@@ -182,7 +198,23 @@ impl Service {
         let batches = batches.map(|batch| Ok(batch?.proven.ok_or(MISSING)?.into_entry(compact)));
         let batches = batches.collect::<Result<_, StoreError>>()?;
         let (sealed_at, changes) = (statement.sealed_at, self.changes(number, chunks.len())?);
-        Ok(Some(Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint }))
+        let tree = self.tree_audit(number)?;
+        Ok(Some(Epoch {
+            number,
+            sealed_at,
+            batches,
+            chunks,
+            changes,
+            balance,
+            state,
+            tree,
+            checkpoint,
+        }))
+    }
+
+    /// The audit of a closed epoch's tree. A service of protocol 1 has none.
+    pub fn tree_audit(&self, epoch: u64) -> Result<Option<TreeAudit>, StoreError> {
+        (self.keys.protocol() == Protocol::EpochSum).then(|| self.store.audit(epoch)).transpose()
     }
 
     /// The Δ of each of an epoch's chunks, all of which are proved. A private service has none.

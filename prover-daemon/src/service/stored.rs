@@ -9,11 +9,15 @@
 //! | index | `n`, home key, nonce | [`Found`] |
 //! | index | `p`, home key, sequence number | nothing: in a confidential app, the home may see that request |
 //! | index | `a`, the app's key | the app's value |
+//! | index | `t`, and more | protocol 2's tree: see `epochs/epoch_sum/tree/format.rs` |
 //! | batches | first sequence number | [`StoredBatch`] |
 //! | chunks | epoch, position | [`StoredChunk`] |
+//! | chunks | epoch, `a` | under protocol 2, the attempt at an unclosed epoch, and the leaf that gave its challenges |
+//! | chunks | epoch, `r`, an attempt's nonce, a proof, an item | that proof's commitment or attestation, or a batch's statement or receipt tree: see `epochs/epoch_sum/attempt.rs` |
 //! | chunks | a key after all those | [`Outline`], once this service has added to its log in format 2 |
 //! | epochs | number | [`StoredEpoch`] |
 //! | log | position, from 1 | [`LogEntry`] |
+//! | notes | `audit`, an epoch | under protocol 2, the closed epoch's [`TreeAudit`] |
 //! | notes | `cosignatures`, a checkpoint's size | cosigners' signature lines |
 //! | notes | `changes`, an epoch, a chunk's position | the chunk's Δ, in a published service |
 //! | notes | `faults`, a job's name | how many faults of a GPU it has been through, and the last one's cause |
@@ -34,7 +38,7 @@ use sumac_protocol::{
     F,
     commitment::PointOpening,
     encoding::{Bytes, Element, Hash},
-    memory::set_hash::changes::Changes,
+    memory::{epoch_sum::audit::TreeAudit, set_hash::changes::Changes},
     name::Name,
     trace::{
         Attestation, Batch, BatchStatement, Chunk, Combination, Epoch, EpochStatement,
@@ -104,6 +108,7 @@ impl Cut {
 #[derive(Serialize, Deserialize)]
 pub struct StoredBatch {
     pub cut: Cut,
+    /// Under protocol 2 this is written just before the epoch is, and counts only once the epoch is.
     pub proven: Option<ProvenBatch>,
 }
 
@@ -111,6 +116,7 @@ pub struct StoredBatch {
 pub struct ProvenBatch {
     pub statement: BatchStatement,
     pub proof: Attestation,
+    /// The opening of `statement.delta`. It is zero under protocol 2.
     pub delta: PointOpening,
     /// The receipt tree, from the leaves up.
     pub levels: Vec<Vec<Element>>,
@@ -132,7 +138,7 @@ pub struct StoredChunk {
     pub live: PointOpening,
 }
 
-/// A closed epoch, but for its batches.
+/// A closed epoch, but for its batches. It is read for each receipt, so protocol 2's audit is kept apart.
 #[derive(Serialize, Deserialize)]
 pub struct StoredEpoch {
     pub statement: EpochStatement,
@@ -146,7 +152,7 @@ pub struct StoredEpoch {
     /// The path from the epoch's statement to the checkpoint's root.
     pub log_path: Vec<Hash>,
 
-    /// The opening of the new state.
+    /// The opening of the new state. It is zero under protocol 2.
     pub opening: PointOpening,
 }
 
@@ -191,9 +197,10 @@ impl Inheritance {
     pub const KEY: &[u8] = b"inherited";
 }
 
-/// The entries that keep an epoch which ran elsewhere.
+/// The entries that keep an epoch which ran elsewhere. Only a published service has one, so it has no tree.
 pub fn followed_entries(epoch: &Epoch) -> Vec<Put> {
-    let Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint } = epoch;
+    let Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint, .. } =
+        epoch;
     let rest = encode(&(sealed_at, batches, chunks, balance, state, checkpoint));
     let changes =
         (0..).zip(changes).map(|(index, list)| (changes_key(*number, index), list.0.clone()));
@@ -242,6 +249,12 @@ pub trait Tables: Borrow<Store> {
         (0..chunks as u64).map(load).collect()
     }
 
+    /// The audit of a closed epoch of protocol 2.
+    fn audit(&self, epoch: u64) -> Result<TreeAudit, StoreError> {
+        let audit = self.load(Table::Notes, &audit_key(epoch))?;
+        audit.ok_or(StoreError::Damaged("the audit of a closed epoch is missing"))
+    }
+
     /// The epoch of this number, if it ran elsewhere and was followed here.
     fn followed(&self, number: u64, compact: bool) -> Result<Option<Epoch>, StoreError> {
         let Some((sealed_at, mut batches, chunks, balance, state, checkpoint)) =
@@ -251,7 +264,18 @@ pub trait Tables: Borrow<Store> {
         };
         batches.iter_mut().filter(|_| compact).for_each(|batch| batch.leaves = None);
         let changes = self.changes(number, chunks.len())?;
-        Ok(Some(Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint }))
+        let tree = None;
+        Ok(Some(Epoch {
+            number,
+            sealed_at,
+            batches,
+            chunks,
+            changes,
+            balance,
+            state,
+            tree,
+            checkpoint,
+        }))
     }
 }
 
@@ -296,6 +320,10 @@ pub fn cosignatures_key(size: u64) -> Vec<u8> {
 
 pub fn chunk_key(epoch: u64, index: u64) -> Vec<u8> {
     [epoch.to_be_bytes(), index.to_be_bytes()].concat()
+}
+
+pub fn audit_key(epoch: u64) -> Vec<u8> {
+    [&b"audit"[..], &epoch.to_be_bytes()].concat()
 }
 
 pub fn changes_key(epoch: u64, index: u64) -> Vec<u8> {

@@ -79,7 +79,13 @@ fn epoch(
     let tail = later(service, move |service| {
         let StoredEpoch { balance, state, .. } = service.epoch(number)?.ok_or(MISSING)?;
         let trees = [json(r#","balance":"#, &balance, ""), json(r#","state":"#, &state, "")];
-        Ok([trees.concat(), json(r#","checkpoint":"#, &checkpoint, "}}\n")].concat())
+        let audit = service.tree_audit(number)?.map(|audit| json(r#","tree":"#, &audit, ""));
+        Ok([
+            trees.concat(),
+            audit.unwrap_or_default(),
+            json(r#","checkpoint":"#, &checkpoint, "}}\n"),
+        ]
+        .concat())
     });
     Box::new(ready(Ok(head.into())).chain(batches).chain(chunks).chain(changes).chain(tail))
 }

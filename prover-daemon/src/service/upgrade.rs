@@ -44,6 +44,10 @@ fn apply(
 ) -> Result<Upgrade, StartError> {
     let (mut verifier, (executed, _)) = (service.verifier()?, service.store.durable());
     let progress = verifier.progress().clone();
+    let protocol = service.keys.protocol();
+    if keys.as_ref().is_some_and(|keys| keys.protocol() != protocol) {
+        return Err(StartError::OtherProtocol(protocol));
+    }
     let new_version = keys.as_ref().is_some_and(|keys| keys.version != service.keys.version);
     if new_version && executed > progress.requests {
         return Err(StartError::NotFinal(executed - progress.requests));
@@ -60,11 +64,12 @@ fn apply(
     folder.archive_keys(upgrade.position)?;
 
     if upgrade.keys.is_some() {
-        // Nothing that was signed depends on these, and the old keys could make them again.
-        service.store.remove(Table::Batches, &(progress.requests + 1).to_be_bytes(), &[0xff; 8])?;
+        // Nothing that was signed depends on these, and the old keys could make them again. Protocol
+        // 2's attempts are among the chunks, and end before the cuts that they committed to.
         service.store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))?;
+        service.store.remove(Table::Batches, &(progress.requests + 1).to_be_bytes(), &[0xff; 8])?;
     }
-    service.append(&verifier, upgrade.leaf(service.identity.id), Some(upgrade.clone()), None)?;
+    service.append(&verifier, upgrade.leaf(service.identity.id), Some(upgrade.clone()), vec![])?;
     folder.remove_retired_keys(&service.history.read().bookmark.upgrades)?;
     Ok(upgrade)
 }

@@ -11,14 +11,13 @@ use sumac_protocol::{
     encoding::Element,
     keys::{CircuitKey, Role},
     service::{EpochNumber, Mode},
-    trace::{self, Attestation, Chunk, Combination, Epoch},
-    verifier::Verifier,
+    trace::{Attestation, Chunk, Combination, Epoch},
 };
 use sumac_storage::{Key, Seal, Store, StoreError, Table};
 
 use crate::{
     epochs::{
-        Pool,
+        Pool, close,
         stage::{Failure, wait_until, wait_while_paused},
     },
     service::{
@@ -34,7 +33,6 @@ const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
 
 pub(super) fn run(pool: &Pool) -> Result<(), Failure> {
     let service = &*pool.service;
-    let mut verifier = service.verifier()?;
     let preloaded = service.store.load(Table::Notes, b"preloaded")?.unwrap_or(PointOpening::ZERO);
     let mut state = service.inheritance.map_or(preloaded, |before| before.opening);
     if let Some(last) = service.store.up_to::<StoredEpoch>(Table::Epochs, u64::MAX)? {
@@ -42,22 +40,20 @@ pub(super) fn run(pool: &Pool) -> Result<(), Failure> {
         finish(service, &service.store.seal_of(last.statement.number)?.ok_or(MISSING)?, &[])?;
     }
     loop {
-        let number = verifier.progress().epochs + 1;
+        let (number, first) = service.marks(|marks| (marks.epochs_closed + 1, marks.finalised + 1));
         wait_until(service, |marks| !marks.paused && service.store.durable().1 >= number)?;
         let seal = service.store.seal_of(number)?.ok_or(MISSING)?;
-        let closing = Closing { service, pool, first: verifier.progress().requests + 1, seal };
+        let closing = Closing { service, pool, first, seal };
         let (chunks, deleted) = closing.audit()?;
         wait_until(service, |marks| !marks.paused && marks.proven >= seal.last)?;
-        state = closing.close(&mut verifier, state, chunks)?;
+        state = closing.close(state, chunks)?;
         finish(service, &seal, &deleted)?;
-        tracing::info!(epoch = number, last = seal.last, "closed an epoch");
     }
 }
 
 /// Announces an epoch that is stored, and frees what it no longer needs.
 fn finish(service: &Service, seal: &Seal, deleted: &[Key]) -> Result<(), StoreError> {
-    service.mark(|marks| (marks.epochs_closed, marks.finalised) = (seal.epoch, seal.last));
-    service.store.remove(Table::Chunks, &[], &chunk_key(seal.epoch + 1, 0))?;
+    close::announce(service, seal)?;
     service.store.release(seal, deleted)
 }
 
@@ -147,7 +143,6 @@ impl Closing<'_> {
     /// Proves both trees, and stores the epoch if the verifier accepts it. Returns the new state.
     fn close(
         &self,
-        verifier: &mut Verifier<'_>,
         state: PointOpening,
         chunks: Vec<StoredChunk>,
     ) -> Result<PointOpening, Failure> {
@@ -177,33 +172,18 @@ impl Closing<'_> {
 
         let changes = service.changes(seal.epoch, chunks.len())?;
         let chunks = chunks.into_iter().map(|stored| stored.chunk).collect();
-        let (number, sealed_at, checkpoint) = (seal.epoch, seal.sealed_at, String::new());
-        let mut entry =
-            Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint };
-        let (statement, mut log) = (entry.statement(), verifier.progress().log.clone());
-        let log_path = log.next_path();
-        entry.checkpoint =
-            trace::append(&mut log, statement.leaf()).sign(service.identity.id, &service.operator);
-
-        // The checkpoint leaves this function only if the epoch passes an auditor's five checks.
-        verifier.verify_epoch(&entry)?;
-        let batches =
-            entry.batches.iter().map(|b| (b.statement.first, b.statement.leaf())).collect();
-        let Epoch { chunks, balance, state, checkpoint, .. } = entry;
-        let leaf = statement.leaf();
-        let stored = StoredEpoch {
-            statement,
-            first,
+        let (number, sealed_at) = (seal.epoch, seal.sealed_at);
+        let entry = Epoch {
+            number,
+            sealed_at,
+            batches,
             chunks,
+            changes,
             balance,
             state,
-            checkpoint,
-            batches,
-            log_path,
-            opening,
+            ..Epoch::default()
         };
-        let stored = (Table::Epochs, number.to_be_bytes().to_vec(), stored::encode(&stored));
-        service.append(verifier, leaf, None, Some(stored))?;
+        close::verify(service, entry)?.store(opening)?;
         Ok(opening)
     }
 

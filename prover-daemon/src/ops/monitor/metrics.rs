@@ -41,6 +41,8 @@ const SERVICE: &[Metric<ServiceStatus>] = &[
     ("unproved_requests", Level, "Requests that wait for a proof", |s| whole(s.now.executed.saturating_sub(s.now.proven))),
     ("closed_epochs", Count, "Epochs that are closed", |s| whole(s.epochs_closed)),
     ("unclosed_epochs", Level, "Epochs that are sealed and not closed", |s| whole(s.epochs_sealed.saturating_sub(s.epochs_closed))),
+    ("protocol", Level, "The service's protocol, 1 or 2", |s| whole(u8::from(s.protocol))),
+    ("wrong_commitments", Count, "Commitments that were wrong, and cost their epochs a new attempt", |s| whole(s.wrong_commitments)),
     ("halted", Level, "1 if the service has stopped taking requests", |s| whole(s.halted.is_some())),
     ("storage_failing", Level, "1 while the store cannot be written", |s| whole(s.storage_failure.is_some())),
     ("pruned_requests", Level, "Requests that are only in the archive", |s| whole(s.pruned)),

@@ -21,6 +21,7 @@ use sumac_host::{
     files::PUBLIC,
     json::{read_json, write_json},
 };
+use sumac_protocol::keys::Protocol;
 use sumac_wire::{Code, Problem};
 
 use crate::{
@@ -97,12 +98,16 @@ impl Watched {
         let failure = |_| "The store cannot be written: see the log.".to_owned();
         let history = history.then(|| self.history.lock().iter().copied().collect());
         let disk = rustix::fs::statvfs(&self.folder).ok();
+        let protocol = service.keys.protocol();
         ServiceStatus {
             name: name.clone(),
             base: format!("/services/{name}"),
             service: service.genesis.service,
             app: service.app.name().to_owned(),
+            protocol,
             now: self.sample(at),
+            committed: (protocol == Protocol::EpochSum).then_some(marks.committed),
+            wrong_commitments: marks.wrong_commitments,
             epochs_sealed: service.store.durable().1,
             epochs_closed: marks.epochs_closed,
             halted: marks.halted,

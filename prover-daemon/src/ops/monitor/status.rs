@@ -1,7 +1,7 @@
 //! How a daemon stands, as `/status` shows it. It says nothing of any request's contents.
 
 use serde::{Deserialize, Serialize};
-use sumac_protocol::encoding::Element;
+use sumac_protocol::{encoding::Element, keys::Protocol};
 
 use crate::provers::status::Fleet;
 
@@ -30,9 +30,18 @@ pub struct ServiceStatus {
     pub service: Element,
     /// The name of the service's app.
     pub app: String,
+    /// The service's protocol, 1 or 2.
+    #[serde(default)]
+    pub protocol: Protocol,
     /// How far the service has come.
     #[serde(flatten)]
     pub now: Sample,
+    /// Under protocol 2, every request up to this one is in a batch that has had a commitment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub committed: Option<u64>,
+    /// How many commitments have turned out to be wrong since the daemon started. Each voids an attempt.
+    #[serde(default)]
+    pub wrong_commitments: u64,
     /// The number of epochs that are sealed.
     pub epochs_sealed: u64,
     /// The number of epochs that are closed.

@@ -1,0 +1,150 @@
+//! An attempt at an epoch, and its commitments and proofs in the store.
+//!
+//! An attempt's masks hide the proofs' sums under one pair of challenges only. Three rules see to that.
+//!
+//! 1. An attempt is durable before anything is derived from it, and its nonce is random.
+//! 2. The epoch's leaf, which gives the challenges, is stored with the attempt before any sum is
+//!    computed. If the leaf ever comes out otherwise, for whatever reason, the attempt is over.
+//! 3. A store that may be older than its service could lack that leaf, so it [forgets](forget_all) its
+//!    attempts.
+//!
+//! Each result is stored under its attempt's nonce, so one that comes late cannot enter a later attempt.
+//!
+//! See docs/protocol-2.md#hiding.
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sumac_protocol::{
+    encoding::Hash,
+    memory::epoch_sum::{hiding::Attempt, terms::Challenges},
+    service::EpochNumber,
+};
+use sumac_storage::{Store, StoreError, Table};
+
+use crate::service::{
+    Service,
+    stored::{Cut, Put, Tables, chunk_key, encode},
+};
+
+/// The attempt in force at an unclosed epoch.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct StoredAttempt {
+    attempt: Attempt,
+    /// The leaf from which its challenges were drawn, once they have been.
+    drawn: Option<Hash>,
+}
+
+/// Begins and ends attempts. Its lock keeps two threads from each beginning one at the same epoch.
+#[derive(Default)]
+pub(super) struct Attempts(Mutex<()>);
+
+impl Attempts {
+    /// The attempt in force at `epoch`. If there is none, this begins one durably.
+    pub fn current(&self, store: &Store, epoch: u64) -> Result<Attempt, StoreError> {
+        let _alone = self.0.lock();
+        if let Some(stored) = load(store, epoch)? {
+            return Ok(stored.attempt);
+        }
+        let attempt = Attempt::fresh(EpochNumber(epoch));
+        store.save(Table::Chunks, &key(epoch), &StoredAttempt { attempt, drawn: None })?;
+        Ok(attempt)
+    }
+
+    /// Durably ties `attempt` to the epoch's `leaf`, and returns the challenges. Returns `None` if the
+    /// attempt is over, or is tied to another leaf.
+    pub fn draw(
+        &self,
+        service: &Service,
+        attempt: Attempt,
+        leaf: Hash,
+    ) -> Result<Option<Challenges>, StoreError> {
+        let (_alone, store, epoch) = (self.0.lock(), &service.store, attempt.epoch.0);
+        match load(store, epoch)?.filter(|stored| stored.attempt == attempt) {
+            Some(StoredAttempt { drawn: None, .. }) => {
+                let tied = StoredAttempt { attempt, drawn: Some(leaf) };
+                store.save(Table::Chunks, &key(epoch), &tied)?;
+            }
+            Some(StoredAttempt { drawn: Some(drawn), .. }) if drawn == leaf => {}
+            _ => return Ok(None),
+        }
+        Ok(Some(Challenges::draw(service.identity.id, leaf)))
+    }
+
+    /// Ends the attempt at `epoch`, and removes all its results.
+    pub fn abandon(&self, store: &Store, epoch: u64) -> Result<(), StoreError> {
+        let _alone = self.0.lock();
+        store.remove(Table::Chunks, &chunk_key(epoch, 0), &chunk_key(epoch + 1, 0))
+    }
+}
+
+/// Ends the attempts at every unclosed epoch of a service of protocol 2, whose daemon is not running.
+pub(crate) fn forget_all(store: &Store) -> Result<(), StoreError> {
+    store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))
+}
+
+fn load(store: &Store, epoch: u64) -> Result<Option<StoredAttempt>, StoreError> {
+    // A write that has failed may still be made, and must not change the attempt after it is read.
+    store.sync_all()?;
+    store.load(Table::Chunks, &key(epoch))
+}
+
+fn key(epoch: u64) -> Vec<u8> {
+    [&epoch.to_be_bytes()[..], b"a"].concat()
+}
+
+/// One of an epoch's proofs.
+#[derive(Clone, Copy, Serialize)]
+pub(super) enum Subject {
+    Batch(Cut),
+    /// The audit's proof of this index. The node proofs come first.
+    Audit(usize),
+}
+
+/// What is stored of a proof.
+#[derive(Clone, Copy, Serialize)]
+pub(super) enum Item {
+    /// Its `Commitment`.
+    Commitment,
+    /// A batch's `BatchStatement`, which is written with its commitment.
+    Statement,
+    /// The levels of a batch's receipt tree, which are written with its commitment.
+    Receipts,
+    /// Its `Attestation`.
+    Proof,
+}
+
+/// Where the results for one proof of one attempt are stored.
+#[derive(Clone, Copy)]
+pub(super) struct Results {
+    pub attempt: Attempt,
+    pub subject: Subject,
+}
+
+impl Results {
+    pub fn load<T: DeserializeOwned>(
+        self,
+        store: &Store,
+        item: Item,
+    ) -> Result<Option<T>, StoreError> {
+        store.load(Table::Chunks, &self.key(item))
+    }
+
+    /// Loads an item that is known to have been written.
+    pub fn require<T: DeserializeOwned>(self, store: &Store, item: Item) -> Result<T, StoreError> {
+        self.load(store, item)?.ok_or(StoreError::Damaged("part of an epoch is missing"))
+    }
+
+    pub fn has(self, store: &Store, item: Item) -> Result<bool, StoreError> {
+        Ok(store.get(Table::Chunks, &self.key(item))?.is_some())
+    }
+
+    /// The write that stores `value` as `item`.
+    pub fn to_put(self, item: Item, value: &impl Serialize) -> Put {
+        (Table::Chunks, self.key(item), encode(value))
+    }
+
+    fn key(self, item: Item) -> Vec<u8> {
+        let Attempt { epoch, nonce } = self.attempt;
+        [&epoch.0.to_be_bytes()[..], b"r", &nonce.0, &encode(&(self.subject, item))].concat()
+    }
+}

@@ -1,0 +1,58 @@
+//! The pipeline under protocol 2, which commits first, seals, and proves afterwards.
+//!
+//! A batch is committed as soon as it is cut. At the seal the tree advances, and the audit's proofs are
+//! committed. The epoch's statement is then fixed, and gives the challenges under which every proof is
+//! made. Nothing of the epoch is signed or served until all of it verifies.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`attempt`] | An attempt at an epoch, and its commitments and proofs in the store |
+//! | [`tree`] | The stored tree, and the audit's work for each sealed epoch |
+//! | [`work`], [`work`], [`statement`], [`sum`], [`submit`] | A job, what it has to state, and its way to a device or a worker |
+//! | [`rounds`] | The two rounds of each of an epoch's proofs |
+//! | [`closer`] | The threads that take each epoch from its seal to the log |
+//!
+//! See docs/protocol-2.md#an-epochs-way-through.
+
+pub(crate) mod attempt;
+mod closer;
+mod rounds;
+pub(crate) mod statement;
+mod submit;
+mod sum;
+pub(crate) mod tree;
+mod work;
+
+use std::{io, sync::Arc, time::Duration};
+
+use super::{
+    Pool, cut,
+    sealer::{self, Demand, Schedule},
+    stage,
+};
+use crate::ServiceOptions;
+use attempt::Attempts;
+use closer::Closers;
+
+/// Starts the stages that lead from the journal to closed epochs.
+pub(super) fn start(pool: &Pool, options: &ServiceOptions, max_backlog: u64) -> io::Result<()> {
+    let (service, attempts) = (&pool.service, Arc::new(Attempts::default()));
+    let closers = Arc::new(Closers::new(pool.clone(), attempts.clone()));
+
+    // No receipt gains from an early cut, because nothing is proved before the seal. So a batch has no
+    // deadline, and only an epoch's last one is short.
+    let batches = pool.clone();
+    stage::start("batcher", service, move |service| {
+        cut::run(service, Duration::MAX, |cut| rounds::commit_early(&batches, &attempts, cut))
+    })?;
+
+    let demand = Demand { min_interval: options.seal_interval, max_backlog };
+    let schedule = Schedule { demand: Some(demand), ..Schedule::of(options) };
+    stage::start("sealer", service, move |service| sealer::run(service, schedule))?;
+
+    for turn in 0..closer::THREADS {
+        let closers = closers.clone();
+        stage::start("closer", service, move |_| closers.run(turn))?;
+    }
+    Ok(())
+}

@@ -232,7 +232,7 @@ fn dispatch(command: Command, program: &Program) -> Result<ExitCode> {
         Command::Upgrade(arguments) => upgrade::run(&arguments, program),
         #[cfg(feature = "tools")]
         Command::Bench(arguments) => bench::run(&arguments, version()),
-        Command::Circuits(arguments) => circuits::run(&arguments, registry),
+        Command::Circuits(arguments) => circuits::run(&arguments, program),
     };
     done.map(|()| ExitCode::SUCCESS)
 }

@@ -70,8 +70,9 @@ pub(crate) fn weigh(arguments: &Arguments, registry: &Registry) -> Result<Verdic
     .context("the trace does not verify, so it shows nothing")?;
 
     let (receipts, checkpoints, findings) = Default::default();
-    let Examined { authority, app, .. } = examined;
-    let mut case = Case { authority: &authority, app, receipts, checkpoints, findings };
+    let Examined { authority, app, report, .. } = examined;
+    let closed = report.progress.requests;
+    let mut case = Case { authority: &authority, app, closed, receipts, checkpoints, findings };
     reports.iter().zip(leaves).try_for_each(|(report, leaf)| case.weigh_receipt(report, leaf))?;
     notes.iter().try_for_each(|note| case.weigh_checkpoint(note, &roots))?;
     Ok(case.conclude())
@@ -89,6 +90,8 @@ struct Counted<'a> {
 struct Case<'a> {
     authority: &'a Authority,
     app: &'static dyn AnyApp,
+    /// The last request of the trace's last epoch.
+    closed: u64,
     /// The receipts and the checkpoints that have been weighed, and count in the trace's history.
     receipts: Vec<Counted<'a>>,
     checkpoints: Vec<(Checkpoint, OperatorKey)>,
@@ -138,8 +141,12 @@ impl<'a> Case<'a> {
             Some(_) => Verdict::invalid(format!(
                 "the trace has another request {seq} than {who} signed for"
             )),
+            None if seq > self.closed => Verdict::incomplete(format!(
+                "the trace has no leaf for request {seq}: that request's epoch is not closed yet, or \
+                 the trace is old. Fetch the trace again once the receipt is final"
+            )),
             None => Verdict::incomplete(format!(
-                "the trace has no leaf for request {seq}: it is compact, or ends before"
+                "the trace has no leaf for request {seq}, because the trace is compact"
             )),
         });
         self.receipts.push(Counted { receipt, key, spent });

@@ -55,6 +55,7 @@ pub fn require_fit(keys: &KeySet) -> Result<()> {
             Role::Request => MAX_SLOTS,
             Role::Audit => MAX_RECORDS,
             Role::Combine => MAX_TERMS,
+            Role::Node | Role::Leaf => return unfit("it needs keys of protocol 1".to_owned()),
         };
         if capacity > most {
             return unfit(format!(

@@ -87,12 +87,4 @@ impl Stop {
             send(channel, item) -> sent => sent.is_ok(),
         }
     }
-
-    /// Waits for the next item of `channel`, unless the switch is set first.
-    pub fn receive<T>(&self, channel: &Receiver<T>) -> Option<T> {
-        select_biased! {
-            recv(self.stopped) -> _ => None,
-            recv(channel) -> item => item.ok(),
-        }
-    }
 }

@@ -19,14 +19,14 @@ use sumac_host::{
     files::{ORDINARY, naming},
 };
 use sumac_keys::load_file;
-use sumac_protocol::{encoding::scalars, trace::Attestation};
+use sumac_protocol::encoding::scalars;
 
 use crate::{
     Exit, Server, StartError,
-    epochs::set_hash::statement,
+    epochs::{epoch_sum, set_hash},
     provers::{
-        farm::{Lease, Link, WorkerError, WorkerOptions},
-        job::{Job, Unproved},
+        farm::{Lease, Link, Task, WorkerError, WorkerOptions},
+        job::{Input, Job, Outcome, Unproved},
         keyring::{Key, Keyring},
         local::{Devices, Solved},
         status::Usage,
@@ -149,6 +149,14 @@ fn fetch(link: &Link, key: &Key, options: &WorkerOptions) -> Result<ProvingKey, 
     load_file(file.clone(), circuit).map_err(unfit)
 }
 
+/// Makes what a device needs for a task. The task's key tells which protocol it is of.
+fn solve(task: &Task, key: &Key, proving_key: &ProvingKey) -> Result<Input, String> {
+    if key.circuit.key.eta.is_some() {
+        return epoch_sum::statement::input(task, key, proving_key);
+    }
+    set_hash::statement::witness(task, key.app, &key.circuit).map(Input::Plain)
+}
+
 /// A worker's time with one set of keys.
 struct Shift<'a> {
     link: Arc<Link>,
@@ -211,28 +219,29 @@ impl Shift<'_> {
     fn start(&self, Lease { hold, task }: Lease) {
         // If there is no such key, the next heartbeat finds the daemon changed.
         let Some(key) = self.keyring.position(&task.key) else { return };
-        let Key { app, ref circuit, .. } = self.keyring.keys[key];
-        let (circuit, id) = (circuit.clone(), hold.id);
+        let (entry, proving_key, id) =
+            (self.keyring.keys[key].clone(), self.devices.key(key), hold.id);
         let give_up =
             move |reason: &str| tracing::error!(job = id, reason, "the job is left to others");
-        let finish = Box::new(move |proof: Result<Attestation, Unproved>| {
-            let tell = || match &proof {
-                Ok(proof) => hold.complete(proof.clone()),
+        let finish = Box::new(move |outcome: Result<Outcome, Unproved>| {
+            let tell = || match &outcome {
+                Ok(Outcome::Proof(proof)) => hold.complete(proof.clone()),
+                Ok(Outcome::Commitment(commitment)) => hold.commit(*commitment),
+                Ok(Outcome::WrongCommitment) => hold.dispute(),
                 Err(Unproved::Exhausted(cause)) => hold.surrender(false, cause),
                 Err(Unproved::DeviceLost(cause)) => hold.surrender(true, cause),
                 Err(Unproved::Unfit(_)) => Ok(()),
             };
-            if let Err(why) = &proof {
+            if let Err(why) = &outcome {
                 give_up(&format!("it {why}"));
             }
             let pauses = ConstantBuilder::new().with_delay(RETRY).with_max_times(DELIVERIES - 1);
             let told = tell.retry(pauses).when(WorkerError::is_transient).call();
             told.unwrap_or_else(|error| give_up(&error.to_string()));
         });
-        _ = self.devices.submit(move || {
-            let witness =
-                statement::witness(&task, app, &circuit).map_err(|why| give_up(&why)).ok()?;
-            if witness.inputs() != scalars(&task.inputs) {
+        _ = self.devices.submit(task.queue(), move || {
+            let input = solve(&task, &entry, &proving_key).map_err(|why| give_up(&why)).ok()?;
+            if input.public() != scalars(&task.inputs) {
                 give_up(
                     "its statement comes out otherwise than the daemon's: is this the same build?",
                 );
@@ -240,7 +249,7 @@ impl Shift<'_> {
             }
             let job = Job { name: format!("job {id}"), key, operations: 0, finish };
             // The daemon leases a suspect only to a worker that holds no other job.
-            Some(Solved { job, witness, suspect: false })
+            Some(Solved { job, input, suspect: false })
         });
     }
 }

@@ -39,6 +39,14 @@ def proving(tmp_path_factory):
     yield from proxied(proving_ledger(tmp_path_factory.mktemp("proving")))
 
 
+@pytest.fixture(scope="session")
+def summing(tmp_path_factory):
+    """A ledger on protocol 2. Its clients have to follow an upgrade that names proving keys."""
+    daemon = Daemon(tmp_path_factory.mktemp("summing") / "service", "ledger", protocol=2)
+    daemon.rotate_operator_key("--dev-keys")
+    yield from proxied(daemon)
+
+
 @pytest.fixture
 def fresh(tmp_path):
     """A ledger that proves, and has run nothing."""
@@ -73,9 +81,10 @@ def exchange(tmp_path_factory):
 
 
 @pytest.fixture
-def described(paused, proving, store, payments, exchange):
+def described(paused, proving, summing, store, payments, exchange):
     """The environment that tells another language's tests where these services are."""
     daemons = {"paused": paused, "proving": proving, "payments": payments, "exchange": exchange}
+    daemons["summing"] = summing
     services = {
         name: {"url": d.url, "proxy": d.proxy.url, "secrets": str(d.secrets), "id": d.id}
         for name, d in daemons.items()

@@ -31,9 +31,10 @@ def run(*command, env=None, **options):
 
 
 class Daemon:
-    def __init__(self, folder, app, *flags):
+    def __init__(self, folder, app, *flags, protocol=1):
         self.folder, self.flags = folder, ["--backend", "cpu", *flags]
-        made = run("sumac", "init", "--dir", folder, "--app", app, "--dev-keys", "--sizes=smallest")
+        keys = "--app", app, "--dev-keys", "--sizes=smallest", f"--protocol={protocol}"
+        made = run("sumac", "init", "--dir", folder, *keys)
         self.id = next(word for word in made.split() if len(word) == 64)
         self.secrets = folder / "secrets"
         self.token = (self.secrets / "app.token").read_text().strip()
@@ -56,9 +57,9 @@ class Daemon:
         self.process.terminate()
         self.process.communicate(timeout=60)
 
-    def rotate_operator_key(self):
+    def rotate_operator_key(self, *flags):
         self.stop()
-        run("sumac", "upgrade", "--dir", self.folder, "--rotate-operator-key")
+        run("sumac", "upgrade", "--dir", self.folder, "--rotate-operator-key", *flags)
         self.start()
 
     def __enter__(self):

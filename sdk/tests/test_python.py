@@ -180,6 +180,16 @@ def test_a_receipt_becomes_final_in_a_trace_that_verifies(proving, open_bank, tm
             bank.ledger.wait_final(executed)
 
 
+def test_under_protocol_2_a_receipt_goes_from_executed_to_final(summing, open_bank):
+    bank = open_bank(summing)
+    executed = bank.pay(1)
+    final = bank.ledger.wait_final(executed, timeout=240)
+    assert (executed.status, final.status) == ("executed", "final")
+    assert set(final.report["batch"]["proof"]["share"]) == {"commitment", "sum"}
+    trust = {"pins": summing.folder / "pins.json", "allow_dev_keys": True}
+    assert bank.ledger.verify(**trust, receipts=[final]).requests == final.seq
+
+
 def test_the_store_is_reached_through_a_private_ca(store):
     with pytest.raises(sumac.SumacError, match="certificate"):
         sumac.Store(store.url, store.token)

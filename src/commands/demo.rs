@@ -25,12 +25,12 @@ use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
     encoding::Element,
-    keys::KeySet,
+    keys::{KeySet, Protocol},
     name::Name,
     receipt::{Receipt, Status},
     service::Mode,
     signature::SecretKey,
-    trace::Entry,
+    trace::{Entry, Genesis},
     verifier::{TraceError, Trust},
 };
 use sumac_prover_daemon::{Daemon, Options, folder::Folder};
@@ -81,6 +81,7 @@ pub struct Cast {
 impl Demo {
     /// Chooses the devices and makes the folder. An app that reads `input` has to take it out first.
     pub fn begin(self, registry: &Registry) -> Result<Stage<'_>> {
+        self.circuits.require_compatible()?;
         self.verbosity.start();
         ensure!(self.input.is_none(), "only the ledger and payments take --input");
         let (app, sizes) = self.circuits.resolve(registry)?;
@@ -96,6 +97,8 @@ impl Demo {
         let mut options = Options { devices: selection.devices, ..Options::default() };
         options.listen.set_port(0);
         options.service.batch_deadline = Duration::from_secs(2);
+        // The story is one epoch, which the demo seals.
+        options.service.seal_interval = options.service.epoch_interval;
         Ok(Stage { dir, options, registry, app, sizes, stopped: Arc::default() })
     }
 }
@@ -110,12 +113,14 @@ impl Stage<'_> {
     pub fn found(&self, name: &str) -> Result<Folder> {
         let folder = Folder::new(self.dir.join(name));
         if !folder.exists() {
-            let _exclusive = folder.claim()?;
-            founding::create(&folder, self.make_keys(&folder)?, None)?;
+            let found = || founding::create(&folder, self.make_keys(&folder)?, None);
+            founding::in_claimed(&folder, found)?;
         }
-        let (charter, dir) = (folder.genesis()?.charter, self.dir.display());
+        let (Genesis { charter, keys, .. }, dir) = (folder.genesis()?, self.dir.display());
         ensure!(charter.app == self.app.name(), "{dir} holds another app's demo");
         ensure!(charter.mode == self.sizes.mode, "{dir} holds a {} demo", charter.mode);
+        let protocol = keys.protocol();
+        ensure!(protocol == self.sizes.protocol, "{dir} holds a demo of protocol {protocol}");
         Ok(folder)
     }
 
@@ -226,7 +231,7 @@ pub fn tell(
 fn close_epoch(client: &Client, followed: Option<Element>) -> Result<()> {
     say!("\n3. Seal the epoch, and prove it");
     let epoch = client.api.seal()?.context("nothing ran")?;
-    if let Some(id) = followed {
+    if let Some(id) = followed.filter(|_| client.protocol() == Protocol::SetHash) {
         let seq = client.receipt(id, Status::Proven)?.receipt.seq;
         say!("   request {seq} is proven: its batch has a proof");
     }

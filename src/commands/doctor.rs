@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Error, Result, ensure};
 use indicatif::HumanBytes;
 use rustix::fs::{Access, access, statvfs};
-use sumac_auditor::setup::find_app;
+use sumac_auditor::setup::{Preset, find_app};
 use sumac_framework::app::Registry;
 use sumac_gpu_kernels as gpu;
 use sumac_groth16::{Choice, Prover};
@@ -119,7 +119,9 @@ impl Examination {
             let finding = folder.require_free().map(|()| "the first start will create it");
             self.check(&subject("service"), finding);
             if let Some(keys) = &settings.keys {
-                let set = sumac_keys::read_set(keys).map_err(Into::into);
+                let source = settings.key_source(Preset::Small);
+                let fits = source.and_then(|source| source.check(registry));
+                let set = fits.and_then(|_| Ok(sumac_keys::read_set(keys)?));
                 let finding = set.and_then(|set| self.keys(&set, keys, registry));
                 self.check(&subject("keys"), finding);
             }
@@ -129,7 +131,8 @@ impl Examination {
             Ok(genesis) => genesis,
             Err(error) => return self.fail(&subject("service"), error),
         };
-        ok(&subject("service"), format!("{} {service}", charter.app));
+        let finding = format!("{} {service}, on protocol {}", charter.app, first.protocol());
+        self.check(&subject("service"), settings.require_same(folder).map(|()| finding));
         self.check(&subject("secrets"), secrets(folder));
         let finding =
             latest_keys(folder, first).and_then(|(set, path)| self.keys(&set, &path, registry));

@@ -22,6 +22,8 @@ pub struct Extension {
     /// The name of the tables in a file of settings that only the app's commands read.
     pub settings_table: Option<&'static str>,
     pub chain: Option<Chain>,
+    /// For each of the `names`, the number of operations in a request, if a request has several.
+    pub operations: &'static [usize],
 }
 
 /// What is special about an app whose services settle through a contract on a chain.
@@ -57,6 +59,7 @@ impl Extension {
             demo,
             settings_table: None,
             chain: None,
+            operations: &[],
         }
     }
 }
@@ -72,6 +75,12 @@ pub struct Program {
 impl Program {
     fn extension(&self, app: &str) -> Option<&Extension> {
         self.extensions.iter().find(|extension| extension.names.contains(&app))
+    }
+
+    /// The number of operations in a request of `app`, if its requests have several.
+    pub fn operations(&self, app: &str) -> Option<usize> {
+        let Extension { names, operations, .. } = self.extension(app)?;
+        operations.get(names.iter().position(|&name| name == app)?).copied()
     }
 
     pub fn chains(&self) -> impl Iterator<Item = &Chain> {

@@ -23,12 +23,15 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
     let Arguments { directory, source, admin, tls_name } = arguments;
     let folder = directory.folder();
+    source.circuits.require_compatible()?;
     program.require_no_chain(source.circuits.app.as_deref().unwrap_or_default())?;
-    let _exclusive = folder.claim()?;
-    let keys = source.provide(&program.registry, &folder.keys())?;
-    let tls = folder.make_certificate(tls_name)?;
-    program.require_no_chain(&keys.app)?;
-    let Genesis { service, charter, .. } = founding::create(&folder, keys, *admin)?;
+    folder.require_free()?;
+    program.require_no_chain(source.check(&program.registry)?.name())?;
+    let (Genesis { service, charter, .. }, tls) = founding::in_claimed(&folder, || {
+        let keys = source.provide(&program.registry, &folder.keys())?;
+        let tls = folder.make_certificate(tls_name)?;
+        Ok((founding::create(&folder, keys, *admin)?, tls))
+    })?;
 
     say!("Created the {} service {service} in {}", charter.app, folder.path().display());
     say!("{}", source.caveat());

@@ -10,10 +10,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use sumac_auditor::setup::Preset;
 use sumac_host::say;
-use sumac_protocol::{keys::Role, service::Charter, trace::Genesis};
+use sumac_protocol::{keys::Role, trace::Genesis};
 use sumac_prover_daemon::{Daemon, Exit, Server, folder::Folder};
 
 use super::{
@@ -35,6 +35,10 @@ fn serve(plan: Plan, program: &Program) -> Result<()> {
     }
     let on_cpu = options.farm.is_none() && options.devices[0].backend() == "cpu";
     let sizes = if on_cpu { Preset::Small } else { Preset::Production };
+    for (tenant, service) in tenants.iter().zip(&services) {
+        let _span = tracing::error_span!("service", name = tenant.name).entered();
+        service.check(&tenant.folder, sizes, program)?;
+    }
 
     if plan.uses_own_certificate {
         provide_certificate(&tenants[0].folder, &services[0], &tls_names)?;
@@ -81,7 +85,7 @@ fn provide_certificate(
     Ok(())
 }
 
-/// Creates a service if its settings ask for that, and checks them against it.
+/// Creates a service if its settings ask for that, and sets its archive.
 fn prepare(
     folder: &Folder,
     settings: &ServiceSettings,
@@ -92,26 +96,18 @@ fn prepare(
     let path = folder.path().display();
     if settings.init == Some(true) && !folder.exists() {
         let source = settings.key_source(sizes)?;
-        let _exclusive = folder.claim()?;
-
-        tracing::info!("{path} holds no service: creating one");
-        let keys = source.provide_with(&program.registry, &folder.keys(), &logged_progress())?;
-        folder.certificate_or_new(tls_names)?;
-        program.require_no_chain(&keys.app)?;
-        let Genesis { service, charter, .. } = founding::create(folder, keys, settings.admin)?;
+        let Genesis { service, charter, .. } = founding::in_claimed(folder, || {
+            tracing::info!("{path} holds no service: creating one");
+            let keys =
+                source.provide_with(&program.registry, &folder.keys(), &logged_progress())?;
+            folder.certificate_or_new(tls_names)?;
+            founding::create(folder, keys, settings.admin)
+        })?;
         tracing::info!("created the {} service {service}. {}", charter.app, source.caveat());
         let secrets = folder.secret_path("");
         tracing::info!("its tokens are in {}: see `sumac token show`", secrets.display());
     }
-    let Charter { app, mode, .. } = folder.genesis()?.charter;
-    ensure!(
-        settings.mode.is_none_or(|wanted| wanted == mode),
-        "{path} holds a {mode} service, and the settings name another mode"
-    );
-    ensure!(
-        settings.app.as_ref().is_none_or(|wanted| *wanted == app),
-        "{path} holds a service of the app {app}, and the settings name another"
-    );
+    folder.genesis()?;
     if let Some(archive) = &settings.archive {
         folder.archive_to(archive)?;
     }

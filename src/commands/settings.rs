@@ -5,15 +5,17 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::value_parser;
 use sumac_auditor::setup::{Circuits, Preset};
-use sumac_protocol::{service::Mode, signature::PublicKey, trace::cosigner::Cosigner};
+use sumac_protocol::{
+    keys::Protocol, service::Mode, signature::PublicKey, trace::cosigner::Cosigner,
+};
 use sumac_prover_daemon::{
     Broker, DEFAULT_NAME, FarmOptions, Options, Plain, ServiceOptions, Tenant, Tls, check_names,
     folder::Folder,
 };
 
 use super::{
-    Backend, KeySource, Layered, Logging, Switch, Transport, certificate, connection::DEFAULT_DIR,
-    extension::CompanionSettings,
+    Backend, KeySource, Layered, Logging, Program, Switch, Transport, certificate,
+    connection::DEFAULT_DIR, extension::CompanionSettings,
 };
 
 #[derive(Default, clap::Args)]
@@ -114,6 +116,9 @@ pub struct ServiceSettings {
     /// The service's mode: private, or published for a trace that shows every record [default: private]
     #[arg(long, env = "SUMAC_MODE")]
     pub mode: Option<Mode>,
+    /// The service's protocol: 1, or 2 for cheaper proofs and an audit of only the records that were touched [default: 1]
+    #[arg(long, env = "SUMAC_PROTOCOL", value_name = "1|2")]
+    protocol: Option<Protocol>,
     /// The sizes of a new service's circuits [default: small on the CPU, and otherwise production]
     #[arg(long, env = "SUMAC_SIZES")]
     sizes: Option<Preset>,
@@ -126,16 +131,19 @@ pub struct ServiceSettings {
     /// A new service's admin key [default: a new key, kept in the folder]
     #[arg(long, env = "SUMAC_ADMIN", value_name = "KEY")]
     pub admin: Option<PublicKey>,
-    /// How long a request waits for its batch to fill [default: 1000]
+    /// How long a request waits for its batch to fill, under protocol 1 [default: 1000]
     #[arg(long, env = "SUMAC_BATCH_DEADLINE_MS", value_name = "MS")]
     batch_deadline_ms: Option<u64>,
     /// Seal an epoch after this long [default: 600, or for a token service a quarter of its contract's timeout]
     #[arg(long, env = "SUMAC_EPOCH_SECONDS", value_name = "SECONDS")]
     pub epoch_seconds: Option<u64>,
+    /// Under protocol 2, seal an epoch after this long already if the provers would otherwise run dry [default: 1000]
+    #[arg(long, env = "SUMAC_SEAL_INTERVAL_MS", value_name = "MS")]
+    seal_interval_ms: Option<u64>,
     /// Seal an epoch once it has this many requests [default: 4000000]
     #[arg(long, env = "SUMAC_EPOCH_REQUESTS", value_name = "N")]
     epoch_requests: Option<u64>,
-    /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches for each device, or 1024 such batches on a farm, and at least 1000 requests]
+    /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches for each device, or 1024 such batches on a farm, four times that under protocol 2, and at least 1000 requests]
     #[arg(long, env = "SUMAC_MAX_BACKLOG", value_name = "N")]
     max_backlog: Option<u64>,
     /// Run requests, but start no proof until `PUT /v1/proving` resumes proving
@@ -168,6 +176,7 @@ impl ServiceSettings {
         let mut options = ServiceOptions::default();
         set(&mut options.batch_deadline, self.batch_deadline_ms.map(Duration::from_millis));
         set(&mut options.epoch_interval, self.epoch_seconds.map(Duration::from_secs));
+        set(&mut options.seal_interval, self.seal_interval_ms.map(Duration::from_millis));
         set(&mut options.epoch_requests, self.epoch_requests);
         set(&mut options.paused, self.pause_proving);
         options.max_backlog =
@@ -181,9 +190,46 @@ impl ServiceSettings {
     pub fn key_source(&self, sizes: Preset) -> Result<KeySource> {
         let (keys, dev_keys) = (self.keys.clone(), self.dev_keys == Some(true));
         ensure!(keys.is_none() || !dev_keys, "a service takes either keys or dev_keys, not both");
-        let (app, sizes) = (self.app.clone(), Some(self.sizes.unwrap_or(sizes)));
-        let circuits = Circuits { app, mode: self.mode, sizes, ..Circuits::default() };
+        let circuits = Circuits { sizes: Some(self.sizes.unwrap_or(sizes)), ..self.circuits() };
         Ok(KeySource { circuits, keys, dev_keys })
+    }
+
+    /// Fails if the settings contradict the service in `folder`, or ask for a new one that cannot be
+    /// made. It writes nothing.
+    pub fn check(&self, folder: &Folder, sizes: Preset, program: &Program) -> Result<()> {
+        if folder.exists() {
+            return self.require_same(folder);
+        }
+        if self.init == Some(true) {
+            folder.require_free()?;
+            program.require_no_chain(self.key_source(sizes)?.check(&program.registry)?.name())?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the settings name another mode, app or protocol than the service in `folder` has.
+    pub fn require_same(&self, folder: &Folder) -> Result<()> {
+        let (keys, path) = (folder.genesis()?.keys, folder.path().display());
+        let (app, mode, protocol) = (&keys.app, keys.mode, keys.protocol());
+        if let Some(wanted) = self.mode.filter(|&wanted| wanted != mode) {
+            bail!("{path} holds a {mode} service, and the settings name another mode: {wanted}");
+        }
+        if let Some(wanted) = self.app.as_ref().filter(|&wanted| wanted != app) {
+            bail!(
+                "{path} holds a service of the app {app}, and the settings name another app: {wanted}"
+            );
+        }
+        if let Some(wanted) = self.protocol.filter(|&wanted| wanted != protocol) {
+            bail!(
+                "{path} holds a service of protocol {protocol}, and the settings name another protocol: {wanted}"
+            );
+        }
+        Ok(())
+    }
+
+    fn circuits(&self) -> Circuits {
+        let Self { mode, protocol, .. } = *self;
+        Circuits { app: self.app.clone(), mode, protocol, ..Circuits::default() }
     }
 
     fn dir(&self) -> PathBuf {
@@ -230,6 +276,7 @@ impl<C: CompanionSettings> Layered<Settings<C>> {
             named.push((service.common.tenant(DEFAULT_NAME.to_owned()), service));
         }
         let (mut tenants, services): (Vec<_>, Vec<_>) = named.into_iter().unzip();
+        services.iter().try_for_each(|service| service.common.circuits().require_compatible())?;
         check_names(&tenants).map_err(|reason| anyhow!(reason))?;
         let mut folders = Vec::new();
         for Tenant { folder, .. } in &tenants {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use sumac_host::say;
 
-use super::{Directory, KeySource, Program};
+use super::{Directory, KeySource, Program, founding};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,13 +22,16 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
     let Arguments { directory, source, new_keys, rotate_operator_key: rotates } = arguments;
     let (folder, registry) = (directory.folder(), &program.registry);
+    source.circuits.require_compatible()?;
     let replaces_keys = *new_keys || source.is_named();
     ensure!(
         replaces_keys || *rotates,
         "say what changes: --keys, --new-keys, --dev-keys or --rotate-operator-key"
     );
+    let genesis = folder.genesis()?;
+    founding::require_unchanged(&source.circuits, &genesis.keys)?;
     ensure!(
-        !replaces_keys || program.contract_timeout(&folder.genesis()?.charter).is_none(),
+        !replaces_keys || program.contract_timeout(&genesis.charter).is_none(),
         "the service's contract takes no other proving keys than those that it was deployed with"
     );
     let upgrade = sumac_prover_daemon::upgrade(&folder, registry, *rotates, |_, keys, target| {

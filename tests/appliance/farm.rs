@@ -6,7 +6,12 @@ use serde_json::{Value, json};
 use sumac_apps::{built_in, kv, ledger::Operation};
 use sumac_framework::app::Terms;
 use sumac_groth16::{BackendError, Device};
-use sumac_protocol::{encoding::Amount, receipt::Status, trace::Attestation};
+use sumac_protocol::{
+    encoding::{Amount, Bytes},
+    proof::Commitment,
+    receipt::Status,
+    trace::Attestation,
+};
 use sumac_prover_daemon::{
     Broker, FarmOptions, Options,
     ops::monitor::{Fleet, WorkerState},
@@ -70,6 +75,13 @@ pub fn worker(broker: &str, service: &Service, name: &str) -> Command {
 
 fn fleet(service: &Service) -> Fleet {
     status(&service.url()).fleet
+}
+
+fn refusal(result: Result<(), WorkerError>) -> Option<Code> {
+    match result {
+        Err(WorkerError::Refused(problem)) => Some(problem.code),
+        _ => None,
+    }
 }
 
 #[test]
@@ -144,10 +156,6 @@ fn a_job_goes_to_another_worker_after_silence_or_a_proof_of_something_else() {
     let (_link, frozen) = nats.take(&service, "frozen");
     let (link, lease) = nats.take(&service, "liar");
     assert_eq!(lease.inputs(), frozen.inputs());
-    let refusal = |result| match result {
-        Err(WorkerError::Refused(problem)) => Some(problem.code),
-        _ => None,
-    };
     assert_eq!(refusal(lease.complete(other.clone())), Some(Code::Unprovable));
     assert_eq!(eventually(|| refusal(link.next().map(drop))), Code::Busy);
     assert_eq!(
@@ -276,6 +284,8 @@ fn the_farm_takes_only_its_own_token_and_a_worker_says_what_it_lacks() {
         ("POST", "heartbeat"),
         ("POST", "jobs/1/lease"),
         ("PUT", "jobs/1/proof"),
+        ("PUT", "jobs/1/commitment"),
+        ("POST", "jobs/1/dispute"),
         ("POST", "jobs/1/failure"),
     ] {
         let statuses = ["", &admin, &worker].map(|token| {
@@ -308,4 +318,114 @@ fn the_farm_takes_only_its_own_token_and_a_worker_says_what_it_lacks() {
     let alone = Service::with(&LEDGER_KEYS, |_| ());
     alone.folder.secret_or_new("worker.token").unwrap();
     expect(&mut nats.worker(&alone, "one"), 1, "has no farm");
+}
+
+/// A farm under protocol 2, whose jobs are commitments and second rounds.
+mod two_rounds {
+    use super::*;
+
+    /// How often each worker has been blamed, by name.
+    fn blamed(service: &Service) -> Vec<(String, u64)> {
+        let workers = fleet(service).workers.into_iter();
+        let counts = workers.map(|worker| (worker.name, worker.tally.rejected));
+        counts.filter(|(_, count)| *count > 0).collect()
+    }
+
+    /// Takes jobs until one is `wanted`. The others stay with this worker, in `kept`.
+    fn take(link: &Arc<Link>, kept: &mut Vec<Lease>, wanted: impl Fn(&Lease) -> bool) -> Lease {
+        loop {
+            let lease = eventually(|| link.next().ok().flatten());
+            if wanted(&lease) {
+                return lease;
+            }
+            kept.push(lease);
+        }
+    }
+
+    fn is_first_round(lease: &Lease) -> bool {
+        lease.inputs().is_empty()
+    }
+
+    #[test]
+    fn a_worker_comes_to_its_daemons_sums_as_records_are_made_changed_and_dropped() {
+        use_protocol(Protocol::EpochSum);
+        let nats = Nats::start("-1", &[]);
+        let service = Service::with(&LEDGER_KEYS, nats.farm());
+        let _worker = Process::start(&mut nats.worker(&service, "one"));
+        // The refused request leaves blank leaves, which the second epoch drops.
+        for operations in [vec![create(), issue("nobody", 1)], vec![open("alice")]] {
+            operations.iter().for_each(|operation| _ = service.run(operation));
+            service.close();
+        }
+        assert_eq!(verify(&service.trace()).unwrap().progress.epochs, 2);
+        assert_eq!((blamed(&service), fleet(&service).workers[0].tally.operations), (vec![], 3));
+    }
+
+    #[test]
+    fn a_worker_comes_to_its_daemons_sums_when_steps_are_due_between_batches() {
+        use_protocol(Protocol::EpochSum);
+        a_worker_proves_a_sweep_whose_forced_steps_are_in_batches_of_their_own();
+    }
+
+    #[test]
+    fn the_daemon_commits_for_a_lone_worker_whose_commitments_are_wrong() {
+        use_protocol(Protocol::EpochSum);
+        let nats = Nats::start("-1", &[]);
+        let service = Service::with(&LEDGER_KEYS, nats.farm());
+        service.run(&create());
+        let mut options = nats.options(&service, "broken");
+        options.keys = service.path("keys").into();
+        let faults = vec![BackendError::WrongResult; 100];
+        options.devices = vec![Device::cpu().with_commitment_faults(0, faults)];
+        // A worker stops only on a signal, so this one is left to wait for its daemon.
+        std::thread::spawn(move || sumac_prover_daemon::work(&options, &built_in(), None));
+        service.close();
+        assert!(verify(&service.trace()).unwrap().is_complete());
+        assert!(matches!(&blamed(&service)[..], [(name, _)] if name == "broken"));
+    }
+
+    #[test]
+    fn a_dispute_goes_to_a_third_worker_and_a_second_dispute_to_the_daemon() {
+        use_protocol(Protocol::EpochSum);
+        let nats = Nats::start("-1", &[]);
+        let service = Service::with(&LEDGER_KEYS, |options| {
+            nats.farm()(options);
+            options.farm.as_mut().unwrap().lease = Duration::from_secs(600);
+        });
+        let names = ["careless", "author", "first", "judge", "second"];
+        let [careless, author, first, judge, second] =
+            names.map(|name| Link::open(&nats.options(&service, name)).unwrap());
+        judge.beat(Default::default()).unwrap();
+        service.run(&create());
+        service.client.api.seal().unwrap();
+
+        // This point is on the curve, and has the order 3.
+        let mut outside = [0; 48];
+        outside[0] = 0x80;
+        let (kept, wrong) = (&mut Vec::new(), Commitment(LEDGER_KEYS.1.circuits[0].key.alpha));
+        let sent = take(&careless, kept, is_first_round).commit(Commitment(Bytes(outside)));
+        assert_eq!(refusal(sent), Some(Code::Unprovable));
+        let _second_round = loop {
+            match take(&author, kept, |_| true) {
+                lease if is_first_round(&lease) => lease.commit(wrong).unwrap(),
+                lease => break lease,
+            }
+        };
+
+        // The judge is in league with the author, so whoever disputed is blamed.
+        let disputed = take(&first, kept, |_| true);
+        let inputs = disputed.inputs().to_vec();
+        disputed.dispute().unwrap();
+        take(&judge, kept, is_first_round).commit(wrong).unwrap();
+        let once = |name: &str| (name.to_owned(), 1);
+        assert_eq!(blamed(&service), ["careless", "first"].map(once));
+        assert_eq!(metric(&service.url(), "wrong_commitments_total"), 0.0);
+
+        take(&second, kept, |lease| lease.inputs() == inputs).dispute().unwrap();
+        eventually(|| (metric(&service.url(), "wrong_commitments_total") == 1.0).then_some(()));
+        assert_eq!(blamed(&service), ["author", "careless", "first"].map(once));
+        // The next attempt begins.
+        take(&judge, kept, is_first_round);
+        assert_eq!(halted(&service), None);
+    }
 }

@@ -129,10 +129,13 @@ impl From<Rejection> for Verdict {
         let Rejection { epoch, check, fault } = &rejection;
         let verdict = match fault {
             Fault::DevelopmentKeys => advise("To check it anyway, pass --allow-dev-keys"),
-            Fault::Unpinned { .. } if *epoch == 0 => advise("See `sumac pin`"),
+            Fault::Unpinned { .. } if *epoch == 0 => {
+                advise("See `sumac pin FILE --service ID --keys KEYS`")
+            }
             Fault::Unpinned { .. } => Self::incomplete(format!(
                 "valid up to epoch {}, after which the service changes its keys: {fault}. To go on, \
-                 add them with `sumac pin`",
+                 add them with `sumac pin FILE --keys KEYS`, where FILE is your pin file and KEYS \
+                 is the keys.json that you made or verified",
                 epoch - 1
             )),
             Fault::LastRequest { claimed, verified: 0 } => Self::incomplete(format!(

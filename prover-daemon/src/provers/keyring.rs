@@ -17,6 +17,7 @@ pub(crate) struct Keyring {
     pub keys: Vec<Key>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Key {
     pub fingerprint: Hash,
     pub app: &'static dyn AnyApp,

@@ -1,5 +1,6 @@
 //! Where proofs are made: on this host's devices, or on a farm of workers.
 
+mod commitments;
 pub mod farm;
 pub(crate) mod job;
 pub(crate) mod keyring;

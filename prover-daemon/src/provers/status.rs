@@ -12,7 +12,7 @@ pub struct Fleet {
     pub broker_connected: Option<bool>,
     /// The jobs that wait for a device or a worker.
     pub queued: u64,
-    /// The proofs that did not hold.
+    /// The proofs that did not hold, and the commitments that were wrong.
     pub rejected: u64,
     /// The jobs that had to be done again, because a device failed or a worker fell silent.
     pub lost: u64,
@@ -67,15 +67,15 @@ pub struct Usage {
 
 impl Usage {
     pub(crate) fn of<'a>(provers: impl IntoIterator<Item = &'a Prover>) -> Self {
-        let provers: Vec<_> = provers.into_iter().collect();
-        let names: Vec<_> = provers.iter().map(|prover| prover.device().to_string()).collect();
+        let read = |prover: &Prover| (prover.device().to_string(), prover.usage());
+        let (names, usages): (Vec<_>, Vec<_>) = provers.into_iter().map(read).unzip();
         Self {
             device: names.join(", "),
-            devices: provers.len() as u32,
-            busy_seconds: provers.iter().map(|prover| prover.usage().busy.as_secs_f64()).sum(),
-            memory_bytes: provers.iter().filter_map(|prover| prover.usage().memory_bytes).max(),
-            fallback: provers.iter().find_map(|prover| {
-                prover.usage().fallback.map(|fallback| format!("on {} {fallback}", prover.device()))
+            devices: names.len() as u32,
+            busy_seconds: usages.iter().map(|usage| usage.busy.as_secs_f64()).sum(),
+            memory_bytes: usages.iter().filter_map(|usage| usage.memory_bytes).max(),
+            fallback: names.iter().zip(&usages).find_map(|(name, usage)| {
+                usage.fallback.as_ref().map(|fallback| format!("on {name} {fallback}"))
             }),
         }
     }
@@ -90,7 +90,7 @@ pub struct Tally {
     pub proofs: u64,
     /// The number of requests in the proved jobs.
     pub operations: u64,
-    /// The number of jobs for which the worker made a wrong proof.
+    /// The number of jobs for which the worker made a wrong proof or a wrong commitment.
     pub rejected: u64,
     /// The number of jobs that the worker failed on, or fell silent about.
     pub lost: u64,

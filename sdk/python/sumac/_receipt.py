@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 Json: TypeAlias = dict[str, Any]
 Status: TypeAlias = Literal["executed", "proven", "final"]
+"""How far a request has come. Under protocol 2 a receipt is never `proven`, though an event may be."""
 
 Signed: TypeAlias = str
 """A signed request: the JSON text that is sent. Any of the SDKs can send what another has signed."""

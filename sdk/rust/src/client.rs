@@ -10,7 +10,7 @@ use sumac_host::state::StateFolder;
 use sumac_protocol::{
     F,
     encoding::Element,
-    keys::Pins,
+    keys::{Pins, Protocol},
     name::Name,
     request::Message,
     signature::SecretKey,
@@ -68,6 +68,11 @@ fn authority(genesis: &Genesis, upgrades: &[Upgrade], takeovers: &[Takeover]) ->
 }
 
 impl Client {
+    /// The service's protocol. Under protocol 2 a receipt goes from `executed` straight to `final`.
+    pub fn protocol(&self) -> Protocol {
+        self.shared.genesis.keys.protocol()
+    }
+
     /// Connects to whichever service answers. Use [`Config`](crate::Config) to require a specific one.
     pub fn connect(api: Api, registry: &Registry) -> Result<Self> {
         Self::connect_accepting(api, registry, &[])

@@ -10,7 +10,7 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use sumac_protocol::{
-    encoding::Hash,
+    encoding::{Element, Hash},
     keys::{CircuitKey, KeySet, PINS_VERSION, Pin, Pins},
     trace::{Entry, EpochStatement, upgrade::Upgrade},
     verifier::{Bookmark, Fault, Rejection, TraceError, Trust, follow_trace},
@@ -53,7 +53,7 @@ impl Client {
         let Some(pins) = self.trust()?.pins else { return Ok(true) };
         let mut used = key_sets(&genesis, &upgrades[..in_force]).flat_map(KeySet::pins);
         used.find(|pin| !pins.keys.contains(pin)).map_or(Ok(true), |Pin { role, size, .. }| {
-            Err(unpinned(&Fault::Unpinned { role, size }))
+            Err(unpinned(self.service, &Fault::Unpinned { role, size }))
         })
     }
 
@@ -203,7 +203,7 @@ impl Client {
 
     fn explain(&self, rejection: Rejection) -> ClientError {
         match rejection.fault {
-            fault @ Fault::Unpinned { .. } => unpinned(&fault),
+            fault @ Fault::Unpinned { .. } => unpinned(self.service, &fault),
             fault @ (Fault::Fork | Fault::Rollback) => self.other_history(fault),
             _ => TraceError::Invalid(rejection).into(),
         }
@@ -214,10 +214,11 @@ impl Client {
     }
 }
 
-fn unpinned(fault: &Fault) -> ClientError {
+fn unpinned(service: Element, fault: &Fault) -> ClientError {
     ClientError::NotCovered(format!(
         "the service proves with other keys than you have pinned or first saw: {fault}. If you \
-         trust them, add them with `sumac pin`"
+         trust them, add them with `sumac pin FILE --service {service} --keys KEYS`, where FILE \
+         is your pin file and KEYS is the keys.json that you made or verified"
     ))
 }
 

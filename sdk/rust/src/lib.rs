@@ -33,7 +33,7 @@ mod waiting;
 pub use sumac_apps as apps;
 pub use sumac_framework::app;
 pub use sumac_host::{secret::Secret, state::StateFolder};
-pub use sumac_protocol::{self as protocol, receipt::Status, verifier::Trust};
+pub use sumac_protocol::{self as protocol, keys::Protocol, receipt::Status, verifier::Trust};
 pub use sumac_verdict::Grounds;
 pub use sumac_wire as wire;
 

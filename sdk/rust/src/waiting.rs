@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sumac_protocol::{encoding::Element, receipt::Status};
+use sumac_protocol::{encoding::Element, keys::Protocol, receipt::Status};
 use sumac_verdict::epoch_of;
 use sumac_wire::{Code, ReceiptReport};
 
@@ -16,6 +16,7 @@ impl Client {
     /// timeout applies to each query to the service.
     ///
     /// Waiting for `final` verifies the epochs that this user has not yet verified, up to the receipt's.
+    /// Protocol 2 has no `proven` receipts, so there a wait for `proven` is a wait for `final`.
     pub fn receipt(&self, id: Element, wanted: Status) -> Result<ReceiptReport> {
         self.receipt_watched(id, wanted, &mut || ())
     }
@@ -27,7 +28,8 @@ impl Client {
         wanted: Status,
         on_pause: &mut dyn FnMut(),
     ) -> Result<ReceiptReport> {
-        let mut is_paused = false;
+        let is_skipped = wanted == Status::Proven && self.protocol() == Protocol::EpochSum;
+        let (wanted, mut is_paused) = (if is_skipped { Status::Final } else { wanted }, false);
         let mut until_claimed = || {
             // The first question does not wait, so that a pause is noticed at once.
             let (waiting, mut seconds) = (format!("the receipt is not yet {wanted}"), 0);
@@ -76,11 +78,17 @@ impl Client {
     ///
     /// This makes no call. Unless the state folder shows that the report's epoch was verified, `final`
     /// becomes `proven`, and the epoch's evidence is dropped so that the report still passes the check.
+    /// Under protocol 2 a batch's proof shows nothing without its epoch, so `final` becomes `executed`.
     #[must_use]
     pub fn vouch(&self, mut report: ReceiptReport) -> ReceiptReport {
         // If this fails, a wait for `final` tries again and reports why.
         _ = self.note_first_keys();
-        if !epoch_of(&report).is_some_and(|epoch| self.has_verified(epoch).unwrap_or(false)) {
+        if epoch_of(&report).is_some_and(|epoch| self.has_verified(epoch).unwrap_or(false)) {
+            return report;
+        }
+        if self.protocol() == Protocol::EpochSum {
+            (report.status, report.batch) = (Status::Executed, None);
+        } else {
             report.status = report.status.min(Status::Proven);
             report.batch.iter_mut().for_each(|batch| batch.epoch = None);
         }

@@ -5,8 +5,8 @@ use std::{env, thread, time::Duration};
 
 use serde_json::Value;
 use sumac_sdk::{
-    AppClient, ClientError, Config, Exchange, Key, Ledger, Options, Receipt, Result, Start, Status,
-    Trust,
+    AppClient, ClientError, Config, Exchange, Key, Ledger, Options, Protocol, Receipt, Result,
+    Start, Status, Trust,
     apps::kv,
     exchange::{self, Side},
     ledger::{self, Filter, Movement, Operation, Outcome},
@@ -96,6 +96,22 @@ fn a_large_payment_over_dropped_connections_runs_once_and_becomes_final() -> Res
     let seq = receipt.seq;
     assert_eq!(bank.ledger.verify(&trust, &[receipt])?.progress.requests, seq);
     Ok(())
+}
+
+#[test]
+#[ignore = "sdk/test runs it"]
+fn under_protocol_2_a_wait_for_proven_ends_at_final() -> Result<()> {
+    let bank = Bank::open("summing")?;
+    let (client, held) = (&bank.ledger.client, bank.pay(1)?);
+    let report = client.wait(&held.report, Status::Proven, Duration::from_secs(240))?;
+    assert_eq!((client.protocol(), report.status), (Protocol::EpochSum, Status::Final));
+
+    // A user who has not verified the epoch is left with a receipt that still passes the check.
+    let mut stranger = client.clone();
+    stranger.state = client.state.folder("stranger");
+    let lowered = stranger.vouch(report);
+    assert_eq!(lowered.status, Status::Executed);
+    stranger.check(&lowered).map(drop)
 }
 
 #[test]

@@ -46,8 +46,24 @@ interface InEpoch {
   readonly checkpoint: string;
 }
 
+/** A proof's part in the sum of its epoch, under protocol 2. */
+export interface Share {
+  /** The point with which the proof committed to its data before the epoch's challenges were drawn. */
+  readonly commitment: string;
+  readonly sum: string;
+}
+
+/** A proof, as the API spells it. This package verifies no part of it. */
+export interface Proof {
+  readonly groth16: string;
+  /** Only a proof of protocol 2 has a share. */
+  readonly share?: Share;
+  readonly backend: string;
+}
+
 export interface InBatch {
   readonly statement: BatchStatement;
+  readonly proof: Proof;
   readonly path: readonly string[];
   readonly epoch: InEpoch | null;
 }

@@ -15,6 +15,7 @@ export {
   Unverified,
 } from "./errors.js";
 export type { Event, EventOptions } from "./events.js";
+export type { Proof, Share } from "./evidence.js";
 export type { ExchangeMembers, ExchangeOperation, ExchangeOutcome, Market, Side, Trade } from "./exchange-app.js";
 export { type Balance, Exchange, type ExchangeReceipt, type Fill, type OpenOrder, type Party } from "./exchange.js";
 export type { Fetch } from "./http.js";

@@ -39,7 +39,8 @@ interface KeySet {
     readonly role: string;
     readonly size: number;
     readonly capacity: number;
-    readonly key: { alpha: string; beta: string; gamma: string; delta: string; ic: readonly string[] };
+    /** Only the keys of protocol 2 have `eta`. */
+    readonly key: { alpha: string; beta: string; gamma: string; delta: string; eta?: string; ic: readonly string[] };
   }[];
 }
 
@@ -70,6 +71,7 @@ export function fingerprints({ app, version, mode, circuits }: KeySet): Promise<
     circuits.map(({ role, size, capacity, key }) => {
       const circuit = [bytes(app), num(version), bytes(mode), bytes(role), num(size), num(capacity)];
       const points = [g1(key.alpha), g2(key.beta), g2(key.gamma), g2(key.delta), list(key.ic.map(g1))];
+      if (key.eta != null) points.push(g2(key.eta));
       return transcript("sumac/key fingerprint", ...circuit, ...points);
     }),
   );

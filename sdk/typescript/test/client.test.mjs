@@ -206,6 +206,12 @@ test("a receipt is claimed final only under a signed checkpoint, and is never ca
   }
 });
 
+test("under protocol 2 an upgrade is followed, and a receipt is claimed final with its share", async () => {
+  const { ledger, pay } = await openBank(services.summing);
+  const { claimedFinal, report } = await ledger.waitFinal(await pay(1n));
+  assert.deepEqual([claimedFinal, Object.keys(report.batch.proof.share)], [true, ["commitment", "sum"]]);
+});
+
 test("the store is reached through a private CA, and its values are checked", async () => {
   const { url, secrets, ca } = services.store;
   await assert.rejects(Store.connect({ url }), Unverified);

@@ -10,8 +10,10 @@ use sumac_framework::app::App;
 
 use crate::commands::{Extension, Program, Run};
 
-pub const EXTENSION: Extension =
-    Extension::new::<Command>(&[Kv::NAME, Kv4::NAME, Kv1::NAME], demo::run);
+pub const EXTENSION: Extension = Extension {
+    operations: &[16, 4, 1],
+    ..Extension::new::<Command>(&[Kv::NAME, Kv4::NAME, Kv1::NAME], demo::run)
+};
 
 #[derive(clap::Subcommand)]
 enum Command {

@@ -16,8 +16,9 @@ use crate::{farm::Nats, harness::*};
 fn a_job_has_the_salts_of_its_own_requests_and_nothing_from_which_others_follow() {
     let nats = Nats::start("-1", &[]);
     let mut service = Service::with(&LEDGER_KEYS, |options| options.service.paused = true);
-    let operations = [create(), open("alice"), open("bob"), issue("alice", 100)];
-    let reports: Vec<ReceiptReport> = operations.iter().map(|op| service.run(op)).collect();
+    let slots = u64::from(LEDGER_KEYS.1.circuits[0].capacity);
+    let operations = [create()].into_iter().chain((1..2 * slots).map(|n| open(&n.to_string())));
+    let reports: Vec<ReceiptReport> = operations.map(|op| service.run(&op)).collect();
     service.client.api.seal().unwrap();
     service.restart(|options| {
         nats.farm()(options);
@@ -33,9 +34,9 @@ fn a_job_has_the_salts_of_its_own_requests_and_nothing_from_which_others_follow(
     let mut options: WorkerOptions = nats.options(&service, "curious");
     options.daemon.clone_from(&tap.url);
     let link = Link::open(&options).unwrap();
-    // The epoch has two batches of two requests, and one chunk. Its sums wait for those.
+    // The epoch has two full batches, and an audit. Every other job waits for those.
     let (mut leases, mut salts_by_job) = (Vec::new(), BTreeSet::new());
-    for _ in 0..3 {
+    while salts_by_job.len() < 3 {
         leases.push(eventually(|| link.next().ok().flatten()));
         let sent = tap.take();
         assert!(!contains(&sent, secret.expose_as_token()));
@@ -44,8 +45,13 @@ fn a_job_has_the_salts_of_its_own_requests_and_nothing_from_which_others_follow(
         let known = receipts.filter(|receipt| contains(&sent, receipt.salt.0.to_bytes_be()));
         salts_by_job.insert(known.map(|receipt| receipt.seq).collect::<Vec<_>>());
     }
-    assert_eq!(salts_by_job, [vec![], vec![1, 2], vec![3, 4]].into());
+    assert_eq!(
+        salts_by_job,
+        [vec![], (1..=slots).collect(), (slots + 1..=2 * slots).collect()].into()
+    );
 }
+
+also_on_protocol_2!(a_job_has_the_salts_of_its_own_requests_and_nothing_from_which_others_follow);
 
 #[test]
 fn the_blinder_of_one_job_knows_no_value_of_another() {

@@ -8,7 +8,7 @@
 
 use serde::{Deserialize, Serialize};
 use sumac_circuits::{
-    execute::{Change, Position, Step, replay},
+    execute::Change,
     memory::set_hash::{
         audit::{AuditCircuit, ChunkOutput},
         combine::CombineCircuit,
@@ -22,16 +22,18 @@ use sumac_groth16::Witness;
 use sumac_protocol::{
     commitment::{KeyOpening, PointOpening},
     curve::Point,
-    encoding::{Element, elements, scalars},
+    encoding::{Element, scalars},
     keys::CircuitKey,
     memory::set_hash::hash_record,
-    receipt_tree::{self, ReceiptTree},
-    service::{Blinder, EpochNumber, Identity, Place},
-    trace::{BatchStatement, ChunkStatement},
+    service::{Blinder, EpochNumber, Place},
+    trace::ChunkStatement,
 };
 
 use crate::{
-    epochs::prove::{Provable, Stated},
+    epochs::{
+        prove::{Provable, Stated},
+        replay::{Replayed, SentBatch, replay_batch},
+    },
     provers::{farm::Task, local::solve},
     service::stored::{decode, encode},
 };
@@ -40,13 +42,7 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 enum Input {
     Batch {
-        admin: Element,
-        charter: Element,
-        epoch: EpochNumber,
-        first: u64,
-        steps: Vec<Step>,
-        /// One for each step.
-        salts: Vec<Element>,
+        batch: SentBatch,
         /// The blinding of the commitment at [`Place::delta`].
         blinding: Element,
     },
@@ -69,13 +65,8 @@ enum Input {
 pub(crate) fn witness(task: &Task, app: &dyn AnyApp, key: &CircuitKey) -> Result<Witness, String> {
     let (size, capacity, mode) = (key.size, key.capacity as usize, task.mode);
     let solved = match decode(&task.data).map_err(|_| Task::UNREADABLE)? {
-        Input::Batch { admin, charter, epoch, first, steps, salts, blinding } => {
-            let identity = Identity::new(admin.0, charter.0);
-            let salts = (first..).zip(scalars(&salts)).collect();
-            let blindings = vec![(Place::delta(epoch, first), blinding.0)];
-            let blinder = Blinder::given(salts, blindings).in_mode(mode);
-            let batch =
-                RequestCircuit { app, size, capacity, identity, blinder, epoch, first, steps };
+        Input::Batch { batch, blinding } => {
+            let batch = batch.into_circuit(app, key, mode, Some(blinding));
             solve(&batch, size).map(|(witness, _)| witness)
         }
         Input::Chunk { epoch, first, index, previous_key, records, blindings } => {
@@ -104,49 +95,24 @@ pub(crate) fn witness(task: &Task, app: &dyn AnyApp, key: &CircuitKey) -> Result
 
 impl Provable for RequestCircuit<'static> {
     fn state(self) -> Result<Stated<BatchOutput>, String> {
-        let (mut points, mut leaves, mut emitted, mut carry) = (vec![], vec![], vec![], vec![]);
-        let mut salts = Vec::new();
-        for (seq, step) in (self.first..).zip(&self.steps) {
-            let position = Position { seq, service: self.identity, carry: &carry };
-            let execution = replay(self.app, position, step);
-            execution.flaw.map_or(Ok(()), |flaw| Err(flaw.to_string()))?;
+        let (service, blinder) = (self.identity.id, self.blinder.clone());
+        let (place, mut points) = (Place::delta(self.epoch, self.first), Vec::new());
+        let replayed = replay_batch(self, |execution, forced| {
+            let seq = execution.seq;
             for Change { key, time, before, after, .. } in &execution.changes {
                 points.extend(time.map(|time| -hash_record(*key, time, before)));
                 points.push(hash_record(*key, seq, after));
             }
             // Within the batch these cancel.
-            let ran = step.call.forced_operation(self.app.shape());
-            points.extend(ran.map(|operation| -due_point(seq, operation)));
-            points.extend(execution.due.map(|operation| due_point(seq + 1, &operation)));
-            let id = step.call.message.id(self.identity.id);
-            let salt = self.blinder.salt(seq, id);
-            leaves.push(receipt_tree::leaf(seq, id, &execution.response, salt));
-            salts.push(Element(salt));
-            emitted.push(execution.emitted);
-            carry = execution.carry;
-        }
-        let place = Place::delta(self.epoch, self.first);
-        let delta = self.blinder.point(place, points.into_iter().sum());
-        let tree = ReceiptTree::new(&leaves, self.capacity);
-        let statement = BatchStatement {
-            size: self.size,
-            first: self.first,
-            count: self.steps.len() as u32,
-            receipts: Element(tree.root()),
-            delta: Element(delta.commit()),
-            data: elements(&self.app.data(&emitted)),
-        };
-        let inputs = statement.inputs(self.identity.id, &self.app.inputs(statement.publication())?);
-        let input = Input::Batch {
-            admin: Element(self.identity.admin),
-            charter: Element(self.identity.rest),
-            epoch: self.epoch,
-            first: self.first,
-            steps: self.steps,
-            salts,
-            blinding: delta.blinding,
-        };
-        Ok(Stated { output: BatchOutput { statement, delta, tree }, inputs, data: encode(&input) })
+            points.extend(forced.map(|operation| -due_point(seq, operation)));
+            points.extend(execution.due.as_ref().map(|operation| due_point(seq + 1, operation)));
+        });
+        let Replayed { mut statement, tree, app_inputs, sent } = replayed?;
+        let delta = blinder.point(place, points.into_iter().sum());
+        statement.delta = Element(delta.commit());
+        let inputs = statement.inputs(service, &app_inputs);
+        let data = encode(&Input::Batch { batch: sent, blinding: delta.blinding });
+        Ok(Stated { output: BatchOutput { statement, delta, tree }, inputs, data })
     }
 }
 

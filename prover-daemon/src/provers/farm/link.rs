@@ -11,6 +11,7 @@ use sumac_host::{files::naming, http, secret::Secret};
 use sumac_protocol::{
     encoding::{Element, Hash},
     keys::KeySet,
+    proof::Commitment,
     trace::Attestation,
 };
 use sumac_wire::{Code, Problem};
@@ -21,7 +22,8 @@ use super::{
     WorkerError,
     broker::{self, roots},
     messages::{
-        Applicant, Completion, Heartbeat, Offer, Surrender, Task, Versioned, require_version,
+        Applicant, Committed, Completion, Heartbeat, Offer, Surrender, Task, Versioned,
+        require_version,
     },
     queue::Subscription,
 };
@@ -199,7 +201,8 @@ impl Lease {
         self.task.key
     }
 
-    /// Returns the public inputs that the job's proof has to hold for.
+    /// Returns the public inputs that the job's proof has to hold for. A job that asks for a
+    /// commitment has none.
     pub fn inputs(&self) -> &[Element] {
         &self.task.inputs
     }
@@ -213,6 +216,16 @@ impl Lease {
     pub fn complete(self, proof: Attestation) -> Result<(), WorkerError> {
         self.hold.complete(proof)
     }
+
+    /// Sends the commitment that the job asks for.
+    pub fn commit(self, commitment: Commitment) -> Result<(), WorkerError> {
+        self.hold.commit(commitment)
+    }
+
+    /// Gives a second round back, because the commitment that came with it is wrong.
+    pub fn dispute(self) -> Result<(), WorkerError> {
+        self.hold.dispute()
+    }
 }
 
 /// Keeps a job in the heartbeats.
@@ -225,6 +238,17 @@ impl Hold {
     /// Sends the job's proof. It is no error if the job has been done meanwhile.
     pub fn complete(&self, proof: Attestation) -> Result<(), WorkerError> {
         self.call("PUT", "proof", &Completion { worker: self.link.name.clone(), proof }).map(drop)
+    }
+
+    /// Sends the job's commitment. It is no error if the job has gone to another meanwhile.
+    pub fn commit(&self, commitment: Commitment) -> Result<(), WorkerError> {
+        let worker = self.link.name.clone();
+        self.call("PUT", "commitment", &Committed { worker, commitment }).map(drop)
+    }
+
+    /// Gives a second round back, because its commitment is wrong.
+    pub fn dispute(&self) -> Result<(), WorkerError> {
+        self.call("POST", "dispute", &Applicant { worker: self.link.name.clone() }).map(drop)
     }
 
     /// Gives the job back, because a kernel `faulted` or else because it has had all its attempts.

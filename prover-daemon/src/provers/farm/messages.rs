@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 use sumac_protocol::{
     encoding::{Element, Hash, Transcript},
     keys::KeySet,
+    proof::Commitment,
     service::Mode,
     trace::Attestation,
 };
 
 use super::WorkerError;
-use crate::provers::status::Usage;
+use crate::provers::{job::Queue, status::Usage};
 
 /// The version of these messages, and of a task's encoding.
 const VERSION: u32 = 2;
@@ -67,7 +68,7 @@ impl Offer {
 pub(crate) struct Task {
     /// The fingerprint of its key.
     pub key: Hash,
-    /// The public inputs that the proof has to hold for.
+    /// The public inputs that the proof has to hold for. A task that asks for a commitment has none.
     pub inputs: Vec<Element>,
     pub mode: Mode,
     /// What the witness is made from, which the farm does not read. These bytes follow the others.
@@ -77,6 +78,10 @@ pub(crate) struct Task {
 
 impl Task {
     pub const UNREADABLE: &str = "a job cannot be read: is this the daemon's build?";
+
+    pub fn queue(&self) -> Queue {
+        if self.inputs.is_empty() { Queue::Commitments } else { Queue::Proofs }
+    }
 
     pub(super) fn encode(&self) -> Vec<u8> {
         let head = postcard::to_stdvec(&(VERSION, self)).expect("a task has an encoding");
@@ -112,6 +117,12 @@ pub(super) struct Surrender {
     /// Whether a kernel faulted, once. If not, the job has had all its attempts on every device.
     pub faulted: bool,
     pub cause: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Committed {
+    pub worker: String,
+    pub commitment: Commitment,
 }
 
 #[derive(Serialize, Deserialize)]

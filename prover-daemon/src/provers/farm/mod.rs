@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! daemon ── a job's number ──► NATS JetStream ──► worker
-//! daemon ◄── lease; heartbeats; 192 bytes of proof ── worker        (HTTP, with the workers' token)
+//! daemon ◄── lease; heartbeats; a proof or a commitment ── worker   (HTTP, with the workers' token)
 //! ```
 //!
 //! The broker only spreads numbers, and may lose or repeat them: the daemon announces every job
@@ -10,17 +10,22 @@
 //! every unproved job again from the store.
 //!
 //! A worker sees its own jobs' data and no other, and is not trusted to be right. The daemon works
-//! out each statement itself, and takes nothing back but a proof that holds for it.
+//! out each statement itself, and takes nothing back but a proof that holds for it. A commitment is the
+//! exception, since only recomputing checks one: see docs/farm.md#wrong-commitments.
 
 mod board;
 mod broker;
 mod error;
+mod home;
 mod link;
 mod messages;
 mod queue;
 mod routes;
 
-use std::{sync::Arc, thread::JoinHandle};
+use std::{
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
 
 use axum::Router;
 use sumac_host::{files::naming, secret::Secret};
@@ -30,7 +35,7 @@ use super::keyring::Keyring;
 use crate::{FarmOptions, Server, StartError, folder::Folder, tokens::Bearer};
 
 pub use crate::folder::WORKER_TOKEN;
-pub(crate) use board::Board;
+pub(crate) use board::{Board, FirstRound, Wanted};
 pub use broker::check_broker;
 pub use error::WorkerError;
 pub use link::{Lease, Link, WorkerOptions};
@@ -56,6 +61,10 @@ pub(crate) fn start(
         verifiers.map_err(|error| StartError::Setting(format!("a key is unfit: {error}")))?;
     let client = server.runtime.block_on(broker::connect(&options.broker))?;
     let board = Board::start(verifiers, options.lease, &server.listener.stop, threads)?;
+    let keyring = Arc::new(keyring);
+    let (own_board, own_keys) = (board.clone(), keyring.clone());
+    let committer = thread::Builder::new().name("committer".to_owned());
+    threads.push(committer.spawn(move || home::run(&own_board, &own_keys))?);
 
     let offer = messages::Offer::new(service, options.lease, keyring.sets.clone());
     server.runtime.spawn(queue::stand_in(client.client(), offer.queue.clone(), board.clone()));

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 
 use super::{
     Board,
-    messages::{Applicant, Completion, Offer},
+    messages::{Applicant, Committed, Completion, Offer},
 };
 use crate::{
     provers::keyring::Keyring,
@@ -40,14 +40,19 @@ struct Farm {
     board: Arc<Board>,
     offer: Offer,
     digest: Hash,
-    keyring: Keyring,
+    keyring: Arc<Keyring>,
     bearer: Arc<Bearer>,
     downloads: Arc<Semaphore>,
 }
 
 type Shared = State<Arc<Farm>>;
 
-pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, bearer: Bearer) -> Router {
+pub(super) fn router(
+    board: Arc<Board>,
+    offer: Offer,
+    keyring: Arc<Keyring>,
+    bearer: Bearer,
+) -> Router {
     let (digest, downloads) = (offer.digest(), Arc::new(Semaphore::new(MAX_DOWNLOADS)));
     let farm =
         Arc::new(Farm { board, offer, digest, keyring, bearer: Arc::new(bearer), downloads });
@@ -57,6 +62,8 @@ pub(super) fn router(board: Arc<Board>, offer: Offer, keyring: Keyring, bearer: 
         .route("/heartbeat", post(heartbeat))
         .route("/jobs/{id}/lease", post(lease))
         .route("/jobs/{id}/proof", put(proof))
+        .route("/jobs/{id}/commitment", put(commitment))
+        .route("/jobs/{id}/dispute", post(dispute))
         .route("/jobs/{id}/failure", post(failure))
         .route_layer(middleware::from_fn_with_state(farm.clone(), authorise));
     Router::new().nest("/farm/v1", routes).with_state(farm)
@@ -90,6 +97,20 @@ async fn lease(State(farm): Shared, Path(id): Path<u64>, body: Message) -> Resul
 
 async fn failure(State(farm): Shared, Path(id): Path<u64>, body: Message) -> Result<(), Problem> {
     farm.board.take_back(id, body.json()?)
+}
+
+async fn commitment(
+    State(farm): Shared,
+    Path(id): Path<u64>,
+    body: Message,
+) -> Result<(), Problem> {
+    let Committed { worker, commitment } = body.json()?;
+    blocking(move || farm.board.commit(id, &worker, commitment)).await
+}
+
+async fn dispute(State(farm): Shared, Path(id): Path<u64>, body: Message) -> Result<(), Problem> {
+    let Applicant { worker } = body.json()?;
+    farm.board.dispute(id, &worker)
 }
 
 async fn proof(State(farm): Shared, Path(id): Path<u64>, body: Message) -> Result<(), Problem> {

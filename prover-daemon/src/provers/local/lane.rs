@@ -8,13 +8,19 @@ use std::{
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use parking_lot::{Mutex, RwLock};
-use sumac_groth16::{BackendError, ProveError, Prover, Witness};
-use sumac_protocol::{proof::Proof, trace::Attestation};
+use sumac_groth16::{BackendError, ProveError, Prover, ProvingKey};
+use sumac_protocol::{
+    encoding::Element,
+    proof::{Commitment, Proof, Share},
+    trace::Attestation,
+};
 
+use super::queues::Queues;
 use crate::{
     Exit,
     provers::{
-        job::{ATTEMPTS, Job, Unproved},
+        commitments::{Authors, Bar},
+        job::{ATTEMPTS, Input, Job, Opening, Outcome, Unproved},
         status::Tally,
     },
     stop::Stop,
@@ -31,10 +37,10 @@ const REOPENINGS: u32 = 3;
 /// Counts a job as unfinished for as long as it is held.
 pub(super) type Ticket = Arc<()>;
 
-/// A job with its witness.
+/// A job with what a device needs for it.
 pub(crate) struct Solved {
     pub job: Job,
-    pub witness: Witness,
+    pub input: Input,
     /// Whether it has been through so many faults that no other job may be on any device with it.
     pub suspect: bool,
 }
@@ -45,6 +51,8 @@ pub(super) struct Card {
     pub tally: Mutex<Tally>,
     /// Its last failure. A loss is never replaced.
     pub fault: Mutex<Option<BackendError>>,
+    /// While this is in force, the CPU makes the device's commitments.
+    bar: Mutex<Bar>,
 }
 
 impl Card {
@@ -53,6 +61,28 @@ impl Card {
         if !matches!(*fault, Some(BackendError::Lost(_))) {
             *fault = Some(error.clone());
         }
+    }
+}
+
+/// What all lanes share.
+pub(super) struct Shared {
+    pub cards: Vec<Card>,
+    pub keys: Vec<Arc<ProvingKey>>,
+    /// Shared by all lanes while they prove, and held by one alone while it proves a suspect.
+    company: RwLock<()>,
+    /// The position of the card that made each commitment.
+    authors: Mutex<Authors<usize>>,
+}
+
+impl Shared {
+    pub fn new(provers: Vec<Prover>, keys: &[Arc<ProvingKey>]) -> Self {
+        let card = |prover| {
+            let (tally, fault, bar) = Default::default();
+            Card { prover, tally, fault, bar }
+        };
+        let (cards, keys) = (provers.into_iter().map(card).collect(), keys.to_vec());
+        let (company, authors) = Default::default();
+        Self { cards, keys, company, authors }
     }
 }
 
@@ -66,14 +96,12 @@ pub(super) struct Ready {
 
 /// One thread that feeds one device.
 pub(super) struct Lane {
-    pub card: Arc<Card>,
+    pub shared: Arc<Shared>,
     /// The device's position among all of them.
     pub position: usize,
-    pub ready: Receiver<Ready>,
+    pub ready: Queues<Receiver<Ready>>,
     /// Witnesses that a device failed on, for any lane to take. Each lane adds at most one.
     pub returned: (Sender<Ready>, Receiver<Ready>),
-    /// Shared by all lanes while they prove, and held by one alone while it proves a suspect.
-    pub company: Arc<RwLock<()>>,
     pub stop: Stop,
 }
 
@@ -83,53 +111,106 @@ impl Lane {
             let next = select_biased! {
                 recv(self.stop.stopped) -> _ => return,
                 recv(self.returned.1) -> ready => ready,
-                recv(self.ready) -> ready => ready,
+                recv(self.ready.commitments) -> ready => ready,
+                recv(self.ready.proofs) -> ready => ready,
             };
             let Ok(ready) = next else { return };
             self.prove(ready);
         }
     }
 
+    fn card(&self) -> &Card {
+        &self.shared.cards[self.position]
+    }
+
     fn prove(&self, ready: Ready) {
-        let Card { prover, tally, .. } = &*self.card;
-        let (Solved { job, witness, suspect }, device) = (&ready.solved, prover.device());
-        let company =
-            (suspect.then(|| self.company.write()), (!suspect).then(|| self.company.read()));
+        let (card, Solved { job, input, suspect }) = (self.card(), &ready.solved);
+        let company = &self.shared.company;
+        let company = (suspect.then(|| company.write()), (!suspect).then(|| company.read()));
         if self.stop.reason() == Some(Exit::DeviceLost) {
             return;
         }
-        tally.lock().jobs += 1;
-        let result = catch_unwind(AssertUnwindSafe(|| prover.prove(job.key, witness)));
-        tally.lock().jobs -= 1;
+        card.tally.lock().jobs += 1;
+        let result = catch_unwind(AssertUnwindSafe(|| self.compute(job.key, input)));
+        card.tally.lock().jobs -= 1;
         if let Ok(Err(ProveError::Backend(error @ BackendError::Lost(_)))) = &result {
             // This comes before another lane can start, so that its job is not blamed.
-            self.card.note(error);
+            card.note(error);
             self.stop.set(Exit::DeviceLost);
         }
         drop(company);
 
         let outcome = match result {
-            Ok(Ok(proof)) => {
-                tally.lock().prove(job.operations);
-                tracing::debug!(job = job.name, %device, "proved");
-                let groth16 = Proof::new(&proof.a, &proof.b, &proof.c);
-                Ok(Attestation { groth16, backend: device.backend().to_owned() })
-            }
+            Ok(Ok(outcome)) => Ok(outcome),
+            Ok(Err(ProveError::WrongCommitment)) => return self.void(ready),
             Ok(Err(ProveError::Backend(error))) => return self.fail(ready, &error),
             Ok(Err(error)) => Err(Unproved::Unfit(error.to_string())),
             Err(_) => Err(Unproved::Unfit("the prover panicked".to_owned())),
         };
+        if let Ok(Outcome::Proof(_)) = outcome {
+            card.tally.lock().prove(job.operations);
+            tracing::debug!(job = job.name, device = %card.prover.device(), "proved");
+        }
         finish(ready, outcome);
+    }
+
+    fn compute(&self, key: usize, input: &Input) -> Result<Outcome, ProveError> {
+        let prover = &self.card().prover;
+        let (proof, share) = match *input {
+            Input::FirstRound(ref opening) => {
+                return self.commit(key, opening).map(Outcome::Commitment);
+            }
+            Input::Plain(ref witness) => (prover.prove(key, witness)?, None),
+            Input::SecondRound { ref witness, kappa, commitment } => {
+                let point = commitment.point().ok_or(ProveError::WrongCommitment)?;
+                let share =
+                    witness.inputs().last().map(|&sum| Share { commitment, sum: Element(sum) });
+                (prover.prove_committed(key, witness, kappa, point)?, share)
+            }
+        };
+        let groth16 = Proof::new(&proof.a, &proof.b, &proof.c);
+        let backend = prover.device().backend().to_owned();
+        Ok(Outcome::Proof(Attestation { groth16, share, backend }))
+    }
+
+    fn commit(&self, key: usize, opening: &Opening) -> Result<Commitment, ProveError> {
+        let (Shared { keys, authors, .. }, card) = (&*self.shared, self.card());
+        if card.bar.lock().is_in_force() {
+            return opening.commit_on_cpu(&keys[key]).ok_or(ProveError::OtherRounds(key));
+        }
+        let commitment =
+            Commitment::new(&card.prover.commit(key, &opening.early, opening.kappa)?);
+        commitment.point().ok_or(BackendError::WrongResult)?;
+        authors.lock().note(commitment, self.position);
+        Ok(commitment)
+    }
+
+    /// Ends a second round whose commitment the CPU has found wrong, and sees to the device that made it.
+    fn void(&self, ready: Ready) {
+        let author = match ready.solved.input {
+            Input::SecondRound { commitment, .. } => self.shared.authors.lock().of(commitment),
+            _ => None,
+        };
+        let culprit = author.map(|position| &self.shared.cards[position]);
+        if let Some(card) = culprit {
+            let (job, device) = (&ready.solved.job.name, card.prover.device());
+            tracing::error!(job, %device, "a wrong commitment: the CPU commits for the device for now");
+            card.note(&BackendError::WrongResult);
+            card.tally.lock().rejected += 1;
+            card.bar.lock().impose();
+        }
+        finish(ready, Ok(Outcome::WrongCommitment));
+        culprit.into_iter().for_each(|card| self.reopen(card));
     }
 
     /// Hands the witness on, or gives it up, and then sees to the device.
     fn fail(&self, mut ready: Ready, error: &BackendError) {
-        let device = self.card.prover.device();
+        let device = self.card().prover.device();
         tracing::warn!(job = ready.solved.job.name, %device, %error, "the device gave no proof");
-        self.card.note(error);
+        self.card().note(error);
         match error {
-            BackendError::WrongResult => self.card.tally.lock().rejected += 1,
-            _ => self.card.tally.lock().lost += 1,
+            BackendError::WrongResult => self.card().tally.lock().rejected += 1,
+            _ => self.card().tally.lock().lost += 1,
         }
 
         let cause = format!("{device}: {error}");
@@ -142,11 +223,11 @@ impl Lane {
         } else {
             _ = self.returned.0.send(ready);
         }
-        self.reopen();
+        self.reopen(self.card());
     }
 
-    fn reopen(&self) {
-        let prover = &self.card.prover;
+    fn reopen(&self, card: &Card) {
+        let prover = &card.prover;
         let mut failures = 0;
         while failures < REOPENINGS {
             // The pause also lets another device take the witness.
@@ -155,7 +236,7 @@ impl Lane {
             }
             let Err(error) = prover.recover() else { return };
             tracing::warn!(device = %prover.device(), %error, "the device is not back yet");
-            self.card.note(&error);
+            card.note(&error);
             if matches!(error, BackendError::Lost(_)) {
                 return self.stop.set(Exit::DeviceLost);
             }
@@ -164,7 +245,7 @@ impl Lane {
     }
 }
 
-fn finish(Ready { solved, ticket: _held, .. }: Ready, outcome: Result<Attestation, Unproved>) {
-    drop(solved.witness);
+fn finish(Ready { solved, ticket: _held, .. }: Ready, outcome: Result<Outcome, Unproved>) {
+    drop(solved.input);
     _ = catch_unwind(AssertUnwindSafe(|| (solved.job.finish)(outcome)));
 }

@@ -4,6 +4,7 @@
 
 mod lane;
 mod opening;
+mod queues;
 mod sizing;
 
 use std::{
@@ -14,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, Sender, select_biased, unbounded};
 use parking_lot::Mutex;
 use sumac_circuits::{
     api::Unsatisfied,
@@ -22,8 +23,14 @@ use sumac_circuits::{
 };
 use sumac_groth16::{BackendError, Device, Prover, ProvingKey, Witness};
 
-use self::lane::{Card, Lane, Ready, Ticket};
-use super::status::{Fleet, Tally, Usage, WorkerState, WorkerStatus};
+use self::{
+    lane::{Card, Lane, Ready, Shared, Ticket},
+    queues::{Queues, queues},
+};
+use super::{
+    job::Queue,
+    status::{Fleet, Tally, Usage, WorkerState, WorkerStatus},
+};
 use crate::{Exit, StartError, stop::Stop};
 
 pub(crate) use lane::Solved;
@@ -45,8 +52,8 @@ pub(crate) fn solve<C: Circuit>(
 
 /// This process's devices. They run until their switch is set.
 pub(crate) struct Devices {
-    cards: Vec<Arc<Card>>,
-    jobs: Sender<(Solver, Ticket)>,
+    shared: Arc<Shared>,
+    jobs: Queues<Sender<(Solver, Ticket)>>,
     tickets: Ticket,
     stop: Stop,
     /// Each can work on one job at a time.
@@ -60,15 +67,13 @@ impl Devices {
         keys: &[Arc<ProvingKey>],
         stop: &Stop,
     ) -> Result<Self, StartError> {
-        let card =
-            |prover| Arc::new(Card { prover, tally: Mutex::default(), fault: Mutex::default() });
-        let cards: Vec<_> = opening::provers(devices, keys)?.into_iter().map(card).collect();
-        // Neither queue holds anything, so a batch is cut only when a thread is about to be free for it.
-        let ((jobs, waiting), (solved, ready), returned) = (bounded(0), bounded(0), unbounded());
+        let shared = Arc::new(Shared::new(opening::provers(devices, keys)?, keys));
+        // No queue holds anything, so a batch is cut only when a thread is about to be free for it.
+        let ((jobs, waiting), (solved, ready), returned) = (queues(), queues(), unbounded());
         let (tickets, threads) = Default::default();
-        let mut this = Self { cards, jobs, tickets, stop: stop.clone(), threads };
+        let mut this = Self { shared: shared.clone(), jobs, tickets, stop: stop.clone(), threads };
 
-        let count = this.cards.len();
+        let count = shared.cards.len();
         // The CPU prover uses every core itself.
         let on_cpu = this.provers().all(|prover| prover.device().backend() == "cpu");
         let witness_threads = if on_cpu { 1 } else { sizing::witness_threads(keys) };
@@ -77,15 +82,13 @@ impl Devices {
             let (waiting, solved, stop) = (waiting.clone(), solved.clone(), stop.clone());
             this.spawn("witness", move || make_witnesses(&waiting, &solved, count, &stop))?;
         }
-        let company = Arc::default();
-        for (position, card) in this.cards.clone().into_iter().enumerate() {
+        for (position, card) in shared.cards.iter().enumerate() {
             for _ in 0..card.prover.lanes() {
                 let lane = Lane {
-                    card: card.clone(),
+                    shared: shared.clone(),
                     position,
                     ready: ready.clone(),
                     returned: returned.clone(),
-                    company: Arc::clone(&company),
                     stop: stop.clone(),
                 };
                 this.spawn("prover", move || lane.run())?;
@@ -99,10 +102,19 @@ impl Devices {
         Ok(())
     }
 
+    /// The proving key at this position in the keyring.
+    pub fn key(&self, position: usize) -> Arc<ProvingKey> {
+        self.shared.keys[position].clone()
+    }
+
     /// Waits for a thread to take `solver`. Returns false if the devices stop first.
     #[must_use]
-    pub fn submit(&self, solver: impl FnOnce() -> Option<Solved> + Send + 'static) -> bool {
-        self.stop.send(&self.jobs, (Box::new(solver), self.tickets.clone()))
+    pub fn submit(
+        &self,
+        queue: Queue,
+        solver: impl FnOnce() -> Option<Solved> + Send + 'static,
+    ) -> bool {
+        self.stop.send(self.jobs.get(queue), (Box::new(solver), self.tickets.clone()))
     }
 
     /// Stops them, and waits for the proofs that are being computed.
@@ -123,15 +135,18 @@ impl Devices {
 
     /// Whether a kernel has faulted. None of this process's cards can be relied on then.
     pub fn is_lost(&self) -> bool {
-        self.cards.iter().any(|card| matches!(*card.fault.lock(), Some(BackendError::Lost(_))))
+        self.shared
+            .cards
+            .iter()
+            .any(|card| matches!(*card.fault.lock(), Some(BackendError::Lost(_))))
     }
 
     /// The name and the last failure of the first device that has had one.
     pub fn fault(&self) -> Option<String> {
-        let describe = |card: &Arc<Card>| {
+        let describe = |card: &Card| {
             Some(format!("{}: {}", card.prover.device(), card.fault.lock().as_ref()?))
         };
-        self.cards.iter().find_map(describe)
+        self.shared.cards.iter().find_map(describe)
     }
 
     /// Whether a job would be started at once.
@@ -148,11 +163,11 @@ impl Devices {
     }
 
     pub fn provers(&self) -> impl Iterator<Item = &Prover> {
-        self.cards.iter().map(|card| &card.prover)
+        self.shared.cards.iter().map(|card| &card.prover)
     }
 
     pub fn fleet(&self) -> Fleet {
-        let status = |(index, card): (usize, &Arc<Card>)| {
+        let status = |(index, card): (usize, &Card)| {
             let tally = *card.tally.lock();
             WorkerStatus {
                 name: format!("{}-{index}", card.prover.device().backend()),
@@ -161,7 +176,7 @@ impl Devices {
                 tally,
             }
         };
-        let workers: Vec<_> = self.cards.iter().enumerate().map(status).collect();
+        let workers: Vec<_> = self.shared.cards.iter().enumerate().map(status).collect();
         let total = |count: fn(&Tally) -> u64| workers.iter().map(|w| count(&w.tally)).sum::<u64>();
         Fleet {
             farm: false,
@@ -181,15 +196,22 @@ impl Drop for Devices {
 }
 
 fn make_witnesses(
-    waiting: &Receiver<(Solver, Ticket)>,
-    ready: &Sender<Ready>,
+    waiting: &Queues<Receiver<(Solver, Ticket)>>,
+    ready: &Queues<Sender<Ready>>,
     devices: usize,
     stop: &Stop,
 ) {
-    while let Some((solver, ticket)) = stop.receive(waiting) {
+    loop {
+        let next = select_biased! {
+            recv(stop.stopped) -> _ => return,
+            recv(waiting.commitments) -> job => job,
+            recv(waiting.proofs) -> job => job,
+        };
+        let Ok((solver, ticket)) = next else { return };
         // One app's panic must not take this thread from the others.
         if let Ok(Some(solved)) = catch_unwind(AssertUnwindSafe(solver)) {
-            stop.send(ready, Ready { solved, ticket, failures: vec![0; devices] });
+            let queue = ready.get(solved.input.queue());
+            stop.send(queue, Ready { solved, ticket, failures: vec![0; devices] });
         }
     }
 }

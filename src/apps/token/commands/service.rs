@@ -23,7 +23,7 @@ use sumac_prover_daemon::{
 use super::contract::{Contract, address};
 use crate::{
     apps::token::settler::SETTLER_KEY,
-    commands::{Directory, KeySource, read_secret},
+    commands::{Directory, KeySource, founding, read_secret},
 };
 
 const DAY: u64 = 86_400;
@@ -55,13 +55,16 @@ impl Init {
         let (folder, mut source) = (self.directory.folder(), self.source.clone());
         let app = source.circuits.app.get_or_insert_with(|| Token::NAME.to_owned());
         ensure!(app == Token::NAME, "this command is for the app {}", Token::NAME);
-        let _exclusive = folder.claim()?;
+        source.circuits.require_compatible()?;
+        folder.require_free()?;
         // Said before keys are made, which takes long. Those that are named may be for development.
         if !source.is_named() && self.timeout_seconds < deployment::MIN_TIMEOUT_SECONDS {
             return Err(ChainError::Timeout(self.timeout_seconds).into());
         }
-        let keys = source.provide(registry, &folder.keys())?;
-        let genesis = found(&folder, keys, self.chain_id, self.erc20, self.timeout_seconds)?;
+        let genesis = founding::in_claimed(&folder, || {
+            let keys = source.provide(registry, &folder.keys())?;
+            found(&folder, keys, self.chain_id, self.erc20, self.timeout_seconds)
+        })?;
         let Anchor { contract, operator, .. } = Anchor::of(&genesis.charter)?;
         say!("Created the token service {} in {}", genesis.service, folder.path().display());
         say!("{}", source.caveat());

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use sumac_storage::StoreError;
+use sumac_protocol::keys::Protocol;
+use sumac_storage::{Store, StoreError};
 
 use super::stage::Failure;
 use crate::service::Service;
@@ -13,9 +14,38 @@ const TICK: Duration = Duration::from_secs(1);
 /// The time from a failure to the next try.
 const RETRY: Duration = Duration::from_secs(60);
 
+/// Under protocol 2 a request may stay for this share of the retention longer, up to [`MAX_PAUSE`].
+const PAUSES_PER_RETENTION: u32 = 16;
+const MAX_PAUSE: Duration = Duration::from_secs(600);
+
+/// The time from one pruning to the next. Each reads a segment of the archive and rewrites a file of
+/// the journal, which is too much to do for every epoch when there is one a second.
+fn pause(protocol: Protocol, retention: Duration) -> Duration {
+    match protocol {
+        Protocol::SetHash => Duration::ZERO,
+        Protocol::EpochSum => MAX_PAUSE.min(retention / PAUSES_PER_RETENTION),
+    }
+}
+
+/// The number of epochs that the store is pruned of already. A start then reads few of their seals.
+fn pruned_epochs(store: &Store) -> Result<u64, StoreError> {
+    let (pruned, mut low, mut high) = (store.pruned().requests(), 0, store.durable().1);
+    while low < high {
+        let middle = high - (high - low) / 2;
+        // Only a service that was taken over lacks seals, and they are its first.
+        if store.seal_of(middle)?.is_none_or(|seal| seal.last <= pruned) {
+            low = middle;
+        } else {
+            high = middle - 1;
+        }
+    }
+    Ok(low)
+}
+
 pub(super) fn run(service: &Service, retention: Duration) -> Result<(), Failure> {
     // The number of epochs that have expired, and the last request in them.
-    let (mut expired, mut last) = (0, 0);
+    let (mut expired, mut last) = (pruned_epochs(&service.store)?, 0);
+    let pause = pause(service.keys.protocol(), retention);
     let mut next_try = Duration::ZERO;
     loop {
         let closed = service.marks(|marks| marks.epochs_closed);
@@ -30,8 +60,13 @@ pub(super) fn run(service: &Service, retention: Duration) -> Result<(), Failure>
             }
             expired += 1;
         }
-        if service.clock.elapsed() >= next_try && !try_to_prune(service, last)? {
-            next_try = service.clock.elapsed() + RETRY;
+        let (now, before) = (service.clock.elapsed(), service.store.pruned());
+        if now >= next_try {
+            if !try_to_prune(service, last)? {
+                next_try = service.clock.elapsed() + RETRY;
+            } else if service.store.pruned() != before {
+                next_try = now + pause;
+            }
         }
         if !service.wait(TICK, |marks| marks.epochs_closed > closed) {
             return Ok(());

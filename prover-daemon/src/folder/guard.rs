@@ -8,7 +8,10 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sumac_host::{files::PUBLIC, json::write_json};
+use sumac_host::{
+    files::{PRIVATE, PUBLIC},
+    json::write_json,
+};
 use sumac_storage::{Store, Table};
 
 use super::{
@@ -65,6 +68,10 @@ impl Folder {
     fn guard(&self) -> PathBuf {
         self.path().join("restored.json")
     }
+
+    fn confirmation(&self) -> PathBuf {
+        self.store().join("confirmed.json")
+    }
 }
 
 /// Starts to treat as restored a service that is known to have come as far as `request`.
@@ -116,6 +123,17 @@ fn settle(folder: &Folder) -> Result<(), FolderError> {
 
 /// Ends the wait for confirmation.
 pub(crate) fn lower(folder: &Folder) -> Result<(), FolderError> {
+    write_json(&folder.confirmation(), PRIVATE, &serde_json::json!({ "version": VERSION }))?;
     settle(folder)?;
     files::remove(&folder.guard())
+}
+
+/// Whether the folder has been confirmed, and no daemon has run in it since.
+pub(crate) fn is_newly_confirmed(folder: &Folder) -> bool {
+    folder.confirmation().exists()
+}
+
+/// Notes that a daemon has done what a newly confirmed folder needs.
+pub(crate) fn mark_resumed(folder: &Folder) -> Result<(), FolderError> {
+    files::remove(&folder.confirmation())
 }

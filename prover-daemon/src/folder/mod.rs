@@ -9,6 +9,7 @@
 //! | `secrets/` | `operator.key` (or `operator-N.key`), `blinding.key`, `tls.key`, `app.token` and `admin.token` |
 //! | `store/` | RocksDB, which only its owner can read |
 //! | `store/place.json` | which directory the store is in, to tell a copy from the original |
+//! | `store/confirmed.json` | present from the confirmation of a restore or a copy until the next start |
 //! | `genesis.partial` | present while the service is being founded |
 //! | `archive.json` | where the journal is archived, if it is |
 //! | `restored.json` | present from a restore until it is known to have lost nothing |

@@ -4,13 +4,12 @@ use std::path::Path;
 
 use sumac_framework::app::Registry;
 use sumac_protocol::{
-    log,
     receipt::{self, Receipt, ReceiptError},
     trace::checkpoint::{Checkpoint, CheckpointError},
 };
 use sumac_wire::Problem;
 
-use super::PrunedFrom;
+use super::{PrunedFrom, resume::pin_upgrades};
 use crate::{
     StartError,
     folder::{
@@ -107,6 +106,7 @@ pub fn confirm(
     }
     weighed?;
     lower(folder)?;
+    pin_upgrades(folder, &service);
     Ok(service.store.durable().0)
 }
 
@@ -131,8 +131,8 @@ fn weigh(
     for note in checkpoints {
         let Checkpoint { size, root } = authority.open(note)?;
         known.checkpoint_size = known.checkpoint_size.max(size);
-        let Some(leaves) = service.leaves(size).map_err(FolderError::from)? else { continue };
-        if log::root(&leaves) != root {
+        let Some(own) = service.root(size).map_err(FolderError::from)? else { continue };
+        if own != root {
             return Err(GuardError::Contradicted(format!("the checkpoint of size {size}")));
         }
         latest_checkpoint |= size == log_size;

@@ -1,0 +1,51 @@
+//! What a restored or copied service has to do before it goes on.
+
+use sumac_host::{
+    files::PUBLIC,
+    json::{read_json, write_json},
+};
+use sumac_protocol::keys::{KeySet, Pins, Protocol};
+
+use crate::{
+    StartError,
+    epochs::epoch_sum::attempt,
+    folder::{Folder, FolderError, guard},
+    service::Service,
+};
+
+/// Prepares the first start of a service since it was confirmed. Any other start needs nothing.
+pub(crate) fn resume(folder: &Folder, service: &Service) -> Result<(), StartError> {
+    if !guard::is_newly_confirmed(folder) || service.halted().is_some() {
+        return Ok(());
+    }
+    pin_upgrades(folder, service);
+    if service.keys.protocol() == Protocol::EpochSum {
+        // The original may have shown sums under these attempts' masks, for other challenges.
+        attempt::forget_all(&service.store)?;
+    }
+    Ok(guard::mark_resumed(folder)?)
+}
+
+/// Adds to the service's pin file the keys of each upgrade in its log, since a backup's pin file lacks
+/// those that came from the archive. A service runs without that file, so a failure is only logged.
+pub(super) fn pin_upgrades(folder: &Folder, service: &Service) {
+    let history = service.history.read();
+    let sets = history.bookmark.upgrades.iter().flat_map(|upgrade| &upgrade.keys);
+    if let Err(error) = pin(folder, sets) {
+        tracing::warn!(%error, "the pin file may lack an upgrade's keys: add them with `sumac pin`");
+    }
+}
+
+fn pin<'k>(folder: &Folder, sets: impl Iterator<Item = &'k KeySet>) -> Result<(), FolderError> {
+    let mut pins: Pins = read_json(&folder.pins())?;
+    let known = pins.keys.len();
+    for pin in sets.flat_map(KeySet::pins) {
+        if !pins.keys.contains(&pin) {
+            pins.keys.push(pin);
+        }
+    }
+    if pins.keys.len() > known {
+        write_json(&folder.pins(), PUBLIC, &pins)?;
+    }
+    Ok(())
+}

@@ -107,3 +107,8 @@ def test_published(reader):
     assert "valid: 5 requests" in reader.do(
         f"sumac verify $SUMAC_URL --pins sumac-data/pins.json {accept} --allow-dev-keys"
     )
+
+
+@pytest.mark.page("docs/protocol-2.md")
+def test_protocol_2(reader):
+    reader.paste("sumac init").prints("is final", "valid: 1 request in 1 epoch")

@@ -1,11 +1,12 @@
 //! What a suite is given: its flags, its devices and its size.
 
 use anyhow::{Context, Result};
+use sumac_framework::app::AnyApp;
 use sumac_groth16::Device;
-use sumac_keys::Secrets;
+use sumac_keys::{Secrets, Sizes};
 use sumac_prover_daemon as daemon;
 
-use crate::{Conditions, Options, Report, Size, report::Findings};
+use crate::{Conditions, Options, Report, Size, report::Findings, service::Keys};
 
 /// The devices and the keys that a suite runs with.
 pub struct Platform {
@@ -51,6 +52,11 @@ impl Bench<'_> {
             report.save(folder).with_context(|| format!("cannot save in {}", folder.display()))?;
         }
         Ok(report)
+    }
+
+    /// Makes or loads the keys of `app` at these sizes, under the protocol that is being measured.
+    pub fn keys(&self, app: &'static dyn AnyApp, sizes: Sizes) -> Result<Keys> {
+        Keys::generate(&self.platform.secrets, app, &sizes.under(self.conditions.protocol))
     }
 
     /// A daemon's default options, with the platform's devices.

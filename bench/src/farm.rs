@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use sumac_protocol::{encoding::scalars, service::Mode};
+use sumac_protocol::{encoding::scalars, keys::Protocol, service::Mode};
 use sumac_prover_daemon::{
     Broker, FarmOptions, Options,
     folder::Folder,
@@ -23,7 +23,7 @@ use crate::{
     Workload,
     measure::joined,
     nats::Nats,
-    service::{Keys, Service, scratch},
+    service::{Keys, Service, scratch, sealed_on_demand},
 };
 
 /// A worker holds two jobs, as one with a card does, so that one travels while the other is proved.
@@ -55,17 +55,21 @@ pub struct Crew<'a> {
 
 impl Farm {
     /// Starts a farm whose batches hold `slots` requests.
-    pub fn start(slots: usize) -> Result<Self> {
+    pub fn start(protocol: Protocol, slots: usize) -> Result<Self> {
         let app = Workload::Transfer.app();
-        let forger = Forger::new(app, Mode::Private, [slots, 4096, 64]);
+        let forger = match protocol {
+            Protocol::SetHash => Forger::new(app, Mode::Private, [slots, 4096, 64]),
+            Protocol::EpochSum => Forger::in_two_rounds(app, [slots, 4096, 4096]),
+        };
         let keys = Keys { app, set: forger.keys.clone(), folder: scratch()? };
         Ok(Self { nats: Nats::start()?, forger, keys })
     }
 
-    /// Starts a ledger of `accounts` accounts, whose daemon leaves every proof to this farm.
+    /// Starts a ledger of `accounts` accounts, whose daemon leaves every proof to this farm. It seals
+    /// only when told to.
     pub fn serve(&self, accounts: u64, mut options: Options) -> Result<Service> {
         options.farm = Some(FarmOptions::new(Broker::new(&self.nats.url)));
-        Service::start(&self.keys, accounts, options)
+        Service::start(&self.keys, accounts, sealed_on_demand(options))
     }
 
     pub fn join(&self, service: &Service, workers: usize) -> Result<Crew<'_>> {
@@ -123,6 +127,11 @@ impl Worker {
         let pins = forger.keys.pins();
         while !done.load(Ordering::Relaxed) {
             let Some(lease) = self.link.next()? else { continue };
+            if let Some(commitment) = forger.commitment().filter(|_| lease.inputs().is_empty()) {
+                // A commitment is a small part of a proof's work, so the proof gets all the time.
+                lease.commit(commitment)?;
+                continue;
+            }
             let taken = Instant::now();
             let mut card = self.card.lock().map_err(|_| anyhow!("the other lane panicked"))?;
             card.push(Turn { taken, began: Instant::now() });

@@ -10,6 +10,7 @@ macro_rules! progress {
 }
 
 mod arkworks;
+mod batch;
 mod chart;
 mod context;
 mod farm;
@@ -42,7 +43,8 @@ pub fn run(options: &Options, platform: &Platform) -> Result<Report> {
     let conditions = Conditions {
         suite: options.suite,
         size: options.size(&hardware),
-        resized: options.records.is_some() || options.log_size.is_some(),
+        protocol: options.protocol.unwrap_or_default(),
+        resized: options.records.or(options.backlog).is_some() || options.log_size.is_some(),
         version: platform.version.clone(),
         debug_build: cfg!(debug_assertions),
         backend: backend.to_owned(),

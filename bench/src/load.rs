@@ -136,7 +136,8 @@ impl Load {
         })
     }
 
-    /// Sends it all, and waits for the receipts and, unless proving is paused, for the proofs.
+    /// Sends it all, and waits for the receipts and, unless proving is paused or waits for a seal
+    /// that the caller has to ask for, for the proofs.
     pub fn send(self, service: &Service) -> Result<Run> {
         let mut before = 0;
         service.watch(|health| {
@@ -161,7 +162,8 @@ impl Load {
                 if run.proven.last().is_none_or(|&(proven, _)| proven < health.proven) {
                     run.proven.push((health.proven, Instant::now()));
                 }
-                let reached = if health.paused { health.executed } else { health.proven };
+                let is_proving = !health.paused && service.proves_unasked();
+                let reached = if is_proving { health.proven } else { health.executed };
                 run.steps = health.executed - before;
                 // Only a health that was read after the last receipt came counts every step.
                 let caught_up = all_sent && reached >= health.executed;

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 use strum::Display;
+use sumac_protocol::keys::Protocol;
 
 use crate::{Distribution, Hardware, Workload};
 
@@ -34,6 +35,8 @@ pub enum Suite {
     Replica,
     /// Signed requests over HTTP until they are final
     E2e,
+    /// Protocol 2 beside protocol 1: operations a second, and the time from a seal to final
+    Protocols,
     /// Dispatch to 64 workers, whose proving times are simulated. It needs nats-server
     Farm,
     /// Memory under five times the load that can be proved
@@ -72,12 +75,19 @@ pub struct Options {
     /// Only show that the suite runs
     #[arg(long, group = "size")]
     pub tiny: bool,
-    /// The records to preload, in execute, audit and e2e
+    /// The protocol to measure, except in kernels, arithmetic, replica, ethereum and protocols [default: 1]
+    #[arg(long, value_name = "1|2")]
+    pub protocol: Option<Protocol>,
+    /// The records to preload, in execute, audit, e2e and protocols
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(20..=1_000_000_000))]
     pub records: Option<u64>,
     /// The largest circuit or MSM, as a power of two
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(4..=24))]
     pub log_size: Option<u8>,
+    /// The most requests that may wait for a proof in e2e, which then sends at least as many. Under
+    /// protocol 2 this bounds the length of an epoch [default: the daemon's]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=100_000_000))]
+    pub backlog: Option<u64>,
     /// Only these workloads of e2e
     #[arg(long, value_delimiter = ',', value_name = "NAME,..")]
     pub workload: Vec<Workload>,
@@ -95,10 +105,12 @@ pub struct Options {
 impl Options {
     /// Refuses a flag that the suite would ignore.
     pub(crate) fn check(&self) -> Result<()> {
-        use Suite::{Audit, E2e, Execute, Kernels, Keys, Prover, Witness};
-        let flags: [(&str, bool, &[Suite]); 5] = [
-            ("records", self.records.is_some(), &[Execute, Audit, E2e]),
-            ("log-size", self.log_size.is_some(), &[Kernels, Prover, Keys, Witness, Audit, E2e]),
+        use Suite::{Audit, E2e, Execute, Kernels, Keys, Protocols, Prover, Witness};
+        let sized = [Kernels, Prover, Keys, Witness, Audit, E2e, Protocols];
+        let flags: [(&str, bool, &[Suite]); 6] = [
+            ("records", self.records.is_some(), &[Execute, Audit, E2e, Protocols]),
+            ("log-size", self.log_size.is_some(), &sized),
+            ("backlog", self.backlog.is_some(), &[E2e]),
             ("workload", !self.workload.is_empty(), &[E2e]),
             ("distribution", !self.distribution.is_empty(), &[E2e]),
             ("alone", self.alone, &[Prover]),
@@ -106,7 +118,19 @@ impl Options {
         for (flag, given, suites) in flags {
             ensure!(!given || suites.contains(&self.suite), "{} takes no --{flag}", self.suite);
         }
-        Ok(())
+        self.check_protocol()
+    }
+
+    fn check_protocol(&self) -> Result<()> {
+        use Suite::{Arithmetic, Ethereum, Kernels, Protocols, Replica};
+        let reason = match (self.suite, self.protocol) {
+            (Protocols, Some(_)) => bail!("protocols takes no --protocol: it measures both"),
+            (_, None | Some(Protocol::SetHash)) => return Ok(()),
+            (Kernels | Arithmetic, _) => "both protocols use the same kernels",
+            (Replica | Ethereum, _) => "a published service runs on protocol 1",
+            _ => return Ok(()),
+        };
+        bail!("{} takes no --protocol 2: {reason}", self.suite)
     }
 
     pub(crate) fn size(&self, hardware: &Hardware) -> Size {

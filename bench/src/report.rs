@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sumac_host::{draft, files::ORDINARY};
+use sumac_protocol::keys::Protocol;
 
 use crate::{Hardware, Size, Suite};
 
@@ -16,7 +17,10 @@ pub struct Conditions {
     pub suite: Suite,
     /// The size that ran.
     pub size: Size,
-    /// Whether a flag changed the size's records or circuits.
+    /// The protocol that was measured. It is 1 for a suite that measures both, or neither.
+    #[serde(default)]
+    pub protocol: Protocol,
+    /// Whether a flag changed the size's records, circuits or backlog.
     pub resized: bool,
     /// The program's version.
     pub version: String,
@@ -29,14 +33,15 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    /// The name of a saved report, without its ending. Only `e2e` at the full size, from a release
-    /// build on a real card, is named for the card alone.
+    /// The name of a saved report, without its ending. Only `e2e` of protocol 1 at the full size, from
+    /// a release build on a real card, is named for the card alone.
     pub fn file_stem(&self) -> String {
         let device = self.hardware.gpus.first().unwrap_or(&self.backend).to_lowercase();
         let words = device.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
         let (suite, size) = (self.suite.to_string(), self.size.to_string());
         let marks = [
             (self.suite != Suite::E2e, &*suite),
+            (self.protocol == Protocol::EpochSum, "protocol-2"),
             (self.size != Size::Full, &*size),
             (self.resized, "resized"),
             (self.debug_build, "debug"),
@@ -52,7 +57,8 @@ impl fmt::Display for Conditions {
         let Self { suite, size, backend, hardware, .. } = self;
         let resized = if self.resized { ", resized" } else { "" };
         let debug = if self.debug_build { ", debug build" } else { "" };
-        write!(f, "{suite}, {size} size{resized}{debug}: {backend} back end, {hardware}")
+        let protocol = if self.protocol == Protocol::EpochSum { ", protocol 2" } else { "" };
+        write!(f, "{suite}{protocol}, {size} size{resized}{debug}: {backend} back end, {hardware}")
     }
 }
 

@@ -3,18 +3,19 @@
 use std::{
     io::BufReader,
     os::unix::fs::symlink,
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sumac_apps::built_in;
 use sumac_framework::app::AnyApp;
-use sumac_groth16::StageTimes;
+use sumac_groth16::{ProvingKey, StageTimes};
 use sumac_host::http::agent;
 use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
-    keys::{KeySet, Role},
+    keys::{KeySet, Protocol, Role},
     service::{AppRules, Mode, ServiceId},
     verifier::{Trust, verify_trace},
 };
@@ -31,6 +32,9 @@ const POLL: Duration = Duration::from_millis(10);
 
 /// A service that neither runs a request nor computes for this long has stopped.
 const STALL: Duration = Duration::from_secs(600);
+
+/// A seal interval that no run outlasts.
+const NEVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// A temporary folder, under `TMPDIR`.
 pub fn scratch() -> Result<TempDir> {
@@ -49,6 +53,25 @@ pub fn paused() -> Options {
     let mut options = Options::default();
     (options.service.paused, options.service.max_backlog) = (true, Some(u64::MAX));
     options
+}
+
+/// Changes `options` so that not even protocol 2 seals unasked, unless its backlog is full.
+pub fn sealed_on_demand(mut options: Options) -> Options {
+    options.service.seal_interval = NEVER;
+    options
+}
+
+/// Makes or loads the proving key of the request circuit of size `2^log_size`.
+pub fn request_key(
+    secrets: &Secrets,
+    app: &'static dyn AnyApp,
+    protocol: Protocol,
+    log_size: u8,
+) -> Result<Arc<ProvingKey>> {
+    let sizes = Sizes { request: vec![log_size], ..Sizes::smallest(app) }.under(protocol);
+    let Keys { set, folder, .. } = Keys::generate(secrets, app, &sizes)?;
+    let circuit = set.circuits.iter().find(|key| key.role == Role::Request).context("no key")?;
+    Ok(Arc::new(sumac_keys::load(folder.path(), circuit)?))
 }
 
 /// An app's keys, for any number of services.
@@ -78,9 +101,10 @@ impl Keys {
     }
 }
 
-/// A running service. It seals an epoch only when told to.
+/// A running service. Under protocol 1 it seals an epoch only when told to.
 pub struct Service {
     pub id: ServiceId,
+    protocol: Protocol,
     pub population: Population,
     app_bearer: String,
     admin_bearer: String,
@@ -99,7 +123,8 @@ impl Service {
         let folder = Folder::new(temporary.path());
         progress!("Preloading {} records, and starting the daemon", population.records());
         symlink(keys.folder.path(), folder.keys())?;
-        let state = preload(&folder, population.records(), |index| population.record(index))?;
+        let (protocol, record) = (keys.set.protocol(), |index| population.record(index));
+        let state = preload(&folder, keys.app, protocol, population.records(), record)?;
         let genesis =
             folder.create(keys.set.clone(), test_key("admin").public(), Some(state), Vec::new())?;
 
@@ -109,6 +134,7 @@ impl Service {
         let bearer = |name| folder.secret(name).map(|s| format!("Bearer {}", s.expose_as_token()));
         Ok(Self {
             id: genesis.id(),
+            protocol,
             population,
             app_bearer: bearer("app.token")?,
             admin_bearer: bearer("admin.token")?,
@@ -159,6 +185,11 @@ impl Service {
             ensure!(since.elapsed() < STALL, "the service has done nothing for {STALL:?}");
             thread::sleep(POLL);
         }
+    }
+
+    /// Whether requests get their proofs without anyone asking for a seal.
+    pub fn proves_unasked(&self) -> bool {
+        self.protocol == Protocol::SetHash || self.options.service.seal_interval < NEVER
     }
 
     /// Starts the proofs of a service that was paused.

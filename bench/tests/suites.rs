@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use sumac_bench::{Conditions, Distribution, Options, Platform, Report, Size, Suite, Workload};
 use sumac_groth16::{BackendError, Device};
 use sumac_keys::Secrets;
+use sumac_protocol::keys::Protocol;
 
 #[derive(Parser)]
 struct Command {
@@ -217,6 +218,56 @@ fn e2e_proves_orders_and_the_matches_that_they_force() {
 }
 
 #[test]
+fn protocols_measures_both_in_one_run() {
+    let json = run(&["protocols"], "from seal to final");
+    assert_positive(&json, &["/transfer_speedup", "/kv_speedup", "/close_growth"]);
+    assert_eq!(column(&json, "speeds", "protocol"), json!([1, 2, 1, 2]));
+    assert_eq!(column(&json, "closings", "protocol"), json!([1, 1, 2, 2]));
+    assert_eq!(column(&json, "closings", "records"), json!([21, 41, 21, 206]));
+}
+
+#[test]
+fn e2e_under_protocol_2_runs_until_every_request_is_final() {
+    let e2e = ["e2e", "--protocol", "2", "--workload", "transfer", "--distribution", "uniform"];
+    let json = run(&e2e, "audit included");
+    assert_eq!([&json["audit_included"], &json["verified"]], [true, true]);
+    assert_positive(&json, &["/transfers_per_second", "/workloads/0/latency_seconds/final/p50"]);
+    assert_eq!(json["workloads"][0]["ops_per_second_amortised"], Value::Null);
+}
+
+#[test]
+#[ignore = "it runs nine suites a second time"]
+fn the_other_suites_that_take_protocol_2_run_on_it() {
+    for (suite, figure) in [
+        ("prover", "/ledger/transfers_per_second"),
+        ("keys", "/circuits/2/key_bytes"),
+        ("witness", "/speedup_over_bellman"),
+        ("execute", "/transfers_per_second"),
+        ("audit", "/records_growth"),
+        ("verify", "/seconds_per_proof"),
+        ("farm", "/jobs_per_second"),
+        ("soak", "/pruned_bytes_per_transfer"),
+        ("overload", "/proved_per_second"),
+    ] {
+        let json = run(&[suite, "--protocol", "2"], ", protocol 2, ");
+        assert_positive(&json, &[figure]);
+    }
+}
+
+#[test]
+fn a_suite_that_cannot_measure_protocol_2_says_why() {
+    for (suite, reason) in [
+        ("kernels", "the same kernels"),
+        ("replica", "a published service"),
+        ("protocols", "it measures both"),
+    ] {
+        let error = attempt(&[suite, "--protocol", "2"]).err().unwrap().to_string();
+        assert!(error.starts_with(&format!("{suite} takes no --protocol")), "{error}");
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[test]
 fn a_flag_that_a_suite_would_ignore_is_refused() {
     let error = attempt(&["verify", "--records", "100"]).err().unwrap();
     assert_eq!(error.to_string(), "verify takes no --records");
@@ -246,7 +297,8 @@ fn only_a_full_run_on_a_real_card_is_named_for_the_card() {
     }))
     .unwrap();
     assert_eq!(real.file_stem(), "nvidia-h100");
-    let changes: [fn(&mut Conditions); 4] = [
+    let changes: [fn(&mut Conditions); 5] = [
+        |run| run.protocol = Protocol::EpochSum,
         |run| run.size = Size::Quick,
         |run| run.resized = true,
         |run| run.debug_build = true,

@@ -11,7 +11,13 @@ use sumac_protocol::{
     encoding::{Bytes, Element, elements},
     keys::Role,
     log::Frontier,
-    memory::set_hash::changes::{Change, Changes},
+    memory::{
+        epoch_sum::{
+            audit::{AuditProof, AuditStatement, TreeAudit, node_inputs},
+            terms::{Challenges, bind},
+        },
+        set_hash::changes::{Change, Changes},
+    },
     operator::Operator,
     receipt_tree::ReceiptTree,
     service::{Charter, Mode},
@@ -98,8 +104,71 @@ impl Simulator {
         let (balance, state) = (self.tree(terms, *ZERO), self.tree(live, self.state));
 
         let (number, sealed_at, checkpoint) = (self.epochs, self.epochs, String::new());
-        let epoch =
-            Epoch { number, sealed_at, batches, chunks, changes, balance, state, checkpoint };
+        let epoch = Epoch {
+            number,
+            sealed_at,
+            batches,
+            chunks,
+            changes,
+            balance,
+            state,
+            tree: None,
+            checkpoint,
+        };
+        self.sign(epoch)
+    }
+
+    /// Closes an epoch of protocol 2, whose batches have these `counts` of requests. Its audit has this
+    /// many proofs of `nodes` and of `leaves`. Every proof's sum is 0.
+    ///
+    /// # Panics
+    ///
+    /// If the keys are not protocol 2's, or if the app rejects a batch that publishes no data.
+    pub fn summed_epoch(&mut self, counts: &[u32], nodes: usize, leaves: usize) -> Epoch {
+        let mut epoch = self.committed_epoch(counts, nodes, leaves);
+        let (id, forger) = (self.genesis.id(), &self.forger);
+        let challenges = Challenges::draw(id, epoch.statement().leaf());
+        let prove = |role, hashed: &[F]| forger.prove(role, &challenges.inputs(hashed, F::from(0)));
+        epoch.batches.par_iter_mut().for_each(|Batch { statement, proof, .. }| {
+            let own = forger.app.inputs(statement.publication()).expect("a batch with no data");
+            *proof = prove(Role::Request, &statement.hashed_inputs(id, &own));
+        });
+        if let Some(TreeAudit { nodes, leaves, before, after }) = &mut epoch.tree {
+            nodes.par_iter_mut().enumerate().for_each(|(index, part)| {
+                part.proof = prove(Role::Node, &node_inputs(index, before.0, after.0));
+            });
+            leaves.par_iter_mut().for_each(|part| part.proof = prove(Role::Leaf, &[]));
+        }
+        self.sign(epoch)
+    }
+
+    /// The statements of [`Self::summed_epoch`], with proofs that only hold their places.
+    fn committed_epoch(&mut self, counts: &[u32], nodes: usize, leaves: usize) -> Epoch {
+        let commitment = self.forger.commitment().expect("keys of protocol 2");
+        let (pins, proof) = (self.forger.keys.pins(), self.forger.prove(Role::Leaf, &[]));
+        let [delta, node, leaf] = [0, 1, 2].map(|index| bind(pins[index].fingerprint, commitment));
+        let mut batches = Vec::new();
+        for &count in counts {
+            let (statement, leaves) = self.statement(self.requests + 1, count, &[]);
+            let statement = BatchStatement { delta, ..statement };
+            batches.push(Batch { statement, proof: proof.clone(), leaves });
+            self.requests += u64::from(count);
+        }
+        let parts = |binding, count| {
+            let statement = AuditStatement { size: LOG_SIZE, binding };
+            vec![AuditProof { statement, proof: proof.clone() }; count]
+        };
+        let before = Element(mem::replace(&mut self.state, random()));
+        let (nodes, leaves, after) = (parts(node, nodes), parts(leaf, leaves), Element(self.state));
+        let tree = Some(TreeAudit { nodes, leaves, before, after });
+        self.epochs += 1;
+        let (number, sealed_at) = (self.epochs, self.epochs);
+        let (chunks, changes, balance, state, checkpoint) = Default::default();
+        Epoch { number, sealed_at, batches, chunks, changes, balance, state, tree, checkpoint }
+    }
+
+    /// Adds `epoch` to the log, and gives it its checkpoint.
+    fn sign(&mut self, epoch: Epoch) -> Epoch {
         let checkpoint = trace::append(&mut self.log, epoch.statement().leaf());
         Epoch { checkpoint: checkpoint.sign(self.genesis.id(), &self.operator), ..epoch }
     }
@@ -128,17 +197,28 @@ impl Simulator {
         }
     }
 
-    fn batch(&self, first: u64, count: u32, data: &[F]) -> Batch {
+    /// A batch's statement, and its receipts' leaves if those are listed.
+    fn statement(
+        &self,
+        first: u64,
+        count: u32,
+        data: &[F],
+    ) -> (BatchStatement, Option<Vec<Element>>) {
         let leaves = self.lists_leaves.then(|| (0..count).map(|_| random()).collect::<Vec<_>>());
         let root = |leaves: &[F]| ReceiptTree::new(leaves, self.capacity(Role::Request)).root();
         let receipts = Element(leaves.as_deref().map_or_else(random, root));
         let (delta, data) = (Element(random()), elements(data));
         let statement = BatchStatement { size: LOG_SIZE, first, count, receipts, delta, data };
+        (statement, leaves.as_deref().map(elements))
+    }
+
+    fn batch(&self, first: u64, count: u32, data: &[F]) -> Batch {
+        let (statement, leaves) = self.statement(first, count, data);
         let own =
             self.forger.app.inputs(statement.publication()).expect("data that fits its batch");
         let inputs = statement.inputs(self.genesis.id(), &own);
         let proof = self.forger.prove(Role::Request, &inputs);
-        Batch { statement, proof, leaves: leaves.as_deref().map(elements) }
+        Batch { statement, proof, leaves }
     }
 
     /// Forges the audit of an epoch whose first request is `first`.
@@ -157,6 +237,6 @@ impl Simulator {
     }
 
     fn capacity(&self, role: Role) -> usize {
-        self.forger.keys.circuits[role as usize].capacity as usize
+        self.forger.keys.circuits[self.forger.index_of(role)].capacity as usize
     }
 }

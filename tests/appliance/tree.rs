@@ -90,7 +90,8 @@ fn a_restore_pins_the_keys_of_an_upgrade_that_only_the_archive_has() {
     let service = archiving_bank();
     run(&service, "backup backups --dir service", "4 requests");
     let (folder, keys) = &*LARGER_LEDGER_KEYS;
-    run(&service, &format!("upgrade --dir service --keys {}", folder.display()), "now proves");
+    std::os::unix::fs::symlink(folder, service.path("larger")).unwrap();
+    run(&service, "upgrade --dir service --keys larger", "now proves");
     run(&service, "restore backups --dir restored --archive archive", "after request 4");
 
     let pins: Pins = read_json(&Folder::new(service.path("restored")).pins()).unwrap();

@@ -5,6 +5,7 @@ declare -rA plans=(
     [first]="hardware proof tests ledger-keys e2e-transfer-uniform input e2e-kv"
     [second]="hardware proof prover-alone kernels execute keys audit e2e-payments e2e-orders \
         e2e-kv1 e2e-transfer-zipf e2e-kv-zipf e2e-kv1-zipf"
+    [third]="hardware proof e2e-transfer-2 protocols e2e-kv-2"
     [profile]="hardware arithmetic ncu memcheck racecheck initcheck synccheck"
 )
 
@@ -23,19 +24,22 @@ declare -rA actions=(
     [e2e-kv-zipf]="suite e2e --workload kv-get,kv-put --distribution zipf"
     [e2e-kv1]="suite e2e --workload kv1-get,kv1-put --distribution uniform"
     [e2e-kv1-zipf]="suite e2e --workload kv1-get,kv1-put --distribution zipf"
+    [protocols]="suite protocols"
+    [e2e-transfer-2]="suite e2e --protocol 2 --workload transfer --distribution uniform"
+    [e2e-kv-2]="suite e2e --protocol 2 --workload kv-get,kv-put --distribution uniform"
     [ncu]=profile_kernels [memcheck]="sanitize memcheck" [racecheck]="sanitize racecheck"
     [initcheck]="sanitize initcheck" [synccheck]="sanitize synccheck"
 )
 
 # The percentage of the time left that a step of a command may take, if another step follows it.
 declare -rA shares=(
-    [first tests]=25 [first e2e-transfer-uniform]=70
+    [first tests]=25 [first e2e-transfer-uniform]=70 [third e2e-transfer-2]=50
     [profile arithmetic]=25 [profile ncu]=60 [profile memcheck]=50 [profile racecheck]=50 [profile initcheck]=60
 )
 
 # The steps that do what their time allows. If a whole command runs, and not only some of its steps,
 # their being cut short does not change the exit status.
-declare -rA elastic=([first tests]=1 [first e2e-kv]=1)
+declare -rA elastic=([first tests]=1 [first e2e-kv]=1 [third e2e-kv-2]=1)
 
 # The end of the deadline is kept for stopping a program and removing its files.
 readonly default_seconds=570 reserve_seconds=5

@@ -12,7 +12,7 @@ use crate::{
     load::{Clients, Load},
     measure::timed,
     report::{Findings, Table, count, mebibytes, number},
-    service::{Keys, Service},
+    service::{Keys, Service, sealed_on_demand},
 };
 
 /// The three key-value apps have the same records and the same audit. This one's keys are smallest.
@@ -32,7 +32,8 @@ struct Figures {
 #[derive(Serialize)]
 struct Audit {
     records: u64,
-    chunks: u64,
+    /// Protocol 2 has no chunks.
+    chunks: Option<u64>,
     seconds: f64,
     records_per_second: f64,
     busy_share: f64,
@@ -45,7 +46,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let least = Sizes::smallest(WORKLOAD.app());
     let combine = bench.pick([least.combine, least.combine, Sizes::production().combine]);
     let sizes = Sizes { audit: log_size, combine, ..least };
-    let keys = Keys::generate(&bench.platform.secrets, WORKLOAD.app(), &sizes)?;
+    let keys = bench.keys(WORKLOAD.app(), sizes)?;
     let (small, large) = (audit(bench, &keys, records / 10)?, audit(bench, &keys, records)?);
 
     let summary =
@@ -58,7 +59,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         audits: [small, large],
     };
     let table = Table::new(&figures.audits, "records", |audit| count(audit.records))
-        .column("chunks", |audit| audit.chunks)
+        .column("chunks", |audit| audit.chunks.map_or("-".to_owned(), count))
         .column("seconds", |audit| number(audit.seconds))
         .column("records/s", |audit| number(audit.records_per_second))
         .column("busy", |audit| format!("{:.0}%", 100.0 * audit.busy_share))
@@ -68,7 +69,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
 }
 
 fn audit(bench: &Bench, keys: &Keys, items: u64) -> Result<Audit> {
-    let mut service = Service::start(keys, items, bench.daemon_options())?;
+    let mut service = Service::start(keys, items, sealed_on_demand(bench.daemon_options()))?;
     let client = Clients { connections: 1, per_call: 1 };
     Load::sign(&mut service, (WORKLOAD, Distribution::Uniform), 1, client)?.send(&service)?;
 
@@ -77,9 +78,10 @@ fn audit(bench: &Bench, keys: &Keys, items: u64) -> Result<Audit> {
     let (((), seconds), peak_host_bytes) = host::peak_memory(|| timed(|| service.close_epoch()))?;
     let records = service.population.records();
     service.verify(1, &bench.conditions.backend)?;
+    let (_, capacity) = keys.largest(Role::Audit);
     Ok(Audit {
         records,
-        chunks: records.div_ceil(keys.largest(Role::Audit).1),
+        chunks: (capacity > 0).then(|| records.div_ceil(capacity)),
         seconds,
         records_per_second: records as f64 / seconds,
         busy_share: (service.busy() - busy_before) / seconds,

@@ -16,7 +16,7 @@ use crate::{
     load::{Clients, Load},
     measure::Percentiles,
     report::{Findings, Table, count, mebibytes, number},
-    service::{Keys, Service, paused},
+    service::{Keys, Service, paused, sealed_on_demand},
 };
 
 #[derive(Serialize)]
@@ -69,8 +69,8 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let bulk = Clients::bulk(bench.conditions.hardware.cores);
     let single = Clients { connections: bench.pick([4, 32, 32]), per_call: 1 };
     let (transfers, puts) = ((Transfer, Uniform), (KvPut, Uniform));
-    let generate = |app| Keys::generate(&bench.platform.secrets, app, &Sizes::smallest(app));
-    let start = |keys: &Keys, records| Service::start(keys, records, paused());
+    let generate = |app| bench.keys(app, Sizes::smallest(app));
+    let start = |keys: &Keys, records| Service::start(keys, records, sealed_on_demand(paused()));
 
     let keys = generate(Transfer.app())?;
     let mut service = start(&keys, few)?;

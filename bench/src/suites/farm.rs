@@ -3,13 +3,18 @@
 //! The daemon, its store, the broker and every message are real, and the daemon verifies each
 //! proof. A worker sleeps in place of its card, and then forges the proof with the keys' secrets.
 //! The workers share the daemon's cores, which understates what it can do.
+//!
+//! Under protocol 2 the requests are one epoch, and the time includes its commitments and its audit.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use sumac_circuits::sizes::Blank;
-use sumac_protocol::{keys::Role, service::Mode};
+use sumac_circuits::sizes::{Blank, Scheme};
+use sumac_protocol::{
+    keys::{Protocol, Role},
+    service::Mode,
+};
 use sumac_testkit::forgery::LOG_SIZE;
 
 use crate::{
@@ -51,7 +56,8 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let workers = bench.pick([3, 64, 64]);
     let proof = Duration::from_millis(bench.pick([20, 500, 500]));
     let size = bench.pick([16, LOG_SIZE, LOG_SIZE]);
-    let full = Blank::filling(Transfer.app(), Mode::Private, Role::Request, size);
+    let scheme = Scheme::new(bench.conditions.protocol, Mode::Private, size);
+    let full = Blank::filling(Transfer.app(), scheme, Role::Request, size);
     let full = full.context("the ledger fits no circuit")?.capacity;
     let many = workers * bench.pick([2, 30, 120]);
     let [dispatch, ceiling, batches] = [
@@ -88,11 +94,15 @@ fn case(
     (name, slots, batches, proof): (&'static str, usize, usize, Duration),
 ) -> Result<Case> {
     progress!("{name}: {batches} jobs for {workers} workers");
-    let (farm, requests) = (Farm::start(slots)?, (slots * batches) as u64);
+    let protocol = bench.conditions.protocol;
+    let (farm, requests) = (Farm::start(protocol, slots)?, (slots * batches) as u64);
     let mut service = farm.serve(bench.pick([20, 4000, 4000]), paused())?;
     let clients = Clients::bulk(bench.conditions.hardware.cores);
     let executed =
         Load::sign(&mut service, (Transfer, Uniform), requests, clients)?.send(&service)?;
+    if protocol == Protocol::EpochSum {
+        service.seal()?;
+    }
 
     let (crew, started) = (farm.join(&service, workers)?, Instant::now());
     let proven = crew.during(proof, |has_failed| {

@@ -98,6 +98,7 @@ fn sizes(bench: &Bench) -> Sizes {
         combine: largest.saturating_sub(8).max(least.combine),
         ..least
     }
+    .under(bench.conditions.protocol)
 }
 
 fn generate(sizes: &Sizes, secrets: &Secrets, folder: &Path) -> Result<(KeySet, Vec<KeyCost>)> {

@@ -9,6 +9,7 @@ mod farm;
 mod kernels;
 mod keys;
 mod overload;
+mod protocols;
 mod prover;
 mod replica;
 mod soak;
@@ -31,6 +32,7 @@ pub(crate) fn run(bench: &Bench) -> Result<Findings> {
         Suite::Verify => verify::run(bench),
         Suite::Replica => replica::run(bench),
         Suite::E2e => e2e::run(bench),
+        Suite::Protocols => protocols::run(bench),
         Suite::Ethereum => ethereum::run(bench),
         Suite::Farm => farm::run(bench),
         Suite::Soak => soak::run(bench),

@@ -16,7 +16,7 @@ use crate::{
     load::{Clients, Load},
     measure::timed,
     report::{Findings, Table, count, mebibytes, number},
-    service::{Keys, Service},
+    service::Service,
 };
 
 const EXCESS: f64 = 5.0;
@@ -55,7 +55,7 @@ pub fn run(bench: &Bench) -> Result<Findings> {
         (_, false) => Sizes::small(app),
         (_, true) => Sizes::production(),
     };
-    let keys = Keys::generate(&bench.platform.secrets, app, &sizes)?;
+    let keys = bench.keys(app, sizes)?;
     let slots = keys.largest(Role::Request).1;
     let max_backlog = bench.pick([2, BACKLOG_BATCHES, BACKLOG_BATCHES]) * slots;
     let mut options = bench.daemon_options();

@@ -73,7 +73,7 @@ struct Soak {
 
 pub fn run(bench: &Bench) -> Result<Findings> {
     let (epochs, transfers_per_epoch) = (bench.pick([10, 500, 4320]), bench.pick([4, 100, 100]));
-    let farm = Farm::start(transfers_per_epoch as usize)?;
+    let farm = Farm::start(bench.conditions.protocol, transfers_per_epoch as usize)?;
     let soak = Soak { farm, clock: Clock::behind_by(epochs * EPOCH), transfers_per_epoch };
     let mut options = Options::default();
     (options.service.clock, options.service.batch_deadline) =

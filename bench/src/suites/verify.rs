@@ -5,6 +5,7 @@ use std::io::{BufReader, BufWriter, Seek, Write};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use sumac_protocol::{
+    keys::Protocol,
     memory::set_hash::changes::Changes,
     service::{Mode, NothingPublished},
     trace::Entry,
@@ -48,10 +49,12 @@ impl Trace {
     }
 }
 
-/// What each epoch of a trace holds. It has one proof for each of its two trees as well.
+/// What each epoch of a trace holds. Under protocol 1 it has a proof for each of its two trees too.
 #[derive(Clone, Copy)]
 struct Shape {
+    protocol: Protocol,
     batches: usize,
+    /// Under protocol 2, as many proofs of nodes and as many of leaves take their place.
     chunks: usize,
     /// The requests in a batch.
     slots: usize,
@@ -61,8 +64,8 @@ struct Shape {
 
 pub fn run(bench: &Bench) -> Result<Findings> {
     let (batches, slots) = bench.pick([(4, 8), (256, 512), (1024, 512)]);
-    let (compact, epochs) =
-        (Shape { batches, chunks: batches / 4, slots, leaves: false }, bench.pick([1, 4, 4]));
+    let (protocol, epochs) = (bench.conditions.protocol, bench.pick([1, 4, 4]));
+    let compact = Shape { protocol, batches, chunks: batches / 4, slots, leaves: false };
     let short = measure("compact", compact, epochs)?;
     let long = measure("compact, ten times as long", compact, 10 * epochs)?;
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
@@ -111,9 +114,12 @@ fn measure(name: &'static str, shape: Shape, epochs: u64) -> Result<Trace> {
 
 /// Writes a complete trace of `epochs` epochs, holding one at a time.
 fn write_trace(shape: Shape, epochs: u64, mut output: impl Write) -> Result<()> {
-    let Shape { batches, chunks, slots, leaves } = shape;
-    let capacities = [slots, 1, 1 + batches + chunks];
-    let forger = Forger::new(Workload::Transfer.app(), Mode::Private, capacities);
+    let (Shape { protocol, batches, chunks, slots, leaves }, app) =
+        (shape, Workload::Transfer.app());
+    let forger = match protocol {
+        Protocol::SetHash => Forger::new(app, Mode::Private, [slots, 1, 1 + batches + chunks]),
+        Protocol::EpochSum => Forger::in_two_rounds(app, [slots, 1, 1]),
+    };
     let mut service = Simulator::new(forger, Vec::new());
     service.lists_leaves = leaves;
     let mut write = |entry| -> Result<()> {
@@ -121,9 +127,13 @@ fn write_trace(shape: Shape, epochs: u64, mut output: impl Write) -> Result<()> 
         Ok(writeln!(output)?)
     };
     write(Entry::Genesis(Box::new(service.genesis.clone())))?;
-    let batches = vec![(slots as u32, Vec::new()); batches];
+    let counts = vec![slots as u32; batches];
+    let batches: Vec<_> = counts.iter().map(|&count| (count, Vec::new())).collect();
     for _ in 0..epochs {
-        write(Entry::Epoch(service.epoch(&batches, vec![Changes(Vec::new()); chunks])))?;
+        write(Entry::Epoch(match protocol {
+            Protocol::SetHash => service.epoch(&batches, vec![Changes(Vec::new()); chunks]),
+            Protocol::EpochSum => service.summed_epoch(&counts, chunks, chunks),
+        }))?;
     }
     write(Entry::End(service.end()))?;
     Ok(output.flush()?)

@@ -1,8 +1,10 @@
 //! `witness`: solving full circuits of real requests and records, beside bellman's synthesis.
+//!
+//! Under protocol 2, Sumac's time includes both passes of the generator, and bellman makes one.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bellman::{Circuit as _, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
 use ff::Field;
 use serde::Serialize;
@@ -10,18 +12,17 @@ use sumac_apps::{
     kv::{Kv, Kv1},
     ledger::Ledger,
 };
-use sumac_circuits::{
-    circuit::{Circuit, witness},
-    request::RequestCircuit,
-    sizes::Blank,
-    slot::Record,
-};
+use sumac_circuits::circuit::{BothRounds, Circuit};
 use sumac_framework::app::App;
-use sumac_protocol::{F, encoding::elements, keys::Role, service::Mode};
-use sumac_testkit::{Rehearsal, Synthesis};
+use sumac_protocol::{
+    F,
+    keys::{Protocol, Role},
+};
+use sumac_testkit::Synthesis;
 
 use crate::{
-    Bench, Distribution, Workload,
+    Bench, Workload,
+    batch::{self, FullBatch, capacity, rehearsal},
     measure::fastest,
     report::{Findings, Table, number},
     workload::Population,
@@ -49,13 +50,15 @@ struct Timing {
 }
 
 pub fn run(bench: &Bench) -> Result<Findings> {
-    let log_size = bench.log_size([15, 18, 20]);
-    let circuits = BTreeMap::from([
-        ("kv", measure(&full_batch::<Kv>(Workload::KvPut, log_size)?, log_size)?),
-        ("kv1", measure(&full_batch::<Kv1>(Workload::Kv1Put, log_size)?, log_size)?),
-        ("ledger", measure(&full_batch::<Ledger>(Workload::Transfer, log_size)?, log_size)?),
-        ("kv-audit", chunk(log_size)?),
+    let (protocol, log_size) = (bench.conditions.protocol, bench.log_size([15, 18, 20]));
+    let mut circuits = BTreeMap::from([
+        ("kv", requests::<Kv>(Workload::KvPut, protocol, log_size)?),
+        ("kv1", requests::<Kv1>(Workload::Kv1Put, protocol, log_size)?),
+        ("ledger", requests::<Ledger>(Workload::Transfer, protocol, log_size)?),
     ]);
+    if protocol == Protocol::SetHash {
+        circuits.insert("kv-audit", chunk(log_size)?);
+    }
     let lowest = |of: fn(&Timing) -> f64| circuits.values().map(of).fold(f64::MAX, f64::min);
     let figures = Figures {
         log_size,
@@ -72,47 +75,27 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     Findings::new(&figures, &[&table])
 }
 
-/// A circuit of size `2^log_size`, with a request of `workload` in every slot.
-pub(super) fn full_batch<A: App>(
-    workload: Workload,
-    log_size: u8,
-) -> Result<RequestCircuit<'static>> {
-    let slots = capacity(workload, Role::Request, log_size)?;
-    let mut population = Population::new(workload.app(), 10_000);
-    let mut rehearsal = rehearsal::<A>(&population);
-    for draw in population.draw(workload, Distribution::Uniform, slots as u64) {
-        rehearsal
-            .submit(&serde_json::from_value(draw.operation()?)?, population.key(draw.signer))?;
+fn requests<A: App>(workload: Workload, protocol: Protocol, log_size: u8) -> Result<Timing> {
+    let batch = FullBatch::new::<A>(workload, protocol, log_size)?;
+    let solve = || Ok(batch.solve()?.inputs().to_vec());
+    match &batch {
+        FullBatch::OneRound(circuit) => measure(circuit, solve),
+        FullBatch::TwoRounds(circuit, _, challenges) => {
+            measure(&BothRounds { circuit, challenges: *challenges }, solve)
+        }
     }
-    Ok(rehearsal.batch(1, slots))
 }
 
 fn chunk(log_size: u8) -> Result<Timing> {
-    let records = capacity(Workload::KvGet, Role::Audit, log_size)?;
+    let records = capacity(Workload::KvGet, Protocol::SetHash, Role::Audit, log_size)?;
     let population = Population::new(Workload::KvGet.app(), records as u64);
-    measure(&rehearsal::<Kv>(&population).audit(records)[0], log_size)
+    let circuit = &rehearsal::<Kv>(&population).audit(records)[0];
+    measure(circuit, || Ok(batch::solve(circuit, log_size)?.inputs().to_vec()))
 }
 
-fn capacity(workload: Workload, role: Role, log_size: u8) -> Result<usize> {
-    let name = workload.app().name();
-    progress!("The {role} circuit of {name}");
-    let blank = Blank::filling(workload.app(), Mode::Private, role, log_size);
-    Ok(blank.with_context(|| format!("{name} needs a size over {log_size}"))?.capacity)
-}
-
-fn rehearsal<A: App>(population: &Population) -> Rehearsal<A> {
-    let mut rehearsal = Rehearsal::default();
-    rehearsal.records.extend((0..population.records()).map(|index| {
-        let (key, value) = population.record(index);
-        (key, Record { time: 0, value: elements(&value) })
-    }));
-    rehearsal
-}
-
-fn measure(circuit: &(impl Circuit + Sync), log_size: u8) -> Result<Timing> {
-    // The buffer is allocated and freed each time, as in the daemon.
-    let solve = || witness(circuit, 1 << log_size).map(|(assignment, _)| assignment.inputs);
-    let (inputs, alone) = fastest(|| Ok(solve()?))?;
+/// Times `solve`, which makes the witness of `circuit` and returns its public inputs.
+fn measure(circuit: &impl Circuit, solve: impl Fn() -> Result<Vec<F>> + Sync) -> Result<Timing> {
+    let (inputs, alone) = fastest(&solve)?;
     let (cores, together) = fastest(|| Ok(rayon::broadcast(|_| solve()).len()))?;
     let (evaluator, bellman) = fastest(|| {
         let mut evaluator = Evaluator { inputs: vec![F::ONE], ..Evaluator::default() };

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sumac_host::json::read_json;
+use sumac_protocol::keys::Protocol;
 
 use super::spice;
 use crate::{
@@ -19,12 +20,15 @@ const EPOCH_SECONDS: f64 = 600.0;
 
 #[derive(Serialize, Deserialize)]
 pub struct Figures {
-    /// For each device, with the audit excluded and uniform keys: the slower of gets and puts, at 16
+    /// Whether the rates include the audit, as they do under protocol 2.
+    #[serde(default)]
+    audit_included: bool,
+    /// For each device, with uniform keys: the slower of gets and puts, at 16
     /// a request. An emulated card has none.
     kv_ops_per_second: Option<f64>,
-    /// For each device, with the audit excluded and uniform keys: transfers.
+    /// For each device, with uniform keys: transfers.
     transfers_per_second: Option<f64>,
-    /// For each device, with the audit excluded and uniform keys: the slower of debits and credits.
+    /// For each device, with uniform keys: the slower of debits and credits.
     debits_or_credits_per_second: Option<f64>,
     /// The rate of orders. Their matches are proved in the same time, and are not counted.
     orders_per_second: Option<f64>,
@@ -34,7 +38,7 @@ pub struct Figures {
     workloads: Vec<Measurement>,
 }
 
-/// One workload's epoch. Rates are for each device.
+/// One workload's run. Rates are for each device.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measurement {
     pub workload: Workload,
@@ -52,7 +56,7 @@ pub struct Measurement {
     /// Whether the epoch has been closed and its trace verified. Until then it has no figure that
     /// depends on the audit.
     pub verified: bool,
-    /// From the seal to the checkpoint.
+    /// Under protocol 1, from the seal to the checkpoint.
     pub audit_seconds: Option<f64>,
     pub ops_per_second: f64,
     pub ops_per_second_amortised: Option<f64>,
@@ -105,6 +109,7 @@ impl Figures {
             rate.filter(|_| !conditions.hardware.emulated)
         };
         Self {
+            audit_included: conditions.protocol == Protocol::EpochSum,
             kv_ops_per_second: slowest(&[Workload::KvGet, Workload::KvPut]),
             transfers_per_second: slowest(&[Workload::Transfer]),
             debits_or_credits_per_second: slowest(&[Workload::Debit, Workload::Credit]),
@@ -129,8 +134,13 @@ impl Figures {
         let device = if conditions.hardware.gpus.is_empty() { "" } else { " per GPU" };
         let title =
             format!("Proved operations per second{device}, over {} records", count(self.records));
+        let audits = if self.audit_included {
+            "The daemon sealed by itself, and every audit is included."
+        } else {
+            "Amortised: with one such audit in every ten minutes."
+        };
         let notes = format!(
-            "Amortised: with one such audit in every ten minutes. Latencies are at full load.\n\
+            "{audits} Latencies are at full load.\n\
              Spice: 512 cores, 1,000,000 records, audit excluded. Its audit takes {} s on 1,024 cores.",
             spice::AUDIT_SECONDS
         );
@@ -140,13 +150,16 @@ impl Figures {
         let mut findings = Findings::new(self, &[&title, &rates, &latencies, &stages, &notes])?;
 
         let bars = |one: &Measurement| {
-            let rates =
-                [Some(one.ops_per_second), one.ops_per_second_amortised, one.spice_ops_per_second];
-            (one.caption(), rates)
+            let [excluded, included] = self.without_and_with_audit(one);
+            (one.caption(), [excluded, included, one.spice_ops_per_second])
         };
         let series = [
             "Sumac, audit excluded",
-            "Sumac, an audit every ten minutes",
+            if self.audit_included {
+                "Sumac, audit included"
+            } else {
+                "Sumac, an audit every ten minutes"
+            },
             "Spice on 512 cores, audit excluded",
         ];
         let groups: Vec<_> = self.workloads.iter().map(bars).collect();
@@ -154,10 +167,20 @@ impl Figures {
         Ok(findings)
     }
 
+    /// A workload's rate with the audit excluded, and its rate with the audit included or amortised.
+    fn without_and_with_audit(&self, one: &Measurement) -> [Option<f64>; 2] {
+        if self.audit_included {
+            [None, Some(one.ops_per_second)]
+        } else {
+            [Some(one.ops_per_second), one.ops_per_second_amortised]
+        }
+    }
+
     fn rates(&self) -> Table<&Measurement> {
+        let with_audit = if self.audit_included { "audit included" } else { "amortised" };
         Table::new(&self.workloads, "", |one| one.caption())
-            .column("audit excluded", |one| number(one.ops_per_second))
-            .column("amortised", |one| optional(one.ops_per_second_amortised))
+            .column("audit excluded", |one| optional(self.without_and_with_audit(one)[0]))
+            .column(with_audit, |one| optional(self.without_and_with_audit(one)[1]))
             .column("Spice", |one| optional(one.spice_ops_per_second))
             .column("audit, s", |one| optional(one.audit_seconds))
             .column("busy", |one| format!("{:.0}%", 100.0 * one.busy_share))

@@ -4,6 +4,9 @@
 //! fast as the daemon takes it. The clock runs from its first request to its last proof; then the
 //! epoch is sealed, and the audit is timed. The rate is printed and saved before the audit starts,
 //! and is marked as not verified until the trace has been.
+//!
+//! Under protocol 2 nothing is proved before a seal. The daemon then seals by itself, as often as it
+//! would in service, and the clock runs until the last request is final: the audits are included.
 
 mod figures;
 pub(super) mod spice;
@@ -14,7 +17,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use sumac_framework::app::AnyApp;
 use sumac_keys::Sizes;
-use sumac_protocol::keys::Role;
+use sumac_protocol::keys::{Protocol, Role};
 
 use crate::{
     Bench, Distribution, Workload, host,
@@ -44,8 +47,9 @@ pub fn run(bench: &Bench) -> Result<Findings> {
     let mut measurements = Vec::new();
     for workloads in workloads.chunk_by(|a, b| a.app().name() == b.app().name()) {
         let app = workloads[0].app();
-        let keys = Keys::generate(&bench.platform.secrets, app, &sizes(bench, app))?;
-        let (mut service, mut steps) = (Service::start(&keys, records, bench.daemon_options())?, 0);
+        let (keys, mut options) = (bench.keys(app, sizes(bench, app))?, bench.daemon_options());
+        options.service.max_backlog = bench.options.backlog;
+        let (mut service, mut steps) = (Service::start(&keys, records, options)?, 0);
         for &workload in workloads {
             for &distribution in &distributions {
                 let (mut measurement, run) =
@@ -55,7 +59,14 @@ pub fn run(bench: &Bench) -> Result<Findings> {
                 announce(&measurement);
 
                 steps += run.steps;
-                measure_audit(&service, &run, &mut measurement)?;
+                match bench.conditions.protocol {
+                    Protocol::SetHash => measure_audit(&service, &run, &mut measurement)?,
+                    // A request is final as soon as it is proven.
+                    Protocol::EpochSum => {
+                        let latencies = &mut measurement.latency_seconds;
+                        latencies.finalised = Some(latencies.proven);
+                    }
+                }
                 service.verify(steps, &bench.conditions.backend)?;
                 measurement.verified = true;
                 measurements.push(measurement);
@@ -87,7 +98,7 @@ fn sizes(bench: &Bench, app: &dyn AnyApp) -> Sizes {
     }
 }
 
-/// Sends a load, and waits for its proofs. The epoch stays open.
+/// Sends a load, and waits for its proofs. Under protocol 1 the epoch stays open.
 fn measure_rate(
     bench: &Bench,
     service: &mut Service,
@@ -96,7 +107,8 @@ fn measure_rate(
 ) -> Result<(Measurement, Run)> {
     let (devices, (log_size, slots)) = (bench.platform.devices.len(), keys.largest(Role::Request));
     let batches = bench.pick([2, 6, 200]) * devices as u64;
-    let (requests, clients) = (batches * slots, Clients::bulk(bench.conditions.hardware.cores));
+    let requests = (batches * slots).max(bench.options.backlog.unwrap_or(0));
+    let clients = Clients::bulk(bench.conditions.hardware.cores);
     progress!("{workload}, {distribution}: signing and sending {requests} requests");
     let load = Load::sign(service, (workload, distribution), requests, clients)?;
 

@@ -1,22 +1,20 @@
 //! Full batches of real transfers, proved on all of a device's lanes at once, as the daemon does.
 
-use std::{slice, sync::Arc, thread};
+use std::{slice, thread};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use sumac_apps::ledger::Ledger;
-use sumac_circuits::circuit::witness;
-use sumac_groth16::{Prover, Witness};
+use sumac_groth16::Prover;
 use sumac_keys::Sizes;
-use sumac_protocol::keys::Role;
 
 use crate::{
     Bench, Workload,
+    batch::FullBatch,
     measure::{joined, timed},
     report::{count, number},
-    service::scratch,
+    service::request_key,
     stages::Stages,
-    suites::witness::full_batch,
 };
 
 #[derive(Serialize)]
@@ -27,6 +25,7 @@ pub struct Figures {
     lanes: usize,
     proofs: usize,
     /// From the first witness, in the host's memory, to the last verified proof, over `proofs`.
+    /// Under protocol 2 it includes the commitments.
     seconds_per_proof: f64,
     constraints_per_second: f64,
     transfers_per_second: f64,
@@ -51,18 +50,11 @@ impl Figures {
 /// Proves at `2^log_size`, or at the ledger's smallest size if that is larger.
 pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
     let (app, device) = (Workload::Transfer.app(), &bench.platform.devices[0]);
-    let smallest = Sizes::smallest(app);
-    let log_size = log_size.max(smallest.request[0]);
-    progress!("The ledger's key at 2^{log_size}");
-    let (sizes, folder) = (Sizes { request: vec![log_size], ..smallest }, scratch()?);
-    let secrets = &bench.platform.secrets;
-    let set = sumac_keys::generate(app, &sizes, secrets, folder.path(), &|_, _, _, _| ())?;
-    let circuit = set.circuits.iter().find(|key| key.role == Role::Request).context("no key")?;
-    let key = Arc::new(sumac_keys::load(folder.path(), circuit)?);
-
-    let batch = full_batch::<Ledger>(Workload::Transfer, log_size)?;
-    let (assignment, _) = witness(&batch, 1 << log_size)?;
-    let witness = Witness::new(assignment.inputs, assignment.auxiliary);
+    let (protocol, log_size) =
+        (bench.conditions.protocol, log_size.max(Sizes::smallest(app).request[0]));
+    let key = request_key(&bench.platform.secrets, app, protocol, log_size)?;
+    let batch = FullBatch::new::<Ledger>(Workload::Transfer, protocol, log_size)?;
+    let (solved, transfers) = (batch.solve()?, batch.requests() as u32);
 
     progress!("The ledger's proofs on {device}");
     let prover = Prover::new(device, slice::from_ref(&key))?;
@@ -70,7 +62,7 @@ pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
     let turns = if bench.has_card() { bench.pick([1, 5, 20]) } else { 1 };
     let ((), seconds) = timed(|| {
         thread::scope(|scope| {
-            let lane = || (0..turns).try_for_each(|_| Ok(prover.prove(0, &witness).map(drop)?));
+            let lane = || (0..turns).try_for_each(|_| solved.prove(&prover, 0));
             let running: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
             running.into_iter().try_for_each(joined)
         })
@@ -81,12 +73,12 @@ pub fn measure(bench: &Bench, log_size: u8) -> Result<Figures> {
     Ok(Figures {
         log_size,
         constraints,
-        transfers: circuit.capacity,
+        transfers,
         lanes,
         proofs,
         seconds_per_proof,
         constraints_per_second: constraints as f64 / seconds_per_proof,
-        transfers_per_second: f64::from(circuit.capacity) / seconds_per_proof,
+        transfers_per_second: f64::from(transfers) / seconds_per_proof,
         stages: Stages::between(&[before], &[prover.usage().stages]),
     })
 }

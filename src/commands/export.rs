@@ -13,6 +13,7 @@ use sumac_host::{
     output::{is_stdout, write_to},
     say, text,
 };
+use sumac_protocol::keys::Protocol;
 
 use super::Connection;
 
@@ -22,14 +23,27 @@ enum Format {
     Trace,
     /// Every key, proof and list of inputs in a file of its own, for other Groth16 verifiers
     Snarkjs,
+    /// The like for protocol 2, whose proofs are not plain Groth16, for scripts/verify_two_rounds.py
+    TwoRounds,
+}
+
+impl Format {
+    /// The protocol whose proofs this format holds, if it is a folder of proofs.
+    fn protocol(self) -> Option<Protocol> {
+        match self {
+            Self::Trace => None,
+            Self::Snarkjs => Some(Protocol::SetHash),
+            Self::TwoRounds => Some(Protocol::EpochSum),
+        }
+    }
 }
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The output's format
-    #[arg(long, default_value = "trace", requires_if("snarkjs", "output"))]
+    #[arg(long, default_value = "trace", requires_ifs([("snarkjs", "output"), ("two-rounds", "output")]))]
     format: Format,
-    /// The file to write, or for snarkjs the folder [default: -, which is standard output]
+    /// The file to write, or for snarkjs and two-rounds the folder [default: -, which is standard output]
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Leave out the receipts' leaves
@@ -60,17 +74,17 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<()> {
         }
         Ok(())
     };
-    match output {
-        Some(folder) if *format == Format::Snarkjs => {
-            ensure!(!is_stdout(folder), "the snarkjs format is a folder, and cannot be printed");
+    match (output, format.protocol()) {
+        (Some(folder), Some(protocol)) => {
+            ensure!(!is_stdout(folder), "this format is a folder, and cannot be printed");
             let mut trace = BufWriter::new(tempfile::tempfile()?);
             write(&mut trace)?;
             let mut trace = trace.into_inner()?;
             trace.rewind()?;
-            let proofs = snarkjs::export(trace, registry, folder)?;
+            let proofs = snarkjs::export(trace, protocol, registry, folder)?;
             say!("wrote {proofs} proofs to {}", folder.display());
             Ok(())
         }
-        path => write_to(path.as_deref().unwrap_or("-".as_ref()), ORDINARY, write),
+        (path, _) => write_to(path.as_deref().unwrap_or("-".as_ref()), ORDINARY, write),
     }
 }

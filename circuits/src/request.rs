@@ -2,13 +2,15 @@
 //! See docs/protocol.md#the-circuits.
 //!
 //! Public: the service's id, the first sequence number, the count, the root of the receipts, the
-//! commitment to *written − read*, and then the app's own inputs.
+//! commitment to *written − read*, and then the app's own inputs. Protocol 2 has no such commitment,
+//! and ends with the challenges and the batch's share of the epoch's sum.
 
 use ff::Field;
 use sumac_protocol::{
     F,
     commitment::PointOpening,
     encoding::{Element, elements},
+    memory::epoch_sum::{hiding::Masks, tree::KEY_BITS},
     poseidon::Domain,
     receipt_tree::{self, ReceiptTree},
     service::{Blinder, EpochNumber, Identity, Place},
@@ -17,11 +19,11 @@ use sumac_protocol::{
 
 use crate::{
     api::{Bit, Cs, Num},
-    circuit::Circuit,
+    circuit::{Circuit, FirstRound},
     execute::{Step, values},
     gadgets::{poseidon::hash, signature},
-    memory::{Memory, set_hash::Delta},
-    slot::{Context, Due, Effects, Emitted, Record, Slot, Transition},
+    memory::{Memory, epoch_sum::Terms, set_hash::Delta},
+    slot::{Context, Due, Effects, Emitted, Record, Shape, Slot, Transition},
 };
 
 /// Ψ_req, with one batch's data.
@@ -107,12 +109,23 @@ impl<'a> RequestCircuit<'a> {
     /// Defines the circuit, with `read` as the store. An honest prover reads the records that the
     /// steps list, and only the test kit passes anything else.
     pub fn define_reading(&self, cs: Cs<'_>, read: &Reads<'_>) -> BatchOutput {
+        let memory = Delta::new(cs, &self.blinder, Place::delta(self.epoch, self.first));
+        let (statement, tree, delta) = self.define_with(cs, read, memory);
+        BatchOutput { statement, delta, tree }
+    }
+
+    /// Defines the batch under either memory check.
+    fn define_with<'c, M: Memory<'c>>(
+        &self,
+        cs: Cs<'c>,
+        read: &Reads<'_>,
+        mut memory: M,
+    ) -> (BatchStatement, ReceiptTree, M::Opening) {
         let admin = cs.hint("admin key", self.identity.admin);
         let service = hash(Domain::SERVICE, &[admin, cs.hint("charter", self.identity.rest)]);
         let first = cs.hint("first", self.first.into());
 
         let mut count = cs.constant(0);
-        let mut memory = Delta::new(cs, &self.blinder, Place::delta(self.epoch, self.first));
         let (mut leaves, mut emitted) = (Vec::new(), Vec::new());
         let mut carry = vec![cs.constant(0); self.app.shape().carry_fields];
         let forced =
@@ -153,7 +166,9 @@ impl<'a> RequestCircuit<'a> {
         cs.publish("the first sequence number is the public one", first);
         cs.publish("the count is the public one", count);
         cs.publish("the receipts' root is the public one", receipts);
-        cs.publish("the delta is the public one", commitment);
+        if let Some(commitment) = commitment {
+            cs.publish("the delta is the public one", commitment);
+        }
 
         let shown: Vec<_> = emitted[..self.steps.len()].iter().map(|e| values(&e.values)).collect();
         let statement = BatchStatement {
@@ -161,7 +176,7 @@ impl<'a> RequestCircuit<'a> {
             first: self.first,
             count: self.steps.len() as u32,
             receipts: Element(receipts.value()),
-            delta: Element(commitment.value()),
+            delta: Element(commitment.map_or(F::ZERO, Num::value)),
             data: elements(&self.app.data(&shown)),
         };
         let honest = self.app.inputs(statement.publication()).unwrap_or_default();
@@ -171,7 +186,7 @@ impl<'a> RequestCircuit<'a> {
         inputs.iter().for_each(|&input| cs.publish("the app's input is the public one", input));
 
         let tree = ReceiptTree { levels: levels.iter().map(|level| values(level)).collect() };
-        BatchOutput { statement, delta: opening, tree }
+        (statement, tree, opening)
     }
 }
 
@@ -179,6 +194,59 @@ impl Circuit for RequestCircuit<'_> {
     type Output = BatchOutput;
 
     fn define(&self, cs: Cs<'_>) -> BatchOutput {
+        self.define_reading(cs, &|_, _, listed| listed)
+    }
+}
+
+/// Protocol 2's Ψ_req, with one batch's data. The batch's `size` picks the lookup tables.
+#[derive(Clone)]
+pub struct SummedBatch<'a> {
+    /// The batch's requests.
+    pub batch: RequestCircuit<'a>,
+    /// The masks that hide the batch's sum.
+    pub masks: Masks,
+}
+
+/// A batch's statement under protocol 2, with its receipts.
+pub struct SummedOutput {
+    /// The public values of the batch's proof. `delta` is 0 until the caller binds the commitment.
+    pub statement: BatchStatement,
+    /// The receipt tree, whose root is the statement's `receipts`.
+    pub tree: ReceiptTree,
+}
+
+impl<'a> SummedBatch<'a> {
+    /// A batch of nothing but padding.
+    pub fn blank(app: &'a dyn Transition, size: u8, capacity: usize) -> Self {
+        let batch = RequestCircuit { size, ..RequestCircuit::blank(app, capacity) };
+        Self { batch, masks: Masks::default() }
+    }
+
+    /// Defines the first round with `read` as the store, as [`RequestCircuit::define_reading`] does.
+    ///
+    /// # Panics
+    ///
+    /// If the app's keys are too wide for the tree.
+    pub fn define_reading(&self, cs: Cs<'_>, read: &Reads<'_>) -> SummedOutput {
+        let Shape { key_bits, at, .. } = self.batch.app.shape();
+        assert!(key_bits <= KEY_BITS, "{at}: protocol 2 allows keys of at most {KEY_BITS} bits");
+        let (statement, tree, ()) = self.batch.define_with(cs, read, Terms);
+        SummedOutput { statement, tree }
+    }
+}
+
+impl FirstRound for SummedBatch<'_> {
+    type Output = SummedOutput;
+
+    fn size(&self) -> u8 {
+        self.batch.size
+    }
+
+    fn masks(&self) -> Masks {
+        self.masks
+    }
+
+    fn define(&self, cs: Cs<'_>) -> SummedOutput {
         self.define_reading(cs, &|_, _, listed| listed)
     }
 }

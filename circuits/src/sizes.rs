@@ -3,26 +3,82 @@
 use ff::Field;
 use sumac_protocol::{
     F,
-    keys::Role,
+    keys::{Protocol, Role},
+    memory::epoch_sum::hiding::Masks,
     request::Message,
     service::{Identity, Mode},
 };
 
 use crate::{
     api::Cs,
-    circuit::{Circuit, rows},
+    circuit::{BothRounds, Circuit, FirstRound, rows},
     execute::{Call, Position, execute},
-    memory::set_hash::{audit::AuditCircuit, combine::CombineCircuit},
-    request::RequestCircuit,
+    memory::{
+        epoch_sum::{leaf::LeafCircuit, node::NodeCircuit},
+        set_hash::{audit::AuditCircuit, combine::CombineCircuit},
+    },
+    request::{RequestCircuit, SummedBatch},
     slot::{Context, Due, Emitted, Slot, Transition},
 };
+
+/// What a circuit depends on besides its app, its role and its capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    /// Protocol 1, for a service in this mode.
+    SetHash(Mode),
+    /// Protocol 2, whose services are private.
+    EpochSum {
+        /// The circuit carries the lookup tables that suit `2^size` rows.
+        size: u8,
+    },
+}
+
+impl Scheme {
+    /// The scheme of a circuit of `2^size` rows. Protocol 1 ignores `size`, and protocol 2 `mode`.
+    pub fn new(protocol: Protocol, mode: Mode, size: u8) -> Self {
+        match protocol {
+            Protocol::SetHash => Self::SetHash(mode),
+            Protocol::EpochSum => Self::EpochSum { size },
+        }
+    }
+
+    /// The protocol that the circuit belongs to.
+    pub fn protocol(self) -> Protocol {
+        match self {
+            Self::SetHash(_) => Protocol::SetHash,
+            Self::EpochSum { .. } => Protocol::EpochSum,
+        }
+    }
+
+    /// The mode of the services that the circuit serves.
+    pub fn mode(self) -> Mode {
+        match self {
+            Self::SetHash(mode) => mode,
+            Self::EpochSum { .. } => Mode::Private,
+        }
+    }
+
+    /// The size that picks the lookup tables. Protocol 1 has none.
+    fn size(self) -> u8 {
+        match self {
+            Self::SetHash(_) => 0,
+            Self::EpochSum { size } => size,
+        }
+    }
+}
+
+impl From<Mode> for Scheme {
+    fn from(mode: Mode) -> Self {
+        Self::SetHash(mode)
+    }
+}
 
 /// One of an app's circuits, holding nothing but padding: what a setup is run on.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct Blank<'a> {
     pub app: &'a dyn Transition,
-    pub mode: Mode,
+    pub scheme: Scheme,
     pub role: Role,
     pub capacity: usize,
 }
@@ -31,26 +87,41 @@ impl Circuit for Blank<'_> {
     type Output = ();
 
     fn define(&self, cs: Cs<'_>) {
-        match self.role {
-            Role::Request => drop(RequestCircuit::blank(self.app, self.capacity).define(cs)),
-            Role::Audit => {
-                _ = AuditCircuit::blank(self.app.shape(), self.mode, self.capacity).define(cs)
+        let Self { app, scheme, role, capacity } = *self;
+        let (shape, mode, size) = (app.shape(), scheme.mode(), scheme.size());
+        match role {
+            Role::Request if scheme.protocol() == Protocol::SetHash => {
+                RequestCircuit::blank(app, capacity).define(cs);
             }
-            Role::Combine => CombineCircuit::blank(self.mode, self.capacity).define(cs),
+            Role::Request => both_rounds(&SummedBatch::blank(app, size, capacity), cs),
+            Role::Audit => _ = AuditCircuit::blank(shape, mode, capacity).define(cs),
+            Role::Combine => CombineCircuit::blank(mode, capacity).define(cs),
+            Role::Node => both_rounds(&NodeCircuit::blank(shape.value_fields, size, capacity), cs),
+            Role::Leaf => both_rounds(&LeafCircuit::blank(shape.value_fields, size, capacity), cs),
         }
     }
 }
 
+fn both_rounds(circuit: &impl FirstRound, cs: Cs<'_>) {
+    BothRounds::blank(circuit).define(cs);
+}
+
 impl<'a> Blank<'a> {
     /// Returns the circuit with the smallest useful capacity: 2 for Ψ_combine, and otherwise 1.
-    pub fn least(app: &'a dyn Transition, mode: Mode, role: Role) -> Self {
-        Self { app, mode, role, capacity: if role == Role::Combine { 2 } else { 1 } }
+    pub fn least(app: &'a dyn Transition, scheme: impl Into<Scheme>, role: Role) -> Self {
+        let capacity = if role == Role::Combine { 2 } else { 1 };
+        Self { app, scheme: scheme.into(), role, capacity }
     }
 
     /// The circuit with the greatest capacity among those of at most `2^size` rows, if there is one.
-    pub fn filling(app: &'a dyn Transition, mode: Mode, role: Role, size: u8) -> Option<Self> {
-        let with = |capacity| Self { app, mode, role, capacity };
-        let least = Self::least(app, mode, role).capacity;
+    pub fn filling(
+        app: &'a dyn Transition,
+        scheme: impl Into<Scheme>,
+        role: Role,
+        size: u8,
+    ) -> Option<Self> {
+        let blank = Self::least(app, scheme, role);
+        let (with, least) = (|capacity| Self { capacity, ..blank }, blank.capacity);
         let (budget, smallest) = (1usize << size, rows(&with(least)));
         // Each further unit costs `step` rows, and now and then a node of the receipt tree as well.
         let step = rows(&with(least + 1)) - smallest;
@@ -73,11 +144,41 @@ impl Circuit for Sample<'_> {
     type Output = ();
 
     fn define(&self, cs: Cs<'_>) {
-        let Blank { app, mode, role, capacity } = self.0;
-        Blank::least(app, mode, role).define(cs);
-        if role != Role::Request {
-            return;
+        let Blank { app, scheme, role, .. } = self.0;
+        if role == Role::Request && scheme.protocol() == Protocol::EpochSum {
+            return both_rounds(&SummedSample(self), cs);
         }
+        Blank::least(app, scheme, role).define(cs);
+        if role == Role::Request {
+            self.step_and_finish(cs);
+        }
+    }
+}
+
+/// The first round of a sample of protocol 2's Ψ_req.
+struct SummedSample<'a>(&'a Sample<'a>);
+
+impl FirstRound for SummedSample<'_> {
+    type Output = ();
+
+    fn size(&self) -> u8 {
+        self.0.0.scheme.size()
+    }
+
+    fn masks(&self) -> Masks {
+        Masks::default()
+    }
+
+    fn define(&self, cs: Cs<'_>) {
+        SummedBatch::blank(self.0.0.app, self.size(), 1).define(cs);
+        self.0.step_and_finish(cs);
+    }
+}
+
+impl Sample<'_> {
+    /// Defines one step on unknowns, and the finish of a full batch.
+    fn step_and_finish(&self, cs: Cs<'_>) {
+        let Blank { app, capacity, .. } = self.0;
         let unknown = || cs.hint("unknown", F::ZERO);
         let unknowns = |count| (0..count).map(|_| unknown()).collect::<Vec<_>>();
         let active = || cs.hint_bit("a slot is active or not", false);

@@ -4,6 +4,8 @@ use std::fmt;
 
 use sumac_circuits::api::Source;
 
+use crate::RoundFault;
+
 /// A fault and its source location. It prints like a compiler message, even from `unwrap`.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{at}: {fault}")]
@@ -57,6 +59,8 @@ pub enum Fault {
     Forced(String),
     #[error("`outcome` cannot read what `step` returned: {0}")]
     Outcome(String),
+    #[error("its circuit for protocol 2 is unsound: {0}")]
+    Rounds(RoundFault),
 }
 
 impl Fault {

@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, panic::Location};
 use serde_json::{Value, value::to_raw_value};
 use sumac_circuits::{
     api::{Assumption, Source},
+    circuit::BothRounds,
     execute::{Call, Execution, Flaw},
-    request::RequestCircuit,
+    sizes::{Blank, Scheme},
 };
 use sumac_framework::app::{
     Answer, App, Erased, Order, Parsed, ReadBy, Reported, State, StateError, ViewError, Walk,
@@ -15,10 +16,16 @@ use sumac_framework::app::{
 use sumac_protocol::{
     F,
     encoding::{Element, scalars},
+    keys::Role,
+    memory::epoch_sum::tree::KEY_BITS,
+    service::Mode,
     signature::SecretKey,
 };
 
 use crate::{Fault, Finding, Matrices, Rehearsal, mechanical};
+
+/// The size whose lookup tables an app is checked with. Its own rules are the same at every size.
+const SUMMED_SIZE: u8 = 14;
 
 /// An in-memory service for testing the app `A`. Its admin is `test_key("admin")`.
 ///
@@ -75,31 +82,53 @@ impl<A: App> Kit<A> {
 
     /// Compiles the app, and checks that padding and every request so far satisfy its constraints,
     /// that no hint of its own can change a result, and that no signer can break an assumption.
+    /// It checks both protocols, unless the app's keys are too wide for protocol 2.
     ///
     /// # Panics
     ///
     /// If the app does not compile, with a message that begins with the file and the line.
     pub fn check(&self) -> Result<(), Finding> {
-        let mut compiled = BTreeMap::new();
-        let padding = |slots| RequestCircuit::blank(Erased::<A>::APP, slots);
+        self.check_under(Scheme::SetHash(Mode::Private))?;
+        if A::SHAPE.key_bits <= KEY_BITS {
+            self.check_under(Scheme::EpochSum { size: SUMMED_SIZE })?;
+        }
+        Ok(())
+    }
+
+    fn check_under(&self, scheme: Scheme) -> Result<(), Finding> {
+        let (mut compiled, has_two_rounds) =
+            (BTreeMap::new(), matches!(scheme, Scheme::EpochSum { .. }));
+        let padding =
+            |capacity| Blank { app: Erased::<A>::APP, scheme, role: Role::Request, capacity };
         for &slots in [1].iter().chain(&self.batches) {
             compiled.entry(slots).or_insert_with(|| Matrices::compile(&padding(slots)));
         }
         mechanical::satisfies(&compiled[&1], &padding(1), A::SHAPE.at, Fault::Padding)?;
+        if has_two_rounds {
+            compiled[&1].check_rounds().map_err(|fault| Fault::Rounds(fault).at(A::SHAPE.at))?;
+        }
 
         let mut replay = Rehearsal::<A>::default();
         for &slots in &self.batches {
             let (before, mut stores) = (replay.steps.len(), Vec::new());
             for step in &self.service.steps[before..][..slots] {
-                if step.call.forced_operation(A::SHAPE).is_none() {
+                // This check runs natively, and so is the same for both protocols.
+                if !has_two_rounds && step.call.forced_operation(A::SHAPE).is_none() {
                     mechanical::fields_are_checked(&replay, &step.call)?;
                 }
                 stores.push(replay.records.clone());
                 replay.force(step.call.clone());
             }
-            let batch = replay.batch(before as u64 + 1, slots);
-            mechanical::satisfies(&compiled[&slots], &batch, A::SHAPE.at, Fault::Rule)?;
-            mechanical::hints_are_bound(&mechanical::Audited { batch, stores }, &self.allowed)?;
+            let summed = replay.summed(before as u64 + 1, slots, SUMMED_SIZE);
+            let (audited, matrices) = (mechanical::Audited { summed, stores }, &compiled[&slots]);
+            if has_two_rounds {
+                let honest = BothRounds::blank(&audited.summed);
+                mechanical::satisfies(matrices, &honest, A::SHAPE.at, Fault::Rule)?;
+                mechanical::hints_are_bound(&BothRounds::blank(&audited), &self.allowed)?;
+            } else {
+                mechanical::satisfies(matrices, &audited.summed.batch, A::SHAPE.at, Fault::Rule)?;
+                mechanical::hints_are_bound(&audited, &self.allowed)?;
+            }
         }
         Ok(())
     }

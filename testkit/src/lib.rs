@@ -13,17 +13,21 @@ mod kit;
 mod matrices;
 mod mechanical;
 mod rehearsal;
+mod rounds;
+mod sealed;
 #[cfg(feature = "simulator")]
 mod simulator;
 #[cfg(feature = "bellman")]
 mod synthesis;
 
-pub use costs::Costs;
+pub use costs::{Costs, SumCosts};
 pub use finding::{Fault, Finding};
 pub use kit::Kit;
 pub use matrices::{Attempt, Cheat, Findings, Matrices};
-pub use mechanical::{Examined, costs, examine, pins, published_pins};
+pub use mechanical::{Examined, costs, examine, pins, published_pins, sum_pins};
 pub use rehearsal::{Rehearsal, test_key};
+pub use rounds::RoundFault;
+pub use sealed::{Sealed, Sealer};
 #[cfg(feature = "simulator")]
 pub use simulator::Simulator;
 #[cfg(feature = "bellman")]

@@ -24,7 +24,9 @@ pub(super) const CHANGES: [fn(F) -> F; 5] =
 pub struct Matrices {
     pub(super) rows: Vec<Row>,
     /// For each variable, the hint or rule that was last named before it was made.
-    variables: Vec<(Variable, &'static str)>,
+    pub(super) variables: Vec<(Variable, &'static str)>,
+    /// The early variables. A circuit of one round has none.
+    pub(super) early: BTreeSet<Variable>,
     last_name: &'static str,
 }
 
@@ -54,6 +56,8 @@ pub struct Attempt {
     pub broken: BTreeSet<&'static str>,
     /// The witness's public inputs.
     pub inputs: Vec<F>,
+    /// The values of the early variables, in order. A proof in two rounds has committed to them.
+    pub early: Vec<F>,
 }
 
 /// The results of changing a circuit's hints, one at a time.
@@ -70,6 +74,11 @@ impl Sink for Matrices {
         self.variables.push((variable, self.last_name));
     }
 
+    fn early(&mut self, variable: Variable, value: F) {
+        self.early.insert(variable);
+        self.variable(variable, value);
+    }
+
     fn constraint(&mut self, origin: Origin<'_>, a: &Form, b: &Form, c: &Form) {
         let forms = [a, b, c].map(Form::clone);
         self.rows.push(Row { rule: origin.name.unwrap_or(PRODUCT), at: origin.at, forms });
@@ -84,7 +93,8 @@ impl Sink for Matrices {
 impl Matrices {
     /// Compiles a circuit's constraints, which do not depend on the circuit's data.
     pub fn compile(circuit: &impl Circuit) -> Self {
-        let mut matrices = Self { rows: Vec::new(), variables: Vec::new(), last_name: PRODUCT };
+        let (rows, variables, early) = Default::default();
+        let mut matrices = Self { rows, variables, early, last_name: PRODUCT };
         run(Reading::Constraints(&mut matrices), |cs| circuit.define(cs));
         matrices
     }
@@ -99,18 +109,32 @@ impl Matrices {
         self.rows.iter().map(|row| row.rule).filter(|&rule| rule != PRODUCT).collect()
     }
 
-    /// Returns a hash of the circuit's constraints, without their names.
+    /// Returns a hash of the circuit's constraints, without their names, and of its early variables.
     pub fn digest(&self) -> Hash {
+        let number = |variable: Variable| match variable {
+            Variable::One => 0,
+            Variable::Input(index) => 1 << 32 | u64::from(index),
+            Variable::Auxiliary(index) => 2 << 32 | u64::from(index),
+        };
         let term = |transcript: Transcript, &(variable, coefficient): &(Variable, F)| {
-            let index = match variable {
-                Variable::One => 0,
-                Variable::Input(index) => 1 << 32 | u64::from(index),
-                Variable::Auxiliary(index) => 2 << 32 | u64::from(index),
-            };
-            transcript.number(index).element(coefficient)
+            transcript.number(number(variable)).element(coefficient)
         };
         let forms = self.rows.iter().flat_map(|row| &row.forms);
-        forms.fold(Transcript::new("sumac/matrices"), |t, form| t.list(form.terms(), term)).finish()
+        let rows =
+            forms.fold(Transcript::new("sumac/matrices"), |t, form| t.list(form.terms(), term));
+        self.early.iter().fold(rows, |transcript, &early| transcript.number(number(early))).finish()
+    }
+
+    /// Makes the variables that are named after `hint` early or late, which the circuits' API cannot
+    /// do. A test uses it to see what [`Self::check_rounds`] makes of such a circuit.
+    pub fn move_to_round(&mut self, hint: &str, is_early: bool) {
+        for &(variable, name) in &self.variables {
+            if name == hint && is_early && matches!(variable, Variable::Auxiliary(_)) {
+                self.early.insert(variable);
+            } else if name == hint {
+                self.early.remove(&variable);
+            }
+        }
     }
 
     /// Makes the witness for `circuit`'s data under `cheats`, and checks it against the constraints.
@@ -121,7 +145,8 @@ impl Matrices {
     pub fn attempt(&self, circuit: &impl Circuit, cheats: &[Cheat<'_>]) -> Attempt {
         let Solution { assignment, .. } = self.solve(circuit, cheats);
         let broken = self.rows.iter().filter(|row| !row.holds(&assignment)).map(|row| row.rule);
-        Attempt { broken: broken.collect(), inputs: assignment.inputs }
+        let early = self.early.iter().map(|&variable| value_of(variable, &assignment)).collect();
+        Attempt { broken: broken.collect(), early, inputs: assignment.inputs }
     }
 
     /// The variables of an honest witness that can be changed alone without breaking a constraint,
@@ -212,12 +237,15 @@ impl Row {
 }
 
 fn evaluate(form: &Form, assignment: &Assignment) -> F {
-    let term = |&(variable, coefficient): &(Variable, F)| match variable {
-        Variable::One => coefficient,
-        Variable::Input(index) => coefficient * assignment.inputs[index as usize],
-        Variable::Auxiliary(index) => coefficient * assignment.auxiliary[index as usize],
-    };
-    form.terms().iter().map(term).sum()
+    form.terms().iter().map(|&(variable, factor)| factor * value_of(variable, assignment)).sum()
+}
+
+fn value_of(variable: Variable, assignment: &Assignment) -> F {
+    match variable {
+        Variable::One => F::ONE,
+        Variable::Input(index) => assignment.inputs[index as usize],
+        Variable::Auxiliary(index) => assignment.auxiliary[index as usize],
+    }
 }
 
 struct Prover<'a> {

@@ -7,14 +7,20 @@ use std::{
 
 use sumac_circuits::{
     api::{Assumption, Cs, Source},
-    circuit::Circuit,
+    circuit::{Circuit, FirstRound},
     execute::Call,
-    request::RequestCircuit,
-    sizes::Blank,
+    request::SummedBatch,
+    sizes::{Blank, Scheme},
     slot::Record,
 };
 use sumac_framework::app::{AnyApp, App};
-use sumac_protocol::{F, field::power_of_two, keys::Role, service::Mode};
+use sumac_protocol::{
+    F,
+    field::power_of_two,
+    keys::{Protocol, Role},
+    memory::epoch_sum::hiding::Masks,
+    service::Mode,
+};
 
 use crate::{
     Cheat, Costs, Fault, Finding, Findings, Matrices, Rehearsal,
@@ -30,16 +36,26 @@ pub fn costs(app: &dyn AnyApp) -> String {
 /// at a capacity of two, and their hash. Keys are of no use once a circuit changes, so a test should
 /// compare these lines with a file, and a change to that file needs a new version.
 pub fn pins(app: &dyn AnyApp) -> String {
-    [Role::Request, Role::Audit, Role::Combine].map(|role| pin(app, Mode::Private, role)).concat()
+    [Role::Request, Role::Audit, Role::Combine]
+        .map(|role| pin(app, Mode::Private.into(), role))
+        .concat()
 }
 
 /// Returns the lines of [`pins`] for the two circuits that differ in a published service.
 pub fn published_pins(app: &dyn AnyApp) -> String {
-    [Role::Audit, Role::Combine].map(|role| pin(app, Mode::Published, role)).concat()
+    [Role::Audit, Role::Combine].map(|role| pin(app, Mode::Published.into(), role)).concat()
 }
 
-fn pin(app: &dyn AnyApp, mode: Mode, role: Role) -> String {
-    let matrices = Matrices::compile(&Blank { app, mode, role, capacity: 2 });
+/// Returns the lines of [`pins`] for protocol 2's circuits: first at the size 14, and then at 16, from
+/// which on a signature looks up the generator's multiples.
+pub fn sum_pins(app: &dyn AnyApp) -> String {
+    let at =
+        |size| Protocol::EpochSum.roles().map(|role| pin(app, Scheme::EpochSum { size }, role));
+    [at(14), at(16)].concat().concat()
+}
+
+fn pin(app: &dyn AnyApp, scheme: Scheme, role: Role) -> String {
+    let matrices = Matrices::compile(&Blank { app, scheme, role, capacity: 2 });
     let (name, version, count) = (app.name(), app.version(), matrices.constraints());
     format!("{name} {version} {role} {count} {}\n", matrices.digest())
 }
@@ -101,7 +117,8 @@ pub(super) fn satisfies(
 /// A batch whose accesses get what is really stored under their keys, as the audit makes them. A hint
 /// that picks a key would otherwise seem free, by bringing one key's record along to another.
 pub(super) struct Audited<'a> {
-    pub batch: RequestCircuit<'a>,
+    /// The batch. As a [`Circuit`] it is protocol 1's, and as a [`FirstRound`] protocol 2's.
+    pub summed: SummedBatch<'a>,
     /// The records before each slot.
     pub stores: Vec<BTreeMap<F, Record>>,
 }
@@ -110,7 +127,29 @@ impl Circuit for Audited<'_> {
     type Output = ();
 
     fn define(&self, cs: Cs<'_>) {
-        self.batch.define_reading(cs, &|slot, key, _| self.stores[slot].get(&key?).cloned());
+        self.summed.batch.define_reading(cs, &|slot, key, _| self.read(slot, key));
+    }
+}
+
+impl FirstRound for Audited<'_> {
+    type Output = ();
+
+    fn size(&self) -> u8 {
+        self.summed.size()
+    }
+
+    fn masks(&self) -> Masks {
+        self.summed.masks
+    }
+
+    fn define(&self, cs: Cs<'_>) {
+        self.summed.define_reading(cs, &|slot, key, _| self.read(slot, key));
+    }
+}
+
+impl Audited<'_> {
+    fn read(&self, slot: usize, key: Option<F>) -> Option<Record> {
+        self.stores[slot].get(&key?).cloned()
     }
 }
 

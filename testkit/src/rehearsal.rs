@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, marker::PhantomData};
 use sumac_circuits::{
     execute::{Call, Execution, Flaw, Position, Step, execute},
     memory::set_hash::audit::AuditCircuit,
-    request::RequestCircuit,
+    request::{RequestCircuit, SummedBatch},
     slot::{NONCES, Record},
 };
 use sumac_framework::app::{App, Erased, Lookup, Terms, execute_all};
 use sumac_protocol::{
     F,
     encoding::{Element, Transcript, elements, scalars},
+    memory::epoch_sum::hiding::Masks,
     request::{Message, NonceWindow},
     service::{Blinder, EpochNumber, Identity, Mode},
     signature::SecretKey,
@@ -183,6 +184,13 @@ impl<A: App> Rehearsal<A> {
         let (identity, blinder, epoch) = (self.identity, self.blinder.clone(), self.epoch);
         let blank = RequestCircuit::blank(Erased::<A>::APP, capacity);
         RequestCircuit { identity, blinder, epoch: EpochNumber(epoch), first, steps, ..blank }
+    }
+
+    /// Returns [`Self::batch`] under protocol 2, with the tables of a circuit of `2^size` rows. Its two
+    /// masks are equal, and so cancel.
+    pub fn summed(&self, first: u64, capacity: usize, size: u8) -> SummedBatch<'static> {
+        let batch = RequestCircuit { size, ..self.batch(first, capacity) };
+        SummedBatch { batch, masks: Masks::default() }
     }
 
     /// Returns a batch of one slot that holds the latest request.

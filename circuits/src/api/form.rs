@@ -15,6 +15,14 @@ pub enum Variable {
     Auxiliary(u32),
 }
 
+/// How the constraint system represents a value.
+#[derive(Clone, Copy)]
+pub(super) enum Wire {
+    Constant,
+    Variable(Variable),
+    Form(u32),
+}
+
 /// A linear combination. Its terms are sorted by variable, and no coefficient is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Form(Vec<(Variable, F)>);

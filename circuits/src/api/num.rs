@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
 use ff::Field;
 use sumac_protocol::{F, field::invert_or_zero};
 
-use super::{Cs, Form, Variable, system::Wire};
+use super::{Cs, Form, Variable, agenda::Saved, form::Wire};
 
 /// A field element. Its arithmetic wraps around `p`; [`super::Uint`]'s cannot.
 #[derive(Clone, Copy)]
@@ -110,6 +110,12 @@ impl<'c> Cs<'c> {
         Num { cs: self, value, wire: self.add_variable(value) }
     }
 
+    /// The element that [`Num::save`] saved.
+    #[inline]
+    pub(super) fn restore(self, Saved { value, wire }: Saved) -> Num<'c> {
+        Num { cs: self, value, wire }
+    }
+
     /// Returns a linear combination with this value. `form` is called only when compiling.
     #[inline]
     pub(crate) fn linear(self, value: F, form: impl FnOnce() -> Form) -> Num<'c> {
@@ -147,6 +153,12 @@ impl<'c> Num<'c> {
     #[track_caller]
     pub fn enforce_equal(self, rule: &'static str, other: impl Operand<'c>) {
         self.cs.enforce(rule, self, 1, other);
+    }
+
+    /// The element in a form that the agenda can hold.
+    #[inline]
+    pub(super) fn save(self) -> Saved {
+        Saved { value: self.value, wire: self.wire }
     }
 
     pub(crate) fn form(self) -> Form {

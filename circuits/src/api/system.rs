@@ -2,13 +2,20 @@
 
 use std::{
     cell::{Cell, RefCell},
+    mem,
     panic::Location,
 };
 
 use ff::Field;
 use sumac_protocol::F;
 
-use super::{Form, Variable};
+use super::{
+    Form, Variable,
+    agenda::{Agenda, SavedScopes},
+    form::Wire,
+};
+
+const NO_FIRST_ROUND: &str = "terms and lookups exist only in the first of two rounds";
 
 /// A file, a line and a column.
 pub type Source = &'static Location<'static>;
@@ -28,6 +35,12 @@ pub struct Origin<'a> {
 pub trait Sink {
     /// Receives a new variable and its value.
     fn variable(&mut self, variable: Variable, value: F);
+
+    /// Receives a new early variable, in place of [`Self::variable`]. A proof in two rounds commits to
+    /// these before the challenges are drawn.
+    fn early(&mut self, variable: Variable, value: F) {
+        self.variable(variable, value);
+    }
 
     /// Receives the constraint `a · b = c`.
     fn constraint(&mut self, origin: Origin<'_>, a: &Form, b: &Form, c: &Form);
@@ -96,7 +109,8 @@ pub fn run<T>(reading: Reading<'_>, define: impl for<'c> FnOnce(Cs<'c>) -> T) ->
         Reading::Native => (0, None),
         Reading::Witness(capacity) => (capacity, None),
         Reading::Variables(sink) | Reading::Constraints(sink) => {
-            (0, Some(RefCell::new(Recorder { sink, scopes: Vec::new(), forms: Vec::new() })))
+            let (scopes, saved_scopes, forms) = Default::default();
+            (0, Some(RefCell::new(Recorder { sink, scopes, saved_scopes, forms })))
         }
     };
     let assignment = Assignment { inputs: Vec::new(), auxiliary: Vec::with_capacity(capacity) };
@@ -108,6 +122,8 @@ pub fn run<T>(reading: Reading<'_>, define: impl for<'c> FnOnce(Cs<'c>) -> T) ->
         broken: Cell::new(None),
         false_assumption: Cell::new(None),
         recorder,
+        size: Cell::new(None),
+        agenda: RefCell::new(None),
     };
     Run {
         output: define(Cs(&system)),
@@ -127,20 +143,17 @@ struct System<'c> {
     broken: Cell<Option<(Unsatisfied, Source)>>,
     false_assumption: Cell<Option<Assumption>>,
     recorder: Option<RefCell<Recorder<'c>>>,
+    /// The size that a circuit in two rounds picks its tables for.
+    size: Cell<Option<u8>>,
+    /// It is `Some` during the first of two rounds.
+    agenda: RefCell<Option<Agenda>>,
 }
 
 struct Recorder<'c> {
     sink: &'c mut dyn Sink,
     scopes: Vec<&'static str>,
+    saved_scopes: Vec<Vec<&'static str>>,
     forms: Vec<Form>,
-}
-
-/// How the constraint system represents a value.
-#[derive(Clone, Copy)]
-pub(super) enum Wire {
-    Constant,
-    Variable(Variable),
-    Form(u32),
 }
 
 /// A handle on the constraint system.
@@ -154,6 +167,59 @@ impl<'c> Cs<'c> {
         let output = define();
         self.record(|recorder| recorder.scopes.pop());
         output
+    }
+
+    /// Remembers the current scopes, for [`Self::within`].
+    #[inline]
+    pub(super) fn save_scopes(self) -> SavedScopes {
+        let save = |Recorder { scopes, saved_scopes, .. }: &mut Recorder<'c>| {
+            if saved_scopes.last() != Some(scopes) {
+                saved_scopes.push(scopes.clone());
+            }
+            SavedScopes(saved_scopes.len() as u32 - 1)
+        };
+        self.record(save).unwrap_or_default()
+    }
+
+    /// Runs `define` in scopes that were saved earlier.
+    #[inline]
+    pub(super) fn within<T>(self, saved: SavedScopes, define: impl FnOnce() -> T) -> T {
+        let outer = self.record(|recorder| {
+            mem::replace(&mut recorder.scopes, recorder.saved_scopes[saved.0 as usize].clone())
+        });
+        let output = define();
+        self.record(|recorder| recorder.scopes = outer.unwrap_or_default());
+        output
+    }
+
+    /// Starts the first of two rounds, in a circuit of `2^size` rows. If that round `stands_alone`, its
+    /// early values are kept for [`Self::early_values`], and its terms are not kept.
+    pub(crate) fn begin_first_round(self, size: u8, stands_alone: bool) {
+        // After the challenges, a second first round could make early variables that depend on them.
+        assert!(self.0.size.replace(Some(size)).is_none(), "a circuit has only one first round");
+        let early = stands_alone.then(Vec::new);
+        self.0.agenda.replace(Some(Agenda { early, ..Agenda::default() }));
+    }
+
+    /// Ends a first round that stands alone, and returns its early values in order.
+    pub(crate) fn early_values(self) -> Vec<F> {
+        self.close_agenda().early.expect("the first round stands alone")
+    }
+
+    /// The size that the circuit picks its tables for, or `None` in a circuit of one round.
+    #[inline]
+    pub(crate) fn size_in_two_rounds(self) -> Option<u8> {
+        self.0.size.get()
+    }
+
+    #[inline]
+    pub(super) fn agenda<T>(self, action: impl FnOnce(&mut Agenda) -> T) -> T {
+        action(self.0.agenda.borrow_mut().as_mut().expect(NO_FIRST_ROUND))
+    }
+
+    /// Ends the first round. Nothing can make an early variable or a term afterwards.
+    pub(super) fn close_agenda(self) -> Agenda {
+        self.0.agenda.take().expect(NO_FIRST_ROUND)
     }
 
     /// Whether this reading builds linear combinations.
@@ -194,12 +260,26 @@ impl<'c> Cs<'c> {
 
     #[inline]
     pub(super) fn add_variable(self, value: F) -> Wire {
+        let variable = self.allocate(value);
+        self.record(|recorder| recorder.sink.variable(variable, value));
+        Wire::Variable(variable)
+    }
+
+    #[inline]
+    pub(super) fn add_early(self, value: F) -> Wire {
+        self.agenda(|agenda| agenda.early.iter_mut().for_each(|early| early.push(value)));
+        let variable = self.allocate(value);
+        self.record(|recorder| recorder.sink.early(variable, value));
+        Wire::Variable(variable)
+    }
+
+    #[inline]
+    fn allocate(self, value: F) -> Variable {
         let variable = Variable::Auxiliary(self.next_variable());
         if self.0.keeps {
             self.0.assignment.borrow_mut().auxiliary.push(value);
         }
-        self.record(|recorder| recorder.sink.variable(variable, value));
-        Wire::Variable(variable)
+        variable
     }
 
     /// Adds a constraint that the values are known to satisfy. `forms` is called only when compiling.

@@ -11,7 +11,11 @@ use sumac_protocol::{
     field::{from_u128, power_of_two, to_limbs},
 };
 
-use super::{Assumption, Bit, Cs, Form, Num, Operand, Variable, system::Wire};
+use super::{
+    Assumption, Bit, Cs, Form, Num, Operand, Variable,
+    form::Wire,
+    limbs::{Uncut, select_bits},
+};
 
 /// The widest integer. `2^254 < p`, so no two lists of this many bits have the same sum.
 const MAX_WIDTH: usize = 254;
@@ -112,40 +116,40 @@ impl Mul for Uint<'_> {
     }
 }
 
-/// The bits of a range-checked element, lowest first. Taking a slice of them costs no constraint.
+/// The bits of a range-checked element, lowest first. Taking a slice of them costs no constraint in
+/// protocol 1, and about three in protocol 2.
 #[derive(Clone, Copy)]
 pub struct Bits<'c> {
-    lowest: Bit<'c>,
-    /// The values of the other bits, which are consecutive variables from `second` on.
-    limbs: [u64; 4],
-    second: u32,
+    parts: Parts<'c>,
     width: usize,
 }
 
+#[derive(Clone, Copy)]
+enum Parts<'c> {
+    /// In a circuit of one round.
+    Bits(EachBit<'c>),
+    /// In a circuit of two rounds.
+    Limbs(Uncut<'c>),
+}
+
 impl<'c> Num<'c> {
-    /// Enforces `self < 2^width`, and returns `self` as an integer. One constraint a bit.
+    /// Enforces `self < 2^width`, and returns `self` as an integer. One constraint a bit in protocol 1,
+    /// and one a limb in protocol 2.
     #[track_caller]
     pub fn to_uint(self, rule: &'static str, width: usize) -> Uint<'c> {
         self.to_bits(rule, width);
         Uint::new(self, width)
     }
 
-    /// Enforces `self < 2^width`, and returns the bits of `self`. One constraint a bit.
+    /// Enforces `self < 2^width`, and returns the bits of `self`. It costs as much as [`Self::to_uint`].
     #[track_caller]
     pub fn to_bits(self, rule: &'static str, width: usize) -> Bits<'c> {
         misuse_unless!((1..=MAX_WIDTH).contains(&width), "{width} bits do not have a unique sum");
-        let cs = self.cs;
-        let limbs = select_bits(to_limbs(cs.choose(rule, self.value)), 1..width, 1);
-        let mut bits = Bits { lowest: Bit(self), limbs, second: cs.next_variable(), width };
-        if cs.keeps_variables() {
-            for index in 1..width {
-                let bit = cs.variable(bits.bit(index).0.value);
-                cs.constrain(Some(rule), || [bit, bit, bit].map(Num::form));
-            }
-        }
-        // The lowest bit is what the others leave over, which saves a constraint for their sum.
-        bits.lowest = (self - bits.sum(1..width, 1)).to_bit(rule);
-        bits
+        let parts = match self.cs.size_in_two_rounds() {
+            Some(_) => Parts::Limbs(Uncut::new(self, rule, width)),
+            None => Parts::Bits(EachBit::new(self, rule, width)),
+        };
+        Bits { parts, width }
     }
 }
 
@@ -154,22 +158,57 @@ impl<'c> Bits<'c> {
     #[track_caller]
     pub fn bit(&self, index: usize) -> Bit<'c> {
         misuse_unless!(index < self.width, "there is no bit {index} among {}", self.width);
-        if index == 0 {
-            return self.lowest;
+        match &self.parts {
+            Parts::Bits(bits) => bits.bit(index),
+            Parts::Limbs(uncut) => Bit(uncut.slice(index..index + 1)),
         }
-        let value = if self.limbs[index / 64] >> (index % 64) & 1 == 1 { F::ONE } else { F::ZERO };
-        Bit(Num { cs: self.lowest.0.cs, value, wire: Wire::Variable(self.variable(index)) })
     }
 
     /// The integer that the bits in `range` make up.
     #[track_caller]
     pub fn slice(&self, range: Range<usize>) -> Uint<'c> {
         misuse_unless!(range.start < range.end && range.end <= self.width, "no bits {range:?}");
-        let sum = match range.start {
-            0 => self.sum(1..range.end, 1) + self.lowest,
-            _ => self.sum(range.clone(), 0),
+        let sum = match &self.parts {
+            Parts::Bits(bits) if range.start == 0 => bits.sum(1..range.end, 1) + bits.lowest,
+            Parts::Bits(bits) => bits.sum(range.clone(), 0),
+            Parts::Limbs(uncut) => uncut.slice(range.clone()),
         };
         Uint::new(sum, range.len())
+    }
+}
+
+/// A range check that has a constraint for each bit.
+#[derive(Clone, Copy)]
+struct EachBit<'c> {
+    lowest: Bit<'c>,
+    /// The values of the other bits, which are consecutive variables from `second` on.
+    limbs: [u64; 4],
+    second: u32,
+}
+
+impl<'c> EachBit<'c> {
+    #[track_caller]
+    fn new(whole: Num<'c>, rule: &'static str, width: usize) -> Self {
+        let cs = whole.cs;
+        let limbs = select_bits(to_limbs(cs.choose(rule, whole.value)), 1..width, 1);
+        let mut bits = Self { lowest: Bit(whole), limbs, second: cs.next_variable() };
+        if cs.keeps_variables() {
+            for index in 1..width {
+                let bit = cs.variable(bits.bit(index).0.value);
+                cs.constrain(Some(rule), || [bit, bit, bit].map(Num::form));
+            }
+        }
+        // The lowest bit is what the others leave over, which saves a constraint for their sum.
+        bits.lowest = (whole - bits.sum(1..width, 1)).to_bit(rule);
+        bits
+    }
+
+    fn bit(&self, index: usize) -> Bit<'c> {
+        if index == 0 {
+            return self.lowest;
+        }
+        let value = if self.limbs[index / 64] >> (index % 64) & 1 == 1 { F::ONE } else { F::ZERO };
+        Bit(Num { cs: self.lowest.0.cs, value, wire: Wire::Variable(self.variable(index)) })
     }
 
     fn variable(&self, index: usize) -> Variable {
@@ -184,16 +223,4 @@ impl<'c> Bits<'c> {
             Form::from_sorted(range.zip(shift..).map(term).collect())
         })
     }
-}
-
-/// The bits of `limbs` in `range`, moved down to start at bit `shift`, which is 0 or 1.
-fn select_bits(limbs: [u64; 4], range: Range<usize>, shift: usize) -> [u64; 4] {
-    let (drop, keep) = (range.start - shift, range.len() + shift);
-    let limb = |index: usize| u128::from(limbs.get(index).copied().unwrap_or(0));
-    let mut selected: [u64; 4] = std::array::from_fn(|i| {
-        let word = (limb(i + drop / 64) | limb(i + drop / 64 + 1) << 64) >> (drop % 64);
-        word as u64 & !u64::MAX.unbounded_shl(keep.saturating_sub(64 * i) as u32)
-    });
-    selected[0] &= u64::MAX << shift;
-    selected
 }

@@ -6,3 +6,4 @@ pub mod nonce;
 pub mod poseidon;
 pub mod signature;
 mod slopes;
+pub mod windows;

@@ -24,7 +24,7 @@ pub(crate) struct Montgomery<'c> {
 
 impl<'c> Montgomery<'c> {
     /// `x = (1 + v)/(1 − v)` and `y = s·x/u`, for a point with `u ≠ 0`, and so `v ≠ 1`.
-    fn from_edwards(Edwards { u, v }: Edwards<'c>) -> Self {
+    pub(super) fn from_edwards(Edwards { u, v }: Edwards<'c>) -> Self {
         let x = u.cs().divide("x from v", v + 1, -v + 1);
         Self { x, y: u.cs().divide("y from u", x * *MONTGOMERY_SCALE, u) }
     }
@@ -39,7 +39,7 @@ impl<'c> Montgomery<'c> {
         }
     }
 
-    fn values(self) -> (F, F) {
+    pub(super) fn values(self) -> (F, F) {
         (self.x.value(), self.y.value())
     }
 
@@ -54,10 +54,28 @@ impl<'c> Montgomery<'c> {
         Self { x, y: (self.x - x).mul_add(slope, -self.y) }
     }
 
-    fn double(self) -> Self {
+    /// `2·self`, given a guess at the slope. Four constraints.
+    pub(super) fn double(self, guess: F) -> Self {
         let Self { x, y } = self;
         let rise = x.square() * 3 + x * MONTGOMERY_A.double() + 1;
-        self.sum_along(x, x.cs().divide("slope of a tangent", rise, y * 2))
+        self.sum_along(x, x.cs().divide_with_guess("slope of a tangent", rise, y * 2, guess))
+    }
+
+    /// The sum of two points with different `x`, given a guess at the slope. Three constraints.
+    pub(super) fn plus(self, other: Self, guess: F) -> Self {
+        self.sum_along(other.x, self.slope_to(other, guess))
+    }
+
+    /// `(self + step) + self`, given guesses at both slopes. Neither addition may be of two points with
+    /// the same `x`. Five constraints.
+    pub(super) fn double_and_add(self, step: Self, guess: &[F]) -> Self {
+        // The y between the two additions is never needed: λ₁ + λ₂ = 2y/(x − x_between).
+        let first = self.slope_to(step, guess[0]);
+        let between = self.x_of_sum(step.x, first);
+        let (rise, run) = (self.y * 2, self.x - between);
+        let both =
+            run.cs().divide_with_guess("two slopes together", rise, run, guess[0] + guess[1]);
+        self.sum_along(between, both - first)
     }
 
     /// The slope of the line through two points with different `x`.
@@ -73,7 +91,7 @@ impl<'c> Montgomery<'c> {
 /// as [`Edwards::public_key`] ensures, while `2 ≤ k < 2^130`.
 pub fn ladder<'c>(key: Edwards<'c>, bits: &[Bit<'c>]) -> Edwards<'c> {
     let base = Montgomery::from_edwards(key);
-    let start = base.double();
+    let start = base.double(F::ZERO);
     let steps: Vec<_> =
         bits.iter().map(|&bit| Montgomery { x: base.x, y: bit.select(base.y, -base.y) }).collect();
 
@@ -81,20 +99,21 @@ pub fn ladder<'c>(key: Edwards<'c>, bits: &[Bit<'c>]) -> Edwards<'c> {
     steps.iter().for_each(|step| slopes.double_and_add(step.values()));
     let guesses = slopes.finish();
 
-    let sum = steps.iter().zip(guesses.chunks(2)).fold(start, |sum, (&step, guess)| {
-        // The y between the two additions is never needed: λ₁ + λ₂ = 2y/(x − x_between).
-        let first = sum.slope_to(step, guess[0]);
-        let between = sum.x_of_sum(step.x, first);
-        let (rise, run) = (sum.y * 2, sum.x - between);
-        let both =
-            run.cs().divide_with_guess("two slopes together", rise, run, guess[0] + guess[1]);
-        sum.sum_along(between, both - first)
-    });
-    sum.to_edwards()
+    let steps = steps.iter().zip(guesses.chunks(2));
+    steps.fold(start, |sum, (&step, guess)| sum.double_and_add(step, guess)).to_edwards()
 }
 
+/// The number of bits in a scalar.
+pub(super) const SCALAR_BITS: usize = 252;
+
 /// The number of three-bit windows in a scalar.
-const WINDOWS: usize = 84;
+const WINDOWS: usize = SCALAR_BITS / 3;
+
+/// The little-endian bytes of the `w` with `s = 2w − (2^252 − 1)`. However `w` is cut into windows, one
+/// of `n` bits with the value `v` stands for the odd digit `2v − (2ⁿ − 1)`.
+pub(super) fn recode(s: Fr) -> [u8; 32] {
+    ((s + Fr::from_raw([0, 0, 0, 1 << 60]) - Fr::ONE) * Fr::TWO_INV).to_bytes()
+}
 
 /// `[1, 3, 5, 7] · 8^i · G` for each window `i`: in Montgomery form, but the last in Edwards form.
 static MULTIPLES: LazyLock<Vec<[(F, F); 4]>> = LazyLock::new(|| {
@@ -114,8 +133,7 @@ static MULTIPLES: LazyLock<Vec<[(F, F); 4]>> = LazyLock::new(|| {
 /// so the two have different `x` as long as nothing wraps around `r`. Only the last window can, and
 /// it is added in Edwards form.
 pub fn times_generator<'c>(cs: Cs<'c>, s: Fr) -> Edwards<'c> {
-    // The digits 2wᵢ − 7 add up to 2w − (2^252 − 1), where the wᵢ are the windows of w.
-    let w = ((s + Fr::from_raw([0, 0, 0, 1 << 60]) - Fr::ONE) * Fr::TWO_INV).to_bytes();
+    let w = recode(s);
     let look_up = |window: usize| {
         let [low, high, positive] =
             [0, 1, 2].map(|i| 3 * window + i).map(|i| w[i / 8] >> (i % 8) & 1);
@@ -138,7 +156,7 @@ pub fn times_generator<'c>(cs: Cs<'c>, s: Fr) -> Edwards<'c> {
     let sum = terms[1..]
         .iter()
         .zip(slopes.finish())
-        .fold(terms[0], |sum, (&term, guess)| sum.sum_along(term.x, sum.slope_to(term, guess)));
+        .fold(terms[0], |sum, (&term, guess)| sum.plus(term, guess));
 
     let (u, v, positive) = look_up(WINDOWS - 1);
     sum.to_edwards() + Edwards { u: positive.select(u, -u), v }

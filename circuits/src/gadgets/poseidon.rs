@@ -15,7 +15,7 @@ use sumac_protocol::{
 
 use crate::api::{Bit, Form, Num, Variable};
 
-/// The variables that an S-box makes: `x²`, `x⁴` and `x⁵`.
+/// The variables that an S-box makes: `x²`, then `x⁴` or `x³`, and `x⁵`.
 const SBOX_VARIABLES: u32 = 3;
 
 /// Returns the Poseidon hash of `inputs`, which must not be empty.
@@ -30,10 +30,19 @@ pub fn hash<'c>(domain: Domain, inputs: &[Num<'c>]) -> Num<'c> {
     let wiring = || wiring.as_deref().expect("forms are asked for only while compiling");
     let place = |form: &Form| form.substituted(|index| inputs[index].form(), first);
 
+    let by_cube = cs.size_in_two_rounds().is_some();
     let output = sponge(domain, &values, fifth_power, |index, x| {
         let form = || place(&wiring().sboxes[index as usize]);
         let square = cs.variable(x * x);
         cs.constrain(None, || [form(), form(), square.form()]);
+        if by_cube {
+            // Here x² is only ever in B, so A has a variable less. Protocol 1's keys fix the other way.
+            let cube = cs.variable(square.value() * x);
+            cs.constrain(None, || [form(), square.form(), cube.form()]);
+            let fifth = cs.variable(cube.value() * square.value());
+            cs.constrain(None, || [cube.form(), square.form(), fifth.form()]);
+            return fifth.value();
+        }
         let fourth = cs.variable(square.value() * square.value());
         cs.constrain(None, || [square.form(), square.form(), fourth.form()]);
         let fifth = cs.variable(fourth.value() * x);
@@ -47,7 +56,9 @@ pub fn hash<'c>(domain: Domain, inputs: &[Num<'c>]) -> Num<'c> {
 /// The constraints are those of [`hash`], but an executor skips a hash that is not needed.
 pub fn hash_if<'c>(needed: Bit<'c>, domain: Domain, inputs: &[Num<'c>]) -> Num<'c> {
     let cs = inputs[0].cs();
-    if cs.keeps_variables() || needed.value() { hash(domain, inputs) } else { cs.constant(0) }
+    // A first round needs every hash, because a term that is switched off still has early copies.
+    let executes = !cs.keeps_variables() && cs.size_in_two_rounds().is_none();
+    if executes && !needed.value() { cs.constant(0) } else { hash(domain, inputs) }
 }
 
 /// Computes the hash, calling `sbox` for each S-box that has constraints, counted from 0. The very first

@@ -34,6 +34,26 @@ impl Slopes {
         self.add_scaled(before);
     }
 
+    /// Doubles the sum, and records one slope.
+    pub fn double(&mut self) {
+        let ((x, y), zz) = (self.sum, self.z.square());
+        let xx = x.square();
+        let (rise, run) = (xx.double() + xx + (MONTGOMERY_A.double() * x + zz) * zz, y.double());
+        self.rises_and_runs.push((rise, run));
+        self.z *= run;
+        let run_squared = run.square();
+        let (x1, y1) = (x * run_squared, y * run_squared * run);
+        let x3 = rise.square() - *MONTGOMERY_A * self.z.square() - x1.double();
+        self.sum = (x3, rise * (x1 - x3) - y1);
+    }
+
+    /// The coordinates `(x, y)` of the sum.
+    pub fn sum(&self) -> Pair {
+        let over_z = invert_or_zero(self.z);
+        let over_zz = over_z.square();
+        (self.sum.0 * over_zz, self.sum.1 * over_zz * over_z)
+    }
+
     pub fn finish(self) -> Vec<F> {
         let mut over_z = invert_or_zero(self.z);
         let mut slopes = Vec::with_capacity(self.rises_and_runs.len());

@@ -2,8 +2,10 @@
 //!
 //! A slot only lists its accesses. A [`Memory`] turns them into the value that a batch's proof commits
 //! to, and the circuits that audit an epoch check those values against the stored records.
-//! [`set_hash`] is Spice's check. See docs/protocol.md#records-and-accesses.
+//! [`set_hash`] is protocol 1's check, and [`epoch_sum`] is protocol 2's.
+//! See docs/protocol.md#records-and-accesses.
 
+pub mod epoch_sum;
 pub mod set_hash;
 
 use crate::{
@@ -25,6 +27,6 @@ pub(crate) trait Memory<'c> {
     /// Hands to the next batch the step that is due at `seq`, if any.
     fn due_after(&mut self, seq: Num<'c>, due: &Due<'c>);
 
-    /// Returns the batch's public commitment, and its opening.
-    fn finish(self) -> (Num<'c>, Self::Opening);
+    /// Returns the batch's public commitment, if the check has one, and its opening.
+    fn finish(self) -> (Option<Num<'c>>, Self::Opening);
 }

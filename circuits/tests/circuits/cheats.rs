@@ -1,9 +1,10 @@
 //! Cheating witnesses, each with the one rule that stops it.
 //!
 //! Each breaks that rule and no other, so it would be accepted if the rule were taken out. The
-//! cheats' authors hold the clients' keys too, and sign whatever suits them.
+//! cheats' authors hold the clients' keys too, and sign whatever suits them. A cheat in a batch of
+//! requests is tried under both protocols.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ff::{Field, PrimeField};
 use sumac_apps::{
@@ -11,9 +12,11 @@ use sumac_apps::{
     ledger::{Ledger, Operation, account_key, asset_key},
 };
 use sumac_circuits::{
-    circuit::Circuit,
+    api::Cs,
+    circuit::{BothRounds, Circuit},
     gadgets::nonce,
     memory::set_hash::{audit::AuditCircuit, combine::CombineCircuit, point::map_to_curve},
+    request::{RequestCircuit, SummedBatch},
     slot::{ADMIN_KEY, NONCES},
 };
 use sumac_framework::app::App;
@@ -22,7 +25,7 @@ use sumac_protocol::{
     curve::{GENERATOR, MONTGOMERY_A},
     encoding::Element,
     field::power_of_two,
-    memory::set_hash::Elligator,
+    memory::{epoch_sum::hiding::Masks, set_hash::Elligator},
     request::Message,
     service::Mode,
 };
@@ -33,15 +36,43 @@ use crate::{
     token,
 };
 
+/// A circuit of protocol 1, which may have a counterpart in protocol 2.
+pub trait Cheated: Circuit {
+    fn summed(&self) -> Option<SummedBatch<'_>> {
+        None
+    }
+}
+
+impl Cheated for RequestCircuit<'_> {
+    fn summed(&self) -> Option<SummedBatch<'_>> {
+        let batch = RequestCircuit { size: 16, ..self.clone() };
+        Some(SummedBatch { batch, masks: Masks::default() })
+    }
+}
+
+impl Cheated for AuditCircuit {}
+impl Cheated for CombineCircuit {}
+impl<D: Fn(Cs<'_>)> Cheated for Gadget<D> {}
+
 /// The rules that have been shown to stop a cheat.
 #[derive(Default)]
-pub struct Stopped(pub BTreeSet<&'static str>);
+pub struct Stopped {
+    pub rules: BTreeSet<&'static str>,
+    /// Protocol 2's request circuits, by app and capacity. With `None`, only protocol 1 is tried.
+    summed: Option<BTreeMap<(&'static str, usize), Matrices>>,
+}
 
 impl Stopped {
     #[track_caller]
-    pub fn by(&mut self, rule: &'static str, circuit: &impl Circuit, cheats: &[Cheat]) {
+    pub fn by(&mut self, rule: &'static str, circuit: &impl Cheated, cheats: &[Cheat]) {
         assert_eq!(Matrices::compile(circuit).attempt(circuit, cheats).broken, [rule].into());
-        self.0.insert(rule);
+        if let Some((compiled, summed)) = self.summed.as_mut().zip(circuit.summed()) {
+            let (both, key) =
+                (BothRounds::blank(&summed), (summed.batch.app.name(), summed.batch.capacity));
+            let matrices = compiled.entry(key).or_insert_with(|| Matrices::compile(&both));
+            assert_eq!(matrices.attempt(&both, cheats).broken, [rule].into(), "under protocol 2");
+        }
+        self.rules.insert(rule);
     }
 
     /// A request that `signer` altered and then signed.
@@ -314,7 +345,7 @@ macro_rules! suites {
     ($($test:ident: $suite:path,)*) => {
         $(#[test]
         fn $test() {
-            $suite(&mut Stopped::default());
+            $suite(&mut Stopped { summed: Some(BTreeMap::new()), ..Stopped::default() });
         })*
 
         pub fn all() -> Stopped {

@@ -1,6 +1,7 @@
 //! The circuits, checked against their compiled constraints. Nothing here makes a proof.
 
 mod cheats;
+mod epoch_sum;
 mod exchange;
 mod fixtures;
 mod framework;
@@ -14,4 +15,5 @@ mod memory;
 mod model;
 mod payments;
 mod published;
+mod rounds;
 mod token;

@@ -138,7 +138,7 @@ fn taking_out_any_one_rule_would_let_a_cheat_through() {
         spend(69),
         spend(75),
     ];
-    let mut needed = cheats::all().0;
+    let mut needed = cheats::all().rules;
     needed.extend(
         EXAMINED
             .iter()
@@ -153,7 +153,9 @@ fn taking_out_any_one_rule_would_let_a_cheat_through() {
         let private = ROLES.map(|role| (Mode::Private, role));
         let published = [Role::Audit, Role::Combine].map(|role| (Mode::Published, role));
         for (mode, role) in private.into_iter().chain(published) {
-            rules.extend(Matrices::compile(&Blank { app, mode, role, capacity: 2 }).rules());
+            rules.extend(
+                Matrices::compile(&Blank { app, scheme: mode.into(), role, capacity: 2 }).rules(),
+            );
         }
     }
     assert_eq!(rules.difference(&needed).collect::<Vec<_>>(), [""; 0].iter().collect::<Vec<_>>());

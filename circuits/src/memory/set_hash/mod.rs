@@ -73,8 +73,9 @@ impl<'c> Memory<'c> for Delta<'c, '_> {
         self.sum = self.sum + point_if_due(seq, due);
     }
 
-    fn finish(self) -> (Num<'c>, PointOpening) {
-        self.sum.commit(|point| self.blinder.point(self.place, point))
+    fn finish(self) -> (Option<Num<'c>>, PointOpening) {
+        let (commitment, opening) = self.sum.commit(|point| self.blinder.point(self.place, point));
+        (Some(commitment), opening)
     }
 }
 

@@ -83,6 +83,11 @@ fn balances(mut service: Service) -> bool {
     close(&mut service, 1, Point::IDENTITY).is_some()
 }
 
+/// The book, the book once it is crossed, and the book after the match that this forces.
+pub fn crossed_and_matched() -> [Service; 3] {
+    [book(), crossed(), then(crossed(), &matching(Buy))]
+}
+
 pub fn priority(stopped: &mut Stopped) {
     const AHEAD: &str = "no order goes ahead of a better or older one";
     const BEHIND: &str = "no order goes behind a worse one";

@@ -93,7 +93,7 @@ pub fn lists(stopped: &mut Stopped) {
         let cheats = cheats.map(|(index, input)| Cheat::new("app input", index, move |_| input));
         assert_eq!(matrices.attempt(&batch, &cheats).broken, [rule].into());
     }
-    stopped.0.insert(rule);
+    stopped.rules.insert(rule);
 
     // A slot of padding that plays a deposit lists nothing.
     let padding = [(8, 3), (10, 1000)]

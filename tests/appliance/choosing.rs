@@ -36,11 +36,11 @@ fn a_refused_init_leaves_no_folder() {
     let dir = scratch.path();
     fs::create_dir(dir.join("empty")).unwrap();
     fs::copy(keys.join("keys.json"), dir.join("empty/keys.json")).unwrap();
-    fs::write(dir.join("two.toml"), "protocol = 2").unwrap();
+    fs::write(dir.join("two.toml"), "protocol = 2\nkeys = 'empty'").unwrap();
     for (flags, words) in [
         ("--app nothing", "there is no app"),
         ("--protocol 2 --request-sizes 10", "not 10"),
-        ("--keys empty --config two.toml", "has keys for protocol 1, not 2"),
+        ("--config two.toml", "has keys for protocol 1, not 2"),
         ("--keys empty", "empty"),
     ] {
         run(dir, &format!("init --dir new {flags}"), 1, words);

@@ -86,9 +86,11 @@ fn proofs_go_on_with_one_or_two_of_three_servers_down_and_no_other_address_is_ca
 
     // One server alone can elect no leader.
     servers.pop();
-    eventually(|| (metric(&service.url(), "broker_connected") == 0.0).then_some(()));
+    let is_down = || (metric(&service.url(), "broker_connected") == 0.0).then_some(());
+    eventually(is_down);
     prove(open("bob"));
-    assert_eq!(metric(&service.url(), "broker_connected"), 0.0);
+    // The last server answers for a moment longer if it led the queue, so the queue may have come back.
+    eventually(is_down);
     unnamed.set_nonblocking(true).unwrap();
     assert_eq!(unnamed.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
 }

@@ -73,7 +73,7 @@ def test_renting(reader):
     copy = "cp target/sumac-gpu-bundle.tar.gz ."
     runs = reader.paste("make bench-gpu", meanwhile={"On the host, with a copy of that file:": copy})
     runs.prints("== input: ok")
-    assert runs.output.count("Failed: none. Cut short: none.") == 3
+    assert runs.output.count("Failed: none. Cut short: none.") == 4
 
 
 @pytest.mark.page("docs/prover.md")

@@ -15,7 +15,8 @@ SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) ethereu
 	$(addprefix docker/,bootstrap pack test-farm test-image test/common.sh)
 
 .PHONY: build demo test lint test-gpu test-sdk test-docs test-ceremony test-slow test-faults test-outside \
-	test-load test-image test-farm test-install test-emulator test-bundle bench-gpu prepare prepare-checks
+	test-protocol-2 test-load test-image test-farm test-install test-emulator test-bundle bench-gpu \
+	prepare prepare-checks
 
 # target/release/sumac, with CUDA if nvcc is found. A prebuilt RocksDB is copied to lib/ beside it.
 build: prepare
@@ -64,10 +65,18 @@ test-ceremony: prepare-checks
 	$(WITH_SUMAC) scripts/test-ceremony
 
 test-slow: prepare-checks
-	$(TEST_ENV) cargo test --workspace --locked --test appliance -- --ignored
+	$(TEST_ENV) cargo test --workspace --locked --test appliance -- --ignored --skip write_the_fixture
+	$(WITH_SUMAC) scripts/test-ceremony 2
+
+# The appliance's tests on protocol 2, which has no published mode and no token. Those under
+# `on_protocol_2::` would only repeat others.
+test-protocol-2: prepare-checks
+	$(TEST_ENV) SUMAC_TEST_PROTOCOL=2 cargo test --workspace --locked --test appliance -- \
+	--skip on_protocol_2:: --skip published:: --skip token::
 
 test-faults: prepare-checks
-	$(TEST_ENV) cargo test --workspace --locked --test faults -- --include-ignored
+	$(TEST_ENV) for protocol in 1 2; do SUMAC_TEST_PROTOCOL=$$protocol \
+	cargo test --workspace --locked --test faults -- --include-ignored --skip on_protocol_2::; done
 
 test-outside:
 	scripts/prepare --outside

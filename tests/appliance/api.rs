@@ -371,7 +371,7 @@ fn the_reference_has_one_true_row_for_every_error_and_every_refusal() {
 fn an_apps_type_does_not_replace_one_of_the_daemons_that_has_its_name() {
     let document = sumac_prover_daemon::openapi(built_in().find("exchange").unwrap());
     let schemas = &document["components"]["schemas"];
-    assert_eq!(schemas["Role"]["enum"], json!(["request", "audit", "combine"]));
+    assert_eq!(schemas["Role"]["enum"], json!(["request", "audit", "combine", "node", "leaf"]));
     assert_eq!(schemas["AppRole"]["enum"], json!(["taker", "maker"]));
     assert!(schemas["Fill"].to_string().contains("/schemas/AppRole"));
 }

@@ -3,7 +3,6 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use sumac_protocol::receipt::Status;
 use sumac_wire::ReceiptReport;
 
 use crate::{cheating::honest_trace, harness::*};
@@ -70,7 +69,8 @@ fn an_auditor_resumes_and_catches_a_rollback_and_a_fork_which_others_can_check()
     audit(&service.url(), 0, "4 requests in 1 epoch; checked");
     let paid = service.run(&pay("alice", "bob", 10));
     service.close();
-    audit(&service.url(), 0, "5 requests in 2 epochs; checked 4 proofs");
+    let checked = by_protocol("2 epochs; checked 4 proofs", "2 epochs; checked 3 proofs");
+    audit(&service.url(), 0, checked);
     audit(&service.url(), 0, "5 requests in 2 epochs; ledger");
     let trace = service.save("trace.jsonl", &service.trace());
     audit(&trace, 0, "up to the bookmark were not checked");
@@ -210,8 +210,8 @@ fn an_exported_receipt_verifies_offline_and_not_once_it_is_altered() {
     let alterations = [
         (text.replace("insufficient_funds", "ok"), 1, "says otherwise than the outcome"),
         (text.replace("\"amount\":\"101\"", "\"amount\":\"1\""), 1, "another request"),
-        (text.replacen("\"index\":2", "\"index\":1", 1), 1, "not in the epoch"),
-        ([&text[..last_proof], "00", &text[last_proof + 2..]].concat(), 1, "check 5"),
+        (text.replacen("\"index\":", "\"index\":1", 1), 1, "not in the epoch"),
+        ([&text[..last_proof], "00", &text[last_proof + 2..]].concat(), 1, last_check()),
         (lines[..2].concat(), 3, "stops before the epoch"),
         (lines[1..].concat(), 2, "not an exported receipt"),
     ];
@@ -234,7 +234,7 @@ fn after_an_upgrade_the_state_is_intact_old_receipts_check_and_the_auditor_must_
     );
     service.close();
     let old = service.run(&pay("alice", "bob", 10));
-    let proven = service.client.receipt(old.receipt.id, Status::Proven).unwrap();
+    let proven = service.proved(&old);
     let old_file = service.save("old.json", &serde_json::to_string(&proven).unwrap());
 
     sumac(&["setup", &keys, "--sizes", "smallest", "--request-sizes", "13"], 0, "request 2^13");
@@ -245,7 +245,7 @@ fn after_an_upgrade_the_state_is_intact_old_receipts_check_and_the_auditor_must_
     sumac(
         &["upgrade", "--dir", &dir, "--dev-keys", "--app", "kv1", "--sizes", "smallest"],
         1,
-        "not a whole set for this app",
+        "its app never changes",
     );
     sumac(&upgrade, 0, "now signs with");
     assert!(!service.folder.secret_path("operator.key").exists());
@@ -253,17 +253,19 @@ fn after_an_upgrade_the_state_is_intact_old_receipts_check_and_the_auditor_must_
     assert_eq!(service.run(&pay("bob", "alice", 10)).outcome["result"], "ok");
     service.close();
 
-    let audit = |status, words| {
+    let audit = |status, words: &str| {
         sumac(
             &["verify", &service.url(), DEV, "--pins", &pins, "--state", &service.path("state")],
             status,
             words,
         )
     };
-    audit(3, "valid up to epoch 1, after which the service changes its keys");
+    let last = by_protocol(1, 2);
+    audit(3, &format!("valid up to epoch {last}, after which the service changes its keys"));
     sumac(&["pin", &pins, "--keys", &keys], 0, "pinned");
-    audit(0, "6 requests in 2 epochs");
-    audit(0, "6 requests in 2 epochs; ledger");
+    let whole = by_protocol("6 requests in 2 epochs", "6 requests in 3 epochs");
+    audit(0, whole);
+    audit(0, &format!("{whole}; ledger"));
     sumac(&["evidence", &service.url(), "--receipt", &old_file], 0, "consistent");
     assert_eq!(service.finalised(&old).receipt.leaf, old.receipt.leaf);
     sumac(
@@ -272,3 +274,9 @@ fn after_an_upgrade_the_state_is_intact_old_receipts_check_and_the_auditor_must_
         "request 5 is final",
     );
 }
+
+also_on_protocol_2!(
+    verify_has_an_exit_status_for_each_kind_of_trace,
+    an_exported_receipt_verifies_offline_and_not_once_it_is_altered,
+    after_an_upgrade_the_state_is_intact_old_receipts_check_and_the_auditor_must_pin,
+);

@@ -195,3 +195,5 @@ fn a_backup_an_archive_and_a_restored_folder_of_format_1_are_read() {
     store.require_trusted().unwrap();
     assert_eq!((store.durable(), store.scan(Table::Epochs, &[]).count()), ((7, 1), 1));
 }
+
+also_on_protocol_2!(the_latest_receipt_confirms_a_restore_unless_a_checkpoint_came_later,);

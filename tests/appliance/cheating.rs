@@ -1,7 +1,10 @@
 //! An operator who holds the signing key, has no daemon, and puts together what trace it likes.
 //!
 //! Its proofs are real. The witnesses for which it can get no proof at all are in the tests of
-//! `sumac-circuits`, each with the rule that it breaks.
+//! `sumac-circuits`, each with the rule that it breaks. This file cheats on protocol 1, and `epoch_sum/`
+//! on protocol 2.
+
+mod epoch_sum;
 
 use std::sync::{Arc, LazyLock};
 
@@ -30,12 +33,18 @@ use sumac_testkit::{Rehearsal, test_key};
 
 use crate::harness::*;
 
-static PROVER: LazyLock<Prover> = LazyLock::new(|| {
-    let (folder, set) = &*LEDGER_KEYS;
+static PROVER: LazyLock<Prover> = LazyLock::new(|| prover(Protocol::SetHash));
+
+fn prover(protocol: Protocol) -> Prover {
+    let (folder, set) = LEDGER_KEYS.of(protocol);
     let keys: Vec<_> =
         set.circuits.iter().map(|key| Arc::new(sumac_keys::load(folder, key).unwrap())).collect();
     Prover::new(&Device::cpu(), &keys).unwrap()
-});
+}
+
+fn keys() -> &'static KeySet {
+    &LEDGER_KEYS.of(Protocol::SetHash).1
+}
 
 fn operator() -> Operator {
     Operator::from_seed(&[2; 32])
@@ -65,13 +74,14 @@ fn prove<C: Circuit>(role: Role, circuit: &C) -> (C::Output, Attestation) {
         output,
         Attestation {
             groth16: Proof::new(&proof.a, &proof.b, &proof.c),
+            share: None,
             backend: "cpu".to_owned(),
         },
     )
 }
 
 fn capacity(role: Role) -> usize {
-    LEDGER_KEYS.1.circuits[role as usize].capacity as usize
+    keys().circuits[role as usize].capacity as usize
 }
 
 /// Proves whatever `service` did from request `first` on, with an audit in two chunks.
@@ -118,6 +128,7 @@ fn close(service: &mut Rehearsal<Ledger>, first: u64, state: &mut PointOpening) 
         changes: Vec::new(),
         balance,
         state: new_state,
+        tree: None,
         checkpoint: String::new(),
     }
 }
@@ -130,7 +141,7 @@ struct Honest {
 }
 
 static HONEST: LazyLock<Honest> = LazyLock::new(|| {
-    let genesis = genesis(0, LEDGER_KEYS.1.clone(), None);
+    let genesis = genesis(0, keys().clone(), None);
     let (mut service, mut state) = (Rehearsal::new(genesis.charter.identity()), PointOpening::ZERO);
     for operation in
         [create(), open("alice"), open("bob"), issue("alice", 100), pay("alice", "bob", 60)]
@@ -161,8 +172,12 @@ fn lines(entries: &[Entry]) -> String {
     entries.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n").collect()
 }
 
+/// A ledger's trace on this test's protocol, with five requests in one epoch and a sixth in another.
 pub fn honest_trace() -> String {
-    lines(&signed(&HONEST.genesis, HONEST.epochs.clone()))
+    match protocol() {
+        Protocol::SetHash => lines(&signed(&HONEST.genesis, HONEST.epochs.clone())),
+        Protocol::EpochSum => epoch_sum::honest_trace(),
+    }
 }
 
 #[track_caller]
@@ -186,6 +201,7 @@ fn false_proof(role: Role, index: usize) -> Fault {
 
 #[test]
 fn the_honest_trace_verifies_in_full_and_compact() {
+    use_protocol(Protocol::SetHash);
     let report = verify(&honest_trace()).unwrap();
     assert!(report.is_complete() && !report.compact);
     let mut epochs = HONEST.epochs.clone();
@@ -291,7 +307,7 @@ fn epochs_cannot_be_dropped_swapped_or_moved_to_another_service() {
     let misplaced = (1, Check::Entry, Fault::OutOfPlace("epoch 2".to_owned()));
     assert_eq!(after(|e| drop(e.remove(0))), misplaced);
     assert_eq!(after(|e| e.swap(0, 1)), misplaced);
-    let elsewhere = signed(&genesis(1, LEDGER_KEYS.1.clone(), None), HONEST.epochs.clone());
+    let elsewhere = signed(&genesis(1, keys().clone(), None), HONEST.epochs.clone());
     assert_eq!(rejection(&lines(&elsewhere)), (1, Check::Requests, false_proof(Role::Request, 0)));
 }
 
@@ -321,6 +337,7 @@ fn a_proof_point_outside_its_subgroup_or_at_infinity_is_rejected() {
 
 #[test]
 fn an_input_written_as_x_plus_p_is_rejected() {
+    use_protocol(Protocol::SetHash);
     const P: &str = "73eda753299d7d483339d80809a1d80553bda402fffe5bfeffffffff00000001";
     let delta = HONEST.epochs[0].batches[0].statement.delta.to_string();
     let [x, p] =
@@ -335,6 +352,7 @@ fn an_input_written_as_x_plus_p_is_rejected() {
 
 #[test]
 fn without_the_signing_key_no_statement_can_be_changed() {
+    use_protocol(Protocol::SetHash);
     let trace = honest_trace();
     assert_eq!(
         rejection(&trace.replacen("\"sealed_at\":0", "\"sealed_at\":1", 1)),
@@ -364,11 +382,10 @@ fn without_the_signing_key_no_statement_can_be_changed() {
 
 #[test]
 fn swapped_unpinned_or_unfit_keys_are_rejected() {
-    let pins =
-        Pins { version: PINS_VERSION, service: HONEST.genesis.service, keys: LEDGER_KEYS.1.pins() };
+    let pins = Pins { version: PINS_VERSION, service: HONEST.genesis.service, keys: keys().pins() };
     let pinned = Trust { pins: Some(pins), allow_development_keys: true, ..Trust::default() };
     let fault = |trust: &Trust, change: fn(&mut KeySet)| {
-        let mut keys = LEDGER_KEYS.1.clone();
+        let mut keys = keys().clone();
         change(&mut keys);
         Verifier::new(&genesis(0, keys, None), trust, &NothingPublished)
             .err()
@@ -395,13 +412,13 @@ fn swapped_unpinned_or_unfit_keys_are_rejected() {
     };
     assert_eq!(fault(&any, infinity), unfit(KeyError::Point));
 
-    let other = Verifier::new(&genesis(1, LEDGER_KEYS.1.clone(), None), &pinned, &NothingPublished);
+    let other = Verifier::new(&genesis(1, keys().clone(), None), &pinned, &NothingPublished);
     assert!(matches!(other.err().unwrap().fault, Fault::OtherService { .. }));
 }
 
 #[test]
 fn a_state_that_no_request_made_is_refused() {
-    let preloaded = genesis(0, LEDGER_KEYS.1.clone(), Some(Element(HONEST.midway.1.commit())));
+    let preloaded = genesis(0, keys().clone(), Some(Element(HONEST.midway.1.commit())));
     assert_eq!(
         rejection(&lines(&signed(&preloaded, Vec::new()))),
         (0, Check::Entry, Fault::Preloaded)

@@ -192,6 +192,7 @@ fn cuda_without_a_card_is_an_error_and_auto_says_why_it_chose_the_cpu() {
 
 #[test]
 fn circuits_prints_each_apps_counts_and_sizes_are_checked() {
+    use_protocol(Protocol::SetHash);
     let counts: Value = sumac(&["circuits", "--json"], 0, "").parse().unwrap();
     let count = |name: &str| counts["ledger"][name].as_u64().unwrap();
     assert!(

@@ -228,3 +228,5 @@ fn the_command_follows_the_stream_through_a_restart() {
     child.wait().unwrap();
     assert_eq!([before, after], [Some(4), Some(5)]);
 }
+
+also_on_protocol_2!(a_stream_has_every_event_once_through_reconnections_and_a_restart,);

@@ -6,6 +6,8 @@
 //!
 //! `fixtures/2` has a ledger that is pruned of five of its six requests, its archive, and a backup.
 
+mod protocol_2;
+
 use std::{fs, path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
@@ -35,6 +37,7 @@ fn a_trace_a_receipt_and_pins_of_format_1_verify() {
 
 #[test]
 fn a_service_and_an_auditors_state_of_format_1_carry_on() {
+    use_protocol(Protocol::SetHash);
     let scratch = tempfile::tempdir().unwrap();
     let (folder, state) =
         (Folder::new(scratch.path().join("service")), scratch.path().join("state.json"));
@@ -77,6 +80,7 @@ fn a_service_and_an_auditors_state_of_format_1_carry_on() {
 
 #[test]
 fn a_pruned_service_its_archive_and_its_backup_of_format_2_carry_on() {
+    use_protocol(Protocol::SetHash);
     for line in [
         "archive start archive --dir service",
         "restore backups --dir restored --archive archive",
@@ -105,6 +109,7 @@ fn a_pruned_service_its_archive_and_its_backup_of_format_2_carry_on() {
 /// A demo that is run again finds each request by its reference, and reads its app's index.
 #[test]
 fn the_other_apps_services_of_format_1_carry_on() {
+    use_protocol(Protocol::SetHash);
     let both = &["service", "service-others"][..];
     for (app, services, words) in [
         ("kv1", &both[..1], "is final"),

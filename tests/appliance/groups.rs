@@ -20,7 +20,7 @@ fn a_swap_and_a_refused_group_are_proved_and_no_batch_splits_them() {
     for operation in [create(), open("alice"), open("bob"), issue("bob", 7)] {
         service.run(&in_dollars(&operation));
     }
-    // With two slots a batch, this puts the groups across the places where batches would end.
+    // With two or four slots a batch, this puts the groups across the places where batches would end.
     service.run(&hold("alice", "bob", 40, None));
     let swap =
         [(capture(9, "alice", "bob", Some(30)), 0), (in_dollars(&pay("bob", "alice", 7)), 0)];
@@ -41,10 +41,11 @@ fn a_swap_and_a_refused_group_are_proved_and_no_batch_splits_them() {
     assert_eq!(receipts(&again), receipts(&first));
     for report in again.into_iter().chain(refused.iter().map(|leg| service.finalised(leg))) {
         let batch = &report.batch.as_ref().unwrap().statement;
-        assert_eq!(
-            (report.status, batch.first, batch.count),
-            (Status::Final, report.receipt.seq & !1, 2)
-        );
+        // Each group ends its batch, and the first may share one with the hold before it.
+        let first_leg = report.receipt.seq & !1;
+        assert!(batch.first <= first_leg, "{batch:?}");
+        let end = batch.first + u64::from(batch.count);
+        assert_eq!((report.status, end), (Status::Final, first_leg + 2));
     }
     assert_eq!(verify(&service.trace()).unwrap().progress.requests, 13);
 }
@@ -62,6 +63,7 @@ fn what_is_not_one_whole_group_is_turned_away_and_changes_nothing() {
     let late = Terms { valid_until: Some(5), ..nonce(0) };
     let twice = Operation::group(&name("g"), &[out.clone(), out.clone()]);
     let referenced = |n| Terms { reference: Some(name("r")), ..nonce(n) };
+    let too_many: Vec<_> = (0..=slots()).map(|number| (out.clone(), number)).collect();
 
     let cases = [
         (vec![], "bad_group", None),
@@ -84,7 +86,7 @@ fn what_is_not_one_whole_group_is_turned_away_and_changes_nothing() {
             "reference_conflict",
             Some(1),
         ),
-        (service.sign_group("g", &[0, 1, 2].map(|n| (out.clone(), n))), "group_too_long", None),
+        (service.sign_group("g", &too_many), "group_too_long", None),
     ];
     for (index, (legs, code, leg)) in cases.into_iter().enumerate() {
         let problem = service.post("/groups", json!({ "requests": legs }).to_string().as_bytes()).2;

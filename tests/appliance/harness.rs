@@ -7,7 +7,6 @@ use std::{
     net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
-    sync::LazyLock,
     thread,
     time::Duration,
 };
@@ -18,7 +17,6 @@ use sumac_apps::{
 };
 use sumac_framework::app::Terms;
 use sumac_host::{secret::Secret, state::StateFolder};
-use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
     encoding::Amount,
     keys::KeySet,
@@ -37,7 +35,7 @@ use sumac_testkit::test_key;
 use sumac_wire::{AnyRequest, Code, ReceiptReport};
 use tempfile::TempDir;
 
-const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
+pub(crate) use crate::protocols::*;
 
 thread_local! {
     static STATE: TempDir = tempfile::tempdir().unwrap();
@@ -57,21 +55,11 @@ pub fn with_state(mut client: Client) -> Client {
 /// The seed of [`wallet`].
 const SEED: [u8; 32] = [1; 32];
 
-/// A folder of development keys, made once for all tests.
-pub fn make_keys(app: &str, request: &[u8]) -> (PathBuf, KeySet) {
-    let app = built_in().find(app).unwrap();
-    let folder = Path::new(CACHE).join(format!("{}-{request:?}", app.name()));
-    let sizes = Sizes { request: request.to_vec(), ..Sizes::smallest(app) };
-    let secrets = Secrets::Development(Path::new(CACHE).join("sumac/keys"));
-    (
-        folder.clone(),
-        sumac_keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ()).unwrap(),
-    )
-}
+pub static LEDGER_KEYS: Keys = Keys::new("ledger", &[14]);
+pub static LARGER_LEDGER_KEYS: Keys = Keys::new("ledger", &[14, 16]);
 
-pub static LEDGER_KEYS: LazyLock<(PathBuf, KeySet)> = LazyLock::new(|| make_keys("ledger", &[14]));
-pub static LARGER_LEDGER_KEYS: LazyLock<(PathBuf, KeySet)> =
-    LazyLock::new(|| make_keys("ledger", &[14, 16]));
+/// This keeps protocol 2 from sealing by itself, so that an epoch ends where a test ends it.
+const SEAL_INTERVAL: Duration = Duration::from_secs(1000 * 86_400);
 
 pub struct Service {
     pub daemon: Option<Daemon>,
@@ -83,6 +71,7 @@ pub struct Service {
 pub fn options(change: impl FnOnce(&mut Options)) -> Options {
     let mut options = Options::default();
     options.listen.set_port(0);
+    options.service.seal_interval = SEAL_INTERVAL;
     change(&mut options);
     options
 }
@@ -212,6 +201,14 @@ impl Service {
         assert_eq!(self.try_close(), None);
     }
 
+    /// Waits until `report`'s batch has a proof. Protocol 2 proves nothing before a seal.
+    pub fn proved(&self, report: &ReceiptReport) -> ReceiptReport {
+        if protocol() == Protocol::EpochSum {
+            self.client.api.seal().unwrap();
+        }
+        self.client.receipt(report.receipt.id, Status::Proven).unwrap()
+    }
+
     pub fn finalised(&self, report: &ReceiptReport) -> ReceiptReport {
         self.client.receipt(report.receipt.id, Status::Final).unwrap()
     }
@@ -272,6 +269,21 @@ pub fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
 pub fn verify(trace: &str) -> Result<Report, TraceError> {
     let trust = Trust { allow_development_keys: true, ..Trust::default() };
     sumac_verdict::follow(trace.as_bytes(), &trust, &built_in(), None, &mut |_, _, _| ())
+}
+
+/// The most requests in a batch under [`LEDGER_KEYS`].
+pub fn slots() -> u64 {
+    LEDGER_KEYS.1.circuits[0].capacity.into()
+}
+
+/// The name of the file with one of the audit's proving keys.
+pub fn audit_key_file() -> &'static str {
+    by_protocol("audit-14.key", "node-14.key")
+}
+
+/// The check that an epoch fails if its last proof is false.
+pub fn last_check() -> &'static str {
+    by_protocol("fails check 5", "fails check 3")
 }
 
 pub fn code<T: std::fmt::Debug>(result: Result<T, ClientError>) -> Code {
@@ -352,17 +364,26 @@ pub fn results(reports: &[ReceiptReport]) -> Vec<&str> {
     reports.iter().map(|report| report.outcome["result"].as_str().unwrap()).collect()
 }
 
-/// The command, with none of the caller's settings.
+/// The command, with none of the caller's settings. What it founds is on this test's protocol.
 pub fn command(arguments: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sumac"));
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("SUMAC_")) {
         command.env_remove(name);
     }
-    command
-        .args(arguments)
-        .env("XDG_CACHE_HOME", CACHE)
-        .env("SUMAC_STATE_DIR", state().path())
-        .current_dir(CACHE);
+    command.env("XDG_CACHE_HOME", CACHE).env("SUMAC_STATE_DIR", state().path()).current_dir(CACHE);
+    let (name, rest) = arguments.split_at(arguments.len().min(1));
+    command.args(name);
+    if protocol() == Protocol::EpochSum {
+        let has = |word: &str| arguments.iter().any(|argument| argument.as_ref() == word);
+        match name.first().and_then(|name| name.as_ref().to_str()) {
+            _ if has("--keys") || has("--protocol") => {}
+            Some("init" | "setup" | "demo") => _ = command.args(["--protocol", "2"]),
+            Some("serve") => _ = command.env("SUMAC_PROTOCOL", "2"),
+            _ => {}
+        }
+        command.env("SUMAC_SEAL_INTERVAL_MS", SEAL_INTERVAL.as_millis().to_string());
+    }
+    command.args(rest);
     command
 }
 

@@ -97,8 +97,9 @@ fn a_record_hidden_from_the_audit_fails_check_4() {
 
 #[test]
 fn a_doubled_record_cannot_be_audited_even_if_the_sums_cancel() {
-    assert_halts(Lie::Doubled, "keys rise");
-    assert_halts(Lie::Forked, "keys rise");
+    let words = by_protocol("keys rise", "epoch 1 fails check 4");
+    assert_halts(Lie::Doubled, words);
+    assert_halts(Lie::Forked, words);
 }
 
 #[test]
@@ -121,3 +122,10 @@ fn a_balance_put_back_by_whoever_has_the_stores_key_between_epochs_fails_check_4
     assert!(service.try_close().unwrap().contains("epoch 2 fails check 4"));
     assert_eq!(verify(&service.trace()).unwrap().progress.epochs, 1);
 }
+
+also_on_protocol_2!(
+    a_stale_balance_fails_check_4,
+    a_record_hidden_from_a_request_fails_check_4,
+    a_record_hidden_from_the_audit_fails_check_4,
+    a_balance_put_back_by_whoever_has_the_stores_key_between_epochs_fails_check_4,
+);

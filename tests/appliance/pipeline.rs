@@ -21,10 +21,7 @@ fn a_receipt_becomes_proven_then_final_and_the_lists_agree() {
     let service = Service::bank(|options| options.service.batch_deadline = Duration::ZERO);
     let payment = service.run(&pay("alice", "bob", 30));
     assert_eq!(payment.status, Status::Executed);
-    assert_eq!(
-        service.client.receipt(payment.receipt.id, Status::Proven).unwrap().status,
-        Status::Proven
-    );
+    assert_eq!(service.proved(&payment).status, by_protocol(Status::Proven, Status::Final));
     service.close();
     assert_eq!(service.finalised(&payment).receipt, payment.receipt);
 
@@ -130,6 +127,9 @@ fn halted(service: &Service) -> String {
 fn one_unproved_request() -> Service {
     let mut service = Service::with(&LEDGER_KEYS, |options| options.service.paused = true);
     service.run(&create());
+    if protocol() == Protocol::EpochSum {
+        service.client.api.seal().unwrap();
+    }
     service.stop();
     service
 }
@@ -208,7 +208,7 @@ fn a_folder_that_is_in_use_or_has_a_damaged_key_does_not_start() {
     let keys = service.folder.keys();
     fs::remove_file(&keys).unwrap();
     copy_folder(&LEDGER_KEYS.0, &keys);
-    fs::copy(keys.join("audit-14.key"), keys.join("request-14.key")).unwrap();
+    fs::copy(keys.join(audit_key_file()), keys.join("request-14.key")).unwrap();
     assert!(start(&service).contains("request-14.key is not the key"));
     fs::OpenOptions::new()
         .write(true)
@@ -258,3 +258,9 @@ fn key_value_items_survive_deletion_and_return_across_epochs() {
     assert_eq!(service.client.api.get::<Value>("/item", &[("key", "empty")]).unwrap()["value"], "");
     assert_eq!(verify(&service.trace()).unwrap().progress.epochs, 3);
 }
+
+also_on_protocol_2!(
+    a_receipt_becomes_proven_then_final_and_the_lists_agree,
+    a_device_that_runs_out_of_memory_faults_or_errs_costs_only_retries,
+    key_value_items_survive_deletion_and_return_across_epochs,
+);

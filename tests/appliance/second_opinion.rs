@@ -8,26 +8,27 @@ use serde_json::Value;
 
 use crate::{cheating::honest_trace, harness::*};
 
-fn number<T: std::str::FromStr>(value: &Value) -> T {
+pub fn number<T: std::str::FromStr>(value: &Value) -> T {
     value.as_str().unwrap().parse().ok().unwrap()
 }
 
-fn g1(value: &Value) -> G1Affine {
+pub fn g1(value: &Value) -> G1Affine {
     assert_eq!(value[2], "1");
     G1Affine::new(number(&value[0]), number(&value[1]))
 }
 
-fn g2(value: &Value) -> G2Affine {
+pub fn g2(value: &Value) -> G2Affine {
     let [x, y] = [0, 1].map(|i| Fq2::new(number(&value[i][0]), number(&value[i][1])));
     G2Affine::new(x, y)
 }
 
-fn read(path: impl AsRef<Path>) -> Value {
+pub fn read(path: impl AsRef<Path>) -> Value {
     fs::read_to_string(path).unwrap().parse().unwrap()
 }
 
 #[test]
 fn arkworks_accepts_every_proof_for_its_inputs_and_no_others() {
+    use_protocol(Protocol::SetHash);
     let scratch = tempfile::tempdir().unwrap();
     fs::write(scratch.path().join("trace"), honest_trace()).unwrap();
     let mut export = command(&["export", "--format", "snarkjs", "--from", "trace", "-o", "out"]);

@@ -169,13 +169,13 @@ fn doctor_passes_a_running_service_and_names_each_thing_that_is_wrong() {
     let keys = service.folder.keys();
     fs::remove_file(&keys).unwrap();
     copy_folder(&LEDGER_KEYS.0, &keys);
-    let mut key = fs::read(keys.join("audit-14.key")).unwrap();
+    let mut key = fs::read(keys.join(audit_key_file())).unwrap();
     *key.last_mut().unwrap() ^= 1;
-    fs::write(keys.join("audit-14.key"), key).unwrap();
+    fs::write(keys.join(audit_key_file()), key).unwrap();
     write(&service.folder.secret_path(""), "app.token", &"ab".repeat(32), 0o644);
     let mut doctor = command(&["doctor", "--dir", dir, "--backend", "cuda"]);
-    let said =
-        expect(doctor.env("CUDA_VISIBLE_DEVICES", ""), 1, "audit-14.key: the key is damaged");
+    let damaged = format!("{}: the key is damaged", audit_key_file());
+    let said = expect(doctor.env("CUDA_VISIBLE_DEVICES", ""), 1, &damaged);
     assert!(said.contains("app.token: it holds a secret, and its mode 644"), "{said}");
     assert!(said.contains("FAIL  driver: the CUDA back end is unavailable"), "{said}");
 }

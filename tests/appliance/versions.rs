@@ -6,7 +6,7 @@ use sumac_apps::{
 };
 use sumac_circuits::{api::Num, slot::Slot};
 use sumac_framework::app::{App, Encoded, Invalid, Registry, Shape, State, StateError, Terms};
-use sumac_keys::{Secrets, Sizes};
+use sumac_keys::Secrets;
 use sumac_protocol::{F, receipt::Status, verifier::Fault};
 use sumac_prover_daemon::{Daemon, StartError, upgrade};
 use sumac_sdk::{Api, Client};
@@ -49,13 +49,7 @@ fn a_new_version_takes_over_the_state_at_a_closed_epoch_and_the_old_one_cannot_r
     let move_to = |registry: &Registry| {
         upgrade::<StartError>(&folder, registry, false, |app, _, keys| {
             let secrets = Secrets::Development(keys.with_file_name("cache"));
-            Ok(Some(sumac_keys::generate(
-                app,
-                &Sizes::smallest(app),
-                &secrets,
-                keys,
-                &|_, _, _, _| (),
-            )?))
+            Ok(Some(sumac_keys::generate(app, &smallest(app), &secrets, keys, &|_, _, _, _| ())?))
         })
     };
     let start = |registry: &Registry| Daemon::start(&folder, registry, &options(|_| ()));

@@ -201,3 +201,5 @@ fn cosigns_one_history(key: Key) {
     let stolen = format!("{}{line}\n", verify(&twin.trace()).unwrap().checkpoint);
     assert_eq!(witnesses[0].0.cosignature(&stolen), None);
 }
+
+also_on_protocol_2!(a_witness_cosigns_one_history_and_the_auditor_can_insist_on_it,);

@@ -14,6 +14,8 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rustix::process::{Pid, Signal, kill_process};
+use sumac_prover_daemon::ops::monitor::Status;
+use sumac_sdk::Client;
 use sumac_wire::{BatchReport, EpochReport, ReceiptReport};
 
 use crate::{harness::*, site::*};
@@ -22,11 +24,12 @@ use crate::{harness::*, site::*};
 enum Phase {
     /// Payments were being sent, and some had no answer yet.
     Execution,
-    /// A snapshot was half made.
+    /// A snapshot was half made. On protocol 2, an epoch was sealed and had no proof.
     Sealing,
-    /// A batch was cut, and had no proof.
+    /// A batch was cut, and had no proof. On protocol 2, its epoch had some of its proofs.
     Proving,
-    /// An epoch's batches were all proved, and it was not yet closed or not yet released.
+    /// An epoch's batches were all proved, and it was not yet closed or not yet released. On
+    /// protocol 2, it had just been closed.
     Checkpointing,
 }
 
@@ -51,7 +54,7 @@ impl Campaign {
 
     /// Leads the daemon into `phase`, and kills it.
     fn kill_in(&mut self, phase: Phase, served: Served) {
-        let Served { process, client, .. } = served;
+        let Served { process, client, url } = served;
         self.payer.retry(&client);
         self.payer.sign(&client, 1)[0].send(&client).unwrap();
         let health = || client.api.health().unwrap();
@@ -78,6 +81,10 @@ impl Campaign {
                     thread::sleep(Duration::from_micros(delay));
                     drop(process);
                 });
+            }
+            _ if protocol() == Protocol::EpochSum => {
+                self.lead_an_epoch_into(phase, &client, &url);
+                drop(process);
             }
             Phase::Sealing => thread::scope(|scope| {
                 let sealing = scope.spawn(|| _ = client.api.seal());
@@ -112,6 +119,28 @@ impl Campaign {
         }
     }
 
+    /// Protocol 2 does all its work after the seal, so this seals an epoch that has the prover to itself.
+    fn lead_an_epoch_into(&mut self, phase: Phase, client: &Client, url: &str) {
+        let health = || client.api.health().unwrap();
+        eventually(|| (health().epochs_closed == health().epochs_sealed).then_some(()));
+        let before = proofs_made(url);
+        let epoch = client.api.seal().unwrap().unwrap().number;
+        match phase {
+            Phase::Proving => {
+                // An epoch has a proof of each of the three roles.
+                let proofs = before + self.random.random_range(1..=3);
+                eventually(|| (proofs_made(url) >= proofs).then_some(()));
+                self.pause(Duration::from_millis(10));
+            }
+            Phase::Checkpointing => {
+                let path = format!("/epochs/{epoch}");
+                let report: EpochReport = client.api.get(&path, &[("timeout", "300")]).unwrap();
+                self.checkpoints.extend(report.entry.map(|entry| entry.checkpoint));
+            }
+            _ => self.pause(Duration::from_millis(40)),
+        }
+    }
+
     /// Starts the daemon again, with proving paused. Returns whether the kill had landed in `phase`.
     fn restart(&self, phase: Phase) -> (Served, bool) {
         let snapshots = self.snapshots();
@@ -121,6 +150,9 @@ impl Campaign {
         assert!(self.payer.receipts().all(|receipt| receipt.seq <= health.executed));
         let landed = match phase {
             Phase::Execution => self.payer.receipts().count() < self.payer.0.len(),
+            _ if protocol() == Protocol::EpochSum => {
+                (health.epochs_closed == health.epochs_sealed) == (phase == Phase::Checkpointing)
+            }
             Phase::Sealing => snapshots.iter().any(|name| name.ends_with(".tmp")),
             Phase::Proving => {
                 let path = format!("/batches/{}", health.proven + 1);
@@ -130,6 +162,13 @@ impl Campaign {
         };
         (served, landed)
     }
+}
+
+/// The proofs that the daemon at `url` has made since it started.
+fn proofs_made(url: &str) -> u64 {
+    let answer = sumac_host::http::agent().get(format!("{url}/status")).call().unwrap();
+    let status: Status = serde_json::from_reader(answer.into_body().into_reader()).unwrap();
+    status.fleet.workers.iter().map(|device| device.tally.proofs).sum()
 }
 
 /// Kills a daemon until `each` kills have landed in each phase.
@@ -244,3 +283,5 @@ fn kill_demos(seed: u64, folders: usize, kills: usize) {
 fn a_demo_that_is_killed_at_any_moment_ends_with_the_same_balances() {
     kill_demos(2, 4, 5);
 }
+
+also_on_protocol_2!(a_kill_in_any_phase_loses_no_receipt_and_runs_nothing_twice);

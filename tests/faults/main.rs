@@ -11,5 +11,8 @@ mod disk;
 mod harness;
 mod kills;
 mod power;
+#[allow(dead_code)]
+#[path = "../appliance/protocols.rs"]
+mod protocols;
 mod restore;
 mod site;

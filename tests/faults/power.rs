@@ -218,9 +218,13 @@ fn a_loss_of_power_loses_no_receipt_and_starts_no_second_history() {
 
 /// Cuts the power a hundred times for each of ten seeds. Much of that is waiting, so five run at once.
 fn cut_a_thousand_times(first_seed: u64, archived: bool) {
+    let protocol = protocol();
     thread::scope(|scope| {
         for seed in first_seed..first_seed + 5 {
-            scope.spawn(move || [seed, seed + 5].map(|seed| cut_repeatedly(seed, 100, archived)));
+            scope.spawn(move || {
+                use_protocol(protocol);
+                [seed, seed + 5].map(|seed| cut_repeatedly(seed, 100, archived))
+            });
         }
     });
 }

@@ -129,3 +129,5 @@ fn an_old_copy_of_a_folder_catches_up_with_its_archive_or_does_not_start() {
     let served = site.serve("old", "--archive another");
     assert_eq!(payer.sign(&served.client, 1)[0].send(&served.client).unwrap(), 7);
 }
+
+also_on_protocol_2!(with_the_archive_a_restore_reaches_fifteen_and_the_same_checkpoint,);

@@ -3,12 +3,7 @@
 mod secrecy;
 mod takeover;
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, LazyLock},
-    thread,
-    time::Duration,
-};
+use std::{sync::Arc, thread, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
@@ -21,7 +16,7 @@ use sumac_apps::{
     },
 };
 use sumac_framework::app::{State, Terms};
-use sumac_protocol::{encoding::Amount, keys::KeySet, receipt::Status, signature::SecretKey};
+use sumac_protocol::{encoding::Amount, receipt::Status, signature::SecretKey};
 use sumac_prover_daemon::{Options, RecordFilter};
 use sumac_sdk::{Api, Client, Start};
 use sumac_storage::{Key, Record};
@@ -29,11 +24,11 @@ use sumac_testkit::{Kit, test_key};
 use sumac_wire::ReceiptReport;
 
 use crate::{
-    harness::{Service, command, expect, make_keys, name, nonce, verify, wallet},
+    harness::{Keys, Service, command, expect, name, nonce, protocol, verify, wallet},
     process::Process,
 };
 
-pub static KEYS: LazyLock<(PathBuf, KeySet)> = LazyLock::new(|| make_keys("exchange", &[14]));
+pub static KEYS: Keys = Keys::new("exchange", &[14]);
 
 fn key(trader: &str) -> SecretKey {
     wallet().client(&name(trader))
@@ -304,7 +299,7 @@ fn the_commands_trade_and_read() {
 
 #[test]
 fn the_demo_proves_and_verifies_a_trading_day() {
-    LazyLock::force(&KEYS);
+    KEYS.of(protocol());
     let dir = tempfile::tempdir().unwrap();
     let mut demo =
         command(&["demo", "--app", "exchange", "--sizes", "smallest", "--backend", "cpu", "--dir"]);

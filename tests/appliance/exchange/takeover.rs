@@ -1,6 +1,7 @@
 //! A published exchange under a new operator, who has the orders but not the index that finds them.
 
 use serde_json::{Value, json};
+use sumac_protocol::keys::KeySet;
 use sumac_prover_daemon::{folder::Folder, ops::replica::ReplicaError};
 
 use super::*;

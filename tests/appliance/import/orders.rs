@@ -53,6 +53,9 @@ fn sixty_real_orders_are_proved_and_the_trace_shows_none_of_them() {
         values.map(|(pair, _)| pair[1]).filter(|text| !is_hex(text) && !text.starts_with("sumac/"));
     assert_eq!(
         words.collect::<std::collections::BTreeSet<_>>(),
-        ["audit", "combine", "cpu", "ledger", "private", "request"].into()
+        ["cpu", "ledger", "private", "request"]
+            .into_iter()
+            .chain(by_protocol(["audit", "combine"], ["node", "leaf"]))
+            .collect()
     );
 }

@@ -59,7 +59,7 @@ fn results(dir: &tempfile::TempDir, counts: &str) -> String {
 #[test]
 fn the_demo_ends_the_same_if_it_is_killed_and_run_again() {
     let (dir, small) = (tempfile::tempdir().unwrap(), ["--sizes", "smallest"]);
-    LazyLock::force(&KEYS);
+    KEYS.of(protocol());
     Process::start(&mut demo(&dir, &small)).after("of others is closed");
     expect(&mut demo(&dir, &small), 0, "buyer pays the shop 80.00: refused");
     assert_eq!(

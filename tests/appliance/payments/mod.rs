@@ -4,20 +4,20 @@ mod commands;
 mod relay;
 mod verify;
 
-use std::{path::PathBuf, process::Command, sync::LazyLock};
+use std::process::Command;
 
 use sumac_apps::{
     ledger,
     payments::{Event, Note, Operation},
 };
 use sumac_host::secret::Secret;
-use sumac_protocol::{encoding::Element, keys::KeySet, signature::SecretKey};
+use sumac_protocol::{encoding::Element, signature::SecretKey};
 use sumac_sdk::{Config, Options, payments};
 use sumac_testkit::test_key;
 
 use crate::{harness::*, process::write};
 
-static KEYS: LazyLock<(PathBuf, KeySet)> = LazyLock::new(|| make_keys("payments", &[14]));
+static KEYS: Keys = Keys::new("payments", &[14]);
 
 const RELAY_SEED: [u8; 32] = [5; 32];
 

@@ -176,3 +176,7 @@ fn bad_settings_are_named_before_anything_is_called() {
     fs::write(one.service.path(&format!("relay/{}.json", two.id())), "{").unwrap();
     expect(&mut one.relay("relay", &[first, second]), 1, &format!("{}.json", two.id()));
 }
+
+also_on_protocol_2!(
+    each_payment_arrives_or_comes_back_once_despite_kills_rivals_and_banks_that_are_down,
+);

@@ -11,6 +11,11 @@ use sumac_sdk::{ClientError, Start};
 use super::*;
 use crate::process::Process;
 
+/// What a client calls a receipt whose epoch is closed, and which it has not verified.
+fn unverified() -> Status {
+    by_protocol(Status::Proven, Status::Executed)
+}
+
 #[test]
 fn a_withheld_or_false_audit_makes_nothing_final() {
     let service = Service::bank(|_| ());
@@ -21,14 +26,14 @@ fn a_withheld_or_false_audit_makes_nothing_final() {
     for (gateway, words) in [
         (Gateway::new(&service, absent), "its trace cannot be had"),
         (Gateway::with_trace(&service, before), "its trace stops before that epoch"),
-        (Gateway::with_trace(&service, with_false_proof(&service.trace())), "fails check 5"),
+        (Gateway::with_trace(&service, with_false_proof(&service.trace())), last_check()),
     ] {
         let client = client(&service, &gateway.url, "user");
         let error = client.receipt(id, Status::Final).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
 
         let lowered = client.receipt(id, Status::Executed).unwrap();
-        assert_eq!(lowered.status, Status::Proven);
+        assert_eq!(lowered.status, unverified());
         client.check(&lowered).unwrap();
         let events: Vec<_> = client.events(Start::Since(5), false).collect();
         let [Ok(executed), Ok(proven), Err(_)] = &events[..] else { panic!("{events:?}") };
@@ -38,7 +43,7 @@ fn a_withheld_or_false_audit_makes_nothing_final() {
     let gateway = Gateway::new(&service, absent);
     let ask = format!("receipt {id} --url {}", gateway.url);
     service.sumac(&format!("{ask} --wait final"), 1, "its trace cannot be had");
-    service.sumac(&ask, 0, "request 5 is proven");
+    service.sumac(&ask, 0, &format!("request 5 is {}", unverified()));
     service.sumac(&format!("receipt {id}"), 0, "request 5 is final");
     service.sumac(&format!("{ask} --wait final"), 0, "request 5 is final");
 }
@@ -70,7 +75,7 @@ fn each_epoch_is_verified_once_for_all_of_a_users_clients_and_an_old_one_stays_t
     let (old, stranger) = (service.finalised(&paid), client(&service, &gateway.url, "stranger"));
     let calls = gateway.calls.lock().unwrap().len();
     assert_eq!(clients[2].vouch(old.clone()).status, Status::Final);
-    assert_eq!(stranger.vouch(old).status, Status::Proven);
+    assert_eq!(stranger.vouch(old).status, unverified());
     assert_eq!(gateway.calls.lock().unwrap().len(), calls);
 
     // The operator signs another epoch 2, which lies behind the bookmark.
@@ -79,7 +84,7 @@ fn each_epoch_is_verified_once_for_all_of_a_users_clients_and_an_old_one_stays_t
     let deceived = client(&service, &twin.url(), "user");
     let forked = deceived.receipt(other.receipt.id, Status::Final);
     assert!(matches!(forked, Err(ClientError::OtherHistory { .. })), "{forked:?}");
-    assert_eq!(deceived.vouch(twin.finalised(&other)).status, Status::Proven);
+    assert_eq!(deceived.vouch(twin.finalised(&other)).status, unverified());
 }
 
 #[test]
@@ -92,7 +97,7 @@ fn what_was_verified_under_other_keys_is_not_final_under_ones_pins() {
     pinned.pins = pins(LEDGER_KEYS.1.pins());
     assert_eq!(pinned.vouch(report.clone()).status, Status::Final);
     pinned.pins = pins(LEDGER_KEYS.1.pins()[1..].to_vec());
-    assert_eq!(pinned.vouch(report).status, Status::Proven);
+    assert_eq!(pinned.vouch(report).status, unverified());
     let error = pinned.receipt(paid.receipt.id, Status::Final).unwrap_err();
     assert!(error.to_string().contains("is not pinned"), "{error}");
 }
@@ -147,3 +152,5 @@ fn final_and_verify_hold_a_service_to_what_the_other_has_seen() {
     let error = client(&service, &fork.url(), "auditor").receipt(there, Status::Final).unwrap_err();
     assert!(error.to_string().contains("checkpoints.json"), "{error}");
 }
+
+also_on_protocol_2!(a_withheld_or_false_audit_makes_nothing_final);

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use sumac_groth16::ceremony::is_published;
 use sumac_host::json::read_json;
-use sumac_keys::{Secrets, Sizes};
+use sumac_keys::Secrets;
 use sumac_protocol::{encoding::Bytes, receipt::Status, service::Mode, verifier::Trust};
 
 use super::*;
@@ -12,7 +12,7 @@ use super::*;
 /// A ledger on keys that its operator has made in `folder`.
 fn on_operators_keys(folder: &Path, mode: Mode) -> Service {
     let app = built_in().find("ledger").unwrap();
-    let sizes = Sizes::smallest(app).in_mode(mode);
+    let sizes = smallest(app).in_mode(mode);
     let set = sumac_keys::generate(app, &sizes, &Secrets::Random, folder, &|_, _, _, _| ());
     Service::with(&(folder.to_owned(), set.unwrap()), |_| ())
 }
@@ -36,7 +36,7 @@ fn the_operators_keys_convince_only_the_operator_and_whoever_pins_them_on_purpos
 
     both(&[], 3, "pins are missing");
     let forged = service.save("forged", &with_false_proof(&service.trace()));
-    sumac(&["verify", &forged], 1, "fails check 5");
+    sumac(&["verify", &forged], 1, last_check());
     both(&["--pins", &handed], 3, "you have not pinned the request key");
     let error = auditor.verify(&trust, &built_in(), &[]).unwrap_err().to_string();
     assert!(error.contains("you have not pinned"), "{error}");
@@ -77,6 +77,7 @@ fn the_operators_keys_convince_only_the_operator_and_whoever_pins_them_on_purpos
 
 #[test]
 fn a_replica_has_not_caught_up_under_keys_that_its_user_has_not_pinned() {
+    use_protocol(Protocol::SetHash);
     let folder = tempfile::tempdir().unwrap();
     let service = on_operators_keys(&folder.path().join("keys"), Mode::Published);
     let handed = service.save("handed.json", &fs::read_to_string(service.folder.pins()).unwrap());

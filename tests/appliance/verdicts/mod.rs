@@ -69,7 +69,7 @@ fn client(service: &Service, url: &str, user: &str) -> Client {
     client
 }
 
-/// Changes one digit of the last proof in a trace, which is one of the audit's sums.
+/// Changes one digit of the last proof in a trace, which is one of the audit's.
 fn with_false_proof(trace: &str) -> String {
     let at = trace.rfind("\"groth16\":\"").unwrap() + 30;
     [&trace[..at], if &trace[at..=at] == "0" { "1" } else { "0" }, &trace[at + 1..]].concat()

@@ -42,11 +42,25 @@ impl Drop for Killed {
 
 #[test]
 fn the_binary_is_the_whole_appliance() {
+    follow_the_guide("");
+}
+
+#[test]
+fn it_runs_on_protocol_2_with_no_change() {
+    let genesis = follow_the_guide("--protocol 2");
+    assert_eq!(genesis["keys"]["circuits"].as_array().unwrap().last().unwrap()["role"], "leaf");
+}
+
+/// Runs the guide's commands, with these further flags to `init`. Returns the service's genesis.
+fn follow_the_guide(flags: &str) -> Value {
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path();
     let [start, session] = blocks("sh")[..] else { panic!("the guide has two blocks of shell") };
     let (init, serve) = start.split_once('\n').unwrap();
-    assert!(output(&mut shell(folder, init)).contains("Created the auction service"));
+    assert!(
+        output(&mut shell(folder, &format!("{init} {flags}")))
+            .contains("Created the auction service")
+    );
 
     let serve = serve.split_once(" &").unwrap().0;
     let serve = format!("exec {serve} --listen 127.0.0.1:0 --backend cpu --log error");
@@ -69,4 +83,5 @@ fn the_binary_is_the_whole_appliance() {
     assert!(document["components"]["schemas"]["Operation"].to_string().contains("reserve"));
     assert!(document["paths"]["/v1/events"].is_object());
     assert!(document["paths"]["/v1/statement"].is_null());
+    fs::read_to_string(folder.join("sumac-data/genesis.json")).unwrap().parse().unwrap()
 }

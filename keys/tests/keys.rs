@@ -393,3 +393,19 @@ fn protocol_2_refuses_an_app_whose_keys_are_too_wide_for_the_tree() {
     let refused = sizes.checked(Erased::<Variant<Wide>>::APP);
     assert!(matches!(refused, Err(KeyError::KeyBits { bits: 253, .. })));
 }
+
+#[test]
+fn every_built_in_circuit_can_go_through_a_ceremony() {
+    let schemes = [
+        Scheme::SetHash(Mode::Private),
+        Scheme::SetHash(Mode::Published),
+        Scheme::EpochSum { size: 14 },
+        Scheme::EpochSum { size: 16 },
+    ];
+    for (&app, scheme) in built_in().apps().iter().flat_map(|app| schemes.map(|s| (app, s))) {
+        for role in scheme.protocol().roles() {
+            let r1cs = sumac_keys::compile(&Blank { app, scheme, role, capacity: 2 }).unwrap();
+            assert_eq!(r1cs.dependent_variable(), None, "{} {role}", app.name());
+        }
+    }
+}

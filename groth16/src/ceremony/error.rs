@@ -89,6 +89,13 @@ pub enum Invalid {
     /// The circuit at this index has different constraints from the caller's circuit.
     #[error("circuit {} of the ceremony is not the circuit that was compiled", .0 + 1)]
     OtherCircuit(usize),
+    /// In this circuit, this auxiliary variable's base is a combination of other bases.
+    #[error(
+        "circuit {} uses its private variable {} only in a fixed combination with others, so whoever \
+         handles the files could forge proofs. Replace those hints with one for the combination",
+        .0 + 1, .1
+    )]
+    DependentVariable(usize, usize),
     /// Nobody has contributed, so `δ` is still 1.
     #[error("nobody has contributed, so anyone could forge proofs")]
     NoContribution,

@@ -32,6 +32,7 @@ pub fn begin(
     for (index, r1cs) in circuits.enumerate() {
         let r1cs = r1cs?;
         require(r1cs.early().is_empty() == (rounds == Rounds::One), CeremonyError::MixedRounds)?;
+        has_no_spare_base(index, &r1cs)?;
         let work = Queries::DERIVE_WORK * r1cs.variables();
         let advance = meter(work, |done, total| progress(index, done, total));
         let phase1 = phase1.load(r1cs.log_domain())?;
@@ -42,6 +43,14 @@ pub fn begin(
     let transcript = Transcript::new(subject, described);
     output.publish(&transcript).map_err(at(path))?;
     Ok(transcript)
+}
+
+/// Refuses a circuit in which one base can be rebuilt from the others.
+///
+/// A contributor divides whatever points it is handed. Whoever hands them over could put an input's
+/// point in the place of such a base, keep its quotient, and rebuild the base afterwards.
+fn has_no_spare_base(index: usize, r1cs: &R1cs) -> Result<(), Invalid> {
+    r1cs.dependent_variable().map_or(Ok(()), |at| Err(Invalid::DependentVariable(index, at)))
 }
 
 impl Ceremony {
@@ -118,6 +127,7 @@ impl Verifier {
         let (all, each) = (transcript.divisors(), transcript.rounds() as usize);
         let own = &all[index * each..][..each];
         let divisors = (&own[0], own.get(1));
+        has_no_spare_base(index, &r1cs)?;
         require(circuit.describes(&r1cs), Invalid::OtherCircuit(index))?;
 
         let advance = meter(4 + Queries::CHECK_WORK, |done, total| progress(index, done, total));

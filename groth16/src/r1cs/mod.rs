@@ -1,5 +1,6 @@
 //! A rank-1 constraint system as sparse matrices that share their rows.
 
+mod columns;
 mod compile;
 mod synthesis;
 
@@ -205,32 +206,6 @@ impl R1cs {
             sum
         };
         (0..self.forms()).into_par_iter().with_min_len(256).map(evaluate).collect()
-    }
-
-    /// The first early variable that the vectors `Az`, `Bz` and `Cz` are not shown to determine.
-    ///
-    /// A variable that they determine has a base that is no combination of other bases, early or late.
-    /// The inputs are determined by their own rows. Any other variable is, if some row of a matrix has
-    /// it and otherwise only determined variables. Two passes find each variable that stands alone in a
-    /// form, and each that shares a form only with those.
-    fn first_dependent_early(&self) -> Option<usize> {
-        if self.early.is_empty() {
-            return None;
-        }
-        let mut used = vec![false; self.forms()];
-        self.matrices.iter().flatten().for_each(|&form| used[form as usize] = true);
-        let forms = (0..self.forms()).filter(|&form| used[form]);
-
-        let mut determined = vec![false; self.variables];
-        determined[..=self.inputs].fill(true);
-        for form in forms.clone().chain(forms) {
-            let variables = self.form(form).iter().map(|term| term[0] as usize);
-            let mut open = variables.filter(|&variable| !determined[variable]);
-            if let (Some(variable), None) = (open.next(), open.next()) {
-                determined[variable] = true;
-            }
-        }
-        self.early.iter().map(|&variable| variable as usize).find(|&variable| !determined[variable])
     }
 
     /// Checks the invariants of a system that came from a file, and names the one that fails.

@@ -3,6 +3,7 @@
 #[path = "../prover/circuits.rs"]
 #[allow(dead_code)]
 mod circuits;
+mod columns;
 mod files;
 mod fuzz;
 mod keys;

@@ -109,6 +109,11 @@ impl Matrices {
         self.rows.iter().map(|row| row.rule).filter(|&rule| rule != PRODUCT).collect()
     }
 
+    /// Returns the forms `a`, `b` and `c` of each constraint of `rule`.
+    pub fn forms_of(&self, rule: &str) -> Vec<&[Form; 3]> {
+        self.rows.iter().filter(|row| row.rule == rule).map(|row| &row.forms).collect()
+    }
+
     /// Returns a hash of the circuit's constraints, without their names, and of its early variables.
     pub fn digest(&self) -> Hash {
         let number = |variable: Variable| match variable {

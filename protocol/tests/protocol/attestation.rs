@@ -1,11 +1,11 @@
-//! A proof as stores and traces hold it, with a share and without.
+//! A proof and its verifying key as stores and traces hold them, in one round and in two.
 
 use serde::Serialize;
 use serde_json::json;
 use sumac_protocol::{
     F,
     encoding::{Bytes, Element},
-    proof::{Attestation, Commitment, Proof, Share},
+    proof::{Attestation, Commitment, Proof, Share, VerifyingKey},
 };
 
 fn plain() -> Attestation {
@@ -70,5 +70,25 @@ fn bytes_of_another_length_a_sum_past_the_field_and_a_long_name_are_refused() {
         let mut json = json!(with_share());
         json[member] = value;
         assert!(serde_json::from_value::<Attestation>(json).is_err(), "{member}");
+    }
+}
+
+#[test]
+fn a_keys_eta_is_the_tail_of_its_deltas_bytes_and_a_key_without_one_has_no_room_for_it() {
+    let (alpha, [beta, gamma, delta, eta]) = (Bytes([1; 48]), [2, 3, 4, 5].map(|n| Bytes([n; 96])));
+    let ic = vec![Bytes([6; 48]); 2];
+    let stored = |tail: &[u8]| {
+        postcard::to_stdvec(&(alpha, beta, gamma, [&delta.0, tail].concat(), &ic)).unwrap()
+    };
+    assert_eq!(stored(&[]), postcard::to_stdvec(&(alpha, beta, gamma, delta, &ic)).unwrap());
+    for (eta, bytes) in [(None, stored(&[])), (Some(eta), stored(&eta.0))] {
+        let key = VerifyingKey { alpha, beta, gamma, delta, eta, ic: ic.clone() };
+        assert_eq!(json!(key).get("eta").is_some(), eta.is_some());
+        assert_eq!(serde_json::from_value::<VerifyingKey>(json!(key)).unwrap(), key);
+        assert_eq!(postcard::to_stdvec(&key).unwrap(), bytes);
+        assert_eq!(postcard::from_bytes(&bytes), Ok(key));
+    }
+    for length in [1, 95, 97, 192] {
+        assert!(postcard::from_bytes::<VerifyingKey>(&stored(&vec![5; length])).is_err());
     }
 }

@@ -2,7 +2,7 @@
 
 use ff::Field;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use sumac_circuits::{circuit::rows, gadgets::poseidon};
+use sumac_circuits::{api::Variable, circuit::rows, gadgets::poseidon};
 use sumac_protocol::{
     field::power_of_two,
     memory::epoch_sum::terms::FIRST_LOOKUP_KIND,
@@ -140,6 +140,12 @@ fn a_lookup_cannot_be_negated_or_switched_off() {
     assert_eq!(broken(&circuit, &negated), [FRACTION].into());
     let off = [limb(0, value), Cheat::new("a fraction", 0, |_| F::ZERO)];
     assert_eq!(broken(&range_check(14, value, 8), &off), [FRACTION].into());
+
+    // Nor is there a weight to choose. The two lookups' fractions come first, before the table's.
+    let matrices = Matrices::compile(&BothRounds::blank(&circuit));
+    for [_, _, weight] in &matrices.forms_of(FRACTION)[..2] {
+        assert_eq!(weight.terms(), [(Variable::One, F::ONE)]);
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use ff::Field;
 use group::{CurveAffine, Group};
 use pairing::{MillerLoopResult as _, MultiMillerLoop};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use crate::{
     F,
@@ -71,7 +71,7 @@ fn g2(bytes: &[u8; 96]) -> Option<G2Affine> {
 
 /// A verifying key, as compressed points.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(remote = "Self", deny_unknown_fields)]
 #[allow(missing_docs)]
 pub struct VerifyingKey {
     pub alpha: Bytes<48>,
@@ -83,6 +83,35 @@ pub struct VerifyingKey {
     pub eta: Option<Bytes<96>>,
     /// One point for the constant 1, then one for each public input.
     pub ic: Vec<Bytes<48>>,
+}
+
+// A binary format finds a field by its position, so it has no room for a field that may be missing.
+// There `η` is the tail of `δ`'s bytes, whose length is stored.
+impl Serialize for VerifyingKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            return Self::serialize(self, serializer);
+        }
+        let mut divisors = self.delta.0.to_vec();
+        divisors.extend(self.eta.iter().flat_map(|eta| eta.0));
+        (self.alpha, self.beta, self.gamma, divisors, &self.ic).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for VerifyingKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            return Self::deserialize(deserializer);
+        }
+        let (alpha, beta, gamma, divisors, ic): (_, _, _, Vec<u8>, _) =
+            Deserialize::deserialize(deserializer)?;
+        let (delta, eta) = match divisors.as_chunks() {
+            ([delta], []) => (Bytes(*delta), None),
+            ([delta, eta], []) => (Bytes(*delta), Some(Bytes(*eta))),
+            _ => return Err(D::Error::custom("a malformed verifying key")),
+        };
+        Ok(Self { alpha, beta, gamma, delta, eta, ic })
+    }
 }
 
 /// Why a verifying key is unfit for use.

@@ -18,7 +18,7 @@ use crate::{
     ops::monitor::{self, Monitor, Status, Watched},
     provers::{Provers, farm, keyring::Keyring, local::Devices},
     server::with_fallbacks,
-    service::Service,
+    service::{Service, limit::EpochLimit},
     tokens::Bearer,
 };
 
@@ -220,7 +220,8 @@ fn api(
     let slots = u64::from(service.largest_batch());
     let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));
     let threads = rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
-    let executor = Arc::new(Executor::new(service.clone(), max_backlog, threads));
+    let limit = EpochLimit::new(service.app, &service.keys, tenant.options.epoch_accesses);
+    let executor = Arc::new(Executor::new(service.clone(), max_backlog, limit, threads));
     let bearer = |name| Bearer::open(tenant.folder.secret_path(name)).map(Arc::new);
     let bearers = Bearers { admin: bearer(ADMIN_TOKEN)?, app: bearer(APP_TOKEN)? };
     Ok((executor.clone(), http::router(executor, bearers, backend)))

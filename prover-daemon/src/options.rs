@@ -153,6 +153,9 @@ pub struct ServiceOptions {
     pub seal_interval: Duration,
     /// An epoch is also sealed once it has this many requests.
     pub epoch_requests: u64,
+    /// Under protocol 2, the most accesses that an epoch's requests may have between them. The daemon
+    /// needs memory for each key that they touch.
+    pub epoch_accesses: u64,
     /// The most requests that may wait for a proof. The default is 64 of the largest batches for each
     /// device, or 1,024 on a farm, four times that under protocol 2, and at least 1,000.
     pub max_backlog: Option<u64>,
@@ -178,6 +181,7 @@ impl Default for ServiceOptions {
             epoch_interval: Duration::from_secs(600),
             seal_interval: Duration::from_secs(1),
             epoch_requests: 4_000_000,
+            epoch_accesses: 4_000_000,
             max_backlog: None,
             retention: None,
             paused: false,

@@ -143,6 +143,9 @@ pub struct ServiceSettings {
     /// Seal an epoch once it has this many requests [default: 4000000]
     #[arg(long, env = "SUMAC_EPOCH_REQUESTS", value_name = "N")]
     epoch_requests: Option<u64>,
+    /// Under protocol 2, the most record accesses in an epoch. Allow 2 KB of memory for each [default: 4000000]
+    #[arg(long, env = "SUMAC_EPOCH_ACCESSES", value_name = "N")]
+    epoch_accesses: Option<u64>,
     /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches for each device, or 1024 such batches on a farm, four times that under protocol 2, and at least 1000 requests]
     #[arg(long, env = "SUMAC_MAX_BACKLOG", value_name = "N")]
     max_backlog: Option<u64>,
@@ -178,6 +181,7 @@ impl ServiceSettings {
         set(&mut options.epoch_interval, self.epoch_seconds.map(Duration::from_secs));
         set(&mut options.seal_interval, self.seal_interval_ms.map(Duration::from_millis));
         set(&mut options.epoch_requests, self.epoch_requests);
+        set(&mut options.epoch_accesses, self.epoch_accesses);
         set(&mut options.paused, self.pause_proving);
         options.max_backlog =
             self.max_backlog.map(|limit| if limit == 0 { u64::MAX } else { limit });

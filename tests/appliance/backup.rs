@@ -126,6 +126,25 @@ fn the_latest_receipt_confirms_a_restore_unless_a_checkpoint_came_later() {
 }
 
 #[test]
+fn nothing_that_is_shown_confirms_a_restore_with_an_epoch_left_to_close() {
+    let service = Service::paused_bank();
+    pay_and_keep_receipt(&service, "receipt");
+    service.save("checkpoint", &service.folder.genesis().unwrap().checkpoint);
+    run(&service, "backup open --dir service", 0, "5 requests");
+    service.client.api.seal().unwrap();
+    run(&service, "backup sealed --dir service", 0, "5 requests");
+
+    let unclosed = "requests from 1 on are not final";
+    for backup in ["open", "sealed"] {
+        run(&service, &format!("restore {backup} --dir {backup}-2 --receipt receipt"), 1, unclosed);
+        let confirm = |grounds| format!("confirm --dir {backup}-2 {grounds}");
+        run(&service, &confirm("--receipt receipt --checkpoint checkpoint"), 1, unclosed);
+        run(&service, &confirm("--checkpoint checkpoint --no-later-receipt"), 1, unclosed);
+        run(&service, &confirm("--risk-signing-twice"), 0, "after request 5");
+    }
+}
+
+#[test]
 fn an_archive_carries_an_upgrade_and_its_keys_past_the_backup() {
     let mut service = archiving_bank();
     run(&service, "backup backups --dir service", 0, "4 requests");
@@ -196,4 +215,7 @@ fn a_backup_an_archive_and_a_restored_folder_of_format_1_are_read() {
     assert_eq!((store.durable(), store.scan(Table::Epochs, &[]).count()), ((7, 1), 1));
 }
 
-also_on_protocol_2!(the_latest_receipt_confirms_a_restore_unless_a_checkpoint_came_later,);
+also_on_protocol_2!(
+    the_latest_receipt_confirms_a_restore_unless_a_checkpoint_came_later,
+    nothing_that_is_shown_confirms_a_restore_with_an_epoch_left_to_close,
+);

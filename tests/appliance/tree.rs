@@ -87,14 +87,16 @@ fn a_folder_that_is_confirmed_forgets_its_attempts_at_its_next_start_and_only_th
 
 #[test]
 fn a_restore_pins_the_keys_of_an_upgrade_that_only_the_archive_has() {
-    let service = archiving_bank();
+    let mut service = archiving_bank();
     run(&service, "backup backups --dir service", "4 requests");
     let (folder, keys) = &*LARGER_LEDGER_KEYS;
     std::os::unix::fs::symlink(folder, service.path("larger")).unwrap();
     run(&service, "upgrade --dir service --keys larger", "now proves");
     run(&service, "restore backups --dir restored --archive archive", "after request 4");
+    service.folder = Folder::new(service.path("restored"));
+    service.restart(|options| options.service.paused = true);
 
-    let pins: Pins = read_json(&Folder::new(service.path("restored")).pins()).unwrap();
+    let pins: Pins = read_json(&service.folder.pins()).unwrap();
     let mut wanted = LEDGER_KEYS.1.pins().into_iter().chain(keys.pins());
     assert!(wanted.all(|pin| pins.keys.contains(&pin)));
     assert_eq!(pins.keys.len(), keys.circuits.len(), "a key is pinned twice");

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use sumac_circuits::sizes::accesses;
-use sumac_protocol::{memory::set_hash::changes::Changes, service::Mode};
 use sumac_storage::{JournalPosition, StoreError, Table};
 
 use super::stage::Failure;
 use crate::{
     ServiceOptions,
-    service::{Service, Watermarks, stored::Tables},
+    service::{Service, Watermarks, limit::EpochLimit, stored::Tables},
 };
 
 /// How often the sealer looks unasked at the clock, which a test may move, and at whether the store
@@ -22,18 +20,6 @@ const MAX_UNCLOSED_BY_ITSELF: u64 = 2;
 /// An epoch of this many batches is sealed whatever else holds, to keep its line in the trace short.
 const MAX_BATCHES: u64 = 200_000;
 
-/// An epoch is sealed once its Δ could take this many bytes, which are twice as many in the trace.
-const MAX_CHANGES_BYTES: usize = 256 << 20;
-
-/// The number of requests whose Δ could take [`MAX_CHANGES_BYTES`].
-fn max_requests(service: &Service) -> u64 {
-    if service.keys.mode == Mode::Private {
-        return u64::MAX;
-    }
-    let record = Changes::max_record_bytes(service.app.shape().value_fields);
-    (MAX_CHANGES_BYTES / (accesses(service.app) * record)) as u64
-}
-
 /// When epochs are sealed.
 #[derive(Clone, Copy)]
 pub(super) struct Schedule {
@@ -41,6 +27,8 @@ pub(super) struct Schedule {
     pub interval: Duration,
     /// An epoch is sealed once it has this many requests.
     pub requests: u64,
+    /// An epoch of this many requests is sealed even if audits lag.
+    pub max_requests: u64,
     pub demand: Option<Demand>,
 }
 
@@ -55,8 +43,14 @@ pub(super) struct Demand {
 
 impl Schedule {
     /// The schedule by time and by count alone.
-    pub fn of(options: &ServiceOptions) -> Self {
-        Self { interval: options.epoch_interval, requests: options.epoch_requests, demand: None }
+    pub fn of(service: &Service, options: &ServiceOptions) -> Self {
+        let limit = EpochLimit::new(service.app, &service.keys, options.epoch_accesses);
+        Self {
+            interval: options.epoch_interval,
+            requests: options.epoch_requests,
+            max_requests: limit.seal_at,
+            demand: None,
+        }
     }
 
     /// The age at which the open epoch is to be sealed, as things stand.
@@ -83,7 +77,6 @@ fn stored_age(service: &Service, epoch: u64) -> Result<Duration, StoreError> {
 }
 
 pub(super) fn run(service: &Service, schedule: Schedule) -> Result<(), Failure> {
-    let max_requests = max_requests(service);
     // An epoch, a reading of the clock's `elapsed`, and the epoch's age at that reading.
     let (mut timed_epoch, mut timed_at, mut age_then) = (0, Duration::ZERO, Duration::ZERO);
     let (mut seen, mut pause) = (0, Duration::ZERO);
@@ -110,7 +103,7 @@ pub(super) fn run(service: &Service, schedule: Schedule) -> Result<(), Failure> 
         }
         let unclosed = (position.epoch - 1).saturating_sub(closed);
         let due = left.is_zero() && unclosed < MAX_UNCLOSED_BY_ITSELF;
-        let full = count >= max_requests || cutting >= (position.epoch, MAX_BATCHES);
+        let full = count >= schedule.max_requests || cutting >= (position.epoch, MAX_BATCHES);
         if due || full {
             service.seal()?;
         }

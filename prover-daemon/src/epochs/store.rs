@@ -12,6 +12,8 @@ use crate::service::{
     stored::{Cut, JournalEntry, StoredBatch, Tables, decode},
 };
 
+pub(super) const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
+
 /// A batch's key, and its circuit over the requests in the journal.
 pub(super) fn batch_circuit(
     service: &Service,

@@ -30,18 +30,16 @@ use sumac_circuits::slot::{ADMIN_KEY, NONCES, OWNER};
 use sumac_protocol::{F, request::NonceWindow};
 use sumac_storage::JournalPosition;
 
-use crate::service::Service;
+use crate::service::{Service, limit::EpochLimit};
 
 pub(crate) use error::{Cause, RequestError};
 pub(crate) use read_set::checking_reads;
 pub(crate) use request::Request;
 
-/// The most requests in an epoch, which keeps its line in the trace within what a verifier reads.
-const MAX_EPOCH_REQUESTS: u64 = 8_000_000;
-
 pub(crate) struct Executor {
     pub service: Arc<Service>,
     pub max_backlog: u64,
+    limit: EpochLimit,
     /// Apart from rayon's global pool, where a CPU prover would make requests wait.
     threads: ThreadPool,
     /// The last request that used a record without holding its lock. Only a `ReadSet` uses it.
@@ -73,8 +71,13 @@ impl Placed {
 }
 
 impl Executor {
-    pub fn new(service: Arc<Service>, max_backlog: u64, threads: ThreadPool) -> Self {
-        Self { service, max_backlog, threads, unlocked_write: AtomicU64::default() }
+    pub fn new(
+        service: Arc<Service>,
+        max_backlog: u64,
+        limit: EpochLimit,
+        threads: ThreadPool,
+    ) -> Self {
+        Self { service, max_backlog, limit, threads, unlocked_write: AtomicU64::default() }
     }
 
     /// Runs one caller's requests in the order given, and returns once they are durable. They are made
@@ -177,7 +180,7 @@ impl Executor {
         self.service.marks(|marks| match &marks.halted {
             Some(reason) => Err(Cause::Halted(reason.clone()).into()),
             None if marks.is_full(seq, self.max_backlog)
-                || seq - last_seal > MAX_EPOCH_REQUESTS =>
+                || seq - last_seal > self.limit.refuse_at =>
             {
                 let waiting = (seq - 1).saturating_sub(marks.finalised);
                 Err(Cause::Backlog(waiting).into())

@@ -3,7 +3,8 @@
 //! A restore leaves `restored.json`, and a copy is known by its [place](super::place). The store of
 //! either takes no write until it is confirmed. Only an archive
 //! can show that nothing came after a backup. A receipt or a checkpoint can show that something did,
-//! and otherwise counts only with the operator's word that it is the latest.
+//! and otherwise counts only with the operator's word that it is the latest, in a store that has no
+//! epoch left to close.
 
 use std::path::{Path, PathBuf};
 

@@ -3,6 +3,7 @@
 pub(crate) mod companion;
 pub(crate) mod history;
 mod journal;
+pub(crate) mod limit;
 mod log;
 #[cfg(feature = "testing")]
 pub(crate) mod lying;

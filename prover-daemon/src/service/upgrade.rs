@@ -6,19 +6,24 @@
 
 use std::path::Path;
 
+use sumac_circuits::memory::epoch_sum::layout::Room;
 use sumac_framework::app::{AnyApp, Registry};
 use sumac_host::lock::FolderLock;
-use sumac_protocol::{keys::KeySet, operator::Operator, trace::upgrade::Upgrade};
+use sumac_protocol::{
+    keys::{KeySet, Protocol},
+    operator::Operator,
+    trace::upgrade::Upgrade,
+};
 use sumac_storage::Table;
 
-use super::{Service, stored::chunk_key};
+use super::{Service, limit::Footprint, stored::chunk_key};
 use crate::{StartError, folder::Folder};
 
 /// Upgrades the service in `folder`, after its last closed epoch.
 ///
 /// `new_keys` is shown the keys in force. It writes others to the folder given, or returns `None`.
 /// Requests that are not yet final are proved again under new keys, unless those are for another
-/// version of the app: then there must be none.
+/// version of the app: then there must be none. Nor may they be too many for one epoch under those keys.
 pub fn upgrade<E: From<StartError>>(
     folder: &Folder,
     registry: &Registry,
@@ -49,8 +54,13 @@ fn apply(
         return Err(StartError::OtherProtocol(protocol));
     }
     let new_version = keys.as_ref().is_some_and(|keys| keys.version != service.keys.version);
-    if new_version && executed > progress.requests {
-        return Err(StartError::NotFinal(executed - progress.requests));
+    let unclosed = executed.saturating_sub(progress.requests);
+    // Smaller circuits make more proofs of an epoch that is sealed already, and so a longer line.
+    let is_outgrown =
+        |keys: &KeySet| unclosed > Footprint::of(service.app).most_in_a_line(&Room::all(keys));
+    let is_too_long = protocol == Protocol::EpochSum && keys.as_ref().is_some_and(is_outgrown);
+    if (new_version && unclosed > 0) || is_too_long {
+        return Err(StartError::NotFinal(unclosed));
     }
 
     let seed = rotate

@@ -7,6 +7,10 @@ use crate::{
     frame::{Change, Frame, Mark},
 };
 
+/// About the most that [`Store::written`] reads while it holds the store's locks. Once a pruning or a
+/// reopening waits for one of them, so does every other reader.
+const STEP_BYTES: usize = 1 << 20;
+
 impl Store {
     /// The journal's entries for `range`, all of which have to be durable. Those that are pruned come
     /// from the archive.
@@ -45,19 +49,35 @@ impl Store {
     /// The last record that the requests of `range` wrote under each key. It reads only their frames,
     /// which have to be durable and not pruned.
     pub fn written(&self, range: RangeInclusive<u64>) -> Result<BTreeMap<Key, Record>> {
+        let mut from = Mark { seq: *range.start(), step: 0 };
         let (mut records, mut wanted) = (BTreeMap::new(), range.peekable());
+        while wanted.peek().is_some() {
+            from = self.add_written(from, &mut wanted, &mut records)?;
+        }
+        Ok(records)
+    }
+
+    /// Adds to `records` what the next requests `wanted` wrote, from about [`STEP_BYTES`] of the frames
+    /// at `from`. Returns where to go on.
+    fn add_written(
+        &self,
+        mut from: Mark,
+        wanted: &mut Peekable<RangeInclusive<u64>>,
+        records: &mut BTreeMap<Key, Record>,
+    ) -> Result<Mark> {
         let pruned = self.pruned.read();
-        let Some(&seq) = wanted.peek() else { return Ok(records) };
-        if seq <= pruned.requests() {
+        if let Some(&seq) = wanted.peek().filter(|seq| **seq <= pruned.requests()) {
             return Err(StoreError::Pruned(seq));
         }
         self.with_database(|database| {
-            let mut frames = database.frames_from(Mark { seq, step: 0 });
-            while let Some(&next) = wanted.peek() {
+            let (mut frames, mut bytes) = (database.frames_from(from), 0);
+            while let Some(&next) = wanted.peek().filter(|_| bytes < STEP_BYTES) {
                 let frame = frames.next().transpose()?;
                 let frame = frame.filter(|frame| frame.previous.requests() < next);
                 let frame = frame.ok_or(StoreError::Journal("a part of it is missing"))?;
-                if frame.point.mark.step > 0 {
+                let Mark { seq, step } = frame.point.mark;
+                (from, bytes) = (Mark { seq, step: step + 1 }, bytes + frame.bytes.len());
+                if step > 0 {
                     continue;
                 }
                 let Change::Requests(commits) = frame.change()? else { continue };
@@ -68,7 +88,7 @@ impl Store {
                     }
                 }
             }
-            Ok(records)
+            Ok(from)
         })
     }
 
@@ -86,5 +106,34 @@ impl Store {
             entries.extend(wanted.next_if_eq(&seq).map(|_| commit.entry));
         }
         Ok(entries.len() > before)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Commit, StoreKey, Table};
+
+    #[test]
+    fn a_long_epoch_is_read_in_bounded_steps_that_miss_no_frame() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::create(folder.path(), &StoreKey::new(&[0; 32])).unwrap();
+        let value = |seq: u8| vec![seq; if seq < 3 { STEP_BYTES } else { 1 }];
+        for seq in 1..=4 {
+            let records = vec![([seq; 32], value(seq))];
+            let commit: Commit = Commit { records, ..Commit::default() };
+            store.append(store.lock([]), |_| Ok::<_, ()>(vec![commit])).unwrap();
+            store.put(&[(Table::Notes, vec![seq], vec![0; STEP_BYTES])]).unwrap();
+        }
+
+        // Frames that hold no request count towards a step too.
+        let (mut wanted, mut records) = ((1..=4).peekable(), BTreeMap::new());
+        let mut from = Mark { seq: 1, step: 0 };
+        for count in [1, 1, 2, 2, 3, 4] {
+            from = store.add_written(from, &mut wanted, &mut records).unwrap();
+            assert_eq!(records.len(), count);
+        }
+        let record = |seq: u8| ([seq; 32], Record { time: seq.into(), value: value(seq) });
+        assert!(store.written(1..=4).unwrap().into_iter().eq((1..=4).map(record)));
     }
 }

@@ -4,7 +4,7 @@ use std::{os::unix::fs::symlink, path::PathBuf};
 
 use sumac_apps::built_in;
 use sumac_groth16::{BackendError, Device};
-use sumac_protocol::{keys::KeySet, receipt::Status};
+use sumac_protocol::{keys::KeySet, receipt::Status, trace::Attestation};
 use sumac_prover_daemon::{
     Daemon, Exit, StartError,
     folder::Folder,
@@ -37,15 +37,15 @@ fn half_proved() -> (Service, ReceiptReport) {
 }
 
 #[test]
-fn wrong_commitments_cost_new_attempts_and_not_the_epoch() {
-    // Every commitment of the first attempt is wrong, and so is at least one of the second.
-    let device = Device::cpu().with_commitment_faults(0, vec![BackendError::WrongResult; 4]);
+fn wrong_commitments_cost_a_new_attempt_and_not_the_epoch() {
+    // Every commitment of the first attempt is wrong. The first that is found ends the attempt.
+    let device = Device::cpu().with_commitment_faults(0, vec![BackendError::WrongResult; 3]);
     let service = ledger(|options| options.devices = vec![device]);
     let created = service.run(&create());
     service.close();
     assert_eq!(service.finalised(&created).receipt, created.receipt);
     assert_eq!(proofs_served(&service), 3, "an attempt has a batch, a node proof and a leaf proof");
-    assert!(metric(&service.url(), "wrong_commitments") >= 2.0);
+    eventually(|| (metric(&service.url(), "wrong_commitments") >= 1.0).then_some(()));
     assert_eq!(status(&service).services[0].epochs_sealed, 1);
 }
 
@@ -96,15 +96,25 @@ fn a_batch_that_is_stored_without_its_epoch_is_not_served() {
 
 #[test]
 fn an_attempt_that_has_drawn_other_challenges_makes_no_more_sums() {
-    let (mut service, _) = half_proved();
-    let mut attempt = stored_attempt(&service.folder).unwrap();
-    *attempt.last_mut().unwrap() ^= 1;
-    let store = service.folder.open_store().unwrap();
-    store.put(&[(Table::Chunks, ATTEMPT.to_vec(), attempt)]).unwrap();
-    drop(store);
-    service.restart(|_| ());
-    service.close();
-    assert_eq!(proofs_made(&service), proofs_served(&service), "the stored proof was kept");
+    for has_drawn_others in [false, true] {
+        let (mut service, _) = half_proved();
+        let mut attempt = stored_attempt(&service.folder).unwrap();
+        *attempt.last_mut().unwrap() ^= u8::from(has_drawn_others);
+        let store = service.folder.open_store().unwrap();
+        store.put(&[(Table::Chunks, ATTEMPT.to_vec(), attempt)]).unwrap();
+        let stored: Vec<_> = store.scan(Table::Chunks, &[]).map(|entry| entry.unwrap().1).collect();
+        drop(store);
+        service.restart(|_| ());
+        service.close();
+
+        // The masks are early values, so the same masks give the same commitment.
+        let epoch = service.client.api.get::<EpochReport>("/epochs/1", &[]).unwrap().entry.unwrap();
+        let is_old = |proof: &Attestation| {
+            let commitment = proof.share.unwrap().commitment.0.0;
+            stored.iter().any(|value| value.ends_with(&commitment))
+        };
+        assert_eq!(epoch.proofs().map(is_old).collect::<Vec<_>>(), [!has_drawn_others; 3]);
+    }
 }
 
 #[test]

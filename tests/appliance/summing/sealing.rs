@@ -76,6 +76,25 @@ fn a_full_backlog_forces_a_seal_and_turns_requests_away_until_they_are_final() {
 }
 
 #[test]
+fn no_epoch_runs_past_its_accesses_however_many_are_unclosed() {
+    // A request of the ledger has three accesses.
+    let service = ledger(|options| {
+        (options.service.paused, options.service.epoch_accesses) = (true, 3 * 2);
+        options.service.epoch_interval = Duration::MAX;
+    });
+    service.run(&create());
+    // One call places its requests faster than the sealer looks.
+    let requests = (1..8).map(|number| service.sign(&issue("nobody", 5), nonce(number + 8)));
+    let body =
+        serde_json::to_vec(&serde_json::json!({ "requests": Vec::from_iter(requests) })).unwrap();
+    eventually(|| {
+        assert_eq!(service.post("/requests/bulk", &body).0, 200);
+        (service.executed() == 8 && spans(&service).last()?.1 == 8).then_some(())
+    });
+    assert_eq!(spans(&service), [(1, 2), (3, 4), (5, 6), (7, 8)]);
+}
+
+#[test]
 fn a_full_batch_is_committed_before_the_seal_and_not_proved() {
     let service = ledger(|_| ());
     let slots = u64::from(LEDGER_KEYS.1.circuits[0].capacity);

@@ -9,21 +9,26 @@
 //!    attempts.
 //!
 //! Each result is stored under its attempt's nonce, so one that comes late cannot enter a later attempt.
+//! A stage that starts again can queue a job twice, so a result is never replaced: the challenges may
+//! have been drawn from it.
 //!
 //! See docs/protocol-2.md#hiding.
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_protocol::{
-    encoding::Hash,
+    encoding::{Hash, Transcript},
     memory::epoch_sum::{hiding::Attempt, terms::Challenges},
     service::EpochNumber,
 };
 use sumac_storage::{Store, StoreError, Table};
 
-use crate::service::{
-    Service,
-    stored::{Cut, Put, Tables, chunk_key, encode},
+use crate::{
+    epochs::store::MISSING,
+    service::{
+        Service,
+        stored::{Cut, Tables, chunk_key, encode},
+    },
 };
 
 /// The attempt in force at an unclosed epoch.
@@ -131,20 +136,63 @@ impl Results {
 
     /// Loads an item that is known to have been written.
     pub fn require<T: DeserializeOwned>(self, store: &Store, item: Item) -> Result<T, StoreError> {
-        self.load(store, item)?.ok_or(StoreError::Damaged("part of an epoch is missing"))
+        self.load(store, item)?.ok_or(MISSING)
     }
 
     pub fn has(self, store: &Store, item: Item) -> Result<bool, StoreError> {
         Ok(store.get(Table::Chunks, &self.key(item))?.is_some())
     }
 
-    /// The write that stores `value` as `item`.
-    pub fn to_put(self, item: Item, value: &impl Serialize) -> Put {
-        (Table::Chunks, self.key(item), encode(value))
+    /// Stores the encoded `items` in one write, unless one of them is there already.
+    pub fn keep_first(self, store: &Store, items: Vec<(Item, Vec<u8>)>) -> Result<(), StoreError> {
+        let _alone =
+            store.lock([&Transcript::new("results").bytes(self.key(Item::Proof)).finish().0]);
+        // A write that has failed may still be made, and would then be the first.
+        store.sync_if_failing()?;
+        let mut entries = Vec::new();
+        for (item, value) in items {
+            if self.has(store, item)? {
+                return Ok(());
+            }
+            entries.push((Table::Chunks, self.key(item), value));
+        }
+        store.put(&entries)
     }
 
     fn key(self, item: Item) -> Vec<u8> {
         let Attempt { epoch, nonce } = self.attempt;
         [&epoch.0.to_be_bytes()[..], b"r", &nonce.0, &encode(&(self.subject, item))].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use sumac_storage::StoreKey;
+
+    use super::*;
+
+    #[test]
+    fn of_several_results_for_one_proof_only_the_first_is_ever_stored() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::create(folder.path(), &StoreKey::new(&[0; 32])).unwrap();
+        let attempt = Attempt::fresh(EpochNumber(1));
+        let results = Results { attempt, subject: Subject::Audit(0) };
+        let items = [Item::Commitment, Item::Statement];
+        let keep = |value: u8| {
+            results.keep_first(&store, items.map(|item| (item, encode(&value))).into()).unwrap();
+            items.map(|item| results.require::<u8>(&store, item).unwrap())
+        };
+        let seen = thread::scope(|scope| {
+            [1, 2, 3, 4]
+                .map(|value| scope.spawn(move || keep(value)))
+                .map(|job| job.join().unwrap())
+        });
+        let first = [seen[0][0]; 2];
+        assert_eq!((seen, keep(5)), ([first; 4], first));
+
+        results.keep_first(&store, vec![(Item::Proof, encode(&6u8))]).unwrap();
+        assert_eq!(results.require::<u8>(&store, Item::Proof).unwrap(), 6);
     }
 }

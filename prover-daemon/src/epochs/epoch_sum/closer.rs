@@ -23,6 +23,7 @@ use crate::{
         Pool,
         close::{self, Verified},
         stage::{Failure, persist, wait_until},
+        store::MISSING,
     },
     service::{
         Service,
@@ -41,8 +42,6 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
 
 /// The most batches that one write stores.
 const BATCHES_PER_WRITE: usize = 64;
-
-const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
 
 /// What the threads share.
 pub(super) struct Closers {
@@ -92,9 +91,9 @@ impl Closers {
         drop(changing);
         service.mark(|marks| marks.advanced = marks.advanced.max(epoch));
 
-        for pause in PAUSES.build() {
+        for (voided, pause) in PAUSES.build().enumerate() {
             let attempt = self.attempts.current(&service.store, epoch)?;
-            let rounds = Rounds { pool, attempt, first, seal, audit: &audit };
+            let rounds = Rounds { pool, attempt, voided, first, seal, audit: &audit };
             if let Some(cuts) = self.prove(&rounds, lead)? {
                 return self.close(&rounds, &cuts);
             }

@@ -8,14 +8,16 @@
 //! |---|---|
 //! | [`attempt`] | An attempt at an epoch, and its commitments and proofs in the store |
 //! | [`tree`] | The stored tree, and the audit's work for each sealed epoch |
-//! | [`work`], [`work`], [`statement`], [`sum`], [`submit`] | A job, what it has to state, and its way to a device or a worker |
-//! | [`rounds`] | The two rounds of each of an epoch's proofs |
+//! | [`work`], [`statement`], [`sum`], [`submit`] | A proof's data, what it has to state, and its way to a device or a worker |
+//! | [`job`] | One proof's jobs, and the storing of their results |
+//! | [`rounds`] | One attempt's way through both rounds |
 //! | [`closer`] | The threads that take each epoch from its seal to the log |
 //!
 //! See docs/protocol-2.md#an-epochs-way-through.
 
 pub(crate) mod attempt;
 mod closer;
+mod job;
 mod rounds;
 pub(crate) mod statement;
 mod submit;
@@ -43,11 +45,11 @@ pub(super) fn start(pool: &Pool, options: &ServiceOptions, max_backlog: u64) -> 
     // deadline, and only an epoch's last one is short.
     let batches = pool.clone();
     stage::start("batcher", service, move |service| {
-        cut::run(service, Duration::MAX, |cut| rounds::commit_early(&batches, &attempts, cut))
+        cut::run(service, Duration::MAX, |cut| job::commit_early(&batches, &attempts, cut))
     })?;
 
     let demand = Demand { min_interval: options.seal_interval, max_backlog };
-    let schedule = Schedule { demand: Some(demand), ..Schedule::of(options) };
+    let schedule = Schedule { demand: Some(demand), ..Schedule::of(service, options) };
     stage::start("sealer", service, move |service| sealer::run(service, schedule))?;
 
     for turn in 0..closer::THREADS {

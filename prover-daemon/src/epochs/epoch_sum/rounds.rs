@@ -1,24 +1,17 @@
-//! The two rounds of each of an epoch's proofs. A result that is in the store is not made again.
+//! One attempt's way through both rounds. A result that is in the store is not made again.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
-    },
+    sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
 use serde::de::DeserializeOwned;
-use sumac_circuits::memory::epoch_sum::{
-    leaf::LeafCircuit,
-    node::{NodeCircuit, States},
-};
+use sumac_circuits::memory::epoch_sum::node::States;
 use sumac_protocol::{
-    encoding::elements,
-    keys::{CircuitKey, Role},
+    keys::Role,
     memory::epoch_sum::{
         audit::{self, AuditProof, AuditStatement, TreeAudit},
-        hiding::{Attempt, Hiding, Link},
+        hiding::Attempt,
         terms::{Challenges, bind},
     },
     trace::{Batch, BatchStatement, Epoch, EpochStatement},
@@ -26,113 +19,24 @@ use sumac_protocol::{
 use sumac_storage::{Seal, StoreError};
 
 use super::{
-    attempt::{Attempts, Item, Results, Subject},
-    submit::{Proved, Work},
-    tree::{self, Sealed, Slots},
+    attempt::{Item, Results, Subject},
+    job::{Job, Tally, audit_key},
+    tree::Sealed,
 };
 use crate::{
     epochs::{
         Pool,
         stage::{Failure, wait_until, wait_while_paused},
-        store::batch_circuit,
     },
-    service::{Service, stored::Cut},
+    service::stored::Cut,
 };
-
-/// A proof of one attempt, as a device or a worker is asked for it.
-struct Job<'a> {
-    results: Results,
-    name: String,
-    key: &'a CircuitKey,
-    work: Work,
-    hiding: Hiding,
-}
-
-impl<'a> Job<'a> {
-    fn of_batch(service: &'a Service, attempt: Attempt, cut: Cut) -> Result<Self, StoreError> {
-        let (key, circuit) = batch_circuit(service, cut)?;
-        let links = Link::around_batch(cut.first, cut.count.into());
-        Ok(Self {
-            results: Results { attempt, subject: Subject::Batch(cut) },
-            name: format!("the batch from request {}", cut.first),
-            key,
-            work: Work::Batch(circuit),
-            hiding: Hiding::derive(&service.blinder, attempt, links),
-        })
-    }
-
-    /// Queues the first round. `done` is called once the commitment is durable.
-    fn commit(self, pool: &Pool, done: impl Fn(&Service) + Send + 'static) -> Result<(), Failure> {
-        let Self { results, name, key, work, hiding } = self;
-        let (name, fingerprint) = (format!("the commitment to {name}"), pool.fingerprint(key));
-        pool.commit(name, key, work, hiding, move |service, output, commitment| {
-            let mut entries = vec![results.to_put(Item::Commitment, &commitment)];
-            if let Some(output) = output {
-                let delta = bind(fingerprint, commitment);
-                let statement = BatchStatement { delta, ..output.statement.clone() };
-                let levels: Vec<_> =
-                    output.tree.levels.iter().map(|level| elements(level)).collect();
-                entries.push(results.to_put(Item::Statement, &statement));
-                entries.push(results.to_put(Item::Receipts, &levels));
-            }
-            service.store.put(&entries)?;
-            done(service);
-            Ok(())
-        })
-    }
-
-    /// Queues the second round, whose outcome goes to `tally`.
-    fn prove(self, pool: &Pool, challenges: Challenges, tally: Arc<Tally>) -> Result<(), Failure> {
-        let Self { results, name, key, work, hiding } = self;
-        let commitment = results.require(&pool.service.store, Item::Commitment)?;
-        let operations = match results.subject {
-            Subject::Batch(cut) => cut.count.into(),
-            Subject::Audit(_) => 0,
-        };
-        let job = name.clone();
-        let finish = move |service: &Service, proved| {
-            match proved {
-                Proved::Holds(proof) => {
-                    service.store.put(&[results.to_put(Item::Proof, &proof)])?;
-                    tally.finished.fetch_add(1, SeqCst);
-                }
-                Proved::WrongCommitment => {
-                    let epoch = results.attempt.epoch.0;
-                    tracing::error!(job, epoch, "a wrong commitment: the epoch is proved again");
-                    tally.is_void.store(true, SeqCst);
-                    service.mark(|marks| marks.wrong_commitments += 1);
-                }
-            }
-            Ok(())
-        };
-        pool.prove_committed(name, key, work, hiding, commitment, challenges, operations, finish)
-    }
-}
-
-/// Commits to a batch that has just been cut, or that an earlier process cut.
-pub(super) fn commit_early(pool: &Pool, attempts: &Attempts, cut: Cut) -> Result<(), Failure> {
-    let service = &*pool.service;
-    let attempt = attempts.current(&service.store, cut.epoch)?;
-    let done = move |service: &Service| service.mark(|marks| marks.commit(&cut));
-    if (Results { attempt, subject: Subject::Batch(cut) }).has(&service.store, Item::Commitment)? {
-        done(service);
-        return Ok(());
-    }
-    Job::of_batch(service, attempt, cut)?.commit(pool, done)
-}
-
-/// How the jobs of one round have fared.
-#[derive(Default)]
-struct Tally {
-    finished: AtomicU32,
-    /// Whether a commitment has turned out to be wrong.
-    is_void: AtomicBool,
-}
 
 /// One attempt at a sealed epoch whose tree has advanced.
 pub(super) struct Rounds<'a> {
     pub pool: &'a Pool,
     pub attempt: Attempt,
+    /// The number of earlier attempts at the epoch that this process has found void.
+    pub voided: usize,
     /// The epoch's first request.
     pub first: u64,
     pub seal: Seal,
@@ -153,7 +57,7 @@ impl Rounds<'_> {
             wait_while_paused(service)?;
             let tally = tally.clone();
             self.job(subject)?
-                .commit(self.pool, move |_| _ = tally.finished.fetch_add(1, SeqCst))?;
+                .commit(self.pool, self.voided, move |_| _ = tally.finished.fetch_add(1, SeqCst))?;
         }
         wait_until(service, |_| tally.finished.load(SeqCst) as usize >= missing.len())
     }
@@ -256,53 +160,19 @@ impl Rounds<'_> {
         Ok([nodes, leaves])
     }
 
-    fn audit_key(&self, index: usize) -> Result<&CircuitKey, StoreError> {
-        let part = &self.audit.parts[index];
-        let key = self.pool.service.circuits(part.role).find(|key| key.size == part.size);
-        key.ok_or(StoreError::Damaged("a part of an audit of a size that has no key"))
-    }
-
     fn audit_statement(&self, index: usize) -> Result<AuditStatement, StoreError> {
-        let key = self.audit_key(index)?;
+        let key = audit_key(&self.pool.service, &self.audit.parts[index])?;
         let commitment = self.require(Subject::Audit(index), Item::Commitment)?;
         Ok(AuditStatement { size: key.size, binding: bind(self.pool.fingerprint(key), commitment) })
     }
 
     fn job(&self, subject: Subject) -> Result<Job<'_>, StoreError> {
+        let Self { pool, attempt, first, seal, audit, .. } = *self;
         match subject {
-            Subject::Batch(cut) => Job::of_batch(&self.pool.service, self.attempt, cut),
-            Subject::Audit(index) => self.audit_job(index),
+            Subject::Batch(cut) => Job::of_batch(&pool.service, attempt, cut),
+            Subject::Audit(index) => {
+                Job::of_audit(&pool.service, attempt, [first, seal.last], audit, index)
+            }
         }
-    }
-
-    fn audit_job(&self, index: usize) -> Result<Job<'_>, StoreError> {
-        let Self { pool, attempt, first, seal, audit } = *self;
-        let (service, key) = (&*pool.service, self.audit_key(index)?);
-        let links = Link::around_audit(index as u64, audit.parts.len() as u64, first, seal.last);
-        let hiding = Hiding::derive(&service.blinder, attempt, links);
-        let (value_fields, masks) = (service.app.shape().value_fields, hiding.masks);
-        let (size, capacity) = (key.size, key.capacity as usize);
-        let work = match tree::part(service, seal.epoch, index)? {
-            Slots::Nodes(changes) => {
-                // Only the proof that opens the states is given their openings.
-                let opens = index == 0;
-                let states = if opens { audit.states } else { audit.states.without_openings() };
-                Work::Nodes(NodeCircuit {
-                    value_fields,
-                    size,
-                    capacity,
-                    masks,
-                    states,
-                    opens,
-                    changes,
-                })
-            }
-            Slots::Leaves(changes) => {
-                Work::Leaves(LeafCircuit { value_fields, size, capacity, masks, changes })
-            }
-        };
-        let results = Results { attempt, subject: Subject::Audit(index) };
-        let name = format!("part {index} of the audit of epoch {}", seal.epoch);
-        Ok(Job { results, name, key, work, hiding })
     }
 }

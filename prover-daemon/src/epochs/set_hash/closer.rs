@@ -19,6 +19,7 @@ use crate::{
     epochs::{
         Pool, close,
         stage::{Failure, wait_until, wait_while_paused},
+        store::MISSING,
     },
     service::{
         Service,
@@ -28,8 +29,6 @@ use crate::{
 
 /// The most deleted records that one epoch removes from the disk. The rest do no harm there.
 const MAX_REMOVALS: usize = 1 << 22;
-
-const MISSING: StoreError = StoreError::Damaged("part of an epoch is missing");
 
 pub(super) fn run(pool: &Pool) -> Result<(), Failure> {
     let service = &*pool.service;

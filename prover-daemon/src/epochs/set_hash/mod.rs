@@ -24,7 +24,7 @@ use crate::{
 
 /// Starts the stages that lead from the journal to closed epochs.
 pub(super) fn start(pool: &Pool, options: &ServiceOptions) -> io::Result<()> {
-    let (batch_deadline, schedule) = (options.batch_deadline, Schedule::of(options));
+    let (batch_deadline, schedule) = (options.batch_deadline, Schedule::of(&pool.service, options));
     let (service, batches, epochs) = (&pool.service, pool.clone(), pool.clone());
     stage::start("batcher", service, move |service| {
         cut::run(service, batch_deadline, |cut| prove_batch(&batches, cut))

@@ -9,7 +9,7 @@ use sumac_protocol::{
 };
 use sumac_wire::Problem;
 
-use super::{PrunedFrom, resume::pin_upgrades};
+use super::PrunedFrom;
 use crate::{
     StartError,
     folder::{
@@ -24,7 +24,8 @@ use crate::{
 pub enum Assurance<'a> {
     /// The service catches up with this archive, and keeps it.
     Archive(&'a Path),
-    /// These receipts and checkpoints are the latest that anyone holds.
+    /// These receipts and checkpoints are the latest that anyone holds. That confirms only a store whose
+    /// requests are all final.
     Latest {
         /// One of the receipts has to be for the store's last request.
         receipts: &'a [Receipt],
@@ -72,6 +73,12 @@ pub enum GuardError {
         "the checkpoint matches, but says nothing of requests that ran after it: show the latest receipt too"
     )]
     NoReceipt,
+    #[error(
+        "the restore's requests from {0} on are not final, and the original may have signed their \
+         checkpoint since: this service would sign a different one. Use the archive or a later backup, \
+         or pass --risk-signing-twice if you know that the original closed no further epoch"
+    )]
+    NotFinal(u64),
 }
 
 /// Lets the restored or copied service in `folder`, which is stopped, go on. Returns how many
@@ -106,7 +113,6 @@ pub fn confirm(
     }
     weighed?;
     lower(folder)?;
-    pin_upgrades(folder, &service);
     Ok(service.store.durable().0)
 }
 
@@ -137,10 +143,14 @@ fn weigh(
         }
         latest_checkpoint |= size == log_size;
     }
+    // A daemon closes an epoch unasked, and no receipt shows that it has not. To close that epoch again
+    // gives another checkpoint of the same size: the seal's time, the cuts or the attempt would differ.
+    let finalised = service.marks(|marks| marks.finalised);
     match receipts.iter().map(|receipt| receipt.seq).max() {
         Some(seq) if seq < last => Err(GuardError::NotLatest(last)),
         None if !latest_checkpoint => Err(GuardError::OldCheckpoint),
         None if !no_later_receipt => Err(GuardError::NoReceipt),
+        _ if finalised < last => Err(GuardError::NotFinal(finalised + 1)),
         _ => Ok(()),
     }
 }

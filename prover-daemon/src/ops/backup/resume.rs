@@ -28,7 +28,7 @@ pub(crate) fn resume(folder: &Folder, service: &Service) -> Result<(), StartErro
 
 /// Adds to the service's pin file the keys of each upgrade in its log, since a backup's pin file lacks
 /// those that came from the archive. A service runs without that file, so a failure is only logged.
-pub(super) fn pin_upgrades(folder: &Folder, service: &Service) {
+fn pin_upgrades(folder: &Folder, service: &Service) {
     let history = service.history.read();
     let sets = history.bookmark.upgrades.iter().flat_map(|upgrade| &upgrade.keys);
     if let Err(error) = pin(folder, sets) {

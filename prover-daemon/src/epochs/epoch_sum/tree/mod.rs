@@ -35,7 +35,7 @@ use sumac_protocol::{keys::Role, memory::epoch_sum::tree::StateOpening, service:
 use sumac_storage::{Seal, StoreError};
 
 use crate::service::Service;
-use format::{Head, MISSING, Plan};
+use format::Head;
 use stored::StoredTree;
 
 pub(crate) use plant::plant;
@@ -75,20 +75,17 @@ pub(crate) fn advance(service: &Service, first: u64, seal: &Seal) -> Result<Seal
     let opening = |epoch, root| StateOpening::after(&service.blinder, EpochNumber(epoch), root);
     let before = (seal.epoch > 1 || is_preloaded).then(|| opening(seal.epoch - 1, plan.old_root.0));
     let states = States::new(before, opening(seal.epoch, plan.head.root.0));
-    Ok(Sealed { states, parts: parts(service, &plan) })
+    let counts = counts(service, plan.first, plan.last, &plan.head);
+    let parts = layout::cut(&Room::all(&service.keys), &counts, plan.nodes, plan.leaves);
+    Ok(Sealed { states, parts })
 }
 
-/// The changes in the proof at `index` among an epoch's [parts](Sealed::parts).
-pub(crate) fn part(service: &Service, epoch: u64, index: usize) -> Result<Slots, StoreError> {
-    let store = &service.store;
-    noting_damage(service, || {
-        let plan = Plan::load(store, epoch)?.ok_or(MISSING)?;
-        let Part { role, slots, .. } =
-            parts(service, &plan).into_iter().nth(index).ok_or(MISSING)?;
-        Ok(match role {
-            Role::Node => Slots::Nodes(work::nodes(store, epoch, slots)?),
-            _ => Slots::Leaves(work::leaves(store, epoch, slots)?),
-        })
+/// The changes in one of an epoch's [parts](Sealed::parts).
+pub(crate) fn slots(service: &Service, epoch: u64, part: &Part) -> Result<Slots, StoreError> {
+    let (store, slots) = (&service.store, part.slots.clone());
+    noting_damage(service, || match part.role {
+        Role::Node => work::nodes(store, epoch, slots).map(Slots::Nodes),
+        _ => work::leaves(store, epoch, slots).map(Slots::Leaves),
     })
 }
 
@@ -117,11 +114,6 @@ fn update(
         return lying::plan(&**filter, tree, value_fields, written, max_drops);
     }
     tree.plan(value_fields, written, max_drops)
-}
-
-fn parts(service: &Service, plan: &Plan) -> Vec<Part> {
-    let counts = counts(service, plan.first, plan.last, &plan.head);
-    layout::cut(&Room::all(&service.keys), &counts, plan.nodes, plan.leaves)
 }
 
 fn counts(service: &Service, first: u64, last: u64, head: &Head) -> Counts {

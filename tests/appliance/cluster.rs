@@ -8,13 +8,11 @@ use std::{
 use serde_json::Value;
 use sumac_protocol::receipt::Status;
 
-use crate::{farm::Nats, harness::*, process::*};
-
-/// Three free ports.
-fn ports() -> [String; 3] {
-    let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    listeners.map(|listener| listener.local_addr().unwrap().port().to_string())
-}
+use crate::{
+    farm::{Nats, Port},
+    harness::*,
+    process::*,
+};
 
 /// The server that leads the queue, once all three have a current copy.
 fn leader(monitors: &[String; 3]) -> Option<usize> {
@@ -52,7 +50,9 @@ fn proofs_go_on_when_the_queue_can_be_looked_up_and_pulled_from_but_takes_no_job
 
 #[test]
 fn proofs_go_on_with_one_or_two_of_three_servers_down_and_no_other_address_is_called() {
-    let [clients, routes, monitors] = [(); 3].map(|()| ports());
+    let ports = [(); 3].map(|()| [(); 3].map(|()| Port::reserve()));
+    let [clients, routes, monitors] =
+        ports.each_ref().map(|ports| ports.each_ref().map(Port::number));
     let urls =
         |ports: &[String; 3]| ports.each_ref().map(|port| format!("nats://127.0.0.1:{port}"));
     let unnamed = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -1,8 +1,9 @@
 //! Proofs made by workers, through a real `nats-server` on loopback.
 
-use std::{fs, process::Command, sync::Arc, time::Duration};
+use std::{fs, net::SocketAddr, process::Command, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
+use socket2::{Domain, Socket, Type};
 use sumac_apps::{built_in, kv, ledger::Operation};
 use sumac_framework::app::Terms;
 use sumac_groth16::{BackendError, Device};
@@ -22,6 +23,27 @@ use sumac_wire::{BatchReport, Code};
 use tempfile::TempDir;
 
 use crate::{exchange, harness::*, process::*, published};
+
+/// A port on loopback that the system gives to nobody else while this exists. It refuses connections
+/// until a server listens on it, which any server may that sets `SO_REUSEADDR`.
+pub struct Port(Socket);
+
+impl Port {
+    pub fn reserve() -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_reuse_address(true).unwrap();
+        socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+        Self(socket)
+    }
+
+    fn address(&self) -> SocketAddr {
+        self.0.local_addr().unwrap().as_socket().unwrap()
+    }
+
+    pub fn number(&self) -> String {
+        self.address().port().to_string()
+    }
+}
 
 pub struct Nats {
     process: Process,
@@ -86,8 +108,14 @@ fn refusal(result: Result<(), WorkerError>) -> Option<Code> {
 
 #[test]
 fn a_worker_proves_groups_and_holds_and_outlasts_a_wiped_broker_and_a_restarted_daemon() {
-    let nats = Nats::start("-1", &[]);
-    let (mut service, farm) = (Service::bank(nats.farm()), nats.farm());
+    let (brokers_port, daemons_port) = (Port::reserve(), Port::reserve());
+    let nats = Nats::start(&brokers_port.number(), &[]);
+    let farm = nats.farm();
+    let on_its_port = |options: &mut Options| {
+        farm(options);
+        options.listen = daemons_port.address();
+    };
+    let mut service = Service::bank(on_its_port);
     let mut worker = Process::start(&mut nats.worker(&service, "one"));
     let (asset, from, to) = (name("EUR"), name("alice"), name("bob"));
     let hold = Operation::Hold {
@@ -105,17 +133,15 @@ fn a_worker_proves_groups_and_holds_and_outlasts_a_wiped_broker_and_a_restarted_
     service.client.api.send::<Value>("POST", "/groups", &json!({ "requests": legs })).unwrap();
     service.close();
 
-    let port = nats.port.clone();
     drop(nats);
     let payment = service.run(&pay("alice", "bob", 1));
     eventually(|| (metric(&service.url(), "broker_connected") == 0.0).then_some(()));
-    let _nats = Nats::start(&port, &[]);
+    let _nats = Nats::start(&brokers_port.number(), &[]);
     service.client.receipt(payment.receipt.id, Status::Proven).unwrap();
     assert_eq!(fleet(&service).workers[0].tally.operations, 9);
 
-    let address = service.url()["http://".len()..].parse().unwrap();
     service.client.api.seal().unwrap();
-    service.restart(|options| (farm(options), options.listen = address).0);
+    service.restart(on_its_port);
     service.close();
     let report = verify(&service.trace()).unwrap();
     assert_eq!(
@@ -331,19 +357,47 @@ mod two_rounds {
         counts.filter(|(_, count)| *count > 0).collect()
     }
 
-    /// Takes jobs until one is `wanted`. The others stay with this worker, in `kept`.
-    fn take(link: &Arc<Link>, kept: &mut Vec<Lease>, wanted: impl Fn(&Lease) -> bool) -> Lease {
-        loop {
-            let lease = eventually(|| link.next().ok().flatten());
-            if wanted(&lease) {
-                return lease;
-            }
-            kept.push(lease);
-        }
+    fn once_each<const N: usize>(names: [&str; N]) -> [(String, u64); N] {
+        names.map(|name| (name.to_owned(), 1))
     }
 
-    fn is_first_round(lease: &Lease) -> bool {
-        lease.inputs().is_empty()
+    fn wait_for_voids(service: &Service, count: u32) {
+        let voids = || metric(&service.url(), "wrong_commitments_total");
+        eventually(|| (voids() == f64::from(count)).then_some(()));
+    }
+
+    /// A farm with a sealed epoch of three proofs, each under a key of its own.
+    fn sealed(lease_seconds: u64) -> (Nats, Service) {
+        use_protocol(Protocol::EpochSum);
+        let nats = Nats::start("-1", &[]);
+        let service = Service::with(&LEDGER_KEYS, |options| {
+            nats.farm()(options);
+            options.farm.as_mut().unwrap().lease = Duration::from_secs(lease_seconds);
+        });
+        service.run(&create());
+        service.client.api.seal().unwrap();
+        (nats, service)
+    }
+
+    /// Takes an attempt's three second rounds, each under the name given.
+    fn second_rounds(nats: &Nats, service: &Service, names: [&str; 3]) -> [Lease; 3] {
+        let leases = names.map(|name| nats.take(service, name).1);
+        assert!(leases.iter().all(|lease| !lease.inputs().is_empty()));
+        leases
+    }
+
+    /// Has `author` send a wrong commitment, and `copier` then send the same for both other proofs.
+    /// Returns the second round of the author's proof. The others stay held until their leases expire.
+    fn commit_wrongly(nats: &Nats, service: &Service, author: &str, copier: &str) -> Lease {
+        let [key, ..] = [author, copier, copier].map(|name| {
+            let (_, lease) = nats.take(service, name);
+            let key = lease.key();
+            assert!(lease.inputs().is_empty());
+            lease.commit(Commitment(LEDGER_KEYS.1.circuits[0].key.alpha)).unwrap();
+            key
+        });
+        let leases = second_rounds(nats, service, ["prover"; 3]);
+        leases.into_iter().find(|lease| lease.key() == key).unwrap()
     }
 
     #[test]
@@ -369,10 +423,7 @@ mod two_rounds {
 
     #[test]
     fn the_daemon_commits_for_a_lone_worker_whose_commitments_are_wrong() {
-        use_protocol(Protocol::EpochSum);
-        let nats = Nats::start("-1", &[]);
-        let service = Service::with(&LEDGER_KEYS, nats.farm());
-        service.run(&create());
+        let (nats, service) = sealed(600);
         let mut options = nats.options(&service, "broken");
         options.keys = service.path("keys").into();
         let faults = vec![BackendError::WrongResult; 100];
@@ -385,47 +436,50 @@ mod two_rounds {
     }
 
     #[test]
-    fn a_dispute_goes_to_a_third_worker_and_a_second_dispute_to_the_daemon() {
-        use_protocol(Protocol::EpochSum);
-        let nats = Nats::start("-1", &[]);
-        let service = Service::with(&LEDGER_KEYS, |options| {
-            nats.farm()(options);
-            options.farm.as_mut().unwrap().lease = Duration::from_secs(600);
-        });
-        let names = ["careless", "author", "first", "judge", "second"];
-        let [careless, author, first, judge, second] =
-            names.map(|name| Link::open(&nats.options(&service, name)).unwrap());
-        judge.beat(Default::default()).unwrap();
-        service.run(&create());
-        service.client.api.seal().unwrap();
-
+    fn only_the_daemon_settles_a_dispute_and_new_names_void_no_third_attempt() {
+        let (nats, service) = sealed(600);
         // This point is on the curve, and has the order 3.
         let mut outside = [0; 48];
         outside[0] = 0x80;
-        let (kept, wrong) = (&mut Vec::new(), Commitment(LEDGER_KEYS.1.circuits[0].key.alpha));
-        let sent = take(&careless, kept, is_first_round).commit(Commitment(Bytes(outside)));
+        let sent = nats.take(&service, "careless").1.commit(Commitment(Bytes(outside)));
         assert_eq!(refusal(sent), Some(Code::Unprovable));
-        let _second_round = loop {
-            match take(&author, kept, |_| true) {
-                lease if is_first_round(&lease) => lease.commit(wrong).unwrap(),
-                lease => break lease,
-            }
-        };
 
-        // The judge is in league with the author, so whoever disputed is blamed.
-        let disputed = take(&first, kept, |_| true);
+        for attempt in 1..=2 {
+            let [author, copier] = ["author", "copier"].map(|name| format!("{name}-{attempt}"));
+            commit_wrongly(&nats, &service, &author, &copier).dispute().unwrap();
+            wait_for_voids(&service, attempt);
+        }
+        assert_eq!(blamed(&service), once_each(["author-1", "author-2", "careless"]));
+
+        // No worker is asked for the third attempt's commitments, or about the one that is disputed.
+        let [disputed, others @ ..] = second_rounds(&nats, &service, ["liar", "new", "new"]);
         let inputs = disputed.inputs().to_vec();
         disputed.dispute().unwrap();
-        take(&judge, kept, is_first_round).commit(wrong).unwrap();
-        let once = |name: &str| (name.to_owned(), 1);
-        assert_eq!(blamed(&service), ["careless", "first"].map(once));
-        assert_eq!(metric(&service.url(), "wrong_commitments_total"), 0.0);
+        let (_, again) = nats.take(&service, "accomplice");
+        assert_eq!(again.inputs(), inputs);
+        again.dispute().unwrap();
+        others.into_iter().for_each(|lease| lease.report_fault("test").unwrap());
 
-        take(&second, kept, |lease| lease.inputs() == inputs).dispute().unwrap();
-        eventually(|| (metric(&service.url(), "wrong_commitments_total") == 1.0).then_some(()));
-        assert_eq!(blamed(&service), ["author", "careless", "first"].map(once));
-        // The next attempt begins.
-        take(&judge, kept, is_first_round);
+        let _worker = Process::start(&mut nats.worker(&service, "honest"));
+        service.close();
+        assert!(verify(&service.trace()).unwrap().is_complete());
+        let culprits = ["accomplice", "author-1", "author-2", "careless", "liar"];
+        assert_eq!(blamed(&service), once_each(culprits));
+        assert_eq!(metric(&service.url(), "wrong_commitments_total"), 2.0);
+    }
+
+    #[test]
+    fn a_dispute_waits_for_a_key_that_cannot_be_read() {
+        let (nats, service) = sealed(600);
+        let (keys, away) = (service.folder.keys(), service.path("away"));
+        fs::rename(&keys, &away).unwrap();
+        commit_wrongly(&nats, &service, "author", "author").dispute().unwrap();
+        let fault = eventually(|| service.daemon.as_ref().unwrap().fault());
+        assert!(fault.contains("cannot read a key"), "{fault}");
+
+        fs::rename(&away, &keys).unwrap();
+        wait_for_voids(&service, 1);
+        assert_eq!(blamed(&service), once_each(["author"]));
         assert_eq!(halted(&service), None);
     }
 }

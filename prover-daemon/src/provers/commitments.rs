@@ -15,26 +15,28 @@ const MAX_AUTHORS: usize = 1 << 16;
 const FIRST_BAR: Duration = Duration::from_secs(600);
 const MAX_DOUBLINGS: u32 = 10;
 
-/// Who made each of the latest commitments.
-pub(super) struct Authors<T>(VecDeque<(Commitment, T)>);
+/// Who made each of the latest commitments, and for which `Proof`. The value alone would not name its
+/// author, because anyone can send a copy of it for another proof.
+pub(super) struct Authors<Proof, Author>(VecDeque<((Proof, Commitment), Author)>);
 
-impl<T> Default for Authors<T> {
+impl<Proof, Author> Default for Authors<Proof, Author> {
     fn default() -> Self {
         Self(VecDeque::new())
     }
 }
 
-impl<T: Clone> Authors<T> {
-    pub fn note(&mut self, commitment: Commitment, author: T) {
+impl<Proof: PartialEq, Author: Clone> Authors<Proof, Author> {
+    pub fn note(&mut self, proof: Proof, commitment: Commitment, author: Author) {
         if self.0.len() == MAX_AUTHORS {
             self.0.pop_back();
         }
-        self.0.push_front((commitment, author));
+        self.0.push_front(((proof, commitment), author));
     }
 
-    /// The author of `commitment`, unless an earlier process asked for it or it has been forgotten.
-    pub fn of(&self, commitment: Commitment) -> Option<T> {
-        self.0.iter().find(|(made, _)| *made == commitment).map(|(_, author)| author.clone())
+    /// Who made `commitment` for `proof`, unless an earlier process asked for it or it is forgotten.
+    pub fn of(&self, proof: Proof, commitment: Commitment) -> Option<Author> {
+        let wanted = (proof, commitment);
+        self.0.iter().find(|(made, _)| *made == wanted).map(|(_, author)| author.clone())
     }
 }
 

@@ -6,8 +6,6 @@
 //!
 //! A worker gets its own proof's data, salts and [`Hiding`], and never the secret that they come from.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use sumac_circuits::{
     memory::epoch_sum::{leaf::LeafCircuit, node::NodeCircuit},
@@ -16,7 +14,7 @@ use sumac_circuits::{
 use sumac_groth16::ProvingKey;
 use sumac_protocol::{
     F,
-    encoding::{Element, Hash, elements},
+    encoding::{Element, Hash, Transcript, elements},
     memory::epoch_sum::{hiding::Hiding, terms::Challenges},
     proof::{Commitment, Share},
     service::Mode,
@@ -29,7 +27,7 @@ use super::{
 use crate::{
     epochs::replay::{Replayed, SentBatch, replay_batch},
     provers::{
-        farm::{FirstRound, Task, Wanted},
+        farm::{Committer, Task, TwoRounds, Wanted},
         job::{Input, Opening},
         keyring::Key,
     },
@@ -49,17 +47,21 @@ enum SentWork {
 type Fixed = Option<(Commitment, Challenges)>;
 
 /// The task of a proof's first round, and a batch's output.
-pub(super) fn first_round(hidden: Hidden) -> Result<(Wanted, Option<SummedOutput>), String> {
+pub(super) fn first_round(
+    hidden: Hidden,
+    committer: Committer,
+) -> Result<(Wanted, Option<SummedOutput>), String> {
     let Hidden { work, hiding, key } = hidden;
     let (sent, output) = match work {
         Work::Batch(batch) => {
             let Replayed { statement, tree, sent, .. } = replay_batch(batch, |_, _| ())?;
             (SentWork::Batch(sent), Some(SummedOutput { statement, tree }))
         }
-        Work::Nodes(nodes) => (sent_nodes(nodes), None),
+        Work::Nodes(nodes) => (SentWork::Nodes(nodes), None),
         Work::Leaves(leaves) => (SentWork::Leaves(leaves), None),
     };
-    Ok((Wanted::Commitment(committing(key, &sent, hiding)), output))
+    let task = task(key, Vec::new(), &sent, hiding, None);
+    Ok((Wanted::Commitment(task, two_rounds(hiding), committer), output))
 }
 
 /// The task of a proof's second round.
@@ -81,7 +83,7 @@ pub(super) fn second_round(
             sum.add_nodes(&nodes);
             let opens = F::from(u64::from(nodes.opens));
             let hashed = vec![nodes.states.before.0, nodes.states.after.0, opens];
-            (sent_nodes(nodes), hashed)
+            (SentWork::Nodes(nodes), hashed)
         }
         Work::Leaves(leaves) => {
             leaves.changes.iter().for_each(|change| sum.add_leaf(change));
@@ -92,7 +94,7 @@ pub(super) fn second_round(
     let inputs = elements(&challenges.inputs(&hashed, sum));
     let task = task(key, inputs, &sent, hiding, Some((commitment, challenges)));
     let share = Share { commitment, sum: Element(sum) };
-    Ok(Wanted::SecondRound(task, share, committing(key, &sent, hiding)))
+    Ok(Wanted::SecondRound(task, two_rounds(hiding), share))
 }
 
 /// Makes what a worker's device needs for a task, whose key is `key`.
@@ -105,18 +107,13 @@ pub(crate) fn input(task: &Task, key: &Key, proving_key: &ProvingKey) -> Result<
     }
 }
 
-/// Only the proof that opens the states is sent their openings.
-fn sent_nodes(nodes: NodeCircuit) -> SentWork {
-    let states = if nodes.opens { nodes.states } else { nodes.states.without_openings() };
-    SentWork::Nodes(NodeCircuit { states, ..nodes })
-}
-
 fn task(key: Hash, inputs: Vec<Element>, sent: &SentWork, hiding: Hiding, fixed: Fixed) -> Task {
     Task { key, inputs, mode: Mode::Private, data: encode(&(sent, hiding, fixed)) }
 }
 
-fn committing(key: Hash, sent: &SentWork, hiding: Hiding) -> Arc<FirstRound> {
-    Arc::new(FirstRound { task: task(key, Vec::new(), sent, hiding, None), open })
+/// No two proofs have the same [`Hiding`], so its hash names the proof.
+fn two_rounds(hiding: Hiding) -> TwoRounds {
+    TwoRounds { proof: Transcript::new("sumac/farm proof").bytes(encode(&hiding)).finish(), open }
 }
 
 fn open(task: &Task, key: &Key) -> Result<Opening, String> {

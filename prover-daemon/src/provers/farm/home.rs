@@ -8,17 +8,22 @@ use std::{
 use sumac_groth16::ProvingKey;
 use sumac_protocol::proof::Commitment;
 
-use super::board::{Board, FirstRound, ROOM_CHECK};
+use super::{
+    Task,
+    board::{Board, HomeError, ROOM_CHECK, TwoRounds},
+};
 use crate::provers::keyring::Keyring;
 
 /// How long the proving keys stay in memory after their last use. A farm's daemon otherwise needs none.
 const KEEP_KEYS: Duration = Duration::from_secs(600);
 
-/// Computes the board's stranded commitments until the daemon stops.
+/// Computes the commitments that the board leaves to the daemon, until the daemon stops.
 pub(super) fn run(board: &Board, keyring: &Keyring) {
     let (mut cpu, mut last_use) = (Cpu { keyring, loaded: BTreeMap::new() }, Instant::now());
     while board.stop.sleep(ROOM_CHECK) {
-        while !board.stop.is_set() && board.commit_at_home(|key, round| cpu.commit(key, round)) {
+        while !board.stop.is_set()
+            && board.commit_at_home(|key, task, rounds| cpu.commit(key, task, rounds))
+        {
             last_use = Instant::now();
         }
         if last_use.elapsed() >= KEEP_KEYS {
@@ -34,16 +39,23 @@ struct Cpu<'a> {
 }
 
 impl Cpu<'_> {
-    fn commit(&mut self, position: usize, round: &FirstRound) -> Result<Commitment, String> {
+    fn commit(
+        &mut self,
+        position: usize,
+        task: &[u8],
+        rounds: TwoRounds,
+    ) -> Result<Commitment, HomeError> {
         let key = &self.keyring.keys[position];
         let proving_key = match self.loaded.entry(position) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let read = sumac_keys::load_file(key.file.clone(), &key.circuit);
-                entry.insert(read.map_err(|error| error.to_string())?)
+                entry.insert(read.map_err(HomeError::Key)?)
             }
         };
-        let commitment = (round.open)(&round.task, key)?.commit_on_cpu(proving_key);
-        commitment.ok_or_else(|| "the key has other early variables".to_owned())
+        let task = Task::decode(task).map_err(|error| HomeError::Unfit(error.to_string()))?;
+        let opening = (rounds.open)(&task, key).map_err(HomeError::Unfit)?;
+        let commitment = opening.commit_on_cpu(proving_key);
+        commitment.ok_or_else(|| HomeError::Unfit("the key has other early variables".to_owned()))
     }
 }

@@ -35,7 +35,7 @@ use super::keyring::Keyring;
 use crate::{FarmOptions, Server, StartError, folder::Folder, tokens::Bearer};
 
 pub use crate::folder::WORKER_TOKEN;
-pub(crate) use board::{Board, FirstRound, Wanted};
+pub(crate) use board::{Board, Committer, TwoRounds, Wanted};
 pub use broker::check_broker;
 pub use error::WorkerError;
 pub use link::{Lease, Link, WorkerOptions};

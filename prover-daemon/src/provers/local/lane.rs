@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender, select_biased};
 use parking_lot::{Mutex, RwLock};
 use sumac_groth16::{BackendError, ProveError, Prover, ProvingKey};
 use sumac_protocol::{
+    F,
     encoding::Element,
     proof::{Commitment, Proof, Share},
     trace::Attestation,
@@ -70,8 +71,8 @@ pub(super) struct Shared {
     pub keys: Vec<Arc<ProvingKey>>,
     /// Shared by all lanes while they prove, and held by one alone while it proves a suspect.
     company: RwLock<()>,
-    /// The position of the card that made each commitment.
-    authors: Mutex<Authors<usize>>,
+    /// The position of the card that made each commitment. A proof is known by its blinding `κ`.
+    authors: Mutex<Authors<F, usize>>,
 }
 
 impl Shared {
@@ -181,14 +182,16 @@ impl Lane {
         let commitment =
             Commitment::new(&card.prover.commit(key, &opening.early, opening.kappa)?);
         commitment.point().ok_or(BackendError::WrongResult)?;
-        authors.lock().note(commitment, self.position);
+        authors.lock().note(opening.kappa, commitment, self.position);
         Ok(commitment)
     }
 
     /// Ends a second round whose commitment the CPU has found wrong, and sees to the device that made it.
     fn void(&self, ready: Ready) {
         let author = match ready.solved.input {
-            Input::SecondRound { commitment, .. } => self.shared.authors.lock().of(commitment),
+            Input::SecondRound { kappa, commitment, .. } => {
+                self.shared.authors.lock().of(kappa, commitment)
+            }
             _ => None,
         };
         let culprit = author.map(|position| &self.shared.cards[position]);

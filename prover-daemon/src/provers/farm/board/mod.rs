@@ -15,6 +15,7 @@ use std::{
 use axum::body::Bytes;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex};
+use sumac_keys::KeyError;
 use sumac_protocol::{
     proof::{Commitment, PreparedKey},
     trace::Attestation,
@@ -36,7 +37,7 @@ use crate::{
     stop::Stop,
 };
 
-pub(crate) use open::{FirstRound, Wanted};
+pub(crate) use open::{Committer, TwoRounds, Wanted};
 
 /// How long a worker has to lease a job that it was offered, before another is offered it.
 const OFFER: Duration = Duration::from_secs(1);
@@ -49,6 +50,14 @@ pub(super) const ROOM_CHECK: Duration = Duration::from_millis(50);
 
 /// Works out a job's statement, and what a worker needs to prove it, unless none is wanted any more.
 type Stater = Box<dyn FnOnce() -> Option<(Job, Wanted)> + Send>;
+
+/// Why the daemon's own CPU has made no commitment.
+pub(super) enum HomeError {
+    /// The proving key cannot be read, which may pass.
+    Key(KeyError),
+    /// No retry can help.
+    Unfit(String),
+}
 
 pub(crate) struct Board {
     state: Mutex<State>,
@@ -104,7 +113,7 @@ impl Board {
             let mut state = self.state.lock();
             let alive = state.workers.values().filter(|worker| worker.heard.elapsed() < self.lease);
             let waiting =
-                state.open.values().filter(|open| open.is_waiting() && open.queue() == queue);
+                state.open.values().filter(|open| open.is_waiting() && open.queue == queue);
             if waiting.count() >= alive.count().max(MIN_WAITING) {
                 self.room.wait_for(&mut state, ROOM_CHECK);
                 continue;
@@ -127,7 +136,8 @@ impl Board {
         self.give_up_hopeless();
         let mut state = self.state.lock();
         let due = state.open.iter_mut().filter(|(_, open)| {
-            open.is_waiting() && open.announced.is_none_or(|at| at.elapsed() >= self.lease / 3)
+            open.is_waiting_for_a_worker()
+                && open.announced.is_none_or(|at| at.elapsed() >= self.lease / 3)
         });
         due.map(|(id, open)| (open.announced = Some(Instant::now()), *id).1).collect()
     }
@@ -137,7 +147,7 @@ impl Board {
         self.give_up_hopeless();
         let mut state = self.state.lock();
         let (id, open) = state.open.iter_mut().find(|(_, open)| {
-            open.is_waiting() && open.offered.is_none_or(|at| at.elapsed() >= OFFER)
+            open.is_waiting_for_a_worker() && open.offered.is_none_or(|at| at.elapsed() >= OFFER)
         })?;
         open.offered = Some(Instant::now());
         Some(*id)
@@ -159,13 +169,14 @@ impl Board {
     /// Gives a job to `worker`, unless another has it.
     pub(super) fn lease(&self, id: u64, worker: &str) -> Result<Bytes, Problem> {
         let mut state = self.state.lock();
-        let benched = state.worker(worker)?.benched_until > Instant::now();
+        let applicant = state.worker(worker)?;
+        let (benched, barred) = (applicant.benched_until > Instant::now(), applicant.is_barred());
         // A suspect shares its worker with no other job. A job that is refused is announced again.
         let suspect = state.open.get(&id).is_some_and(Open::is_suspect);
         let clashes = |held: &Open| held.is_held_by(worker) && (suspect || held.is_suspect());
         let fits = !state.open.values().any(clashes);
-        let State { open, workers, .. } = &mut *state;
-        let open = open.get_mut(&id).filter(|open| fits && open.is_waiting()).ok_or_else(gone)?;
+        let is_free = |open: &&mut Open| fits && open.is_waiting_for_a_worker();
+        let open = state.open.get_mut(&id).filter(is_free).ok_or_else(gone)?;
         if benched {
             open.announced = None;
             self.news.notify_one();
@@ -173,7 +184,7 @@ impl Board {
                 "this worker sent a wrong result or failed on a job, and gets no job for now",
             ));
         }
-        if !workers.get(worker).is_some_and(|applicant| applicant.may_take(worker, open)) {
+        if barred && open.is_first_round() {
             // The announcer's next round finds it. Waking the announcer would let this worker spin.
             open.announced = None;
             return Err(gone());
@@ -181,7 +192,7 @@ impl Board {
         let now = Instant::now();
         open.holder = Some(Holder { worker: worker.to_owned(), since: now, heard: now });
         self.room.notify_all();
-        open.task().ok_or_else(gone)
+        Ok(open.task.clone())
     }
 
     pub(super) fn hear(&self, Heartbeat { worker, jobs, usage }: Heartbeat) -> Result<(), Problem> {
@@ -264,14 +275,14 @@ impl Board {
         let is_in_subgroup = commitment.point().is_some();
         let mut state = self.state.lock();
         state.worker(worker)?;
-        let is_asked = |open: &&Open| open.is_held_by(worker) && open.needs_commitment();
+        let is_asked = |open: &&Open| open.is_held_by(worker) && open.is_first_round();
         state.open.get(&id).filter(is_asked).ok_or_else(gone)?;
         if !is_in_subgroup {
             state.reject(id, worker, "a commitment outside the subgroup");
             self.news.notify_one();
             return Err(Code::Unprovable.because("the commitment is not a point of the subgroup"));
         }
-        let settled = state.settle(id, Some(worker), commitment);
+        let settled = state.accept(id, worker, commitment);
         drop(state);
         self.conclude(settled);
         Ok(())
@@ -291,25 +302,28 @@ impl Board {
         Ok(())
     }
 
-    /// Has `compute` make one commitment that no worker may make, given the position of its key.
-    /// Returns false if there is none to make.
+    /// Has `compute` make one commitment that is left to the daemon, given the position of its key and
+    /// its encoded task. Returns false if there is none to make.
     pub(super) fn commit_at_home(
         &self,
-        compute: impl FnOnce(usize, &FirstRound) -> Result<Commitment, String>,
+        compute: impl FnOnce(usize, &[u8], TwoRounds) -> Result<Commitment, HomeError>,
     ) -> bool {
-        let copy = |(id, open): (u64, &Open)| Some((id, open.job.key, open.first_round.clone()?));
+        let copy =
+            |(id, open): (u64, &Open)| Some((id, open.job.key, open.task.clone(), open.rounds?));
         let taken = self.state.lock().take_home(self.lease).and_then(copy);
-        let Some((id, key, first_round)) = taken else { return false };
-        let computed = catch_unwind(AssertUnwindSafe(|| compute(key, &first_round)));
-        match computed.unwrap_or_else(|_| Err("the prover panicked".to_owned())) {
+        let Some((id, key, task, rounds)) = taken else { return false };
+        let computed = catch_unwind(AssertUnwindSafe(|| compute(key, &task, rounds)));
+        match computed.unwrap_or_else(|_| Err(HomeError::Unfit("the prover panicked".to_owned()))) {
             Ok(commitment) => {
-                let settled = self.state.lock().settle(id, None, commitment);
+                let settled = self.state.lock().settle(id, commitment);
                 self.conclude(settled);
             }
-            Err(cause) => {
+            Err(HomeError::Key(error)) => self.state.lock().put_off(id, &error.to_string()),
+            Err(HomeError::Unfit(cause)) => {
                 let open = self.state.lock().open.remove(&id);
-                open.into_iter()
-                    .for_each(|open| (open.job.finish)(Err(Unproved::Unfit(cause.clone()))));
+                if let Some(Open { job, .. }) = open {
+                    (job.finish)(Err(Unproved::Unfit(cause)));
+                }
             }
         }
         true
@@ -323,9 +337,9 @@ impl Board {
         }
     }
 
-    /// Who sent the last wrong proof or commitment, if there has been one.
+    /// The last wrong proof, wrong commitment or unreadable key, if there has been one.
     pub fn fault(&self) -> Option<String> {
-        self.state.lock().last_wrong_result.clone()
+        self.state.lock().last_fault.clone()
     }
 
     pub fn fleet(&self) -> Fleet {

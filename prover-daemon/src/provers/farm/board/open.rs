@@ -1,11 +1,11 @@
 //! A job that is out: what it takes back, who holds it, and who has failed on it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, time::Instant};
 
 use axum::body::Bytes;
 use sumac_protocol::{
     F,
-    encoding::scalars,
+    encoding::{Hash, scalars},
     proof::{Claim, Commitment, Share},
     trace::Attestation,
 };
@@ -21,31 +21,48 @@ pub(crate) enum Wanted {
     /// A proof in one round.
     Proof(Task),
     /// The commitment of a proof in two rounds.
-    Commitment(Arc<FirstRound>),
-    /// A proof in two rounds, with this share and no other. If it fails, its first round is repeated.
-    SecondRound(Task, Share, Arc<FirstRound>),
+    Commitment(Task, TwoRounds, Committer),
+    /// A proof in two rounds, with this share and no other.
+    SecondRound(Task, TwoRounds, Share),
 }
 
-/// The task of computing a commitment, and how the daemon does that task itself.
-pub(crate) struct FirstRound {
-    pub task: Task,
+/// What both jobs of a proof in two rounds have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct TwoRounds {
+    /// Tells the proof from every other, of any attempt and any service.
+    pub proof: Hash,
+    /// Computes the values to commit to, from the task of either round.
     pub open: fn(&Task, &Key) -> Result<Opening, String>,
+}
+
+/// Who may make a commitment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Committer {
+    /// Any worker that is not barred, or else the daemon.
+    Anyone,
+    /// Only the daemon's own CPU.
+    Daemon,
 }
 
 pub(super) struct Open {
     pub job: Job,
+    /// The encoded [`Task`] that a worker is sent.
+    pub task: Bytes,
+    pub queue: Queue,
     /// The public inputs that its proof has to hold for.
     inputs: Vec<F>,
-    /// What a worker is sent to prove. A job that wants a commitment has none.
-    task: Option<Bytes>,
     share: Option<Share>,
-    pub first_round: Option<Arc<FirstRound>>,
+    pub rounds: Option<TwoRounds>,
+    committer: Committer,
     pub doubt: Option<Doubt>,
-    /// Who has recomputed its commitment, and found it right.
-    pub confirmer: Confirmer,
+    /// Whether the daemon has recomputed its commitment, and found it right.
+    pub is_confirmed: bool,
     pub holder: Option<Holder>,
     /// Whether the daemon's own CPU is computing its commitment.
     pub is_at_home: bool,
+    /// When the daemon last failed to read the key for that.
+    pub put_off: Option<Instant>,
+    pub posted: Instant,
     pub announced: Option<Instant>,
     pub offered: Option<Instant>,
     /// How often each worker has reported a failure on the job, or sent a wrong proof for it. A
@@ -62,43 +79,35 @@ pub(super) struct Holder {
     pub heard: Instant,
 }
 
-/// Why a second round is held up until its commitment has been recomputed.
+/// Holds a second round up until the daemon has recomputed its commitment.
 pub(super) struct Doubt {
-    pub commitment: Commitment,
-    /// The worker that made the commitment, if that is known.
-    pub author: Option<String>,
-    /// The worker that had the second round, and gave no proof that holds.
-    pub prover: String,
-    /// Whether that worker said that the commitment is wrong. If not, it sent a wrong proof.
-    pub is_reported: bool,
-    pub since: Instant,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Confirmer {
-    #[default]
-    Nobody,
-    Worker,
-    Daemon,
+    /// The worker that said that the commitment is wrong. There is none if a wrong proof was sent.
+    pub reporter: Option<String>,
 }
 
 impl Open {
     pub fn new(job: Job, wanted: Wanted) -> Self {
-        let (task, share, first_round) = match wanted {
-            Wanted::Proof(task) => (Some(task), None, None),
-            Wanted::Commitment(first_round) => (None, None, Some(first_round)),
-            Wanted::SecondRound(task, share, first) => (Some(task), Some(share), Some(first)),
+        let (task, rounds, share, committer) = match wanted {
+            Wanted::Proof(task) => (task, None, None, Committer::Anyone),
+            Wanted::Commitment(task, rounds, committer) => (task, Some(rounds), None, committer),
+            Wanted::SecondRound(task, rounds, share) => {
+                (task, Some(rounds), Some(share), Committer::Anyone)
+            }
         };
         Self {
             job,
-            inputs: task.as_ref().map_or_else(Vec::new, |task| scalars(&task.inputs)),
-            task: task.map(|task| task.encode().into()),
+            task: task.encode().into(),
+            queue: task.queue(),
+            inputs: scalars(&task.inputs),
             share,
-            first_round,
+            rounds,
+            committer,
             doubt: None,
-            confirmer: Confirmer::Nobody,
+            is_confirmed: false,
             holder: None,
             is_at_home: false,
+            put_off: None,
+            posted: Instant::now(),
             announced: None,
             offered: None,
             failures: BTreeMap::new(),
@@ -107,21 +116,8 @@ impl Open {
         }
     }
 
-    pub fn queue(&self) -> Queue {
-        if self.task.is_some() { Queue::Proofs } else { Queue::Commitments }
-    }
-
-    /// Whether whoever takes the job now has to compute a commitment.
-    pub fn needs_commitment(&self) -> bool {
-        self.task.is_none() || self.doubt.is_some()
-    }
-
-    /// What a worker that takes the job now is sent.
-    pub fn task(&self) -> Option<Bytes> {
-        if self.needs_commitment() {
-            return self.first_round.as_ref().map(|round| round.task.encode().into());
-        }
-        self.task.clone()
+    pub fn is_first_round(&self) -> bool {
+        self.queue == Queue::Commitments
     }
 
     /// The commitment that its proof has to have, if it is a second round.
@@ -132,27 +128,21 @@ impl Open {
     /// What `proof` has to show, or `None` if it is not of the form that the job wants.
     pub fn claim(&self, proof: &Attestation) -> Option<Claim> {
         let (commitment, inputs) = (self.commitment(), self.inputs.clone());
-        let fits = self.task.is_some() && proof.share == self.share;
+        let fits = !self.is_first_round() && proof.share == self.share;
         fits.then_some(Claim { proof: proof.groth16, commitment, inputs })
     }
 
-    /// Whether a worker's word cannot settle the doubt: the author is unknown and so might be asked,
-    /// or a worker has confirmed the commitment before.
+    /// Whether the job needs a commitment about which no worker is believed.
     pub fn is_for_the_daemon(&self) -> bool {
-        self.doubt
-            .as_ref()
-            .is_some_and(|doubt| doubt.author.is_none() || self.confirmer == Confirmer::Worker)
-    }
-
-    /// Whether `worker` has a stake in the doubt, and so may not settle it.
-    pub fn has_party(&self, worker: &str) -> bool {
-        let names =
-            |doubt: &Doubt| doubt.prover == worker || doubt.author.as_deref() == Some(worker);
-        self.doubt.as_ref().is_some_and(names)
+        self.doubt.is_some() || self.committer == Committer::Daemon
     }
 
     pub fn is_waiting(&self) -> bool {
         self.holder.is_none() && !self.is_at_home
+    }
+
+    pub fn is_waiting_for_a_worker(&self) -> bool {
+        self.is_waiting() && !self.is_for_the_daemon()
     }
 
     pub fn is_held_by(&self, worker: &str) -> bool {

@@ -5,10 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sumac_protocol::proof::Commitment;
+use sumac_protocol::{encoding::Hash, proof::Commitment};
 use sumac_wire::{Code, Problem};
 
-use super::open::{Confirmer, Doubt, Holder, Open};
+use super::open::{Doubt, Holder, Open};
 use crate::{
     check_name,
     provers::{
@@ -31,6 +31,9 @@ const MAX_HOLD: Duration = Duration::from_secs(600);
 const FIRST_BENCH: Duration = Duration::from_secs(10);
 const MAX_DOUBLINGS: u32 = 6;
 
+/// How long a job waits before the daemon tries again to read its key.
+const KEY_PAUSE: Duration = Duration::from_secs(5);
+
 /// What a worker may be blamed for.
 const WRONG_COMMITMENT: &str = "a wrong commitment";
 pub(super) const FALSE_REPORT: &str = "a false report of a wrong commitment";
@@ -42,9 +45,9 @@ pub(super) struct State {
     pub workers: BTreeMap<String, Worker>,
     pub rejected: u64,
     pub lost: u64,
-    pub last_wrong_result: Option<String>,
+    pub last_fault: Option<String>,
     pub connected: bool,
-    pub authors: Authors<String>,
+    pub authors: Authors<Hash, String>,
 }
 
 pub(super) struct Worker {
@@ -65,10 +68,9 @@ impl Worker {
         bench
     }
 
-    /// Whether this worker, whose name is `name`, is believed about what `open` needs now.
-    pub fn may_take(&self, name: &str, open: &Open) -> bool {
-        let is_neutral = !open.has_party(name) && !open.is_for_the_daemon();
-        !open.needs_commitment() || (is_neutral && !self.bar.is_in_force())
+    /// Whether the worker may compute no commitment for now.
+    pub fn is_barred(&self) -> bool {
+        self.bar.is_in_force()
     }
 }
 
@@ -105,8 +107,7 @@ impl State {
             (open.announced, self.lost) = (None, self.lost + 1);
             self.workers.entry(worker).and_modify(|worker| worker.tally.lost += 1);
         }
-        self.workers
-            .retain(|_, worker| worker.heard.elapsed() < MEMORY || worker.bar.is_in_force());
+        self.workers.retain(|_, worker| worker.heard.elapsed() < MEMORY || worker.is_barred());
     }
 
     /// Removes the jobs that have had all their attempts on some worker, and on every worker that is
@@ -126,7 +127,7 @@ impl State {
     /// Benches a worker that sent `what`, which is wrong. A wrong commitment bars it too.
     fn blame(&mut self, name: &str, what: &str) {
         self.rejected += 1;
-        self.last_wrong_result = Some(format!("the worker {name} sent {what}"));
+        self.last_fault = Some(format!("the worker {name} sent {what}"));
         let Some(worker) = self.workers.get_mut(name) else { return };
         worker.tally.rejected += 1;
         // A worker's wrong commitments show together, long after it made them, and are one offence.
@@ -144,64 +145,111 @@ impl State {
         }
     }
 
-    /// Has the commitment of a second round recomputed, because `prover`, who holds the job, gives no
-    /// proof. Returns false if there is no such job, or if the daemon has confirmed its commitment.
+    /// Has the daemon recompute the commitment of a second round, because `prover`, who holds the job,
+    /// gives no proof. Returns false if there is no such job, or if its commitment is confirmed.
     pub fn doubt(&mut self, id: u64, prover: &str, is_reported: bool) -> bool {
         let is_unsettled = |open: &&mut Open| {
-            open.is_held_by(prover) && open.doubt.is_none() && open.confirmer != Confirmer::Daemon
+            open.is_held_by(prover) && open.commitment().is_some() && !open.is_confirmed
         };
         let Some(open) = self.open.get_mut(&id).filter(is_unsettled) else { return false };
-        let Some(commitment) = open.commitment() else { return false };
-        let (author, prover) = (self.authors.of(commitment), prover.to_owned());
-        open.doubt = Some(Doubt { commitment, author, prover, is_reported, since: Instant::now() });
+        open.doubt = Some(Doubt { reporter: is_reported.then(|| prover.to_owned()) });
         true
     }
 
-    /// Takes the commitment that a job needs, from a `worker` or else from the daemon's own CPU.
-    /// Returns the job and its outcome, unless that is a second round which goes on.
-    pub fn settle(
+    /// Ends a first round with the commitment that `worker` has sent.
+    pub fn accept(
         &mut self,
         id: u64,
-        worker: Option<&str>,
-        computed: Commitment,
+        worker: &str,
+        commitment: Commitment,
     ) -> Option<(Job, Outcome)> {
+        let Open { job, rounds, .. } = self.open.remove(&id)?;
+        self.authors.note(rounds?.proof, commitment, worker.to_owned());
+        Some((job, Outcome::Commitment(commitment)))
+    }
+
+    /// Takes the commitment that the daemon's own CPU has computed for a job, and blames whoever said
+    /// otherwise. Returns the job and its outcome, unless that is a second round which goes on.
+    pub fn settle(&mut self, id: u64, computed: Commitment) -> Option<(Job, Outcome)> {
         let open = self.open.get_mut(&id)?;
-        let Some(Doubt { commitment, author, prover, is_reported, .. }) = open.doubt.take() else {
-            worker.into_iter().for_each(|name| self.authors.note(computed, name.to_owned()));
+        let Some(stored) = open.commitment() else {
             return Some((self.open.remove(&id)?.job, Outcome::Commitment(computed)));
         };
-        if computed == commitment {
-            open.confirmer = worker.map_or(Confirmer::Daemon, |_| Confirmer::Worker);
+        if computed == stored {
+            open.is_confirmed = true;
             open.release();
-            if is_reported {
-                open.fail(&prover, 1, &format!("sent {FALSE_REPORT}"));
-                self.blame(&prover, FALSE_REPORT);
+            if let Some(reporter) = open.doubt.take()?.reporter {
+                open.fail(&reporter, 1, &format!("sent {FALSE_REPORT}"));
+                self.blame(&reporter, FALSE_REPORT);
             }
             return None;
         }
-        if let Some(author) = author {
+        let Open { job, rounds, .. } = self.open.remove(&id)?;
+        if let Some(author) = rounds.and_then(|rounds| self.authors.of(rounds.proof, stored)) {
             self.blame(&author, WRONG_COMMITMENT);
         }
-        Some((self.open.remove(&id)?.job, Outcome::WrongCommitment))
+        Some((job, Outcome::WrongCommitment))
     }
 
-    /// Takes for the daemon's own CPU a job that needs a commitment, if no worker that may compute it is
-    /// alive, or if it is in doubt and none has taken it for the length of a lease.
+    /// Takes a job for the daemon's own CPU: one that is only for the daemon, or a first round from
+    /// which a live worker is barred, once no other worker can take it or it has waited for `lease`.
     pub fn take_home(&mut self, lease: Duration) -> Option<(u64, &Open)> {
+        let alive = || self.workers.iter().filter(|(_, worker)| worker.heard.elapsed() < lease);
+        // With no worker at all, nothing would prove the epoch either.
+        let is_any_barred = alive().any(|(_, worker)| worker.is_barred());
         let is_stranded = |open: &Open| {
-            let alive = || self.workers.iter().filter(|(_, worker)| worker.heard.elapsed() < lease);
-            let is_able = |(name, worker): (&String, &Worker)| {
-                worker.may_take(name, open) && !open.has_spent(name)
-            };
-            // With no worker at all, nothing would prove the epoch either.
-            let is_shut_out = alive().any(|(name, worker)| !worker.may_take(name, open));
-            let is_overdue =
-                open.doubt.as_ref().is_some_and(|doubt| doubt.since.elapsed() >= lease);
-            is_overdue || (is_shut_out && !alive().any(is_able))
+            let is_able =
+                |(name, worker): (&String, &Worker)| !worker.is_barred() && !open.has_spent(name);
+            let is_shut_out = open.is_first_round() && is_any_barred;
+            is_shut_out && (open.posted.elapsed() >= lease || !alive().any(is_able))
         };
-        let mut needy = self.open.iter_mut().filter(|(_, open)| open.needs_commitment());
-        let (id, open) = needy.find(|(_, open)| open.is_waiting() && is_stranded(open))?;
+        let (id, open) = self.open.iter_mut().find(|(_, open)| {
+            let is_due = open.put_off.is_none_or(|at| at.elapsed() >= KEY_PAUSE);
+            open.is_waiting() && is_due && (open.is_for_the_daemon() || is_stranded(open))
+        })?;
         open.is_at_home = true;
         Some((*id, open))
+    }
+
+    /// Releases a job whose key the daemon could not read, to be taken home again after a pause.
+    pub fn put_off(&mut self, id: u64, cause: &str) {
+        let Some(open) = self.open.get_mut(&id) else { return };
+        let fault = format!("the daemon cannot read a key to compute a commitment: {cause}");
+        tracing::error!(job = open.job.name, "{fault}: it tries again in {KEY_PAUSE:?}");
+        open.release();
+        (open.put_off, self.last_fault) = (Some(Instant::now()), Some(fault));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sumac_protocol::{encoding::Bytes, service::Mode};
+
+    use super::*;
+    use crate::provers::farm::{Committer, Task, TwoRounds, Wanted};
+
+    const LEASE: Duration = Duration::from_secs(3600);
+
+    #[test]
+    fn a_first_round_goes_home_after_one_lease_only_if_a_live_worker_is_barred() {
+        for (is_barred, has_waited) in [(false, true), (true, false), (true, true)] {
+            let mut state = State::default();
+            state.worker("idle").unwrap();
+            state.worker("busy").unwrap();
+            if is_barred {
+                state.blame("busy", WRONG_COMMITMENT);
+            }
+            let (hash, finish) = (Bytes([0; 32]), Box::new(drop));
+            let job = Job { name: String::new(), key: 0, operations: 0, finish };
+            let task =
+                Task { key: hash, inputs: Vec::new(), mode: Mode::Private, data: Vec::new() };
+            let rounds = TwoRounds { proof: hash, open: |_, _| unreachable!() };
+            let mut open = Open::new(job, Wanted::Commitment(task, rounds, Committer::Anyone));
+            if has_waited {
+                open.posted -= LEASE;
+            }
+            state.open.insert(1, open);
+            assert_eq!(state.take_home(LEASE).is_some(), is_barred && has_waited);
+        }
     }
 }

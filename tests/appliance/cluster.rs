@@ -6,7 +6,6 @@ use std::{
 };
 
 use serde_json::Value;
-use sumac_protocol::receipt::Status;
 
 use crate::{
     farm::{Nats, Port},
@@ -45,7 +44,7 @@ fn proofs_go_on_when_the_queue_can_be_looked_up_and_pulled_from_but_takes_no_job
     assert_eq!(updated["config"]["subjects"][0], "elsewhere");
 
     let _worker = Process::start(&mut nats.worker(&service, "one"));
-    service.client.receipt(service.run(&create()).receipt.id, Status::Proven).unwrap();
+    service.proved(&service.run(&create()));
 }
 
 #[test]
@@ -75,9 +74,7 @@ fn proofs_go_on_with_one_or_two_of_three_servers_down_and_no_other_address_is_ca
         options.farm.as_mut().unwrap().broker.url.clone_from(&broker);
     });
     let _worker = Process::start(&mut crate::farm::worker(&broker, &service, "one"));
-    let prove = |operation| {
-        service.client.receipt(service.run(&operation).receipt.id, Status::Proven).unwrap();
-    };
+    let prove = |operation| drop(service.proved(&service.run(&operation)));
     prove(create());
 
     servers.push(start(2));

@@ -137,7 +137,7 @@ fn a_worker_proves_groups_and_holds_and_outlasts_a_wiped_broker_and_a_restarted_
     let payment = service.run(&pay("alice", "bob", 1));
     eventually(|| (metric(&service.url(), "broker_connected") == 0.0).then_some(()));
     let _nats = Nats::start(&brokers_port.number(), &[]);
-    service.client.receipt(payment.receipt.id, Status::Proven).unwrap();
+    service.proved(&payment);
     assert_eq!(fleet(&service).workers[0].tally.operations, 9);
 
     service.client.api.seal().unwrap();
@@ -170,6 +170,7 @@ fn a_worker_states_a_published_epoch_as_its_daemon_does() {
 
 #[test]
 fn a_job_goes_to_another_worker_after_silence_or_a_proof_of_something_else() {
+    use_protocol(Protocol::SetHash);
     let honest =
         Service::with(&LEDGER_KEYS, |options| options.service.batch_deadline = Duration::ZERO);
     honest.client.receipt(honest.run(&create()).receipt.id, Status::Proven).unwrap();
@@ -206,6 +207,7 @@ fn halted(service: &Service) -> Option<String> {
 
 #[test]
 fn a_job_that_keeps_failing_on_every_workers_devices_halts_its_service() {
+    use_protocol(Protocol::SetHash);
     let nats = Nats::start("-1", &[]);
     let service = Service::with(&LEDGER_KEYS, nats.farm());
     service.run(&create());
@@ -222,6 +224,7 @@ fn a_job_that_keeps_failing_on_every_workers_devices_halts_its_service() {
 
 #[test]
 fn leases_that_run_out_halt_nothing_and_reported_faults_do() {
+    use_protocol(Protocol::SetHash);
     let nats = Nats::start("-1", &[]);
     let service = Service::with(&LEDGER_KEYS, |options| {
         nats.farm()(options);
@@ -244,6 +247,7 @@ fn leases_that_run_out_halt_nothing_and_reported_faults_do() {
 
 #[test]
 fn a_job_that_has_faulted_twice_shares_its_worker_with_no_other() {
+    use_protocol(Protocol::SetHash);
     let nats = Nats::start("-1", &[]);
     let service = Service::with(&LEDGER_KEYS, |options| {
         nats.farm()(options);

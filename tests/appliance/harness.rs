@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use sumac_apps::{
@@ -262,8 +262,14 @@ pub fn copy_folder(from: &Path, to: &Path) {
 
 /// Polls until there is an answer. The limit is only there to end a test that hangs.
 pub fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
-    let attempt = |_| poll().or_else(|| (thread::sleep(Duration::from_millis(20)), None).1);
-    (0..30_000).find_map(attempt).expect("it never happened")
+    let start = Instant::now();
+    loop {
+        if let Some(answer) = poll() {
+            return answer;
+        }
+        assert!(start.elapsed() < Duration::from_secs(600), "it never happened");
+        thread::sleep(Duration::from_millis(20));
+    }
 }
 
 pub fn verify(trace: &str) -> Result<Report, TraceError> {

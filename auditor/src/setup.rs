@@ -34,7 +34,7 @@ pub struct Circuits {
     /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
     #[arg(long)]
     pub mode: Option<Mode>,
-    /// 1, or 2: cheaper proofs, and an audit of only the records that were touched, for a private service [default: 1]
+    /// 1, or 2: cheaper proofs, and an audit of only the records that were touched, for a private service [default: 1; `upgrade` keeps the service's]
     #[arg(long, value_name = "1|2")]
     pub protocol: Option<Protocol>,
     /// The circuits' sizes [default: small; `upgrade` keeps the service's]

@@ -19,13 +19,17 @@ use sumac_protocol::{
 };
 use sumac_prover_daemon::folder::Folder;
 
+/// The flags that have no use beside `--keys`. `--protocol` may come from a variable, and is compared.
+const SETTLED_BY_KEYS: [&str; 7] =
+    ["dev_keys", "app", "mode", "sizes", "request_sizes", "audit_size", "combine_size"];
+
 /// Where a service's proving keys come from.
 #[derive(Clone, clap::Args)]
 pub struct KeySource {
     #[command(flatten)]
     pub circuits: Circuits,
     /// Take the keys, and so the app, the mode, the protocol and the sizes, from a folder that `setup` or `ceremony` made
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["dev_keys", "Circuits"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = SETTLED_BY_KEYS)]
     pub keys: Option<PathBuf>,
     /// Use development keys, which are cached, and for which anyone can forge proofs
     #[arg(long)]

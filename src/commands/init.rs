@@ -7,6 +7,8 @@ use sumac_protocol::{service::Mode, signature::PublicKey, trace::Genesis};
 use super::{Directory, KeySource, Program, certificate, founding};
 
 #[derive(clap::Args)]
+// The choice is for ever, so `init` must not pass over the variable that `serve` reads.
+#[command(mut_arg("protocol", |flag| flag.env("SUMAC_PROTOCOL")))]
 pub struct Arguments {
     #[command(flatten)]
     directory: Directory,
@@ -27,13 +29,14 @@ pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
     program.require_no_chain(source.circuits.app.as_deref().unwrap_or_default())?;
     folder.require_free()?;
     program.require_no_chain(source.check(&program.registry)?.name())?;
-    let (Genesis { service, charter, .. }, tls) = founding::in_claimed(&folder, || {
+    let (Genesis { service, charter, keys, .. }, tls) = founding::in_claimed(&folder, || {
         let keys = source.provide(&program.registry, &folder.keys())?;
         let tls = folder.make_certificate(tls_name)?;
         Ok((founding::create(&folder, keys, *admin)?, tls))
     })?;
 
     say!("Created the {} service {service} in {}", charter.app, folder.path().display());
+    say!("It uses protocol {}.", keys.protocol());
     say!("{}", source.caveat());
     if charter.mode == Mode::Published {
         say!("Its state is published: whoever can read its trace can read every record.");

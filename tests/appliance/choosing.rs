@@ -76,6 +76,18 @@ fn a_service_keeps_its_protocol_its_app_and_its_mode() {
 }
 
 #[test]
+fn init_reads_the_variable_that_serve_reads() {
+    let (scratch, (keys, _)) = (tempfile::tempdir().unwrap(), LEDGER_KEYS.of(Protocol::SetHash));
+    let init = |flags: &[&str], status, words| {
+        use_protocol(Protocol::SetHash);
+        let mut init = command(&[&["init"], flags].concat());
+        expect(init.env("SUMAC_PROTOCOL", "2").current_dir(scratch.path()), status, words)
+    };
+    init(&["--keys", keys.to_str().unwrap()], 1, "has keys for protocol 1, not 2");
+    init(&["--dev-keys", "--sizes", "smallest"], 0, "It uses protocol 2");
+}
+
+#[test]
 fn circuits_counts_a_slot_an_operation_a_leaf_and_a_node_under_protocol_2() {
     let counts = |protocol| {
         let line = format!("circuits --json --app kv4 --protocol {protocol}");

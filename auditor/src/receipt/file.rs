@@ -92,7 +92,12 @@ pub(super) fn open(path: &Path) -> Result<(Header, impl BufRead + use<>)> {
         );
         Ok((header, input))
     };
-    read().with_context(|| format!("{} is not an exported receipt", path.display()))
+    read().with_context(|| {
+        format!(
+            "{} is not an exported receipt, which `sumac receipt --export` makes",
+            path.display()
+        )
+    })
 }
 
 /// The upgrades in what is left of a trace. Nothing else in it concerns the receipt.

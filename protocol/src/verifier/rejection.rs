@@ -122,8 +122,8 @@ fn noun(role: Role) -> &'static str {
         Role::Request => "batch",
         Role::Audit => "chunk",
         Role::Combine => "node",
-        Role::Node => "node chunk",
-        Role::Leaf => "leaf chunk",
+        Role::Node => "node part",
+        Role::Leaf => "leaf part",
     }
 }
 

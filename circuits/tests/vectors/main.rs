@@ -1,6 +1,9 @@
-//! Recomputes `docs/test-vectors.json`. Each vector is an input `in`, and the `out` that it gives.
+//! Recomputes `docs/test-vectors.json`, and in `epoch_sum` the vectors of protocol 2. Each vector is an
+//! input `in`, and the `out` that it gives.
 //!
 //! To add one, write its input into the file and run this test with `SUMAC_WRITE_VECTORS=1`.
+
+mod epoch_sum;
 
 use ff::Field;
 use serde::de::DeserializeOwned;
@@ -62,10 +65,15 @@ const SECTIONS: [(&str, Compute); 16] = [
 
 #[test]
 fn every_published_vector_is_what_the_code_computes() {
-    let mut file: Value = serde_json::from_str(&std::fs::read_to_string(PATH).unwrap()).unwrap();
+    check(PATH, &SECTIONS);
+}
+
+/// Recomputes each vector of the file at `path`, which has exactly these sections.
+fn check(path: &str, sections: &[(&str, Compute)]) {
+    let mut file: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
     let write = std::env::var_os("SUMAC_WRITE_VECTORS").is_some();
-    assert_eq!(file.as_object().unwrap().len(), SECTIONS.len(), "a section goes unchecked");
-    for (section, compute) in SECTIONS {
+    assert_eq!(file.as_object().unwrap().len(), sections.len(), "a section goes unchecked");
+    for &(section, compute) in sections {
         let vectors = file[section].as_array_mut().filter(|vectors| !vectors.is_empty());
         for (index, vector) in vectors.expect(section).iter_mut().enumerate() {
             let computed = compute(&vector["in"]);
@@ -77,7 +85,7 @@ fn every_published_vector_is_what_the_code_computes() {
         }
     }
     if write {
-        std::fs::write(PATH, format!("{file:#}\n")).unwrap();
+        std::fs::write(path, format!("{file:#}\n")).unwrap();
     }
 }
 

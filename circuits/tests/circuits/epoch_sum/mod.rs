@@ -1,0 +1,11 @@
+//! Protocol 2's audit: its two circuits, the plan of an update, and the cut into proofs.
+
+mod attack;
+mod cells;
+mod epochs;
+mod layout;
+mod leaf_rules;
+mod node_rules;
+mod pins;
+mod plan;
+mod terms;

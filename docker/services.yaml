@@ -30,6 +30,7 @@ services:
     # A setting that names a mount is empty, and so unset, unless there is something to mount.
     environment:
       - SUMAC_APP
+      - SUMAC_PROTOCOL
       - SUMAC_SIZES
       # A name turns TLS on, for the daemon and for the commands that are run in its container.
       - SUMAC_TLS_NAME

@@ -29,13 +29,13 @@ pub enum Preset {
 #[derive(Clone, Default, clap::Args)]
 pub struct Circuits {
     /// The app [default: ledger, or an outside program's first app; `upgrade` keeps the service's]
-    #[arg(long)]
+    #[arg(long, env = "SUMAC_APP")]
     pub app: Option<String>,
     /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
-    #[arg(long)]
+    #[arg(long, env = "SUMAC_MODE")]
     pub mode: Option<Mode>,
     /// 1, or 2: cheaper proofs, and an audit of only the records that were touched, for a private service [default: 1; `upgrade` keeps the service's]
-    #[arg(long, value_name = "1|2")]
+    #[arg(long, env = "SUMAC_PROTOCOL", value_name = "1|2")]
     pub protocol: Option<Protocol>,
     /// The circuits' sizes [default: small; `upgrade` keeps the service's]
     #[arg(long)]
@@ -52,6 +52,9 @@ pub struct Circuits {
 }
 
 impl Circuits {
+    /// The ids of the flags whose choice a service keeps for life. They are a daemon's settings too.
+    pub const PERMANENT: [&str; 3] = ["app", "mode", "protocol"];
+
     /// Fails if the flags ask for protocol 2 together with something that needs protocol 1.
     pub fn require_compatible(&self) -> Result<()> {
         if self.protocol == Some(Protocol::EpochSum) {

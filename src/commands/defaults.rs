@@ -1,16 +1,25 @@
 //! The file of settings, for the commands that are not a daemon, a worker or a relay.
 //!
 //! A key in the file does for such a command what its variable does: `dir` acts as `SUMAC_DIR`. A
-//! daemon's file also gives the address to call, and `init` its choices. Flags and variables beat it.
+//! daemon's file also gives the address to call, and `init` its choices. Flags and variables beat it,
+//! except that a `[[service]]` table's app, mode and protocol beat their variables, as in the daemon.
 
 use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgMatches, Command, parser::ValueSource};
+use sumac_auditor::setup::Circuits;
 use sumac_host::flags;
-use toml::Value;
+use toml::{Table, Value};
 
 use super::config::{Section, config_flag};
+
+/// The values that a file gives to the flag `id`.
+struct FileDefault {
+    id: String,
+    values: Vec<String>,
+    beats_variable: bool,
+}
 
 /// Adds `--config` to each command that has a use for it, and takes defaults from the file named.
 /// The tables in `app_tables` are for one app's command, and mean nothing to any other.
@@ -70,19 +79,21 @@ fn is_known(command: &Command, key: &str) -> bool {
         || command.get_subcommands().any(|command| is_known(command, key))
 }
 
-/// The values that `file` gives to the flags of the command `own`, by their ids.
+/// The values that `file` gives to the flags of the command `own`.
 fn defaults(
     mut file: Section,
     root: &Command,
     (own, given): (&Command, &ArgMatches),
     is_init: bool,
-) -> Result<Vec<(String, Vec<String>)>> {
+) -> Result<Vec<FileDefault>> {
     let has_tables = file.table.get("service").is_some_and(Value::is_array);
     let services = if has_tables { file.take_tables("service")? } else { Vec::new() };
     if let Some(key) = file.table.keys().find(|key| !is_known(root, key)) {
         bail!("no command has the setting {key}");
     }
-    let name = choose_service(&mut file, services, (own, given))?;
+    let (name, table) = choose_service(&file, services, (own, given))?.unzip();
+    let table = table.unwrap_or_default();
+    file.table.extend(table.clone());
     if let Some(url) = url(&file, name.as_deref()).filter(|_| !file.table.contains_key("url")) {
         file.table.insert("url".to_owned(), url.into());
     }
@@ -99,19 +110,20 @@ fn defaults(
         let takes = |flag: &&Arg| (is_init || is_setting(flag, key)) && !is_overruled(flag);
         if let Some(flag) = flag(own, key).filter(takes) {
             let values = file.values(flag, value).with_context(|| key.clone())?;
-            defaults.push((flag.get_id().to_string(), values));
+            let beats_variable = table.contains_key(key) && Circuits::PERMANENT.contains(&&**key);
+            defaults.push(FileDefault { id: flag.get_id().to_string(), values, beats_variable });
         }
     }
     Ok(defaults)
 }
 
-/// Lays one of a daemon's `[[service]]` tables over `file`, and returns its name. It is the only one,
-/// or the one whose folder the user has given.
+/// Returns one of a daemon's `[[service]]` tables, with its name. It is the only one, or the one whose
+/// folder the user has given.
 fn choose_service(
-    file: &mut Section,
+    file: &Section,
     services: Vec<Section>,
     (own, given): (&Command, &ArgMatches),
-) -> Result<Option<String>> {
+) -> Result<Option<(String, Table)>> {
     let is_given = |key| flag(own, key).is_some_and(|flag| is_given(given, flag));
     let dir =
         is_given("dir").then(|| given.get_one::<PathBuf>("dir")?.canonicalize().ok()).flatten();
@@ -127,8 +139,7 @@ fn choose_service(
         }
         let folder = service.path("dir")?.and_then(|folder| folder.canonicalize().ok());
         if count == 1 && !is_given("dir") || dir.is_some() && dir == folder {
-            file.table.extend(service.table);
-            return Ok(Some(name));
+            return Ok(Some((name, service.table)));
         }
         names.push(name);
     }
@@ -153,16 +164,19 @@ fn url(file: &Section, service: Option<&str>) -> Option<String> {
     Some(format!("{}://{address}{path}", if is_secure { "https" } else { "http" }))
 }
 
-fn set(command: Command, path: &[&str], defaults: Vec<(String, Vec<String>)>) -> Command {
+fn set(command: Command, path: &[&str], defaults: Vec<FileDefault>) -> Command {
     if let [name, rest @ ..] = path {
         return command.mut_subcommand(name, |inner| set(inner, rest, defaults));
     }
-    defaults.into_iter().fold(command, |command, (id, values)| {
+    defaults.into_iter().fold(command, |command, FileDefault { id, values, beats_variable }| {
         let values = values.into_iter().map(|value| value.leak() as &str);
         // `mut_arg` would move the flag, which changes the order of positional ones.
         let mut values = Some(values);
         command.mut_args(|flag| match values.take_if(|_| *flag.get_id() == *id) {
-            Some(values) => flag.required(false).hide_default_value(true).default_values(values),
+            Some(values) => {
+                let flag = if beats_variable { flag.env(None) } else { flag };
+                flag.required(false).hide_default_value(true).default_values(values)
+            }
             None => flag,
         })
     })

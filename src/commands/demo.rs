@@ -44,7 +44,13 @@ pub const TRACE: &str = "trace.jsonl";
 /// How long a call is tried again, if its connection drops.
 pub const TIMEOUT: Duration = Duration::from_secs(300);
 
+/// Takes its variable from a flag that describes the user's service. A demo has a service of its own.
+fn without_setting(flag: clap::Arg) -> clap::Arg {
+    if Circuits::PERMANENT.contains(&flag.get_id().as_str()) { flag.env(None) } else { flag }
+}
+
 #[derive(clap::Args)]
+#[command(mut_args = without_setting)]
 pub struct Demo {
     /// Run the payments in this file, as `import` would, in place of the built-in story
     #[arg(long, value_name = "CSV")]

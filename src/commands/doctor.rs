@@ -41,15 +41,15 @@ struct Examination {
     keys: BTreeMap<Hash, (u8, u64)>,
 }
 
-pub fn run(plan: &Plan, Program { registry, stray_variables, .. }: &Program) -> Result<ExitCode> {
+pub fn run(plan: &Plan, program: &Program) -> Result<ExitCode> {
     let (mut exam, listen) = (Examination::default(), plan.options.listen);
     ok("settings", format!("they are well formed, and it would listen on {listen}"));
-    for name in stray_variables {
+    for name in &program.stray_variables {
         warn("settings", format!("the variable {name} means nothing to Sumac"));
     }
     exam.tls(plan);
     for (tenant, settings) in plan.tenants.iter().zip(&plan.services) {
-        exam.service(tenant, settings, registry);
+        exam.service(tenant, settings, program);
     }
     match &plan.options.farm {
         Some(farm) => exam.check("broker", check_broker(&farm.broker).map(|()| "it has JetStream")),
@@ -101,9 +101,12 @@ impl Examination {
         &mut self,
         Tenant { name, folder, options }: &Tenant,
         settings: &ServiceSettings,
-        registry: &Registry,
+        program: &Program,
     ) {
-        let subject = |part| format!("{part} ({name})");
+        let (subject, registry) = (|part| format!("{part} ({name})"), &program.registry);
+        let warn_of_unused = |protocol| {
+            settings.unused(protocol).for_each(|warning| warn(&subject("settings"), warning));
+        };
         self.disk(&subject("disk"), folder.path());
         let find_archive = || {
             folder.check_archive(settings.archive.as_deref())?;
@@ -115,24 +118,28 @@ impl Examination {
             Ok(archive) => archive.iter().for_each(|path| self.disk(&subject("archive"), path)),
             Err(error) => self.fail(&subject("archive"), error),
         }
+        let fits = settings.check(folder, Preset::Small, program);
         if !folder.exists() && settings.init == Some(true) {
-            let finding = folder.require_free().map(|()| "the first start will create it");
-            self.check(&subject("service"), finding);
-            if let Some(keys) = &settings.keys {
-                let source = settings.key_source(Preset::Small);
-                let fits = source.and_then(|source| source.check(registry));
-                let set = fits.and_then(|_| Ok(sumac_keys::read_set(keys)?));
-                let finding = set.and_then(|set| self.keys(&set, keys, registry));
-                self.check(&subject("keys"), finding);
+            if let Err(error) = fits {
+                return self.fail(&subject("service"), error);
             }
-            return;
+            ok(&subject("service"), "the first start will create it");
+            let Some(keys) = &settings.keys else {
+                return warn_of_unused(settings.protocol.unwrap_or_default());
+            };
+            let finding = sumac_keys::read_set(keys).map_err(Error::from).and_then(|set| {
+                warn_of_unused(set.protocol());
+                self.keys(&set, keys, registry)
+            });
+            return self.check(&subject("keys"), finding);
         }
         let Genesis { service, charter, keys: first, .. } = match folder.genesis() {
             Ok(genesis) => genesis,
             Err(error) => return self.fail(&subject("service"), error),
         };
         let finding = format!("{} {service}, on protocol {}", charter.app, first.protocol());
-        self.check(&subject("service"), settings.require_same(folder).map(|()| finding));
+        self.check(&subject("service"), fits.map(|()| finding));
+        warn_of_unused(first.protocol());
         self.check(&subject("secrets"), secrets(folder));
         let finding =
             latest_keys(folder, first).and_then(|(set, path)| self.keys(&set, &path, registry));

@@ -19,9 +19,9 @@ use sumac_protocol::{
 };
 use sumac_prover_daemon::folder::Folder;
 
-/// The flags that have no use beside `--keys`. `--protocol` may come from a variable, and is compared.
-const SETTLED_BY_KEYS: [&str; 7] =
-    ["dev_keys", "app", "mode", "sizes", "request_sizes", "audit_size", "combine_size"];
+/// The flags that have no use beside `--keys`. The app, the mode and the protocol are compared instead.
+const SETTLED_BY_KEYS: [&str; 5] =
+    ["dev_keys", "sizes", "request_sizes", "audit_size", "combine_size"];
 
 /// Where a service's proving keys come from.
 #[derive(Clone, clap::Args)]
@@ -36,51 +36,58 @@ pub struct KeySource {
     pub dev_keys: bool,
 }
 
-impl KeySource {
-    /// Returns the keys' app, or fails if the flags rule the keys out. It writes nothing.
-    pub fn check(&self, registry: &Registry) -> Result<&'static dyn AnyApp> {
-        let Some(from) = &self.keys else { return Ok(self.circuits.resolve(registry)?.0) };
-        self.circuits.require_compatible()?;
-        let (keys, shown) = (sumac_keys::read_set(from)?, from.display());
-        let (mode, protocol) = (keys.mode, keys.protocol());
-        let wanted = self.circuits.mode.unwrap_or(mode);
-        ensure!(wanted == mode, "{shown} has keys for a {mode} service");
-        let wanted = self.circuits.protocol.unwrap_or(protocol);
-        ensure!(wanted == protocol, "{shown} has keys for protocol {protocol}, not {wanted}");
-        let app = find_app(registry, &keys.app)?;
-        let wanted = self.circuits.app.as_deref().unwrap_or(app.name());
-        ensure!(wanted == app.name(), "{shown} has keys for {}, not {wanted}", app.name());
-        Ok(app)
-    }
+/// The keys that a [`KeySource`] asks for, which are not yet made or copied.
+pub struct KeyPlan {
+    pub app: &'static dyn AnyApp,
+    origin: Origin,
+}
 
+enum Origin {
+    Folder(PathBuf),
+    Setup(Sizes, Secrets),
+}
+
+impl KeyPlan {
     /// Puts the keys in `folder`, with a bar for each.
-    pub fn provide(&self, registry: &Registry, folder: &Path) -> Result<KeySet> {
-        self.provide_with(registry, folder, &circuit_bars())
+    pub fn provide(&self, folder: &Path) -> Result<KeySet> {
+        self.provide_with(folder, &circuit_bars())
     }
 
-    pub fn provide_with(
-        &self,
-        registry: &Registry,
-        folder: &Path,
-        progress: &SetupProgress<'_>,
-    ) -> Result<KeySet> {
-        if let Some(from) = &self.keys {
-            return Ok(sumac_keys::adopt(self.check(registry)?, from, folder, progress)?);
+    pub fn provide_with(&self, folder: &Path, progress: &SetupProgress<'_>) -> Result<KeySet> {
+        Ok(match &self.origin {
+            Origin::Folder(from) => sumac_keys::adopt(self.app, from, folder, progress)?,
+            Origin::Setup(sizes, secrets) => {
+                sumac_keys::generate(self.app, sizes, secrets, folder, progress)?
+            }
+        })
+    }
+}
+
+impl KeySource {
+    /// Works out which keys the settings ask for, or fails if they conflict. It writes nothing.
+    pub fn plan(&self, registry: &Registry) -> Result<KeyPlan> {
+        let Some(from) = &self.keys else {
+            let (app, sizes) = self.circuits.resolve(registry)?;
+            let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
+            return Ok(KeyPlan { app, origin: Origin::Setup(sizes, secrets) });
+        };
+        self.circuits.require_compatible()?;
+        let keys = sumac_keys::read_set(from)?;
+        if let Some(Mismatch { setting, found, wanted }) = Mismatch::of(&self.circuits, &keys) {
+            bail!("{} has keys for {found}, but the {setting} has to be {wanted}", from.display());
         }
-        let (app, sizes) = self.circuits.resolve(registry)?;
-        let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
-        Ok(sumac_keys::generate(app, &sizes, &secrets, folder, progress)?)
+        Ok(KeyPlan { app: find_app(registry, &keys.app)?, origin: Origin::Folder(from.clone()) })
     }
 
-    /// This source, with the app, the mode and the protocol of `keys`, and with their sizes wherever
-    /// the flags name none.
-    pub fn replacing(&self, keys: &KeySet) -> Result<Self> {
+    /// This source, for the service in `folder` that now has `keys`. It has their app, mode and
+    /// protocol, and their sizes wherever the flags name none.
+    pub fn replacing(&self, keys: &KeySet, folder: &Folder) -> Result<Self> {
         ensure!(
             !self.dev_keys || keys.circuits.iter().any(|key| key.is_development()),
             "the service has real keys, and after development keys its trace could never be trusted again"
         );
         let (mut source, present) = (self.clone(), Sizes::of(keys));
-        require_unchanged(&self.circuits, keys)?;
+        require_unchanged(&self.circuits, keys, folder)?;
         source.circuits.app = Some(keys.app.clone());
         (source.circuits.mode, source.circuits.protocol) =
             (Some(keys.mode), Some(present.protocol));
@@ -112,22 +119,39 @@ impl KeySource {
     }
 }
 
-/// Fails if `circuits` names another app, mode or protocol than the service with these `keys` has.
-pub fn require_unchanged(circuits: &Circuits, keys: &KeySet) -> Result<()> {
-    let (KeySet { app, mode, .. }, protocol) = (keys, keys.protocol());
-    let refuse = |is: String, setting: &str, wanted: String| {
-        bail!("the service {is}, and its {setting} never changes: leave out --{setting} {wanted}")
+/// An app, a mode or a protocol that the settings name, and that a set of keys is not for.
+struct Mismatch {
+    setting: &'static str,
+    /// The kind of service that the keys are for, such as "a published service".
+    found: String,
+    wanted: String,
+}
+
+impl Mismatch {
+    fn of(circuits: &Circuits, keys: &KeySet) -> Option<Self> {
+        let (app, mode, protocol) = (&keys.app, keys.mode, keys.protocol());
+        let (setting, found, wanted) =
+            if let Some(wanted) = circuits.app.as_ref().filter(|&wanted| wanted != app) {
+                ("app", format!("a service of the app {app}"), wanted.clone())
+            } else if let Some(wanted) = circuits.mode.filter(|&wanted| wanted != mode) {
+                ("mode", format!("a {mode} service"), wanted.to_string())
+            } else {
+                let wanted = circuits.protocol.filter(|&wanted| wanted != protocol)?;
+                ("protocol", format!("a service of protocol {protocol}"), wanted.to_string())
+            };
+        Some(Self { setting, found, wanted })
+    }
+}
+
+/// Fails if `circuits` names another app, mode or protocol than the `keys` of the service in `folder`.
+pub fn require_unchanged(circuits: &Circuits, keys: &KeySet, folder: &Folder) -> Result<()> {
+    let Some(Mismatch { setting, found, wanted }) = Mismatch::of(circuits, keys) else {
+        return Ok(());
     };
-    if let Some(wanted) = circuits.app.clone().filter(|wanted| wanted != app) {
-        return refuse(format!("runs the app {app}"), "app", wanted);
-    }
-    if let Some(wanted) = circuits.mode.filter(|wanted| wanted != mode) {
-        return refuse(format!("is {mode}"), "mode", wanted.to_string());
-    }
-    if let Some(wanted) = circuits.protocol.filter(|&wanted| wanted != protocol) {
-        return refuse(format!("runs protocol {protocol}"), "protocol", wanted.to_string());
-    }
-    Ok(())
+    bail!(
+        "{} holds {found}, and its {setting} never changes, but the settings name another {setting}: {wanted}",
+        folder.path().display()
+    )
 }
 
 /// Runs `found` with the sole right to found a service in `folder`. If that fails, a folder that was

@@ -7,8 +7,6 @@ use sumac_protocol::{service::Mode, signature::PublicKey, trace::Genesis};
 use super::{Directory, KeySource, Program, certificate, founding};
 
 #[derive(clap::Args)]
-// The choice is for ever, so `init` must not pass over the variable that `serve` reads.
-#[command(mut_arg("protocol", |flag| flag.env("SUMAC_PROTOCOL")))]
 pub struct Arguments {
     #[command(flatten)]
     directory: Directory,
@@ -25,12 +23,11 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
     let Arguments { directory, source, admin, tls_name } = arguments;
     let folder = directory.folder();
-    source.circuits.require_compatible()?;
-    program.require_no_chain(source.circuits.app.as_deref().unwrap_or_default())?;
+    let plan = source.plan(&program.registry)?;
+    program.require_no_chain(plan.app.name())?;
     folder.require_free()?;
-    program.require_no_chain(source.check(&program.registry)?.name())?;
     let (Genesis { service, charter, keys, .. }, tls) = founding::in_claimed(&folder, || {
-        let keys = source.provide(&program.registry, &folder.keys())?;
+        let keys = plan.provide(&folder.keys())?;
         let tls = folder.make_certificate(tls_name)?;
         Ok((founding::create(&folder, keys, *admin)?, tls))
     })?;

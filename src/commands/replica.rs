@@ -168,10 +168,12 @@ impl Promote {
             self.new_keys || self.source.is_named(),
             "say where the proving keys come from: --keys, --new-keys or --dev-keys"
         );
-        let replica = Replica::open(&Folder::new(&self.directory.dir), registry)?;
+        let folder = Folder::new(&self.directory.dir);
+        let replica = Replica::open(&folder, registry)?;
         let health = replica.health();
-        let upgrade = replica
-            .promote(|_, keys, folder| self.source.replacing(keys)?.provide(registry, folder))?;
+        let upgrade = replica.promote(|_, keys, target| {
+            self.source.replacing(keys, &folder)?.plan(registry)?.provide(target)
+        })?;
         let (dir, takeover) = (self.directory.dir.display(), upgrade.takeover());
         let takeover = takeover.expect("a takeover names a new operator");
         say!(

@@ -52,8 +52,12 @@ fn serve(plan: Plan, program: &Program) -> Result<()> {
         if plan.uses_own_certificate {
             tenant.folder.serve_under(&first)?;
         }
+        let Genesis { charter, keys, .. } = tenant.folder.genesis()?;
+        for warning in service.unused(keys.protocol()) {
+            tracing::warn!("{warning}");
+        }
         // On a chain each epoch costs an audit of every account.
-        let timeout = program.contract_timeout(&tenant.folder.genesis()?.charter);
+        let timeout = program.contract_timeout(&charter);
         if let (None, Some(timeout)) = (service.epoch_seconds, timeout) {
             tenant.options.epoch_interval = timeout / 4;
         }
@@ -99,7 +103,7 @@ fn prepare(
         let Genesis { service, charter, .. } = founding::in_claimed(folder, || {
             tracing::info!("{path} holds no service: creating one");
             let keys =
-                source.provide_with(&program.registry, &folder.keys(), &logged_progress())?;
+                source.plan(&program.registry)?.provide_with(&folder.keys(), &logged_progress())?;
             folder.certificate_or_new(tls_names)?;
             founding::create(folder, keys, settings.admin)
         })?;

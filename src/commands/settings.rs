@@ -15,7 +15,7 @@ use sumac_prover_daemon::{
 
 use super::{
     Backend, KeySource, Layered, Logging, Program, Switch, Transport, certificate,
-    connection::DEFAULT_DIR, extension::CompanionSettings,
+    connection::DEFAULT_DIR, extension::CompanionSettings, founding,
 };
 
 #[derive(Default, clap::Args)]
@@ -118,7 +118,7 @@ pub struct ServiceSettings {
     pub mode: Option<Mode>,
     /// The service's protocol: 1, or 2 for cheaper proofs and an audit of only the records that were touched [default: 1]
     #[arg(long, env = "SUMAC_PROTOCOL", value_name = "1|2")]
-    protocol: Option<Protocol>,
+    pub protocol: Option<Protocol>,
     /// The sizes of a new service's circuits [default: small on the CPU, and otherwise production]
     #[arg(long, env = "SUMAC_SIZES")]
     sizes: Option<Preset>,
@@ -143,7 +143,7 @@ pub struct ServiceSettings {
     /// Seal an epoch once it has this many requests [default: 4000000]
     #[arg(long, env = "SUMAC_EPOCH_REQUESTS", value_name = "N")]
     epoch_requests: Option<u64>,
-    /// Under protocol 2, the most record accesses in an epoch. Allow 2 KB of memory for each [default: 4000000]
+    /// Under protocol 2, the most record accesses in an epoch. Each takes 2 to 10 KB of memory [default: one for each 40 KB of the memory that the process may use, shared among the services of protocol 2]
     #[arg(long, env = "SUMAC_EPOCH_ACCESSES", value_name = "N")]
     epoch_accesses: Option<u64>,
     /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches for each device, or 1024 such batches on a farm, four times that under protocol 2, and at least 1000 requests]
@@ -181,7 +181,7 @@ impl ServiceSettings {
         set(&mut options.epoch_interval, self.epoch_seconds.map(Duration::from_secs));
         set(&mut options.seal_interval, self.seal_interval_ms.map(Duration::from_millis));
         set(&mut options.epoch_requests, self.epoch_requests);
-        set(&mut options.epoch_accesses, self.epoch_accesses);
+        options.epoch_accesses = self.epoch_accesses;
         set(&mut options.paused, self.pause_proving);
         options.max_backlog =
             self.max_backlog.map(|limit| if limit == 0 { u64::MAX } else { limit });
@@ -202,33 +202,29 @@ impl ServiceSettings {
     /// made. It writes nothing.
     pub fn check(&self, folder: &Folder, sizes: Preset, program: &Program) -> Result<()> {
         if folder.exists() {
-            return self.require_same(folder);
+            return founding::require_unchanged(&self.circuits(), &folder.genesis()?.keys, folder);
         }
         if self.init == Some(true) {
             folder.require_free()?;
-            program.require_no_chain(self.key_source(sizes)?.check(&program.registry)?.name())?;
+            let plan = self.key_source(sizes)?.plan(&program.registry)?;
+            program.require_no_chain(plan.app.name())?;
         }
         Ok(())
     }
 
-    /// Fails if the settings name another mode, app or protocol than the service in `folder` has.
-    pub fn require_same(&self, folder: &Folder) -> Result<()> {
-        let (keys, path) = (folder.genesis()?.keys, folder.path().display());
-        let (app, mode, protocol) = (&keys.app, keys.mode, keys.protocol());
-        if let Some(wanted) = self.mode.filter(|&wanted| wanted != mode) {
-            bail!("{path} holds a {mode} service, and the settings name another mode: {wanted}");
-        }
-        if let Some(wanted) = self.app.as_ref().filter(|&wanted| wanted != app) {
-            bail!(
-                "{path} holds a service of the app {app}, and the settings name another app: {wanted}"
-            );
-        }
-        if let Some(wanted) = self.protocol.filter(|&wanted| wanted != protocol) {
-            bail!(
-                "{path} holds a service of protocol {protocol}, and the settings name another protocol: {wanted}"
-            );
-        }
-        Ok(())
+    /// A warning for each setting that is given, and that a service of `protocol` has no use for. It is
+    /// no error, because services of both protocols may share their settings.
+    pub fn unused(&self, protocol: Protocol) -> impl Iterator<Item = String> {
+        let settings = [
+            ("batch_deadline_ms", self.batch_deadline_ms, Protocol::SetHash),
+            ("seal_interval_ms", self.seal_interval_ms, Protocol::EpochSum),
+            ("epoch_accesses", self.epoch_accesses, Protocol::EpochSum),
+        ];
+        settings.into_iter().filter_map(move |(key, value, user)| {
+            let warning =
+                || format!("the setting {key} means nothing to a service of protocol {protocol}");
+            (value.is_some() && user != protocol).then(warning)
+        })
     }
 
     fn circuits(&self) -> Circuits {

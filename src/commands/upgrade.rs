@@ -29,13 +29,14 @@ pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
         "say what changes: --keys, --new-keys, --dev-keys or --rotate-operator-key"
     );
     let genesis = folder.genesis()?;
-    founding::require_unchanged(&source.circuits, &genesis.keys)?;
+    founding::require_unchanged(&source.circuits, &genesis.keys, &folder)?;
     ensure!(
         !replaces_keys || program.contract_timeout(&genesis.charter).is_none(),
         "the service's contract takes no other proving keys than those that it was deployed with"
     );
     let upgrade = sumac_prover_daemon::upgrade(&folder, registry, *rotates, |_, keys, target| {
-        replaces_keys.then(|| source.replacing(keys)?.provide(registry, target)).transpose()
+        let provide = || source.replacing(keys, &folder)?.plan(registry)?.provide(target);
+        replaces_keys.then(provide).transpose()
     })?;
     if upgrade.keys.is_some() {
         say!(

@@ -1,4 +1,4 @@
-//! Choosing a service's protocol on the command line.
+//! Choosing a service's protocol, app and mode, by a flag, a variable or a file.
 
 use std::{fs, path::Path};
 
@@ -6,11 +6,15 @@ use serde_json::Value;
 
 use crate::harness::*;
 
-/// Runs a command in `dir`, with no protocol but the one that `line` names.
+/// Runs a command in `dir`, with no protocol but the one that `line` names. As in a shell, the line may
+/// begin with variables.
+#[track_caller]
 fn run(dir: &Path, line: &str, status: i32, words: &str) -> String {
     use_protocol(Protocol::SetHash);
-    let mut command = command(&line.split(' ').collect::<Vec<_>>());
-    expect(command.env_remove("SUMAC_PROTOCOL").current_dir(dir), status, words)
+    let (variables, arguments): (Vec<_>, Vec<_>) =
+        line.split(' ').partition(|word| word.starts_with("SUMAC_"));
+    let variables = variables.iter().map(|variable| variable.split_once('=').unwrap());
+    expect(command(&arguments).envs(variables).current_dir(dir), status, words)
 }
 
 #[test]
@@ -40,7 +44,7 @@ fn a_refused_init_leaves_no_folder() {
     for (flags, words) in [
         ("--app nothing", "there is no app"),
         ("--protocol 2 --request-sizes 10", "not 10"),
-        ("--config two.toml", "has keys for protocol 1, not 2"),
+        ("--config two.toml", "has keys for a service of protocol 1, but the protocol has to be 2"),
         ("--keys empty", "empty"),
     ] {
         run(dir, &format!("init --dir new {flags}"), 1, words);
@@ -54,20 +58,22 @@ fn a_service_keeps_its_protocol_its_app_and_its_mode() {
     let dir = scratch.path();
     fs::write(dir.join("two.toml"), "protocol = 2").unwrap();
     run(dir, "init --config two.toml --dev-keys --sizes smallest", 0, "Created");
-    for (flag, setting) in
-        [("--protocol 1", "protocol"), ("--app kv", "app"), ("--mode published", "mode")]
-    {
-        for start in ["serve --listen 127.0.0.1:0", "doctor"] {
-            let line = format!("{start} --backend cpu {flag}");
-            run(dir, &line, 1, &format!("the settings name another {setting}"));
+    let starts = [
+        "serve --backend cpu --listen 127.0.0.1:0",
+        "doctor --backend cpu",
+        "upgrade --dev-keys",
+        "upgrade --rotate-operator-key",
+    ];
+    for (key, value) in [("protocol", "1"), ("app", "kv"), ("mode", "published")] {
+        fs::write(dir.join("other.toml"), format!("{key} = '{value}'")).unwrap();
+        let words =
+            format!("its {key} never changes, but the settings name another {key}: {value}");
+        for start in starts {
+            run(dir, &format!("{start} --{key} {value}"), 1, &words);
+            run(dir, &format!("SUMAC_{}={value} {start}", key.to_uppercase()), 1, &words);
         }
-        for change in ["--dev-keys", "--rotate-operator-key"] {
-            let words = format!("its {setting} never changes: leave out {flag}");
-            run(dir, &format!("upgrade {change} {flag}"), 1, &words);
-        }
+        run(dir, "upgrade --dev-keys --config other.toml", 1, &words);
     }
-    let mut serve = command(&["serve", "--backend", "cpu", "--listen", "127.0.0.1:0"]);
-    expect(serve.env("SUMAC_PROTOCOL", "1").current_dir(dir), 1, "another protocol: 1");
 
     run(dir, "upgrade --dev-keys", 0, "now proves with");
     let keys = sumac_keys::read_set(&dir.join("sumac-data/keys-1")).unwrap();
@@ -76,15 +82,64 @@ fn a_service_keeps_its_protocol_its_app_and_its_mode() {
 }
 
 #[test]
-fn init_reads_the_variable_that_serve_reads() {
-    let (scratch, (keys, _)) = (tempfile::tempdir().unwrap(), LEDGER_KEYS.of(Protocol::SetHash));
-    let init = |flags: &[&str], status, words| {
-        use_protocol(Protocol::SetHash);
-        let mut init = command(&[&["init"], flags].concat());
-        expect(init.env("SUMAC_PROTOCOL", "2").current_dir(scratch.path()), status, words)
-    };
-    init(&["--keys", keys.to_str().unwrap()], 1, "has keys for protocol 1, not 2");
-    init(&["--dev-keys", "--sizes", "smallest"], 0, "It uses protocol 2");
+fn whatever_makes_a_service_or_its_keys_reads_the_settings_that_serve_reads() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path();
+    fs::write(dir.join("both.toml"), "protocol = 2\nmode = 'published'").unwrap();
+    for start in [
+        "init",
+        "doctor --init --backend cpu",
+        "setup keys",
+        "ceremony new file --phase1 phase1",
+        "ceremony rehearsal-phase1 phase1",
+        "ceremony fold-phase1 source phase1",
+    ] {
+        let conflict = "conflicts with --mode published";
+        run(dir, &format!("SUMAC_PROTOCOL=2 SUMAC_MODE=published {start}"), 1, conflict);
+        run(dir, &format!("{start} --config both.toml"), 1, conflict);
+        run(dir, &format!("SUMAC_APP=nothing {start}"), 1, "there is no app");
+    }
+    assert_eq!(fs::read_dir(dir).unwrap().count(), 1, "something was created");
+}
+
+#[test]
+fn init_compares_named_keys_with_the_settings() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path();
+    let (keys, _) = LEDGER_KEYS.of(Protocol::SetHash);
+    fs::create_dir(dir.join("keys")).unwrap();
+    fs::copy(keys.join("keys.json"), dir.join("keys/keys.json")).unwrap();
+    for (variable, words) in [
+        ("SUMAC_APP=kv", "a service of the app ledger, but the app has to be kv"),
+        ("SUMAC_MODE=published", "a private service, but the mode has to be published"),
+        ("SUMAC_PROTOCOL=2", "a service of protocol 1, but the protocol has to be 2"),
+    ] {
+        run(dir, &format!("{variable} init --keys keys"), 1, words);
+    }
+    // Settings that agree let it go on to the key files, which this folder lacks.
+    let agreeing = "SUMAC_APP=ledger SUMAC_MODE=private SUMAC_PROTOCOL=1 init --keys keys";
+    run(dir, agreeing, 1, "keys/request-14.key");
+}
+
+#[test]
+fn a_flag_beats_a_services_table_which_beats_a_variable_which_beats_the_rest_of_the_file() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path();
+    fs::write(dir.join("top.toml"), "app = 'file'").unwrap();
+    fs::write(dir.join("table.toml"), "[[service]]\nname = 'one'\napp = 'table'").unwrap();
+    for (flags, winner) in [
+        ("--config top.toml", "variable"),
+        ("--config table.toml", "table"),
+        ("--config table.toml --app flag", "flag"),
+    ] {
+        run(dir, &format!("SUMAC_APP=variable init {flags}"), 1, &format!("no app {winner:?}"));
+    }
+}
+
+#[test]
+fn a_demo_does_not_take_the_settings_of_the_users_service() {
+    let line = "SUMAC_APP=nothing SUMAC_MODE=published demo --protocol 2 --request-sizes 10";
+    run(Path::new("."), line, 1, "ledger needs its request circuit to have a size from");
 }
 
 #[test]

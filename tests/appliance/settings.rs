@@ -67,6 +67,33 @@ fn a_flag_beats_a_variable_which_beats_the_file_and_an_empty_variable_is_none() 
 }
 
 #[test]
+fn a_setting_of_the_other_protocol_gets_a_warning() {
+    let flags = [
+        "--batch-deadline-ms=1",
+        "--seal-interval-ms=1",
+        "--epoch-accesses=9",
+        "--epoch-seconds=9",
+    ];
+    let unused = |said: &str| -> Vec<String> {
+        let ending = format!(" means nothing to a service of protocol {}", protocol());
+        let warnings = said.lines().filter_map(|line| line.strip_suffix(&ending));
+        warnings.map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect()
+    };
+    let expected = by_protocol(&["seal_interval_ms", "epoch_accesses"][..], &["batch_deadline_ms"]);
+    let mut service = Service::with(&LEDGER_KEYS, |_| ());
+    service.stop();
+    let [dir, new] = ["service", "new"].map(|name| format!("--dir={}", service.path(name)));
+
+    let (daemon, _) = Process::serve(&[&flags[..], &[&dir]].concat(), &[]);
+    assert_eq!(unused(&daemon.terminate()), expected);
+    let chosen = format!("--protocol={}", protocol());
+    for place in [&[&*dir][..], &[&new, "--init", &chosen]] {
+        let doctor = [&["doctor", "--backend=cpu"], place, &flags].concat();
+        assert_eq!(unused(&sumac(&doctor, 0, "warn  settings (default)")), expected);
+    }
+}
+
+#[test]
 fn one_daemon_creates_and_proves_several_services_each_with_its_own_tokens() {
     let scratch = tempfile::tempdir().unwrap();
     let services = "[[service]]\nname = 'bank'\n[[service]]\nname = 'other'\npause_proving = true\n\
@@ -131,7 +158,7 @@ fn a_first_start_takes_an_auditors_keys_and_logs_json_with_no_secret() {
     expect(
         serve().envs(environment.clone()).args(["--app", "kv"]),
         1,
-        "has keys for ledger, not kv",
+        "has keys for a service of the app ledger, but the app has to be kv",
     );
 
     let (daemon, url) = Process::serve(&[], &environment);
@@ -179,3 +206,5 @@ fn doctor_passes_a_running_service_and_names_each_thing_that_is_wrong() {
     assert!(said.contains("app.token: it holds a secret, and its mode 644"), "{said}");
     assert!(said.contains("FAIL  driver: the CUDA back end is unavailable"), "{said}");
 }
+
+also_on_protocol_2!(a_setting_of_the_other_protocol_gets_a_warning);

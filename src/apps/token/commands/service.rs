@@ -54,15 +54,19 @@ impl Init {
     pub fn run(&self, registry: &Registry) -> Result<()> {
         let (folder, mut source) = (self.directory.folder(), self.source.clone());
         let app = source.circuits.app.get_or_insert_with(|| Token::NAME.to_owned());
-        ensure!(app == Token::NAME, "this command is for the app {}", Token::NAME);
-        source.circuits.require_compatible()?;
+        ensure!(
+            app == Token::NAME,
+            "this command is for the app {}, and the settings name {app}",
+            Token::NAME
+        );
+        let plan = source.plan(registry)?;
         folder.require_free()?;
         // Said before keys are made, which takes long. Those that are named may be for development.
         if !source.is_named() && self.timeout_seconds < deployment::MIN_TIMEOUT_SECONDS {
             return Err(ChainError::Timeout(self.timeout_seconds).into());
         }
         let genesis = founding::in_claimed(&folder, || {
-            let keys = source.provide(registry, &folder.keys())?;
+            let keys = plan.provide(&folder.keys())?;
             found(&folder, keys, self.chain_id, self.erc20, self.timeout_seconds)
         })?;
         let Anchor { contract, operator, .. } = Anchor::of(&genesis.charter)?;

@@ -27,6 +27,11 @@ pub enum StartError {
     Version { keys: u32, build: u32 },
     #[error("{0} requests are not final: close their epoch with the build that ran them")]
     NotFinal(u64),
+    #[error(
+        "{unclosed} requests are not final, and with circuits this small an epoch has at most {most}: \
+         run `sumac seal --wait` first, or choose larger circuits"
+    )]
+    CircuitsTooSmall { unclosed: u64, most: u64 },
     #[error("the service keeps protocol {0}, and the new keys are for another")]
     OtherProtocol(Protocol),
     #[error(transparent)]

@@ -16,8 +16,8 @@ use sumac_protocol::{
 };
 use sumac_storage::Table;
 
-use super::{Service, limit::Footprint, stored::chunk_key};
-use crate::{StartError, folder::Folder};
+use super::{Service, limit::Footprint, stored::receipts_key};
+use crate::{StartError, epochs::epoch_sum::attempt, folder::Folder};
 
 /// Upgrades the service in `folder`, after its last closed epoch.
 ///
@@ -55,12 +55,15 @@ fn apply(
     }
     let new_version = keys.as_ref().is_some_and(|keys| keys.version != service.keys.version);
     let unclosed = executed.saturating_sub(progress.requests);
-    // Smaller circuits make more proofs of an epoch that is sealed already, and so a longer line.
-    let is_outgrown =
-        |keys: &KeySet| unclosed > Footprint::of(service.app).most_in_a_line(&Room::all(keys));
-    let is_too_long = protocol == Protocol::EpochSum && keys.as_ref().is_some_and(is_outgrown);
-    if (new_version && unclosed > 0) || is_too_long {
+    if new_version && unclosed > 0 {
         return Err(StartError::NotFinal(unclosed));
+    }
+    if let Some(keys) = keys.as_ref().filter(|_| protocol == Protocol::EpochSum) {
+        // Smaller circuits make more proofs of an epoch that is sealed already, and so a longer line.
+        let most = Footprint::of(service.app).most_in_a_line(&Room::all(keys));
+        if unclosed > most {
+            return Err(StartError::CircuitsTooSmall { unclosed, most });
+        }
     }
 
     let seed = rotate
@@ -74,10 +77,12 @@ fn apply(
     folder.archive_keys(upgrade.position)?;
 
     if upgrade.keys.is_some() {
-        // Nothing that was signed depends on these, and the old keys could make them again. Protocol
-        // 2's attempts are among the chunks, and end before the cuts that they committed to.
-        service.store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))?;
-        service.store.remove(Table::Batches, &(progress.requests + 1).to_be_bytes(), &[0xff; 8])?;
+        // Nothing that was signed depends on these, and the old keys could make them again. A
+        // commitment needs its batch's receipt tree and cut, so the attempts end first.
+        let first = progress.requests + 1;
+        attempt::forget_all(&service.store)?;
+        service.store.remove(Table::Notes, &receipts_key(first), &receipts_key(u64::MAX))?;
+        service.store.remove(Table::Batches, &first.to_be_bytes(), &[0xff; 8])?;
     }
     service.append(&verifier, upgrade.leaf(service.identity.id), Some(upgrade.clone()), vec![])?;
     folder.remove_retired_keys(&service.history.read().bookmark.upgrades)?;

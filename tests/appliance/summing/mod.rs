@@ -2,6 +2,7 @@
 
 mod attempts;
 mod sealing;
+mod upgrading;
 
 use serde_json::Value;
 use sumac_prover_daemon::{Options, ops::monitor::Status};

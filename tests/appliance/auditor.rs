@@ -277,6 +277,7 @@ fn after_an_upgrade_the_state_is_intact_old_receipts_check_and_the_auditor_must_
 
 also_on_protocol_2!(
     verify_has_an_exit_status_for_each_kind_of_trace,
+    rotating_the_signing_key_does_not_disown_a_receipt,
     an_exported_receipt_verifies_offline_and_not_once_it_is_altered,
     after_an_upgrade_the_state_is_intact_old_receipts_check_and_the_auditor_must_pin,
 );

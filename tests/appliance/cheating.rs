@@ -1,39 +1,30 @@
 //! An operator who holds the signing key, has no daemon, and puts together what trace it likes.
 //!
 //! Its proofs are real. The witnesses for which it can get no proof at all are in the tests of
-//! `sumac-circuits`, each with the rule that it breaks. This file cheats on protocol 1, and `epoch_sum/`
-//! on protocol 2.
+//! `sumac-circuits`, each with the rule that it breaks. The cheats in this file run on both protocols.
+//! Those that need one protocol's audit are in `set_hash.rs` and `epoch_sum/`.
 
 mod epoch_sum;
+mod set_hash;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use sumac_apps::ledger::{Ledger, account_key};
-use sumac_circuits::{
-    circuit::{Circuit, witness},
-    memory::set_hash::combine::{self, Tree},
-    request::RequestCircuit,
-};
-use sumac_groth16::{Device, ProveError, Prover, Witness};
+use sumac_groth16::{Device, Prover};
 use sumac_protocol::{
     F,
-    commitment::{PointOpening, ZERO},
-    encoding::{Bytes, Element, elements},
+    commitment::ZERO,
+    encoding::{Bytes, Element},
     keys::{KeySet, PINS_VERSION, Pins, Role},
     log::Frontier,
     operator::Operator,
     proof::{KeyError, Proof},
-    service::{Charter, EpochNumber, Mode, NothingPublished},
-    trace::{
-        self, Attestation, Batch, Chunk, Combination, End, Entry, Epoch, Genesis, upgrade::Upgrade,
-    },
+    service::{Charter, Mode, NothingPublished},
+    trace::{self, Batch, End, Entry, Epoch, Genesis, upgrade::Upgrade},
     verifier::{Check, Fault, Rejection, TraceError, Trust, Verifier},
 };
-use sumac_testkit::{Rehearsal, test_key};
+use sumac_testkit::test_key;
 
 use crate::harness::*;
-
-static PROVER: LazyLock<Prover> = LazyLock::new(|| prover(Protocol::SetHash));
 
 fn prover(protocol: Protocol) -> Prover {
     let (folder, set) = LEDGER_KEYS.of(protocol);
@@ -42,8 +33,9 @@ fn prover(protocol: Protocol) -> Prover {
     Prover::new(&Device::cpu(), &keys).unwrap()
 }
 
+/// The keys of this test's protocol.
 fn keys() -> &'static KeySet {
-    &LEDGER_KEYS.of(Protocol::SetHash).1
+    &LEDGER_KEYS.1
 }
 
 fn operator() -> Operator {
@@ -65,95 +57,6 @@ fn genesis(random: u8, keys: KeySet, preloaded: Option<Element>) -> Genesis {
     Genesis::sign(charter, keys, preloaded, &operator())
 }
 
-fn prove<C: Circuit>(role: Role, circuit: &C) -> (C::Output, Attestation) {
-    let (assignment, output) = witness(circuit, 0).unwrap();
-    let proof = PROVER
-        .prove(role as usize, &Witness::new(assignment.inputs, assignment.auxiliary))
-        .unwrap();
-    (
-        output,
-        Attestation {
-            groth16: Proof::new(&proof.a, &proof.b, &proof.c),
-            share: None,
-            backend: "cpu".to_owned(),
-        },
-    )
-}
-
-fn capacity(role: Role) -> usize {
-    keys().circuits[role as usize].capacity as usize
-}
-
-/// Proves whatever `service` did from request `first` on, with an audit in two chunks.
-fn close(service: &mut Rehearsal<Ledger>, first: u64, state: &mut PointOpening) -> Epoch {
-    let (mut batches, mut terms) = (Vec::new(), vec![*state]);
-    for first in (first..=service.steps.len() as u64).step_by(capacity(Role::Request)) {
-        let circuit = RequestCircuit { size: 14, ..service.batch(first, capacity(Role::Request)) };
-        let (output, proof) = prove(Role::Request, &circuit);
-        let leaves = Some(elements(&output.tree.levels[0][..circuit.steps.len()]));
-        batches.push(Batch { statement: output.statement, proof, leaves });
-        terms.push(output.delta);
-    }
-    let (mut chunks, mut live) = (Vec::new(), Vec::new());
-    for mut circuit in service.audit(2) {
-        circuit.capacity = capacity(Role::Audit);
-        let (output, proof) = prove(Role::Audit, &circuit);
-        chunks.push(Chunk { statement: output.statement, proof });
-        terms.push(output.all);
-        live.push(output.live);
-    }
-    let [balance, new_state] =
-        [(Tree::Balance, terms), (Tree::State, live)].map(|(which, terms)| {
-            let nodes = combine::tree(
-                which,
-                capacity(Role::Combine),
-                &service.blinder,
-                EpochNumber(service.epoch),
-                terms,
-            );
-            *state = nodes[nodes.len() - 1].sum;
-            let node = |node: &combine::CombineCircuit| Combination {
-                sum: Element(node.sum.commit()),
-                proof: prove(Role::Combine, node).1,
-            };
-            nodes.iter().map(node).collect()
-        });
-    let number = service.epoch;
-    service.next_epoch();
-    Epoch {
-        number,
-        sealed_at: 0,
-        batches,
-        chunks,
-        changes: Vec::new(),
-        balance,
-        state: new_state,
-        tree: None,
-        checkpoint: String::new(),
-    }
-}
-
-struct Honest {
-    genesis: Genesis,
-    epochs: Vec<Epoch>,
-    /// The service and its state after the first epoch.
-    midway: (Rehearsal<Ledger>, PointOpening),
-}
-
-static HONEST: LazyLock<Honest> = LazyLock::new(|| {
-    let genesis = genesis(0, keys().clone(), None);
-    let (mut service, mut state) = (Rehearsal::new(genesis.charter.identity()), PointOpening::ZERO);
-    for operation in
-        [create(), open("alice"), open("bob"), issue("alice", 100), pay("alice", "bob", 60)]
-    {
-        service.submit(&operation, &signer(&operation)).unwrap();
-    }
-    let first = close(&mut service, 1, &mut state);
-    let midway = (service.clone(), state);
-    service.submit(&pay("bob", "alice", 1), &signer(&pay("bob", "alice", 1))).unwrap();
-    Honest { genesis, epochs: vec![first, close(&mut service, 6, &mut state)], midway }
-});
-
 /// The trace of `epochs`, with every checkpoint signed afresh.
 fn signed(genesis: &Genesis, epochs: Vec<Epoch>) -> Vec<Entry> {
     let (service, mut log) = (genesis.id(), Frontier::default());
@@ -172,12 +75,28 @@ fn lines(entries: &[Entry]) -> String {
     entries.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n").collect()
 }
 
-/// A ledger's trace on this test's protocol, with five requests in one epoch and a sixth in another.
-pub fn honest_trace() -> String {
+/// The genesis of the honest ledger on this test's protocol.
+fn honest_genesis() -> Genesis {
+    genesis(0, keys().clone(), None)
+}
+
+/// That ledger's two epochs. The first has five requests, the last of them in a batch by itself, and the
+/// second has a sixth.
+fn honest_epochs() -> Vec<Epoch> {
     match protocol() {
-        Protocol::SetHash => lines(&signed(&HONEST.genesis, HONEST.epochs.clone())),
-        Protocol::EpochSum => epoch_sum::honest_trace(),
+        Protocol::SetHash => set_hash::honest_epochs(),
+        Protocol::EpochSum => epoch_sum::honest_epochs(),
     }
+}
+
+/// The trace of [`honest_epochs`].
+pub fn honest_trace() -> String {
+    lines(&signed(&honest_genesis(), honest_epochs()))
+}
+
+/// The index of the first epoch's last batch.
+fn last_batch() -> usize {
+    honest_epochs()[0].batches.len() - 1
 }
 
 #[track_caller]
@@ -188,11 +107,12 @@ fn rejection(trace: &str) -> (u64, Check, Fault) {
     }
 }
 
+/// Why the honest trace is rejected once `cheat` has changed its epochs, and the operator has signed them.
 #[track_caller]
 fn after(cheat: impl FnOnce(&mut Vec<Epoch>)) -> (u64, Check, Fault) {
-    let mut epochs = HONEST.epochs.clone();
+    let mut epochs = honest_epochs();
     cheat(&mut epochs);
-    rejection(&lines(&signed(&HONEST.genesis, epochs)))
+    rejection(&lines(&signed(&honest_genesis(), epochs)))
 }
 
 fn false_proof(role: Role, index: usize) -> Fault {
@@ -201,12 +121,12 @@ fn false_proof(role: Role, index: usize) -> Fault {
 
 #[test]
 fn the_honest_trace_verifies_in_full_and_compact() {
-    use_protocol(Protocol::SetHash);
     let report = verify(&honest_trace()).unwrap();
     assert!(report.is_complete() && !report.compact);
-    let mut epochs = HONEST.epochs.clone();
+    assert_eq!((report.progress.epochs, report.progress.requests), (2, 6));
+    let mut epochs = honest_epochs();
     epochs.iter_mut().flat_map(|epoch| &mut epoch.batches).for_each(|batch| batch.leaves = None);
-    let compact = verify(&lines(&signed(&HONEST.genesis, epochs))).unwrap();
+    let compact = verify(&lines(&signed(&honest_genesis(), epochs))).unwrap();
     assert_eq!((compact.compact, compact.checkpoint), (true, report.checkpoint));
 }
 
@@ -214,13 +134,16 @@ fn the_honest_trace_verifies_in_full_and_compact() {
 fn a_dropped_repeated_or_reordered_batch_is_rejected() {
     let gap =
         |index, expected, found| (1, Check::Requests, Fault::Sequence { index, expected, found });
-    assert_eq!(after(|e| drop(e[0].batches.remove(0))), gap(0, 1, 3));
-    assert_eq!(after(|e| e[0].batches.swap(1, 2)), gap(1, 3, 5));
-    assert_eq!(after(|e| e[0].batches.extend_from_within(2..)), gap(3, 6, 5));
-    assert_eq!(
-        after(|e| drop(e[0].batches.pop())),
-        (1, Check::Balance, false_proof(Role::Combine, 0))
+    let last = last_batch();
+    assert_eq!(after(|e| drop(e[0].batches.remove(0))), gap(0, 1, 1 + slots()));
+    assert_eq!(after(|e| e[0].batches.swap(last - 1, last)), gap(last - 1, 5 - slots(), 5));
+    assert_eq!(after(|e| e[0].batches.extend_from_within(last..)), gap(last + 1, 6, 5));
+    // Protocol 2's challenges cover every statement, so no proof holds for a shorter epoch.
+    let shortened = by_protocol(
+        (1, Check::Balance, false_proof(Role::Combine, 0)),
+        (1, Check::Requests, false_proof(Role::Request, 0)),
     );
+    assert_eq!(after(|e| drop(e[0].batches.pop())), shortened);
     assert_eq!(after(|e| e[0].batches.clear()), (1, Check::Requests, Fault::Missing));
     let replayed = after(|e| e[1].batches = e[0].batches.clone());
     assert_eq!(replayed, (2, Check::Requests, Fault::Sequence { index: 0, expected: 6, found: 1 }));
@@ -229,77 +152,25 @@ fn a_dropped_repeated_or_reordered_batch_is_rejected() {
 #[test]
 fn a_batch_says_no_more_than_its_proof() {
     type Cheat = fn(&mut Batch);
+    let index = last_batch();
+    // Under protocol 2 a changed statement changes the challenges of every proof.
+    let first_false = by_protocol(index, 0);
     let cheats: [(Cheat, Fault); 8] = [
-        (|b| b.statement.count = 2, false_proof(Role::Request, 2)),
-        (|b| b.statement.delta = Element(*ZERO), false_proof(Role::Request, 2)),
-        (|b| b.statement.receipts.0 += F::from(1), false_proof(Role::Request, 2)),
-        (|b| b.statement.count = 3, Fault::Count { index: 2 }),
-        (|b| b.statement.count = 0, Fault::Count { index: 2 }),
-        (|b| b.statement.size = 12, Fault::Count { index: 2 }),
-        (|b| b.leaves.as_mut().unwrap().push(Element::default()), Fault::Leaves { index: 2 }),
+        (|b| b.statement.count = 2, false_proof(Role::Request, first_false)),
+        (|b| b.statement.delta = Element(*ZERO), false_proof(Role::Request, index)),
+        (|b| b.statement.receipts.0 += F::from(1), false_proof(Role::Request, first_false)),
+        (|b| b.statement.count = slots() as u32 + 1, Fault::Count { index }),
+        (|b| b.statement.count = 0, Fault::Count { index }),
+        (|b| b.statement.size = 12, Fault::Count { index }),
+        (|b| b.leaves.as_mut().unwrap().push(Element::default()), Fault::Leaves { index }),
         (
             |b| b.statement.data.push(Element::default()),
-            Fault::App { index: 2, reason: "it publishes no data".into() },
+            Fault::App { index, reason: "it publishes no data".into() },
         ),
     ];
     for (cheat, fault) in cheats {
-        assert_eq!(after(|e| cheat(&mut e[0].batches[2])), (1, Check::Requests, fault));
+        assert_eq!(after(|e| cheat(&mut e[0].batches[index])), (1, Check::Requests, fault));
     }
-}
-
-#[test]
-fn a_dropped_repeated_or_reordered_chunk_is_rejected() {
-    let unchained = |index| (1, Check::Audit, false_proof(Role::Audit, index));
-    assert_eq!(after(|e| drop(e[0].chunks.remove(0))), unchained(0));
-    assert_eq!(after(|e| e[0].chunks.swap(0, 1)), unchained(0));
-    assert_eq!(after(|e| e[0].chunks.extend_from_within(1..)), unchained(2));
-    assert_eq!(after(|e| e[0].chunks[1].statement.live = Element(*ZERO)), unchained(1));
-    assert_eq!(after(|e| e[0].chunks.clear()), (1, Check::Audit, Fault::Missing));
-    assert_eq!(
-        after(|e| drop(e[0].chunks.pop())),
-        (1, Check::Balance, false_proof(Role::Combine, 0))
-    );
-}
-
-#[test]
-fn the_trees_have_the_shape_and_the_leaves_that_the_verifier_derives() {
-    assert_eq!(after(|e| e[0].balance.clear()), (1, Check::Balance, Fault::TreeShape));
-    assert_eq!(after(|e| e[0].state.extend_from_within(..)), (1, Check::State, Fault::TreeShape));
-    assert_eq!(
-        after(|e| e[0].state[0].sum = Element(*ZERO)),
-        (1, Check::State, false_proof(Role::Combine, 0))
-    );
-    assert_eq!(
-        after(|e| e[0].state = e[1].state.clone()),
-        (1, Check::State, false_proof(Role::Combine, 0))
-    );
-}
-
-#[test]
-fn minting_through_the_store_is_proved_part_by_part_and_rejected_as_a_whole() {
-    let (mut service, mut state) = HONEST.midway.clone();
-    let alice = service.records.get_mut(&account_key(&name("EUR"), &name("alice"))).unwrap();
-    alice.value[2] = Element(F::from(1_000_000));
-    let spree = pay("alice", "bob", 1_000_000);
-    assert_eq!(service.submit(&spree, &signer(&spree)).unwrap()[0], F::from(0));
-    let forged = close(&mut service, 6, &mut state);
-    assert_eq!(after(|e| e[1] = forged.clone()), (2, Check::Balance, Fault::Unbalanced));
-
-    let claim_zero = |e: &mut Vec<Epoch>| {
-        e[1] = forged.clone();
-        e[1].balance[0].sum = Element(*ZERO);
-    };
-    assert_eq!(after(claim_zero), (2, Check::Balance, false_proof(Role::Combine, 0)));
-}
-
-#[test]
-fn a_witness_that_overdraws_gets_no_proof() {
-    let circuit = HONEST.midway.0.batch(5, capacity(Role::Request));
-    let (mut assignment, _) = witness(&circuit, 0).unwrap();
-    let balance = assignment.auxiliary.iter_mut().find(|value| **value == F::from(100)).unwrap();
-    *balance = F::from(10);
-    let result = PROVER.prove(0, &Witness::new(assignment.inputs, assignment.auxiliary));
-    assert!(matches!(result, Err(ProveError::Unsatisfied(_))));
 }
 
 #[test]
@@ -307,7 +178,7 @@ fn epochs_cannot_be_dropped_swapped_or_moved_to_another_service() {
     let misplaced = (1, Check::Entry, Fault::OutOfPlace("epoch 2".to_owned()));
     assert_eq!(after(|e| drop(e.remove(0))), misplaced);
     assert_eq!(after(|e| e.swap(0, 1)), misplaced);
-    let elsewhere = signed(&genesis(1, keys().clone(), None), HONEST.epochs.clone());
+    let elsewhere = signed(&genesis(1, keys().clone(), None), honest_epochs());
     assert_eq!(rejection(&lines(&elsewhere)), (1, Check::Requests, false_proof(Role::Request, 0)));
 }
 
@@ -337,9 +208,8 @@ fn a_proof_point_outside_its_subgroup_or_at_infinity_is_rejected() {
 
 #[test]
 fn an_input_written_as_x_plus_p_is_rejected() {
-    use_protocol(Protocol::SetHash);
     const P: &str = "73eda753299d7d483339d80809a1d80553bda402fffe5bfeffffffff00000001";
-    let delta = HONEST.epochs[0].batches[0].statement.delta.to_string();
+    let delta = honest_epochs()[0].batches[0].statement.delta.to_string();
     let [x, p] =
         [&delta, P].map(|hex| num_bigint::BigUint::parse_bytes(hex.as_bytes(), 16).unwrap());
     let (epoch, check, fault) =
@@ -352,14 +222,14 @@ fn an_input_written_as_x_plus_p_is_rejected() {
 
 #[test]
 fn without_the_signing_key_no_statement_can_be_changed() {
-    use_protocol(Protocol::SetHash);
     let trace = honest_trace();
     assert_eq!(
         rejection(&trace.replacen("\"sealed_at\":0", "\"sealed_at\":1", 1)),
         (1, Check::Entry, Fault::NotCovered)
     );
+    let [capacity, larger] = [slots(), slots() + 1].map(|slots| format!("\"capacity\":{slots}"));
     assert_eq!(
-        rejection(&trace.replacen("\"capacity\":2", "\"capacity\":3", 1)),
+        rejection(&trace.replacen(&capacity, &larger, 1)),
         (0, Check::Entry, Fault::NotCovered)
     );
     assert_eq!(
@@ -372,7 +242,7 @@ fn without_the_signing_key_no_statement_can_be_changed() {
         Fault::Charter
     );
 
-    let mut entries = signed(&HONEST.genesis, HONEST.epochs.clone());
+    let mut entries = signed(&honest_genesis(), honest_epochs());
     entries.remove(2);
     assert_eq!(rejection(&lines(&entries)), (2, Check::Entry, Fault::End));
     assert!(matches!(rejection(&trace.repeat(2)).2, Fault::OutOfPlace(_)));
@@ -382,7 +252,8 @@ fn without_the_signing_key_no_statement_can_be_changed() {
 
 #[test]
 fn swapped_unpinned_or_unfit_keys_are_rejected() {
-    let pins = Pins { version: PINS_VERSION, service: HONEST.genesis.service, keys: keys().pins() };
+    let pins =
+        Pins { version: PINS_VERSION, service: honest_genesis().service, keys: keys().pins() };
     let pinned = Trust { pins: Some(pins), allow_development_keys: true, ..Trust::default() };
     let fault = |trust: &Trust, change: fn(&mut KeySet)| {
         let mut keys = keys().clone();
@@ -398,10 +269,12 @@ fn swapped_unpinned_or_unfit_keys_are_rejected() {
         fault(&pinned, |k| k.circuits[0].key = k.circuits[1].key.clone()),
         unpinned(Role::Request, 14)
     );
-    assert_eq!(fault(&pinned, |k| k.circuits[2].capacity += 1), unpinned(Role::Combine, 12));
+    let last = by_protocol(unpinned(Role::Combine, 12), unpinned(Role::Leaf, 14));
+    assert_eq!(fault(&pinned, |k| k.circuits[2].capacity += 1), last);
     assert_eq!(fault(&pinned, |k| k.circuits.swap(0, 1)), Some(Fault::KeySet));
 
-    let unfit = |error| Some(Fault::UnfitKey { role: Role::Audit, size: 14, error });
+    let role = by_protocol(Role::Audit, Role::Node);
+    let unfit = |error| Some(Fault::UnfitKey { role, size: 14, error });
     let any = Trust::operator_keys_unchecked();
     assert_eq!(
         fault(&any, |k| k.circuits[1].key.delta = k.circuits[1].key.gamma),
@@ -418,7 +291,8 @@ fn swapped_unpinned_or_unfit_keys_are_rejected() {
 
 #[test]
 fn a_state_that_no_request_made_is_refused() {
-    let preloaded = genesis(0, keys().clone(), Some(Element(HONEST.midway.1.commit())));
+    let state = verify(&honest_trace()).unwrap().progress.state;
+    let preloaded = genesis(0, keys().clone(), Some(state));
     assert_eq!(
         rejection(&lines(&signed(&preloaded, Vec::new()))),
         (0, Check::Entry, Fault::Preloaded)
@@ -428,8 +302,8 @@ fn a_state_that_no_request_made_is_refused() {
 #[test]
 fn only_the_operator_upgrades_and_a_retired_key_signs_nothing_later() {
     let (service, thief, heir) =
-        (HONEST.genesis.id(), Operator::from_seed(&[3; 32]), Operator::from_seed(&[4; 32]));
-    let entries = signed(&HONEST.genesis, HONEST.epochs.clone());
+        (honest_genesis().id(), Operator::from_seed(&[3; 32]), Operator::from_seed(&[4; 32]));
+    let entries = signed(&honest_genesis(), honest_epochs());
     let progress = verify(&lines(&entries[..2])).unwrap().progress;
     let upgrade = |by: &Operator| {
         Entry::Upgrade(Upgrade::sign(service, &progress.log, None, by, Some((&heir, 5))))
@@ -443,7 +317,7 @@ fn only_the_operator_upgrades_and_a_retired_key_signs_nothing_later() {
 
     let Entry::Upgrade(upgrade) = upgrade(&operator()) else { unreachable!() };
     let authority = sumac_protocol::verifier::Authority::new(
-        &HONEST.genesis,
+        &honest_genesis(),
         &[upgrade],
         &Trust::operator_keys_unchecked(),
     )
@@ -463,3 +337,16 @@ fn only_the_operator_upgrades_and_a_retired_key_signs_nothing_later() {
     let opens = |entry: &Entry| matches!(entry, Entry::Epoch(epoch) if authority.open(&epoch.checkpoint).is_ok());
     assert_eq!([opens(&entries[1]), opens(&entries[2])], [true, false]);
 }
+
+also_on_protocol_2!(
+    the_honest_trace_verifies_in_full_and_compact,
+    a_dropped_repeated_or_reordered_batch_is_rejected,
+    a_batch_says_no_more_than_its_proof,
+    epochs_cannot_be_dropped_swapped_or_moved_to_another_service,
+    a_proof_point_outside_its_subgroup_or_at_infinity_is_rejected,
+    an_input_written_as_x_plus_p_is_rejected,
+    without_the_signing_key_no_statement_can_be_changed,
+    swapped_unpinned_or_unfit_keys_are_rejected,
+    a_state_that_no_request_made_is_refused,
+    only_the_operator_upgrades_and_a_retired_key_signs_nothing_later,
+);

@@ -127,5 +127,6 @@ also_on_protocol_2!(
     a_stale_balance_fails_check_4,
     a_record_hidden_from_a_request_fails_check_4,
     a_record_hidden_from_the_audit_fails_check_4,
+    a_doubled_record_cannot_be_audited_even_if_the_sums_cancel,
     a_balance_put_back_by_whoever_has_the_stores_key_between_epochs_fails_check_4,
 );

@@ -7,11 +7,14 @@ import urllib.request
 
 import pytest
 
+# The long interval keeps protocol 2 from sealing by itself, so that an epoch ends where a test ends it.
+PROTOCOL_FLAGS = {1: ["--batch-deadline-ms=200"], 2: ["--protocol=2", "--seal-interval-ms=86400000"]}
+
 
 class Daemon:
     """A daemon on loopback, with a service of each name and app that it is given."""
 
-    def __init__(self, folder, services):
+    def __init__(self, folder, services, protocol):
         self.folder = folder
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("SUMAC_")}
         tables = [f"[[service]]\nname = '{name}'\napp = '{app}'\n" for name, app in services]
@@ -24,7 +27,7 @@ class Daemon:
                 ["sumac", "bridge", "init", "--dir", folder / name, *bridge], env=self.env, check=True
             )
         serve = ["sumac", "serve", "--config", folder / "sumac.toml", "--backend=cpu", "--log=warn"]
-        serve += ["--listen=127.0.0.1:0", "--batch-deadline-ms=200"]
+        serve += ["--listen=127.0.0.1:0", *PROTOCOL_FLAGS[protocol]]
         self.process = subprocess.Popen(serve, stdout=subprocess.PIPE, env=self.env, text=True)
         self.url = self.process.stdout.readline().split()[-1]
 
@@ -63,8 +66,8 @@ class Daemon:
 def start(tmp_path):
     daemons = []
 
-    def start(*services):
-        daemons.append(Daemon(tmp_path, services))
+    def start(*services, protocol=1):
+        daemons.append(Daemon(tmp_path, services, protocol))
         return daemons[-1]
 
     yield start

@@ -42,8 +42,9 @@ def follow(page, request, token):
     page.get_by_role("button", name="Follow").click()
 
 
-def test_a_receipt_is_followed_from_executed_to_final(start, page):
-    daemon = start(("bank", "ledger"), ("other", "ledger"))
+@pytest.mark.parametrize("protocol", [1, 2])
+def test_a_receipt_is_followed_from_executed_to_final(start, page, protocol):
+    daemon = start(("bank", "ledger"), ("other", "ledger"), protocol=protocol)
     daemon.call("bank", "PUT", "/proving", {"paused": True})
     payments = [f"transfer,alice,bob,1,p{n}" for n in range(9)]
     daemon.pay("bank", ["issue,,alice,100,start", *payments, f"transfer,alice,{MARKUP},1,odd"])
@@ -51,6 +52,7 @@ def test_a_receipt_is_followed_from_executed_to_final(start, page):
     page.on("request", lambda request: addresses.append(request.url))
 
     page.goto(daemon.url)
+    expect(page.locator("#identity")).to_contain_text(f"protocol {protocol}")
     expect(page.locator("#state")).to_have_text("proving paused")
     expect(page.locator("#executed")).to_have_text("15")
     expect(page.locator("#lag")).to_have_text(re.compile(r"[\d.]+ s"))
@@ -74,7 +76,9 @@ def test_a_receipt_is_followed_from_executed_to_final(start, page):
     assert page.locator("main img").count() == 0
 
     daemon.call("bank", "PUT", "/proving", {"paused": False})
-    expect(done).to_have_text(["Executed", "Proven"])
+    expect(page.locator("#state")).to_have_text("running")
+    # Protocol 2 proves nothing before a seal.
+    expect(done).to_have_text(["Executed", "Proven"] if protocol == 1 else ["Executed"])
     daemon.call("bank", "POST", "/seal")
     expect(done).to_have_text(["Executed", "Proven", "Closed"])
     expect(page.locator("#final")).to_have_text("15")
@@ -82,9 +86,14 @@ def test_a_receipt_is_followed_from_executed_to_final(start, page):
 
     expect(page.locator("#epochs .badge")).to_have_text(["open", "final"])
     page.get_by_role("button", name="Epoch 1").click()
-    expect(page.locator("#batches .badge")).to_have_text(["proven on cpu"] * 6)
-    page.get_by_role("button", name="Later").click()
-    expect(page.locator("#batches td:first-child")).to_have_text(["13 – 14", "15 – 15"])
+    badges, spans = page.locator("#batches .badge"), page.locator("#batches td:first-child")
+    if protocol == 1:
+        expect(badges).to_have_text(["proven on cpu"] * 6)
+        page.get_by_role("button", name="Later").click()
+        expect(spans).to_have_text(["13 – 14", "15 – 15"])
+    else:
+        expect(badges).to_have_text(["proven on cpu"] * 4)
+        expect(spans).to_have_text(["1 – 4", "5 – 8", "9 – 12", "13 – 15"])
 
     page.get_by_label("Service").select_option("other")
     expect(page.locator("#executed")).to_have_text("0")
@@ -96,6 +105,23 @@ def test_a_receipt_is_followed_from_executed_to_final(start, page):
     expect(page.locator("#alarm")).to_contain_text("does not answer")
     assert all(url.startswith(daemon.url + "/") and token not in url for url in addresses)
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0
+
+
+def test_the_alarm_of_a_wrong_commitment_ends_when_its_epoch_closes(start, page):
+    daemon = start(("bank", "ledger"))
+    members = {"wrong_commitments": 1, "proving_again": 7}
+
+    def with_members(route):
+        status = route.fetch().json()
+        status["services"][0].update(members)
+        route.fulfill(json=status)
+
+    page.route(re.compile(r"/status\?"), with_members)
+    page.goto(daemon.url)
+    expect(page.locator("#alarm")).to_contain_text("Epoch 7 had a wrong commitment")
+    del members["proving_again"]
+    expect(page.locator("#alarm")).to_be_empty()
+    page.unroute_all(behavior="ignoreErrors")
 
 
 @pytest.mark.skipif("SCREENSHOT" not in os.environ, reason="it only takes a picture")

@@ -1,4 +1,4 @@
-//! The cheating operator on protocol 2, whose proofs are real.
+//! The cheating operator on protocol 2: its honest trace, and the cheats on its two rounds and its tree.
 //!
 //! Each cheat replaces the second epoch of an honest trace. `protocol/tests/protocol/forged` has the
 //! rules that only an operator with the setup's secrets could put to the test alone.
@@ -77,8 +77,8 @@ static HONEST: LazyLock<Honest> = LazyLock::new(|| {
 /// The epoch of [`minting`], proved by the rules.
 static MINTED: LazyLock<Epoch> = LazyLock::new(|| close(&minting()));
 
-pub fn honest_trace() -> String {
-    lines(&signed(&GENESIS, HONEST.epochs.to_vec()))
+pub fn honest_epochs() -> Vec<Epoch> {
+    HONEST.epochs.to_vec()
 }
 
 fn challenges(epoch: &Epoch) -> Challenges {
@@ -131,13 +131,6 @@ fn another_attempt(change: impl FnOnce(&mut Sealed)) -> Sealed {
     change(&mut sealed);
     sealed.mask(&HONEST.midway.service.blinder, Attempt::fresh(EpochNumber(2)));
     sealed
-}
-
-#[test]
-fn the_honest_trace_verifies() {
-    let report = verify(&honest_trace()).unwrap();
-    assert!(report.is_complete());
-    assert_eq!((report.progress.epochs, report.progress.requests), (2, 6));
 }
 
 #[test]
@@ -289,6 +282,7 @@ fn a_false_absence_is_rejected_whether_or_not_the_audit_shows_the_leaf() {
 
 #[test]
 fn an_epoch_of_protocol_1_takes_no_share_and_no_tree() {
+    use_protocol(Protocol::SetHash);
     let of_protocol_2 = &HONEST.epochs[1];
     let share = of_protocol_2.batches[0].proof.share;
     let batch = super::after(|epochs| epochs[1].batches[0].proof.share = share);

@@ -131,7 +131,7 @@ impl Service {
         options.listen = ([127, 0, 0, 1], 0).into();
         (options.service.epoch_interval, options.service.epoch_requests) =
             (Duration::MAX, u64::MAX);
-        options.service.epoch_accesses = u64::MAX;
+        options.service.epoch_accesses = Some(u64::MAX);
         let bearer = |name| folder.secret(name).map(|s| format!("Bearer {}", s.expose_as_token()));
         Ok(Self {
             id: genesis.id(),

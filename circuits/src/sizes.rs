@@ -12,7 +12,7 @@ use sumac_protocol::{
 use crate::{
     api::Cs,
     circuit::{BothRounds, Circuit, FirstRound, rows},
-    execute::{Call, Position, execute},
+    execute::{Call, Execution, Position, execute},
     memory::{
         epoch_sum::{leaf::LeafCircuit, node::NodeCircuit},
         set_hash::{audit::AuditCircuit, combine::CombineCircuit},
@@ -205,7 +205,12 @@ impl Sample<'_> {
 
 /// The number of accesses in a slot of `app`, whether they are on or off.
 pub fn accesses(app: &dyn Transition) -> usize {
+    blank_execution(app).reads.len()
+}
+
+/// Runs a blank request of `app`, which has as many accesses and emitted values as any other.
+pub fn blank_execution(app: &dyn Transition) -> Execution {
     let call = Call { message: Message::default(), signature: None, hints: Vec::new() };
     let service = Identity::new(F::default(), F::default());
-    execute(app, Position { seq: 1, service, carry: &[] }, &call, |_| None).reads.len()
+    execute(app, Position { seq: 1, service, carry: &[] }, &call, |_| None)
 }

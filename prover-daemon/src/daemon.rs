@@ -15,10 +15,14 @@ use crate::{
     execute::Executor,
     folder::{ADMIN_TOKEN, APP_TOKEN, Folder},
     http::{self, Bearers},
+    memory::memory_bytes,
     ops::monitor::{self, Monitor, Status, Watched},
     provers::{Provers, farm, keyring::Keyring, local::Devices},
     server::with_fallbacks,
-    service::{Service, limit::EpochLimit},
+    service::{
+        Service,
+        limit::{EpochLimit, default_accesses},
+    },
     tokens::Bearer,
 };
 
@@ -94,17 +98,22 @@ impl Daemon {
         // From here on, a failure stops what has been started.
         let mut daemon = Self { monitor: monitor.clone(), threads, server };
 
+        let protocols = monitor.services.iter().map(|watched| watched.service.keys.protocol());
+        let planners = protocols.filter(|protocol| *protocol == Protocol::EpochSum).count();
+        let accesses = default_accesses(memory_bytes(), planners);
         for (index, (tenant, keys)) in tenants.iter().zip(keys).enumerate() {
             let (service, provers) =
                 (monitor.services[index].service.clone(), monitor.provers.clone());
-            let (executor, own) = api(tenant, &service, &provers)?;
+            let max_accesses = tenant.options.epoch_accesses.unwrap_or(accesses);
+            let limit = EpochLimit::new(service.app, &service.keys, max_accesses);
+            let (executor, own) = api(tenant, &service, &provers, limit)?;
             routes = routes.nest(&format!("/services/{}", tenant.name), own.clone());
             routes = if index == 0 { routes.merge(own) } else { routes };
 
             let Some(keys) = keys else { continue };
             let _span = tracing::error_span!("service", name = tenant.name).entered();
             let pool = Pool { service, provers, keys };
-            epochs::start(&pool, &tenant.options, executor.max_backlog)?;
+            epochs::start(&pool, &tenant.options, executor.max_backlog, limit)?;
             if let Some(companion) = &tenant.options.companion
                 && let Some(work) = companion.prepare(&tenant.folder, Handle(executor))?
             {
@@ -204,6 +213,7 @@ fn api(
     tenant: &Tenant,
     service: &Arc<Service>,
     provers: &Provers,
+    limit: EpochLimit,
 ) -> Result<(Arc<Executor>, Router), StartError> {
     let (backend, batches) = match provers {
         Provers::Farm(_) => ("farm", BACKLOG_BATCHES_ON_A_FARM),
@@ -220,7 +230,6 @@ fn api(
     let slots = u64::from(service.largest_batch());
     let max_backlog = tenant.options.max_backlog.unwrap_or((batches * slots).max(1000));
     let threads = rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?;
-    let limit = EpochLimit::new(service.app, &service.keys, tenant.options.epoch_accesses);
     let executor = Arc::new(Executor::new(service.clone(), max_backlog, limit, threads));
     let bearer = |name| Bearer::open(tenant.folder.secret_path(name)).map(Arc::new);
     let bearers = Bearers { admin: bearer(ADMIN_TOKEN)?, app: bearer(APP_TOKEN)? };

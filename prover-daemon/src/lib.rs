@@ -29,6 +29,7 @@ mod error;
 mod execute;
 pub mod folder;
 mod http;
+mod memory;
 pub mod ops;
 mod options;
 pub mod preload;

@@ -154,8 +154,9 @@ pub struct ServiceOptions {
     /// An epoch is also sealed once it has this many requests.
     pub epoch_requests: u64,
     /// Under protocol 2, the most accesses that an epoch's requests may have between them. The daemon
-    /// needs memory for each key that they touch.
-    pub epoch_accesses: u64,
+    /// needs memory for each key that they touch. The default is one access for each 40 KB of the memory
+    /// that the process may use, shared among the daemon's services of protocol 2.
+    pub epoch_accesses: Option<u64>,
     /// The most requests that may wait for a proof. The default is 64 of the largest batches for each
     /// device, or 1,024 on a farm, four times that under protocol 2, and at least 1,000.
     pub max_backlog: Option<u64>,
@@ -181,7 +182,7 @@ impl Default for ServiceOptions {
             epoch_interval: Duration::from_secs(600),
             seal_interval: Duration::from_secs(1),
             epoch_requests: 4_000_000,
-            epoch_accesses: 4_000_000,
+            epoch_accesses: None,
             max_backlog: None,
             retention: None,
             paused: false,

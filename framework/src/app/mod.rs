@@ -44,6 +44,9 @@ pub trait App: Send + Sync + 'static {
     const SHAPE: Shape;
     /// Whether clients are hidden from each other. If so, the application token alone opens no receipt,
     /// event, home or view: a read must be signed for a home, and shows only that home's data.
+    ///
+    /// Under protocol 2 it also pads each epoch's audit to the worst case for the epoch's number of
+    /// requests, so that the audit's size hides how many keys they touched. That costs more proofs.
     const CONFIDENTIAL: bool = false;
 
     /// What a client asks for. The type should deny unknown fields, because they are not signed.

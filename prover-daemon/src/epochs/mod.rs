@@ -22,17 +22,22 @@ use std::io;
 
 use sumac_protocol::keys::Protocol;
 
-use crate::ServiceOptions;
+use crate::{ServiceOptions, service::limit::EpochLimit};
 
 pub(crate) use prove::Pool;
 
 /// Starts every stage. They end when the service is stopped or halted. The executor takes no request
 /// while `max_backlog` wait for a proof.
-pub(crate) fn start(pool: &Pool, options: &ServiceOptions, max_backlog: u64) -> io::Result<()> {
+pub(crate) fn start(
+    pool: &Pool,
+    options: &ServiceOptions,
+    max_backlog: u64,
+    limit: EpochLimit,
+) -> io::Result<()> {
     let service = &pool.service;
     match service.keys.protocol() {
-        Protocol::SetHash => set_hash::start(pool, options)?,
-        Protocol::EpochSum => epoch_sum::start(pool, options, max_backlog)?,
+        Protocol::SetHash => set_hash::start(pool, options, limit)?,
+        Protocol::EpochSum => epoch_sum::start(pool, options, max_backlog, limit)?,
     }
     stage::start("scrubber", service, scrubber::run)?;
     if let Some(retention) = options.retention {

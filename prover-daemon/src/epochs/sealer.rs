@@ -43,8 +43,7 @@ pub(super) struct Demand {
 
 impl Schedule {
     /// The schedule by time and by count alone.
-    pub fn of(service: &Service, options: &ServiceOptions) -> Self {
-        let limit = EpochLimit::new(service.app, &service.keys, options.epoch_accesses);
+    pub fn of(options: &ServiceOptions, limit: EpochLimit) -> Self {
         Self {
             interval: options.epoch_interval,
             requests: options.epoch_requests,

@@ -86,11 +86,9 @@ impl Audience {
     /// The first request from `seq` on that it may see, as far as is known.
     pub fn next(self, service: &Service, seq: u64) -> Result<Option<u64>, StoreError> {
         let Some(home) = self.home() else { return Ok(Some(seq)) };
-        let found = service.store.scan(Table::Index, &party_key(home, seq)).next().transpose()?;
-        Ok(found.and_then(|(key, _)| {
-            let seq = u64::from_be_bytes(*key.last_chunk()?);
-            (key == party_key(home, seq)).then_some(seq)
-        }))
+        let [start, end] = [seq, u64::MAX].map(|seq| party_key(home, seq));
+        let found = service.store.range(Table::Index, &start, &end, 1)?.pop();
+        Ok(found.and_then(|(key, _)| key.last_chunk().copied().map(u64::from_be_bytes)))
     }
 }
 

@@ -4,21 +4,21 @@
 //! limit, under the ordering lock.
 
 use sumac_circuits::{
-    execute::{Call, Position, execute},
     memory::epoch_sum::layout::{Counts, Room, Slots},
+    sizes::blank_execution,
 };
 use sumac_framework::app::AnyApp;
 use sumac_protocol::{
-    F,
     keys::{KeySet, Protocol, Role},
     memory::{
         epoch_sum::tree::{ARITY, DEPTH},
         set_hash::changes::Changes,
     },
-    request::Message,
-    service::{Identity, Mode},
+    service::Mode,
     verifier::MAX_LINE_BYTES,
 };
+
+use crate::memory::PLANNING_DIVISOR;
 
 /// The most requests in any epoch, which keeps their leaves within the line that a verifier reads.
 const MAX_REQUESTS: u64 = 8_000_000;
@@ -32,6 +32,20 @@ const ELEMENT_BYTES: u64 = 69;
 
 /// The part of a line that is kept for its fixed members, and for the small proofs that end an audit.
 const SPARE_BYTES: u64 = MAX_LINE_BYTES / 8;
+
+/// About the most memory that one access takes while its epoch's update of the tree is planned.
+const ACCESS_BYTES: u64 = 10_000;
+
+/// The memory that a host is taken to have if it does not say.
+const ASSUMED_MEMORY_BYTES: u64 = 4 << 30;
+
+/// The default for the most accesses in an epoch, in a daemon that has this many `services` of
+/// protocol 2. All may plan at once. Each plans one epoch at a time, however many are unclosed, and then
+/// keeps the update in its store.
+pub(crate) fn default_accesses(memory_bytes: Option<u64>, services: usize) -> u64 {
+    let planning_bytes = memory_bytes.unwrap_or(ASSUMED_MEMORY_BYTES) / PLANNING_DIVISOR;
+    planning_bytes / ACCESS_BYTES / services.max(1) as u64
+}
 
 /// The lengths, in requests, at which the open epoch has to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,9 +98,7 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     pub fn of(app: &dyn AnyApp) -> Self {
-        let call = Call { message: Message::default(), signature: None, hints: Vec::new() };
-        let service = Identity::new(F::default(), F::default());
-        let blank = execute(app, Position { seq: 1, service, carry: &[] }, &call, |_| None);
+        let blank = blank_execution(app);
         Self { accesses: blank.reads.len(), emitted: blank.emitted.len() }
     }
 
@@ -148,6 +160,22 @@ mod tests {
         assert_eq!(limit(17, 1_700_000), EpochLimit { seal_at: 87_500, refuse_at: 100_000 });
         assert_eq!(limit(17, 0), EpochLimit { seal_at: 1, refuse_at: 1 });
         assert!((6_000_000..MAX_REQUESTS).contains(&limit(3, u64::MAX).seal_at));
+    }
+
+    #[test]
+    fn by_default_the_longest_epochs_of_all_services_share_a_quarter_of_the_memory() {
+        // GB of memory, services, and accesses.
+        let cases = [
+            (Some(2), 1, 50_000),
+            (Some(128), 1, 3_200_000),
+            (Some(128), 4, 800_000),
+            (Some(128), 0, 3_200_000),
+            (None, 1, 107_374),
+        ];
+        for (gigabytes, services, accesses) in cases {
+            let memory = gigabytes.map(|gigabytes: u64| gigabytes * 1_000_000_000);
+            assert_eq!(default_accesses(memory, services), accesses, "{memory:?}, {services}");
+        }
     }
 
     #[test]

@@ -106,11 +106,8 @@ impl Service {
             Some(_) => Err(Code::Malformed.because("the cursor is not the `next` of this list"))?,
         };
         let (mut items, mut bytes) = (Vec::<ReceiptReport>::new(), 0);
-        for entry in self.store.scan(Table::Index, &start) {
-            let (key, value) = entry?;
-            if !key.starts_with(&range) {
-                break;
-            }
+        for entry in self.store.reading(None).scan(Table::Index, &range, &start, false) {
+            let (_, value) = entry?;
             if let Some(last) = items.last().filter(|_| items.len() == limit || bytes > PAGE_BYTES)
             {
                 let reference = last.request.reference.as_ref().filter(|_| prefix.is_some());
@@ -124,11 +121,12 @@ impl Service {
         Ok(Page { items, next: None })
     }
 
-    /// The batch that holds a request, if it has been cut.
+    /// The batch that holds a request, if it has been cut. If it has a proof, it has its receipt tree.
     pub fn batch_of(&self, seq: u64) -> Result<Option<StoredBatch>, StoreError> {
         let shown = self.shown();
         let batch = self.store.up_to::<StoredBatch>(Table::Batches, seq)?;
-        Ok(batch.filter(|batch| seq <= batch.cut.last()).map(shown))
+        let batch = batch.filter(|batch| seq <= batch.cut.last()).map(shown);
+        batch.map(|batch| self.store.with_receipts(batch)).transpose()
     }
 
     /// Returns a function that takes from a batch any proof that may not be served yet. Under protocol 2
@@ -195,7 +193,10 @@ impl Service {
         let Some(epoch) = self.epoch(number)? else { return self.store.followed(number, compact) };
         let StoredEpoch { statement, chunks, balance, state, checkpoint, .. } = epoch;
         let batches = self.store.batches_from(epoch.first).take(epoch.batches.len());
-        let batches = batches.map(|batch| Ok(batch?.proven.ok_or(MISSING)?.into_entry(compact)));
+        let batches = batches.map(|batch| {
+            let batch = if compact { batch? } else { self.store.with_receipts(batch?)? };
+            Ok(batch.proven.ok_or(MISSING)?.into_entry(compact))
+        });
         let batches = batches.collect::<Result<_, StoreError>>()?;
         let (sealed_at, changes) = (statement.sealed_at, self.changes(number, chunks.len())?);
         let tree = self.tree_audit(number)?;

@@ -66,12 +66,11 @@ impl State for Durable<'_> {
     fn walk(&self, prefix: &[u8], start: &[u8], order: Order) -> Walk<'_> {
         let prefix = app_key(prefix);
         let start = [&prefix, start].concat();
-        let entries = self.store().scan(Table::Index, &start, order == Order::Newest);
-        let within = entries.map_while(move |entry| match entry {
-            Ok((key, value)) => Some(Ok((key.strip_prefix(&prefix[..])?.to_vec(), value))),
-            Err(error) => Some(Err(unreadable(error))),
-        });
-        Box::new(within.fuse())
+        let entries = self.store().scan(Table::Index, &prefix, &start, order == Order::Newest);
+        Box::new(entries.map(move |entry| {
+            let (key, value) = entry.map_err(unreadable)?;
+            Ok((key[prefix.len()..].to_vec(), value))
+        }))
     }
 
     fn executed(&self) -> u64 {

@@ -1,7 +1,8 @@
 //! Keeping the number of files in step with the bytes, and not with the epochs.
 //!
-//! Each seal flushes every family to a new file. RocksDB merges only files whose keys overlap, so in
-//! a family whose keys rise, such as the journal, it would keep all those small files for good.
+//! A snapshot flushes every family to a new file, and so do an opening and a full write-ahead log.
+//! RocksDB merges only files whose keys overlap, so in a family whose keys rise, such as the journal,
+//! it would keep all those small files for good.
 
 use std::ops::Range;
 

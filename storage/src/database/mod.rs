@@ -4,9 +4,11 @@ mod check;
 mod merge;
 mod moments;
 mod options;
+#[cfg(test)]
+mod tests;
 mod weighed;
 
-use std::{array, path::Path};
+use std::{array, iter, path::Path};
 
 use rocksdb::{
     Cache, ColumnFamily, DB, Direction, IteratorMode, ReadOptions, WriteBatch, WriteOptions,
@@ -52,6 +54,8 @@ pub(crate) struct Database {
     tag_bytes: usize,
     /// The cache of the records' blocks, if the database is open for writing.
     pub records_cache: Option<Cache>,
+    /// The cache of all other blocks, if the database is open for writing.
+    history_cache: Option<Cache>,
 }
 
 impl Database {
@@ -79,7 +83,15 @@ impl Database {
         if database.tag_bytes == SHORT_TAG_BYTES {
             history.set_capacity(options::HISTORY_CACHE_BYTES);
         }
+        database.history_cache = Some(history);
         Ok(database)
+    }
+
+    /// Gives the tables as large a cache as the records have, for as long as the database is open.
+    pub fn enlarge_history_cache(&self) {
+        if let Some(mut cache) = self.history_cache.clone() {
+            cache.set_capacity(options::CACHE_BYTES);
+        }
     }
 
     /// Opens every family to read, which needs no room on the disk.
@@ -107,7 +119,7 @@ impl Database {
             _ => size_of::<Tag>(),
         };
         let db = Engine::new(db, |_| Default::default());
-        Ok(Self { db, key: key.clone(), tag_bytes, records_cache: None })
+        Ok(Self { db, key: key.clone(), tag_bytes, records_cache: None, history_cache: None })
     }
 
     pub fn head(&self) -> Result<Head> {
@@ -150,7 +162,8 @@ impl Database {
         stored.map(|stored| Ok(self.authentic(family, key, &stored)?.0.to_vec())).transpose()
     }
 
-    /// The entries from `start` on, in either direction.
+    /// The entries from `start` on, in either direction. RocksDB's own iterator looks one entry ahead,
+    /// over any number of tombstones. This one moves only when it is asked for an entry.
     pub fn walk<'a>(
         &'a self,
         family: Family,
@@ -158,11 +171,24 @@ impl Database {
         direction: Direction,
         options: ReadOptions,
     ) -> impl Iterator<Item = Result<Entry>> + use<'a> {
-        let mode = IteratorMode::From(start, direction);
-        self.db.iterator_cf_opt(self.handle(family.name()), options, mode).map(move |entry| {
-            let (key, stored) = entry?;
-            let value = self.authentic(family, &key, &stored)?.0.to_vec();
-            Ok((key.into(), value))
+        let mut cursor = self.db.raw_iterator_cf_opt(self.handle(family.name()), options);
+        let (mut start, mut has_ended) = (Some(start.to_vec()), false);
+        iter::from_fn(move || {
+            match (start.take(), direction) {
+                _ if has_ended => return None,
+                (Some(start), Direction::Forward) => cursor.seek(start),
+                (Some(start), Direction::Reverse) => cursor.seek_for_prev(start),
+                (None, Direction::Forward) => cursor.next(),
+                (None, Direction::Reverse) => cursor.prev(),
+            }
+            let Some((key, stored)) = cursor.item() else {
+                has_ended = true;
+                return cursor.status().err().map(|error| Err(error.into()));
+            };
+            Some(
+                self.authentic(family, key, stored)
+                    .map(|(value, _)| (key.to_vec(), value.to_vec())),
+            )
         })
     }
 

@@ -15,7 +15,8 @@ use crate::{
 pub(crate) const CACHE_BYTES: usize = 256 << 20;
 
 /// The rest is mostly history, which would fill any cache in time. This much is enough for it, unless
-/// it has files of format 1, each of whose filters is one large block.
+/// it has files of format 1, each of whose filters is one large block, or entries that are
+/// [edited](crate::Store::edit), which are in use as the records are.
 pub(crate) const HISTORY_CACHE_BYTES: usize = 8 << 20;
 
 /// The memory for unflushed writes.
@@ -37,6 +38,12 @@ const MANIFEST_BYTES: usize = 64 << 10;
 const RECORDS_BLOCK_BYTES: usize = 4 << 10;
 const TABLE_BLOCK_BYTES: usize = 16 << 10;
 const JOURNAL_BLOCK_BYTES: usize = 32 << 10;
+
+/// A file of the index is compacted at once if it has this many tombstones among this many entries in
+/// a row. Where keys are removed in about their order, a scan would otherwise step over all that were
+/// removed since RocksDB last had another reason to compact them.
+const DENSE_TOMBSTONES: usize = 3 << 10;
+const TOMBSTONE_WINDOW: usize = 4 << 10;
 
 /// For the database of an open store, and for each of its families. Also returns the cache of the
 /// records, and that of the history.
@@ -61,10 +68,18 @@ pub(crate) fn serving() -> (Options, Vec<ColumnFamilyDescriptor>, [Cache; 2]) {
             table.set_bloom_filter(10.0, false);
         }
         // Most keys that are looked up in these two are not in the write buffer. Such a filter takes over
-        // 1 MiB, and each seal makes a new one, so the other families go without.
+        // 1 MiB, and each flush makes a new one, so the other families go without.
         if matches!(family, Some(Family::Records | Family::Table(Table::Index))) {
             options.set_memtable_whole_key_filtering(true);
             options.set_memtable_prefix_bloom_ratio(0.02);
+        }
+        if family == Some(Family::Table(Table::Index)) {
+            // A ratio of 0 turns off the rule for the file as a whole.
+            options.add_compact_on_deletion_collector_factory(
+                TOMBSTONE_WINDOW,
+                DENSE_TOMBSTONES,
+                0.0,
+            );
         }
         // History is cold by the time it sinks to the last level. Records are in use wherever they lie.
         if family != Some(Family::Records) {

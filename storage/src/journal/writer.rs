@@ -141,12 +141,10 @@ impl<'a> NextWrite<'a> {
             Change::Edit(edits) => frame::add_edits(&mut self.values, edits),
             Change::Put(entries) => self.put(entries),
             Change::Remove(table, start, end) => {
-                let (family, options) = (Family::Table(table), ReadOptions::default());
+                let (family, mut options) = (Family::Table(table), ReadOptions::default());
+                options.set_iterate_upper_bound(end);
                 for entry in database.walk(family, &start, Direction::Forward, options) {
-                    match entry? {
-                        (key, _) if key < end => self.set(family, key, None),
-                        _ => break,
-                    }
+                    self.set(family, entry?.0, None);
                 }
             }
             Change::Preload(records) => {

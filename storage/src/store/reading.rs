@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use rocksdb::{Direction, ReadOptions};
+use rocksdb::{Direction, PrefixRange, ReadOptions};
 
 use crate::{Entry, Key, Record, Result, Store, Table, layout::Family};
 
@@ -44,7 +44,9 @@ impl Store {
         &'a self,
         start: &Key,
     ) -> impl Iterator<Item = Result<(Key, Record)>> + use<'a> {
-        self.reading(None).walk(Family::Records, start, Direction::Forward).map(Record::under_key)
+        self.reading(None)
+            .walk(Family::Records, &[], start, Direction::Forward)
+            .map(Record::under_key)
     }
 
     /// The latest durable value under `key` in `table`.
@@ -58,7 +60,7 @@ impl Store {
         table: Table,
         start: &[u8],
     ) -> impl Iterator<Item = Result<Entry>> + use<'a> {
-        self.reading(None).scan(table, start, false)
+        self.reading(None).scan(table, &[], start, false)
     }
 
     /// The first `limit` durable entries from `start` on that are before `end`. Unlike
@@ -82,7 +84,7 @@ impl Store {
 
     /// The last durable entry of `table` that is not after `key`.
     pub fn floor(&self, table: Table, key: &[u8]) -> Result<Option<Entry>> {
-        self.reading(None).scan(table, key, true).next().transpose()
+        self.reading(None).scan(table, &[], key, true).next().transpose()
     }
 }
 
@@ -97,15 +99,17 @@ impl<'s> Reading<'s> {
         self.value(Family::Table(table), key)
     }
 
-    /// The entries from `start` on: in rising order, or if `backwards` in falling order.
+    /// The entries from `start` on whose keys begin with `prefix`: in rising order, or if `backwards`
+    /// in falling order. It reads nothing outside the prefix, not even the tombstones of removed entries.
     pub fn scan(
         self,
         table: Table,
+        prefix: &[u8],
         start: &[u8],
         backwards: bool,
     ) -> impl Iterator<Item = Result<Entry>> + use<'s> {
         let direction = if backwards { Direction::Reverse } else { Direction::Forward };
-        self.walk(Family::Table(table), start, direction)
+        self.walk(Family::Table(table), prefix, start, direction)
     }
 
     pub(super) fn value(self, family: Family, key: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -118,16 +122,18 @@ impl<'s> Reading<'s> {
     fn walk(
         self,
         family: Family,
+        prefix: &[u8],
         start: &[u8],
         direction: Direction,
     ) -> impl Iterator<Item = Result<Entry>> + use<'s> {
-        let mut next = Some((start.to_vec(), 1));
+        let (prefix, mut next) = (prefix.to_vec(), Some((start.to_vec(), 1)));
         let pages = iter::from_fn(move || {
             let (from, length) = next.take()?;
             let page = self.store.read(family, |database| {
                 // Every page but the first starts from a key that has been returned.
                 let is_seen = |(key, _): &Entry| length > 1 && *key == from;
-                database.db.reading(self.at, |options| {
+                database.db.reading(self.at, |mut options| {
+                    options.set_iterate_range(PrefixRange(&prefix[..]));
                     let entries = database.walk(family, &from, direction, options);
                     let entries = entries.skip_while(|entry| entry.as_ref().is_ok_and(is_seen));
                     entries.take(length).collect::<Result<Vec<_>, _>>()

@@ -115,15 +115,21 @@ impl Store {
     }
 
     /// Writes and removes entries, on the terms of [`Self::put`]. No request and no other method may
-    /// ever write these keys. In return, the values that they replace are read on the caller's thread,
-    /// so a long list of edits does not hold up requests.
+    /// ever write these keys. In return, the values that they replace are read in parallel and before
+    /// the edit is queued, so a long list of edits does not hold up requests.
+    ///
+    /// Entries that are edited are state, and not history. So from its first edit on, an open store
+    /// keeps as large a cache for its tables as for its records.
     pub fn edit(&self, edits: Vec<Edit>) -> Result<()> {
         // Every earlier edit is now in the database, and no other is queued until this one is.
         let _editing = self.editing.lock();
         self.sync_if_failing()?;
         let mut values = Values::new();
         frame::add_edits(&mut values, edits.clone());
-        let weighed = self.with_database(|database| database.weigh(values, &Values::new()))?;
+        let weighed = self.with_database(|database| {
+            database.enlarge_history_cache();
+            database.weigh_in_parallel(values)
+        })?;
         let change = Change::Edit(edits);
         let encoded = change.encode();
         let place = self.journal.place_change(&mut self.journal.order.lock(), &change);
@@ -134,12 +140,10 @@ impl Store {
 
     /// Removes the entries from `start` on that are before `end`, on the terms of [`Self::put`].
     pub fn remove(&self, table: Table, start: &[u8], end: &[u8]) -> Result<()> {
-        match self.scan(table, start).next().transpose()? {
-            Some((first, _)) if *first < *end => {
-                self.change(&Change::Remove(table, start.to_vec(), end.to_vec()))
-            }
-            _ => Ok(()),
+        if self.range(table, start, end, 1)?.is_empty() {
+            return Ok(());
         }
+        self.change(&Change::Remove(table, start.to_vec(), end.to_vec()))
     }
 
     /// Where the next request will stand.
@@ -226,5 +230,27 @@ impl Store {
         });
         writer.broken |= matches!(written, Err(StoreError::Database(_)));
         written.inspect_err(|error| self.note(error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::StoreKey;
+
+    #[test]
+    fn the_tables_get_a_large_cache_only_once_they_are_edited() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::create(folder.path(), &StoreKey::new(&[0; 32])).unwrap();
+        let capacity = || {
+            store.with_database(|database| {
+                let index = database.db.cf_handle("index").unwrap();
+                Ok(database.db.property_int_value_cf(index, "rocksdb.block-cache-capacity")?)
+            })
+        };
+        store.put(&[(Table::Index, vec![1], vec![1])]).unwrap();
+        assert_eq!(capacity().unwrap(), Some(8 << 20));
+        store.edit(vec![Edit { table: Table::Index, key: vec![2], value: None }]).unwrap();
+        assert_eq!(capacity().unwrap(), Some(256 << 20));
     }
 }

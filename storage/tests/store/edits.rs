@@ -29,6 +29,27 @@ fn edits_are_made_in_order_and_a_range_keeps_to_its_bounds() {
 }
 
 #[test]
+fn long_edits_keep_the_sum_of_the_index_and_notice_an_altered_value() {
+    let (_scratch, [folder, ..]) = folders();
+    let store = create(&folder);
+    let long = |count: u16, value: fn(u16) -> Option<Vec<u8>>| {
+        let edit =
+            |n: u16| Edit { table: Table::Index, key: n.to_be_bytes().into(), value: value(n) };
+        (0..count).map(edit).collect()
+    };
+    store.edit(long(1500, |_| Some(vec![1]))).unwrap();
+    store.edit(long(9000, |n| (n % 3 > 0).then(|| vec![2]))).unwrap();
+    store.check(Table::Index).unwrap();
+    assert_eq!(store.scan(Table::Index, &[]).map(Result::unwrap).count(), 6000);
+    drop(store);
+
+    let db = raw(&folder.join("db"));
+    db.put_cf(db.cf_handle("index").unwrap(), [0, 1], [0; 9]).unwrap();
+    drop(db);
+    assert_fails(open(&folder).edit(long(1500, |_| None)), "its index has been altered");
+}
+
+#[test]
 fn edits_and_seals_among_requests_replay_to_the_same_store_with_no_snapshot() {
     let (_scratch, [folder, twin, _, backup]) = folders();
     let store = create(&folder);

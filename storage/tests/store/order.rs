@@ -192,7 +192,7 @@ fn a_long_scan_returns_each_entry_once_in_either_direction() {
     store.put(&Vec::from_iter(keys.iter().map(|key| (Table::Log, key.clone(), vec![])))).unwrap();
     let key = |entry: Result<Entry, StoreError>| entry.unwrap().0;
     assert!(store.scan(Table::Log, &keys[3]).map(key).eq(keys[3..].iter().cloned()));
-    let backwards = store.reading(None).scan(Table::Log, &[0xff], true);
+    let backwards = store.reading(None).scan(Table::Log, &[], &[0xff], true);
     assert!(backwards.map(key).eq(keys.iter().rev().cloned()));
 }
 

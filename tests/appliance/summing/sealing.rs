@@ -79,7 +79,7 @@ fn a_full_backlog_forces_a_seal_and_turns_requests_away_until_they_are_final() {
 fn no_epoch_runs_past_its_accesses_however_many_are_unclosed() {
     // A request of the ledger has three accesses.
     let service = ledger(|options| {
-        (options.service.paused, options.service.epoch_accesses) = (true, 3 * 2);
+        (options.service.paused, options.service.epoch_accesses) = (true, Some(3 * 2));
         options.service.epoch_interval = Duration::MAX;
     });
     service.run(&create());

@@ -8,20 +8,23 @@
 //! |---|---|
 //! | [`attempt`] | An attempt at an epoch, and its commitments and proofs in the store |
 //! | [`tree`] | The stored tree, and the audit's work for each sealed epoch |
-//! | [`work`], [`statement`], [`sum`], [`submit`] | A proof's data, what it has to state, and its way to a device or a worker |
+//! | [`work`], [`statement`], [`sum`] | A proof's data, what it has to state, and what a device or a worker is given |
 //! | [`job`] | One proof's jobs, and the storing of their results |
 //! | [`rounds`] | One attempt's way through both rounds |
 //! | [`closer`] | The threads that take each epoch from its seal to the log |
+//! | [`tidier`] | The thread that merges the store's small files |
 //!
 //! See docs/protocol-2.md#an-epochs-way-through.
 
 pub(crate) mod attempt;
 mod closer;
+#[cfg(test)]
+mod hiding_tests;
 mod job;
 mod rounds;
 pub(crate) mod statement;
-mod submit;
 mod sum;
+mod tidier;
 pub(crate) mod tree;
 mod work;
 
@@ -32,12 +35,17 @@ use super::{
     sealer::{self, Demand, Schedule},
     stage,
 };
-use crate::ServiceOptions;
+use crate::{ServiceOptions, service::limit::EpochLimit};
 use attempt::Attempts;
 use closer::Closers;
 
 /// Starts the stages that lead from the journal to closed epochs.
-pub(super) fn start(pool: &Pool, options: &ServiceOptions, max_backlog: u64) -> io::Result<()> {
+pub(super) fn start(
+    pool: &Pool,
+    options: &ServiceOptions,
+    max_backlog: u64,
+    limit: EpochLimit,
+) -> io::Result<()> {
     let (service, attempts) = (&pool.service, Arc::new(Attempts::default()));
     let closers = Arc::new(Closers::new(pool.clone(), attempts.clone()));
 
@@ -49,12 +57,12 @@ pub(super) fn start(pool: &Pool, options: &ServiceOptions, max_backlog: u64) -> 
     })?;
 
     let demand = Demand { min_interval: options.seal_interval, max_backlog };
-    let schedule = Schedule { demand: Some(demand), ..Schedule::of(service, options) };
+    let schedule = Schedule { demand: Some(demand), ..Schedule::of(options, limit) };
     stage::start("sealer", service, move |service| sealer::run(service, schedule))?;
 
     for turn in 0..closer::THREADS {
         let closers = closers.clone();
         stage::start("closer", service, move |_| closers.run(turn))?;
     }
-    Ok(())
+    stage::start("tidier", service, tidier::run)
 }

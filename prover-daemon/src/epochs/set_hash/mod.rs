@@ -19,12 +19,15 @@ use super::{
 };
 use crate::{
     ServiceOptions,
-    service::stored::{Cut, ProvenBatch, StoredBatch},
+    service::{
+        limit::EpochLimit,
+        stored::{Cut, ProvenBatch, StoredBatch},
+    },
 };
 
 /// Starts the stages that lead from the journal to closed epochs.
-pub(super) fn start(pool: &Pool, options: &ServiceOptions) -> io::Result<()> {
-    let (batch_deadline, schedule) = (options.batch_deadline, Schedule::of(&pool.service, options));
+pub(super) fn start(pool: &Pool, options: &ServiceOptions, limit: EpochLimit) -> io::Result<()> {
+    let (batch_deadline, schedule) = (options.batch_deadline, Schedule::of(options, limit));
     let (service, batches, epochs) = (&pool.service, pool.clone(), pool.clone());
     stage::start("batcher", service, move |service| {
         cut::run(service, batch_deadline, |cut| prove_batch(&batches, cut))

@@ -1,15 +1,14 @@
 //! How many threads make witnesses.
 
-use std::{fs, sync::Arc, thread};
+use std::{sync::Arc, thread};
 
 use sumac_groth16::{F, ProvingKey};
+
+use crate::memory::{WITNESS_DIVISOR, memory_bytes};
 
 /// Witness threads leave one core in this many to execution, which costs about half as much CPU
 /// time as the witnesses of the same requests.
 const EXECUTION_DIVISOR: usize = 3;
-
-/// The witnesses that the threads hold take at most this fraction of the memory.
-const MEMORY_DIVISOR: u64 = 4;
 
 /// The number of witness threads that feed GPUs with proofs under `keys`, on this host.
 pub(super) fn witness_threads(keys: &[Arc<ProvingKey>]) -> usize {
@@ -20,23 +19,9 @@ pub(super) fn witness_threads(keys: &[Arc<ProvingKey>]) -> usize {
 
 /// A thread that is ahead of the devices waits, and so costs only the witness that it holds.
 fn fitting(cores: usize, memory_bytes: Option<u64>, witness_bytes: u64) -> usize {
-    let room = memory_bytes.and_then(|bytes| (bytes / MEMORY_DIVISOR).checked_div(witness_bytes));
+    let room = memory_bytes.and_then(|bytes| (bytes / WITNESS_DIVISOR).checked_div(witness_bytes));
     let room = room.map_or(usize::MAX, |witnesses| witnesses as usize);
     (cores - cores / EXECUTION_DIVISOR).min(room).max(1)
-}
-
-/// The host's memory, or the limit of this process's container if that is less.
-fn memory_bytes() -> Option<u64> {
-    let number = |file, label| {
-        let text = fs::read_to_string(file).ok()?;
-        text.strip_prefix(label)?.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    let limits = [
-        number("/proc/meminfo", "MemTotal:").map(|kibibytes| kibibytes << 10),
-        number("/sys/fs/cgroup/memory.max", ""),
-        number("/sys/fs/cgroup/memory/memory.limit_in_bytes", ""),
-    ];
-    limits.into_iter().flatten().min()
 }
 
 #[cfg(test)]
@@ -59,6 +44,5 @@ mod tests {
             let memory = gibibytes.map(|gibibytes: u64| gibibytes << 30);
             assert_eq!(fitting(cores, memory, 128 << 20), threads, "{cores} cores, {memory:?}");
         }
-        assert!(memory_bytes().is_some_and(|bytes| bytes > 128 << 20));
     }
 }

@@ -31,17 +31,15 @@ use sumac_circuits::{
     },
     sizes::accesses,
 };
+use sumac_framework::app::AnyApp;
 use sumac_protocol::{keys::Role, memory::epoch_sum::tree::StateOpening, service::EpochNumber};
 use sumac_storage::{Seal, StoreError};
 
 use crate::service::Service;
-use format::Head;
+use format::{Head, Plan};
 use stored::StoredTree;
 
 pub(crate) use plant::plant;
-
-/// The store is tidied once in this many epochs, because that lists all its files.
-const EPOCHS_PER_TIDYING: u64 = 256;
 
 /// What a sealed epoch's audit has to prove.
 pub(crate) struct Sealed {
@@ -75,9 +73,12 @@ pub(crate) fn advance(service: &Service, first: u64, seal: &Seal) -> Result<Seal
     let opening = |epoch, root| StateOpening::after(&service.blinder, EpochNumber(epoch), root);
     let before = (seal.epoch > 1 || is_preloaded).then(|| opening(seal.epoch - 1, plan.old_root.0));
     let states = States::new(before, opening(seal.epoch, plan.head.root.0));
-    let counts = counts(service, plan.first, plan.last, &plan.head);
-    let parts = layout::cut(&Room::all(&service.keys), &counts, plan.nodes, plan.leaves);
-    Ok(Sealed { states, parts })
+    Ok(Sealed { states, parts: parts(service.app, &Room::all(&service.keys), &plan) })
+}
+
+/// Cuts the changes of `plan` into proofs. A confidential app's are padded to their worst case.
+fn parts(app: &dyn AnyApp, rooms: &[Room], plan: &Plan) -> Vec<Part> {
+    layout::cut(rooms, &counts(app, plan.first, plan.last, &plan.head), plan.nodes, plan.leaves)
 }
 
 /// The changes in one of an epoch's [parts](Sealed::parts).
@@ -91,11 +92,7 @@ pub(crate) fn slots(service: &Service, epoch: u64, part: &Part) -> Result<Slots,
 
 /// Frees a closed epoch's changes, and the records that it deleted. It may be called again.
 pub(crate) fn release(service: &Service, seal: &Seal) -> Result<(), StoreError> {
-    noting_damage(service, || work::release(&service.store, seal))?;
-    if seal.epoch.is_multiple_of(EPOCHS_PER_TIDYING) {
-        service.store.tidy()?;
-    }
-    Ok(())
+    noting_damage(service, || work::release(&service.store, seal))
 }
 
 /// Works out what the requests from `first` to `seal` do to `tree`.
@@ -106,7 +103,7 @@ fn update(
     seal: &Seal,
 ) -> Result<Update, StoreError> {
     let written = service.store.written(first..=seal.last)?;
-    let counts = counts(service, first, seal.last, &tree.head);
+    let counts = counts(service.app, first, seal.last, &tree.head);
     let (value_fields, max_drops) =
         (service.app.shape().value_fields, counts.max_drops(written.len()));
     #[cfg(feature = "testing")]
@@ -116,13 +113,13 @@ fn update(
     tree.plan(value_fields, written, max_drops)
 }
 
-fn counts(service: &Service, first: u64, last: u64, head: &Head) -> Counts {
+fn counts(app: &dyn AnyApp, first: u64, last: u64, head: &Head) -> Counts {
     Counts {
-        accesses: accesses(service.app),
+        accesses: accesses(app),
         requests: (last + 1).saturating_sub(first),
         requests_so_far: last,
         preloaded: head.preloaded,
-        is_confidential: service.app.confidential(),
+        is_confidential: app.confidential(),
     }
 }
 

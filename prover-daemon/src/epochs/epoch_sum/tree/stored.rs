@@ -100,9 +100,11 @@ impl TreeSource for StoredTree<'_> {
         self.store.get(TABLE, &leaf_key(key))?.map(|bytes| placed(&bytes)).transpose()
     }
 
+    /// This steps over the leaves that were dropped lately. The store compacts long runs of those away.
     fn predecessor(&self, key: F) -> Result<Placed, StoreError> {
-        let found = self.store.floor(TABLE, &leaf_key(key - F::from(1)))?;
-        placed(&found.filter(|(key, _)| key.starts_with(LEAVES)).ok_or(MISSING)?.1)
+        let start = leaf_key(key - F::from(1));
+        let found = self.store.reading(None).scan(TABLE, LEAVES, &start, true).next();
+        placed(&found.ok_or(MISSING)??.1)
     }
 
     fn children(&self, level: u8, index: u64) -> Result<[F; ARITY], StoreError> {

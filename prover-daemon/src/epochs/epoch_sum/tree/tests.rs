@@ -2,17 +2,24 @@
 
 use std::{iter, path::Path};
 
-use sumac_circuits::memory::epoch_sum::update::{self, MemoryTree, TreeSource, Update};
+use sumac_circuits::{
+    memory::epoch_sum::{
+        layout::{Counts, Room, Slots},
+        update::{self, MemoryTree, TreeSource, Update},
+    },
+    sizes::accesses,
+};
 use sumac_protocol::{
     F,
     encoding::{Element, Transcript},
+    keys::Role,
     memory::epoch_sum::tree::first_root,
 };
 use sumac_storage::{Archive, Commit, Edit, Entry, Record, Seal, Store, StoreError, StoreKey};
 
 use super::{
     format::{Edits, Head, List, PAGE, Plan, TABLE, leaf_key, node_key, page_key},
-    plant,
+    parts, plant,
     stored::StoredTree,
     work,
 };
@@ -70,8 +77,7 @@ fn kept(store: &Store, plan: Plan) -> Update {
 }
 
 fn entries(store: &Store, prefix: &[u8]) -> Vec<Entry> {
-    let all = store.scan(TABLE, prefix).map(Result::unwrap);
-    all.take_while(|(key, _)| key.starts_with(prefix)).collect()
+    store.reading(None).scan(TABLE, prefix, prefix, false).map(Result::unwrap).collect()
 }
 
 /// Up to 24 seeded writes among 60 keys. Half of them delete a record, or read an absent one.
@@ -118,6 +124,34 @@ fn keys_that_are_only_read_do_not_make_the_tree_grow() {
         advance(&store, epoch(&store, (0..10).map(|key| (10 * number + key, 0)))).unwrap();
     }
     assert_eq!((entries(&store, b"tl").len(), tree(&store).head.unused), (11, 11));
+}
+
+#[test]
+fn the_exchanges_audit_is_the_worst_case_whatever_keys_its_requests_touch() {
+    const REQUESTS: u64 = 100;
+    let plans = [1, REQUESTS].map(|keys| {
+        let folder = tempfile::tempdir().unwrap();
+        let store = planted(folder.path());
+        advance(&store, epoch(&store, (0..REQUESTS).map(|request| (request % keys, 1)))).unwrap()
+    });
+    let [exchange, ledger] =
+        ["exchange", "ledger"].map(|name| sumac_apps::built_in().find(name).unwrap());
+    // With one slot in each proof, the proofs count the slots.
+    let rooms = [Role::Node, Role::Leaf].map(|role| Room { role, size: 14, capacity: 1 });
+    let shape = |app, plan| {
+        let parts = parts(app, &rooms, plan);
+        let count = |role| parts.iter().filter(|part| part.role == role).count();
+        Slots { nodes: count(Role::Node), leaves: count(Role::Leaf) }
+    };
+    let counts = Counts {
+        accesses: accesses(exchange),
+        requests: REQUESTS,
+        requests_so_far: REQUESTS,
+        preloaded: 0,
+        is_confidential: true,
+    };
+    assert_eq!(plans.each_ref().map(|plan| shape(exchange, plan)), [counts.worst_case(); 2]);
+    assert_ne!(shape(ledger, &plans[0]), shape(ledger, &plans[1]));
 }
 
 #[test]

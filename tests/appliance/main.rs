@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod assumptions;
 mod auditor;
 mod backup;
 mod cheating;

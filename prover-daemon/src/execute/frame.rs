@@ -4,7 +4,10 @@
 
 use std::collections::HashMap;
 
-use sumac_circuits::execute::{Call, Execution, Step};
+use sumac_circuits::{
+    api::Assumption,
+    execute::{Call, Execution, Step},
+};
 use sumac_framework::app::{Lookup, Parsed, Reported};
 use sumac_protocol::{
     F,
@@ -136,6 +139,9 @@ fn carries(execution: &Execution) -> bool {
 }
 
 /// Checks that a step can be proved with the signature of `signer`, and if it `is_last` end a batch.
+///
+/// A step that makes one of the app's assumed widths false may satisfy its own circuit. But it can leave
+/// a key that no audit takes, or a value on which the app's comparisons are wrong, so it is refused too.
 fn require_provable(
     execution: &Execution,
     signer: Option<F>,
@@ -145,6 +151,12 @@ fn require_provable(
         Execution { flaw: Some(flaw), .. } => Err(unprovable(flaw)),
         Execution { signer: Some(needed), .. } if Some(*needed) != signer => {
             Err(Cause::BadSignature("the app's rules want the signature of another key").into())
+        }
+        Execution { false_assumption: Some(Assumption { at, width }), .. } => {
+            tracing::error!(%at, width, "the app assumes a width that a request does not keep to");
+            Err(unprovable(format!(
+                "the app assumes that a value has {width} bits, and it has more"
+            )))
         }
         _ if is_last && carries(execution) => Err(unprovable("a batch could not end after it")),
         _ => Ok(()),

@@ -32,7 +32,7 @@ function showService(service, status) {
   say("identity", `${service.app} · protocol ${service.protocol} · ${service.service.slice(0, 14)}… · version ${status.version} · up ${duration(status.uptime_seconds)}`);
   showState(...(service.halted ? ["halted", "bad"] : service.paused ? ["proving paused", "warn"] : ["running", "good"]));
   const broker = status.broker_connected === false ? "The broker cannot be used, so no proof is being started." : null;
-  const wrong = service.wrong_commitments ? `Wrong commitments since the start: ${figure(service.wrong_commitments)}. Each had its epoch proved again: see the log.` : null;
+  const wrong = service.proving_again ? `Epoch ${figure(service.proving_again)} had a wrong commitment, and is being proved again: see the log.` : null;
   say("alarm", service.halted ? `Halted: ${service.halted}` : (service.storage_failure ?? broker ?? wrong));
 
   const history = service.history ?? [];

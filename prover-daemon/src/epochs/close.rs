@@ -3,7 +3,7 @@
 use sumac_protocol::{
     commitment::PointOpening,
     encoding::Hash,
-    trace::{self, Epoch},
+    trace::{self, Epoch, EpochStatement},
     verifier::{Rejection, Verifier},
 };
 use sumac_storage::{Seal, StoreError, Table};
@@ -20,6 +20,7 @@ pub(super) struct Verified<'a> {
     verifier: Verifier<'static>,
     first: u64,
     entry: Epoch,
+    statement: EpochStatement,
     log_path: Vec<Hash>,
 }
 
@@ -28,11 +29,11 @@ pub(super) struct Verified<'a> {
 pub(super) fn verify(service: &Service, mut entry: Epoch) -> Result<Verified<'_>, Rejection> {
     let mut verifier = service.verifier()?;
     let (first, mut log) = (verifier.progress().requests + 1, verifier.progress().log.clone());
-    let log_path = log.next_path();
-    let checkpoint = trace::append(&mut log, entry.statement().leaf());
+    let (statement, log_path) = (entry.statement(), log.next_path());
+    let checkpoint = trace::append(&mut log, statement.leaf());
     entry.checkpoint = checkpoint.sign(service.identity.id, &service.operator);
     verifier.verify_epoch(&entry)?;
-    Ok(Verified { service, verifier, first, entry, log_path })
+    Ok(Verified { service, verifier, first, entry, statement, log_path })
 }
 
 impl Verified<'_> {
@@ -41,11 +42,10 @@ impl Verified<'_> {
         &self.entry
     }
 
-    /// Adds the epoch to the log, in one write. Its batches have to be stored already. `opening` opens
-    /// protocol 1's new state.
-    pub fn store(self, opening: PointOpening) -> Result<(), StoreError> {
-        let Self { service, verifier, first, entry, log_path } = self;
-        let statement = entry.statement();
+    /// Adds the epoch to the log, in one write. Its batches have to be stored already. Only protocol 1
+    /// has an `opening`, which opens its new state.
+    pub fn store(self, opening: Option<PointOpening>) -> Result<(), StoreError> {
+        let Self { service, verifier, first, entry, statement, log_path } = self;
         let Epoch { number, batches, chunks, balance, state, tree, checkpoint, .. } = entry;
         let batches = batches.iter().map(|b| (b.statement.first, b.statement.leaf())).collect();
         let leaf = statement.leaf();
@@ -58,7 +58,7 @@ impl Verified<'_> {
             checkpoint,
             batches,
             log_path,
-            opening,
+            opening: opening.unwrap_or(PointOpening::ZERO),
         };
         let mut entries = vec![(Table::Epochs, number.to_be_bytes().to_vec(), encode(&stored))];
         entries.extend(tree.map(|tree| (Table::Notes, audit_key(number), encode(&tree))));

@@ -7,7 +7,8 @@ use utoipa_axum::routes;
 use super::api::{Api, Call, Routes};
 use crate::server::extract::Text;
 
-/// The most epochs that may be sealed and not closed. Each holds a snapshot on the disk.
+/// The most epochs that may be sealed and not closed. Each holds room on the disk: a snapshot under
+/// protocol 1, and its attempt and its changes to the tree under protocol 2.
 const MAX_UNCLOSED_EPOCHS: u64 = 8;
 
 pub(super) fn routes() -> Routes {

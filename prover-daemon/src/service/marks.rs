@@ -21,6 +21,8 @@ pub(crate) struct Watermarks {
     pub running_dry: u64,
     /// The commitments that have turned out to be wrong.
     pub wrong_commitments: u64,
+    /// The latest epoch that has had a wrong commitment.
+    pub last_voided: u64,
     /// Every request up to this one is final.
     pub finalised: u64,
     pub epochs_closed: u64,

@@ -13,7 +13,7 @@
 //! | batches | first sequence number | [`StoredBatch`] |
 //! | chunks | epoch, position | [`StoredChunk`] |
 //! | chunks | epoch, `a` | under protocol 2, the attempt at an unclosed epoch, and the leaf that gave its challenges |
-//! | chunks | epoch, `r`, an attempt's nonce, a proof, an item | that proof's commitment or attestation, or a batch's statement or receipt tree: see `epochs/epoch_sum/attempt.rs` |
+//! | chunks | epoch, `r`, an attempt's nonce, a proof, an item | that proof's commitment, with a batch's statement, or its attestation: see `epochs/epoch_sum/attempt.rs` |
 //! | chunks | a key after all those | [`Outline`], once this service has added to its log in format 2 |
 //! | epochs | number | [`StoredEpoch`] |
 //! | log | position, from 1 | [`LogEntry`] |
@@ -24,6 +24,7 @@
 //! | notes | `followed`, a number | an epoch that ran elsewhere, but for its Δ: see [`followed_entries`] |
 //! | notes | `inherited` | [`Inheritance`], after a takeover |
 //! | notes | `opened` | the latest epoch that has had a request, and the time of its first |
+//! | notes | `receipts`, a batch's first sequence number | under protocol 2, the batch's receipt tree, from the leaves up |
 //! | notes | `service` | the service's id |
 //! | notes | `preloaded` | the opening of a declared starting state |
 //!
@@ -118,16 +119,20 @@ pub struct ProvenBatch {
     pub proof: Attestation,
     /// The opening of `statement.delta`. It is zero under protocol 2.
     pub delta: PointOpening,
-    /// The receipt tree, from the leaves up.
+    /// The receipt tree, from the leaves up. Protocol 2 stores the tree apart, long before there is a
+    /// proof, so this is empty until [`Tables::with_receipts`] fills it.
     pub levels: Vec<Vec<Element>>,
 }
 
 impl ProvenBatch {
-    /// The batch as a trace holds it.
-    pub fn into_entry(mut self, compact: bool) -> Batch {
-        let mut leaves = self.levels.swap_remove(0);
-        leaves.truncate(self.statement.count as usize);
-        Batch { statement: self.statement, proof: self.proof, leaves: (!compact).then_some(leaves) }
+    /// The batch as a trace holds it. Unless the trace is `compact`, the batch needs its receipt tree.
+    pub fn into_entry(self, compact: bool) -> Batch {
+        let Self { statement, proof, levels, .. } = self;
+        let mut leaves = levels.into_iter().next().filter(|_| !compact);
+        if let Some(leaves) = &mut leaves {
+            leaves.truncate(statement.count as usize);
+        }
+        Batch { statement, proof, leaves }
     }
 }
 
@@ -236,6 +241,15 @@ pub trait Tables: Borrow<Store> {
         self.borrow().scan(Table::Batches, &first.to_be_bytes()).map(|entry| decode(&entry?.1))
     }
 
+    /// Returns `batch` with its receipt tree, if it has a proof.
+    fn with_receipts(&self, mut batch: StoredBatch) -> Result<StoredBatch, StoreError> {
+        if let Some(proven) = batch.proven.as_mut().filter(|proven| proven.levels.is_empty()) {
+            let levels = self.load(Table::Notes, &receipts_key(batch.cut.first))?;
+            proven.levels = levels.ok_or(StoreError::Damaged("a receipt tree is missing"))?;
+        }
+        Ok(batch)
+    }
+
     fn inheritance(&self) -> Result<Option<Inheritance>, StoreError> {
         self.load(Table::Notes, Inheritance::KEY)
     }
@@ -324,6 +338,10 @@ pub fn chunk_key(epoch: u64, index: u64) -> Vec<u8> {
 
 pub fn audit_key(epoch: u64) -> Vec<u8> {
     [&b"audit"[..], &epoch.to_be_bytes()].concat()
+}
+
+pub fn receipts_key(first: u64) -> Vec<u8> {
+    [&b"receipts"[..], &first.to_be_bytes()].concat()
 }
 
 pub fn changes_key(epoch: u64, index: u64) -> Vec<u8> {

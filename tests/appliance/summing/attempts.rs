@@ -24,6 +24,11 @@ fn stored_attempt(folder: &Folder) -> Option<Vec<u8>> {
     folder.open_store().unwrap().get(Table::Chunks, ATTEMPT).unwrap()
 }
 
+/// The receipt tree of the first batch, as it is stored.
+fn stored_receipts(folder: &Folder) -> Option<Vec<u8>> {
+    folder.open_store().unwrap().get(Table::Notes, b"receipts\0\0\0\0\0\0\0\x01").unwrap()
+}
+
 /// A stopped service of one request, whose sealed epoch has the proof of its batch and no other.
 fn half_proved() -> (Service, ReceiptReport) {
     let mut service = ledger(|options| options.service.paused = true);
@@ -46,7 +51,21 @@ fn wrong_commitments_cost_a_new_attempt_and_not_the_epoch() {
     assert_eq!(service.finalised(&created).receipt, created.receipt);
     assert_eq!(proofs_served(&service), 3, "an attempt has a batch, a node proof and a leaf proof");
     eventually(|| (metric(&service.url(), "wrong_commitments") >= 1.0).then_some(()));
-    assert_eq!(status(&service).services[0].epochs_sealed, 1);
+    let status = &status(&service).services[0];
+    assert_eq!((status.epochs_sealed, status.proving_again), (1, None));
+}
+
+#[test]
+fn the_status_names_an_unclosed_epoch_that_has_had_a_wrong_commitment() {
+    // The first attempt uses up at least one of the three proofs, so the second cannot finish.
+    let device = Device::cpu()
+        .with_commitment_faults(0, vec![BackendError::WrongResult; 3])
+        .with_faults_after(3, vec![BackendError::Fault("test".into()); 99]);
+    let service = ledger(|options| options.devices = vec![device]);
+    service.run(&create());
+    assert_eq!(status(&service).services[0].proving_again, None);
+    service.client.api.seal().unwrap();
+    assert_eq!(eventually(|| status(&service).services[0].proving_again), 1);
 }
 
 #[test]
@@ -83,6 +102,13 @@ fn a_batch_that_is_stored_without_its_epoch_is_not_served() {
     let (store, key) = (service.folder.open_store().unwrap(), 1u64.to_be_bytes().to_vec());
     let batch = store.get(Table::Batches, &key).unwrap().unwrap();
     confirm(&copy, &built_in(), Assurance::Moved).unwrap();
+
+    // The receipt tree is in no value that the closing of the epoch removes or writes.
+    let (tree, unclosed) = (stored_receipts(&copy).unwrap(), copy.open_store().unwrap());
+    let results = unclosed.scan(Table::Chunks, &[]).map(|entry| entry.unwrap().1);
+    assert!(!results.chain([batch.clone()]).any(|value| value.ends_with(&tree)));
+    drop(unclosed);
+
     copy.open_store().unwrap().put(&[(Table::Batches, key, batch)]).unwrap();
     let (daemon, client) = launch(&copy, &options(|options| options.service.paused = true));
     let path = format!("/receipts/{}", created.receipt.id);
@@ -131,10 +157,12 @@ fn an_upgrade_of_keys_ends_the_attempt_and_never_changes_the_protocol() {
     let refused = upgrade_to(&LEDGER_KEYS).unwrap_err();
     assert!(matches!(refused, StartError::OtherProtocol(Protocol::EpochSum)), "{refused}");
     assert!(stored_attempt(&service.folder).is_some());
+    assert!(stored_receipts(&service.folder).is_some());
 
     use_protocol(Protocol::EpochSum);
     upgrade_to(&LEDGER_KEYS).unwrap();
     assert_eq!(stored_attempt(&service.folder), None);
+    assert_eq!(stored_receipts(&service.folder), None);
     service.restart(|_| ());
     service.close();
     assert_eq!(proofs_made(&service), proofs_served(&service));

@@ -12,6 +12,9 @@
 //! A stage that starts again can queue a job twice, so a result is never replaced: the challenges may
 //! have been drawn from it.
 //!
+//! The store's one writer reads every result again to remove it, so results are small. A batch's receipt
+//! tree is large and the same in every attempt, and is no result.
+//!
 //! See docs/protocol-2.md#hiding.
 
 use parking_lot::Mutex;
@@ -19,7 +22,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sumac_protocol::{
     encoding::{Hash, Transcript},
     memory::epoch_sum::{hiding::Attempt, terms::Challenges},
+    proof::Commitment,
     service::EpochNumber,
+    trace::BatchStatement,
 };
 use sumac_storage::{Store, StoreError, Table};
 
@@ -27,7 +32,7 @@ use crate::{
     epochs::store::MISSING,
     service::{
         Service,
-        stored::{Cut, Tables, chunk_key, encode},
+        stored::{Cut, Put, Tables, chunk_key, encode},
     },
 };
 
@@ -82,7 +87,8 @@ impl Attempts {
     }
 }
 
-/// Ends the attempts at every unclosed epoch of a service of protocol 2, whose daemon is not running.
+/// Ends the attempts at every unclosed epoch of a service whose daemon is not running. Under protocol 1
+/// this removes those epochs' audit chunks.
 pub(crate) fn forget_all(store: &Store) -> Result<(), StoreError> {
     store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))
 }
@@ -108,14 +114,18 @@ pub(super) enum Subject {
 /// What is stored of a proof.
 #[derive(Clone, Copy, Serialize)]
 pub(super) enum Item {
-    /// Its `Commitment`.
+    /// Its [`Committed`].
     Commitment,
-    /// A batch's `BatchStatement`, which is written with its commitment.
-    Statement,
-    /// The levels of a batch's receipt tree, which are written with its commitment.
-    Receipts,
     /// Its `Attestation`.
     Proof,
+}
+
+/// The result of a proof's first round.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Committed {
+    /// The statement of a batch. An audit's statement follows from its commitment.
+    pub statement: Option<BatchStatement>,
+    pub commitment: Commitment,
 }
 
 /// Where the results for one proof of one attempt are stored.
@@ -126,36 +136,31 @@ pub(super) struct Results {
 }
 
 impl Results {
-    pub fn load<T: DeserializeOwned>(
-        self,
-        store: &Store,
-        item: Item,
-    ) -> Result<Option<T>, StoreError> {
-        store.load(Table::Chunks, &self.key(item))
-    }
-
     /// Loads an item that is known to have been written.
     pub fn require<T: DeserializeOwned>(self, store: &Store, item: Item) -> Result<T, StoreError> {
-        self.load(store, item)?.ok_or(MISSING)
+        store.load(Table::Chunks, &self.key(item))?.ok_or(MISSING)
     }
 
     pub fn has(self, store: &Store, item: Item) -> Result<bool, StoreError> {
         Ok(store.get(Table::Chunks, &self.key(item))?.is_some())
     }
 
-    /// Stores the encoded `items` in one write, unless one of them is there already.
-    pub fn keep_first(self, store: &Store, items: Vec<(Item, Vec<u8>)>) -> Result<(), StoreError> {
-        let _alone =
-            store.lock([&Transcript::new("results").bytes(self.key(Item::Proof)).finish().0]);
+    /// Stores `value` as the `item`, in one write with `also`, unless the item is there already.
+    pub fn keep_first(
+        self,
+        store: &Store,
+        item: Item,
+        value: &impl Serialize,
+        also: Option<Put>,
+    ) -> Result<(), StoreError> {
+        let _alone = store.lock([&Transcript::new("results").bytes(self.key(item)).finish().0]);
         // A write that has failed may still be made, and would then be the first.
         store.sync_if_failing()?;
-        let mut entries = Vec::new();
-        for (item, value) in items {
-            if self.has(store, item)? {
-                return Ok(());
-            }
-            entries.push((Table::Chunks, self.key(item), value));
+        if self.has(store, item)? {
+            return Ok(());
         }
+        let mut entries = vec![(Table::Chunks, self.key(item), encode(value))];
+        entries.extend(also);
         store.put(&entries)
     }
 
@@ -179,10 +184,11 @@ mod tests {
         let store = Store::create(folder.path(), &StoreKey::new(&[0; 32])).unwrap();
         let attempt = Attempt::fresh(EpochNumber(1));
         let results = Results { attempt, subject: Subject::Audit(0) };
-        let items = [Item::Commitment, Item::Statement];
         let keep = |value: u8| {
-            results.keep_first(&store, items.map(|item| (item, encode(&value))).into()).unwrap();
-            items.map(|item| results.require::<u8>(&store, item).unwrap())
+            let also = (Table::Notes, b"also".to_vec(), encode(&value));
+            results.keep_first(&store, Item::Commitment, &value, Some(also)).unwrap();
+            let also = store.load(Table::Notes, b"also").unwrap().unwrap();
+            [results.require::<u8>(&store, Item::Commitment).unwrap(), also]
         };
         let seen = thread::scope(|scope| {
             [1, 2, 3, 4]
@@ -192,7 +198,7 @@ mod tests {
         let first = [seen[0][0]; 2];
         assert_eq!((seen, keep(5)), ([first; 4], first));
 
-        results.keep_first(&store, vec![(Item::Proof, encode(&6u8))]).unwrap();
+        results.keep_first(&store, Item::Proof, &6u8, None).unwrap();
         assert_eq!(results.require::<u8>(&store, Item::Proof).unwrap(), 6);
     }
 }

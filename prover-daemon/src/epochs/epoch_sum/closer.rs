@@ -14,7 +14,7 @@ use sumac_protocol::commitment::PointOpening;
 use sumac_storage::{Seal, StoreError, Table};
 
 use super::{
-    attempt::{Attempts, Item, Subject},
+    attempt::{Attempts, Subject},
     rounds::Rounds,
     tree,
 };
@@ -134,8 +134,8 @@ impl Closers {
                 return Err(rejection.into());
             }
         };
-        store_batches(rounds, cuts, &verified)?;
-        verified.store(PointOpening::ZERO)?;
+        store_batches(service, cuts, &verified)?;
+        verified.store(None)?;
         self.release(&seal)
     }
 
@@ -158,11 +158,8 @@ fn cuts(service: &Service, first: u64, last: u64) -> Result<Vec<Cut>, StoreError
 }
 
 /// Stores a verified epoch's batches with their proofs. They are served once the epoch is stored too.
-fn store_batches(
-    rounds: &Rounds<'_>,
-    cuts: &[Cut],
-    epoch: &Verified<'_>,
-) -> Result<(), StoreError> {
+/// Their receipt trees were stored with their commitments.
+fn store_batches(service: &Service, cuts: &[Cut], epoch: &Verified<'_>) -> Result<(), StoreError> {
     let batches = epoch.entry().batches.chunks(BATCHES_PER_WRITE);
     for (cuts, batches) in cuts.chunks(BATCHES_PER_WRITE).zip(batches) {
         let mut entries = Vec::new();
@@ -171,12 +168,12 @@ fn store_batches(
                 statement: batch.statement.clone(),
                 proof: batch.proof.clone(),
                 delta: PointOpening::ZERO,
-                levels: rounds.require(Subject::Batch(cut), Item::Receipts)?,
+                levels: Vec::new(),
             });
             let key = cut.first.to_be_bytes().to_vec();
             entries.push((Table::Batches, key, encode(&StoredBatch { cut, proven })));
         }
-        rounds.pool.service.store.put(&entries)?;
+        service.store.put(&entries)?;
     }
     Ok(())
 }

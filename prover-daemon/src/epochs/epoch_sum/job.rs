@@ -5,7 +5,11 @@ use std::sync::{
     atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
 };
 
-use sumac_circuits::memory::epoch_sum::{layout::Part, leaf::LeafCircuit, node::NodeCircuit};
+use sumac_circuits::{
+    memory::epoch_sum::{layout::Part, leaf::LeafCircuit, node::NodeCircuit},
+    request::SummedOutput,
+};
+use sumac_groth16::ProvingKey;
 use sumac_protocol::{
     encoding::elements,
     keys::CircuitKey,
@@ -13,23 +17,32 @@ use sumac_protocol::{
         hiding::{Attempt, Hiding, Link},
         terms::{Challenges, bind},
     },
+    receipt_tree::ReceiptTree,
     trace::BatchStatement,
 };
-use sumac_storage::StoreError;
+use sumac_storage::{Store, StoreError, Table};
 
 use super::{
-    attempt::{Attempts, Item, Results, Subject},
-    submit::Work,
+    attempt::{Attempts, Committed, Item, Results, Subject},
+    statement,
     tree::{self, Sealed, Slots},
+    work::{Hidden, Work},
 };
 use crate::{
-    epochs::{Pool, stage::Failure, store::batch_circuit},
-    provers::job::Outcome,
+    epochs::{Pool, prove::Order, stage::Failure, store::batch_circuit},
+    provers::{
+        farm::Committer,
+        job::{Input, Outcome, Queue},
+    },
     service::{
         Service,
-        stored::{Cut, encode},
+        stored::{Cut, Put, encode, receipts_key},
     },
 };
+
+/// Workers commit for this many attempts at an epoch, and a farm's daemon for all later ones. A bar
+/// stops a worker with a faulty device after one, but not a hostile worker that takes a new name.
+const ATTEMPTS_OF_WORKERS: usize = 2;
 
 /// A proof of one attempt, as a device or a worker is asked for it.
 pub(super) struct Job<'a> {
@@ -86,7 +99,9 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// Queues the first round. `done` is called once the proof has a durable commitment.
+    /// Queues the first round, and waits while the commitments' queue is full. `voided` counts the
+    /// epoch's earlier attempts. `done` is called once the proof has a durable commitment. It runs on a
+    /// prover's thread, so it must queue no job.
     pub fn commit(
         self,
         pool: &Pool,
@@ -95,23 +110,31 @@ impl<'a> Job<'a> {
     ) -> Result<(), Failure> {
         let Self { results, name, key, work, hiding } = self;
         let (name, fingerprint) = (format!("the commitment to {name}"), pool.fingerprint(key));
-        pool.commit(name, key, work, hiding, voided, move |service, output, commitment| {
-            let mut items = vec![(Item::Commitment, encode(&commitment))];
-            if let Some(output) = output {
+        let here = |hidden: Hidden, _: &ProvingKey| {
+            hidden.first_round().map(|(opening, output)| (Input::FirstRound(opening), output))
+        };
+        let committer =
+            if voided < ATTEMPTS_OF_WORKERS { Committer::Anyone } else { Committer::Daemon };
+        let elsewhere = move |hidden| statement::first_round(hidden, committer);
+        let finish = move |service: &Service, batch: &Option<SummedOutput>, outcome| {
+            let Outcome::Commitment(commitment) = outcome else {
+                unreachable!("a first round gives only a commitment")
+            };
+            let (mut committed, mut receipts) = (Committed { statement: None, commitment }, None);
+            if let Some(SummedOutput { statement, tree }) = batch {
                 let delta = bind(fingerprint, commitment);
-                let statement = BatchStatement { delta, ..output.statement.clone() };
-                let levels: Vec<_> =
-                    output.tree.levels.iter().map(|level| elements(level)).collect();
-                items.push((Item::Statement, encode(&statement)));
-                items.push((Item::Receipts, encode(&levels)));
+                committed.statement = Some(BatchStatement { delta, ..statement.clone() });
+                receipts = unstored_receipts(&service.store, statement.first, tree)?;
             }
-            results.keep_first(&service.store, items)?;
+            results.keep_first(&service.store, Item::Commitment, &committed, receipts)?;
             done(service);
             Ok(())
-        })
+        };
+        let order = Order { name, key, operations: 0, queue: Queue::Commitments };
+        pool.enqueue(order, Hidden { work, hiding, key: fingerprint }, here, elsewhere, finish)
     }
 
-    /// Queues the second round, whose outcome goes to `tally`.
+    /// Queues the second round, and waits while the proofs' queue is full. Its outcome goes to `tally`.
     pub fn prove(
         self,
         pool: &Pool,
@@ -119,30 +142,53 @@ impl<'a> Job<'a> {
         tally: Arc<Tally>,
     ) -> Result<(), Failure> {
         let Self { results, name, key, work, hiding } = self;
-        let commitment = results.require(&pool.service.store, Item::Commitment)?;
-        let operations = match results.subject {
-            Subject::Batch(cut) => cut.count.into(),
-            Subject::Audit(_) => 0,
+        let Committed { commitment, .. } =
+            results.require(&pool.service.store, Item::Commitment)?;
+        let here = move |hidden: Hidden, key: &ProvingKey| {
+            Ok((hidden.second_round(key, commitment, challenges)?, ()))
         };
-        let job = name.clone();
-        let finish = move |service: &Service, outcome| {
+        let elsewhere =
+            move |hidden| Ok((statement::second_round(hidden, commitment, challenges)?, ()));
+        let (job, epoch) = (name.clone(), results.attempt.epoch.0);
+        let finish = move |service: &Service, (): &(), outcome| {
             match outcome {
                 Outcome::Proof(proof) => {
-                    results.keep_first(&service.store, vec![(Item::Proof, encode(&proof))])?;
+                    results.keep_first(&service.store, Item::Proof, &proof, None)?;
                     tally.finished.fetch_add(1, SeqCst);
                 }
                 Outcome::WrongCommitment => {
-                    let epoch = results.attempt.epoch.0;
                     tracing::error!(job, epoch, "a wrong commitment: the epoch is proved again");
+                    service.mark(|marks| {
+                        marks.wrong_commitments += 1;
+                        marks.last_voided = marks.last_voided.max(epoch);
+                    });
                     tally.is_void.store(true, SeqCst);
-                    service.mark(|marks| marks.wrong_commitments += 1);
                 }
                 Outcome::Commitment(_) => unreachable!("a second round gives no commitment"),
             }
             Ok(())
         };
-        pool.prove_committed(name, key, work, hiding, commitment, challenges, operations, finish)
+        let operations = match results.subject {
+            Subject::Batch(cut) => cut.count.into(),
+            Subject::Audit(_) => 0,
+        };
+        let order = Order { name, key, operations, queue: Queue::Proofs };
+        let hidden = Hidden { work, hiding, key: pool.fingerprint(key) };
+        pool.enqueue(order, hidden, here, elsewhere, finish)
     }
+}
+
+/// The write that stores the receipt tree of the batch from request `first`, unless an earlier attempt
+/// has stored the same tree.
+fn unstored_receipts(
+    store: &Store,
+    first: u64,
+    tree: &ReceiptTree,
+) -> Result<Option<Put>, StoreError> {
+    let levels: Vec<_> = tree.levels.iter().map(|level| elements(level)).collect();
+    let (key, value) = (receipts_key(first), encode(&levels));
+    let is_stored = store.get(Table::Notes, &key)?.is_some_and(|stored| stored == value);
+    Ok((!is_stored).then_some((Table::Notes, key, value)))
 }
 
 /// Commits to a batch that has just been cut, or that an earlier process cut.

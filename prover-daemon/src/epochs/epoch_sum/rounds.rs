@@ -19,7 +19,7 @@ use sumac_protocol::{
 use sumac_storage::{Seal, StoreError};
 
 use super::{
-    attempt::{Item, Results, Subject},
+    attempt::{Committed, Item, Results, Subject},
     job::{Job, Tally, audit_key},
     tree::Sealed,
 };
@@ -27,6 +27,7 @@ use crate::{
     epochs::{
         Pool,
         stage::{Failure, wait_until, wait_while_paused},
+        store::MISSING,
     },
     service::stored::Cut,
 };
@@ -64,8 +65,7 @@ impl Rounds<'_> {
 
     /// The epoch's statement, once all its proofs are committed.
     pub fn statement(&self, cuts: &[Cut]) -> Result<EpochStatement, StoreError> {
-        let leaf =
-            |&cut| Ok(self.require::<BatchStatement>(Subject::Batch(cut), Item::Statement)?.leaf());
+        let leaf = |&cut| Ok(self.batch_statement(cut)?.leaf());
         let leaves = cuts.iter().map(leaf).collect::<Result<Vec<_>, StoreError>>()?;
         let [nodes, audit_leaves] = self.by_role(|index| self.audit_statement(index))?;
         let States { before, after, .. } = self.audit.states;
@@ -107,11 +107,10 @@ impl Rounds<'_> {
 
     /// The epoch's compact entry, but for its checkpoint, once all its proofs are made.
     pub fn entry(&self, cuts: &[Cut]) -> Result<Epoch, StoreError> {
-        let batch = |subject| {
-            let statement = self.require(subject, Item::Statement)?;
-            Ok(Batch { statement, proof: self.require(subject, Item::Proof)?, leaves: None })
-        };
-        let batches = cuts.iter().copied().map(Subject::Batch).map(batch);
+        let batches = cuts.iter().map(|&cut| {
+            let proof = self.require(Subject::Batch(cut), Item::Proof)?;
+            Ok(Batch { statement: self.batch_statement(cut)?, proof, leaves: None })
+        });
         let [nodes, leaves] = self.by_role(|index| {
             let proof = self.require(Subject::Audit(index), Item::Proof)?;
             Ok(AuditProof { statement: self.audit_statement(index)?, proof })
@@ -127,11 +126,7 @@ impl Rounds<'_> {
     }
 
     /// Loads a result that this attempt is known to have.
-    pub fn require<T: DeserializeOwned>(
-        &self,
-        subject: Subject,
-        item: Item,
-    ) -> Result<T, StoreError> {
+    fn require<T: DeserializeOwned>(&self, subject: Subject, item: Item) -> Result<T, StoreError> {
         Results { attempt: self.attempt, subject }.require(&self.pool.service.store, item)
     }
 
@@ -160,9 +155,13 @@ impl Rounds<'_> {
         Ok([nodes, leaves])
     }
 
+    fn batch_statement(&self, cut: Cut) -> Result<BatchStatement, StoreError> {
+        self.require::<Committed>(Subject::Batch(cut), Item::Commitment)?.statement.ok_or(MISSING)
+    }
+
     fn audit_statement(&self, index: usize) -> Result<AuditStatement, StoreError> {
         let key = audit_key(&self.pool.service, &self.audit.parts[index])?;
-        let commitment = self.require(Subject::Audit(index), Item::Commitment)?;
+        let Committed { commitment, .. } = self.require(Subject::Audit(index), Item::Commitment)?;
         Ok(AuditStatement { size: key.size, binding: bind(self.pool.fingerprint(key), commitment) })
     }
 

@@ -182,7 +182,7 @@ impl Closing<'_> {
             state,
             ..Epoch::default()
         };
-        close::verify(service, entry)?.store(opening)?;
+        close::verify(service, entry)?.store(Some(opening))?;
         Ok(opening)
     }
 

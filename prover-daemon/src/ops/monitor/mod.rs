@@ -108,6 +108,7 @@ impl Watched {
             now: self.sample(at),
             committed: (protocol == Protocol::EpochSum).then_some(marks.committed),
             wrong_commitments: marks.wrong_commitments,
+            proving_again: Some(marks.last_voided).filter(|&epoch| epoch > marks.epochs_closed),
             epochs_sealed: service.store.durable().1,
             epochs_closed: marks.epochs_closed,
             halted: marks.halted,

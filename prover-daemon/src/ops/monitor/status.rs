@@ -42,6 +42,9 @@ pub struct ServiceStatus {
     /// How many commitments have turned out to be wrong since the daemon started. Each voids an attempt.
     #[serde(default)]
     pub wrong_commitments: u64,
+    /// The latest epoch that has had a wrong commitment, until that epoch is closed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proving_again: Option<u64>,
     /// The number of epochs that are sealed.
     pub epochs_sealed: u64,
     /// The number of epochs that are closed.

@@ -12,6 +12,8 @@ use crate::{
     gadgets::windows,
 };
 
+pub use crate::api::terms::{Weight, add_term};
+
 /// A circuit, with the data for one proof of it.
 ///
 /// The constraints do not depend on the data, so setup uses a circuit that holds only padding.

@@ -9,6 +9,7 @@ use group::CurveAffine;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use sumac_protocol::proof::has_related_secrets;
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::cpu::{Generator, powers, reverse_bits, root_of_unity};
@@ -45,11 +46,10 @@ impl Trapdoor {
     fn eta(&self) -> Result<&Secret, SetupError> {
         let eta = self.1.as_ref().ok_or(SetupError::NoEta)?;
         require(*eta.expose() != F::ZERO, SetupError::ZeroSecret)?;
-        let [.., gamma, delta] = self.0.each_ref().map(Secret::expose);
-        let differs = |x: &F, others: &[&F]| others.iter().all(|&y| *x != *y && *x != -*y);
-        let unrelated =
-            differs(delta, &[&F::ONE, gamma]) && differs(eta.expose(), &[&F::ONE, gamma, delta]);
-        require(unrelated, SetupError::RelatedSecrets).map(|()| eta)
+        let [.., gamma, delta] = &self.0;
+        let in_g2 = |secret: &Secret| secret.times(G2Affine::generator());
+        let is_related = has_related_secrets(in_g2(gamma), in_g2(delta), Some(in_g2(eta)));
+        require(!is_related, SetupError::RelatedSecrets).map(|()| eta)
     }
 }
 

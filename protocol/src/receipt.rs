@@ -38,6 +38,17 @@ pub enum Status {
     Final,
 }
 
+impl Status {
+    /// The highest status that a receipt has under `protocol` for a client that has not verified its
+    /// epoch. Under protocol 2 a batch's proof shows nothing without its epoch.
+    pub fn best_unverified(protocol: Protocol) -> Self {
+        match protocol {
+            Protocol::SetHash => Self::Proven,
+            Protocol::EpochSum => Self::Executed,
+        }
+    }
+}
+
 /// Why a receipt or its evidence is invalid.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]

@@ -11,7 +11,7 @@ use sumac_host::{
     output::{is_stdout, write_to},
     remark, say,
 };
-use sumac_protocol::{encoding::Element, keys::Protocol, receipt::Status, trace::upgrade::Upgrade};
+use sumac_protocol::{encoding::Element, receipt::Status, trace::upgrade::Upgrade};
 use sumac_sdk::{AssetError, Client, ClientError};
 use sumac_verdict::tame;
 
@@ -38,9 +38,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, client: &Client, id: Element) -> Result<()> {
     let mut report = watch(client, id, arguments.wait)?;
     // Under protocol 2 a receipt whose epoch is closed stays `executed` until that epoch is verified here.
-    let unverified =
-        if client.protocol() == Protocol::EpochSum { Status::Executed } else { Status::Proven };
-    if report.status == unverified {
+    if report.status == Status::best_unverified(client.protocol()) {
         match client.settle(&report) {
             Ok(settled) => report = settled,
             Err(ClientError::NotCovered(reason)) => remark!("it is not shown as final: {reason}"),

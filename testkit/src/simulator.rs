@@ -135,7 +135,7 @@ impl Simulator {
         });
         if let Some(TreeAudit { nodes, leaves, before, after }) = &mut epoch.tree {
             nodes.par_iter_mut().enumerate().for_each(|(index, part)| {
-                part.proof = prove(Role::Node, &node_inputs(index, before.0, after.0));
+                part.proof = prove(Role::Node, &node_inputs(before.0, after.0, index == 0));
             });
             leaves.par_iter_mut().for_each(|part| part.proof = prove(Role::Leaf, &[]));
         }

@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 use sumac_apps::payments::Network;
 use sumac_framework::app::{AnyApp, ReceiptReport, Registry};
 use sumac_protocol::{
-    keys::Protocol,
     receipt::Status,
     signature::PublicKey,
     trace::{Entry, EpochStatement, checkpoint::Checkpoint, upgrade::Upgrade},
@@ -91,11 +90,8 @@ pub(crate) fn verify(
     }
     left.extend(grounds.left_to_check(&examined, trust, network, registry)?);
 
-    let status = match examined.authority.keys.protocol() {
-        _ if is_final(report) => Status::Final,
-        Protocol::SetHash => report.status.min(Status::Proven),
-        Protocol::EpochSum => Status::Executed,
-    };
+    let unverified = Status::best_unverified(examined.authority.keys.protocol());
+    let status = if is_final(report) { Status::Final } else { report.status.min(unverified) };
     let signer = arguments.signer;
     Checked { report, app, status, decimals, has_asset: asset.is_some(), signer }.verdict(left)
 }

@@ -6,8 +6,8 @@
 //! Code may read [`Num::value`] only to compute a hint. The constraints must not depend on a value,
 //! which `sumac-testkit` checks. See docs/protocol.md#the-circuits.
 //!
-//! Costs are given for protocol 1. In a circuit of two rounds the same calls check ranges by lookup,
-//! and [`Cs::term`] adds to the epoch's sum. See docs/protocol-2.md#the-circuits.
+//! Costs are given for protocol 1. In a circuit of two rounds the same calls check ranges by lookup.
+//! See docs/protocol-2.md#lookups.
 
 /// Panics unless the condition holds, with a message that begins with the app's file and line.
 macro_rules! misuse_unless {
@@ -24,7 +24,7 @@ mod fractions;
 mod limbs;
 mod num;
 mod system;
-mod terms;
+pub(crate) mod terms;
 mod uint;
 
 pub use bit::{Bit, OneHot, first_of};
@@ -32,6 +32,5 @@ pub use form::{Form, Variable};
 pub use num::{Num, Operand};
 pub use system::{Assignment, Assumption, Cs, Origin, Sink, Source, Unsatisfied};
 pub use system::{Reading, Run, run};
-pub use terms::Weight;
 pub(crate) use terms::{Early, Table};
 pub use uint::{Bits, Uint};

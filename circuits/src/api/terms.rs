@@ -108,21 +108,23 @@ impl Table {
     }
 }
 
-impl<'c> Cs<'c> {
-    /// Adds `weight` times the term of `tuple` to the epoch's sum. The term is made of fresh early
-    /// copies of the weight and the fields, and costs `2n + 1` constraints for `n` fields.
-    ///
-    /// # Panics
-    ///
-    /// If `tuple` is empty, or outside a [`crate::circuit::FirstRound`].
-    #[track_caller]
-    pub fn term(self, kind: Kind, weight: Weight<'c>, tuple: &[Num<'c>]) {
-        misuse_unless!(!tuple.is_empty(), "a term needs at least one field");
-        let weight = Early::copy(weight.0);
-        let tuple: Vec<_> = tuple.iter().map(|&field| Early::copy(field)).collect();
-        self.put_off(|agenda| &mut agenda.epoch, kind as u64, weight, &tuple);
-    }
+/// Adds `weight` times the term of `tuple` to the epoch's sum. The term is made of fresh early copies of
+/// the weight and the fields, and costs `2n + 1` constraints for `n` fields.
+///
+/// An app never calls this: the framework makes the terms of its accesses.
+///
+/// # Panics
+///
+/// If `tuple` is empty, or outside a [`crate::circuit::FirstRound`].
+#[track_caller]
+pub fn add_term<'c>(kind: Kind, weight: Weight<'c>, tuple: &[Num<'c>]) {
+    misuse_unless!(!tuple.is_empty(), "a term needs at least one field");
+    let (cs, weight) = (weight.0.cs, Early::copy(weight.0));
+    let tuple: Vec<_> = tuple.iter().map(|&field| Early::copy(field)).collect();
+    cs.put_off(|agenda| &mut agenda.epoch, kind as u64, weight, &tuple);
+}
 
+impl<'c> Cs<'c> {
     /// Subtracts the term of one mask from the epoch's sum, and adds the term of the other.
     pub(crate) fn mask(self, masks: Masks) {
         for (weight, mask) in [(-F::ONE, masks.subtracted), (F::ONE, masks.added)] {

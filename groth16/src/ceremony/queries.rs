@@ -42,9 +42,13 @@ impl<G: Point> Sparse<G> {
     }
 
     /// Returns `Σ z_i · base_i`, or `None` unless the variables increase strictly within
-    /// `first..z.len()`.
+    /// `first..z.len()` and no base is the identity.
+    ///
+    /// A place that ends up holding the identity adds nothing to the sum. Whoever handles the files could
+    /// have had any point divided there, such as an early variable's or an input's, and kept the quotient.
     fn weigh(&self, first: usize, z: &[F]) -> Option<G> {
-        self.increases_within(first..z.len())
+        let has_spare_place = self.bases.iter().any(Point::is_identity_vartime);
+        (self.increases_within(first..z.len()) && !has_spare_place)
             .then(|| msm(&self.bases, &self.scalars(z)).to_affine())
     }
 }
@@ -142,7 +146,7 @@ impl Queries {
         step(is_quotient(Some(msm(&self.h, &y).to_affine()), msm(&phase1.h, &y), delta), "H")?;
 
         // δ·Σ z_i·L_i = Σ z_i·k_i − Σ z_i·IC_i − Σ over early i of z_i·k_i
-        // Every variable has a weight on the left, so an early one cannot have a base in L as well.
+        // Every variable has a weight on the left, so an early one cannot have a place in L as well.
         let mut late = weigh_k(phase1, &products) - msm(&self.ic, &z[..self.ic.len()]);
         drop(products);
         if let Some(eta) = eta {
@@ -204,4 +208,42 @@ fn weigh_k(phase1: &Phase1, [az, bz, cz]: &[Vec<F>; 3]) -> G1Projective {
 fn is_quotient(current: Option<G1Affine>, initial: G1Projective, divisor: &Divisor) -> bool {
     let ratio = [G2Affine::generator(), divisor.g2];
     current.is_some_and(|current| same_ratio([current, initial.to_affine()], ratio))
+}
+
+/// Tests of queries that no file can hold, because its decoder refuses the identity.
+#[cfg(test)]
+mod tests {
+    use super::super::write_rehearsal;
+    use super::*;
+    use crate::{Trapdoor, synthetic::FractionCircuit};
+
+    #[test]
+    fn a_place_in_l_cannot_be_lent_to_an_early_variable_and_emptied_afterwards() {
+        let (r1cs, folder) = (FractionCircuit::new(2).compile(), tempfile::tempdir().unwrap());
+        write_rehearsal(folder.path(), r1cs.log_domain(), &Trapdoor::random()).unwrap();
+        let phase1 = Phase1::read(folder.path(), r1cs.log_domain()).unwrap();
+        let secrets = [(); 2].map(|()| Secret::random());
+        let [delta, eta] = secrets.each_ref().map(|secret| Divisor {
+            g1: secret.times(G1Affine::generator()),
+            g2: secret.times(G2Affine::generator()),
+        });
+        let check =
+            |queries: &Queries| queries.check(&r1cs, &phase1, (&delta, Some(&eta)), &|_| ());
+
+        // Whoever begins adds the place, and an honest contributor divides what stands there.
+        let mut queries = Queries::derive(&r1cs, &phase1, &|_| ()).unwrap();
+        let initial = queries.early.bases[0];
+        queries.l.variables.insert(0, r1cs.early()[0]);
+        queries.l.bases.insert(0, initial);
+        queries.divide(&secrets, &|_| ());
+
+        let kept = mem::replace(&mut queries.l.bases[0], G1Affine::identity());
+        assert!(is_quotient(Some(kept), initial.into(), &delta), "it is the variable's late base");
+        assert_eq!(check(&queries), Err("L or input"));
+
+        // Nothing but the empty place is wrong.
+        queries.l.variables.remove(0);
+        queries.l.bases.remove(0);
+        assert_eq!(check(&queries), Ok(()));
+    }
 }

@@ -2,6 +2,7 @@
 
 use blstrs::{G1Affine, G2Affine, pairing};
 use group::CurveAffine;
+use sumac_protocol::proof::has_related_secrets;
 
 use super::{Early, ProvingKey};
 use crate::{cpu::all_in_subgroup, require};
@@ -58,14 +59,9 @@ impl ProvingKey {
         require(in_subgroups, InvalidKey::Subgroup("verifying key"))?;
         require(agree(eta_g1, eta_g2), InvalidKey::Inconsistent("eta"))?;
 
-        let (vk, one) = (&self.verifying_key, G2Affine::generator());
-        let differs = |point: G2Affine, others: &[G2Affine]| {
-            !others.contains(&point) && !others.contains(&-point)
-        };
-        require(
-            differs(vk.delta_g2, &[one]) && differs(*eta_g2, &[one, vk.gamma_g2, vk.delta_g2]),
-            InvalidKey::RelatedSecrets,
-        )?;
+        let vk = &self.verifying_key;
+        let is_related = has_related_secrets(vk.gamma_g2, vk.delta_g2, Some(*eta_g2));
+        require(!is_related, InvalidKey::RelatedSecrets)?;
 
         let is_late = |variable: &&u32| self.hl.variables.binary_search(variable).is_ok();
         if let Some(&variable) = query.variables.iter().find(is_late) {

@@ -10,7 +10,9 @@ use sumac_groth16::ceremony::{CeremonyError, FileError, Flaw, Invalid, Rounds, b
 use sumac_groth16::synthetic::FractionCircuit;
 use sumac_groth16::{Compiler, Device, F, Prover, ProvingKey, R1cs, Variable};
 
-use crate::stage::{G1, G2, Parts, QUIET, Stage, fixture, hex, invalid, nudge, stray, unreadable};
+use crate::stage::{
+    G1, G2, Parts, QUIET, Stage, fixture, hex, identity, invalid, nudge, stray, unreadable,
+};
 
 /// Where the first circuit's digest is, and where its counts of late and of early bases are.
 const DIGEST: Range<usize> = 276..308;
@@ -101,6 +103,27 @@ fn an_early_variable_cannot_have_a_late_base_as_well() {
         add_late_base(parts, &base);
     });
     assert_eq!(refusal, Invalid::Query(0, "L or input"));
+}
+
+/// `src/ceremony/queries.rs` mounts this attack on the check of the queries, behind the decoder.
+#[test]
+fn a_late_base_cannot_be_kept_by_whoever_handles_the_file() {
+    let stage = Stage::in_two_rounds();
+    let begun = Parts::of(&stage.begin()).forge(|parts| {
+        let base = parts.queries[0][Parts::EARLY][..G1].to_vec();
+        add_late_base(parts, &base);
+    });
+    let divided = Parts::of(&stage.contribute(&begun, "honest").unwrap());
+    let emptied = divided.forge(|p| p.queries[0][Parts::L][..G1].copy_from_slice(&identity(G1)));
+    assert!(matches!(unreadable(stage.keys(&emptied)), FileError::Malformed(_)));
+
+    // The count of late bases is hashed, so the contribution does not hold without the place.
+    let removed = divided.forge(|p| {
+        p.front[LATE_COUNT] -= 1;
+        p.queries[0][Parts::L].drain(..G1);
+        p.queries[0][Parts::L + 1].drain(..4);
+    });
+    assert_eq!(stage.refusal(&removed), Invalid::Contribution(0, Flaw::Proof));
 }
 
 #[test]

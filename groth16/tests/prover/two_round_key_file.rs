@@ -2,15 +2,17 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use blstrs::{G1Affine, G2Affine};
+use blstrs::{G1Affine, G1Projective, G2Affine};
 use ff::Field;
 use group::CurveAffine;
 use sumac_groth16::synthetic::FractionCircuit;
-use sumac_groth16::{F, InvalidKey, KeyFileError, ProvingKey};
+use sumac_groth16::{Device, F, InvalidKey, KeyFileError, Proof, Prover, ProvingKey};
 
 use crate::circuits::{eta, secrets, two_round_key};
 use crate::key_file::{G1, G2, bytes_of, forged, read, stray_point};
+use crate::two_rounds::holds;
 
 const EARLY: usize = 2;
 /// Where the header's count of early variables starts, and then the verifying key.
@@ -122,6 +124,38 @@ fn the_full_check_refuses_an_eta_that_is_inconsistent_or_related() {
         let key = forged(&bytes, HEADER + 3 * G1 + 2 * G2, &in_g2(delta)).unwrap();
         assert_eq!(key.check(), Err(InvalidKey::RelatedSecrets));
     }
+}
+
+/// Whether a prover can add 1 to its first early value after committing, by moving that value's base
+/// from `D` into `C`.
+fn an_early_base_moves_into_c(key: &ProvingKey) -> bool {
+    let prover = Prover::new(&Device::cpu(), &[Arc::new(key.clone())]).unwrap();
+    let (mut circuit, kappa) = (FractionCircuit::new(EARLY), F::from(77));
+    let committed = prover.commit(0, &circuit.values, kappa).unwrap();
+
+    circuit.values[0] += F::ONE;
+    let witness = circuit.witness(F::from(1000));
+    let changed = prover.commit(0, &circuit.values, kappa).unwrap();
+    let proof = prover.prove_committed(0, &witness, kappa, changed).unwrap();
+    let moved = Proof { c: (G1Projective::from(proof.c) + key.early().bases[0]).into(), ..proof };
+    holds(key, &moved, committed, witness.inputs())
+}
+
+#[test]
+fn an_eta_equal_to_delta_would_let_an_early_value_change_and_the_full_check_refuses_it() {
+    let stored = Stored::new();
+    let honest = read(&stored.bytes).unwrap();
+    assert!(!an_early_base_moves_into_c(&honest));
+
+    // The key that a setup or a ceremony would give if it used one secret for both.
+    let (vk, eta_over_delta) = (honest.verifying_key(), eta() * secrets()[4].invert().unwrap());
+    let mut patch = [&vk.delta_g1.to_uncompressed()[..], &vk.delta_g2.to_uncompressed()].concat();
+    for base in honest.early().bases {
+        patch.extend(G1Affine::from(base * eta_over_delta).to_uncompressed());
+    }
+    let shared = forged(&stored.bytes, stored.eta, &patch).unwrap();
+    assert!(an_early_base_moves_into_c(&shared));
+    assert_eq!(shared.check(), Err(InvalidKey::RelatedSecrets));
 }
 
 #[test]

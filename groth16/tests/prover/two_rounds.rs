@@ -136,6 +136,22 @@ fn another_kappa_or_another_commitment_is_refused() {
 }
 
 #[test]
+fn a_kappa_that_is_zero_or_shared_lets_anyone_confirm_a_guess_of_the_early_values() {
+    let stage = Stage::on(Device::cpu());
+    let commit = |first: u64, kappa| {
+        let values = [first, 0, 0, 0, 0].map(F::from);
+        G1Projective::from(stage.prover.commit(0, &values, kappa).unwrap())
+    };
+    // The attacker has only the key, and tries each small first value.
+    let guess = |point| (0..50).find(|&x| stage.key.early().bases[0] * F::from(x) == point);
+
+    assert_eq!(guess(commit(42, F::ZERO)), Some(42));
+    assert_eq!(guess(commit(42, kappa())), None);
+    assert_eq!(guess(commit(42, kappa()) - commit(12, kappa())), Some(30));
+    assert_eq!(guess(commit(42, kappa()) - commit(12, kappa().square())), None);
+}
+
+#[test]
 fn a_commitment_outside_the_subgroup_is_refused_although_the_pairing_cannot_tell() {
     let stage = Stage::on(Device::cpu());
     let commitment = stage.commit().unwrap();

@@ -60,20 +60,14 @@ impl Checks<'_> {
             capacities.push(capacity);
         }
 
-        for circuit in circuits.of(Role::Request) {
-            let mut claims = Vec::new();
-            for (index, Batch { statement, proof, .. }) in batches.iter().enumerate() {
-                if statement.size == circuit.size {
-                    let own = self
-                        .rules
-                        .inputs(statement.publication())
-                        .map_err(|reason| Fault::App { index, reason })?;
-                    let claim = circuit.batch_claim(*service, (statement, proof), &own, challenges);
-                    claims.push((index, claim));
-                }
-            }
-            self.all_hold(circuit, claims)?;
-        }
+        let sizes: Vec<_> = batches.iter().map(|batch| batch.statement.size).collect();
+        let rules = self.rules;
+        self.all_hold_by_size(Role::Request, &sizes, |circuit, index| {
+            let Batch { statement, proof, .. } = &batches[index];
+            let own = rules.inputs(statement.publication());
+            let own = own.map_err(|reason| Fault::App { index, reason })?;
+            Ok(circuit.batch_claim(*service, (statement, proof), &own, challenges))
+        })?;
 
         let mismatch = batches.par_iter().zip(capacities).position_first(|(batch, capacity)| {
             batch.leaves.as_ref().is_some_and(|leaves| {
@@ -83,6 +77,28 @@ impl Checks<'_> {
             })
         });
         mismatch.map_or(Ok(last), |index| Err(Fault::Leaves { index }))
+    }
+
+    /// Verifies the epoch's proofs of one role, each under the key that its entry in `sizes` names.
+    /// `claim` gets that key's circuit and the proof's index.
+    pub fn all_hold_by_size(
+        &mut self,
+        role: Role,
+        sizes: &[u8],
+        claim: impl Fn(&PreparedCircuit, usize) -> Result<Option<Claim>, Fault>,
+    ) -> Result<(), Fault> {
+        let circuits = &self.authority.circuits;
+        if let Some(index) = sizes.iter().position(|&size| circuits.find(role, size).is_none()) {
+            return Err(Fault::Proof { role, index });
+        }
+        for circuit in circuits.of(role) {
+            let mut claims = Vec::new();
+            for index in (0..sizes.len()).filter(|&index| sizes[index] == circuit.size) {
+                claims.push((index, claim(circuit, index)?));
+            }
+            self.all_hold(circuit, claims)?;
+        }
+        Ok(())
     }
 
     /// Verifies proofs under one key. Each comes with its index in the epoch, and with no claim if it

@@ -25,7 +25,7 @@ impl Checks<'_> {
         require(!tree.nodes.is_empty(), Fault::Missing)?;
         // The challenges cover `tree.before`, and so they cover the verifier's own state.
         require(tree.before.0 == before, Fault::OtherState)?;
-        let states = |index| node_inputs(index, before, tree.after.0).to_vec();
+        let states = |index| node_inputs(before, tree.after.0, index == 0).to_vec();
         self.audit_proofs(Role::Node, &tree.nodes, states, challenges)?;
         self.audit_proofs(Role::Leaf, &tree.leaves, |_| Vec::new(), challenges)?;
         Ok(tree.after.0)
@@ -44,23 +44,11 @@ impl Checks<'_> {
         hashed_inputs: impl Fn(usize) -> Vec<F>,
         challenges: &Challenges,
     ) -> Result<(), Fault> {
-        let circuits = &self.authority.circuits;
-        let has_no_key = |part: &AuditProof| circuits.find(role, part.statement.size).is_none();
-        if let Some(index) = proofs.iter().position(has_no_key) {
-            return Err(Fault::Proof { role, index });
-        }
-        for circuit in circuits.of(role) {
-            let mut claims = Vec::new();
-            for (index, AuditProof { statement, proof }) in proofs.iter().enumerate() {
-                if statement.size == circuit.size {
-                    let hashed = hashed_inputs(index);
-                    let claim = circuit.bound_claim(statement.binding, proof, &hashed, challenges);
-                    claims.push((index, claim));
-                }
-            }
-            self.all_hold(circuit, claims)?;
-        }
-        Ok(())
+        let sizes: Vec<_> = proofs.iter().map(|part| part.statement.size).collect();
+        self.all_hold_by_size(role, &sizes, |circuit, index| {
+            let AuditProof { statement, proof } = &proofs[index];
+            Ok(circuit.bound_claim(statement.binding, proof, &hashed_inputs(index), challenges))
+        })
     }
 }
 

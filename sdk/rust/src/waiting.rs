@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sumac_protocol::{encoding::Element, keys::Protocol, receipt::Status};
+use sumac_protocol::{encoding::Element, receipt::Status};
 use sumac_verdict::epoch_of;
 use sumac_wire::{Code, ReceiptReport};
 
@@ -28,8 +28,8 @@ impl Client {
         wanted: Status,
         on_pause: &mut dyn FnMut(),
     ) -> Result<ReceiptReport> {
-        let is_skipped = wanted == Status::Proven && self.protocol() == Protocol::EpochSum;
-        let (wanted, mut is_paused) = (if is_skipped { Status::Final } else { wanted }, false);
+        let needs_epoch = wanted > Status::best_unverified(self.protocol());
+        let (wanted, mut is_paused) = (if needs_epoch { Status::Final } else { wanted }, false);
         let mut until_claimed = || {
             // The first question does not wait, so that a pause is noticed at once.
             let (waiting, mut seconds) = (format!("the receipt is not yet {wanted}"), 0);
@@ -86,10 +86,10 @@ impl Client {
         if epoch_of(&report).is_some_and(|epoch| self.has_verified(epoch).unwrap_or(false)) {
             return report;
         }
-        if self.protocol() == Protocol::EpochSum {
-            (report.status, report.batch) = (Status::Executed, None);
+        report.status = report.status.min(Status::best_unverified(self.protocol()));
+        if report.status == Status::Executed {
+            report.batch = None;
         } else {
-            report.status = report.status.min(Status::Proven);
             report.batch.iter_mut().for_each(|batch| batch.epoch = None);
         }
         report

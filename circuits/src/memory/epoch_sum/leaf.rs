@@ -27,8 +27,8 @@ use sumac_protocol::{
 };
 
 use crate::{
-    api::{Cs, Num, Weight},
-    circuit::FirstRound,
+    api::{Cs, Num},
+    circuit::{FirstRound, Weight, add_term},
     gadgets::poseidon::hash,
 };
 
@@ -94,15 +94,16 @@ impl LeafCircuit {
         // The index needs no range check, because only a node's term can cancel this one.
         let index = cs.hint("leaf index", honest.map_or(0, |change| change.index).into());
         let change = [cs.constant(DEPTH as u64), index, had * old.hash(), has * new.hash()];
-        cs.term(Kind::Change, Weight::minus(active), &change);
+        add_term(Kind::Change, Weight::minus(active), &change);
 
-        cs.term(Kind::Record, Weight::plus(had & !drop), &old.record());
-        cs.term(Kind::Record, Weight::minus(has), &new.record());
+        // Because `drop` implies `had`, the old record is never subtracted, which would cancel a write.
+        add_term(Kind::Record, Weight::difference(had, drop), &old.record());
+        add_term(Kind::Record, Weight::minus(has), &new.record());
 
-        cs.term(Kind::Bound, Weight::minus(had), &[old.key]);
-        cs.term(Kind::Bound, Weight::plus(had), &[old.next]);
-        cs.term(Kind::Bound, Weight::plus(has), &[new.key]);
-        cs.term(Kind::Bound, Weight::minus(has), &[new.next]);
+        add_term(Kind::Bound, Weight::minus(had), &[old.key]);
+        add_term(Kind::Bound, Weight::plus(had), &[old.next]);
+        add_term(Kind::Bound, Weight::plus(has), &[new.key]);
+        add_term(Kind::Bound, Weight::minus(has), &[new.next]);
     }
 }
 

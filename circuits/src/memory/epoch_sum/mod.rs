@@ -22,7 +22,8 @@ use sumac_protocol::memory::epoch_sum::terms::Kind;
 
 use super::Memory;
 use crate::{
-    api::{Num, Weight},
+    api::Num,
+    circuit::{Weight, add_term},
     slot::{Access, Due},
 };
 
@@ -37,9 +38,9 @@ impl<'c> Memory<'c> for Terms {
     }
 
     fn access(&mut self, seq: Num<'c>, access: &Access<'c>) {
-        let (cs, Access { enabled, key, stored, time, old, new }) = (seq.cs(), access);
-        cs.term(Kind::Record, Weight::minus(*stored), &[&[*key, *time], &old[..]].concat());
-        cs.term(Kind::Record, Weight::plus(*enabled), &[&[*key, seq], &new[..]].concat());
+        let Access { enabled, key, stored, time, old, new } = access;
+        add_term(Kind::Record, Weight::minus(*stored), &[&[*key, *time], &old[..]].concat());
+        add_term(Kind::Record, Weight::plus(*enabled), &[&[*key, seq], &new[..]].concat());
     }
 
     fn due_after(&mut self, seq: Num<'c>, due: &Due<'c>) {
@@ -53,5 +54,5 @@ impl<'c> Memory<'c> for Terms {
 
 fn due_term<'c>(weight: Weight<'c>, seq: Num<'c>, due: &Due<'c>) {
     let cs = seq.cs();
-    cs.scope("due", || cs.term(Kind::Due, weight, &[&[seq], &due.operation[..]].concat()));
+    cs.scope("due", || add_term(Kind::Due, weight, &[&[seq], &due.operation[..]].concat()));
 }

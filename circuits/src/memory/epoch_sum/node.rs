@@ -36,8 +36,8 @@ use sumac_protocol::{
 };
 
 use crate::{
-    api::{Bit, Cs, Num, Weight},
-    circuit::FirstRound,
+    api::{Bit, Cs, Num},
+    circuit::{FirstRound, Weight, add_term},
     gadgets::poseidon::hash,
 };
 
@@ -131,7 +131,7 @@ impl NodeCircuit {
         opens.enforce_implies_zero("the new root opens the state after", new_state - after);
 
         let zero = cs.constant(F::ZERO);
-        cs.term(Kind::Change, Weight::plus(opens), &[zero, zero, old_root, new_root]);
+        add_term(Kind::Change, Weight::plus(opens), &[zero, zero, old_root, new_root]);
 
         cs.publish("the state before is the public one", before);
         cs.publish("the state after is the public one", after);
@@ -179,11 +179,11 @@ fn slot(cs: Cs<'_>, honest: Option<&NodeChange>) {
     });
 
     let [old_hash, new_hash] = [old, new].map(|children| hash(Domain::TREE_NODE, &children));
-    cs.term(Kind::Change, Weight::minus(active), &[level, index, old_hash, new_hash]);
+    add_term(Kind::Change, Weight::minus(active), &[level, index, old_hash, new_hash]);
     for (j, changes) in changed.into_iter().enumerate() {
         (!changes).enforce_implies_zero("an unchanged child keeps its hash", new[j] - old[j]);
         let place = index * ARITY as u64 + j as u64;
-        cs.term(Kind::Change, Weight::plus(changes), &[level + 1, place, old[j], new[j]]);
+        add_term(Kind::Change, Weight::plus(changes), &[level + 1, place, old[j], new[j]]);
     }
 
     // Eight bits add up to 0 only if each of them is 0.

@@ -111,7 +111,7 @@ impl Attack {
             batches.iter().map(|batch| self.attempt(of_batch, batch, None)).collect();
         for (index, node) in nodes.iter().enumerate() {
             let mut attempt = self.attempt(of_node, node, Some(Proof::Node(index)));
-            if attempt.inputs[..3] != node_inputs(index, self.before, self.after) {
+            if attempt.inputs[..3] != node_inputs(self.before, self.after, index == 0) {
                 attempt.broken.insert(VERIFIER);
             }
             attempts.push(attempt);

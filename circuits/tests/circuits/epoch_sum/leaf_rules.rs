@@ -10,7 +10,7 @@ use sumac_protocol::{
 };
 
 use super::{
-    attack::{Attack, Case, LEAVES, MATRICES, Proof, cover, overwrite, record_term, reversed},
+    attack::{Attack, Case, LEAVES, MATRICES, Proof, cover, overwrite, reversed},
     cells::{World, change, leaf, record},
 };
 
@@ -18,11 +18,11 @@ const ACTIVE: &str = "a leaf slot is active or not";
 const HAD: &str = "a slot had a leaf or not";
 const HAS: &str = "a slot has a leaf or not";
 const DROP: &str = "a leaf is dropped or not";
-const DROP_NEEDS_HAD: &str = "only a leaf that was there is dropped";
 
-const CASES: [Case; 10] = [
+const CASES: [Case; 11] = [
     ("only an active slot had a leaf", a_record_from_nowhere),
     ("only an active slot has a leaf", a_write_that_never_reaches_the_tree),
+    ("only a leaf that was there is dropped", a_drop_of_nothing_that_cancels_a_write),
     ("only a blank leaf is dropped", || a_false_absence([200, 0])),
     ("only a blank leaf is dropped", || a_false_absence([0, 200])),
     ("a leaf's key is below the next", a_second_leaf_that_points_to_itself),
@@ -42,21 +42,19 @@ fn each_rule_alone_stops_an_attack() {
 
 #[test]
 fn every_rule_has_an_attack() {
-    cover(&MATRICES[2], &CASES, &[DROP_NEEDS_HAD]);
+    cover(&MATRICES[2], &CASES, &[]);
 }
 
-/// With the weight `had − drop`, this slot would subtract the request's write. The weight
-/// `had & !drop` stops that even without the rule.
-#[test]
-fn dropping_a_leaf_that_was_not_there_breaks_a_rule_and_cancels_nothing() {
+/// A slot outside the tree drops a leaf that it never had. Its record then has the weight −1, and
+/// cancels a request's write.
+fn a_drop_of_nothing_that_cancels_a_write() -> Attack {
     let mut world = World::new();
     world.get(25);
     world.hide(25);
     let mut update = world.plan();
     update.leaves.push(LeafChange { drop: true, ..change(7, Some(leaf(25, 4, 0, 25)), None) });
     let attack = Attack::new(&world, &update).lie(Proof::Leaf(0), ACTIVE, 1, F::ZERO);
-    let attack = attack.lie(Proof::Leaf(0), HAD, 1, F::ZERO);
-    attack.fails_by(&[DROP_NEEDS_HAD], &[record_term(1, 25, 4, 0)]);
+    attack.lie(Proof::Leaf(0), HAD, 1, F::ZERO)
 }
 
 /// A request reads 999 under a key that was never written. A slot outside the tree vouches for it.

@@ -2,6 +2,7 @@
 
 mod batches;
 mod lookups;
+mod masks;
 mod terms;
 mod windows;
 

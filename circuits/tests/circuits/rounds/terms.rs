@@ -2,8 +2,8 @@
 
 use ff::Field;
 use sumac_circuits::{
-    api::{Bit, Weight},
-    circuit::{Circuit, rows},
+    api::Bit,
+    circuit::{Circuit, Weight, add_term, rows},
 };
 use sumac_protocol::{encoding::Element, memory::epoch_sum::terms::Kind};
 use sumac_testkit::RoundFault;
@@ -21,7 +21,7 @@ pub fn term(kind: Kind, tuple: &[F]) -> F {
 fn one_term(is_on: bool) -> impl FirstRound {
     round(14, move |cs| {
         let tuple = [5, 6].map(|field| cs.hint("field", F::from(field)));
-        cs.term(Kind::Record, Weight::plus(cs.hint_bit(BIT, is_on)), &tuple);
+        add_term(Kind::Record, Weight::plus(cs.hint_bit(BIT, is_on)), &tuple);
     })
 }
 
@@ -44,9 +44,9 @@ fn the_share_is_the_sum_of_the_weighted_terms_and_the_masks() {
         for (kind, tuple, bits) in &cases {
             let tuple: Vec<_> = tuple.iter().map(|&field| cs.hint("field", field)).collect();
             let [added, subtracted] = bits.map(|bit| cs.hint_bit(BIT, bit));
-            cs.term(*kind, Weight::difference(added, subtracted), &tuple);
+            add_term(*kind, Weight::difference(added, subtracted), &tuple);
         }
-        cs.term(Kind::Bound, Weight::minus(Bit::constant(cs, true)), &[cs.constant(9)]);
+        add_term(Kind::Bound, Weight::minus(Bit::constant(cs, true)), &[cs.constant(9)]);
     });
     let expected = term(Kind::Bound, &tuple(1)) - term(Kind::Due, &tuple(2))
         + term(Kind::Record, &tuple(9))
@@ -61,7 +61,7 @@ fn a_term_of_n_fields_costs_2n_plus_1() {
     let with = |terms: usize| {
         rows(&BothRounds::blank(&round(14, move |cs| {
             let (weight, field) = (Weight::plus(Bit::constant(cs, true)), cs.hint("field", F::ONE));
-            (0..terms).for_each(|_| cs.term(Kind::Record, weight, &[field; 5]));
+            (0..terms).for_each(|_| add_term(Kind::Record, weight, &[field; 5]));
         })))
     };
     assert_eq!(with(101) - with(1), 100 * 11);
@@ -129,7 +129,7 @@ fn the_share_and_the_masks_cannot_be_chosen_after_the_challenges() {
 fn the_check_of_the_matrices_finds_a_late_variable_in_a_term() {
     let circuit = round(16, |cs| {
         let field = cs.hint("field", F::from(5)).to_uint("fits", 20).num();
-        cs.term(Kind::Record, Weight::plus(cs.hint_bit(BIT, false)), &[field, field]);
+        add_term(Kind::Record, Weight::plus(cs.hint_bit(BIT, false)), &[field, field]);
     });
     let compile = || Matrices::compile(&BothRounds::blank(&circuit));
     assert_eq!(compile().check_rounds(), Ok(()));
@@ -168,7 +168,7 @@ fn the_check_of_the_matrices_finds_what_depends_on_the_challenges() {
 fn no_term_can_follow_the_challenges() {
     rows(&gadget(|cs| {
         let (_, sum) = BothRounds::blank(&one_term(true)).define(cs);
-        cs.term(Kind::Bound, Weight::plus(Bit::constant(cs, true)), &[cs.hint("field", sum)]);
+        add_term(Kind::Bound, Weight::plus(Bit::constant(cs, true)), &[cs.hint("field", sum)]);
     }));
 }
 

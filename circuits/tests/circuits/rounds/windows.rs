@@ -99,14 +99,29 @@ fn a_window_cannot_repeat_the_point_of_another() {
 
 #[test]
 fn a_window_has_no_even_digit() {
-    // With the digit 16 in the first window and 1 in the second, both points would be 16·G.
-    let (x, y) = Point::from(GENERATOR.to_extended() * Fr::from(16)).to_montgomery();
-    let point = |(index, value)| Cheat::new("a multiple of the generator", index, move |_| value);
-    let mut cheats: Vec<_> = [x, y, x, y].into_iter().enumerate().map(point).collect();
-    cheats.push(Cheat::new("slope of a chord", 0, |_| F::from(1234)));
-    let count = |row| Cheat::new(COUNT, row, move |_| F::from(u64::from(row == 16 + 8)));
-    cheats.extend((0..32).map(count));
-    assert_eq!(broken(&times_generator(16, Fr::from(99)), &cheats), [LOOKUP].into());
+    let circuit = times_generator(16, Fr::from(99));
+    let both = BothRounds::blank(&circuit);
+    let matrices = Matrices::compile(&both);
+    // The first window takes `digit`, and says that it stands in `row`. The second takes the digit 1,
+    // which is its row 8 and the point 16·G.
+    let broken = |digit: u64, row: usize| {
+        let multiple = |k| Point::from(GENERATOR.to_extended() * Fr::from(k)).to_montgomery();
+        let points = [digit, 16].map(|k| <[F; 2]>::from(multiple(k))).concat();
+        let point = |(at, value)| Cheat::new("a multiple of the generator", at, move |_| value);
+        let mut cheats: Vec<_> = points.into_iter().enumerate().map(point).collect();
+        let count =
+            |at| Cheat::new(COUNT, at, move |_| u64::from(at == row || at == 16 + 8).into());
+        cheats.extend((0..32).map(count));
+        if digit == 16 {
+            // The two points are equal, so the slope is 0/0 and the sum is the prover's choice.
+            cheats.push(Cheat::new("slope of a chord", 0, |_| F::from(1234)));
+        }
+        matrices.attempt(&both, &cheats).broken
+    };
+    for row in 0..16 {
+        assert_eq!(broken(15, row).is_empty(), row == 15, "an odd digit, in row {row}");
+        assert_eq!(broken(16, row), [LOOKUP].into(), "an even digit, in row {row}");
+    }
 }
 
 #[test]

@@ -69,8 +69,8 @@ pub fn digest(nodes: &[AuditStatement], leaves: &[AuditStatement], before: F, af
     Transcript::new("sumac/tree state").bytes(rest.0).element(after).finish()
 }
 
-/// The public inputs of the audit's node proof `index` that are fixed before the challenges. Only the
-/// first proof opens the two states. Ψ_leaf has no such inputs.
-pub fn node_inputs(index: usize, before: F, after: F) -> [F; 3] {
-    [before, after, F::from(u64::from(index == 0))]
+/// The public inputs of a node proof that are fixed before the challenges. Only an audit's first proof
+/// `opens` the two states. Ψ_leaf has no such inputs.
+pub fn node_inputs(before: F, after: F, opens: bool) -> [F; 3] {
+    [before, after, F::from(u64::from(opens))]
 }

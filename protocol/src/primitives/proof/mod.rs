@@ -139,38 +139,34 @@ impl VerifyingKey {
 
     /// Decodes the key's points. Fails on an invalid point, or if its secrets are plainly related.
     pub fn prepare(&self) -> Result<PreparedKey, KeyError> {
-        let prepared =
-            |point: &Bytes<96>| g2(&point.0).map(G2Prepared::from).ok_or(KeyError::Point);
+        let in_g2 = |point: &Bytes<96>| g2(&point.0).ok_or(KeyError::Point);
+        let (gamma, delta) = (in_g2(&self.gamma)?, in_g2(&self.delta)?);
+        let eta = self.eta.as_ref().map(in_g2).transpose()?;
         let ic = self.ic.iter().map(|point| g1(&point.0).map(G1Projective::from));
         let key = PreparedKey {
             alpha: g1(&self.alpha.0).ok_or(KeyError::Point)?,
-            beta: prepared(&self.beta)?,
-            gamma: prepared(&self.gamma)?,
-            delta: prepared(&self.delta)?,
-            eta: self.eta.as_ref().map(prepared).transpose()?,
+            beta: in_g2(&self.beta)?.into(),
+            gamma: gamma.into(),
+            delta: delta.into(),
+            eta: eta.map(G2Prepared::from),
             ic: ic.collect::<Option<_>>().ok_or(KeyError::Point)?,
         };
-        let untouched =
-            self.delta == self.gamma || self.delta.0 == G2Affine::generator().to_compressed();
-        match (untouched, self.has_related_secrets()) {
-            (true, _) => Err(KeyError::NoContribution),
-            (_, true) => Err(KeyError::RelatedSecrets),
-            _ => Ok(key),
+        if delta == gamma || delta == G2Affine::generator() {
+            return Err(KeyError::NoContribution);
         }
+        if has_related_secrets(gamma, delta, eta) {
+            return Err(KeyError::RelatedSecrets);
+        }
+        Ok(key)
     }
+}
 
-    /// Whether `δ` or `η` is, up to sign, the other one, `γ` or the generator. A prover could then move
-    /// a value between the inputs, `D` and `C`.
-    fn has_related_secrets(&self) -> bool {
-        // A point and its negative differ only in the third bit of their encodings.
-        let unsigned = |mut point: [u8; 96]| {
-            point[0] &= !0b0010_0000;
-            point
-        };
-        let public = [self.gamma.0, G2Affine::generator().to_compressed()].map(unsigned);
-        let (delta, eta) = (unsigned(self.delta.0), self.eta.map(|eta| unsigned(eta.0)));
-        public.contains(&delta) || eta.is_some_and(|eta| eta == delta || public.contains(&eta))
-    }
+/// Whether a key's `δ` or `η` is, up to sign, the other one, `γ` or the generator. A prover could then
+/// move a value between the inputs, `D` and `C`.
+pub fn has_related_secrets(gamma: G2Affine, delta: G2Affine, eta: Option<G2Affine>) -> bool {
+    let is_among = |point, others: &[G2Affine]| others.contains(&point) || others.contains(&-point);
+    let one = G2Affine::generator();
+    is_among(delta, &[one, gamma]) || eta.is_some_and(|eta| is_among(eta, &[one, gamma, delta]))
 }
 
 /// A proof, with the public inputs that it is claimed for.

@@ -13,9 +13,8 @@ use sumac_circuits::{
 };
 use sumac_groth16::ProvingKey;
 use sumac_protocol::{
-    F,
     encoding::{Element, Hash, Transcript, elements},
-    memory::epoch_sum::{hiding::Hiding, terms::Challenges},
+    memory::epoch_sum::{audit::node_inputs, hiding::Hiding, terms::Challenges},
     proof::{Commitment, Share},
     service::Mode,
 };
@@ -81,9 +80,8 @@ pub(super) fn second_round(
         }
         Work::Nodes(nodes) => {
             sum.add_nodes(&nodes);
-            let opens = F::from(u64::from(nodes.opens));
-            let hashed = vec![nodes.states.before.0, nodes.states.after.0, opens];
-            (SentWork::Nodes(nodes), hashed)
+            let hashed = node_inputs(nodes.states.before.0, nodes.states.after.0, nodes.opens);
+            (SentWork::Nodes(nodes), hashed.to_vec())
         }
         Work::Leaves(leaves) => {
             leaves.changes.iter().for_each(|change| sum.add_leaf(change));

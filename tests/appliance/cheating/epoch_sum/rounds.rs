@@ -148,7 +148,7 @@ pub fn would_pass(epoch: &Epoch, service: ServiceId, challenges: Challenges) -> 
         holds(Role::Request, proof, &statement.hashed_inputs(service, &[]))
     };
     let node_holds = |(index, node): (usize, &AuditProof)| {
-        holds(Role::Node, &node.proof, &node_inputs(index, before.0, after.0))
+        holds(Role::Node, &node.proof, &node_inputs(before.0, after.0, index == 0))
     };
     epoch.batches.iter().all(batch_holds)
         && nodes.iter().enumerate().all(node_holds)

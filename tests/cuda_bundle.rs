@@ -10,7 +10,7 @@ use layout::{Bundle, assert_says};
 /// The report of `run first {steps}` with `corrupt`'s sums wrong, starting from the MSM `msm`.
 fn first(steps: &str, msm: &str, corrupt: &str, status: i32) -> String {
     let bundle = Bundle::new();
-    let mut run = bundle.command(&format!("first {steps} --test-seconds 300"));
+    let mut run = bundle.command(&format!("first {steps}"));
     run.env("SUMAC_BACKEND", "cuda").env("SUMAC_BENCH_SIZE", "tiny");
     run.env("SUMAC_CUDA_MSM", msm).env("SUMAC_CUDA_TABLE_MB", "0");
     bundle.finish(run.env("SUMAC_CUDA_CORRUPT_MSM", corrupt), status, "first.txt")

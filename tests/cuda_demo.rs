@@ -14,7 +14,7 @@ fn assert_demo(protocol: u8, rows: &str, (balances, requests): (&str, u64), part
         if env::var_os("CUDA_ON_CPU").is_some() {
             command.env("SUMAC_CUDA_MSM", "sumac").env("SUMAC_CUDA_TABLE_MB", "0");
         }
-        command.env("SUMAC_CUDA_CORRUPT_PROOF", "2").env("XDG_CACHE_HOME", scratch.path());
+        command.env("SUMAC_CUDA_CORRUPT_PROOF", "2");
         let output = command.args(line.split(' ')).current_dir(scratch.path()).output().unwrap();
         let [out, log] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());

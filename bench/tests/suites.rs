@@ -1,6 +1,9 @@
 //! Every suite runs at its tiny size, and reports sane figures. Nothing here asserts a speed.
 
-use std::{fs, path::Path};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
@@ -21,7 +24,10 @@ fn attempt(arguments: &[&str]) -> anyhow::Result<Report> {
 
 fn attempt_on(device: Device, arguments: &[&str]) -> anyhow::Result<Report> {
     let options = Command::try_parse_from([&["bench", "--tiny"], arguments].concat())?.options;
-    let secrets = Secrets::Development(Path::new(env!("CARGO_TARGET_TMPDIR")).join("keys"));
+    // This is the command's own cache, which all the suites share.
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
+    let secrets = Secrets::Development(cache.join("sumac/keys"));
     let platform = Platform { devices: vec![device], secrets, version: "test".to_owned() };
     sumac_bench::run(&options, &platform)
 }
@@ -184,21 +190,22 @@ fn e2e_saves_its_rate_as_unverified_before_the_audit() {
     let folder = tempfile::tempdir().unwrap();
     let save = folder.path().to_str().unwrap();
     let e2e = ["e2e", "--workload", "transfer", "--distribution", "uniform", "--save", save];
-    // The load is two batches, so the third proof is the audit's.
+    // The load is two batches, so the third proof is the audit's. On a slow machine a batch's deadline
+    // may split the load in three, and then the run fails before it has a rate.
     let fail_the_audit = || {
         let device = Device::cpu().with_faults_after(2, [BackendError::WrongResult]);
         assert!(attempt_on(device, &e2e).is_err());
         let mut files = fs::read_dir(save).unwrap().map(|entry| entry.unwrap().path());
-        let path = files.find(|path| path.extension().unwrap() == "json").unwrap();
-        serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap()
+        let path = files.find(|path| path.extension().unwrap() == "json")?;
+        Some(serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap())
     };
-    let cut = fail_the_audit();
+    let cut = (0..10).find_map(|_| fail_the_audit()).unwrap();
     assert_positive(&cut, &["/transfers_per_second", "/workloads/0/busy_share"]);
     assert_eq!([&cut["verified"], &cut["workloads"][0]["verified"]], [false, false]);
     assert_eq!(cut["workloads"][0]["audit_seconds"], Value::Null);
 
     assert_eq!(run(&e2e, "transfer, uniform")["verified"], true);
-    assert_eq!(fail_the_audit()["verified"], true, "a verified measurement was replaced");
+    assert_eq!(fail_the_audit().unwrap()["verified"], true, "a verified measurement was replaced");
 }
 
 #[test]

@@ -9,7 +9,7 @@ import pytest
 import sumac
 import trustme
 from proxy import Proxy
-from services import Daemon
+from services import PATIENCE_SECONDS, Daemon
 
 
 @pytest.fixture(scope="session")
@@ -102,7 +102,7 @@ class Bank:
         self.daemon, name = daemon, uuid.uuid4().hex
         self.asset, self.session = f"€ {name}", daemon.proxy.sessions[name]
         self.url = f"{daemon.proxy.url}/{name}"
-        self.ledger = sumac.Ledger(self.url, daemon.token, service=daemon.id, **options)
+        self.connect(**options)
         wallet = sumac.Wallet.load(daemon.secrets / "wallet.seed")
         self.issuer = wallet.asset(self.asset)
         self.zoe, self.bob = (wallet.account(self.asset, account) for account in ("zoé", "bob"))
@@ -112,6 +112,11 @@ class Bank:
         for account, key in ("zoé", self.zoe), ("bob", self.bob):
             self.ledger.submit(self.issuer, sumac.OpenAccount(self.asset, account, key.public_key))
         self.ledger.submit(self.issuer, sumac.Issue(self.asset, "zoé", self.FUNDS))
+
+    def connect(self, **options):
+        """Makes a new client, as a program does that is restarted."""
+        settings = {"service": self.daemon.id, "timeout": PATIENCE_SECONDS}
+        self.ledger = sumac.Ledger(self.url, self.daemon.token, **settings, **options)
 
     def transfer(self, amount):
         return sumac.Transfer(self.asset, "zoé", "bob", amount)

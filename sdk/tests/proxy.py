@@ -68,13 +68,27 @@ class Behaviours:
 
     def deaf(self):
         """No request arrives."""
-        self.drop() if self.tries else self.honest()
+        self.lose() if self.tries else self.honest()
 
     def mute(self):
-        """Every request runs, and no answer comes."""
+        """Every request runs, and its answer is lost."""
         if not self.tries:
             return self.honest()
         self.forward()
+        self.lose()
+
+    def lose(self):
+        """Drops a first try, and then asks for a pause that outlasts any timeout. So the caller gives up at
+        its second try, however long it took to get there."""
+        if self.tries == 1:
+            self.drop()
+        else:
+            self.problem(429, "busy", retryable=True, retry_after=86_400)
+
+    def hangs(self):
+        """No request arrives, and the connection stays silent until the caller hangs up."""
+        if not self.tries:
+            return self.honest()
         with suppress(OSError):
             self.rfile.read(1)
         self.drop()

@@ -7,6 +7,9 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
+# It is reached only by a command or a call that hangs.
+PATIENCE_SECONDS = 1200
+
 # Every client of these tests shares one state folder, which is not the user's.
 _STATE = tempfile.TemporaryDirectory(prefix="sumac-state-")
 os.environ.pop("SUMAC_STATE_DIR", None)
@@ -23,7 +26,7 @@ def run(*command, env=None, **options):
         env=ENVIRONMENT | (env or {}),
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=PATIENCE_SECONDS,
         **options,
     )
     assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
@@ -55,7 +58,7 @@ class Daemon:
 
     def stop(self):
         self.process.terminate()
-        self.process.communicate(timeout=60)
+        self.process.communicate(timeout=PATIENCE_SECONDS)
 
     def rotate_operator_key(self, *flags):
         self.stop()

@@ -8,12 +8,22 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from services import ENVIRONMENT, REPOSITORY, Daemon, run
+import pytest
+from services import ENVIRONMENT, PATIENCE_SECONDS, REPOSITORY, Daemon, run
 
 
 def blocks(page, language):
     text = (REPOSITORY / "docs" / page).read_text()
     return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def address():
+    """An address that the system gives to nobody else, and on which the daemon can still listen."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield "{}:{}".format(*holder.getsockname())
 
 
 def test_the_first_payment_is_short_and_is_the_same_one_in_each_language(installed, tmp_path):
@@ -32,12 +42,10 @@ def test_the_first_payment_is_short_and_is_the_same_one_in_each_language(install
             assert run(*program, **place) == "request 5: 8750 left\n"
 
 
-def test_the_tutorial_builds_a_typed_wallet_that_prints_what_it_says(tmp_path):
+def test_the_tutorial_builds_a_typed_wallet_that_prints_what_it_says(address, tmp_path):
     (tmp_path / "wallet.py").write_text("\n\n".join(blocks("tutorial.md", "python")))
     run(sys.executable, "-m", "mypy", "--strict", "wallet.py", cwd=tmp_path)
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = "{}:{}".format(*free.getsockname())
     shell = subprocess.Popen(
         ["bash", "-euc", "".join(blocks("tutorial.md", "sh"))],
         cwd=tmp_path,
@@ -47,7 +55,7 @@ def test_the_tutorial_builds_a_typed_wallet_that_prints_what_it_says(tmp_path):
         start_new_session=True,
     )
     try:
-        shell.wait(timeout=240)
+        shell.wait(timeout=PATIENCE_SECONDS)
     finally:
         output.close()
         with suppress(ProcessLookupError):

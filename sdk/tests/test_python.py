@@ -144,10 +144,10 @@ def test_ctrl_c_ends_a_wait_and_other_threads_run_meanwhile(bank):
     receipt, main = bank.pay(1), threading.get_ident()
     events = bank.ledger.events(since=receipt.seq)
     next(events)
-    for wait in lambda: bank.ledger.wait_final(receipt, timeout=60), lambda: next(events):
-        # The timer's thread needs the GIL to send the signal.
-        threading.Timer(0.2, signal.pthread_kill, [main, signal.SIGINT]).start()
+    for wait in lambda: bank.ledger.wait_final(receipt), lambda: next(events):
         with pytest.raises(KeyboardInterrupt):
+            # The timer's thread needs the GIL to send the signal.
+            threading.Timer(0.2, signal.pthread_kill, [main, signal.SIGINT]).start()
             wait()
     with pytest.raises(sumac.Timeout):
         bank.ledger.wait_final(receipt, timeout=0.2)
@@ -156,7 +156,7 @@ def test_ctrl_c_ends_a_wait_and_other_threads_run_meanwhile(bank):
 def test_a_receipt_becomes_final_in_a_trace_that_verifies(proving, open_bank, tmp_path):
     bank = open_bank(proving)
     executed = bank.pay(1)
-    final = bank.ledger.wait_final(executed, timeout=120)
+    final = bank.ledger.wait_final(executed)
     assert (executed.status, final.status, final.seq) == ("executed", "final", executed.seq)
     trust = {"pins": proving.folder / "pins.json", "allow_dev_keys": True}
     assert bank.ledger.verify(**trust, receipts=[final]).requests == final.seq
@@ -183,7 +183,7 @@ def test_a_receipt_becomes_final_in_a_trace_that_verifies(proving, open_bank, tm
 def test_under_protocol_2_a_receipt_goes_from_executed_to_final(summing, open_bank):
     bank = open_bank(summing)
     executed = bank.pay(1)
-    final = bank.ledger.wait_final(executed, timeout=240)
+    final = bank.ledger.wait_final(executed)
     assert (executed.status, final.status) == ("executed", "final")
     assert set(final.report["batch"]["proof"]["share"]) == {"commitment", "sum"}
     trust = {"pins": summing.folder / "pins.json", "allow_dev_keys": True}

@@ -22,11 +22,19 @@ def test_a_busy_service_is_asked_again_no_sooner_than_it_says(bank):
 def test_without_a_true_receipt_the_outcome_is_unknown_until_the_same_bytes_are_sent(bank, fault):
     bank.become(fault)
     with pytest.raises(sumac.OutcomeUnknown) as unknown:
-        bank.pay(5, timeout=1)
+        bank.pay(5)
     assert bank.copies() == {unknown.value.signed}
     bank.become("honest")
     assert bank.ledger.send(unknown.value.signed) == bank.ledger.send(unknown.value.signed)
     assert bank.received() == 5
+
+
+def test_a_call_to_a_silent_service_ends_at_its_timeout(bank):
+    signed = bank.ledger.prepare(bank.zoe, bank.transfer(5))
+    bank.become("hangs")
+    with pytest.raises(sumac.OutcomeUnknown) as unknown:
+        bank.ledger.send(signed, timeout=0.5)
+    assert unknown.value.signed == signed
 
 
 def test_a_refusal_cannot_be_passed_off_as_success(bank):
@@ -68,7 +76,7 @@ def test_a_caller_that_trusts_the_operator_signs_again_on_its_word(paused, open_
 
 def test_a_request_is_signed_again_on_the_receipt_of_the_one_that_took_its_nonce(bank):
     bank.pay(1)
-    bank.ledger = sumac.Ledger(bank.url, bank.daemon.token)
+    bank.connect()
     bank.become("stale")
     assert bank.pay(5).report["request"]["nonce"] == 1
     assert (len(bank.copies()), bank.received()) == (2, 6)
@@ -77,7 +85,7 @@ def test_a_request_is_signed_again_on_the_receipt_of_the_one_that_took_its_nonce
 def test_a_request_in_doubt_is_settled_by_a_receipt_however_many_follow_it(bank):
     bank.become("deaf")
     with pytest.raises(sumac.OutcomeUnknown) as unknown:
-        bank.pay(1000, timeout=1)
+        bank.pay(1000)
     bank.become("honest")
     receipts = [bank.pay(1) for _ in range(70)]
     with pytest.raises(sumac.Superseded) as superseded:

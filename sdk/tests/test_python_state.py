@@ -8,18 +8,13 @@ from services import run
 from sumac import exchange as ex
 
 
-def reconnect(bank, **options):
-    """A new client, as after a restart of the program."""
-    bank.ledger = sumac.Ledger(bank.url, bank.daemon.token, service=bank.daemon.id, **options)
-
-
 @pytest.mark.parametrize("reference", [None, "rent"])
 def test_the_same_call_after_a_lost_answer_and_a_restart_is_a_repeat(bank, reference):
     bank.become("mute")
     with pytest.raises(sumac.OutcomeUnknown):
-        bank.pay(5, reference=reference, timeout=1)
+        bank.pay(5, reference=reference)
     bank.become("honest")
-    reconnect(bank)
+    bank.connect()
     assert bank.pay(5, reference=reference).repeat
     assert bank.pay(5, reference=reference).repeat == (reference is not None)
     assert bank.received() == (5 if reference else 10)
@@ -29,7 +24,7 @@ def test_a_group_without_an_answer_is_finished_by_the_same_call(bank):
     legs = [(bank.zoe, bank.transfer(1)), (bank.zoe, bank.transfer(2))]
     bank.become("mute")
     with pytest.raises(sumac.OutcomeUnknown):
-        bank.ledger.group(legs, timeout=1)
+        bank.ledger.group(legs)
     bank.become("honest")
     assert [leg.repeat for leg in bank.ledger.group(legs)] == [True, True]
     assert bank.received() == 3
@@ -38,7 +33,7 @@ def test_a_group_without_an_answer_is_finished_by_the_same_call(bank):
 def test_sending_the_kept_bytes_answers_the_request_so_that_the_next_one_pays(bank):
     bank.become("deaf")
     with pytest.raises(sumac.OutcomeUnknown) as unknown:
-        bank.pay(5, timeout=1)
+        bank.pay(5)
     bank.become("honest")
     assert not bank.ledger.send(unknown.value.signed).repeat
     assert not bank.pay(5).repeat
@@ -48,7 +43,7 @@ def test_sending_the_kept_bytes_answers_the_request_so_that_the_next_one_pays(ba
 def test_a_restarted_program_and_the_command_sign_the_same_bytes(bank, tmp_path):
     bank.become("collects")
     for _ in range(2):
-        reconnect(bank, state_dir=tmp_path)
+        bank.connect(state_dir=tmp_path)
         with pytest.raises(sumac.Rejected, match="not signed again"):
             bank.pay(5, reference="rent")
     (kept,) = bank.copies()

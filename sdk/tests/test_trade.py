@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import sumac
-from services import run
+from services import PATIENCE_SECONDS, run
 
 PROGRAMS = Path(__file__).parent / "trade"
 PRICE, GRAMS, DELIVERY, FUNDS = 2**64 + 7, 2**65, 1250, 2**100
@@ -39,7 +39,7 @@ def test_a_swap_and_a_hold_each_happen_once_and_the_trace_verifies(installed, fr
     for end in from_buyer, to_seller, from_seller, to_buyer:
         os.close(end)
     try:
-        assert (buyer.wait(timeout=180), seller.wait(timeout=10)) == (0, 0)
+        assert [party.wait(timeout=PATIENCE_SECONDS) for party in (buyer, seller)] == [0, 0]
     finally:
         buyer.kill()
         seller.kill()

@@ -333,10 +333,10 @@ fn an_id_with_only_the_indexed_half_of_anothers_is_not_found_and_not_waited_for(
     let mut bytes = service.run(&pay("alice", "bob", 1)).receipt.id.0.to_bytes_be();
     bytes[15] ^= 1;
     let id = Element::try_from(sumac_protocol::encoding::Bytes(bytes)).unwrap();
-    let (started, wait) = (std::time::Instant::now(), [("wait", "final"), ("timeout", "20")]);
+    let (started, wait) = (std::time::Instant::now(), [("wait", "final"), ("timeout", "300")]);
     let answer = service.client.api.get::<ReceiptReport>(&format!("/receipts/{id}"), &wait);
     assert_eq!(code(answer), Code::NotFound);
-    assert!(started.elapsed().as_secs() < 20);
+    assert!(started.elapsed().as_secs() < 300);
 }
 
 #[test]

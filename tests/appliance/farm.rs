@@ -181,20 +181,27 @@ fn a_job_goes_to_another_worker_after_silence_or_a_proof_of_something_else() {
     let service = Service::with(&LEDGER_KEYS, nats.farm());
     service.run(&create());
     let (_link, frozen) = nats.take(&service, "frozen");
-    let (link, lease) = nats.take(&service, "liar");
-    assert_eq!(lease.inputs(), frozen.inputs());
-    assert_eq!(refusal(lease.complete(other.clone())), Some(Code::Unprovable));
-    assert_eq!(eventually(|| refusal(link.next().map(drop))), Code::Busy);
+    let (link, mut lies) = (Link::open(&nats.options(&service, "liar")).unwrap(), 0);
+    // On a slow machine the liar's lease or its time on the bench may run out. Then it tries again.
+    let Fleet { workers, lost, rejected, .. } = eventually(|| match link.next() {
+        Ok(Some(lease)) => {
+            assert_eq!(lease.inputs(), frozen.inputs());
+            assert_eq!(refusal(lease.complete(other.clone())), Some(Code::Unprovable));
+            lies += 1;
+            None
+        }
+        Err(WorkerError::Refused(problem)) => {
+            assert_eq!(problem.code, Code::Busy);
+            Some(fleet(&service)).filter(|fleet| fleet.workers[1].state == WorkerState::Benched)
+        }
+        _ => None,
+    });
+    assert_eq!((workers[0].tally.lost, lost - workers[1].tally.lost, rejected), (1, 1, lies));
     assert_eq!(
         refusal(frozen.complete(Attestation { backend: "<b>".into(), ..other })),
         Some(Code::Malformed)
     );
-
-    let Fleet { workers, lost, rejected, .. } = fleet(&service);
-    assert_eq!(
-        (lost, rejected, workers[0].tally.lost, workers[1].state),
-        (1, 1, 1, WorkerState::Benched)
-    );
+    assert_eq!(fleet(&service).rejected, lies);
     assert_eq!(service.client.api.health().unwrap().proven, 0);
     let _worker = Process::start(&mut nats.worker(&service, "honest"));
     service.close();

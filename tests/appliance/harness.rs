@@ -19,7 +19,6 @@ use sumac_framework::app::Terms;
 use sumac_host::{secret::Secret, state::StateFolder};
 use sumac_protocol::{
     encoding::Amount,
-    keys::KeySet,
     name::Name,
     receipt::Status,
     signature::SecretKey,
@@ -61,6 +60,9 @@ pub static LARGER_LEDGER_KEYS: Keys = Keys::new("ledger", &[14, 16]);
 /// This keeps protocol 2 from sealing by itself, so that an epoch ends where a test ends it.
 const SEAL_INTERVAL: Duration = Duration::from_secs(1000 * 86_400);
 
+/// A limit that only a test that hangs can reach.
+pub const PATIENCE: Duration = Duration::from_secs(1200);
+
 pub struct Service {
     pub daemon: Option<Daemon>,
     pub folder: Folder,
@@ -84,7 +86,7 @@ pub fn launch(folder: &Folder, options: &Options) -> (Daemon, Client) {
 }
 
 impl Service {
-    pub fn with(keys: &(PathBuf, KeySet), change: impl FnOnce(&mut Options)) -> Self {
+    pub fn with(keys: &KeyFolder, change: impl FnOnce(&mut Options)) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let folder = Folder::new(scratch.path().join("service"));
         folder.create(keys.1.clone(), test_key("admin").public(), None, Vec::new()).unwrap();
@@ -260,14 +262,14 @@ pub fn copy_folder(from: &Path, to: &Path) {
     assert!(Command::new("chmod").args(["-R", "u+w,go-rwx"]).arg(to).status().unwrap().success());
 }
 
-/// Polls until there is an answer. The limit is only there to end a test that hangs.
+/// Polls until there is an answer.
 pub fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(answer) = poll() {
             return answer;
         }
-        assert!(start.elapsed() < Duration::from_secs(600), "it never happened");
+        assert!(start.elapsed() < PATIENCE, "it never happened");
         thread::sleep(Duration::from_millis(20));
     }
 }
@@ -376,7 +378,7 @@ pub fn command(arguments: &[impl AsRef<OsStr>]) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("SUMAC_")) {
         command.env_remove(name);
     }
-    command.env("XDG_CACHE_HOME", CACHE).env("SUMAC_STATE_DIR", state().path()).current_dir(CACHE);
+    command.env("SUMAC_STATE_DIR", state().path()).current_dir(env!("CARGO_TARGET_TMPDIR"));
     let (name, rest) = arguments.split_at(arguments.len().min(1));
     command.args(name);
     if protocol() == Protocol::EpochSum {

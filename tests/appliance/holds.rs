@@ -126,7 +126,7 @@ struct Stop {
 }
 
 /// Two keys share a lock now and then, and the test must not hang when these do.
-const PATIENCE: Duration = Duration::from_secs(20);
+const LONGEST_STOP: Duration = Duration::from_secs(20);
 
 impl RecordFilter for Gate {
     fn read(&self, key: &Key, record: Option<Record>) -> Option<Record> {
@@ -137,7 +137,7 @@ impl RecordFilter for Gate {
         });
         if let Some(Stop { arrived, go, .. }) = stop {
             _ = arrived.send(());
-            _ = go.recv_timeout(PATIENCE);
+            _ = go.recv_timeout(LONGEST_STOP);
         }
         record
     }

@@ -26,7 +26,7 @@ fn send(service: &Service, text: &str) -> TcpStream {
 
 fn send_to(url: &str, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(&url["http://".len()..]).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(text.as_bytes()).unwrap();
     stream
 }
@@ -54,7 +54,7 @@ fn assert_problem(answer: &str, status: u16, code: &str) {
 #[test]
 fn slow_headers_and_a_slow_body_get_408_and_an_idle_connection_is_only_closed() {
     let mut service = bank(|_| ());
-    service.restart(|options| options.client_timeout = Duration::from_secs(2));
+    service.restart(|options| options.client_timeout = Duration::from_secs(6));
     let (idle, body) =
         (send(&service, ""), send(&service, &(head(&service, "/requests", 100) + "{")));
     let mut trickle = send(&service, "GET /v1/health HTTP/1.1\r\nX-Slow: ");

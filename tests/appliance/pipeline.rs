@@ -101,9 +101,17 @@ fn a_device_that_fails_its_first_test_is_left_out_and_the_others_share_the_work(
     let service =
         Service::bank(|options| options.devices = vec![broken, Device::cpu(), Device::cpu()]);
     service.close();
-    let usage = service.daemon.as_ref().unwrap().usage();
-    assert_eq!(usage.len(), 2);
-    assert!(usage.iter().all(|device| !device.busy.is_zero()));
+    let usage = || service.daemon.as_ref().unwrap().usage();
+    // One device may take all of an epoch's jobs before the other's thread gets to run.
+    let is_shared = (0..10).any(|_| {
+        if usage().iter().filter(|device| !device.busy.is_zero()).count() == 2 {
+            return true;
+        }
+        service.run(&pay("alice", "bob", 1));
+        service.close();
+        false
+    });
+    assert_eq!((is_shared, usage().len()), (true, 2));
 }
 
 #[test]

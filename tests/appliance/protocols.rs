@@ -5,10 +5,11 @@
 
 use std::{
     cell::Cell,
+    collections::BTreeMap,
     env,
     ops::Deref,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Mutex, OnceLock},
 };
 
 use sumac_apps::built_in;
@@ -17,8 +18,8 @@ use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::keys::KeySet;
 pub use sumac_protocol::keys::Protocol;
 
-/// The folder in which the tests keep development keys between runs.
-pub const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
+/// A folder of development keys, and the set that it holds.
+pub type KeyFolder = (PathBuf, KeySet);
 
 thread_local! {
     static CHOSEN: Cell<Option<Protocol>> = const { Cell::new(None) };
@@ -65,17 +66,35 @@ pub fn smallest(app: &dyn AnyApp) -> Sizes {
 }
 
 /// A folder of development keys for this test's protocol, with these sizes of Ψ_req.
-pub fn make_keys(app: &str, request: &[u8]) -> (PathBuf, KeySet) {
-    generate(protocol(), app, request)
+pub fn make_keys(app: &str, request: &[u8]) -> KeyFolder {
+    with_request_sizes(protocol(), app, request).clone()
 }
 
-fn generate(protocol: Protocol, app: &str, request: &[u8]) -> (PathBuf, KeySet) {
+fn with_request_sizes(protocol: Protocol, app: &str, request: &[u8]) -> &'static KeyFolder {
     let app = built_in().find(app).unwrap();
-    let folder = Path::new(CACHE).join(format!("{}-{request:?}-{protocol}", app.name()));
-    let sizes = Sizes { request: request.to_vec(), ..Sizes::smallest(app).under(protocol) };
-    let secrets = Secrets::Development(Path::new(CACHE).join("sumac/keys"));
-    let keys = sumac_keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ());
-    (folder, keys.unwrap())
+    generate(app, &Sizes { request: request.to_vec(), ..Sizes::smallest(app).under(protocol) })
+}
+
+/// Returns `app`'s development keys of these sizes. A run writes each folder only once, because other
+/// tests may be reading it.
+pub fn generate(app: &dyn AnyApp, sizes: &Sizes) -> &'static KeyFolder {
+    static MADE: Mutex<BTreeMap<PathBuf, &OnceLock<KeyFolder>>> = Mutex::new(BTreeMap::new());
+    let Sizes { mode, protocol, request, audit, combine } = sizes;
+    let name = format!("{}-{mode}-{protocol}-{request:?}-{audit}-{combine}", app.name());
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(env!("CARGO_CRATE_NAME")).join(name);
+    let made =
+        *MADE.lock().unwrap().entry(folder.clone()).or_insert_with(|| Box::leak(Box::default()));
+    made.get_or_init(|| {
+        let keys = sumac_keys::generate(app, sizes, &cached(), &folder, &|_, _, _, _| ());
+        (folder, keys.unwrap())
+    })
+}
+
+/// Development keys in the command's own cache, which all the suites share.
+fn cached() -> Secrets {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
+    Secrets::Development(cache.join("sumac/keys"))
 }
 
 /// Development keys that are made once for each protocol. They dereference to the folder and the
@@ -83,7 +102,7 @@ fn generate(protocol: Protocol, app: &str, request: &[u8]) -> (PathBuf, KeySet) 
 pub struct Keys {
     app: &'static str,
     request: &'static [u8],
-    made: [OnceLock<(PathBuf, KeySet)>; 2],
+    made: [OnceLock<&'static KeyFolder>; 2],
 }
 
 impl Keys {
@@ -92,13 +111,14 @@ impl Keys {
     }
 
     /// The keys of `protocol`, which are made now unless they have been.
-    pub fn of(&self, protocol: Protocol) -> &(PathBuf, KeySet) {
-        self.made[protocol as usize - 1].get_or_init(|| generate(protocol, self.app, self.request))
+    pub fn of(&self, protocol: Protocol) -> &KeyFolder {
+        self.made[protocol as usize - 1]
+            .get_or_init(|| with_request_sizes(protocol, self.app, self.request))
     }
 }
 
 impl Deref for Keys {
-    type Target = (PathBuf, KeySet);
+    type Target = KeyFolder;
 
     fn deref(&self) -> &Self::Target {
         self.of(protocol())

@@ -1,18 +1,12 @@
 //! Published services, their replicas, and what happens when the operator is gone.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::LazyLock,
-    thread,
-    time::Duration,
-};
+use std::{fs, path::Path, sync::LazyLock, thread, time::Duration};
 
 use num_bigint::BigUint;
 use serde_json::{Value, json};
 use sumac_apps::{built_in, ledger::account_key};
 use sumac_framework::app::{Page, Registry};
-use sumac_keys::{Secrets, Sizes};
+use sumac_keys::Sizes;
 use sumac_protocol::{
     F,
     encoding::Element,
@@ -41,19 +35,13 @@ use crate::{harness::*, process::*};
 const FIELDS: usize = 3;
 
 /// A folder of development keys for a published service, with an audit of `2^audit`.
-pub fn published_keys(app: &str, audit: u8) -> (PathBuf, KeySet) {
-    let (app, cache) = (built_in().find(app).unwrap(), Path::new(env!("CARGO_TARGET_TMPDIR")));
-    let folder = cache.join(format!("{}-published", app.name()));
-    let sizes = Sizes { audit, ..Sizes::smallest(app).in_mode(Mode::Published) };
-    let secrets = Secrets::Development(cache.join("sumac/keys"));
-    (
-        folder.clone(),
-        sumac_keys::generate(app, &sizes, &secrets, &folder, &|_, _, _, _| ()).unwrap(),
-    )
+pub fn published_keys(app: &str, audit: u8) -> KeyFolder {
+    let app = built_in().find(app).unwrap();
+    generate(app, &Sizes { audit, ..Sizes::smallest(app).in_mode(Mode::Published) }).clone()
 }
 
 /// A chunk has four records, so that a small ledger has several.
-pub static KEYS: LazyLock<(PathBuf, KeySet)> = LazyLock::new(|| published_keys("ledger", 12));
+pub static KEYS: LazyLock<KeyFolder> = LazyLock::new(|| published_keys("ledger", 12));
 
 /// Two epochs of a ledger whose operator has gone. Alice has 60 and Bob 35, and 5 are on hold 5. The
 /// second epoch deletes hold 6, and leaves older records as they are.
@@ -368,9 +356,9 @@ fn a_replica_that_is_killed_at_any_moment_ends_with_the_state_that_was_proved() 
     let mut follow = command(&["replica", "follow", "trace", "--once", "--allow-dev-keys"]);
     follow.args(["--dir", "replica"]).current_dir(scratch.path());
     // Each life is a little longer than the last, until one is long enough.
-    let finished = (0..400).any(|life| {
+    let finished = (0..75).any(|life| {
         let process = Process::start(&mut follow);
-        thread::sleep(Duration::from_millis(5 * life));
+        thread::sleep(Duration::from_millis(5).mul_f64(1.15_f64.powi(life)));
         assert!(!process.log().contains("error"), "{}", process.log());
         process.log().contains("at epoch 2")
     });

@@ -4,7 +4,7 @@ mod nodes;
 
 use std::{
     path::Path,
-    process::{Command, Stdio},
+    process::Command,
     sync::{Arc, Mutex},
     thread,
     time::Duration,
@@ -32,7 +32,10 @@ use sumac_sdk::{Api, Client, Start};
 use sumac_wire::Code;
 use tempfile::TempDir;
 
-use crate::harness::{code, command, eventually, expect, mock, options, sumac, verify};
+use crate::{
+    harness::{code, command, eventually, expect, mock, options, sumac, verify},
+    process::Process,
+};
 
 pub const SETTLER_METRICS: [&str; 6] = [
     "sumac_settler_failing",
@@ -365,19 +368,9 @@ fn serve_seals_at_a_quarter_of_the_timeout_and_settles_through_the_node_in_its_s
         "--ethereum-rpc",
         site.chain.url(),
     ]);
-    let mut child = serve
-        .current_dir(&site.scratch)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
+    let _daemon = Process::start(serve.current_dir(&site.scratch));
     // The chain's clock stands still, so only the daemon's own can end the epoch.
-    let settled = (0..3000).any(|_| {
-        thread::sleep(Duration::from_millis(100));
-        site.bridge.position().is_ok_and(|position| position.entries == 1)
-    });
-    child.kill().and_then(|()| child.wait()).unwrap();
-    assert!(settled);
+    eventually(|| site.bridge.position().ok().filter(|position| position.entries == 1));
 }
 
 #[test]

@@ -29,11 +29,12 @@ impl Bundle {
         self.0.path().join(name)
     }
 
-    /// `run` with the words of `line`, in the bundle's folder.
+    /// `run` with the words of `line`, in the bundle's folder. Unless `line` sets the time limits, only
+    /// a step that hangs can reach them.
     pub fn command(&self, line: &str) -> Command {
         let mut run = Command::new("bash");
-        run.arg(self.path("run")).args(line.split(' ')).current_dir(self.0.path());
-        run.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("TMPDIR", self.path("tmp"));
+        run.arg(self.path("run")).args(["--seconds=3600", "--test-seconds=600"]);
+        run.args(line.split(' ')).current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
         run
     }
 

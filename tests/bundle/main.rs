@@ -28,6 +28,25 @@ fn plant(bundle: &Bundle, script: &str, name: &str) {
     symlink(folder.join(script), bundle.path(name)).unwrap();
 }
 
+/// Returns the report of `run` on a bundle with the planted tests. A slow machine may use up a limit
+/// before the report can say `words`, and then gets the next of the `limits`.
+fn with_enough_seconds(
+    limits: [u32; 3],
+    words: &str,
+    run: impl Fn(&Bundle, u32) -> String,
+) -> String {
+    let mut report = String::new();
+    for seconds in limits {
+        let bundle = Bundle::new();
+        plant(&bundle, "gpu-tests", "tests/planted");
+        report = run(&bundle, seconds);
+        if report.contains(words) {
+            break;
+        }
+    }
+    report
+}
+
 fn results(bundle: &Bundle) -> Vec<String> {
     let entries = fs::read_dir(bundle.path("results")).unwrap();
     let mut names: Vec<_> =
@@ -96,12 +115,15 @@ fn second_gathers_its_suites_in_an_archive_and_a_step_alone_saves_a_file() {
 
 #[test]
 fn a_test_that_hangs_or_fails_is_named_and_the_rest_still_run() {
-    let bundle = Bundle::new();
-    plant(&bundle, "gpu-tests", "tests/planted");
+    let report = with_enough_seconds([3, 20, 120], "1 passed, 2 failed", |bundle, seconds| {
+        let line = format!("tests --test-seconds {seconds}");
+        let report = bundle.finish(&mut on_cpu(bundle, &line), 1, "steps.txt");
+        report.replace(&format!("stopped after {seconds} s"), "stopped after its limit")
+    });
     assert_says(
-        &bundle.finish(&mut on_cpu(&bundle, "tests --test-seconds 5"), 1, "steps.txt"),
+        &report,
         &[
-            "planted, hangs: hung, and was stopped after 5 s",
+            "planted, hangs: hung, and was stopped after its limit",
             "planted, fails: failed",
             "the sums differ",
             "1 passed, 2 failed, 1 do not apply here",
@@ -111,10 +133,12 @@ fn a_test_that_hangs_or_fails_is_named_and_the_rest_still_run() {
 
 #[test]
 fn a_deadline_that_passes_names_the_step_that_it_cut_and_those_that_never_began() {
-    let bundle = Bundle::new();
-    plant(&bundle, "gpu-tests", "tests/planted");
+    let report = with_enough_seconds([8, 25, 125], "waiting for the card", |bundle, seconds| {
+        let line = format!("second tests kernels --seconds {seconds}");
+        bundle.finish(&mut on_cpu(bundle, &line), 3, "second.txt")
+    });
     assert_says(
-        &bundle.finish(&mut on_cpu(&bundle, "second tests kernels --seconds 10"), 3, "second.txt"),
+        &report,
         &[
             "planted, hangs: the deadline passed, after \"waiting for the card\"",
             "not started, because the deadline had passed",

@@ -15,7 +15,6 @@ import time
 from pathlib import Path
 
 import compose_file
-from terminal import free_port
 
 STATE = Path.home() / "docker"
 FILE = Path(os.environ.get("COMPOSE_FILE", "compose.yaml"))
@@ -24,7 +23,8 @@ FILE = Path(os.environ.get("COMPOSE_FILE", "compose.yaml"))
 def remembered_port(name):
     file = STATE / f"{name}.port"
     if not file.exists():
-        file.write_text(str(free_port()))
+        taken = len(list(STATE.glob("*.port")))
+        file.write_text(os.environ["SPARE_PORTS"].split()[taken])
     return file.read_text()
 
 

@@ -15,17 +15,9 @@ from pages import REPOSITORY, Block
 
 HERE = Path(__file__).resolve().parent
 # It is reached only by a command that hangs.
-PATIENCE_SECONDS = 300
-given_ports = set()
-
-
-def free_port():
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-        if port not in given_ports:
-            given_ports.add(port)
-            return port
+PATIENCE_SECONDS = 1200
+# The stand-in for docker takes one of these for each container that publishes no port.
+SPARE_PORTS = 6
 
 
 @dataclass
@@ -50,11 +42,12 @@ class Pasted:
 
 
 class Terminal:
-    """It has a home, a state folder and a port of its own. Only development keys are shared."""
+    """It has a home, a state folder and ports of its own. Only development keys are shared."""
 
     def __init__(self, page, root):
         self.page, self.root, self.folder = page, root, root / "work"
-        self.port, self.steps = free_port(), 0
+        self.reserved, self.steps = [], 0
+        self.port = self.reserve_port()
         self.url = f"http://127.0.0.1:{self.port}"
         for name in "work", "home", "tmp", "steps":
             (root / name).mkdir(parents=True)
@@ -69,6 +62,7 @@ class Terminal:
             "SUMAC_LISTEN": f"127.0.0.1:{self.port}",
             "SUMAC_URL": self.url,
             "SUMAC_BACKEND": "cpu",
+            "SPARE_PORTS": " ".join(str(self.reserve_port()) for _ in range(SPARE_PORTS)),
         }
         self.shell = subprocess.Popen(
             ["bash", "-euo", "pipefail"],
@@ -80,6 +74,17 @@ class Terminal:
             start_new_session=True,
         )
         self.do(f"source {shlex.quote(str(HERE / 'preludes.sh'))}")
+
+    def reserve_port(self):
+        """Returns a port on loopback that the system gives to nobody else until the terminal closes.
+
+        The port refuses connections until a server listens on it, which any may that sets `SO_REUSEADDR`.
+        """
+        holder = socket.socket()
+        self.reserved.append(holder)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
 
     def do(self, commands):
         """Runs commands of the test's own, and returns what they print."""
@@ -132,6 +137,8 @@ class Terminal:
             os.killpg(self.shell.pid, signal.SIGKILL)
         self.shell.wait()
         self.shell.stdout.close()
+        for holder in self.reserved:
+            holder.close()
         for step in range(2, self.steps + 1):
             for kind in "sh", "out", "err":
                 text = (self.root / f"steps/{step}.{kind}").read_text(errors="replace")

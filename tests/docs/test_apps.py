@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from terminal import free_port
 
 
 @pytest.mark.page("docs/exchange.md")
@@ -53,7 +52,8 @@ def test_payments(terminals):
 
 @pytest.mark.page("docs/ethereum.md")
 def test_ethereum(terminals):
-    reader, port = terminals("reader"), free_port()
+    reader = terminals("reader")
+    port = reader.reserve_port()
     reader.paste("sumac demo", put={"--app token": "--app token --sizes smallest"}).prints("is valid")
     # A timeout of a week would have to pass before the last block could end.
     small = "--dev-keys --sizes smallest --timeout-seconds 10"

@@ -4,7 +4,6 @@ import re
 
 import pytest
 from pages import REPOSITORY
-from terminal import free_port
 
 COMPOSE = "docker compose exec sumac sumac"
 
@@ -49,7 +48,8 @@ def test_docker(terminals, page):
     offline.paste("docker/bootstrap")
     offline.do("until sumac ready 2> /dev/null; do sleep 0.2; done")
 
-    farm, broker = host("farm"), free_port()
+    farm = host("farm")
+    broker = farm.reserve_port()
     prove = (
         f"until sumac ready 2> /dev/null; do sleep 0.2; done; {COMPOSE} create-asset --wait proven --asset"
     )
@@ -71,7 +71,12 @@ def test_renting(reader):
         printf 'op,from,to,asset,amount\\nissue,,alice,EUR,10\\ntransfer,alice,bob,EUR,4\\n' > orders.csv
     """)
     copy = "cp target/sumac-gpu-bundle.tar.gz ."
-    runs = reader.paste("make bench-gpu", meanwhile={"On the host, with a copy of that file:": copy})
+    runs = reader.paste(
+        "make bench-gpu",
+        # The runner's own limits are meant for a host that does nothing else.
+        put={"/run ": "/run --seconds 3600 --test-seconds 600 "},
+        meanwhile={"On the host, with a copy of that file:": copy},
+    )
     runs.prints("== input: ok")
     assert runs.output.count("Failed: none. Cut short: none.") == 4
 

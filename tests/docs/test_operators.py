@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-from terminal import free_port
 
 TLS_INIT = "sumac init --tls-name"
 
@@ -67,7 +66,7 @@ def test_retention(reader):
 
 @pytest.mark.page("docs/farm.md")
 def test_farm(reader):
-    port = free_port()
+    port = reader.reserve_port()
     reader.paste(
         "sumac worker",
         put={
@@ -88,7 +87,7 @@ def test_farm(reader):
 
 @pytest.mark.page("docs/published.md")
 def test_published(reader):
-    replica = f"127.0.0.1:{free_port()}"
+    replica = f"127.0.0.1:{reader.reserve_port()}"
     followed = reader.paste(
         "sumac init",
         put={
@@ -111,4 +110,5 @@ def test_published(reader):
 
 @pytest.mark.page("docs/protocol-2.md")
 def test_protocol_2(reader):
-    reader.paste("sumac init").prints("is final", "valid: 1 request in 1 epoch")
+    session = reader.paste("sumac init", put={"--protocol 2": "--protocol 2 --sizes smallest"})
+    session.prints("is final", "valid: 1 request in 1 epoch")

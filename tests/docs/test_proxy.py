@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pytest
 from pages import Page
-from terminal import Terminal, free_port
+from terminal import Terminal
 
 HTTP_1_1 = "proxy_http_version 1.1;"
 TOKEN = '-H "Authorization: Bearer $(cat app.token)"'
@@ -42,7 +42,7 @@ def test_proxy(terminals: Callable[[str], Terminal], page: Page) -> None:
         cp sumac-data/{pins.json,secrets/app.token} .
         export SUMAC_CA_FILE=sumac-data/tls.pem CURL_CA_BUNDLE=sumac-data/tls.pem
     """)
-    ports = free_port(), free_port()
+    ports = reader.reserve_port(), reader.reserve_port()
     documented, older = urls = [f"https://127.0.0.1:{port}" for port in ports]
     start_nginx(reader, "documented", site(page, reader, ports[0]), documented)
     assert HTTP_1_1 in site(page, reader, ports[1])

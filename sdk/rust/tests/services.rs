@@ -15,6 +15,9 @@ use sumac_sdk::{
 
 const FUNDS: u128 = 1 << 70;
 
+/// A limit that only a call that hangs can reach.
+const PATIENCE: Duration = Duration::from_secs(600);
+
 fn setting(service: &str, name: &str) -> String {
     let services: Value = serde_json::from_str(&env::var("SDK_SERVICES").unwrap()).unwrap();
     services[service][name].as_str().unwrap().to_owned()
@@ -24,7 +27,9 @@ fn setting(service: &str, name: &str) -> String {
 fn config(service: &str, url: String) -> Result<(Config, Key)> {
     let secrets = setting(service, "secrets");
     let token = load_token(format!("{secrets}/app.token"))?;
-    Ok((Config::new(url, token), Key::load(format!("{secrets}/admin.key"))?))
+    let mut config = Config::new(url, token);
+    config.timeout = PATIENCE;
+    Ok((config, Key::load(format!("{secrets}/admin.key"))?))
 }
 
 fn plain() -> Options {
@@ -88,7 +93,7 @@ fn a_large_payment_over_dropped_connections_runs_once_and_becomes_final() -> Res
         matches!(&lines[..], [line] if line.operation == Movement::Transfer && line.memo == "家賃")
     );
 
-    let receipt = bank.ledger.wait_final(&receipt, Duration::from_secs(120))?;
+    let receipt = bank.ledger.wait_final(&receipt, PATIENCE)?;
     let events = bank.ledger.client.events(Start::Since(receipt.seq), false);
     let statuses = events.map(|event| Ok(event?.status)).collect::<Result<Vec<_>>>()?;
     assert_eq!(statuses, [Status::Executed, Status::Proven, receipt.status]);
@@ -103,7 +108,7 @@ fn a_large_payment_over_dropped_connections_runs_once_and_becomes_final() -> Res
 fn under_protocol_2_a_wait_for_proven_ends_at_final() -> Result<()> {
     let bank = Bank::open("summing")?;
     let (client, held) = (&bank.ledger.client, bank.pay(1)?);
-    let report = client.wait(&held.report, Status::Proven, Duration::from_secs(240))?;
+    let report = client.wait(&held.report, Status::Proven, PATIENCE)?;
     assert_eq!((client.protocol(), report.status), (Protocol::EpochSum, Status::Final));
 
     // A user who has not verified the epoch is left with a receipt that still passes the check.
@@ -127,9 +132,9 @@ fn more_threads_than_the_window_has_nonces_all_pay() -> Result<()> {
 #[ignore = "sdk/test runs it"]
 fn a_request_that_timed_out_is_settled_by_sending_it_again() -> Result<()> {
     let bank = Bank::open("paused")?;
-    bank.behave("mute")?;
-    let hurried = bank.ledger.with_timeout(Duration::from_secs(1));
-    let result = hurried.submit(&bank.zoe, &bank.transfer(5), &plain());
+    let signed = bank.ledger.prepare(&bank.zoe, &bank.transfer(5), &plain())?;
+    bank.behave("hangs")?;
+    let result = bank.ledger.with_timeout(Duration::from_millis(500)).send(&signed);
     let Err(ClientError::OutcomeUnknown { requests, .. }) = result else { panic!("{result:?}") };
     bank.behave("honest")?;
     assert_eq!(bank.ledger.send(&requests[0])?.outcome.balance.0, FUNDS - 5);

@@ -31,5 +31,5 @@ assert paid is not None
 hold = ledger.submit(key, sumac.Hold("€", "zoé", "花子", DELIVERY_AT_MOST), reference="delivery")
 ask({"hold": hold.seq})
 
-receipts = [ledger.wait_final(receipt, timeout=120) for receipt in (paid, hold)]
+receipts = [ledger.wait_final(receipt) for receipt in (paid, hold)]
 ledger.verify(pins=pins, allow_dev_keys=True, receipts=receipts)

@@ -35,6 +35,6 @@ console.log('"done"');
 
 const { hold } = await hear<{ hold: number }>();
 const charge = { asset: "€", hold, from: "zoé", to: "花子", amount: DELIVERY };
-await ledger.waitFinal(await ledger.capture(euroKey, charge, { reference: order }), { timeoutMs: 120_000 });
+await ledger.waitFinal(await ledger.capture(euroKey, charge, { reference: order }));
 console.log('"done"');
 process.stdin.destroy();

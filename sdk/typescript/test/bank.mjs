@@ -8,12 +8,14 @@ import { loadKey, loadToken, loadWallet } from "sumac-sdk/node";
 
 export const services = JSON.parse(process.env.SDK_SERVICES);
 export const FUNDS = 2n ** 70n;
+/** It is reached only by a call that hangs. */
+export const PATIENCE_MS = 600_000;
 
 /** A new asset, in which Zoé has 2^70 and Bob nothing, and a client that goes by the proxy. */
 export async function openBank({ proxy, secrets, id } = services.paused, options = {}) {
   const [url, asset] = [`${proxy}/${randomUUID()}`, `€ ${randomUUID()}`];
   const token = await loadToken(`${secrets}/app.token`);
-  const connect = (more) => Ledger.connect({ url, token, service: id, ...options, ...more });
+  const connect = (more) => Ledger.connect({ url, token, service: id, timeoutMs: PATIENCE_MS, ...options, ...more });
   const ledger = await connect();
   const wallet = await loadWallet(`${secrets}/wallet.seed`);
   const issuer = await wallet.asset(asset);
@@ -38,7 +40,7 @@ export async function openBank({ proxy, secrets, id } = services.paused, options
 /** What it takes to connect to a service by its proxy, and the key of its admin. */
 export async function reach({ proxy, secrets }) {
   const options = { url: `${proxy}/${randomUUID()}`, token: await loadToken(`${secrets}/app.token`) };
-  return [options, await loadKey(`${secrets}/admin.key`)];
+  return [{ ...options, timeoutMs: PATIENCE_MS }, await loadKey(`${secrets}/admin.key`)];
 }
 
 /** The path of a state folder that no other client has. */

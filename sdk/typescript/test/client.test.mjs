@@ -169,13 +169,16 @@ test("holds are captured, voided and released", async () => {
 
 test("more promises than the window has nonces each sign once, even if the first is slow", async () => {
   let release;
+  let answered = 0;
   const held = new Promise((resolve) => (release = resolve));
   const slowly = async (url, init) => {
     if (/"transfer".*"nonce":0\b/.test(init.body)) await held;
-    if (/"transfer".*"nonce":31\b/.test(init.body)) setTimeout(release, 1000);
-    return fetch(url, init);
+    const response = await fetch(url, init);
+    // Once the rest of the window has run, a client that would go past it gets a second to do so.
+    if (/"transfer"/.test(init.body) && ++answered === 31) setTimeout(release, 1000);
+    return response;
   };
-  const { pay, become, copies, received } = await openBank(services.paused, { fetch: slowly, timeoutMs: 120_000 });
+  const { pay, become, copies, received } = await openBank(services.paused, { fetch: slowly });
   await become("honest");
   const receipts = await Promise.all(Array.from({ length: 100 }, () => pay(1n)));
   const seqOf = (nonce) => receipts.find(({ report }) => report.request.nonce === nonce).seq;
@@ -186,7 +189,13 @@ test("more promises than the window has nonces each sign once, even if the first
 test("a wait ends at its timeout and says that proving is paused, or ends when it is aborted", async () => {
   const { ledger, pay } = await openBank();
   const receipt = await pay(1n);
-  await assert.rejects(ledger.waitFinal(receipt, { timeoutMs: 3000 }), { name: "Timeout", message: /paused proving/ });
+  // A wait that ends before the service has answered cannot know of the pause.
+  for (let timeoutMs = 500; ; timeoutMs *= 2) {
+    const { name, message } = await failure(ledger.waitFinal(receipt, { timeoutMs }));
+    assert.equal(name, "Timeout");
+    if (/paused proving/.test(message)) break;
+    assert.ok(timeoutMs < 60_000, message);
+  }
   await assert.rejects(ledger.waitFinal(receipt, { signal: AbortSignal.timeout(200) }), { name: "TimeoutError" });
   const events = ledger.events({ since: receipt.seq, signal: AbortSignal.timeout(200) });
   await assert.rejects(all(events), { name: "TimeoutError" });

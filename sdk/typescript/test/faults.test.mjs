@@ -27,7 +27,7 @@ for (const fault of ["deaf", "mute", "revokes", "forges", "replays"]) {
   test(`the outcome is unknown until the same bytes are sent: ${fault}`, async () => {
     const { ledger, pay, become, copies, received } = await openBank();
     await become(fault);
-    const unknown = await failure(pay(5n, { timeoutMs: 3000 }));
+    const unknown = await failure(pay(5n));
     assert.ok(unknown instanceof OutcomeUnknown, unknown);
     assert.deepEqual(await copies(), [unknown.signed]);
     await become("honest");
@@ -36,6 +36,15 @@ for (const fault of ["deaf", "mute", "revokes", "forges", "replays"]) {
     assert.equal(await received(), 5n);
   });
 }
+
+test("a call to a silent service ends at its timeout", async () => {
+  const { ledger, zoe, transfer, become } = await openBank();
+  const signed = await ledger.prepare(zoe, transfer(5n));
+  await become("hangs");
+  const unknown = await failure(ledger.send(signed, { timeoutMs: 500 }));
+  assert.ok(unknown instanceof OutcomeUnknown, unknown);
+  assert.deepEqual([unknown.signed, unknown.cause.name], [signed, "Timeout"]);
+});
 
 test("a refusal cannot be passed off as success", async () => {
   const { pay, become } = await openBank();
@@ -84,9 +93,9 @@ test("a leg is signed again on the receipt of the request that took its nonce, a
 test("a request in doubt is settled by a receipt, however many follow it", async () => {
   const { ledger, pay, become, received } = await openBank();
   await become("deaf");
-  const { signed } = await failure(pay(1000n, { timeoutMs: 3000 }));
+  const { signed } = await failure(pay(1000n));
   await become("honest");
-  await Promise.all(Array.from({ length: 70 }, () => pay(1n, { timeoutMs: 120_000 })));
+  await Promise.all(Array.from({ length: 70 }, () => pay(1n)));
   await assert.rejects(ledger.send(signed), Superseded);
   assert.deepEqual([await ledger.lookUp(signed), await received()], [undefined, 70n]);
 });

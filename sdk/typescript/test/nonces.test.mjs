@@ -86,7 +86,7 @@ test("a call that keeps losing its nonce signs 24 times, each higher and on a ne
     if (init.body && sent.push(init.body)) await pay(1n);
     return fetch(url, init);
   };
-  const client = await connect({ stateDir, fetch: overtaken, timeoutMs: 120_000 });
+  const client = await connect({ stateDir, fetch: overtaken });
   await assert.rejects(client.submit(zoe, transfer(1000n)), Superseded);
   assert.deepEqual(nonces(sent), Array.from({ length: 24 }, (_, i) => i));
   assert.deepEqual([(await readdir(`${stateDir}/${services.paused.id}/rivals`)).length, await received()], [24, 24n]);

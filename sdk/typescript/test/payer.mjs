@@ -16,7 +16,7 @@ async function stalling(url, init) {
 }
 
 const token = await loadToken(`${secrets}/app.token`);
-const ledger = await Ledger.connect({ url, token, timeoutMs: 120_000, fetch: stall && stalling });
+const ledger = await Ledger.connect({ url, token, timeoutMs: 600_000, fetch: stall && stalling });
 const key = await (await loadWallet(`${secrets}/wallet.seed`)).account(asset, "zoé");
 const pay = async () => (await ledger.transfer(key, { asset, from: "zoé", to: "bob", amount: BigInt(amount) })).repeat;
 console.log(JSON.stringify(await Promise.all(Array.from({ length: Number(count) }, pay))));

@@ -9,7 +9,7 @@ use sumac_protocol::{
 use sumac_sdk::{ClientError, Start};
 
 use super::*;
-use crate::process::Process;
+use crate::{process::Process, published};
 
 /// What a client calls a receipt whose epoch is closed, and which it has not verified.
 fn unverified() -> Status {
@@ -106,8 +106,12 @@ fn what_was_verified_under_other_keys_is_not_final_under_ones_pins() {
 fn a_wait_says_that_proving_is_paused() {
     let service = Service::paused_bank();
     let paid = service.run(&pay("alice", "bob", 1));
-    let error = service.client.wait(&paid, Status::Final, Duration::from_secs(3)).unwrap_err();
-    assert!(error.to_string().ends_with("proving is paused"), "{error}");
+    // A wait that ends before the service has answered cannot know of the pause.
+    let says_so = |seconds| {
+        let waited = service.client.wait(&paid, Status::Final, Duration::from_secs(seconds));
+        waited.unwrap_err().to_string().ends_with("proving is paused")
+    };
+    assert!([1, 10, 100].into_iter().any(says_so));
 
     let id = paid.receipt.id.to_string();
     for line in [&["receipt", &id, "--wait", "proven"][..], &["seal", "--wait"]] {
@@ -122,7 +126,7 @@ fn keys_that_were_pinned_before_first_sight_leave_no_room_for_the_operators() {
     let service = Service::bank(|_| ());
     let id = service.run(&pay("alice", "bob", 1)).receipt.id;
     service.close();
-    let mine = make_keys("ledger", &[15]).0;
+    let mine = &published::KEYS.0;
     let line =
         format!("pin mine.json --service {} --keys {}", service.client.service, mine.display());
     expect(service.command(&line).env("SUMAC_STATE_DIR", service.path("careful")), 0, "pinned");

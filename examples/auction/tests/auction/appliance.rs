@@ -20,6 +20,8 @@ fn shell(folder: &Path, script: &str) -> Command {
         shell.env_remove(name);
     }
     shell.env("PATH", format!("{}:{}", binaries.display(), env::var("PATH").unwrap()));
+    // The guide seals its one epoch, and protocol 2 would otherwise prove another every second.
+    shell.env("SUMAC_SEAL_INTERVAL_MS", "86400000");
     shell.current_dir(folder).args(["-euo", "pipefail", "-c", script]);
     shell
 }

@@ -62,11 +62,11 @@ test-docs: prepare-checks
 	$(WITH_SUMAC) PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider --quiet tests/docs
 
 test-ceremony: prepare-checks
-	$(WITH_SUMAC) scripts/test-ceremony
+	$(WITH_SUMAC) for protocol in 1 2; do scripts/test-ceremony $$protocol; done
 
 test-slow: prepare-checks
-	$(TEST_ENV) cargo test --workspace --locked --test appliance -- --ignored --skip write_the_fixture
-	$(WITH_SUMAC) scripts/test-ceremony 2
+	$(TEST_ENV) for protocol in 1 2; do SUMAC_TEST_PROTOCOL=$$protocol \
+	cargo test --workspace --locked --test appliance -- --ignored --skip write_the_fixture; done
 
 # The appliance's tests on protocol 2, which has no published mode and no token. Those under
 # `on_protocol_2::` would only repeat others.

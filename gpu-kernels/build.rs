@@ -21,8 +21,11 @@ fn main() {
         println!("cargo::rerun-if-changed=cuda");
         println!("cargo::rerun-if-changed={}", nvcc.display());
         architectures = choose_architectures();
-        let objects = compile_all(&nvcc, &flags(&architectures), &out);
-        link(&nvcc, &objects, &out);
+        // Clippy links nothing, so it needs only the `cfg`.
+        if !watched("RUSTC_WORKSPACE_WRAPPER").is_some_and(|name| name.contains("clippy")) {
+            let objects = compile_all(&nvcc, &flags(&architectures), &out);
+            link(&nvcc, &objects, &out);
+        }
         println!("cargo::rustc-cfg=cuda");
     }
     fs::write(out.join("architectures.rs"), format!("&{architectures:?}"))

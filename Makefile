@@ -8,14 +8,14 @@ TEST_ENV := $(ENV) export SUMAC_STATE_DIR=$$(mktemp -d); trap 'rm -rf "$$SUMAC_S
 # Puts the tests' build of `sumac` on the path.
 WITH_SUMAC := $(TEST_ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
 SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) ethereum/contracts/compile \
-	gpu-kernels/count-multiplications \
+	gpu-kernels/count-multiplications proofs/memory/check \
 	$(addprefix gpu-kernels/emulator/,install-nvcc nvcc-shim run selftest/run) \
 	$(wildcard tests/bundle/stand-ins/* tests/docs/stand-ins/*) tests/docs/preludes.sh \
 	$(filter-out %.txt %.py,$(wildcard scripts/*)) \
 	$(addprefix docker/,bootstrap pack test-farm test-image test/common.sh)
 
 .PHONY: build demo test lint test-gpu test-sdk test-docs test-ceremony test-slow test-faults test-outside \
-	test-protocol-2 test-load test-image test-farm test-install test-emulator test-bundle bench-gpu \
+	test-protocol-2 test-proofs test-load test-image test-farm test-install test-emulator test-bundle bench-gpu \
 	prepare prepare-checks
 
 # target/release/sumac, with CUDA if nvcc is found. A prebuilt RocksDB is copied to lib/ beside it.
@@ -81,6 +81,10 @@ test-faults: prepare-checks
 test-outside:
 	scripts/prepare --outside
 	$(WITH_SUMAC) PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider --quiet tests/outside
+
+test-proofs:
+	scripts/prepare --proofs
+	proofs/memory/check
 
 test-load: build
 	target/release/sumac bench overload --quick

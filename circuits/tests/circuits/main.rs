@@ -1,8 +1,10 @@
 //! The circuits, checked against their compiled constraints. Nothing here makes a proof.
 
 mod cheats;
+mod coq;
 mod epoch_sum;
 mod exchange;
+mod export;
 mod fixtures;
 mod framework;
 mod gadgets;

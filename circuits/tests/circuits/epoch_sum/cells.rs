@@ -22,13 +22,13 @@ use sumac_protocol::{
 use sumac_testkit::{Rehearsal, Sealer, test_key};
 
 /// The admin reads a cell, and may write it. The fields are the key, a value, whether to write, and
-/// whether a forced step has to do the same to the next key.
-pub struct Cells;
+/// whether a forced step has to do the same to the next key. Its keys have `BITS` bits.
+pub struct Cells<const BITS: usize = KEY_BITS>;
 
-impl App for Cells {
+impl<const BITS: usize> App for Cells<BITS> {
     const NAME: &'static str = "cells";
     const VERSION: u32 = 1;
-    const SHAPE: Shape = Shape { max_forced: 1, ..Shape::new(KEY_BITS, 2, 4) };
+    const SHAPE: Shape = Shape { max_forced: 1, ..Shape::new(BITS, 2, 4) };
     type Operation = u64;
     type Outcome = ();
 
@@ -37,7 +37,7 @@ impl App for Cells {
         let home = slot.authenticate(Uint::constant(cs, 0, 1));
         slot.unlock(home);
         // The width is not checked, which shows what the audit holds against a careless app.
-        let mut cell = slot.lock(Uint::assume(key, KEY_BITS));
+        let mut cell = slot.lock(Uint::assume(key, BITS));
         let before = cell.value[0];
         cell.value[0] = writes.to_bit("a request writes or not").select(value, before);
         slot.unlock(cell);

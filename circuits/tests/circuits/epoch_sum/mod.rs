@@ -1,7 +1,7 @@
 //! Protocol 2's audit: its two circuits, the plan of an update, and the cut into proofs.
 
-mod attack;
-mod cells;
+pub mod attack;
+pub mod cells;
 mod epochs;
 mod layout;
 mod leaf_rules;

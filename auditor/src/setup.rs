@@ -28,16 +28,16 @@ pub enum Preset {
 /// Which app, in which mode, under which protocol, and at which sizes.
 #[derive(Clone, Default, clap::Args)]
 pub struct Circuits {
-    /// The app [default: ledger, or an outside program's first app; `upgrade` keeps the service's]
+    /// The app [default: ledger, or an outside program's first app]
     #[arg(long, env = "SUMAC_APP")]
     pub app: Option<String>,
     /// `private`, or `published`: the trace then shows every record, and anyone can replicate the service [default: private]
     #[arg(long, env = "SUMAC_MODE")]
     pub mode: Option<Mode>,
-    /// 1, or 2: cheaper proofs, and an audit of only the records that were touched, for a private service [default: 1; `upgrade` keeps the service's]
+    /// 1, or 2: cheaper proofs, and an audit of only the records that were touched, for a private service [default: 1]
     #[arg(long, env = "SUMAC_PROTOCOL", value_name = "1|2")]
     pub protocol: Option<Protocol>,
-    /// The circuits' sizes [default: small; `upgrade` keeps the service's]
+    /// The circuits' sizes [default: small]
     #[arg(long)]
     pub sizes: Option<Preset>,
     /// The request circuits' sizes instead, as powers of two
@@ -55,16 +55,16 @@ impl Circuits {
     /// The ids of the flags whose choice a service keeps for life. They are a daemon's settings too.
     pub const PERMANENT: [&str; 3] = ["app", "mode", "protocol"];
 
-    /// Fails if the flags ask for protocol 2 together with something that needs protocol 1.
+    /// Fails if the settings ask for protocol 2 together with something that needs protocol 1.
     pub fn require_compatible(&self) -> Result<()> {
         if self.protocol == Some(Protocol::EpochSum) {
             ensure!(
                 self.app.as_deref() != Some(Token::NAME),
-                "--protocol 2 conflicts with the token: its state is published, which needs protocol 1"
+                "protocol 2 conflicts with the token: its state is published, which needs protocol 1"
             );
             ensure!(
                 self.mode != Some(Mode::Published),
-                "--protocol 2 conflicts with --mode published: a published service needs protocol 1"
+                "protocol 2 conflicts with the mode published: a published service needs protocol 1"
             );
         }
         Ok(())

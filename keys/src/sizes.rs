@@ -120,15 +120,17 @@ impl Sizes {
         if !(1..=16).contains(&request.len()) {
             return Err(KeyError::SizeCount);
         }
-        let check = |(role, size)| {
-            if self.fits(app, role, size) {
-                Ok((role, size))
-            } else {
-                Err(self.unfit(app, role, size))
-            }
+        let mut circuits: Vec<_> = request.into_iter().map(|size| (Role::Request, size)).collect();
+        circuits.extend(self.audit_circuits());
+        // A size that was asked for is blamed before a smaller one that follows from it.
+        let is_derived = |&(role, size): &(Role, u8)| {
+            matches!(role, Role::Node | Role::Leaf) && size != self.audit
         };
-        let request = request.into_iter().map(|size| (Role::Request, size));
-        request.chain(self.audit_circuits()).map(check).collect()
+        let (derived, asked): (Vec<_>, Vec<_>) = circuits.iter().copied().partition(is_derived);
+        match asked.into_iter().chain(derived).find(|&(role, size)| !self.fits(app, role, size)) {
+            Some((role, size)) => Err(self.unfit(app, role, size)),
+            None => Ok(circuits),
+        }
     }
 
     /// The role and size of each circuit that follows the request circuits in a [`KeySet`].

@@ -144,6 +144,16 @@ impl Section {
     }
 }
 
+/// Fails unless the parser of `flag` takes each of `values`.
+pub fn require_valid(flag: &Arg, values: &[String]) -> Result<()> {
+    let long = flag.get_long().expect("every setting is a long flag");
+    let alone = Arg::new("value").long(&*long.to_owned().leak()).action(ArgAction::Append);
+    let alone = alone.value_parser(flag.get_value_parser().clone());
+    let parser = Command::new("").arg(alone.value_delimiter(flag.get_value_delimiter()));
+    let words = values.iter().map(|value| format!("--{long}={value}"));
+    parser.no_binary_name(true).try_get_matches_from(words).map(drop).map_err(reason)
+}
+
 /// What the parser says is wrong, without its advice on the command line.
 fn reason(error: clap::Error) -> anyhow::Error {
     let text = error.to_string();

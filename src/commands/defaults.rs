@@ -12,7 +12,7 @@ use sumac_auditor::setup::Circuits;
 use sumac_host::flags;
 use toml::{Table, Value};
 
-use super::config::{Section, config_flag};
+use super::config::{Section, config_flag, require_valid};
 
 /// The values that a file gives to the flag `id`.
 struct FileDefault {
@@ -111,6 +111,9 @@ fn defaults(
         if let Some(flag) = flag(own, key).filter(takes) {
             let values = file.values(flag, value).with_context(|| key.clone())?;
             let beats_variable = table.contains_key(key) && Circuits::PERMANENT.contains(&&**key);
+            if beats_variable || !is_given(given, flag) {
+                require_valid(flag, &values).with_context(|| key.clone())?;
+            }
             defaults.push(FileDefault { id: flag.get_id().to_string(), values, beats_variable });
         }
     }

@@ -123,10 +123,11 @@ impl Stage<'_> {
             founding::in_claimed(&folder, found)?;
         }
         let (Genesis { charter, keys, .. }, dir) = (folder.genesis()?, self.dir.display());
-        ensure!(charter.app == self.app.name(), "{dir} holds another app's demo");
-        ensure!(charter.mode == self.sizes.mode, "{dir} holds a {} demo", charter.mode);
-        let protocol = keys.protocol();
-        ensure!(protocol == self.sizes.protocol, "{dir} holds a demo of protocol {protocol}");
+        let (app, mode, protocol) = (&charter.app, charter.mode, keys.protocol());
+        ensure!(
+            app == self.app.name() && mode == self.sizes.mode && protocol == self.sizes.protocol,
+            "{dir} holds another demo: pass --app {app} --mode {mode} --protocol {protocol}, or another --dir"
+        );
         Ok(folder)
     }
 

@@ -36,6 +36,18 @@ pub struct KeySource {
     pub dev_keys: bool,
 }
 
+/// Rewords the help of a [`KeySource`]'s flags for a command that gives keys to an existing service.
+pub fn for_existing_service(flag: clap::Arg) -> clap::Arg {
+    let id = flag.get_id().to_string();
+    if Circuits::PERMANENT.contains(&&*id) {
+        flag.help(format!("Fail unless the service has this {id}, which never changes"))
+    } else if id == "sizes" {
+        flag.help("The circuits' sizes [default: the service's]")
+    } else {
+        flag
+    }
+}
+
 /// The keys that a [`KeySource`] asks for, which are not yet made or copied.
 pub struct KeyPlan {
     pub app: &'static dyn AnyApp,
@@ -182,14 +194,26 @@ pub fn create(folder: &Folder, keys: KeySet, admin: Option<PublicKey>) -> Result
 /// that record too: `verify` then asks for `sumac pin`.
 pub fn own_keys(folder: &Folder) {
     let record = || -> Result<()> {
-        // Development keys convince nobody.
-        if !folder.genesis()?.keys.circuits.iter().all(|key| key.is_development()) {
+        if !convinces_nobody(&folder.genesis()?.keys) {
             let pins: sumac_protocol::keys::Pins = sumac_host::json::read_json(&folder.pins())?;
             sumac_verdict::pinned::choose(pins.service, &pins.keys)?;
         }
         Ok(())
     };
     _ = record().inspect_err(|error| tracing::debug!("the pins are not recorded: {error:#}"));
+}
+
+/// Records that this user has moved a service to `keys`, and so trusts them. Like [`own_keys`], it
+/// only logs a failure.
+pub fn own_upgrade(genesis: &Genesis, keys: &KeySet) {
+    if !convinces_nobody(keys) {
+        _ = sumac_verdict::pinned::choose(genesis.service, &keys.pins())
+            .inspect_err(|error| tracing::debug!("the pins are not recorded: {error}"));
+    }
+}
+
+fn convinces_nobody(keys: &KeySet) -> bool {
+    keys.circuits.iter().all(|key| key.is_development())
 }
 
 /// Development keys, in the user's cache.

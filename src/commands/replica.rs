@@ -63,6 +63,7 @@ pub struct Follow {
 }
 
 #[derive(clap::Args)]
+#[command(mut_args = super::founding::for_existing_service)]
 pub struct Promote {
     #[command(flatten)]
     directory: Directory,

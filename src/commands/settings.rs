@@ -140,11 +140,11 @@ pub struct ServiceSettings {
     /// Under protocol 2, seal an epoch after this long already if the provers would otherwise run dry [default: 1000]
     #[arg(long, env = "SUMAC_SEAL_INTERVAL_MS", value_name = "MS")]
     seal_interval_ms: Option<u64>,
-    /// Seal an epoch once it has this many requests [default: 4000000]
+    /// Seal an epoch once it has this many requests; 0 acts as 1, and does not lift the limit [default: 4000000]
     #[arg(long, env = "SUMAC_EPOCH_REQUESTS", value_name = "N")]
     epoch_requests: Option<u64>,
     /// Under protocol 2, the most record accesses in an epoch. Each takes 2 to 10 KB of memory [default: one for each 40 KB of the memory that the process may use, shared among the services of protocol 2]
-    #[arg(long, env = "SUMAC_EPOCH_ACCESSES", value_name = "N")]
+    #[arg(long, env = "SUMAC_EPOCH_ACCESSES", value_name = "N", value_parser = accesses)]
     epoch_accesses: Option<u64>,
     /// Answer 429 while this many requests wait for a proof; 0 lifts the limit [default: 64 of the largest batches for each device, or 1024 such batches on a farm, four times that under protocol 2, and at least 1000 requests]
     #[arg(long, env = "SUMAC_MAX_BACKLOG", value_name = "N")]
@@ -166,6 +166,12 @@ fn age(text: &str) -> Result<Duration> {
     age.context(
         "expected a whole number of seconds, minutes, hours or days, such as 45s, 30m, 12h or 90d",
     )
+}
+
+fn accesses(text: &str) -> Result<u64> {
+    let count = text.parse()?;
+    ensure!(count > 0, "an epoch needs at least one access, and this limit cannot be lifted");
+    Ok(count)
 }
 
 fn cosigner(text: &str) -> Result<(Cosigner, String)> {
@@ -206,8 +212,9 @@ impl ServiceSettings {
         }
         if self.init == Some(true) {
             folder.require_free()?;
-            let plan = self.key_source(sizes)?.plan(&program.registry)?;
-            program.require_no_chain(plan.app.name())?;
+            let plan = self.key_source(sizes).and_then(|source| source.plan(&program.registry));
+            plan.and_then(|plan| program.require_no_chain(plan.app.name()))
+                .with_context(|| service_in(folder))?;
         }
         Ok(())
     }
@@ -235,6 +242,11 @@ impl ServiceSettings {
     fn dir(&self) -> PathBuf {
         self.dir.clone().unwrap_or_else(|| DEFAULT_DIR.into())
     }
+}
+
+/// Names a service in an error, because a daemon may have several.
+fn service_in(folder: &Folder) -> String {
+    format!("the service in {}", folder.path().display())
 }
 
 fn set<T>(option: &mut T, value: Option<T>) {
@@ -276,7 +288,9 @@ impl<C: CompanionSettings> Layered<Settings<C>> {
             named.push((service.common.tenant(DEFAULT_NAME.to_owned()), service));
         }
         let (mut tenants, services): (Vec<_>, Vec<_>) = named.into_iter().unzip();
-        services.iter().try_for_each(|service| service.common.circuits().require_compatible())?;
+        for (Tenant { folder, .. }, service) in tenants.iter().zip(&services) {
+            service.common.circuits().require_compatible().with_context(|| service_in(folder))?;
+        }
         check_names(&tenants).map_err(|reason| anyhow!(reason))?;
         let mut folders = Vec::new();
         for Tenant { folder, .. } in &tenants {

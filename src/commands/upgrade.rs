@@ -6,6 +6,7 @@ use sumac_host::say;
 use super::{Directory, KeySource, Program, founding};
 
 #[derive(clap::Args)]
+#[command(mut_args = founding::for_existing_service)]
 pub struct Arguments {
     #[command(flatten)]
     directory: Directory,
@@ -38,9 +39,10 @@ pub fn run(arguments: &Arguments, program: &Program) -> Result<()> {
         let provide = || source.replacing(keys, &folder)?.plan(registry)?.provide(target);
         replaces_keys.then(provide).transpose()
     })?;
-    if upgrade.keys.is_some() {
+    if let Some(keys) = &upgrade.keys {
+        founding::own_upgrade(&genesis, keys);
         say!(
-            "The service now proves with {}. Auditors, and clients that wait for `final`, stop here until they pin these keys.",
+            "The service now proves with {}. Its own pins have these keys. Auditors, and clients elsewhere that wait for `final`, stop here until they pin them.",
             folder.keys_since(upgrade.position).display()
         );
         say!("{}", source.caveat());

@@ -108,7 +108,10 @@ impl fmt::Display for SumCosts {
             "{slot} a slot at 2^{size}, with {accesses} accesses of {access}; {leaf} a changed leaf, \
              and {node} a changed node"
         )?;
-        parts.iter().try_for_each(|(part, count)| write!(f, "\n{count:>9}  {part}"))
+        parts.iter().try_for_each(|(part, count)| {
+            // The part `leaf` is the receipt's leaf, and no leaf of the tree of records.
+            write!(f, "\n{count:>9}  {}", if part == "leaf" { "receipt leaf" } else { part })
+        })
     }
 }
 

@@ -145,6 +145,28 @@ fn nothing_that_is_shown_confirms_a_restore_with_an_epoch_left_to_close() {
 }
 
 #[test]
+fn a_restored_or_copied_service_serves_its_whole_trace_without_the_end_mark() {
+    let mut service = Service::bank(|_| ());
+    service.close();
+    let original = service.trace();
+    let (statements, end) = original.trim_end().rsplit_once('\n').unwrap();
+    assert!(end.starts_with(r#"{"end""#) && statements.contains(r#"{"epoch""#));
+    run(&service, "backup backups --dir service", 0, "4 requests");
+    service.stop();
+    run(&service, "restore backups --dir restored", 0, "with 4 requests");
+    copy_folder(service.folder.path(), service.path("copied").as_ref());
+
+    for dir in ["restored", "copied"] {
+        switch_to(&mut service, dir);
+        assert!(service.client.api.health().unwrap().halted.is_some());
+        assert_eq!(service.sumac("export", 0, "").trim_end(), statements);
+        sumac(&["verify", &service.url(), "--allow-dev-keys"], 3, "end mark");
+        service.stop();
+        run(&service, &format!("export --offline --dir {dir}"), 1, statements);
+    }
+}
+
+#[test]
 fn an_archive_carries_an_upgrade_and_its_keys_past_the_backup() {
     let mut service = archiving_bank();
     run(&service, "backup backups --dir service", 0, "4 requests");

@@ -23,8 +23,8 @@ fn a_conflict_with_protocol_2_is_named_before_anything_is_written() {
     let serve = "serve --init --https --listen 127.0.0.1:0";
     for start in ["init", serve, "doctor --init", "demo", "upgrade"] {
         for (flag, words) in [
-            ("--mode published --app nothing", "--protocol 2 conflicts with --mode published"),
-            ("--app token", "--protocol 2 conflicts with the token"),
+            ("--mode published --app nothing", "protocol 2 conflicts with the mode published"),
+            ("--app token", "protocol 2 conflicts with the token"),
         ] {
             run(scratch.path(), &format!("{start} --dir new --protocol 2 {flag}"), 1, words);
         }
@@ -32,6 +32,56 @@ fn a_conflict_with_protocol_2_is_named_before_anything_is_written() {
     run(scratch.path(), "circuits --protocol 2 --app token", 1, "conflicts with the token");
     run(scratch.path(), "init --dir new --protocol 3", 2, "a protocol is 1 or 2");
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_wrong_setting_is_named_with_its_file_or_its_service() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path();
+    let serve = "serve --init --backend cpu --listen 127.0.0.1:0";
+    for (setting, words) in [
+        ("mode = 'published'", "protocol 2 conflicts with the mode published"),
+        ("app = 'nothing'", "there is no app"),
+    ] {
+        let tables = format!("[[service]]\nname = 'a'\n[[service]]\nname = 'b'\n{setting}");
+        fs::write(dir.join("file.toml"), format!("protocol = 2\n{tables}")).unwrap();
+        let words = format!("the service in sumac-data/b: {words}");
+        run(dir, &format!("{serve} --config file.toml"), 1, &words);
+    }
+    fs::write(dir.join("file.toml"), "protocol = 3").unwrap();
+    for start in [serve, "init", "setup keys", "upgrade --new-keys"] {
+        run(
+            dir,
+            &format!("{start} --config file.toml"),
+            1,
+            "file.toml: protocol: invalid value '3'",
+        );
+    }
+    run(dir, "init --config file.toml --protocol 2 --app nothing", 1, "there is no app");
+    run(dir, "doctor --epoch-accesses 0", 2, "an epoch needs at least one access");
+    assert_eq!(fs::read_dir(dir).unwrap().count(), 1, "something was created");
+}
+
+#[test]
+fn a_commands_help_offers_only_the_choices_that_the_command_has() {
+    let help = |name| run(Path::new("."), &format!("{name} --help"), 0, "--sizes");
+    for name in ["init", "demo", "setup"] {
+        assert!(!help(name).contains("upgrade"), "{name}");
+    }
+    for name in ["upgrade", "replica promote"] {
+        let help = help(name);
+        assert!(help.contains("[default: the service's]") && !help.contains("[default: 1]"));
+    }
+    let bridge = help("bridge init");
+    assert!(!bridge.contains("--protocol") && !bridge.contains("protocol 2"), "{bridge}");
+}
+
+#[test]
+fn a_demo_in_another_demos_folder_names_the_flags_that_go_on_with_that_one() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path();
+    run(dir, "init --dir old/service --protocol 2 --dev-keys --sizes smallest", 0, "Created");
+    run(dir, "demo --dir old --backend cpu", 1, "pass --app ledger --mode private --protocol 2");
 }
 
 #[test]
@@ -44,6 +94,7 @@ fn a_refused_init_leaves_no_folder() {
     for (flags, words) in [
         ("--app nothing", "there is no app"),
         ("--protocol 2 --request-sizes 10", "not 10"),
+        ("--protocol 2 --sizes smallest --audit-size 30", "to 24, not 30"),
         ("--config two.toml", "has keys for a service of protocol 1, but the protocol has to be 2"),
         ("--keys empty", "empty"),
     ] {
@@ -94,7 +145,7 @@ fn whatever_makes_a_service_or_its_keys_reads_the_settings_that_serve_reads() {
         "ceremony rehearsal-phase1 phase1",
         "ceremony fold-phase1 source phase1",
     ] {
-        let conflict = "conflicts with --mode published";
+        let conflict = "conflicts with the mode published";
         run(dir, &format!("SUMAC_PROTOCOL=2 SUMAC_MODE=published {start}"), 1, conflict);
         run(dir, &format!("{start} --config both.toml"), 1, conflict);
         run(dir, &format!("SUMAC_APP=nothing {start}"), 1, "there is no app");
@@ -153,5 +204,6 @@ fn circuits_counts_a_slot_an_operation_a_leaf_and_a_node_under_protocol_2() {
     assert!(count(&new, "slot") < count(&old, "slot"));
     assert_eq!(count(&new, "operation"), count(&new, "slot").div_ceil(4));
     assert!(count(&new, "leaf") > 0 && count(&new, "node") > 0);
+    run(Path::new("."), "circuits --app kv1 --protocol 2 --size 16", 0, "  receipt leaf\n");
     run(Path::new("."), "circuits --size 16", 1, "--size needs --protocol 2");
 }

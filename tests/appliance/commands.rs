@@ -119,11 +119,14 @@ fn a_ledger_is_run_from_the_command_line_through_a_kill() {
     assert!(Command::new("kill").arg(daemon.process.id().to_string()).status().unwrap().success());
     assert!(daemon.process.wait().unwrap().success());
     daemon.run("upgrade --dev-keys", 1, "has real keys");
+    fs::copy(folder.join("sumac-data/pins.json"), folder.join("handed.json")).unwrap();
     daemon.run("upgrade --new-keys", 0, "keys-2");
     assert!(!folder.join("sumac-data/keys-2/request-16.key").exists());
-    daemon.run("pin sumac-data/pins.json --keys sumac-data/keys-2", 0, "request 2^14");
     daemon.run("export --offline --compact -o trace.jsonl", 0, "");
     daemon.run("verify trace.jsonl --pins sumac-data/pins.json --json", 0, "\"compact\":true");
+    daemon.run("verify trace.jsonl --pins handed.json", 3, "changes its keys");
+    daemon.run("pin handed.json --keys sumac-data/keys-2", 0, "request 2^14");
+    daemon.run("verify trace.jsonl --pins handed.json", 0, "valid");
 }
 
 #[test]

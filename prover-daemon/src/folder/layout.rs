@@ -179,6 +179,24 @@ impl Folder {
         sync_folder_of(&path).map_err(at(&path))
     }
 
+    /// Adds to the pin file those keys of `sets` that it lacks.
+    pub(crate) fn add_pins<'k>(
+        &self,
+        sets: impl IntoIterator<Item = &'k KeySet>,
+    ) -> Result<(), FolderError> {
+        let mut pins: Pins = read_json(&self.pins())?;
+        let known = pins.keys.len();
+        for pin in sets.into_iter().flat_map(KeySet::pins) {
+            if !pins.keys.contains(&pin) {
+                pins.keys.push(pin);
+            }
+        }
+        if pins.keys.len() > known {
+            write_json(&self.pins(), PUBLIC, &pins)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn genesis_draft(&self) -> PathBuf {
         self.0.join("genesis.partial")
     }

@@ -186,6 +186,7 @@ async fn epoch(
 /// The trace, as a stream
 ///
 /// One entry a line: genesis, each closed epoch or upgrade, and a signed end mark.
+/// A service that is restored, copied or damaged leaves out the end mark.
 #[utoipa::path(get, path = "/trace", params(TraceQuery),
     responses((status = 200, description = "JSON lines", body = Entry, content_type = "application/jsonl")))]
 async fn trace(call: Call, Query(query): Query<TraceQuery>) -> Response {

@@ -162,6 +162,15 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_trace_that_fails_first_gives_what_was_read_before_the_failure() {
+        let damage = sumac_storage::StoreError::Damaged("the third piece");
+        let pieces = [Ok(b"one ".to_vec()), Ok(b"two".to_vec()), Err(damage)];
+        let mut body = pulled(server()(), Box::new(pieces.into_iter())).into_data_stream();
+        assert_eq!(body.next().await.unwrap().unwrap(), "one two");
+        body.next().await.unwrap().unwrap_err();
+    }
+
+    #[tokio::test]
     async fn readers_who_stop_in_the_middle_of_a_trace_hold_up_no_other() {
         let (connect, mut stopped) = (server(), Vec::new());
         for _ in 0..100 {

@@ -1,7 +1,10 @@
 //! Answers that are sent as they are made. If one fails part way its connection is cut, and it lacks
 //! the [last line](sumac_wire::last_line) that its caller has asked for.
 
-use std::io::{self, BufWriter, Write};
+use std::{
+    io::{self, BufWriter, Write},
+    iter::Peekable,
+};
 
 use axum::{
     body::{Body, Bytes},
@@ -68,11 +71,14 @@ pub(crate) fn ended(body: Body, last_line: Option<LastLine>) -> Body {
 /// A body that takes a turn to make each piece, once the client is ready for it. A client that
 /// stops reading holds no thread and no place, so anyone may be given one.
 pub(super) fn pulled(allowance: Allowance, pieces: Pieces) -> Body {
-    let next = |(allowance, mut pieces): (Allowance, Pieces)| async move {
+    let next = |(allowance, mut pieces): (Allowance, Peekable<Pieces>)| async move {
         let gather = move |allowance: &Allowance| {
             let mut bytes = pieces.next().transpose()?.unwrap_or_default();
             while bytes.len() < PIECE_BYTES {
-                let Some(piece) = pieces.next() else { break };
+                // An error waits for the next turn, so that the bytes before it are sent.
+                let Some(piece) = pieces.next_if(|piece| piece.is_ok() || bytes.is_empty()) else {
+                    break;
+                };
                 bytes.extend(piece?);
             }
             Ok((allowance.hold(bytes)?, pieces))
@@ -80,7 +86,7 @@ pub(super) fn pulled(allowance: Allowance, pieces: Pieces) -> Body {
         let (bytes, pieces) = allowance.in_turn(gather).await?;
         Ok::<_, Problem>((!bytes.is_empty()).then_some((bytes, (allowance, pieces))))
     };
-    let body = stream::try_unfold((allowance, pieces), next);
+    let body = stream::try_unfold((allowance, pieces.peekable()), next);
     Body::from_stream(body.inspect_err(|error| tracing::warn!(%error, "an answer was cut short")))
 }
 

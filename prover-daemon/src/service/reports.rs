@@ -31,17 +31,20 @@ const PAGE_BYTES: usize = 4 << 20;
 
 const MISSING: StoreError = StoreError::Damaged("a closed epoch or one of its batches is missing");
 
-/// Writes the trace of a service whose daemon is not running.
+/// Writes the trace of a service whose daemon is not running. If the service may sign no end mark, it
+/// fails with the reason after the last epoch.
 pub fn export(
     folder: &Folder,
     registry: &Registry,
     compact: bool,
     mut output: impl Write,
 ) -> Result<(), StartError> {
-    for piece in trace::pieces(&Arc::new(Service::open(folder, registry)?), compact, 0) {
+    let service = Arc::new(Service::open(folder, registry)?);
+    for piece in trace::pieces(&service, compact, 0) {
         output.write_all(&piece?)?;
     }
-    Ok(output.flush()?)
+    output.flush()?;
+    Ok(service.store.require_trusted()?)
 }
 
 impl Service {

@@ -24,6 +24,8 @@ const MISSING: StoreError = StoreError::Damaged("a part of a closed epoch is mis
 pub(crate) type Pieces = Box<dyn Iterator<Item = Result<Vec<u8>, StoreError>> + Send>;
 
 /// The trace as it stands. After genesis it leaves out the statements before the position `from`.
+///
+/// A store that is damaged, copied or restored may lack later statements, so its trace has no end mark.
 pub(crate) fn pieces(service: &Arc<Service>, compact: bool, from: u64) -> Pieces {
     let at = service.clock.now().as_secs();
     let log = service.history.read().bookmark.progress.log.clone();
@@ -33,11 +35,12 @@ pub(crate) fn pieces(service: &Arc<Service>, compact: bool, from: u64) -> Pieces
     let statements = (from.max(1)..log.size()).flat_map(move |position| {
         statement(&source, position, compact).unwrap_or_else(|error| ready(Err(error)))
     });
-    let end = later(service, move |service| {
-        service.store.require_trusted()?;
-        Ok(line(&Entry::End(End::sign(service.identity.id, &log, at, &service.operator))))
+    let signer = service.clone();
+    let end = iter::once_with(move || {
+        signer.store.require_trusted().ok()?;
+        Some(Ok(line(&Entry::End(End::sign(signer.identity.id, &log, at, &signer.operator)))))
     });
-    Box::new(genesis.chain(statements).chain(end))
+    Box::new(genesis.chain(statements).chain(end.flatten()))
 }
 
 /// A whole entry, as a line.

@@ -1,8 +1,8 @@
 //! Moving a stopped service to new proving keys or a new signing key.
 //!
 //! New files are written beside the old ones, under the upgrade's position in the log, and copied to
-//! the archive. One write to the store then puts them in force, so a crash at any point leaves a
-//! service that starts.
+//! the archive, and new proving keys are added to the folder's pin file. One write to the store then
+//! puts them in force, so a crash at any point leaves a service that starts, on keys that it pins.
 
 use std::path::Path;
 
@@ -76,7 +76,11 @@ fn apply(
     verifier.verify_upgrade(&upgrade)?;
     folder.archive_keys(upgrade.position)?;
 
-    if upgrade.keys.is_some() {
+    if let Some(keys) = &upgrade.keys {
+        // A service runs without a pin file too.
+        if folder.pins().exists() {
+            folder.add_pins([keys])?;
+        }
         // Nothing that was signed depends on these, and the old keys could make them again. A
         // commitment needs its batch's receipt tree and cut, so the attempts end first.
         let first = progress.requests + 1;

@@ -66,6 +66,9 @@ fn the_operators_keys_convince_only_the_operator_and_whoever_pins_them_on_purpos
     service.restart(|_| ());
     let opened = service.run(&open("alice")).receipt.id;
     service.close();
+    service.sumac(&format!("receipt {opened} --wait final"), 0, "is final");
+    sumac(&["verify", &service.url(), "--pins", &own], 0, "valid");
+    sumac(&["verify", &service.url(), "--pins", &handed], 3, "changes its keys");
     let payer = client(&service, &service.url(), "payer");
     let error = payer.receipt(opened, Status::Final).unwrap_err().to_string();
     assert!(error.contains("other keys than you have pinned or first saw"), "{error}");

@@ -1,15 +1,11 @@
 //! What a restored or copied service has to do before it goes on.
 
-use sumac_host::{
-    files::PUBLIC,
-    json::{read_json, write_json},
-};
-use sumac_protocol::keys::{KeySet, Pins, Protocol};
+use sumac_protocol::keys::Protocol;
 
 use crate::{
     StartError,
     epochs::epoch_sum::attempt,
-    folder::{Folder, FolderError, guard},
+    folder::{Folder, guard},
     service::Service,
 };
 
@@ -31,21 +27,7 @@ pub(crate) fn resume(folder: &Folder, service: &Service) -> Result<(), StartErro
 fn pin_upgrades(folder: &Folder, service: &Service) {
     let history = service.history.read();
     let sets = history.bookmark.upgrades.iter().flat_map(|upgrade| &upgrade.keys);
-    if let Err(error) = pin(folder, sets) {
+    if let Err(error) = folder.add_pins(sets) {
         tracing::warn!(%error, "the pin file may lack an upgrade's keys: add them with `sumac pin`");
     }
-}
-
-fn pin<'k>(folder: &Folder, sets: impl Iterator<Item = &'k KeySet>) -> Result<(), FolderError> {
-    let mut pins: Pins = read_json(&folder.pins())?;
-    let known = pins.keys.len();
-    for pin in sets.flat_map(KeySet::pins) {
-        if !pins.keys.contains(&pin) {
-            pins.keys.push(pin);
-        }
-    }
-    if pins.keys.len() > known {
-        write_json(&folder.pins(), PUBLIC, &pins)?;
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use sumac_apps::token::Token;
+use sumac_auditor::setup::Circuits;
 use sumac_ethereum::{
     Address, Anchor, Bridge, BridgePosition, ChainError, Node, Wallet, deployment,
 };
@@ -33,7 +34,18 @@ pub fn settler(folder: &Folder) -> Result<Wallet> {
     Ok(Wallet::new(folder.secret_or_new(SETTLER_KEY)?.expose())?)
 }
 
+/// Leaves out of the help the choices that a token does not have: its app, its mode and its protocol.
+fn for_token(flag: clap::Arg) -> clap::Arg {
+    match flag.get_id().as_str() {
+        id if Circuits::PERMANENT.contains(&id) => flag.hide(true),
+        "audit_size" => flag.help("The audit circuit's size instead"),
+        "combine_size" => flag.help("The combine circuit's size instead"),
+        _ => flag,
+    }
+}
+
 #[derive(clap::Args)]
+#[command(mut_args = for_token)]
 pub struct Init {
     /// The chain's id
     #[arg(long, value_name = "N")]

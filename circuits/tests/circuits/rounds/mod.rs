@@ -24,14 +24,14 @@ const LOOKUP: &str = "every lookup is in its table";
 const SUM: &str = "the sum is the public one";
 
 /// A first round that is one function.
-struct Round<D> {
+pub struct Round<D> {
     size: u8,
     masks: Masks,
     define: D,
 }
 
 /// A first round with the tables of `2^size` rows, whose masks cancel.
-fn round<D: Fn(Cs<'_>)>(size: u8, define: D) -> Round<D> {
+pub fn round<D: Fn(Cs<'_>)>(size: u8, define: D) -> Round<D> {
     Round { size, masks: Masks::default(), define }
 }
 

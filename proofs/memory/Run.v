@@ -76,7 +76,7 @@ Notation Comparable A := (forall a b : A, Decide (a = b)).
 Proof. red. decide equality; apply Z.eq_dec. Defined.
 
 #[export] Instance compare_changes : Comparable change.
-Proof. red. decide equality; decide equality; (apply Z.eq_dec || apply compare_hashes). Defined.
+Proof. red. decide equality; apply compare_hashes. Defined.
 
 #[export] Instance decide_and P Q : Decide P -> Decide Q -> Decide (P /\ Q).
 Proof. intros [] []; (left + right); tauto. Defined.

@@ -1,9 +1,9 @@
-(* Balanced [change] terms make the new tree the old one with exactly the leaf slots applied.
-   See docs/protocol-2.md#why-it-is-sound, step 3. *)
-Require Import List ZArith Permutation.
+(* If the [change] terms balance, then the new tree's leaves are the old tree's, with each slot's old leaf
+   replaced by its new one. Where a leaf stands does not matter to the argument, so the model leaves out
+   the terms' levels and indices. See docs/protocol-2.md#why-it-is-sound, step 3. *)
+Require Import List Permutation.
 From Sumac Require Import Chain.
 Import ListNotations.
-Open Scope Z_scope.
 
 (* A hash is ideal if it determines the leaves below it. Poseidon is assumed to be so on all the inputs
    that anyone ever finds. Run.v builds an instance, which shows that these laws are consistent. *)
@@ -23,7 +23,7 @@ Inductive side := Old | New.
 Definition pick {A} (s : side) (pair : A * A) : A := match s with Old => fst pair | New => snd pair end.
 
 (* An active slot of the leaf circuit, with its old leaf and its new one. *)
-Record leaf_slot := { place : Z; versions : option leaf * option leaf; drop : bool }.
+Record leaf_slot := { versions : option leaf * option leaf; drop : bool }.
 
 Definition leaf_of (s : side) (slot : leaf_slot) : list leaf :=
   match pick s (versions slot) with Some l => [l] | None => [] end.
@@ -31,41 +31,31 @@ Definition leaf_of (s : side) (slot : leaf_slot) : list leaf :=
 Section Tree.
   Context `{IdealHash}.
 
-  (* The tuple of a [change] term: a level and an index, then the old hash and the new one. *)
-  Definition change : Type := (Z * Z) * (hash * hash).
+  (* A [change] term: the old hash and the new one. *)
+  Definition change : Type := hash * hash.
 
-  Record child := { hashes : hash * hash; changed : bool }.
+  Record child := { hashes : change; changed : bool }.
 
   (* An active slot of the node circuit. *)
-  Record node_slot := { level : Z; index : Z; children : list child }.
+  Record node_slot := { children : list child }.
 
   Definition keeps_its_hash (c : child) : Prop := changed c = false -> fst (hashes c) = snd (hashes c).
 
   Definition node_change (slot : node_slot) : change :=
-    let of s := node_hash (map (fun c => pick s (hashes c)) (children slot)) in
-    (level slot, index slot, (of Old, of New)).
+    let of s := node_hash (map (fun c => pick s (hashes c)) (children slot)) in (of Old, of New).
 
-  Fixpoint changes_from (level index : Z) (children : list child) : list change :=
-    match children with
-    | [] => []
-    | c :: later =>
-        (if changed c then [(level, index, hashes c)] else []) ++ changes_from level (index + 1) later
-    end.
-
-  Definition child_changes (slot : node_slot) : list change :=
-    changes_from (level slot + 1) (8 * index slot) (children slot).
+  Definition child_changes (slot : node_slot) : list change := map hashes (filter changed (children slot)).
 
   Definition leaf_change (slot : leaf_slot) : change :=
     let of s := match pick s (versions slot) with Some l => leaf_hash l | None => zero end in
-    (12, place slot, (of Old, of New)).
+    (of Old, of New).
 
   (* The rule of the node circuit holds, and the [change] terms balance. *)
-  Definition updates (roots : hash * hash) (nodes : list node_slot) (slots : list leaf_slot) : Prop :=
+  Definition updates (roots : change) (nodes : list node_slot) (slots : list leaf_slot) : Prop :=
     Forall (fun slot => Forall keeps_its_hash (children slot)) nodes /\
-    Permutation ((0, 0, roots) :: flat_map child_changes nodes)
-                (map node_change nodes ++ map leaf_change slots).
+    Permutation (roots :: flat_map child_changes nodes) (map node_change nodes ++ map leaf_change slots).
 
-  Definition below (s : side) : list change -> list leaf := flat_map (fun c => leaves (pick s (snd c))).
+  Definition below (s : side) : list change -> list leaf := flat_map (fun c => leaves (pick s c)).
 
   Definition untouched (slot : node_slot) : list leaf :=
     flat_map (fun c => if changed c then [] else leaves (fst (hashes c))) (children slot).
@@ -75,14 +65,13 @@ Section Tree.
 
   Lemma below_a_node s slot :
     Forall keeps_its_hash (children slot) ->
-    Permutation (leaves (pick s (snd (node_change slot))))
-                (below s (child_changes slot) ++ untouched slot).
+    Permutation (leaves (pick s (node_change slot))) (below s (child_changes slot) ++ untouched slot).
   Proof.
-    replace (pick s (snd (node_change slot)))
+    replace (pick s (node_change slot))
       with (node_hash (map (fun c => pick s (hashes c)) (children slot))) by now destruct s.
-    rewrite leaves_of_node. unfold child_changes, untouched. intro Kept. generalize (8 * index slot).
-    induction Kept as [|c later Keeps _ Rest]; intro j; simpl; [constructor|].
-    rewrite (Rest (j + 1)). unfold keeps_its_hash in Keeps. destruct (changed c); simpl.
+    rewrite leaves_of_node. unfold child_changes, untouched.
+    induction 1 as [|c later Keeps _ Rest]; simpl; [constructor|].
+    rewrite Rest. unfold keeps_its_hash in Keeps. destruct (changed c); simpl.
     - now rewrite app_assoc.
     - destruct s; simpl; rewrite <- ?Keeps by reflexivity; apply Permutation_app_swap_app.
   Qed.
@@ -93,14 +82,14 @@ Section Tree.
                 (below s (flat_map child_changes nodes) ++ flat_map untouched nodes).
   Proof.
     induction 1 as [|slot later Kept _ Rest]; [constructor|]. cbn [map flat_map].
-    change (below s (?c :: ?cs)) with (leaves (pick s (snd c)) ++ below s cs).
+    change (below s (?c :: ?cs)) with (leaves (pick s c) ++ below s cs).
     rewrite Rest, below_a_node, below_app, <- !app_assoc by assumption.
     apply Permutation_app_head, Permutation_app_swap_app.
   Qed.
 
   Lemma below_leaves s slots : below s (map leaf_change slots) = flat_map (leaf_of s) slots.
   Proof.
-    induction slots as [|[i [[old|] [new|]] d] later Rest]; [reflexivity|..];
+    induction slots as [|[[[old|] [new|]] d] later Rest]; [reflexivity|..];
       destruct s; cbn; fold (below Old) (below New); rewrite ?leaves_of_leaf, ?leaves_of_zero;
       now rewrite <- Rest.
   Qed.

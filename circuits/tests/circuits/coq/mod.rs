@@ -136,7 +136,8 @@ fn compare<C: Circuits>() {
             let case = format!("seed {seed}, epoch {number}, {cheat:?}");
             script.expect(&case, C::ACCEPTED, &epochs, is_accepted);
             if !is_accepted {
-                caught.insert(cheat.expect("an honest history is accepted"));
+                assert!(cheat.is_some(), "{case}: an honest history is refused");
+                caught.extend(operator.cheat);
                 break;
             }
             accepted += 1;

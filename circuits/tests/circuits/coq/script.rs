@@ -141,17 +141,17 @@ impl Script {
         }))
     }
 
-    fn node_slot(&self, NodeChange { level, index, old, new, changed }: &NodeChange) -> String {
+    fn node_slot(&self, NodeChange { old, new, changed, .. }: &NodeChange) -> String {
         let children = list((0..ARITY).map(|j| {
             let [old, new] = [old[j], new[j]].map(|child| &self.hashes[&child.0]);
             format!("Build_child ({old}, {new}) {}", changed[j])
         }));
-        format!("Build_node_slot {level} {index} {children}")
+        format!("Build_node_slot {children}")
     }
 
-    fn leaf_slot(&mut self, LeafChange { index, old, new, drop }: &LeafChange) -> String {
+    fn leaf_slot(&mut self, LeafChange { old, new, drop, .. }: &LeafChange) -> String {
         let [old, new] = [old, new].map(|leaf| option(leaf.as_ref().map(|leaf| self.leaf(leaf))));
-        format!("Build_leaf_slot {index} ({old}, {new}) {drop}")
+        format!("Build_leaf_slot ({old}, {new}) {drop}")
     }
 }
 

@@ -8,7 +8,7 @@ TEST_ENV := $(ENV) export SUMAC_STATE_DIR=$$(mktemp -d); trap 'rm -rf "$$SUMAC_S
 # Puts the tests' build of `sumac` on the path.
 WITH_SUMAC := $(TEST_ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
 SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) ethereum/contracts/compile \
-	gpu-kernels/count-multiplications proofs/memory/check \
+	gpu-kernels/count-multiplications $(wildcard proofs/*/check) \
 	$(addprefix gpu-kernels/emulator/,install-nvcc nvcc-shim run selftest/run) \
 	$(wildcard tests/bundle/stand-ins/* tests/docs/stand-ins/*) tests/docs/preludes.sh \
 	$(filter-out %.txt %.py,$(wildcard scripts/*)) \
@@ -37,7 +37,7 @@ lint: prepare-checks
 	$(ENV) cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck --external-sources $(SCRIPTS)
 	$(ENV) ruff check --no-cache .; ruff format --no-cache --check .; \
-	mypy --strict --cache-dir "$$sumac_cache/mypy" scripts/*.py
+	mypy --strict --cache-dir "$$sumac_cache/mypy" scripts/*.py proofs/gadgets/*.py
 	$(ENV) PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider --quiet tests/scripts
 	python3 scripts/import_cycles.py
 	$(ENV) ethereum/contracts/compile --check
@@ -85,6 +85,7 @@ test-outside:
 test-proofs:
 	scripts/prepare --proofs
 	proofs/memory/check
+	proofs/gadgets/check
 
 test-load: build
 	target/release/sumac bench overload --quick

@@ -336,6 +336,12 @@ pub fn chunk_key(epoch: u64, index: u64) -> Vec<u8> {
     [epoch.to_be_bytes(), index.to_be_bytes()].concat()
 }
 
+/// Removes every unclosed epoch's audit chunks, or under protocol 2 its attempt, from the store of a
+/// service whose daemon is not running.
+pub fn forget_unclosed(store: &Store) -> Result<(), StoreError> {
+    store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))
+}
+
 pub fn audit_key(epoch: u64) -> Vec<u8> {
     [&b"audit"[..], &epoch.to_be_bytes()].concat()
 }

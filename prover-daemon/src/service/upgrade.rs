@@ -16,8 +16,12 @@ use sumac_protocol::{
 };
 use sumac_storage::Table;
 
-use super::{Service, limit::Footprint, stored::receipts_key};
-use crate::{StartError, epochs::epoch_sum::attempt, folder::Folder};
+use super::{
+    Service,
+    limit::Footprint,
+    stored::{forget_unclosed, receipts_key},
+};
+use crate::{StartError, folder::Folder};
 
 /// Upgrades the service in `folder`, after its last closed epoch.
 ///
@@ -84,7 +88,7 @@ fn apply(
         // Nothing that was signed depends on these, and the old keys could make them again. A
         // commitment needs its batch's receipt tree and cut, so the attempts end first.
         let first = progress.requests + 1;
-        attempt::forget_all(&service.store)?;
+        forget_unclosed(&service.store)?;
         service.store.remove(Table::Notes, &receipts_key(first), &receipts_key(u64::MAX))?;
         service.store.remove(Table::Batches, &first.to_be_bytes(), &[0xff; 8])?;
     }

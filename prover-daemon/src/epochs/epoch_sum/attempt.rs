@@ -5,8 +5,8 @@
 //! 1. An attempt is durable before anything is derived from it, and its nonce is random.
 //! 2. The epoch's leaf, which gives the challenges, is stored with the attempt before any sum is
 //!    computed. If the leaf ever comes out otherwise, for whatever reason, the attempt is over.
-//! 3. A store that may be older than its service could lack that leaf, so it [forgets](forget_all) its
-//!    attempts.
+//! 3. A store that may be older than its service could lack that leaf, so it
+//!    [forgets](crate::service::stored::forget_unclosed) its attempts.
 //!
 //! Each result is stored under its attempt's nonce, so one that comes late cannot enter a later attempt.
 //! A stage that starts again can queue a job twice, so a result is never replaced: the challenges may
@@ -85,12 +85,6 @@ impl Attempts {
         let _alone = self.0.lock();
         store.remove(Table::Chunks, &chunk_key(epoch, 0), &chunk_key(epoch + 1, 0))
     }
-}
-
-/// Ends the attempts at every unclosed epoch of a service whose daemon is not running. Under protocol 1
-/// this removes those epochs' audit chunks.
-pub(crate) fn forget_all(store: &Store) -> Result<(), StoreError> {
-    store.remove(Table::Chunks, &[], &chunk_key(u64::MAX, 0))
 }
 
 fn load(store: &Store, epoch: u64) -> Result<Option<StoredAttempt>, StoreError> {

@@ -16,7 +16,7 @@
 //!
 //! See docs/protocol-2.md#an-epochs-way-through.
 
-pub(crate) mod attempt;
+mod attempt;
 mod closer;
 #[cfg(test)]
 mod hiding_tests;

@@ -4,9 +4,8 @@ use sumac_protocol::keys::Protocol;
 
 use crate::{
     StartError,
-    epochs::epoch_sum::attempt,
     folder::{Folder, guard},
-    service::Service,
+    service::{Service, stored::forget_unclosed},
 };
 
 /// Prepares the first start of a service since it was confirmed. Any other start needs nothing.
@@ -17,7 +16,7 @@ pub(crate) fn resume(folder: &Folder, service: &Service) -> Result<(), StartErro
     pin_upgrades(folder, service);
     if service.keys.protocol() == Protocol::EpochSum {
         // The original may have shown sums under these attempts' masks, for other challenges.
-        attempt::forget_all(&service.store)?;
+        forget_unclosed(&service.store)?;
     }
     Ok(guard::mark_resumed(folder)?)
 }

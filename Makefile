@@ -6,7 +6,7 @@ ENV := source scripts/env;
 # Tests leave the user's own state folder alone.
 TEST_ENV := $(ENV) export SUMAC_STATE_DIR=$$(mktemp -d); trap 'rm -rf "$$SUMAC_STATE_DIR"' EXIT;
 # Puts the tests' build of `sumac` on the path.
-WITH_SUMAC := $(TEST_ENV) cargo build --workspace --all-targets --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
+WITH_SUMAC := $(TEST_ENV) cargo build --workspace --tests --bins --locked; export PATH=$$CARGO_TARGET_DIR/debug:$$PATH;
 SCRIPTS := .ci/run bench/bundle/run $(wildcard bench/bundle/runner/*.sh) ethereum/contracts/compile \
 	gpu-kernels/count-multiplications $(wildcard proofs/*/check) \
 	$(addprefix gpu-kernels/emulator/,install-nvcc nvcc-shim run selftest/run) \
@@ -62,11 +62,12 @@ test-docs: prepare-checks
 	$(WITH_SUMAC) PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider --quiet tests/docs
 
 test-ceremony: prepare-checks
-	$(WITH_SUMAC) for protocol in 1 2; do scripts/test-ceremony $$protocol; done
+	$(WITH_SUMAC) scripts/test-ceremony
 
 test-slow: prepare-checks
 	$(TEST_ENV) for protocol in 1 2; do SUMAC_TEST_PROTOCOL=$$protocol \
 	cargo test --workspace --locked --test appliance -- --ignored --skip write_the_fixture; done
+	$(WITH_SUMAC) scripts/test-ceremony 2
 
 # The appliance's tests on protocol 2, which has no published mode and no token. Those under
 # `on_protocol_2::` would only repeat others.

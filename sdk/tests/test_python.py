@@ -141,6 +141,8 @@ def test_more_threads_than_the_window_has_nonces_each_sign_once(bank):
 
 
 def test_ctrl_c_ends_a_wait_and_other_threads_run_meanwhile(bank):
+    # A shell's background job starts with the signal ignored, and Python then installs no handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     receipt, main = bank.pay(1), threading.get_ident()
     events = bank.ledger.events(since=receipt.seq)
     next(events)

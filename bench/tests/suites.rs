@@ -1,9 +1,6 @@
 //! Every suite runs at its tiny size, and reports sane figures. Nothing here asserts a speed.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
@@ -24,10 +21,7 @@ fn attempt(arguments: &[&str]) -> anyhow::Result<Report> {
 
 fn attempt_on(device: Device, arguments: &[&str]) -> anyhow::Result<Report> {
     let options = Command::try_parse_from([&["bench", "--tiny"], arguments].concat())?.options;
-    // This is the command's own cache, which all the suites share.
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
-    let secrets = Secrets::Development(cache.join("sumac/keys"));
+    let secrets = Secrets::development();
     let platform = Platform { devices: vec![device], secrets, version: "test".to_owned() };
     sumac_bench::run(&options, &platform)
 }

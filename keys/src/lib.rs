@@ -8,7 +8,7 @@ mod files;
 mod sizes;
 
 use std::{
-    fs, panic,
+    env, fs, panic,
     path::{Path, PathBuf},
     thread,
 };
@@ -34,6 +34,16 @@ pub enum Secrets {
     Random,
     /// Public constants, so that anyone can forge proofs. The keys are kept in this folder for reuse.
     Development(PathBuf),
+}
+
+impl Secrets {
+    /// Development keys, in the user's cache.
+    pub fn development() -> Self {
+        let home = || env::home_dir().map(|home| home.join(".cache"));
+        let cache =
+            env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        Self::Development(cache.or_else(home).unwrap_or_else(env::temp_dir).join("sumac/keys"))
+    }
 }
 
 /// A callback that receives a circuit's role and size, and its setup's work done out of a total.

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use sumac_bench::{Options, Platform};
 use sumac_host::say;
+use sumac_keys::Secrets;
 
-use super::{Backend, founding::development_secrets, logging::Verbosity};
+use super::{Backend, logging::Verbosity};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -27,7 +28,8 @@ pub fn run(
     verbosity.start();
     let selection = backend.select()?;
     sumac_host::remark!("{}", selection.reason);
-    let platform = Platform { devices: selection.devices, secrets: development_secrets(), version };
+    let platform =
+        Platform { devices: selection.devices, secrets: Secrets::development(), version };
     let report = sumac_bench::run(options, &platform)?;
     if *json {
         output::json(&report);

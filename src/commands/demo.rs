@@ -21,7 +21,7 @@ use serde::Serialize;
 use sumac_auditor::{progress::circuit_bars, setup::Circuits};
 use sumac_framework::app::{AnyApp, Registry, Terms};
 use sumac_host::{files, output::write_to, say, state::StateFolder};
-use sumac_keys::Sizes;
+use sumac_keys::{Secrets, Sizes};
 use sumac_protocol::{
     F,
     encoding::Element,
@@ -111,7 +111,7 @@ impl Demo {
 
 impl Stage<'_> {
     pub fn make_keys(&self, folder: &Folder) -> Result<KeySet> {
-        let secrets = founding::development_secrets();
+        let secrets = Secrets::development();
         Ok(sumac_keys::generate(self.app, &self.sizes, &secrets, &folder.keys(), &circuit_bars())?)
     }
 

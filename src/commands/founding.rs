@@ -1,7 +1,7 @@
 //! Providing proving keys, and founding a service around them.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -80,7 +80,7 @@ impl KeySource {
     pub fn plan(&self, registry: &Registry) -> Result<KeyPlan> {
         let Some(from) = &self.keys else {
             let (app, sizes) = self.circuits.resolve(registry)?;
-            let secrets = if self.dev_keys { development_secrets() } else { Secrets::Random };
+            let secrets = if self.dev_keys { Secrets::development() } else { Secrets::Random };
             return Ok(KeyPlan { app, origin: Origin::Setup(sizes, secrets) });
         };
         self.circuits.require_compatible()?;
@@ -214,11 +214,4 @@ pub fn own_upgrade(genesis: &Genesis, keys: &KeySet) {
 
 fn convinces_nobody(keys: &KeySet) -> bool {
     keys.circuits.iter().all(|key| key.is_development())
-}
-
-/// Development keys, in the user's cache.
-pub fn development_secrets() -> Secrets {
-    let home = || env::home_dir().map(|home| home.join(".cache"));
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    Secrets::Development(cache.or_else(home).unwrap_or_else(env::temp_dir).join("sumac/keys"))
 }

@@ -70,6 +70,11 @@ impl Family {
 /// The sum of each family's weights.
 pub(crate) type Sums = [u128; 8];
 
+/// Adds each family's gain to its sum.
+pub(crate) fn add_gains(sums: &mut Sums, gains: &Sums) {
+    sums.iter_mut().zip(gains).for_each(|(sum, gain)| *sum = sum.wrapping_add(*gain));
+}
+
 /// Values by family and key, with `None` for a key that has none.
 pub(crate) type Values = BTreeMap<(Family, Vec<u8>), Option<Vec<u8>>>;
 

@@ -25,6 +25,7 @@ mod limits;
 mod lying_store;
 mod memory;
 mod monitoring;
+mod narrow_ledger;
 mod network;
 mod paying;
 mod payments;

@@ -85,16 +85,10 @@ pub fn generate(app: &dyn AnyApp, sizes: &Sizes) -> &'static KeyFolder {
     let made =
         *MADE.lock().unwrap().entry(folder.clone()).or_insert_with(|| Box::leak(Box::default()));
     made.get_or_init(|| {
-        let keys = sumac_keys::generate(app, sizes, &cached(), &folder, &|_, _, _, _| ());
+        let keys =
+            sumac_keys::generate(app, sizes, &Secrets::development(), &folder, &|_, _, _, _| ());
         (folder, keys.unwrap())
     })
-}
-
-/// Development keys in the command's own cache, which all the suites share.
-fn cached() -> Secrets {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
-    Secrets::Development(cache.join("sumac/keys"))
 }
 
 /// Development keys that are made once for each protocol. They dereference to the folder and the

@@ -1,46 +1,14 @@
 //! A service moves to a new version of its app's circuits.
 
-use sumac_apps::{
-    built_in,
-    ledger::{Ledger, Operation, Outcome},
-};
-use sumac_circuits::{api::Num, slot::Slot};
-use sumac_framework::app::{App, Encoded, Invalid, Registry, Shape, State, StateError, Terms};
+use sumac_apps::built_in;
+use sumac_framework::app::{Registry, Terms};
 use sumac_keys::Secrets;
-use sumac_protocol::{F, receipt::Status, verifier::Fault};
+use sumac_protocol::{receipt::Status, verifier::Fault};
 use sumac_prover_daemon::{Daemon, StartError, upgrade};
 use sumac_sdk::{Api, Client};
 use sumac_wire::Code;
 
-use crate::harness::*;
-
-/// The ledger, with one more rule.
-struct Capped;
-
-impl App for Capped {
-    const NAME: &'static str = Ledger::NAME;
-    const VERSION: u32 = Ledger::VERSION + 1;
-    const SHAPE: Shape = Ledger::SHAPE;
-    type Operation = Operation;
-    type Outcome = Outcome;
-
-    fn step<'c>(slot: &mut Slot<'c, '_>) -> Vec<Num<'c>> {
-        slot.operation()[2].to_uint("an amount is below 32", 5);
-        Ledger::step(slot)
-    }
-
-    fn encode(operation: &Operation) -> Result<Encoded, Invalid> {
-        Ledger::encode(operation)
-    }
-
-    fn outcome(
-        operation: &Operation,
-        response: &[F],
-        state: &dyn State,
-    ) -> Result<Outcome, StateError> {
-        Ledger::outcome(operation, response, state)
-    }
-}
+use crate::{harness::*, narrow_ledger::Capped};
 
 #[test]
 fn a_new_version_takes_over_the_state_at_a_closed_epoch_and_the_old_one_cannot_return() {

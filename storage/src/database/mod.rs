@@ -20,7 +20,7 @@ use crate::{
     Entry, Point, Result, StoreError, StoreKey, files,
     frame::{Frame, Frames, Mark},
     key::{Hash, Purpose, Tag},
-    layout::{FORMAT, Family, JOURNAL, Sums, Weighed},
+    layout::{FORMAT, Family, JOURNAL, Sums, Weighed, add_gains},
 };
 use moments::Engine;
 
@@ -233,7 +233,7 @@ impl Database {
                     None => batch.delete_cf(handles[family.number()], key),
                 }
             }
-            sums.iter_mut().zip(gains).for_each(|(sum, gain)| *sum = sum.wrapping_add(*gain));
+            add_gains(sums, gains);
         }
         batch
     }

@@ -18,7 +18,7 @@ use std::{panic::resume_unwind, sync::LazyLock, thread};
 use super::Database;
 use crate::{
     Result,
-    layout::{Family, Sums, Values, Weighed},
+    layout::{Family, Sums, Values, Weighed, add_gains},
 };
 
 /// The most threads that weigh one edit: one for each core, up to 16.
@@ -54,7 +54,7 @@ impl Database {
             let mut gains = tag(rest.collect())?;
             for thread in threads {
                 let more = thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-                gains.iter_mut().zip(more).for_each(|(gain, more)| *gain = gain.wrapping_add(more));
+                add_gains(&mut gains, &more);
             }
             Ok(gains)
         })?;
